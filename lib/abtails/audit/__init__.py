@@ -1,0 +1,1 @@
+"""Which experiments can be trusted, and what was left out."""

@@ -1,0 +1,182 @@
+"""The table that every chapter works from, with the reason for each row that is left out."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from abtails.audit.filters import (
+    Filters,
+    Verdict,
+    apply_filters,
+    lacking_metrics,
+    require_known,
+    unwanted_segments,
+)
+from abtails.audit.split import THRESHOLD, check_splits
+from abtails.corpus.effects import FAULTS, estimate
+from abtails.corpus.layout import Shape
+from abtails.corpus.reduce import Step, comparisons
+from abtails.corpus.rows import OFFLINE, Rows
+
+_TEXTS = ["experiment", "variant", "metric", "area", "idea"]
+COLUMNS = [
+    *_TEXTS,
+    *(
+        "effect",
+        "se",
+        "sign",
+        "date",
+        "days",
+        "n",
+        "control_share",
+        "noise_corr",
+        "valid_prob",
+        "shipped",
+        "aa",
+    ),
+    *(f"{arm}_{name}" for name in ("n", "mean", "variance") for arm in ("control", "treatment")),
+    "excluded_by",
+]
+_OPTIONAL_NUMBERS = [
+    "days",
+    "noise_corr",
+    "valid_prob",
+    "shipped",
+    "aa",
+    "planned_share",
+    "triggered",
+    "traffic_share",
+]
+
+
+@dataclass(frozen=True)
+class History:
+    """A team's experiments, read and screened."""
+
+    table: pd.DataFrame
+    """One row for each comparison and metric, sorted by metric, experiment and variant.
+
+    It has `COLUMNS`, and `offline:NAME` for each offline score. `effect` is multiplied by `sign`, so that
+    positive is good; the arms' means and `noise_corr` are not. `excluded_by` is "" for a row in use.
+    """
+    shape: Shape
+    """The shape of the input."""
+    percent: bool
+    """Whether the effects are known to be percent lifts."""
+    lift_declared: bool
+    """Whether the effects were computed from arms, or the user said what they are."""
+    rows_read: int
+    """The rows of input. With side-by-side metrics, a row counts once for each metric."""
+    funnel: pd.DataFrame
+    """`reason`, `label`, `rows` and `remaining`: first `read`, then each reason that took rows, then `used`."""
+    split: pd.DataFrame
+    """The sample-ratio check of each experiment with counts: `experiment`, `date`, `ratio`, `p_value`, `status`."""
+    bad_values: pd.DataFrame
+    """`row`, `column`, `problem` and `file` for each value that could not be used."""
+
+
+def screen(
+    rows: Rows,
+    *,
+    control: Sequence[str],
+    effect_scale: str,
+    effects_are: str | None,
+    confidence_level: float,
+    lower_is_better: Sequence[str],
+    split_check: str,
+    filters: Filters,
+    partial: bool,
+) -> History:
+    """Compute the effects, and give each comparison the first reason, if any, to leave it out.
+
+    A run's own experiments.csv is already converted, signed and screened, so it is taken as it stands.
+    """
+    frame, steps = comparisons(rows, unwanted_segments(rows.frame, filters, partial=partial), control)
+    effects = estimate(
+        rows,
+        frame,
+        scale=effect_scale,
+        effects_are=None if rows.stored else effects_are,
+        level=confidence_level,
+    )
+    table = _complete(frame, effects.columns)
+    metrics = list(table["metric"].unique())
+    split = check_splits(table, "none" if rows.stored else split_check)
+    broken = [(fault, label, table["fault"] == fault) for fault, label in FAULTS.items()]
+
+    verdicts: list[Verdict]
+    if rows.stored:
+        earlier = table["excluded_by"]
+        reasons = sorted(set(earlier.unique()) - {""})
+        verdicts = [(r, f"Left out by the earlier run: {r.replace('_', ' ')}", earlier == r) for r in reasons]
+        verdicts += broken
+        table["sign"] = 1
+    else:
+        if not partial:
+            require_known("lower_is_better", lower_is_better, metrics)
+            require_known("filters.required_metrics", filters.required_metrics, metrics)
+        failed = table["experiment"].isin(split.loc[split["status"] == "failed", "experiment"])
+        verdicts = [
+            *apply_filters(table, filters, partial=partial),
+            ("split_mismatch", f"Users not split as planned (p < {THRESHOLD})", failed),
+            *broken,
+        ]
+        if required := set(filters.required_metrics) & set(metrics):
+            lacking = lacking_metrics(table, table["fault"] == "", required)
+            verdicts.append(("missing_metric", "No usable result on a required metric", lacking))
+        table["sign"] = np.where(table["metric"].isin(lower_is_better), -1, 1)
+    verdicts.append(("aa_test", "A/A tests", table["aa"]))
+
+    table["effect"] *= table["sign"]
+    table["excluded_by"], exclusions = _first_reasons(verdicts, len(table))
+    offline = sorted(name for name in table.columns if name.startswith(OFFLINE))
+    return History(
+        table=table[COLUMNS + offline].astype(dict.fromkeys([*_TEXTS, "excluded_by"], str)),
+        shape=rows.shape,
+        percent=effects.percent,
+        lift_declared=effects.declared or rows.stored,
+        rows_read=len(rows.frame),
+        funnel=_funnel(rows, steps + exclusions),
+        split=split,
+        bad_values=effects.bad_values,
+    )
+
+
+def _complete(frame: pd.DataFrame, estimates: pd.DataFrame) -> pd.DataFrame:
+    """The comparisons with their estimates, and with every optional column."""
+    blanks = {"area": "", "idea": "", "date": np.datetime64("NaT", "us")} | dict.fromkeys(
+        _OPTIONAL_NUMBERS, np.nan
+    )
+    table = pd.concat([frame.drop(columns=estimates.columns, errors="ignore"), estimates], axis=1)
+    for name, blank in blanks.items():
+        if name not in table:
+            table[name] = np.full(len(table), blank)
+    return table.assign(aa=table["aa"] == 1, date=table["date"].astype("datetime64[us]"))
+
+
+def _first_reasons(verdicts: Iterable[Verdict], size: int) -> tuple[np.ndarray, list[Step]]:
+    reasons = np.full(size, "", dtype=object)
+    free = np.ones(size, dtype=bool)
+    steps = []
+    for reason, label, rejected in verdicts:
+        taken = free & rejected.to_numpy(dtype=bool)
+        if taken.any():
+            reasons[taken] = reason
+            free &= ~taken
+            steps.append(Step(reason, label, int(taken.sum())))
+    return reasons, steps
+
+
+def _funnel(rows: Rows, steps: Sequence[Step]) -> pd.DataFrame:
+    side_by_side = len(rows.origins) > len({origin.file for origin in rows.origins})
+    remaining = len(rows.frame)
+    lines = [
+        ("read", "Rows read, once for each metric" if side_by_side else "Rows read", remaining, remaining)
+    ]
+    for step in steps:
+        remaining -= step.rows
+        lines.append((*step, remaining))
+    lines.append(("used", "Comparisons used, over all metrics", remaining, remaining))
+    return pd.DataFrame(lines, columns=["reason", "label", "rows", "remaining"])

@@ -1,0 +1,136 @@
+"""The Excel worksheet on which a person records which experiments are valid."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from openpyxl import Workbook
+from openpyxl.styles import Font, PatternFill
+from openpyxl.worksheet.datavalidation import DataValidation
+
+from abtails.corpus import values
+from abtails.corpus.layout import find_column
+from abtails.corpus.read import Dialect, Sheet, read_sheets
+from abtails.errors import InputError
+
+FORMAT_VERSION = 1
+
+_KEY = ["experiment", "variant"]
+_ANSWERS = ["valid_prob", "idea", "selected_as"]
+_WIDTHS = {
+    "experiment": 32,
+    "variant": 16,
+    "metric": 20,
+    "effect": 12,
+    "se": 12,
+    "selected_as": 22,
+    "valid_prob": 12,
+    "idea": 28,
+}
+_INSTRUCTIONS = (
+    "Save a copy of this file outside the run's folder, and fill in the shaded columns of the Audit sheet.",
+    "valid_prob: 1 if the experiment is sound, 0 if it is broken, or your best probability in between.",
+    "Leave valid_prob empty for an experiment that you did not check.",
+    "Judge how the experiment was run, not whether its result looks too good or too bad.",
+    "idea: give variations of one idea the same name. Leave it empty for an idea that stands alone.",
+    "Keep experiment, variant and selected_as as they are. You may sort the rows and add columns for notes.",
+    "Then name your copy in the audit section of the parameter file, and build the report again.",
+)
+_UNPRINTABLE = "[\x00-\x08\x0b-\x1f]"
+
+
+def write_worksheet(rows: pd.DataFrame, path: str | Path) -> None:
+    """Write the experiments to check. Text goes into text cells, so that no id is a number or a formula."""
+    book = Workbook()
+    audit = book.active
+    audit.title = "Audit"
+    audit.append(list(_WIDTHS))
+    shade = PatternFill("solid", fgColor="FFF6D5")
+    for index, (name, width) in enumerate(_WIDTHS.items(), start=1):
+        head = audit.cell(1, index)
+        head.font = Font(bold=True)
+        audit.column_dimensions[head.column_letter].width = width
+        for row, value in enumerate(rows[name], start=2):
+            cell = audit.cell(row, index)
+            if name in ("effect", "se", "valid_prob"):
+                cell.value = float(value) if pd.notna(value) and np.isfinite(value) else None
+            else:
+                cell.value = "" if pd.isna(value) else re.sub(_UNPRINTABLE, "\ufffd", str(value))
+                cell.data_type, cell.number_format = "s", "@"
+            if name in ("valid_prob", "idea"):
+                cell.fill = shade
+        if name == "valid_prob":
+            rule = DataValidation("decimal", "0", "1", showErrorMessage=True, allow_blank=True)
+            rule.error = "Enter a probability from 0 to 1."
+            rule.add(f"{head.column_letter}2:{head.column_letter}{len(rows) + 2}")
+            audit.add_data_validation(rule)
+    audit.freeze_panes = "B2"
+
+    guide = book.create_sheet("Instructions")
+    guide.column_dimensions["A"].width = 110
+    for line in (*_INSTRUCTIONS, "", f"abtails audit worksheet, format version {FORMAT_VERSION}"):
+        guide.append([line])
+    book.properties.creator, book.properties.version = "abtails", str(FORMAT_VERSION)
+    book.save(path)
+
+
+def apply_worksheet(table: pd.DataFrame, path: str | Path) -> pd.DataFrame:
+    """`table` with the answers of a filled-in worksheet on every metric of each comparison.
+
+    An empty answer leaves the table's own `valid_prob` or `idea`. The new column `selected_as` is "" for
+    comparisons that are not on the worksheet.
+    """
+    if not Path(path).expanduser().is_file():
+        raise InputError(f"There is no audit worksheet {str(path)!r}. Paths start at the working directory.")
+    (sheet,) = read_sheets(path, _WIDTHS, Dialect())
+    answers, names = _read_answers(sheet)
+    ids = table[_KEY].apply(lambda column: column.astype(str).str.replace(_UNPRINTABLE, "\ufffd", regex=True))
+    keys = pd.MultiIndex.from_frame(ids)
+
+    unknown = answers[~pd.MultiIndex.from_frame(answers[_KEY]).isin(keys)]
+    if not unknown.empty:
+        experiment, variant = unknown.iloc[0][_KEY]
+        if ids["experiment"].eq(experiment).any():
+            problem = f"experiment {experiment!r} has no variant {variant!r} in the data."
+            raise sheet.refuse(unknown.index[0], names.get("variant", "variant"), problem)
+        problem = (
+            f"the data has no experiment {experiment!r}. Check that no spreadsheet dropped a leading zero."
+        )
+        raise sheet.refuse(unknown.index[0], names["experiment"], problem)
+
+    for name in ("valid_prob", "idea"):
+        given = answers.dropna(subset=name).drop_duplicates([*_KEY, name])
+        clash = given[given.duplicated(_KEY, keep=False)].sort_values(_KEY, kind="stable")
+        if not clash.empty:
+            problem = f"this differs from row {clash.index[0]}, which is the same experiment and variant."
+            raise sheet.refuse(clash.index[1], names[name], problem)
+
+    merged = answers.groupby(_KEY)[["valid_prob", "idea"]].first()
+    selections = answers.dropna(subset="selected_as").drop_duplicates([*_KEY, "selected_as"])
+    merged["selected_as"] = selections.sort_values("selected_as").groupby(_KEY)["selected_as"].agg(", ".join)
+    found = merged.reindex(keys).set_axis(table.index)
+    return table.assign(
+        valid_prob=found["valid_prob"].fillna(table["valid_prob"]),
+        idea=found["idea"].astype("string").fillna(table["idea"]).astype(str),
+        selected_as=found["selected_as"].astype("string").fillna("").astype(str),
+    )
+
+
+def _read_answers(sheet: Sheet) -> tuple[pd.DataFrame, dict[str, str]]:
+    """The worksheet's rows, with empty answers missing, and its spelling of our column names."""
+    headers = list(sheet.cells.columns)
+    names = {name: header for name in (*_KEY, *_ANSWERS) if (header := find_column(headers, name))}
+    for name in ("experiment", "valid_prob"):
+        if name not in names:
+            raise InputError(f"The audit worksheet {sheet.name} has no column {name!r}. It has {headers}.")
+    answers = pd.DataFrame(index=sheet.cells.index)
+    for name in (*_KEY, "idea", "selected_as"):
+        words = values.text(sheet, names[name]) if name in names else pd.Series("", answers.index, "string")
+        answers[name] = words.astype(str) if name in _KEY else words.mask(words == "")
+    column = names["valid_prob"]
+    validity = answers["valid_prob"] = values.fractions(sheet, column, values.decimal_mark(sheet, [column]))
+    outside = validity[(validity < 0) | (validity > 1)]
+    if not outside.empty:
+        raise sheet.refuse(outside.index[0], column, f"{outside.iloc[0]:g} is outside 0 to 1.")
+    return answers, names

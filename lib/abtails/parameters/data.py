@@ -1,0 +1,212 @@
+"""The parameters that say how to read and screen a history."""
+
+import codecs
+from collections.abc import Mapping
+from datetime import date
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import pandas as pd
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+from abtails.audit.filters import Filters
+from abtails.audit.screen import History, screen
+from abtails.corpus.layout import FIELDS
+from abtails.corpus.read import Dialect
+from abtails.corpus.rows import Reading, read_rows
+
+_BING = {"min_days": 7, "max_days": 28, "min_users": 1_000_000, "single_treatment": True}
+
+
+def _as_name(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError(f"YAML reads yes, no, on and off as {str(value).lower()}; put the name in quotes")
+    return str(value) if isinstance(value, int | float | date | Path) else value
+
+
+def _as_list(value: object) -> object:
+    return [] if value is None else value if isinstance(value, list | tuple) else [value]
+
+
+def _as_day(value: object) -> object:
+    if isinstance(value, int | float):
+        raise ValueError('write a date as "2024-01-31"')
+    return value
+
+
+Name = Annotated[str, BeforeValidator(_as_name)]
+"""An identifier. The YAML number 1 is the name "1"."""
+_Names = Annotated[list[Name], BeforeValidator(_as_list)]
+_Day = Annotated[date, BeforeValidator(_as_day)]
+
+
+class Section(BaseModel):
+    """A group of parameters, which refuses unknown keys."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class FilterParameters(Section):
+    """Which comparisons to study. By default, all that are not broken."""
+
+    preset: Literal["bing"] | None = Field(
+        None,
+        description="`bing` keeps single treatments that ran 7 to 28 days on a million users or more, and are not "
+        "marked as triggered, unless the keys below say otherwise.",
+    )
+    since: _Day | None = Field(None, description="The first date to keep.")
+    until: _Day | None = Field(None, description="The last date to keep.")
+    keep: dict[Name, _Names] = Field(
+        {}, description="For any column, such as a market, the only values to keep."
+    )
+    drop: dict[Name, _Names] = Field({}, description="For any column, the values to leave out.")
+    drop_triggered: bool | None = Field(None, description="Leave out tests whose `triggered` column is true.")
+    min_traffic_share: float | None = Field(
+        None, ge=0, le=1, description="The smallest `traffic_share`, from 0 to 1, to keep."
+    )
+    single_treatment: bool | None = Field(None, description="Leave out experiments with several treatments.")
+    min_days: float | None = Field(None, ge=0, description="The shortest duration to keep, in days.")
+    max_days: float | None = Field(None, gt=0, description="The longest duration to keep, in days.")
+    min_users: float | None = Field(
+        None, ge=0, description="The fewest users, in both arms together, to keep."
+    )
+    required_metrics: _Names = Field(
+        [],
+        description="Leave out a comparison, on every metric, unless it has a usable result on each of these.",
+    )
+
+    def resolved(self, exclude_dates: list[tuple[date, date]], *, has_triggered: bool) -> Filters:
+        """The conditions in force, with the preset filling in those that are not set."""
+        preset: Mapping[str, Any] = _BING | {"drop_triggered": has_triggered} if self.preset else {}
+        given = self.model_dump(exclude={"preset"})
+        chosen: dict[str, Any] = {
+            key: preset.get(key) if value is None else value for key, value in given.items()
+        }
+        for key in ("drop_triggered", "single_treatment"):
+            chosen[key] = bool(chosen[key])
+        return Filters(exclude_dates=exclude_dates, **chosen)
+
+    @model_validator(mode="after")
+    def _bounds_in_order(self) -> Self:
+        if self.since and self.until and self.since > self.until:
+            raise ValueError("`since` is after `until`")
+        if self.min_days and self.max_days and self.min_days > self.max_days:
+            raise ValueError("`min_days` is above `max_days`")
+        return self
+
+
+class DataParameters(Section):
+    """Where the history is, what its columns mean, and which rows to use."""
+
+    data: Name | None = Field(None, description="A CSV, Excel or Parquet file, or a folder of them.")
+    columns: dict[str, Name] = Field(
+        {},
+        description="Our column names mapped to yours, with `{metric}` in your name for side-by-side metrics.",
+    )
+    preset: Literal["statsig", "statsig_gate", "growthbook", "tea_tasting"] | None = Field(
+        None, description="The tool that wrote the data, which sets the column names."
+    )
+    control: _Names = Field(
+        [],
+        description="The name or names of the control arm; by default the arm called control, ctrl or baseline, "
+        "or else the first one listed.",
+    )
+    lower_is_better: _Names = Field([], description="The metrics for which a fall is good.")
+    effect_scale: Literal["lift", "difference"] = Field(
+        "lift", description="Whether effects are percent lifts over the pooled mean or absolute differences."
+    )
+    effects_are: Literal["ratio", "ratio_percent", "pooled_percent", "difference"] | None = Field(
+        None,
+        description="What an `effect` column holds: treatment / control − 1 as a fraction or in percent, a percent "
+        "lift over the pooled mean, or an absolute difference.",
+    )
+    confidence_level: float = Field(
+        0.95, ge=0.5, lt=1, description="The level of the two-sided intervals in `ci_lower` and `ci_upper`."
+    )
+    offline_scores: _Names = Field([], description="Your columns that hold offline t-statistics.")
+    exclude_dates: list[tuple[_Day, _Day]] = Field(
+        [], description="Ranges of dates to leave out, each as its first and last day."
+    )
+    split_check: Literal["auto", "equal", "none"] = Field(
+        "auto",
+        description="Whether to test each split against its plan or a plausibly equal one (`auto`), always "
+        "against an equal one (`equal`), or not at all (`none`).",
+    )
+    filters: FilterParameters = Field(FilterParameters(), description="Which comparisons to study.")
+    decimal: Literal[".", ","] | None = Field(
+        None, description="The decimal mark, for a file whose numbers do not show it."
+    )
+    day_first: bool | None = Field(
+        None, description="Whether 01/02/2024 is in February, for a file whose dates do not show it."
+    )
+    encoding: str | None = Field(
+        None, description="The encoding of a text file that is not UTF-8, UTF-16 or Windows-1252."
+    )
+    sheet: Name | None = Field(None, description="The sheet to read, for a workbook with several tables.")
+
+    def load(self, source: str | Path | pd.DataFrame, *, partial: bool = False) -> History:
+        """Read and screen a history.
+
+        With `partial`, the data is a few new experiments, so a metric, an optional column or a filter's value
+        that these parameters name may be absent from it.
+        """
+        effects_are = self.effects_are or ("difference" if self.preset == "tea_tasting" else None)
+        reading = Reading(
+            columns=self.columns,
+            preset=self.preset,
+            effects_are=effects_are,
+            offline_scores=self.offline_scores,
+            segments=[*self.filters.keep, *self.filters.drop],
+            dialect=Dialect(self.decimal, self.day_first, self.encoding, self.sheet),
+        )
+        rows = read_rows(source, reading, partial=partial)
+        return screen(
+            rows,
+            control=self.control,
+            effect_scale=self.effect_scale,
+            effects_are=effects_are,
+            confidence_level=self.confidence_level,
+            lower_is_better=self.lower_is_better,
+            split_check=self.split_check,
+            filters=self.filters.resolved(self.exclude_dates, has_triggered=rows.has("triggered")),
+            partial=partial,
+        )
+
+    @field_validator("columns")
+    @classmethod
+    def _known_columns(cls, columns: dict[str, str]) -> dict[str, str]:
+        for name, theirs in columns.items():
+            if name not in FIELDS:
+                near = get_close_matches(name, FIELDS, n=1, cutoff=0)[0]
+                hint = f"write `{theirs}: {name}`" if theirs in FIELDS else f"the nearest is {near!r}"
+                raise ValueError(f"{name!r} is not one of our column names, which go on the left; {hint}")
+        return columns
+
+    @field_validator("exclude_dates", mode="before")
+    @classmethod
+    def _one_range(cls, ranges: object) -> object:
+        alone = (
+            isinstance(ranges, list) and len(ranges) == 2 and all(isinstance(d, str | date) for d in ranges)
+        )
+        if alone:
+            raise ValueError('write each range in its own brackets, as [["2024-01-01", "2024-01-31"]]')
+        return ranges
+
+    @field_validator("exclude_dates")
+    @classmethod
+    def _ranges_in_order(cls, ranges: list[tuple[date, date]]) -> list[tuple[date, date]]:
+        for first, last in ranges:
+            if first > last:
+                raise ValueError(f"the range from {first} to {last} ends before it starts")
+        return ranges
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            return encoding and codecs.lookup(encoding).name
+        except LookupError:
+            raise ValueError(
+                f"{encoding!r} is not an encoding; try one such as shift_jis or cp1251"
+            ) from None
