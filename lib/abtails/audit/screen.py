@@ -70,9 +70,9 @@ class History:
     rows_read: int
     """The rows of input. With side-by-side metrics, a row counts once for each metric."""
     funnel: pd.DataFrame
-    """`reason`, `label`, `rows` and `remaining`: first `read`, then each reason that took rows, then `used`."""
+    """`reason`, `label`, `rows` and `remaining`: `read`, then each reason that took rows, then `used`."""
     split: pd.DataFrame
-    """The sample-ratio check of each experiment with counts: `experiment`, `date`, `ratio`, `p_value`, `status`."""
+    """Each experiment's sample-ratio check: `experiment`, `date`, `ratio`, `p_value`, `status`."""
     bad_values: pd.DataFrame
     """`row`, `column`, `problem` and `file` for each value that could not be used."""
 

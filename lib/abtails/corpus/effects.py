@@ -41,7 +41,7 @@ class Effects:
     """The estimates for a frame of comparisons."""
 
     columns: pd.DataFrame
-    """`effect`, `se`, `n`, `control_share`, each arm's count, mean and variance, and a key of `FAULTS` or ""."""
+    """`effect`, `se`, `n`, `control_share`, the arms' columns, and `fault`: a key of `FAULTS`, or ""."""
     percent: bool
     declared: bool
     bad_values: pd.DataFrame
@@ -160,6 +160,7 @@ def _from_arms(cells: _Cells, scale: str, z: float) -> dict[str, Floats]:
     var_t = np.where(np.isnan(cells["treatment_successes"]), var_t, pooled * (1 - pooled))
     unit = _percent_of(cells, pooled, mean_c) if scale == "lift" else 1.0
     variance = var_c / n_c + var_t / n_t
+    _refuse_adjusted(cells, mean_t - mean_c, mean_c, np.sqrt(variance))
     return {
         "effect": (mean_t - mean_c) * unit,
         "se": np.sqrt(variance) * unit,
@@ -172,6 +173,21 @@ def _from_arms(cells: _Cells, scale: str, z: float) -> dict[str, Floats]:
         "control_variance": var_c,
         "treatment_variance": var_t,
     }
+
+
+def _refuse_adjusted(cells: _Cells, difference: Floats, control: Floats, se: Floats) -> None:
+    """Under CUPED, GrowthBook exports raw means beside adjusted deviations, which understates the errors."""
+    reported = cells["reported_lift"]
+    gap = np.minimum(np.abs(reported * np.abs(control) - difference), np.abs(reported - difference))
+    adjusted = (gap > 0.1 * se) & (se > 0) & (control > 0)
+    if adjusted.any():
+        row = cells.frame.iloc[int(np.argmax(adjusted))]
+        raise InputError(
+            f"{cells.rows.place(row)}, column {cells.rows.their_names('reported_lift')[row['origin']]!r}: "
+            "the lift does not follow from the arms' means, so it was adjusted, by CUPED or a prior, and "
+            "the deviations may not belong to these means. Export the results without the adjustment, or "
+            "drop `preset` and map the lift and its interval with `effects_are: ratio`."
+        )
 
 
 def _percent_of(cells: _Cells, pooled: Floats, control: Floats) -> Floats:

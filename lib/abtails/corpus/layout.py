@@ -25,12 +25,12 @@ MEASURES: dict[Shape, tuple[str, ...]] = {
 TEXTS = ("experiment", "variant", "metric", "area", "idea", "metric_type", "slice")
 DATES = ("date", "end_date")
 FLAGS = ("shipped", "aa", "triggered")
-NUMBERS = ("days", "planned_share", "traffic_share", "noise_corr", "valid_prob")
+NUMBERS = ("days", "planned_share", "traffic_share", "noise_corr", "valid_prob", "reported_lift")
 _DESCRIPTIVE = (*TEXTS, *DATES, *FLAGS, *NUMBERS, "snapshot")
 FIELDS = tuple(dict.fromkeys((*_DESCRIPTIVE, *_ESTIMATE, *_CONTEXT, *ARM, *_BOTH_ARMS)))
 
 # Exports use these names for other things too, so they count only when mapped.
-_ONLY_MAPPED = ("metric_type", "slice", "end_date", "statistic")
+_ONLY_MAPPED = ("metric_type", "slice", "end_date", "statistic", "reported_lift")
 _RUN = ("experiment", "variant", "metric", "effect", "se", "weight", "excluded_by", "posterior_mean")
 _METRIC = "{metric}"
 _ARM_WORDS = ("control", "treatment", "ctrl", "test", "c", "t", "a", "b")
@@ -52,8 +52,8 @@ def find_layout(
 ) -> Layout:
     """Match `headers` to our names. With `partial`, a mapped column may be absent."""
     if set(_RUN) <= {plain(header) for header in headers}:
-        names = (*_RUN[:5], "excluded_by", "area", "idea", "date", "days", "noise_corr", "valid_prob")
-        names += ("shipped", "aa", *_CONTEXT, "control_variance", "treatment_variance")
+        names = [*_RUN[:5], "excluded_by", "area", "idea", "date", "days", "noise_corr", "valid_prob"]
+        names += ["shipped", "aa", *_CONTEXT, "control_variance", "treatment_variance"]
         own = {name: header for name in names if (header := find_column(headers, name))}
         return Layout("effects", {None: own}, stored=True)
 
@@ -197,7 +197,7 @@ def _unrecognised(headers: Sequence[str], found: Collection[str], preset: str | 
     advice = (
         f"These columns fit `preset: {fitting[0]}`. Add that to the parameter file."
         if fitting
-        else f"Map our names to yours in the parameter file, or run `abtails init` on the data:\n  columns:{mapping}"
+        else f"Map our names to yours in the parameter file (`abtails init` tries to):\n  columns:{mapping}"
     )
     return (
         f"The columns fit no known layout{f' under the preset {preset!r}' if preset else ''}.\n"

@@ -33,6 +33,7 @@ PRESETS: dict[str, dict[str, str]] = {
         "n": "users",
         "mean": "perUserValue",
         "sd": "perUserValueStdDev",
+        "reported_lift": "percentChange",
     },
     "tea_tasting": {
         "experiment": FILE_NAME,

@@ -161,8 +161,8 @@ def _read_text(file: Path, known: Collection[str], dialect: Dialect) -> Sheet:
     for row in ragged:
         if row.text.strip(f" {delimiter}\x1a"):
             raise InputError(
-                f"{place(file.name, top + row.number)} has {row.actual_columns} cells where the header has "
-                f"{width}: {row.text[:60]!r}. Remove the row, or quote any value that holds {delimiter!r}."
+                f"{place(file.name, top + row.number)} does not have the header's {width} cells: "
+                f"{row.text[:60]!r}. Remove the row, or quote any value that holds {delimiter!r}."
             )
     cells = table.to_pandas(types_mapper=lambda _: TEXT).apply(unescape)
     numbers = np.arange(1, len(cells) + len(ragged) + 1)
@@ -240,4 +240,4 @@ def _under_header(cells: pd.DataFrame) -> pd.DataFrame:
     for (_, column), name in zip(cells.items(), header, strict=True):
         empty &= column.eq("").to_numpy(dtype=bool)
         repeat &= column.eq(name).to_numpy(dtype=bool)
-    return cells[~(empty | repeat)].set_axis(header, axis=1)
+    return cells.drop(index=cells.index[empty | repeat]).set_axis(header, axis=1)

@@ -131,10 +131,10 @@ def _duplicates(rows: Rows, frame: pd.DataFrame) -> pd.Series:
             f"{name} {first[name]!r}" for name in ("experiment", "variant", "metric") if rows.has(name)
         )
         raise InputError(
-            f"{rows.place(first)} and {rows.place(second).replace('Row', 'row', 1)} are both {what}, but differ "
-            f"in column {rows.their_names(str(field))[second['origin']]!r}. Remove one; or, if they are different "
-            "variants, metrics or snapshots, name that column under `columns`; or pick one segment with "
-            "`filters.keep`."
+            f"{rows.place(first)} and {rows.place(second).replace('Row', 'row', 1)} are both {what}, but "
+            f"differ in column {rows.their_names(str(field))[second['origin']]!r}. Remove one; or, if they "
+            "are different variants, metrics or snapshots, name that column under `columns`; or pick one "
+            "segment with `filters.keep`."
         )
     return exact.reindex(frame.index, fill_value=False)
 

@@ -1,5 +1,6 @@
 """Sheets as one frame of typed rows under our names, each of which remembers where it came from."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -124,7 +125,9 @@ def read_rows(source: str | Path | pd.DataFrame, reading: Reading, *, partial: b
             "Say what the plain numbers are with `effects_are`."
         )
     shape, stored = next(iter(kinds))
-    return Rows(_stack(frames), origins, shape, stored, percent_signs=list(signs) == [True])
+    rows = Rows(_stack(frames), origins, shape, stored, percent_signs=list(signs) == [True])
+    _refuse_respellings(rows)
+    return rows
 
 
 def _extra_columns(headers: Sequence[str], reading: Reading, partial: bool) -> dict[str, str]:
@@ -200,7 +203,7 @@ def _parse(
     if "metric_type" in frame and "metric" in frame:
         frame["metric"] += " (" + frame.pop("metric_type") + ")"
     if "end_date" in frame and "date" in frame and "days" not in frame:
-        frame["days"] = (frame.pop("end_date") - frame["date"]) / pd.Timedelta(days=1)
+        frame["days"] = (frame.pop("end_date") - frame["date"]).dt.total_seconds() / 86_400
     return frame, marked
 
 
@@ -225,6 +228,20 @@ def _refuse_impossible(sheet: Sheet, frame: pd.DataFrame, columns: Mapping[str, 
         refuse("planned_share", wrong, "{:g} is not a share between 0 and 1.")
     for field in frame.columns[frame.columns.str.startswith(OFFLINE)]:
         refuse(field, frame[field].abs() == np.inf, "an offline score cannot be infinite.")
+
+
+def _refuse_respellings(rows: Rows) -> None:
+    """Two spellings of a metric or an area would silently split its experiments between two fits."""
+    for field in ("metric", "area"):
+        spellings: dict[str, str] = {}
+        for index, name in rows.frame[field].drop_duplicates().items() if field in rows.frame else ():
+            folded = " ".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split())
+            if name and spellings.setdefault(folded, name) != name:
+                row = rows.frame.loc[[index]].iloc[0]
+                raise InputError(
+                    f"{rows.place(row)}, column {rows.their_names(field)[row['origin']]!r}: {name!r} is "
+                    f"also written {spellings[folded]!r}. Use one spelling, or names that differ more."
+                )
 
 
 def _stack(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:

@@ -19,8 +19,10 @@ _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 
 
 def _number_pattern(decimal: str, grouping: str) -> str:
-    whole = rf"\d+|[1-9]\d{{0,2}}(?:[{grouping}{_SPACES}]\d{{3}})+|[1-9]\d?(?:[{grouping}]\d\d)+[{grouping}]\d{{3}}"
-    return rf"[+-]?(?:(?:(?:{whole})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:e[+-]?\d+)?|inf|infinity)"
+    thousands = f"[1-9][0-9]{{0,2}}(?:[{grouping}{_SPACES}][0-9]{{3}})+"
+    lakhs = f"[1-9][0-9]?(?:[{grouping}][0-9]{{2}})+[{grouping}][0-9]{{3}}"
+    digits = f"(?:[0-9]+|{thousands}|{lakhs})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+"
+    return f"(?:[+-]?(?:(?:{digits})(?:e[+-]?[0-9]+)?|inf|infinity))"
 
 
 _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
@@ -48,7 +50,7 @@ def decimal_mark(sheet: Sheet, columns: Collection[str], counts: Collection[str]
     doubt = None
     for name, words in written.items():
         cells = _bare(words[words.str.contains("[.,]")])
-        point, comma = (cells.str.fullmatch(f"(?:{_NUMBER[mark]})").astype(bool) for mark in ".,")
+        point, comma = (cells.str.fullmatch(_NUMBER[mark]).astype(bool) for mark in ".,")
         either = point & comma
         grouped = either & (name in counts) & ~cells.str.endswith("000").astype(bool)
         has_comma = cells.str.contains(",", regex=False).astype(bool)
@@ -88,7 +90,7 @@ def numbers(sheet: Sheet, column: str, decimal: str) -> tuple[pd.Series, pd.Seri
         except pa.ArrowInvalid:
             pass
     bare = _bare(words).mask(is_missing(words), "")
-    wrong = ~bare.str.fullmatch(f"(?:{_NUMBER[decimal]})") & ~is_missing(words)
+    wrong = ~bare.str.fullmatch(_NUMBER[decimal]) & ~is_missing(words)
     _refuse_first(sheet, column, words, wrong, f"is not a number with the decimal mark {decimal!r}.")
     grouping = "," if decimal == "." else "."
     digits = bare.str.replace(f"[{grouping}{_SPACES}]", "", regex=True).str.replace(",", ".", regex=False)
@@ -119,7 +121,7 @@ def dates(sheet: Sheet, column: str, day_first: bool | None) -> pd.Series:
     distinct = words.drop_duplicates()
     distinct = distinct[~is_missing(distinct)]
     year_first = _year_first(sheet, column, distinct, day_first)
-    parsed = _datetimes(year_first, "ISO8601")
+    parsed = _datetimes(year_first.where(year_first.str.match("[0-9]{4}.+"), ""), "ISO8601")
     # A lenient parser would fill in whatever is missing, so it gets only cells that spell out a whole date.
     rest = year_first[parsed.isna()]
     named = rest.str.contains(_MONTHS, case=False) & rest.str.contains(r"\d{4}\D+\d|\d\D+\d\d")

@@ -51,29 +51,34 @@ class FilterParameters(Section):
     """Which comparisons to study. By default, all that are not broken."""
 
     preset: Literal["bing"] | None = Field(
-        None,
-        description="`bing` keeps single treatments that ran 7 to 28 days on a million users or more, and are not "
-        "marked as triggered, unless the keys below say otherwise.",
+        default=None,
+        description="`bing` keeps single treatments that ran 7 to 28 days on a million users or more, and "
+        "are not marked as triggered, unless the keys below say otherwise.",
     )
-    since: _Day | None = Field(None, description="The first date to keep.")
-    until: _Day | None = Field(None, description="The last date to keep.")
+    since: _Day | None = Field(default=None, description="The first date to keep.")
+    until: _Day | None = Field(default=None, description="The last date to keep.")
     keep: dict[Name, _Names] = Field(
-        {}, description="For any column, such as a market, the only values to keep."
+        default={}, description="For any column, such as a market, the only values to keep."
     )
-    drop: dict[Name, _Names] = Field({}, description="For any column, the values to leave out.")
-    drop_triggered: bool | None = Field(None, description="Leave out tests whose `triggered` column is true.")
+    drop: dict[Name, _Names] = Field(default={}, description="For any column, the values to leave out.")
+    drop_triggered: bool | None = Field(
+        default=None, description="Leave out tests whose `triggered` column is true."
+    )
     min_traffic_share: float | None = Field(
-        None, ge=0, le=1, description="The smallest `traffic_share`, from 0 to 1, to keep."
+        default=None, ge=0, le=1, description="The smallest `traffic_share`, from 0 to 1, to keep."
     )
-    single_treatment: bool | None = Field(None, description="Leave out experiments with several treatments.")
-    min_days: float | None = Field(None, ge=0, description="The shortest duration to keep, in days.")
-    max_days: float | None = Field(None, gt=0, description="The longest duration to keep, in days.")
+    single_treatment: bool | None = Field(
+        default=None, description="Leave out experiments with several treatments."
+    )
+    min_days: float | None = Field(default=None, ge=0, description="The shortest duration to keep, in days.")
+    max_days: float | None = Field(default=None, gt=0, description="The longest duration to keep, in days.")
     min_users: float | None = Field(
-        None, ge=0, description="The fewest users, in both arms together, to keep."
+        default=None, ge=0, description="The fewest users, in both arms together, to keep."
     )
     required_metrics: _Names = Field(
-        [],
-        description="Leave out a comparison, on every metric, unless it has a usable result on each of these.",
+        default=[],
+        description="Leave out a comparison, on every metric, unless it has a usable result on each of "
+        "these.",
     )
 
     def resolved(self, exclude_dates: list[tuple[date, date]], *, has_triggered: bool) -> Filters:
@@ -99,51 +104,58 @@ class FilterParameters(Section):
 class DataParameters(Section):
     """Where the history is, what its columns mean, and which rows to use."""
 
-    data: Name | None = Field(None, description="A CSV, Excel or Parquet file, or a folder of them.")
+    data: Name | None = Field(default=None, description="A CSV, Excel or Parquet file, or a folder of them.")
     columns: dict[str, Name] = Field(
-        {},
-        description="Our column names mapped to yours, with `{metric}` in your name for side-by-side metrics.",
+        default={},
+        description="Our column names mapped to yours, with `{metric}` in your name for side-by-side "
+        "metrics.",
     )
     preset: Literal["statsig", "statsig_gate", "growthbook", "tea_tasting"] | None = Field(
-        None, description="The tool that wrote the data, which sets the column names."
+        default=None, description="The tool that wrote the data, which sets the column names."
     )
     control: _Names = Field(
-        [],
-        description="The name or names of the control arm; by default the arm called control, ctrl or baseline, "
-        "or else the first one listed.",
+        default=[],
+        description="The name or names of the control arm; by default the arm called control, ctrl or "
+        "baseline, or else the first one listed.",
     )
-    lower_is_better: _Names = Field([], description="The metrics for which a fall is good.")
+    lower_is_better: _Names = Field(default=[], description="The metrics for which a fall is good.")
     effect_scale: Literal["lift", "difference"] = Field(
-        "lift", description="Whether effects are percent lifts over the pooled mean or absolute differences."
+        default="lift",
+        description="Whether effects are percent lifts over the pooled mean or absolute differences.",
     )
     effects_are: Literal["ratio", "ratio_percent", "pooled_percent", "difference"] | None = Field(
-        None,
-        description="What an `effect` column holds: treatment / control − 1 as a fraction or in percent, a percent "
-        "lift over the pooled mean, or an absolute difference.",
+        default=None,
+        description="What an `effect` column holds: treatment / control − 1 as a fraction or in percent, a "
+        "percent lift over the pooled mean, or an absolute difference.",
     )
     confidence_level: float = Field(
-        0.95, ge=0.5, lt=1, description="The level of the two-sided intervals in `ci_lower` and `ci_upper`."
+        default=0.95,
+        ge=0.5,
+        lt=1,
+        description="The level of the two-sided intervals in `ci_lower` and `ci_upper`.",
     )
-    offline_scores: _Names = Field([], description="Your columns that hold offline t-statistics.")
+    offline_scores: _Names = Field(default=[], description="Your columns that hold offline t-statistics.")
     exclude_dates: list[tuple[_Day, _Day]] = Field(
-        [], description="Ranges of dates to leave out, each as its first and last day."
+        default=[], description="Ranges of dates to leave out, each as its first and last day."
     )
     split_check: Literal["auto", "equal", "none"] = Field(
-        "auto",
+        default="auto",
         description="Whether to test each split against its plan or a plausibly equal one (`auto`), always "
         "against an equal one (`equal`), or not at all (`none`).",
     )
-    filters: FilterParameters = Field(FilterParameters(), description="Which comparisons to study.")
+    filters: FilterParameters = Field(default=FilterParameters(), description="Which comparisons to study.")
     decimal: Literal[".", ","] | None = Field(
-        None, description="The decimal mark, for a file whose numbers do not show it."
+        default=None, description="The decimal mark, for a file whose numbers do not show it."
     )
     day_first: bool | None = Field(
-        None, description="Whether 01/02/2024 is in February, for a file whose dates do not show it."
+        default=None, description="Whether 01/02/2024 is in February, for a file whose dates do not show it."
     )
     encoding: str | None = Field(
-        None, description="The encoding of a text file that is not UTF-8, UTF-16 or Windows-1252."
+        default=None, description="The encoding of a text file that is not UTF-8, UTF-16 or Windows-1252."
     )
-    sheet: Name | None = Field(None, description="The sheet to read, for a workbook with several tables.")
+    sheet: Name | None = Field(
+        default=None, description="The sheet to read, for a workbook with several tables."
+    )
 
     def load(self, source: str | Path | pd.DataFrame, *, partial: bool = False) -> History:
         """Read and screen a history.
