@@ -241,6 +241,11 @@ def _from_estimates(
         )
     if whole:
         r = effect / whole
+        if whole == 1 and (r < -1).sum() > max(1, 0.05 * len(r)):
+            raise InputError(
+                "`effects_are: ratio` takes 0.05 to mean 5%, but many effects are below -1, a fall of "
+                "over 100%. If they are in percent, write `effects_are: ratio_percent`."
+            )
         problem = "is a fall of 100% or more, which cannot be converted; check `effects_are`"
         cells.flag(r <= -1, "missing_effect", problem, "effect")
         cells.flag(mean_c == 0, "zero_baseline", "is zero, so there is no lift", "control_mean")

@@ -157,7 +157,7 @@ def _side_by_side(
         )
         for header in headers:
             match = re.fullmatch(f"{before}(.+?){after}", header, re.IGNORECASE)
-            if match and header not in taken and (declared or plain(match[1]) not in _ARM_WORDS):
+            if match and header not in taken:
                 metric = spelling.setdefault(plain(match[1]), match[1])
                 own.setdefault(metric, {})[field] = str(find_column(headers, header))
                 taken.add(header)
@@ -166,7 +166,10 @@ def _side_by_side(
         for metric, fields in own.items()
     }
     complete = {metric: shape for metric, shape in shapes.items() if shape}
-    if not complete:
+    # In "mean_control", the word is an arm and not a metric.
+    if not complete or (
+        not declared and any(complete[m] == "arms" and plain(m) in _ARM_WORDS for m in complete)
+    ):
         return None
     for metric, fields in own.items():
         if metric not in complete and fields.keys() & {"effect", "mean", "successes", "treatment_mean"}:

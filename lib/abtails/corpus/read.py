@@ -138,7 +138,7 @@ def _read_text(file: Path, known: Collection[str], dialect: Dialect) -> Sheet:
     lines = io.StringIO(text[:1_000_000], newline="").readlines()[:_HEADER_WITHIN]
     top, _ = _find_header([re.split(f"[{_DELIMITERS}]", line.strip()) for line in lines], known)
     delimiter = csv.Sniffer().sniff(lines[top], _DELIMITERS).delimiter
-    body = (text[sum(map(len, lines[:top])) :] + "\n").encode()
+    body = (text[sum(map(len, lines[:top])) :] + "\n\n\n").encode()
     del raw, text
     width = len(next(csv.reader([lines[top]], delimiter=delimiter)))
     ragged: list[Any] = []
@@ -164,6 +164,10 @@ def _read_text(file: Path, known: Collection[str], dialect: Dialect) -> Sheet:
                 f"{place(file.name, top + row.number)} does not have the header's {width} cells: "
                 f"{row.text[:60]!r}. Remove the row, or quote any value that holds {delimiter!r}."
             )
+    # The empty lines added above come back as an empty row, unless an open quote swallowed them.
+    if table.column(width - 1)[-1].as_py():
+        row = top + table.num_rows + len(ragged)
+        raise InputError(f"{place(file.name, row)} opens a quotation mark that is never closed.")
     cells = table.to_pandas(types_mapper=lambda _: TEXT).apply(unescape)
     numbers = np.arange(1, len(cells) + len(ragged) + 1)
     cells.index = top + np.delete(numbers, [row.number - 1 for row in ragged])
@@ -240,4 +244,5 @@ def _under_header(cells: pd.DataFrame) -> pd.DataFrame:
     for (_, column), name in zip(cells.items(), header, strict=True):
         empty &= column.eq("").to_numpy(dtype=bool)
         repeat &= column.eq(name).to_numpy(dtype=bool)
-    return cells.drop(index=cells.index[empty | repeat]).set_axis(header, axis=1)
+    body: pd.DataFrame = cells[~(empty | repeat)]
+    return body.set_axis(header, axis=1)

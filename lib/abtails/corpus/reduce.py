@@ -9,9 +9,10 @@ import pandas as pd
 from abtails.corpus.layout import ARM
 from abtails.corpus.presets import STATSIG_TOTAL
 from abtails.corpus.rows import KEY, OFFLINE, SEGMENT, Rows
+from abtails.corpus.unnamed import CONTROL_NAMES
 from abtails.errors import InputError
 
-_CONTROL_NAMES = ("control", "ctrl", "baseline")
+_TREATMENT_NAMES = ("treatment", "test", "variant", "challenger")
 _SOURCE = ["row", "origin"]
 _OF_THE_EXPERIMENT = ("date", "days", "noise_corr", "valid_prob", "aa", "triggered", "traffic_share")
 
@@ -80,8 +81,10 @@ def comparisons(rows: Rows, unwanted: pd.Series, control: Sequence[str]) -> tupl
             raise InputError("No experiment has two arms for one metric, so there is nothing to compare.")
         frame = _pair(frame, controls.set_axis(moment[is_control]).reindex(moment.loc[frame.index]))
     elif rows.shape == "effects" and not rows.stored:
-        blank = _named(frame, control or _CONTROL_NAMES) & (frame["effect"].fillna(0) == 0)
+        blank = _named(frame, control or CONTROL_NAMES) & (frame["effect"].fillna(0) == 0)
         drop(blank, "control_arm", "Control arms")
+        if frame.empty:
+            raise InputError("Every row is a control arm, so there is nothing to compare.")
     return frame.sort_values(KEY, ignore_index=True), steps
 
 
@@ -141,7 +144,7 @@ def _duplicates(rows: Rows, frame: pd.DataFrame) -> pd.Series:
 
 def _controls(frame: pd.DataFrame, names: Sequence[str]) -> tuple[pd.Series, int]:
     """Which rows are control arms, and in how many experiments only the order of the rows says so."""
-    named = _named(frame, names or _CONTROL_NAMES)
+    named = _named(frame, names or CONTROL_NAMES)
     if names and not named.any():
         some = list(frame["variant"].cat.categories[:10])
         raise InputError(
@@ -158,6 +161,14 @@ def _controls(frame: pd.DataFrame, names: Sequence[str]) -> tuple[pd.Series, int
         return named, 0
     unnamed = ~named.groupby(experiment).transform("any")
     first = variant == variant.groupby(experiment).transform("first")
+    backwards = unnamed & first & _named(frame, _TREATMENT_NAMES)
+    backwards &= variant.groupby(experiment).transform("nunique") > 1
+    if backwards.any():
+        name, arm = frame.loc[backwards, ["experiment", "variant"]].iloc[0]
+        raise InputError(
+            f"Experiment {name!r} lists {arm!r} first, which would make it the control. "
+            "Name the control arm with `control`."
+        )
     return named | (unnamed & first), experiment[unnamed].nunique()
 
 

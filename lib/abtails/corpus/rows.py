@@ -1,7 +1,7 @@
 """Sheets as one frame of typed rows under our names, each of which remembers where it came from."""
 
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,9 +9,21 @@ import numpy as np
 import pandas as pd
 
 from abtails.corpus import values
-from abtails.corpus.layout import DATES, FIELDS, FLAGS, TEXTS, Shape, find_column, find_layout, missing_column
+from abtails.corpus.layout import (
+    ARM,
+    DATES,
+    FIELDS,
+    FLAGS,
+    TEXTS,
+    Layout,
+    Shape,
+    find_column,
+    find_layout,
+    missing_column,
+)
 from abtails.corpus.presets import FILE_NAME, PRESETS
 from abtails.corpus.read import TEXT, Dialect, Sheet, check_size, place, read_sheets
+from abtails.corpus.unnamed import refuse_unmapped_columns
 from abtails.errors import InputError
 
 OFFLINE = "offline:"
@@ -96,22 +108,10 @@ def read_rows(source: str | Path | pd.DataFrame, reading: Reading, *, partial: b
         check_size(total)
         if sheet.cells.empty:
             continue
-        own = replace(reading, effects_are=None, dialect=Dialect()) if layout.stored else reading
-        if layout.stored and not sheet.name.lower().endswith((".xlsx", ".xlsm")):
-            sheet = replace(sheet, decimal=None)
-        numeric = {
-            (field, name)
-            for part in layout.parts.values()
-            for field, name in (part | extra).items()
-            if _is_number(field) or (field == "snapshot" and not _holds_dates(sheet, name))
-        }
-        counts = {name for field, name in numeric if field == "n" or field.endswith(("_n", "successes"))}
-        decimal = values.decimal_mark(sheet, sorted({name for _, name in numeric}), counts)
-        for metric, part in layout.parts.items():
-            frame, marked = _parse(sheet, part | extra, layout.shape, decimal, own)
+        for metric, columns, frame, marked in _parse_sheet(sheet, layout, extra, reading):
             signs.setdefault(marked, f"{sheet.name} {metric or ''}".strip())
             frames.append(frame.assign(origin=len(origins), **({"metric": metric} if metric else {})))
-            origins.append(Origin(sheet.name, part | extra))
+            origins.append(Origin(sheet.name, columns))
     if not frames:
         raise InputError("The data has a header but no rows.")
     if len(kinds) > 1:
@@ -128,6 +128,31 @@ def read_rows(source: str | Path | pd.DataFrame, reading: Reading, *, partial: b
     rows = Rows(_stack(frames), origins, shape, stored, percent_signs=list(signs) == [True])
     _refuse_respellings(rows)
     return rows
+
+
+def _parse_sheet(
+    sheet: Sheet, layout: Layout, extra: dict[str, str], reading: Reading
+) -> Iterator[tuple[str | None, dict[str, str], pd.DataFrame, bool]]:
+    """For each part of `layout`: its metric, its columns, its rows, and whether it has percent signs."""
+    if layout.stored:
+        reading = replace(reading, effects_are=None, dialect=Dialect())
+        # Only a workbook's numbers were written out with the user's decimal mark.
+        if not sheet.name.lower().endswith((".xlsx", ".xlsm")):
+            sheet = replace(sheet, decimal=None)
+    used = {pair for part in layout.parts.values() for pair in (part | extra).items()}
+    numeric = {
+        name
+        for field, name in used
+        if _is_number(field) or (field == "snapshot" and not _holds_dates(sheet, name))
+    }
+    counts = {name for field, name in used if field == "n" or field.endswith(("_n", "successes"))}
+    decimal = values.decimal_mark(sheet, sorted(numeric), counts)
+    for metric, part in layout.parts.items():
+        frame, marked = _parse(sheet, part | extra, layout.shape, decimal, reading)
+        if layout.shape == "arms" and "variant" not in part:
+            keys = [f for f in frame.columns if f in (*KEY, "snapshot") or f.startswith(SEGMENT)]
+            refuse_unmapped_columns(sheet, frame[keys], {name for f, name in used if f in (*ARM, *keys)})
+        yield metric, part | extra, frame, marked
 
 
 def _extra_columns(headers: Sequence[str], reading: Reading, partial: bool) -> dict[str, str]:
