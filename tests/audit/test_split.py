@@ -1,0 +1,83 @@
+import numpy as np
+import pandas as pd
+import pytest
+from abtails.parameters.data import DataParameters
+from scipy import stats
+
+EVEN = {f"even {i}": (10_000, 10_000 + 10 * i) for i in range(8)}
+
+
+def splits(counts, plans=None, **parameters):
+    rows = [
+        {
+            "experiment": name,
+            "n": n,
+            "successes": 10,
+            "planned_share": (plans or {}).get(name, [np.nan] * 9)[i],
+        }
+        for name, arms in counts.items()
+        for i, n in enumerate(arms)
+    ]
+    return DataParameters(**parameters).load(pd.DataFrame(rows)).split.set_index("experiment")
+
+
+def test_p_values_agree_with_scipy():
+    counts = {"equal": (1000, 1100, 950), "planned": (5100, 2450, 2500)}
+    split = splits(counts | EVEN, {"planned": (50, 25, 25)})
+    planned = stats.chisquare(counts["planned"], np.array([0.5, 0.25, 0.25]) * 10_050)
+    assert split.loc["equal", "p_value"] == pytest.approx(stats.chisquare(counts["equal"]).pvalue)
+    assert split.loc["planned", "p_value"] == pytest.approx(planned.pvalue)
+    assert split.loc[["equal", "planned"], "ratio"].tolist() == pytest.approx([1100 / 950, 2550 / 2450])
+
+
+@pytest.mark.parametrize(
+    ("mode", "expected"),
+    [
+        ("auto", ["failed", "unchecked", "unchecked"]),
+        ("equal", ["failed", "failed", "failed"]),
+        ("none", ["unchecked", "unchecked", "unchecked"]),
+    ],
+)
+def test_a_fault_fails_and_a_design_does_not(mode, expected):
+    odd = {"fault": (10_000, 11_500), "60:40": (59_900, 40_100), "90:10": (9000, 1000)}
+    assert splits(EVEN | odd, split_check=mode).loc[list(odd), "status"].tolist() == expected
+
+
+def test_auto_checks_nothing_when_most_splits_are_unequal():
+    split = splits({"a": (55_000, 45_000), "b": (55_100, 44_900), "c": (500, 500)})
+    assert set(split["status"]) == {"unchecked"}
+    assert split["p_value"].isna().all()
+
+
+def test_a_plan_is_checked_however_unequal():
+    split = splits(
+        {"kept": (9000, 1000), "missed": (5000, 5000)}, dict.fromkeys(["kept", "missed"], (0.9, 0.1))
+    )
+    assert split["status"].tolist() == ["passed", "failed"]
+
+
+@pytest.mark.parametrize(("share", "status"), [(0.25, "passed"), (1 / 3, "passed"), (0.5, "failed")])
+def test_a_treatments_share_is_of_the_pair_or_of_the_whole(share, status):
+    frame = pd.DataFrame({"variant": ["b", "c"], "control_n": 10_000, "treatment_n": [5020, 4990]})
+    history = DataParameters().load(frame.assign(experiment="a", effect=1, se=1, planned_share=share))
+    assert history.split["status"].tolist() == [status]
+
+
+def test_variants_with_their_own_controls_are_tested_in_pairs():
+    frame = pd.DataFrame({"variant": ["b", "c"], "control_n": [1000, 9000], "treatment_n": [1100, 9000]})
+    split = DataParameters(split_check="equal").load(frame.assign(experiment="a", effect=1, se=1)).split
+    assert split["p_value"][0] == pytest.approx(2 * stats.chisquare([1000, 1100]).pvalue)
+
+
+def test_a_metric_on_buyers_alone_condemns_nothing():
+    frame = pd.DataFrame(
+        {"metric": ["basket", "visits"], "control_n": [1000, 50_000], "treatment_n": [1300, 50_000]}
+    )
+    history = DataParameters(split_check="equal").load(frame.assign(experiment="a", effect=1, se=1))
+    assert history.table["excluded_by"].tolist() == ["", ""]
+
+
+def test_no_counts_means_no_check():
+    split = DataParameters().load(pd.DataFrame({"experiment": ["a"], "effect": 1, "se": 1})).split
+    assert split.empty
+    assert list(split.columns) == ["experiment", "date", "ratio", "p_value", "status"]

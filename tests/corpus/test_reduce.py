@@ -1,0 +1,98 @@
+import pytest
+from abtails.errors import InputError
+
+ARMS = "experiment,variant,n,successes\n"
+
+
+def counts(history):
+    return dict(zip(history.funnel["reason"], history.funnel["rows"], strict=True))
+
+
+@pytest.mark.parametrize(
+    "snapshots", [("9", "10"), ("2024-01-31", "2024-02-01"), ("31/01/2024", "01/02/2024")]
+)
+def test_the_last_snapshot_is_used(load, snapshots):
+    early, late = snapshots
+    history = load(f"experiment,snapshot,effect,se\na,{late},2,1\na,{early},1,1\na,{late},2,1\n")
+    assert history.table["effect"].tolist() == [2]
+    assert counts(history) == {"read": 3, "superseded": 1, "duplicate": 1, "used": 1}
+
+
+def test_an_empty_snapshot_among_others_is_refused(load):
+    with pytest.raises(InputError, match="row 3, column 'snapshot'"):
+        load("experiment,snapshot,effect,se\na,1,2,1\na,,1,1\n")
+
+
+def test_a_variant_that_stopped_early_meets_the_control_of_its_time(load):
+    rows = "a,control,100,10,1\na,x,100,12,1\na,y,100,9,1\na,control,200,20,2\na,y,200,25,2\n"
+    history = load("experiment,variant,n,successes,snapshot\n" + rows)
+    assert history.table[["variant", "control_n"]].to_numpy().tolist() == [["x", 100], ["y", 200]]
+    assert counts(history) == {"read": 5, "superseded": 1, "control_arm": 2, "used": 2}
+
+
+def test_conflicting_duplicates_are_refused(load):
+    with pytest.raises(InputError, match=r"row 2 and data.csv, row 4 .*experiment 'a'.*column 'lift'"):
+        load("experiment,lift,se\na,1,1\nb,1,1\na,2,1\n", columns={"effect": "lift"})
+
+
+def test_the_control_is_named_or_first(load):
+    history = load(ARMS + "a,new,100,30\na,Control,100,10\nb,old,100,10\nb,new,100,30\nc,only,100,1\n")
+    assert history.table["effect"].tolist() == pytest.approx([100, 100])
+    assert counts(history) == {"read": 5, "lone_arm": 1, "control_arm": 2, "used": 2}
+    assert "in 2 of the experiments" in history.funnel["label"][2]
+
+
+def test_a_declared_control(load):
+    text = ARMS + "a,1,100,30\na,0,100,10\nb,1,100,10\nb,2,100,30\n"
+    table = load(text, control=0).table
+    assert table["effect"][0] == pytest.approx(100)
+    assert table["excluded_by"].tolist() == ["", "no_control", "no_control"]
+    with pytest.raises(InputError, match="no variant has such a name"):
+        load(text, control="A")
+    with pytest.raises(InputError, match="two arms that could be the control"):
+        load(text, control=[0, 1])
+
+
+def test_unnamed_arms_may_tie_but_a_repeated_experiment_counts_once(load):
+    once = "a,100,10\na,100,12\na,100,12\n"
+    assert load("experiment,n,successes\n" + once).table["variant"].tolist() == ["1", "2"]
+    assert counts(load("experiment,n,successes\n" + once * 2)) == {
+        "read": 6,
+        "duplicate": 3,
+        "control_arm": 1,
+        "used": 2,
+    }
+
+
+def test_a_control_lends_what_describes_the_experiment(load):
+    table = load("experiment,n,successes,area,days,shipped\na,100,10,search,7,yes\na,100,12,,,\n").table
+    assert table.loc[0, ["area", "days"]].tolist() == ["search", 7]
+    assert table["shipped"].isna().all()
+
+
+def test_a_platforms_empty_control_row_is_no_bad_value(load):
+    history = load("experiment,variant,effect,se\na,control,,\na,new,1,1\n")
+    assert counts(history) == {"read": 2, "control_arm": 1, "used": 1}
+    assert history.bad_values.empty
+
+
+def test_a_treatment_listed_first_is_not_taken_for_the_control(load):
+    with pytest.raises(InputError, match="lists 'treatment' first"):
+        load(ARMS + "a,treatment,100,30\na,holdout,100,10\n")
+
+
+@pytest.mark.parametrize(
+    ("cells", "field", "comparisons"),
+    [
+        (["x", "x", "y", "y"], "metric", 2),
+        ([1, 1, 2, 2], "snapshot", 1),
+        (["b", "control", "c", "d"], "variant", 3),
+    ],
+)
+def test_unnamed_arms_beside_an_unmapped_column_are_refused(load, cells, field, comparisons):
+    text = "experiment,other,n,successes\n" + "".join(
+        f"a,{cell},100,{10 + i}\n" for i, cell in enumerate(cells)
+    )
+    with pytest.raises(InputError, match=f"column 'other'.*{field}"):
+        load(text)
+    assert len(load(text, columns={field: "other"}).table) == comparisons
