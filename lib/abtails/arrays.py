@@ -1,0 +1,56 @@
+"""Array aliases, and the estimate with an interval that most results are made of."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+Flags = NDArray[np.bool_]
+Array = NDArray[Any]
+
+Z95 = 1.959963984540054
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A number and its 95% interval. An unbounded end is infinite, and an unknown one is NaN."""
+
+    mean: float
+    lower: float
+    upper: float
+
+    @classmethod
+    def from_error(cls, mean: float, error: float) -> Self:
+        return cls(float(mean), float(mean - Z95 * error), float(mean + Z95 * error))
+
+    @classmethod
+    def from_median(cls, draws: ArrayLike) -> Self:
+        """The median and central interval of draws; unknown if more than a quarter of them are NaN."""
+        values = np.asarray(draws, dtype=float)
+        if np.isnan(values).mean() > 0.25:
+            return cls(np.nan, np.nan, np.nan)
+        return cls(*map(float, np.nanquantile(values, [0.5, 0.025, 0.975], method="inverted_cdf")))
+
+    @classmethod
+    def from_ratio(cls, top: Floats, bottom: Floats) -> Self:
+        """`sum(top) / sum(bottom)` over independent clusters, with its delta-method interval."""
+        total = bottom.sum()
+        if total == 0:
+            return cls(np.nan, np.nan, np.nan)
+        ratio = top.sum() / total
+        if top.size < 2:
+            return cls(float(ratio), np.nan, np.nan)
+        return cls.from_error(ratio, np.sqrt(top.size) * np.std(top - ratio * bottom, ddof=1) / total)
+
+    def times(self, factor: float) -> "Estimate":
+        return Estimate(self.mean * factor, self.lower * factor, self.upper * factor)
+
+    def covers(self, value: float) -> bool:
+        return self.lower <= value <= self.upper
+
+    def differs_from(self, other: "Estimate") -> bool:
+        """Whether two independent estimates with symmetric intervals differ at the 5% level."""
+        return abs(self.mean - other.mean) > float(np.hypot(self.upper - self.mean, other.upper - other.mean))

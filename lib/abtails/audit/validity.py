@@ -1,0 +1,147 @@
+"""Which comparisons to audit, and the weight that an audit gives to every row."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from abtails.arrays import Floats
+from abtails.audit.lasso import Lasso, fit_lasso
+
+KEY = ["experiment", "variant"]
+INVALID_BELOW = 0.5
+# Fewer audited rows than this say nothing about the others.
+_ENOUGH = 10
+# Flukes have outrun the audit if this many of its smallest extremes are less valid than its random rows by
+# more than this gap.
+_EDGE, _GAP = 30, 0.3
+
+
+@dataclass(frozen=True)
+class AuditPlan:
+    """Audit the `largest` effects on the first metric, the `top_share` on each, and `random` others."""
+
+    metrics: list[str]
+    largest: int
+    top_share: float
+    random: int
+
+    def depth(self, metric: str, rows: int) -> int:
+        """How many of a metric's largest effects count as extreme."""
+        if metric not in self.metrics:
+            return 0
+        return max(math.ceil(self.top_share * rows), self.largest if metric == self.metrics[0] else 0)
+
+    def extended(self, audits: dict[str, "MetricAudit"]) -> "AuditPlan":
+        """The plan, reaching twice as far as the audit has where flukes have outrun it."""
+        outrun = {metric: audit for metric, audit in audits.items() if audit.outrun}
+        first = outrun.pop(self.metrics[0], None)
+        share = max([self.top_share, *(2 * audit.reach / audit.rows for audit in outrun.values())])
+        return replace(self, largest=max(self.largest, 2 * first.reach if first else 0), top_share=min(share, 1.0))
+
+
+@dataclass(frozen=True)
+class MetricAudit:
+    """What the audit says of one metric.
+
+    Attributes:
+        rows: How many are in use.
+        audited: How many of them were audited, and `invalid` how many were more likely wrong than right.
+        random: How many audited rows are not extreme, and so stand for the unaudited ones.
+        random_validity: Their mean validity; NaN if they are too few, or none is valid.
+        edge_validity: The mean validity of the smallest audited extremes; NaN if there are too few.
+        reach: How many of the largest effects were audited.
+        lasso: The appendix's model of validity, where it was asked for and enough rows were audited.
+    """
+
+    rows: int
+    audited: int
+    invalid: int
+    random: int
+    random_validity: float
+    edge_validity: float
+    reach: int
+    lasso: Lasso | None
+
+    @property
+    def outrun(self) -> bool:
+        """Whether flukes are still common where the audit stops, so that the weights miss many of them."""
+        return self.audited < self.rows and self.random_validity - self.edge_validity > _GAP
+
+
+def choose(used: pd.DataFrame, plan: AuditPlan, rng: np.random.Generator) -> pd.DataFrame:
+    """One row for each comparison to audit, or already audited, with the reason in `selected_as`."""
+    comparison, rank = _comparisons_and_ranks(used)
+    size = used.groupby("metric")["effect"].transform("size").to_numpy()
+    first = (used["metric"] == plan.metrics[0]).to_numpy()
+    drawn = rng.permutation(comparison.max() + 1)[comparison] < plan.random
+    reasons = {
+        "largest": first & (rank < plan.largest),
+        "top share": used["metric"].isin(plan.metrics).to_numpy() & (rank < np.ceil(plan.top_share * size)),
+        "random": drawn,
+        "audited": used["valid_prob"].notna().to_numpy(),
+    }
+    order = np.select(list(reasons.values()), range(len(reasons)), -1)
+    at = np.flatnonzero(order >= 0)
+    at = at[np.lexsort((rank[at], ~first[at], order[at]))]
+    rows = used.iloc[at].assign(selected_as=np.array(list(reasons))[order[at]]).drop_duplicates(KEY)
+    return rows[[*KEY, "metric", "effect", "se", "selected_as", "valid_prob", "idea"]].reset_index(drop=True)
+
+
+def weigh(
+    used: pd.DataFrame, plan: AuditPlan, *, recipe: Literal["random", "appendix"], rng: np.random.Generator | None
+) -> tuple[pd.DataFrame, dict[str, MetricAudit]]:
+    """Add each row's `validity`, and its `weight`: the validity shared among the variations of its idea.
+
+    An audited row keeps its audited validity. The others take that of the audited rows that are not extreme
+    (`random`), or the LASSO's prediction (`appendix`). Without `rng`, no LASSO is fitted.
+    """
+    comparison, rank = _comparisons_and_ranks(used)
+    given, effect = used["valid_prob"].to_numpy(float), used["effect"].to_numpy(float)
+    audited, has_idea = ~np.isnan(given), (used["idea"] != "").to_numpy()
+    shares = np.where(has_idea, used.groupby(["metric", "idea"])["effect"].transform("size"), 1)
+    groups = {str(metric): np.asarray(at) for metric, at in used.groupby("metric").indices.items()}
+    # An audit that went on down the list, past the plan, has more extremes than the plan does.
+    depth = {
+        metric: max(plan.depth(metric, at.size), int(rank[at][~audited[at]].min(initial=at.size)))
+        for metric, at in groups.items()
+    }
+    extreme = np.isin(comparison, np.concatenate([comparison[at][rank[at] < depth[m]] for m, at in groups.items()]))
+    validity, weight, audits = np.ones(len(used)), np.ones(len(used)), {}
+    for metric, at in groups.items():
+        seen = at[audited[at]]
+        typical, top = seen[~extreme[seen]], seen[rank[seen] < depth[metric]]
+        stands = typical.size >= _ENOUGH and given[typical].max() > 0
+        lasso = fit_lasso(effect[seen], given[seen], rng) if rng else None
+        # A row with no idea named may yet be a variation of one, as often as the random rows were.
+        guess: Floats | float = given[typical].mean() if stands else 1.0
+        shared: Floats | float = (given / shares)[typical].mean() if stands else 1.0
+        if recipe == "appendix" and lasso:
+            guess = shared = lasso.predict(effect[at])
+        validity[at] = np.where(audited[at], given[at], guess)
+        weight[at] = np.where(audited[at] | has_idea[at], validity[at] / shares[at], shared)
+        edge = top[np.argsort(rank[top])][-_EDGE:]
+        audits[metric] = MetricAudit(
+            rows=at.size,
+            audited=seen.size,
+            invalid=int((given[seen] < INVALID_BELOW).sum()),
+            random=typical.size,
+            random_validity=float(given[typical].mean()) if stands else math.nan,
+            edge_validity=float(given[edge].mean()) if edge.size >= _ENOUGH else math.nan,
+            reach=top.size,
+            lasso=lasso,
+        )
+    return used.assign(validity=validity, weight=weight), audits
+
+
+def trusted(rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows that were not audited as invalid."""
+    return rows[~(rows["valid_prob"] < INVALID_BELOW)]
+
+
+def _comparisons_and_ranks(used: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """A number for each row's comparison, and its place among its metric's effects, largest in size first."""
+    rank = used["effect"].abs().groupby(used["metric"]).rank(method="first", ascending=False)
+    return used.groupby(KEY).ngroup().to_numpy(), rank.to_numpy(int) - 1

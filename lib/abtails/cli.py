@@ -1,0 +1,108 @@
+"""The command line."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from abtails.errors import InputError, ReportError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Exits with 2 for a user's mistake, 1 for any other failure, and 130 when interrupted."""
+    options = _parser().parse_args(arguments)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        options.command(options)
+    except (InputError, ReportError) as error:
+        print(f"abtails: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        print("abtails: interrupted.", file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # The output went to a program, such as `head`, that has seen enough.
+        sys.stderr.close()
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="abtails", description="Turn a history of A/B tests into a report.")
+    parser.add_argument("--version", action="version", version=f"abtails {version('abtails')}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    report = commands.add_parser("report", help="build a report, and print its folder")
+    report.add_argument("input", nargs="?", metavar="PARAMS.yml | DATA", help="by default, the simulated example")
+    report.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="override a parameter")
+    report.add_argument("--only", default="", metavar="CHAPTER,...", help="run these and those that they need")
+    report.add_argument("--format", default="html,pdf", metavar="html,pdf|none")
+    report.add_argument("--out", default="runs", metavar="DIR", help="the parent of the run's folder")
+    report.add_argument("--notebooks", metavar="DIR", help="use the chapters in a folder made by `abtails copy`")
+    report.set_defaults(command=_report)
+
+    init = commands.add_parser("init", help="write a commented parameter file for some data")
+    init.add_argument("data", type=Path, metavar="DATA")
+    init.add_argument("--out", type=Path, metavar="FILE", help="by default, the data's name with .yml")
+    init.set_defaults(command=_init)
+
+    score = commands.add_parser("score", help="judge new experiments by a stored run, as CSV")
+    score.add_argument("run", metavar="RUN")
+    score.add_argument("data", metavar="NEW_DATA")
+    score.set_defaults(command=_score)
+
+    copy = commands.add_parser("copy", help="copy the notebooks to a folder, to edit or add to")
+    copy.add_argument("folder", type=Path, metavar="DIR")
+    copy.set_defaults(command=_copy)
+    return parser
+
+
+# Each command imports what it needs, so that `--help` and a usage error come back at once.
+
+
+def _report(options: argparse.Namespace) -> None:
+    from abtails.parameters.load import override, read_file
+    from abtails.report.project import HOME
+    from abtails.report.runner import build_report
+
+    given = Path(options.input or HOME / "params/example.yml")
+    values = read_file(given) if given.suffix.lower() in (".yml", ".yaml") else {"data": options.input}
+    folder = build_report(
+        override(values, options.set),
+        only=_split(options.only),
+        formats=[] if options.format == "none" else _split(options.format),
+        out=options.out,
+        notebooks=options.notebooks,
+    )
+    print(folder)
+
+
+def _init(options: argparse.Namespace) -> None:
+    from abtails.parameters.starter import starter
+
+    found, text = starter(options.data)
+    target = options.out or Path(f"{options.data.resolve().stem}.yml")
+    try:
+        with target.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise InputError(f"Cannot write {str(target)!r}: {error.strerror}. Name another file with --out.") from None
+    print(f"{found.rstrip()}\n\nCheck this parameter file, then give it to `abtails report`:\n{target}")
+
+
+def _score(options: argparse.Namespace) -> None:
+    from abtails.corpus.export import write_csv
+    from abtails.report.api import score
+
+    write_csv(score(options.run, options.data), sys.stdout)
+
+
+def _copy(options: argparse.Namespace) -> None:
+    from abtails.report.project import Project
+
+    Project.open().copy_to(options.folder)
+    print(options.folder)
+
+
+def _split(names: str) -> list[str]:
+    return [name.strip() for name in names.split(",") if name.strip()]

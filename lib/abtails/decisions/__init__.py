@@ -1,0 +1,1 @@
+"""What the fitted models say to do: release rules, impact and planning."""

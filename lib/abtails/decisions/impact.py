@@ -1,0 +1,114 @@
+"""What launches claimed, and what they delivered."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy import optimize, special
+
+from abtails.arrays import Estimate, Flags, Floats, Ints
+from abtails.audit.validity import KEY
+from abtails.models import marginal
+from abtails.models.estimates import Estimates
+from abtails.models.shrinkage import Shrinkage, fit_shrinkage
+
+LAUNCH_Z = 1.96
+
+
+@dataclass(frozen=True)
+class Total:
+    """The sum of a group of launches' estimated effects, and the posterior of the sum of their true ones."""
+
+    launches: int
+    claimed: float
+    delivered: Estimate
+
+
+def best_of_each(cluster: Ints, eligible: Flags, merit: Floats) -> Flags:
+    """A mask of each experiment's eligible variant with the most merit."""
+    at = np.flatnonzero(eligible)
+    at = at[np.lexsort((-merit[at], cluster[at]))]
+    chosen = np.zeros(cluster.size, dtype=bool)
+    chosen[at[np.unique(cluster[at], return_index=True)[1]]] = True
+    return chosen
+
+
+def shrunk(rows: pd.DataFrame, prior: Shrinkage) -> pd.DataFrame:
+    """`rows` with each true effect's `posterior_mean`, `lower`, `upper` and `prob_positive`."""
+    effect, se = rows["effect"].to_numpy(), rows["se"].to_numpy()
+    found = prior.posterior(effect, se)
+    lower, upper = prior.intervals(effect, se, found)
+    return rows.assign(posterior_mean=found.mean, lower=lower, upper=upper, prob_positive=found.prob_positive)
+
+
+def launches(rows: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+    """One of `rows` an experiment: the variant marked `shipped`, or else its best significant one.
+
+    The mark may be on any of the comparison's rows in the whole `table`. An experiment with marks, none of
+    which says shipped, launched nothing. `rows` needs a `posterior_mean`.
+    """
+    recorded = rows["experiment"].isin(table.loc[table["shipped"].notna(), "experiment"])
+    marked = pd.MultiIndex.from_frame(table.loc[table["shipped"] == 1, KEY])
+    shipped = pd.MultiIndex.from_frame(rows[KEY]).isin(marked)
+    eligible = np.where(recorded, shipped, rows["effect"] / rows["se"] > LAUNCH_Z)
+    return rows[best_of_each(pd.factorize(rows["experiment"])[0], eligible, rows["posterior_mean"].to_numpy())]
+
+
+def plausible_priors(prior: Shrinkage, data: Estimates, rng: np.random.Generator) -> list[Shrinkage]:
+    """The chosen prior, and one with two sides if it has not.
+
+    A history can be too small to show that losses outweigh gains, and yet be misled by a symmetric prior.
+    """
+    if prior.form.two_sided:
+        return [prior]
+    return [prior, fit_shrinkage(data, replace(prior.form, two_sided=True), rng)]
+
+
+class Delivery:
+    """The true effects of some launches, under every draw of each of some priors.
+
+    Totals are centred on the first prior, and their intervals span what any of the priors allows. A launch
+    that may be a fluke counts as a typical idea with that probability.
+    """
+
+    def __init__(self, launched: pd.DataFrame, priors: Sequence[Shrinkage]) -> None:
+        self._effect, se, valid = (launched[column].to_numpy(float) for column in ("effect", "se", "validity"))
+        self._moments = []
+        for shrinkage in priors:
+            mean, sd = np.stack([marginal.moments(self._effect, se, prior) for prior in shrinkage.draws], axis=1)
+            typical = np.array([[prior.location] for prior in shrinkage.draws])
+            variance = valid * sd**2 + valid * (1 - valid) * (mean - typical) ** 2
+            self._moments.append((typical + valid * (mean - typical), variance))
+
+    def total(self, where: Flags | slice = slice(None)) -> Total:
+        effect = self._effect[where]
+        if not effect.size:
+            return Total(0, 0.0, Estimate(0.0, 0.0, 0.0))
+        each = [
+            _mixture(mean[:, where].sum(axis=1), np.sqrt(variance[:, where].sum(axis=1)))
+            for mean, variance in self._moments
+        ]
+        delivered = Estimate(each[0].mean, min(e.lower for e in each), max(e.upper for e in each))
+        return Total(effect.size, float(effect.sum()), delivered)
+
+    def by(self, group: pd.Series) -> dict[str, Total]:
+        """A total for each label, in order; launches with an empty label are left out."""
+        return {label: self.total((group == label).to_numpy()) for label in sorted(set(group) - {""})}
+
+
+def periods(date: pd.Series) -> pd.Series:
+    """Each date's quarter, or its year if they span more than three; empty where there is no date."""
+    long = date.notna().any() and (date.max() - date.min()).days > 3 * 365
+    return date.dt.to_period("Y" if long else "Q").astype(str).where(date.notna(), "")
+
+
+def _mixture(mean: Floats, sd: Floats) -> Estimate:
+    """The mean and central interval of an equal mixture of normals."""
+    centre, width = mean.mean(), np.ptp(mean) + 5 * sd.max()
+
+    def excess(x: float, level: float) -> float:
+        return float(special.ndtr((centre + x * width - mean) / np.maximum(sd, 1e-9 * width)).mean() - level)
+
+    lower, upper = (centre + width * optimize.brentq(excess, -1, 1, args=(level,)) for level in (0.025, 0.975))
+    return Estimate(float(centre), float(lower), float(upper))

@@ -1,0 +1,76 @@
+"""Figures of the joint model: those of *Beyond Correlation*, drawn for the user's own metrics."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from scipy import ndimage
+
+from abtails.arrays import Floats
+from abtails.figures.theme import BLUE, GREY, ORANGE, central_range, legend_above, panels, plain_ticks, thinned
+from abtails.models.marginal2d import PARAMETERS
+from abtails.models.pairs import Pairs
+from abtails.models.proxy import ProxyFit
+
+
+def three_densities(corpus: Pairs, true: Floats, labels: tuple[str, str]) -> Figure:
+    """The paper's Figure 1: true effects, noise, and their sum. Contours enclose 50%, 75% and 90%."""
+    observed = np.array([corpus.proxy, corpus.goal])
+    limits = [central_range(values, 0.96) for values in observed]
+    figure, axes = panels(3, height=2.4, sharex=True, sharey=True)
+    for ax, title, points in zip(
+        axes, ("True effects", "Noise", "Observed effects"), (true, observed - true, observed), strict=True
+    ):
+        counts, x, y = np.histogram2d(points[0], points[1], bins=90, range=limits)
+        density = ndimage.gaussian_filter(counts, 1.8) / points.shape[1]
+        ordered = np.sort(density, axis=None)[::-1]
+        levels = ordered[np.searchsorted(np.cumsum(ordered), [0.9, 0.75, 0.5]).clip(max=ordered.size // 2)]
+        levels = np.unique([*levels, ordered[0] * 1.01 + 1e-12])
+        shades = ["#CFE3F1", "#7FB5D8", BLUE][1 - levels.size :]
+        ax.contourf((x[1:] + x[:-1]) / 2, (y[1:] + y[:-1]) / 2, density.T, levels, colors=shades)
+        ax.set_title(title)
+    axes[0].set_ylabel(labels[1])
+    axes[1].set_xlabel(labels[0])
+    return figure
+
+
+def shrinkage_arrows(pairs: Pairs, posterior: Floats, labels: tuple[str, str]) -> Figure:
+    """The paper's Figure 2: each observed pair, joined to its posterior mean."""
+    at = thinned(len(pairs), 120)
+    observed, shrunk = np.column_stack([pairs.proxy, pairs.goal])[at], posterior[at]
+    figure, (axes,) = panels(height=3.1)
+    axes.add_collection(LineCollection(list(np.stack([observed, shrunk], axis=1)), colors="#C8C8C8", linewidths=0.6))
+    axes.plot(*observed.T, "s", color=ORANGE, markersize=3, label="Observed")
+    axes.plot(*shrunk.T, "o", color=BLUE, markersize=3, label="Posterior mean")
+    for line in axes.axhline, axes.axvline:
+        line(0, color=GREY, linestyle="--", linewidth=0.8)
+    x, y = (central_range(np.append(observed[:, k], shrunk[:, k]), 0.97) for k in (0, 1))
+    axes.set(xlabel=labels[0], ylabel=labels[1], xlim=x, ylim=y)
+    legend_above(figure, axes)
+    return figure
+
+
+def prior_and_posterior(fit: ProxyFit, prior: Floats, titles: Mapping[str, str], truth: Mapping[str, float]) -> Figure:
+    """The paper's Figure 3, for each parameter in `titles`. Each density is scaled to the same height."""
+    figure, axes = panels(len(titles), height=2.0)
+    for ax, (name, title) in zip(axes, titles.items(), strict=True):
+        before, after = (draws[:, PARAMETERS.index(name)] for draws in (prior, fit.draws))
+        top = max(np.quantile(before, 0.8), 1.3 * fit.estimate(name).upper)
+        edges = np.linspace(-1, 1, 121) if name == "true_corr" else np.linspace(0, top, 121)
+        x = (edges[1:] + edges[:-1]) / 2
+        if name == "nu":
+            edges = np.geomspace(min(before.min(), after.min()), max(top, 40), 121)
+            x = np.sqrt(edges[1:] * edges[:-1])
+            ax.set_xscale("log")
+            plain_ticks(ax.xaxis, [1, 3, 10, 30, 100])
+        for values, weights, colour, label in (before, None, ORANGE, "Prior"), (after, fit.weights, BLUE, "Posterior"):
+            counts = np.histogram(values, edges, weights=weights)[0].astype(float)
+            density = ndimage.gaussian_filter1d(counts, 4 if weights is None else 1.5)
+            ax.fill_between(x, density / density.max(), color=colour, alpha=0.5, linewidth=0, label=label)
+        if np.isfinite(truth.get(name, np.nan)):
+            ax.axvline(truth[name], color="black", linestyle="--", linewidth=0.9, label="Simulated truth")
+        ax.set(xlabel=title, yticks=[], ylim=(0, 1.05))
+        ax.spines["left"].set_visible(False)
+    legend_above(figure, axes[0])
+    return figure

@@ -1,0 +1,1 @@
+"""The marginal likelihood, and the models fitted with it."""

@@ -1,0 +1,135 @@
+"""Building blocks of the compiled likelihoods.
+
+The kernels work on `LANES` integrals at once, with the lanes in the innermost loop, so that the compiler
+turns each step into vector instructions. A call to the C library's `exp` or `erfc` would prevent that, so
+both are polynomials here.
+
+Numba's cache does not notice a change to this file in the kernels that inline it: after editing it, delete
+the `__pycache__` folder beside it.
+"""
+
+import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.extending import intrinsic
+from scipy import special
+
+LANES = 64
+LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
+# The grid ends where the integrand has fallen by this many e-folds.
+_DEPTH = 19.0
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "cache": True}
+
+
+def kernel(function: _Function) -> _Function:
+    return cast(_Function, numba.njit(**_OPTIONS)(function))
+
+
+def inlined(function: _Function) -> _Function:
+    return cast(_Function, numba.njit(forceinline=True, **_OPTIONS)(function))
+
+
+def in_chunks(work: Callable[[slice], object], total: int, size: int) -> None:
+    """Run `work` on slices of `range(total)`, in threads. The slices do not depend on the number of cores."""
+    if total <= size:
+        work(slice(0, total))
+        return
+    with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:
+        list(pool.map(work, (slice(start, start + size) for start in range(0, total, size))))
+
+
+def _power_of_two_signature(_context: Any, _rounded: Any) -> Any:
+    """2**k, given the float 1.5 * 2**52 + k, whose low bits hold k."""
+
+    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        integer = context.get_value_type(numba.int64)
+        exponent = builder.add(builder.bitcast(arguments[0], integer), integer(1023))
+        return builder.bitcast(builder.shl(exponent, integer(52)), context.get_value_type(numba.float64))
+
+    return numba.float64(numba.float64), emit
+
+
+_power_of_two = intrinsic(_power_of_two_signature)
+_ROUNDER = 1.5 * 2.0**52
+_EXP = np.array([1 / math.factorial(k) for k in range(10, -1, -1)])
+
+
+@inlined
+def exp(x: float) -> float:
+    """e**x to 12 digits, for x up to 700. It stops falling at e**-300, short of the slow subnormal range."""
+    x = x if x > -300.0 else -300.0
+    rounded = x * (1 / math.log(2)) + _ROUNDER
+    rest = x - (rounded - _ROUNDER) * math.log(2)
+    total = 0.0
+    for k in range(11):
+        total = total * rest + _EXP[k]
+    return total * _power_of_two(rounded)  # type: ignore[no-any-return]
+
+
+def _tail_polynomial(degree: int) -> Any:
+    def target(u: Any) -> Any:
+        t = (u + 1) / 2
+        return special.erfcx(4 * (1 / t - 1) / math.sqrt(2)) / (2 * t)
+
+    return np.polynomial.chebyshev.cheb2poly(np.polynomial.chebyshev.chebinterpolate(target, degree))[::-1]
+
+
+_TAIL = _tail_polynomial(15).copy()
+
+
+@inlined
+def scaled_tail(x: float) -> float:
+    """Φ(−x)·exp(x²/2) for x ≥ 0, to 10 digits."""
+    t = 4.0 / (4.0 + x)
+    u = 2.0 * t - 1.0
+    total = 0.0
+    for k in range(16):
+        total = total * u + _TAIL[k]
+    return total * t
+
+
+@inlined
+def normal_cdf(z: float) -> float:
+    tail = scaled_tail(abs(z)) * exp(-0.5 * z * z)
+    return tail if z < 0 else 1.0 - tail
+
+
+@inlined
+def log_gamma_constant(shape: float) -> float:
+    """The density of x = log λ, for λ ~ Gamma(shape, rate shape), is exp(this + shape·(x − λ))."""
+    return shape * math.log(shape) - math.lgamma(shape)
+
+
+@inlined
+def grid_top(shape: float) -> float:
+    """The largest log λ that matters."""
+    fall = (_DEPTH + 2.0) / shape
+    return math.log(1.0 + fall + math.sqrt(2.0 * fall))
+
+
+@inlined
+def grid_step(shape: float) -> float:
+    """A step in log λ that keeps the trapezoid rule's error near 1e-8."""
+    return 1.0 / math.sqrt(1.15 * shape + 5.0)
+
+
+@inlined
+def grid_bottom(shape: float, surprise: float, reach: float) -> float:
+    """The smallest log λ that matters: the nearer of two points, past each of which nothing is left.
+
+    Past the first, λ's own distribution has too little mass to make up for `surprise`, the negative log
+    likelihood at λ = 1. Past the second, the prior's variance is far beyond `reach`, the squared residual
+    plus the noise variance in units of the scale, and the likelihood is falling too.
+    """
+    by_mass = (_DEPTH + surprise) / shape
+    by_reach = _DEPTH / (shape + 0.5)
+    return -min(
+        by_mass + min(1.0, math.sqrt(2.0 * by_mass)),
+        by_reach + min(1.0, math.sqrt(2.0 * by_reach)) + math.log(1.0 + reach / (2.0 * shape)),
+    )

@@ -1,0 +1,1 @@
+"""The validated parameter model."""

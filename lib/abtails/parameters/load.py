@@ -1,0 +1,76 @@
+"""From a YAML file and `--set` overrides to validated parameters, with errors that name the key."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, get_args
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic.fields import FieldInfo
+
+from abtails.errors import InputError
+from abtails.parameters.model import Parameters
+
+
+def validate(values: Mapping[str, Any]) -> Parameters:
+    try:
+        return Parameters.model_validate(values)
+    except ValidationError as error:
+        problems = dict(_explain(problem) for problem in reversed(error.errors()))
+        raise InputError("\n".join(reversed(problems.values()))) from None
+
+
+def read_file(path: str | Path) -> dict[str, Any]:
+    try:
+        values = yaml.safe_load(Path(path).read_bytes())
+    except OSError as error:
+        raise InputError(f"Cannot read the parameter file {str(path)!r}: {error.strerror}.") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(f"The parameter file {str(path)!r} is not valid YAML: {error}") from None
+    if not isinstance(values, dict | None):
+        raise InputError(f"The parameter file {str(path)!r} must hold `key: value` lines.")
+    return values or {}
+
+
+def override(values: dict[str, Any], settings: Iterable[str]) -> dict[str, Any]:
+    """Apply `KEY=VALUE` settings, whose keys may be dotted and whose values are YAML."""
+    for setting in settings:
+        key, equals, text = setting.partition("=")
+        if not equals:
+            raise InputError(f"--set takes KEY=VALUE, not {setting!r}.")
+        try:
+            values = _with(values, key.strip().split("."), yaml.safe_load(text))
+        except (yaml.YAMLError, ValueError):
+            raise InputError(f"The value of {key!r} is not valid YAML; quote it: --set '{key}=\"...\"'.") from None
+    return values
+
+
+def all_keys(model: type[BaseModel] = Parameters, prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    """Every parameter's dotted name and definition."""
+    for name, field in model.model_fields.items():
+        yield prefix + name, field
+        for kind in (field.annotation, *get_args(field.annotation)):
+            if isinstance(kind, type) and issubclass(kind, BaseModel):
+                yield from all_keys(kind, f"{prefix}{name}.")
+
+
+def _with(values: object, path: list[str], value: object) -> dict[str, Any]:
+    values = values if isinstance(values, dict) else {}
+    return values | {path[0]: _with(values.get(path[0]), path[1:], value) if path[1:] else value}
+
+
+def _explain(problem: Any) -> tuple[str, str]:
+    keys = [key for key, _ in all_keys()]
+    path = [str(part) for part in problem["loc"] if not isinstance(part, int)]
+    if problem["type"] in ("extra_forbidden", "invalid_key"):
+        key = ".".join(path) or str(problem["input"])
+        elsewhere = [known for known in keys if known.endswith(f".{key}") and not known.startswith("simulate.")]
+        nearest = (elsewhere or get_close_matches(key, keys, n=1, cutoff=0))[0]
+        return key, f"Unknown parameter {key!r}. The nearest valid one is {nearest!r}."
+    while path and ".".join(path) not in keys:  # Pydantic adds the members of a union to the path.
+        path.pop()
+    key, message = ".".join(path), problem["msg"].removeprefix("Value error, ")
+    if problem["type"] not in ("value_error", "missing"):
+        message += f", not {problem['input']!r}"
+    return key, f"Bad value for {key!r}: {message}." if key else f"Bad parameters: {message}."

@@ -1,0 +1,62 @@
+"""Executing one chapter's notebook with papermill."""
+
+import logging
+import os
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import papermill
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.manager import AsyncKernelManager
+from nbclient.exceptions import DeadKernelError
+
+from abtails.errors import InputError, ReportError
+from abtails.parameters.model import Parameters
+from abtails.report.chapter import PROJECT_VARIABLE, WORK_VARIABLE
+from abtails.report.project import Project
+from abtails.report.workspace import Workspace
+
+
+def executed_path(workspace: Workspace, chapter: str) -> Path:
+    return workspace.folder / "notebooks" / f"{chapter}.ipynb"
+
+
+def execute(project: Project, chapter: str, params: Parameters, workspace: Workspace) -> None:
+    """Run a notebook in a kernel of this Python, and save it in the workspace even if it fails."""
+    environment = os.environ | {
+        WORK_VARIABLE: str(workspace.folder.resolve()),
+        PROJECT_VARIABLE: str(project.folder),
+        # The user's IPython start-up files would put their variables among the parameters.
+        "IPYTHONDIR": str(workspace.scratch.resolve() / "ipython"),
+        # The matrices are tiny, and idle BLAS threads would spin on the cores that the likelihood needs.
+        "OPENBLAS_NUM_THREADS": "1",
+    }
+
+    class Kernel(AsyncKernelManager):
+        def __init__(self, **options: Any) -> None:
+            # With no folders to search, a `python3` kernel of the user's cannot shadow this environment's.
+            super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **options)
+
+        async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
+            await super().start_kernel(env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options)
+
+    target = executed_path(workspace, chapter)
+    target.parent.mkdir(exist_ok=True)
+    # papermill warns of every parameter that the notebook does not declare; the model has checked them.
+    logging.getLogger("papermill").setLevel(logging.CRITICAL)
+    try:
+        papermill.execute_notebook(
+            *(str(path.resolve()).replace("{", "{{").replace("}", "}}") for path in (project.notebook(chapter), target)),
+            parameters=params.model_dump(mode="json", exclude_unset=True),
+            kernel_name="python3",
+            kernel_manager_class=Kernel,
+            progress_bar=False,
+            request_save_on_cell_execute=False,
+        )
+    except papermill.PapermillExecutionError as error:
+        if error.ename == InputError.__name__:
+            raise InputError(f"The chapter {chapter!r} stopped: {error.evalue}") from None
+        raise ReportError(f"The chapter {chapter!r} failed with {error.ename}: {error.evalue}") from None
+    except DeadKernelError:
+        raise ReportError(f"The chapter {chapter!r} failed: its kernel died, perhaps for lack of memory.") from None

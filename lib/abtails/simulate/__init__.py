@@ -1,0 +1,1 @@
+"""Simulated histories, and studies that score the release rules on them."""

@@ -1,0 +1,54 @@
+"""Markdown for Quarto, in which text from the data stays text."""
+
+import re
+import string
+from collections.abc import Iterable, Mapping, Sequence
+
+_PUNCTUATION = re.compile(f"([{re.escape(string.punctuation)}])")
+_LONGEST_NAME = 48
+
+
+class Markup(str):
+    """Markdown that is safe as it stands, and that a table will not escape."""
+
+
+def escape(text: object) -> Markup:
+    """Text on one line, with nothing left that Markdown, HTML or a Quarto shortcode would act on."""
+    return text if isinstance(text, Markup) else Markup(_PUNCTUATION.sub(r"\\\1", _one_line(text)))
+
+
+def shorten(text: object, longest: int = _LONGEST_NAME) -> str:
+    """A name that fits in a table or on an axis, keeping both of its ends."""
+    line = _one_line(text)
+    return line if len(line) <= longest else f"{line[: longest * 2 // 3]}…{line[-(longest // 3 - 1) :]}"
+
+
+def metric_name(metric: str) -> str:
+    """A metric as a sentence can use it: a bare number would read as a quantity."""
+    if metric == "metric":
+        return "the metric"
+    return shorten(metric) if any(character.isalpha() for character in metric) else f"metric {shorten(metric)}"
+
+
+def listing(items: Iterable[str], word: str = "and") -> str:
+    *most, last = items
+    return f"{', '.join(most)} {word} {last}" if most else last
+
+
+def pipe_table(rows: Sequence[Mapping[str, object]], *, text_columns: int) -> str:
+    """A table with a column for each key. The first `text_columns` are aligned left, and the rest right."""
+    columns = list(dict.fromkeys(key for row in rows for key in row))
+    cells = [[row.get(column, "") for column in columns] for row in rows]
+    cells = [[f"{cell:,}" if isinstance(cell, int) else cell for cell in row] for row in cells]
+    rules = []
+    for k, column in enumerate(columns):
+        texts = [str(row[k]) for row in cells]
+        word = max((len(word) for text in (column, *texts) for word in text.split()), default=1)
+        dashes = "-" * (max(word, min(max(map(len, texts)), 34), min(len(column) // 2, 14)) + 2)
+        rules.append(f":{dashes}" if k < text_columns else f"{dashes}:")
+    header, *body = ("| " + " | ".join(escape(cell) for cell in row) + " |" for row in (columns, *cells))
+    return "\n".join([header, "|" + "|".join(rules) + "|", *body])
+
+
+def _one_line(text: object) -> str:
+    return "".join(character for character in " ".join(str(text).split()) if character.isprintable())

@@ -1,0 +1,97 @@
+"""Numbers in words. Digits stop where the uncertainty starts, and what is unknown is a dash."""
+
+import math
+from dataclasses import dataclass
+
+from abtails.arrays import Estimate
+
+DASH = "–"
+
+
+def number(value: float, digits: int = 2, *, place: int | None = None) -> str:
+    """`value` to some significant digits, or rounded to the decimal `place` (−2 for hundredths)."""
+    if math.isnan(value):
+        return DASH
+    if math.isinf(value):
+        return "∞" if value > 0 else "−∞"
+    if place is None:
+        place = _magnitude(float(f"{value:.{digits - 1}e}")) - digits + 1
+    value = round(value, -place) + 0.0
+    if value == 0:
+        return f"{0:.{-place}f}" if -4 <= place < 0 else "0"
+    if not 1e-5 <= abs(value) < 1e7:
+        mantissa, exponent = f"{value:.{min(max(_magnitude(value) - place, 0), 5)}e}".split("e")
+        return f"{mantissa}e{int(exponent)}".replace("-", "−")
+    return f"{value:,.{max(-place, 0)}f}".replace("-", "−")
+
+
+def count(value: float, noun: str, plural: str | None = None) -> str:
+    return f"{int(value):,} {noun if value == 1 else plural or noun + 's'}"
+
+
+def percent(share: float) -> str:
+    """A share as a percentage, which never rounds to 0% or 100% unless it is."""
+    if 0 < share < 0.001 or 0.999 < share < 1:
+        return "under 0.1%" if share < 0.5 else "over 99.9%"
+    fine = 0 < abs(share) < 0.0995 or 0.99 < share < 1
+    return DASH if math.isnan(share) else number(100 * share, place=-1 if fine else 0) + "%"
+
+
+def p_value(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {number(p)}"
+
+
+def with_error(value: float, error: float) -> str:
+    """An estimate with its standard error in brackets, or alone where it has none."""
+    if not error > 0:
+        return number(value)
+    place = _magnitude(error) - 1
+    return f"{number(value, place=place)} ({number(error, place=place)})"
+
+
+@dataclass(frozen=True)
+class Units:
+    """Writes quantities that share a suffix, such as a percent sign, after multiplying them by `factor`."""
+
+    suffix: str = ""
+    factor: float = 1.0
+
+    def __call__(self, value: float, digits: int = 2) -> str:
+        return number(value * self.factor, digits) + self.suffix * math.isfinite(value)
+
+    def phrase(self, estimate: Estimate) -> str:
+        """For a sentence: `1.2% (95% interval 0.8% to 1.6%)`."""
+        return self._write(estimate, "95% interval ")
+
+    def cell(self, estimate: Estimate | None) -> str:
+        """For a table: `1.2% (0.8% to 1.6%)`."""
+        return self._write(estimate, "") if estimate else DASH
+
+    def margin(self, estimate: Estimate) -> str:
+        """For a crowded table: `1.2 ± 0.4`."""
+        e = estimate.times(self.factor)
+        place = _magnitude((e.upper - e.mean) / 3) if e.upper > e.mean else None
+        return f"{number(e.mean, place=place)} ± {number(e.upper - e.mean, place=place)}{self.suffix}"
+
+    def axis(self, label: str) -> str:
+        return f"{label} ({self.suffix})" if self.suffix else label
+
+    def _write(self, estimate: Estimate, lead: str) -> str:
+        e = estimate.times(self.factor)
+        gaps = [gap for gap in (e.mean - e.lower, e.upper - e.mean) if 0 < gap < math.inf]
+        if not e.upper > e.lower:
+            return self(estimate.mean)
+        # One digit of the nearer end's distance, or two where that digit would be a 1 or a 2.
+        place = _magnitude(max(min(gaps), max(gaps) / 20) / 3) if gaps else None
+        mean, lower, upper = (
+            number(x, place=place) + self.suffix * math.isfinite(x) for x in (e.mean, e.lower, e.upper)
+        )
+        return f"{mean} ({lead}{lower} or more)" if e.upper == math.inf else f"{mean} ({lead}{lower} to {upper})"
+
+
+PLAIN = Units()
+SHARE = Units("%", 100.0)
+
+
+def _magnitude(value: float) -> int:
+    return math.floor(math.log10(abs(value))) if value else 0

@@ -1,0 +1,10 @@
+# The chapters in the order shown, each with those whose results it needs. NAME stands for NAME.ipynb.
+summary: [audit, tails, areas, proxy, release, impact, planning, triage]
+audit: []
+tails: [audit]
+areas: [audit, tails]
+proxy: [audit, tails]
+release: [audit, tails, proxy]
+impact: [audit, tails, release]
+planning: [audit, tails]
+triage: [audit]
