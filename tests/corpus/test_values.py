@@ -96,3 +96,8 @@ def test_impossible_values_are_refused(load, column, value):
 def test_two_spellings_of_a_metric_are_refused(load):
     with pytest.raises(InputError, match=r"row 3, column 'metric'.*also written 'revenue'"):
         load("experiment,metric,effect,se\na,revenue,1,1\nb,Revenue,1,1\n")
+
+
+def test_both_encodings_of_an_accent_are_one_name(load):
+    table = load("experiment,metric,effect,se\na,caf\u00e9,1,1\nb,cafe\u0301,1,1\n").table
+    assert table["metric"].tolist() == ["caf\u00e9"] * 2

@@ -34,6 +34,10 @@ def text(sheet: Sheet, column: str) -> pd.Series:
     if cells.dtype == object:
         cells = cells.map(lambda cell: str(cell) if isinstance(cell, tuple | list | np.ndarray) else cell)
     words = cells.astype(TEXT).fillna("").str.strip()
+    # An accent may be saved as one character or as two, and both are the same name.
+    accented = words[words.str.contains("[^ -~]")]
+    if not accented.empty:
+        words.loc[accented.index] = accented.astype(object).str.normalize("NFC").astype(TEXT)
     return words.str.removesuffix(".0") if cells.dtype.kind == "f" else words
 
 
