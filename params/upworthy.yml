@@ -16,6 +16,8 @@ columns:
   "n": impressions
   successes: clicks
 
+labels: {metric: the click rate}
+
 split_check: equal
 
 # The publisher reports a fault in the randomisation between these dates.

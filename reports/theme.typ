@@ -6,3 +6,6 @@
 #show link: set text(fill: rgb("#0072b2"))
 #show ref: set text(fill: rgb("#0072b2"))
 #show heading.where(level: 1): set block(above: 1.8em, below: 0.9em)
+#show quote.where(block: true): it => block(
+  width: 100%, inset: 7pt, above: 1em, below: 1em, fill: rgb("#fdf3dc"), stroke: (left: 2pt + rgb("#e69f00")), it.body,
+)

@@ -24,6 +24,12 @@ class Total:
     claimed: float
     delivered: Estimate
 
+    def allowing_for(self, surprise: Estimate) -> "Total":
+        """With the interval stretched to allow for any clear bias, per launch, that held-out data shows."""
+        shift = self.launches * surprise.mean if surprise.lower > 0 or surprise.upper < 0 else 0.0
+        mean, lower, upper = self.delivered.mean, self.delivered.lower, self.delivered.upper
+        return replace(self, delivered=Estimate(mean, lower + min(shift, 0.0), upper + max(shift, 0.0)))
+
 
 def best_of_each(cluster: Ints, eligible: Flags, merit: Floats) -> Flags:
     """A mask of each experiment's eligible variant with the most merit."""

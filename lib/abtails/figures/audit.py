@@ -17,7 +17,7 @@ def split_failures(by_period: pd.DataFrame) -> Figure:
     colours = np.where(by_period["raised"], RED, BLUE).tolist()
     axes.bar(by_period["start"], by_period["failed"] / by_period["checked"], width, align="edge", color=colours)
     axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(axes.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
-    axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
+    axes.yaxis.set_major_formatter(ticker.PercentFormatter(1, decimals=0))
     axes.set(ylabel="Experiments that fail the check", ylim=(0, max(axes.get_ylim()[1], 0.25)))
     return figure
 

@@ -18,7 +18,7 @@ def frontier(study: Study, names: Mapping[str, str], ylabel: str) -> Figure:
     figure, (axes,) = panels(height=2.7)
 
     def points(rules: list[str] | list[float], style: str, colour: str, label: str) -> list[tuple[float, float]]:
-        risk, gain = [study.score(rule).type_s for rule in rules], [study.gain(rule).times(100) for rule in rules]
+        risk, gain = [study.score(rule).type_s for rule in rules], [study.gain(rule) for rule in rules]
         x, y = [e.mean for e in risk], [e.mean for e in gain]
         axes.errorbar(x, y, _margins(gain), _margins(risk), style, color=colour, elinewidth=0.7, label=label)
         return list(zip(x, y, strict=True))

@@ -12,6 +12,8 @@ from abtails.arrays import Array, Flags, Floats, Ints
 from abtails.errors import InputError
 
 FOLDS = 5
+# A report asks many questions, so a p-value between this and 0.05 is a hint, not a finding.
+CLEAR_P = 0.01
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
 """Building blocks of the compiled likelihoods.
 
 The kernels work on `LANES` integrals at once, with the lanes in the innermost loop, so that the compiler
-turns each step into vector instructions. A call to the C library's `exp` or `erfc` would prevent that, so
-both are polynomials here.
+turns each step into vector instructions. A call to the C library's `exp`, `log` or `erfc` would prevent
+that, so each has a stand-in here.
 
 Numba's cache does not notice a change to this file in the kernels that inline it: after editing it, delete
 the `__pycache__` folder beside it.
@@ -55,7 +55,14 @@ def _power_of_two_signature(_context: Any, _rounded: Any) -> Any:
     return numba.float64(numba.float64), emit
 
 
-_power_of_two = intrinsic(_power_of_two_signature)
+def _bits_signature(_context: Any, _value: Any) -> Any:
+    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(numba.int64))
+
+    return numba.int64(numba.float64), emit
+
+
+_power_of_two, _bits = intrinsic(_power_of_two_signature), intrinsic(_bits_signature)
 _ROUNDER = 1.5 * 2.0**52
 _EXP = np.array([1 / math.factorial(k) for k in range(10, -1, -1)])
 
@@ -70,6 +77,12 @@ def exp(x: float) -> float:
     for k in range(11):
         total = total * rest + _EXP[k]
     return total * _power_of_two(rounded)  # type: ignore[no-any-return]
+
+
+@inlined
+def rough_log(x: float) -> float:
+    """log x, too high by at most 0.06, read off the bits of the float. Enough to size a grid."""
+    return (_bits(x) * 2.0**-52 - 1023) * math.log(2) + 0.06  # type: ignore[no-any-return]
 
 
 def _tail_polynomial(degree: int) -> Any:
@@ -131,5 +144,5 @@ def grid_bottom(shape: float, surprise: float, reach: float) -> float:
     by_reach = _DEPTH / (shape + 0.5)
     return -min(
         by_mass + min(1.0, math.sqrt(2.0 * by_mass)),
-        by_reach + min(1.0, math.sqrt(2.0 * by_reach)) + math.log(1.0 + reach / (2.0 * shape)),
+        by_reach + min(1.0, math.sqrt(2.0 * by_reach)) + rough_log(1.0 + reach / (2.0 * shape)),
     )

@@ -18,7 +18,7 @@ import numpy as np
 
 from abtails.arrays import Floats
 from abtails.models import lanes
-from abtails.models.lanes import LANES, exp, grid_bottom, grid_step, grid_top, kernel, normal_cdf
+from abtails.models.lanes import LANES, exp, grid_bottom, grid_step, grid_top, kernel, log_gamma_constant, normal_cdf, rough_log
 from abtails.models.pairs import Pairs
 
 PARAMETERS = ("scale_proxy", "scale_goal", "true_corr", "nu", "location_proxy", "location_goal")
@@ -71,11 +71,12 @@ def _evaluate(pairs: Pairs, parameters: Floats, what: int, outputs: int) -> Floa
     return out.reshape(outputs, len(parameters), len(pairs))
 
 
-# The rows of a block, each holding one quantity for every lane.
+# The rows of a block, each holding one quantity for every lane: the parameters, the data, and what follows.
 (
-    _S11, _S12, _S22, _DET_S, _P11, _P12, _P22, _DET_P, _R1, _R2, _MU1, _MU2,
-    _TRACE, _Q0, _Q1, _SHAPE, _TOP, _STEP, _CONSTANT, _ROWS,
-) = range(20)  # fmt: skip
+    _S1, _S2, _RHO, _SHAPE, _MU1, _MU2, _TOP, _STEP, _CONSTANT,
+    _R1, _R2, _P11, _P12, _P22, _DET_P, _NOISE_CONSTANT,
+    _S11, _S12, _S22, _DET_S, _TRACE, _Q0, _Q1, _SPAN, _ROWS,
+) = range(25)  # fmt: skip
 
 
 @kernel
@@ -83,7 +84,8 @@ def _run(data: Floats, parameters: Floats, what: int, out: Floats, begin: int, e
     block, result = np.empty((_ROWS, LANES)), np.empty((out.shape[0], LANES))
     nodes = np.empty((3, 64, LANES))
     for start in range(begin, end, LANES):
-        count = _set_up(data, parameters, start, end, block)
+        _load(data, parameters, start, min(LANES, end - start), block)
+        count = _set_up(block)
         if count > nodes.shape[1]:
             nodes = np.empty((3, 2 * count, LANES))
         total = _weigh(block, count, nodes, result[0])
@@ -92,43 +94,61 @@ def _run(data: Floats, parameters: Floats, what: int, out: Floats, begin: int, e
         elif what == _SCORES:
             _differentiate(block, count, nodes, total, result)
         for f in range(out.shape[0]):
+            source, target = result[f], out[f, start:end]
             for j in range(min(LANES, end - start)):
-                out[f, start + j] = result[f, j]
+                target[j] = source[j]
 
 
 @kernel
-def _set_up(data: Floats, parameters: Floats, start: int, end: int, b: Floats) -> int:
-    """Fill a block, and return the number of nodes that its most demanding lane needs."""
-    draw, row = divmod(start, data.shape[0])
-    nodes, top, step, constant = 1.0, 0.0, 1.0, 0.0
+def _load(data: Floats, parameters: Floats, start: int, used: int, b: Floats) -> None:
+    """Copy in a run of experiments for each set of parameters that the block reaches."""
+    draw, row = divmod(start, data.shape[1])
+    lane = 0
+    while lane < used:
+        run = min(used - lane, data.shape[1] - row)
+        s1, s2, rho, nu, mu1, mu2 = parameters[draw]
+        # The normal model has a shape of 0 here, and a grid of one point.
+        shape, top, step, constant = 0.0, 0.0, 1.0, 0.0
+        if not math.isinf(nu):
+            shape = nu / 2
+            top, step, constant = grid_top(shape), grid_step(shape), log_gamma_constant(shape)
+        for k, value in enumerate((s1, s2, rho, shape, mu1, mu2, top, step, constant)):
+            target = b[k, lane:]
+            for j in range(run):
+                target[j] = value
+        for k in range(data.shape[0]):
+            source, target = data[k, row:], b[_R1 + k, lane:]
+            for j in range(run):
+                target[j] = source[j]
+        draw, row, lane = draw + 1, 0, lane + run
+    for j in range(used, LANES):
+        for k in range(_S11):
+            b[k, j] = b[k, 0]
+
+
+@kernel
+def _set_up(block: Floats) -> int:
+    """Work out the rest of a block, and return the number of nodes that its most demanding lane needs."""
+    b = block.reshape(_ROWS, LANES)  # A shape known to the compiler shows it that the rows do not overlap.
     for j in range(LANES):
-        s1, s2, rho, nu = parameters[draw, 0], parameters[draw, 1], parameters[draw, 2], parameters[draw, 3]
-        shape = 0.0 if math.isinf(nu) else nu / 2
-        if shape > 0 and (j == 0 or row == 0):
-            top, step, constant = grid_top(shape), grid_step(shape), lanes.log_gamma_constant(shape)
-        r1, r2 = data[row, 0] - parameters[draw, 4], data[row, 1] - parameters[draw, 5]
-        p11, p12, p22, det_p = data[row, 2], data[row, 3], data[row, 4], data[row, 5]
-        s11, s12, s22 = s1 * s1, rho * s1 * s2, s2 * s2
-        det_s = s11 * s22 * (1 - rho) * (1 + rho)
-        trace = s11 * p11 + 2 * s12 * p12 + s22 * p22
+        s1, s2, rho, shape = b[_S1, j], b[_S2, j], b[_RHO, j], b[_SHAPE, j]
+        r1, r2 = b[_R1, j] - b[_MU1, j], b[_R2, j] - b[_MU2, j]
+        p11, p12, p22, det_p = b[_P11, j], b[_P12, j], b[_P22, j], b[_DET_P, j]
+        s11, s12, s22, rest = s1 * s1, rho * s1 * s2, s2 * s2, (1 - rho) * (1 + rho)
+        det_s, trace = s11 * s22 * rest, s11 * p11 + 2 * s12 * p12 + s22 * p22
         q0 = p11 * r1 * r1 + 2 * p12 * r1 * r2 + p22 * r2 * r2
-        q1 = det_p * ((s2 * r1 - rho * s1 * r2) ** 2 + s11 * r2 * r2 * (1 - rho) * (1 + rho))
-        b[_S11, j], b[_S12, j], b[_S22, j], b[_DET_S, j] = s11, s12, s22, det_s
-        b[_P11, j], b[_P12, j], b[_P22, j], b[_DET_P, j] = p11, p12, p22, det_p
-        b[_R1, j], b[_R2, j], b[_MU1, j], b[_MU2, j] = r1, r2, parameters[draw, 4], parameters[draw, 5]
-        b[_TRACE, j], b[_Q0, j], b[_Q1, j], b[_SHAPE, j] = trace, q0, q1, shape
-        b[_TOP, j], b[_STEP, j], b[_CONSTANT, j] = 0.0, 0.0, data[row, 6]
-        if shape > 0:
-            d = 1 + trace + det_s * det_p
-            reach = 1 / trace + (q1 / (det_s * det_p) if det_p > 0 else q0 / trace)
-            span = top - grid_bottom(shape, 0.5 * ((q0 + q1) / d + math.log(d)), reach)
-            b[_TOP, j], b[_STEP, j], b[_CONSTANT, j] = top, span, data[row, 6] + constant
-            nodes = max(nodes, span / step)
-        if start + j + 1 < end:
-            draw, row = (draw, row + 1) if row + 1 < data.shape[0] else (draw + 1, 0)
-    count = math.ceil(nodes)
+        across = s2 * r1 - rho * s1 * r2
+        q1 = det_p * (across * across + s11 * r2 * r2 * rest)
+        d = 1 + trace + det_s * det_p
+        reach = 1 / trace + (q1 / (det_s * det_p) if det_p > 0 else q0 / trace)
+        bottom = grid_bottom(shape, 0.5 * ((q0 + q1) / d + rough_log(d)), reach)
+        b[_R1, j], b[_R2, j], b[_S11, j], b[_S12, j], b[_S22, j] = r1, r2, s11, s12, s22
+        b[_DET_S, j], b[_TRACE, j], b[_Q0, j], b[_Q1, j] = det_s, trace, q0, q1
+        b[_SPAN, j] = b[_TOP, j] - bottom if shape > 0 else 0.0
+        b[_STEP, j] = b[_SPAN, j] / b[_STEP, j]
+    count = max(math.ceil(b[_STEP].max()), 1)
     for j in range(LANES):
-        b[_STEP, j] /= count
+        b[_STEP, j] = b[_SPAN, j] / count
     return count
 
 
@@ -158,7 +178,7 @@ def _weigh(b: Floats, count: int, nodes: Floats, log_density: Floats) -> Floats:
             total[j] += p[j]
     for j in range(LANES):
         width = b[_STEP, j] if b[_SHAPE, j] > 0 else 1 / count
-        log_density[j] = b[_CONSTANT, j] + peak[j] + math.log(total[j] * width)
+        log_density[j] = b[_CONSTANT, j] + b[_NOISE_CONSTANT, j] + peak[j] + math.log(total[j] * width)
     return total
 
 

@@ -35,7 +35,7 @@ class Pairs:
 
     @cached_property
     def packed(self) -> Floats:
-        """A row each: both effects, the noise precision's three entries and determinant, and the constant
+        """A column each: both effects, the noise precision's three entries and determinant, and the constant
         of the log density."""
         effect = np.array([self.proxy, self.goal])
         seen = ~np.isnan(effect)
@@ -44,7 +44,7 @@ class Pairs:
         rest, (a, b) = 1 - corr**2, seen / se
         constant = -np.log(se).sum(axis=0) - 0.5 * np.log(rest) - LOG_ROOT_2PI * seen.sum(axis=0)
         precision = np.array([a * a, -corr * a * b, b * b, (a * b) ** 2]) / rest
-        return np.column_stack([*np.where(seen, effect, 0.0), *precision, constant])
+        return np.array([*np.where(seen, effect, 0.0), *precision, constant])
 
 
 def correlated_normals(corr: Floats | float, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:

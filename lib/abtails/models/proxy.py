@@ -97,6 +97,12 @@ class ProxyFit:
     def equal_draws(self, count: int) -> Floats:
         return self.draws[importance.resample(self.weights, count)]
 
+    def thinned(self, count: int) -> "ProxyFit":
+        """The fit with about `count` equally weighted draws, if it has more; never fewer than 16."""
+        if (count := max(count, 16)) >= len(self.draws):
+            return self
+        return replace(self, draws=self.equal_draws(count), weights=np.full(count, 1 / count))
+
     def posterior(self, pairs: Pairs) -> JointPosterior:
         return marginal2d.posterior(pairs, self.draws, self.weights)
 

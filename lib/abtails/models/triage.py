@@ -8,7 +8,7 @@ from scipy import special
 
 from abtails.arrays import Estimate
 from abtails.corpus.rows import OFFLINE
-from abtails.models.estimates import cluster_sums
+from abtails.models.estimates import CLEAR_P, cluster_sums
 
 
 
@@ -38,7 +38,7 @@ class Triage:
 
     @property
     def predictive(self) -> bool:
-        return self.rank_p < 0.05
+        return self.rank_p < CLEAR_P
 
 
 def score_columns(rows: pd.DataFrame) -> list[str]:

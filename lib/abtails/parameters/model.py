@@ -83,6 +83,7 @@ class Parameters(DataParameters):
 
     title: Name = Field("What our A/B tests show", description="The report's title.")
     source: Name | None = Field(None, description="A credit or caveat about the data, printed on the first page.")
+    labels: dict[Name, Name] = Field({}, description="What the report should call each metric, if not by its name.")
     goal: Name | None = Field(None, description="The metric that matters; by default, the only one.")
     proxy: Name | list[Name] | None = Field(
         None, description="The proxy metric, or a list of candidates to rank, of which the first is the one in use."
@@ -112,7 +113,7 @@ class Parameters(DataParameters):
     ship_cost: float = Field(0.0, ge=0, description="What shipping one change costs, in the goal's units.")
     previous: Name | None = Field(None, description="An earlier run's folder, to show what has changed since.")
     seed: int = Field(1, ge=0, description="The seed of everything random.")
-    workers: int | None = Field(None, ge=1, description="Processes for simulations; by default, one a core.")
+    workers: int | None = Field(None, ge=1, description="Threads for simulations; by default, one a core.")
     simulate: Simulation = Field(Simulation(), description="The history to simulate when there is no `data`.")
     published: Published = Field(Published(), description="Figures from a paper.")
 

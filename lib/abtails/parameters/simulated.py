@@ -41,9 +41,9 @@ class SimulatedMetric(Effects):
 
 class SimulatedProxy(Section):
     name: Name = Field("conversion", description="The proxy's name.")
-    location: float = Field(-0.02, description="The centre of its true effects.")
-    scale: float = Field(0.25, ge=0, description="Their scale; the tail index is the goal's.")
-    se: float = Field(0.25, gt=0, description="Its median standard error.")
+    location: float = Field(-0.01, description="The centre of its true effects.")
+    scale: float = Field(0.08, ge=0, description="Their scale; the tail index is the goal's.")
+    se: float = Field(0.08, gt=0, description="Its median standard error.")
     true_corr: Correlation = Field(0.8, description="The correlation of its true effects with the goal's.")
     noise_corr: Correlation = Field(0.5, description="The correlation of its noise with the goal's.")
 
@@ -60,7 +60,7 @@ class Simulation(Section):
     experiments: int = Field(800, ge=1, le=2_000_000, description="How many experiments.")
     variants: int = Field(1, ge=1, le=20, description="Treatments in each, sharing one control.")
     goal: SimulatedMetric = Field(
-        SimulatedMetric(name="revenue", location=-0.05, scale=0.3, alpha=1.8, se=0.6), description="The goal."
+        SimulatedMetric(name="revenue", location=-0.02, scale=0.1, alpha=1.8, se=0.2), description="The goal."
     )
     proxy: SimulatedProxy | None = Field(SimulatedProxy(), description="The proxy, or null for none.")
     other_metrics: list[SimulatedMetric] = Field([], description="Metrics independent of the rest.")

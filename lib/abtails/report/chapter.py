@@ -33,6 +33,7 @@ class Chapter:
     def __init__(self, name: str, question: str, namespace: dict[str, Any]) -> None:
         self.name, self.question = name, question
         self.params = validate(_injected(namespace))
+        self._temporary: tempfile.TemporaryDirectory[str] | None = None
         if WORK_VARIABLE in os.environ:
             self._project = Project.open(os.environ[PROJECT_VARIABLE])
             self.folder = Path(os.environ[WORK_VARIABLE])
@@ -49,7 +50,7 @@ class Chapter:
         return partial(self._workspace.report_progress, label)
 
     def earlier(self, chapter: str) -> SimpleNamespace:
-        """What an earlier chapter kept. If this run has not got to it, its notebook is run now."""
+        """What an earlier chapter kept. In a notebook that runs alone, that chapter is run first."""
         self._ensure(chapter)
         return SimpleNamespace(**self._workspace.kept(chapter))
 
@@ -81,12 +82,16 @@ class Chapter:
         raise SystemExit(0)
 
     def _ensure(self, chapter: str) -> None:
-        if not self._workspace.has(chapter):
-            from abtails.report.execute import execute
+        if self._temporary is None:
+            if chapter not in self._project.order(self._project.needs.get(self.name, [])):
+                raise InputError(f"It draws on {chapter!r}, so chapters.yml must list that among its needs.")
+            self._workspace.wait_for(chapter)
+            return
+        from abtails.report.execute import execute
 
-            for name in self._project.order([chapter]):
-                if not self._workspace.has(name):
-                    execute(self._project, name, self.params, self._workspace)
+        for name in self._project.order([chapter]):
+            if not self._workspace.has(name):
+                execute(self._project, name, self.params, self._workspace)
 
 
 def _injected(namespace: dict[str, Any]) -> dict[str, Any]:

@@ -28,7 +28,7 @@ def execute(project: Project, chapter: str, params: Parameters, workspace: Works
         WORK_VARIABLE: str(workspace.folder.resolve()),
         PROJECT_VARIABLE: str(project.folder),
         # The user's IPython start-up files would put their variables among the parameters.
-        "IPYTHONDIR": str(workspace.scratch.resolve() / "ipython"),
+        "IPYTHONDIR": str(workspace.scratch.resolve() / f"ipython-{chapter}"),
         # The matrices are tiny, and idle BLAS threads would spin on the cores that the likelihood needs.
         "OPENBLAS_NUM_THREADS": "1",
     }
@@ -60,3 +60,4 @@ def execute(project: Project, chapter: str, params: Parameters, workspace: Works
         raise ReportError(f"The chapter {chapter!r} failed with {error.ename}: {error.evalue}") from None
     except DeadKernelError:
         raise ReportError(f"The chapter {chapter!r} failed: its kernel died, perhaps for lack of memory.") from None
+    workspace.mark_ended(chapter)

@@ -46,7 +46,8 @@ def load_inputs(params: Parameters, rng: Callable[[str], np.random.Generator]) -
         history = replace(history, table=apply_worksheet(history.table, params.audit.worksheet))
     table = history.table
     metrics = list(table["metric"].unique())
-    for key, names in ("goal", [goal] if goal else []), ("proxy", proxies), ("audit.key_metrics", params.audit.key_metrics):
+    named = {"goal": [goal] if goal else [], "proxy": proxies, "labels": list(params.labels)}
+    for key, names in (named | {"audit.key_metrics": params.audit.key_metrics}).items():
         require_known(key, names, metrics)
     if not (table["excluded_by"] == "").any():
         reasons = "; ".join(f"{label}: {rows:,}" for label, rows in history.funnel[["label", "rows"]].to_numpy()[:-1])

@@ -52,7 +52,7 @@ def provenance_page(manifest: dict[str, Any], params: Parameters) -> str:
         "Software": ", ".join(f"{name} {number}" for name, number in manifest["packages"].items()),
     }
     rows = [{"Item": item, "Record": record} for item, record in facts.items() if record]
-    return f"# Provenance {{.unnumbered}}\n\n{pipe_table(rows, text_columns=2)}\n\n::: {{#refs}}\n:::"
+    return f"# Provenance {{.unnumbered}}\n\n{pipe_table(rows, text_columns=2)}\n\n# References {{.unnumbered}}\n\n::: {{#refs}}\n:::"
 
 
 def _hash_files(paths: Iterable[Path]) -> str:

@@ -2,15 +2,11 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
-
-import psutil
-from tqdm import tqdm
 
 from abtails.errors import InputError, ReportError
 from abtails.parameters.load import validate
@@ -19,10 +15,9 @@ from abtails.report import provenance
 from abtails.report.execute import execute, executed_path
 from abtails.report.project import Project
 from abtails.report.render import FORMATS, Quarto, merge, render
+from abtails.report.stages import Steps, run_stages
 from abtails.report.stored import Run, store
 from abtails.report.workspace import Workspace
-
-_BAR = "{desc:<22}{percentage:3.0f}%|{bar:24}| {n_fmt}/{total_fmt}, {elapsed} gone, {remaining} left"
 
 
 def build_report(
@@ -52,13 +47,13 @@ def build_report(
     manifest = provenance.describe(checked, project, chapters, quarto.version if quarto else None)
     with _new_run(Path(out).expanduser(), manifest["hash"]) as (workspace, now):
         manifest = {"run": workspace.folder.stem, "created": f"{now:%Y-%m-%d %H:%M:%S} UTC"} | manifest
-        steps = {chapter: partial(execute, project, chapter, checked, workspace) for chapter in chapters}
+        last: Steps = {"storing": partial(store, workspace, list(project.needs), checked, manifest)}
         if quarto:
-            steps["rendering"] = partial(_render, workspace, project, checked, manifest, quarto, formats)
-        _run_steps(steps, workspace)
+            last["rendering"] = partial(_render, workspace, project, checked, manifest, quarto, formats)
+        # A chapter starts early, and waits for what it needs.
+        run_stages([{name: partial(execute, project, name, checked, workspace) for name in chapters}, last], workspace)
         if not provenance.input_hashes(checked).items() <= manifest.items():
             raise InputError("An input file changed while the report was being built. Build it again.")
-        store(workspace, list(project.needs), checked, manifest)
     return workspace.folder.with_suffix("")
 
 
@@ -105,32 +100,3 @@ def _render(
     )
     for path in render(document, list(dict.fromkeys(formats)), project, quarto, workspace.scratch):
         path.rename(workspace.folder / path.name)
-
-
-def _run_steps(steps: Mapping[str, Callable[[], None]], workspace: Workspace) -> None:
-    """Run each step in a thread, so that this one is free to draw progress and to hear Ctrl-C."""
-    others = set(psutil.Process().children(recursive=True))
-    with ThreadPoolExecutor(1) as pool, tqdm(total=len(steps), bar_format=_BAR, smoothing=0) as bar:
-        for name, step in steps.items():
-            bar.set_description_str(name)
-            running = pool.submit(step)
-            try:
-                _follow(running, workspace)
-            finally:
-                while not running.done():
-                    for process in set(psutil.Process().children(recursive=True)) - others:
-                        with contextlib.suppress(psutil.NoSuchProcess):
-                            process.kill()
-                    wait([running], 0.1)
-            running.result()
-            bar.update()
-
-
-def _follow(running: Future[None], workspace: Workspace) -> None:
-    """Show a second bar for whatever long work a chapter reports, until it has finished."""
-    while wait([running], 0.1).not_done:
-        label, done, total = workspace.progress()
-        if done < total:
-            with tqdm(desc=f"  {label}", total=total, initial=done, bar_format=_BAR, leave=False, mininterval=0.5) as bar:
-                while wait([running], 0.1).not_done and (now := workspace.progress())[0] == label and bar.n < total:
-                    bar.update(now[1] - bar.n)

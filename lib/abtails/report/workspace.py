@@ -1,8 +1,10 @@
 """The working folder through which one run's chapters pass their results on."""
 
 import json
+import os
 import pickle
 import shutil
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -47,7 +49,14 @@ class Workspace:
 
     def save(self, chapter: str, finding: Finding, kept: dict[str, Any]) -> None:
         (self.scratch / f"{chapter}.kept").write_bytes(pickle.dumps(kept))
-        (self.scratch / f"{chapter}.finding").write_bytes(pickle.dumps(finding))
+        self._publish(f"{chapter}.finding", pickle.dumps(finding))
+
+    def mark_ended(self, chapter: str) -> None:
+        (self.scratch / f"{chapter}.ended").touch()
+
+    def wait_for(self, chapter: str) -> None:
+        while not (self.has(chapter) or (self.scratch / f"{chapter}.ended").exists()):
+            time.sleep(0.02)
 
     def finding(self, chapter: str) -> Finding | None:
         return pickle.loads((self.scratch / f"{chapter}.finding").read_bytes()) if self.has(chapter) else None
@@ -56,9 +65,7 @@ class Workspace:
         return pickle.loads((self.scratch / f"{chapter}.kept").read_bytes()) if self.has(chapter) else {}
 
     def report_progress(self, label: str, done: int, total: int) -> None:
-        draft = self.scratch / "progress.new"
-        draft.write_text(json.dumps([label, done, total]))
-        draft.replace(self.scratch / "progress")
+        self._publish("progress", json.dumps([label, done, total]).encode())
 
     def progress(self) -> tuple[str, int, int]:
         """The label, steps done and steps in all of the latest long piece of work."""
@@ -68,3 +75,9 @@ class Workspace:
 
     def clear(self) -> None:
         shutil.rmtree(self.scratch)
+
+    def _publish(self, name: str, content: bytes) -> None:
+        """Write a file that another process may be waiting to read, so that it appears whole."""
+        draft = self.scratch / f"{name}.{os.getpid()}"
+        draft.write_bytes(content)
+        draft.replace(self.scratch / name)

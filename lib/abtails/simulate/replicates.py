@@ -20,11 +20,12 @@ def replicate(
     workers: int | None,
     progress: Progress | None = None,
 ) -> list[_T]:
-    """`work` on `count` independent streams. Under `joblib.parallel_config`, it runs on that backend."""
+    """`work` on `count` independent streams. It runs in threads, since the likelihoods release the interpreter's
+    lock, or on whatever backend `joblib.parallel_config` has chosen."""
     seed = int(rng.integers(2**63))
     batches = [range(start, min(start + 10, count)) for start in range(0, count, 10)]
     results: list[_T] = []
-    for batch in Parallel(workers or -1, return_as="generator")(delayed(_run)(work, seed, at) for at in batches):
+    for batch in Parallel(workers or -1, prefer="threads", return_as="generator")(delayed(_run)(work, seed, at) for at in batches):
         results += batch
         if progress:
             progress(len(results), count)

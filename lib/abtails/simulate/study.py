@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, permutations
 
 import numpy as np
 
@@ -15,7 +15,9 @@ from abtails.simulate.world import World
 
 THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 """Bars on the posterior probability that the goal improved, for the curve of gain against risk."""
-DRAWS = 512
+DRAWS = 256
+# The larger a corpus, the less its parameters vary, and the fewer draws its posteriors need.
+_POSTERIOR_LANES = 6400
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Analyst:
         for known, decided in steps:
             fit = fit_importance(corpus[known], self.priors, rng, draws=DRAWS)
             if fit.sound:
-                posterior = fit.posterior(corpus[decided])
+                posterior = fit.thinned(_POSTERIOR_LANES // len(corpus)).posterior(corpus[decided])
                 out[:, decided] = posterior.goal_mean, posterior.goal_prob_positive
         return out
 
@@ -110,9 +112,9 @@ class Study:
         return {"mse": Estimate.from_ratio(squared, count), "mae": Estimate.from_ratio(absolute, count)}
 
     def reversals(self, other: "Study") -> list[tuple[str, str]]:
-        """Pairs of rules, ranked here as first and second, whose order is clearly the opposite in `other`."""
-        order = self.ranking
-        return [(a, b) for i, a in enumerate(order) for b in order[i + 1 :] if other.gain(b, over=a).lower > 0]
+        """Pairs of rules of which the first clearly leads here, and the second clearly leads in `other`."""
+        pairs = permutations(self.ranking, 2)
+        return [(a, b) for a, b in pairs if self.gain(a, over=b).lower > 0 and other.gain(b, over=a).lower > 0]
 
     def _tally(self, rule: str | float) -> Floats:
         return self.tallies[:, (*RULES, *THRESHOLDS).index(rule)]

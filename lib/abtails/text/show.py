@@ -28,7 +28,7 @@ def paragraph(*sentences: object) -> str:
 
 def warn(*sentences: object) -> None:
     """A paragraph that the reader must not miss."""
-    say(f'::: {{.callout-warning appearance="simple" icon="false"}}\n{paragraph(*sentences)}\n:::')
+    say(f"> {paragraph(*sentences)}")
 
 
 def table(rows: Sequence[Mapping[str, object]], *, label: str, caption: str, text_columns: int = 1) -> None:
