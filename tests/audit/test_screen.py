@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
+
 from abtails.corpus.noise import nested_correlation
 from abtails.errors import InputError
 from abtails.parameters.data import DataParameters

@@ -1,8 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from abtails.parameters.data import DataParameters
 from scipy import stats
+
+from abtails.parameters.data import DataParameters
 
 EVEN = {f"even {i}": (10_000, 10_000 + 10 * i) for i in range(8)}
 
@@ -50,9 +51,7 @@ def test_auto_checks_nothing_when_most_splits_are_unequal():
 
 
 def test_a_plan_is_checked_however_unequal():
-    split = splits(
-        {"kept": (9000, 1000), "missed": (5000, 5000)}, dict.fromkeys(["kept", "missed"], (0.9, 0.1))
-    )
+    split = splits({"kept": (9000, 1000), "missed": (5000, 5000)}, dict.fromkeys(["kept", "missed"], (0.9, 0.1)))
     assert split["status"].tolist() == ["passed", "failed"]
 
 
@@ -70,9 +69,7 @@ def test_variants_with_their_own_controls_are_tested_in_pairs():
 
 
 def test_a_metric_on_buyers_alone_condemns_nothing():
-    frame = pd.DataFrame(
-        {"metric": ["basket", "visits"], "control_n": [1000, 50_000], "treatment_n": [1300, 50_000]}
-    )
+    frame = pd.DataFrame({"metric": ["basket", "visits"], "control_n": [1000, 50_000], "treatment_n": [1300, 50_000]})
     history = DataParameters(split_check="equal").load(frame.assign(experiment="a", effect=1, se=1))
     assert history.table["excluded_by"].tolist() == ["", ""]
 

@@ -2,6 +2,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+
 from abtails.audit.worksheet import FORMAT_VERSION, apply_worksheet, write_worksheet
 from abtails.errors import InputError
 from abtails.parameters.data import DataParameters
@@ -11,9 +12,7 @@ IDS = ["#N/A", "058875", "=1+1", "bell\a", "検索"]
 
 @pytest.fixture
 def table():
-    frame = pd.DataFrame(
-        {"experiment": IDS * 2, "metric": np.repeat(["goal", "proxy"], 5), "effect": 1, "se": 2}
-    )
+    frame = pd.DataFrame({"experiment": IDS * 2, "metric": np.repeat(["goal", "proxy"], 5), "effect": 1, "se": 2})
     return DataParameters().load(frame).table
 
 
@@ -50,9 +49,7 @@ def test_answers_reach_every_metric(table, path):
 
 
 def test_a_copy_saved_as_csv_keeps_what_it_leaves_empty(table, tmp_path):
-    (tmp_path / "audit.csv").write_text(
-        "experiment;variant;valid_prob;idea\n058875;;0,5;\n058875;;;\n=1+1;;;\n"
-    )
+    (tmp_path / "audit.csv").write_text("experiment;variant;valid_prob;idea\n058875;;0,5;\n058875;;;\n=1+1;;;\n")
     result = apply_worksheet(table.assign(valid_prob=1.0, idea="own"), tmp_path / "audit.csv")
     assert result["valid_prob"].tolist() == [1, 0.5, 1, 1, 1] * 2
     assert set(result["idea"]) == {"own"}

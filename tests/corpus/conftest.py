@@ -1,4 +1,5 @@
 import pytest
+
 from abtails.parameters.data import DataParameters
 
 

@@ -1,13 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-from abtails.errors import InputError
-from abtails.parameters.data import DataParameters
 from scipy import stats
 
-COMPARISON = (
-    "experiment,control_n,control_mean,control_variance,treatment_n,treatment_mean,treatment_variance\n"
-)
+from abtails.errors import InputError
+from abtails.parameters.data import DataParameters
+
+COMPARISON = "experiment,control_n,control_mean,control_variance,treatment_n,treatment_mean,treatment_variance\n"
 
 
 def estimate(history):
@@ -81,9 +80,7 @@ def test_a_declared_ratio_matches_its_arms_for_rare_events(declared, whole, inte
             name: whole * (ratio * np.exp(z * log_se) - 1)
             for name, z in (("ci_lower", -1.959964), ("ci_upper", 1.959964))
         }
-    history = DataParameters(effects_are=declared).load(
-        pd.DataFrame(counts | spread | {"effect": whole * (ratio - 1)})
-    )
+    history = DataParameters(effects_are=declared).load(pd.DataFrame(counts | spread | {"effect": whole * (ratio - 1)}))
     expected = DataParameters().load(arms).table
     # The conversion neglects terms of the order of the rate.
     np.testing.assert_allclose(history.table[["effect", "se"]], expected[["effect", "se"]], rtol=3e-4)

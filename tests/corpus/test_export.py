@@ -4,9 +4,10 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+from pandas.testing import assert_frame_equal
+
 from abtails.corpus.export import write_csv
 from abtails.parameters.data import DataParameters
-from pandas.testing import assert_frame_equal
 
 NAMES = [
     "=1+1",
@@ -24,9 +25,7 @@ NAMES = [
 
 def test_formulas_are_escaped_and_numbers_are_not():
     stream = io.StringIO()
-    write_csv(
-        pd.DataFrame({"=name": ["=1+1", "a-b", None], "mixed": [-1, "-1", True], "x": -0.1 - 0.2}), stream
-    )
+    write_csv(pd.DataFrame({"=name": ["=1+1", "a-b", None], "mixed": [-1, "-1", True], "x": -0.1 - 0.2}), stream)
     assert list(csv.reader(io.StringIO(stream.getvalue()))) == [
         ["'=name", "mixed", "x"],
         ["'=1+1", "-1", "-0.30000000000000004"],

@@ -6,19 +6,18 @@ import tempfile
 from pathlib import Path
 
 import pandas as pd
-from abtails.parameters.data import DataParameters
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
+
+from abtails.parameters.data import DataParameters
 
 seeded = settings(max_examples=30, deadline=None, derandomize=True, database=None)
 NAMES = ["058875", "58875", "NA", "null", "café", "a, b; c", 'say "hi"', "1e5", "<script>", "$a$ | b"]
 MEASURES = {
     "effects": ["effect", "se"],
     "arms": ["n", "mean", "variance"],
-    "comparisons": [
-        f"{arm}_{name}" for arm in ("control", "treatment") for name in ("n", "mean", "variance")
-    ],
+    "comparisons": [f"{arm}_{name}" for arm in ("control", "treatment") for name in ("n", "mean", "variance")],
 }
 
 
@@ -70,21 +69,15 @@ def test_row_and_column_order_change_nothing(frame, data):
     header=st.sampled_from([str, str.upper, lambda name: f" {name.replace('_', ' ').title()} "]),
     title=st.sampled_from(["", "Experiments; all, so far\n\n"]),
 )
-def test_the_dialect_changes_nothing(
-    frame, delimiter, marks, dates, encoding, newline, quoting, header, title
-):
+def test_the_dialect_changes_nothing(frame, delimiter, marks, dates, encoding, newline, quoting, header, title):
     def spell(cell):
         if isinstance(cell, pd.Timestamp):
             return cell.strftime(dates)
-        return (
-            cell if isinstance(cell, str) else f"{cell:,}".translate({ord("."): marks[0], ord(","): marks[1]})
-        )
+        return cell if isinstance(cell, str) else f"{cell:,}".translate({ord("."): marks[0], ord(","): marks[1]})
 
     text = io.StringIO()
     writer = csv.writer(text, delimiter=delimiter, lineterminator=newline, quoting=quoting)
-    writer.writerows(
-        [map(header, frame.columns), *(map(spell, row) for row in frame.itertuples(index=False))]
-    )
+    writer.writerows([map(header, frame.columns), *(map(spell, row) for row in frame.itertuples(index=False))])
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "data.csv")
         path.write_bytes((title + text.getvalue()).encode(encoding))

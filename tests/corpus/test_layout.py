@@ -1,6 +1,7 @@
 import pytest
-from abtails.errors import InputError
 from pandas.testing import assert_frame_equal
+
+from abtails.errors import InputError
 
 LONG = "experiment,metric,effect,se\na,clicks,1,2\na,net_sales,3,4\n"
 
@@ -57,8 +58,6 @@ def test_a_deviation_beside_a_count_is_ambiguous(load):
 
 
 def test_arms_win_over_an_effect_unless_it_is_mapped(load):
-    text = (
-        "experiment,effect,se,control_n,control_successes,treatment_n,treatment_successes\na,9,9,50,5,50,5\n"
-    )
+    text = "experiment,effect,se,control_n,control_successes,treatment_n,treatment_successes\na,9,9,50,5,50,5\n"
     assert load(text).table["effect"][0] == 0
     assert load(text, columns={"effect": "effect"}).table["effect"][0] == 9

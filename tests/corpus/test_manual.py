@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from pandas.testing import assert_frame_equal
+
 from abtails.corpus.noise import nested_correlation
 from abtails.parameters.data import DataParameters
-from pandas.testing import assert_frame_equal
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "your-data.md").read_text(encoding="utf-8")
 
@@ -20,9 +21,7 @@ def blocks(language):
     return re.findall(f"```{language}\n(.*?)```", MANUAL, re.DOTALL)
 
 
-@pytest.mark.parametrize(
-    ("data", "settings", "shown"), list(zip(*map(blocks, ("csv", "yaml", "text")), strict=True))
-)
+@pytest.mark.parametrize(("data", "settings", "shown"), list(zip(*map(blocks, ("csv", "yaml", "text")), strict=True)))
 def test_examples(load, data, settings, shown):
     expected = pd.read_csv(io.StringIO(shown), dtype={"experiment": str}, keep_default_na=False)
     table = load(data, **yaml.safe_load(settings)).table

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+
 from abtails.corpus.noise import nested_correlation
 from abtails.errors import InputError
 from abtails.parameters.data import DataParameters

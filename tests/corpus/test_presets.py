@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tea_tasting as tt
+
 from abtails.errors import InputError
 from abtails.parameters.data import DataParameters
 
@@ -39,9 +40,7 @@ def test_statsig_gate(load):
 
 def test_growthbook_names_the_experiment_after_its_file(load):
     table = load(GROWTHBOOK.format(2 / 9), preset="growthbook").table
-    assert table.loc[0, ["experiment", "variant", "effect", "se"]].tolist() == pytest.approx(
-        ["data", "New", 20, 50]
-    )
+    assert table.loc[0, ["experiment", "variant", "effect", "se"]].tolist() == pytest.approx(["data", "New", 20, 50])
 
 
 def test_growthbook_refuses_adjusted_results(load):

@@ -3,10 +3,11 @@ from datetime import datetime
 import openpyxl
 import pandas as pd
 import pytest
+from pandas.testing import assert_frame_equal
+
 from abtails.corpus import read
 from abtails.errors import InputError
 from abtails.parameters.data import DataParameters
-from pandas.testing import assert_frame_equal
 
 CLEAN = "experiment,area,effect,se\n058875,NA,1234.5,0.25\ncafé,Búsqueda,-0.5,2\n"
 
@@ -124,9 +125,7 @@ def test_a_frame_with_numeric_ids_and_an_index():
 
 def test_a_folder_is_read_as_one_history(tmp_path):
     (tmp_path / "a.csv").write_text("experiment;effect;se\na;0,5;0\n")
-    pd.DataFrame({"experiment": ["b"], "effect": 2.0, "se": 1.0, "area": "x"}).to_parquet(
-        tmp_path / "b.parquet"
-    )
+    pd.DataFrame({"experiment": ["b"], "effect": 2.0, "se": 1.0, "area": "x"}).to_parquet(tmp_path / "b.parquet")
     for other in ("notes.md", "~$a.xlsx", ".hidden.csv"):
         (tmp_path / other).write_text("not data")
     history = DataParameters().load(tmp_path)

@@ -1,4 +1,5 @@
 import pytest
+
 from abtails.errors import InputError
 
 ARMS = "experiment,variant,n,successes\n"
@@ -8,9 +9,7 @@ def counts(history):
     return dict(zip(history.funnel["reason"], history.funnel["rows"], strict=True))
 
 
-@pytest.mark.parametrize(
-    "snapshots", [("9", "10"), ("2024-01-31", "2024-02-01"), ("31/01/2024", "01/02/2024")]
-)
+@pytest.mark.parametrize("snapshots", [("9", "10"), ("2024-01-31", "2024-02-01"), ("31/01/2024", "01/02/2024")])
 def test_the_last_snapshot_is_used(load, snapshots):
     early, late = snapshots
     history = load(f"experiment,snapshot,effect,se\na,{late},2,1\na,{early},1,1\na,{late},2,1\n")
@@ -90,9 +89,7 @@ def test_a_treatment_listed_first_is_not_taken_for_the_control(load):
     ],
 )
 def test_unnamed_arms_beside_an_unmapped_column_are_refused(load, cells, field, comparisons):
-    text = "experiment,other,n,successes\n" + "".join(
-        f"a,{cell},100,{10 + i}\n" for i, cell in enumerate(cells)
-    )
+    text = "experiment,other,n,successes\n" + "".join(f"a,{cell},100,{10 + i}\n" for i, cell in enumerate(cells))
     with pytest.raises(InputError, match=f"column 'other'.*{field}"):
         load(text)
     assert len(load(text, columns={field: "other"}).table) == comparisons

@@ -1,5 +1,6 @@
 import pandas as pd
 import pytest
+
 from abtails.errors import InputError
 
 
@@ -35,9 +36,7 @@ def test_an_ambiguous_date_needs_an_answer(load):
     assert load(dated("01/02/2024"), day_first=False).table["date"][0].month == 1
 
 
-@pytest.mark.parametrize(
-    "date", ["soon", "March", "45306", "2024-02-30", "03/25/2024", "today", "2024-25-03"]
-)
+@pytest.mark.parametrize("date", ["soon", "March", "45306", "2024-02-30", "03/25/2024", "today", "2024-25-03"])
 def test_what_is_not_a_date_is_refused(load, date):
     with pytest.raises(InputError, match=r"row 3, column 'date'.*not a date"):
         load(dated("25/03/2024", date))

@@ -2,8 +2,9 @@ import json
 
 import pytest
 import yaml
-from abtails.parameters.data import DataParameters, FilterParameters
 from pydantic import ValidationError
+
+from abtails.parameters.data import DataParameters, FilterParameters
 
 
 def parse(text):
@@ -42,9 +43,7 @@ def test_mistakes_are_named(text, message):
 
 
 def test_given_keys_override_the_preset():
-    filters = FilterParameters(preset="bing", min_days=0, single_treatment=False).resolved(
-        [], has_triggered=False
-    )
+    filters = FilterParameters(preset="bing", min_days=0, single_treatment=False).resolved([], has_triggered=False)
     assert (filters.min_days, filters.max_days, filters.min_users, filters.single_treatment) == (
         0,
         28,

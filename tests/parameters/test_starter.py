@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+
 from abtails.errors import InputError
 from abtails.parameters.data import DataParameters
 from abtails.parameters.starter import starter

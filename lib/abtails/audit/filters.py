@@ -62,9 +62,7 @@ def apply_filters(table: pd.DataFrame, filters: Filters, *, partial: bool) -> It
             return True
         if partial:
             return False
-        raise InputError(
-            f"`{key}` needs the column `{column}`, which the data lacks. Map it under `columns`."
-        )
+        raise InputError(f"`{key}` needs the column `{column}`, which the data lacks. Map it under `columns`.")
 
     day = table["date"].dt.normalize()
     if filters.exclude_dates and known("date", "exclude_dates"):

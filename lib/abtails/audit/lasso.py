@@ -45,7 +45,9 @@ def fit_lasso(effect: Floats, validity: Floats, rng: np.random.Generator) -> Las
         penalty = path.alphas_[error <= (error + error_se)[error.argmin()]].max()
         model = linear_model.Lasso(penalty).fit(x, validity)
     coefficients = np.where(np.abs(model.coef_) < 1e-10, 0.0, model.coef_) / spread
-    return Lasso(path.alphas_, error, error_se, float(penalty), float(model.intercept_ - centre @ coefficients), coefficients)
+    return Lasso(
+        path.alphas_, error, error_se, float(penalty), float(model.intercept_ - centre @ coefficients), coefficients
+    )
 
 
 def _features(effect: Floats) -> Floats:

@@ -12,8 +12,10 @@ def failures_by_period(split: pd.DataFrame) -> pd.DataFrame:
     dated = split[(split["status"] != "unchecked") & split["date"].notna()]
     long = len(dated) and (dated["date"].max() - dated["date"].min()).days > 6 * 365
     groups = (dated["status"] == "failed").groupby(dated["date"].dt.to_period("Q" if long else "M"))
-    table = groups.agg(checked="size", failed="sum")
+    table: pd.DataFrame = groups.agg(checked="size", failed="sum")
     periods = pd.PeriodIndex(table.index)
     usual = min(max(2 * (table["failed"] / table["checked"]).median(), 0.05), 0.5) if len(table) else 0.05
     raised = special.bdtrc(table["failed"] - 1, table["checked"], usual) < 1e-3
-    return table.assign(start=periods.start_time, end=periods.end_time.normalize(), raised=raised).reset_index(drop=True)
+    return table.assign(start=periods.start_time, end=periods.end_time.normalize(), raised=raised).reset_index(
+        drop=True
+    )

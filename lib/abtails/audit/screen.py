@@ -146,9 +146,7 @@ def screen(
 
 def _complete(frame: pd.DataFrame, estimates: pd.DataFrame) -> pd.DataFrame:
     """The comparisons with their estimates, and with every optional column."""
-    blanks = {"area": "", "idea": "", "date": np.datetime64("NaT", "us")} | dict.fromkeys(
-        _OPTIONAL_NUMBERS, np.nan
-    )
+    blanks = {"area": "", "idea": "", "date": np.datetime64("NaT", "us")} | dict.fromkeys(_OPTIONAL_NUMBERS, np.nan)
     table = pd.concat([frame.drop(columns=estimates.columns, errors="ignore"), estimates], axis=1)
     for name, blank in blanks.items():
         if name not in table:
@@ -172,9 +170,7 @@ def _first_reasons(verdicts: Iterable[Verdict], size: int) -> tuple[np.ndarray, 
 def _funnel(rows: Rows, steps: Sequence[Step]) -> pd.DataFrame:
     side_by_side = len(rows.origins) > len({origin.file for origin in rows.origins})
     remaining = len(rows.frame)
-    lines = [
-        ("read", "Rows read, once for each metric" if side_by_side else "Rows read", remaining, remaining)
-    ]
+    lines = [("read", "Rows read, once for each metric" if side_by_side else "Rows read", remaining, remaining)]
     for step in steps:
         remaining -= step.rows
         lines.append((*step, remaining))

@@ -24,9 +24,7 @@ def check_splits(table: pd.DataFrame, mode: str) -> pd.DataFrame:
     counted = table[(table["control_n"] >= 1) & (table["treatment_n"] >= 1)]
     counted = counted[np.isfinite(counted["control_n"] + counted["treatment_n"])]
     if counted.empty:
-        return pd.DataFrame(columns=_COLUMNS).astype(
-            {"date": "datetime64[us]", "ratio": float, "p_value": float}
-        )
+        return pd.DataFrame(columns=_COLUMNS).astype({"date": "datetime64[us]", "ratio": float, "p_value": float})
     arms = _fullest_metric(counted)
     test = arms.groupby("experiment", observed=True).ngroup()
     planned = arms["planned_share"].notna().groupby(test).transform("all") & (mode != "equal")

@@ -94,9 +94,7 @@ def apply_worksheet(table: pd.DataFrame, path: str | Path) -> pd.DataFrame:
         if ids["experiment"].eq(experiment).any():
             problem = f"experiment {experiment!r} has no variant {variant!r} in the data."
             raise sheet.refuse(unknown.index[0], names.get("variant", "variant"), problem)
-        problem = (
-            f"the data has no experiment {experiment!r}. Check that no spreadsheet dropped a leading zero."
-        )
+        problem = f"the data has no experiment {experiment!r}. Check that no spreadsheet dropped a leading zero."
         raise sheet.refuse(unknown.index[0], names["experiment"], problem)
 
     for name in ("valid_prob", "idea"):

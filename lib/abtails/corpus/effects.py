@@ -47,9 +47,7 @@ class Effects:
     bad_values: pd.DataFrame
 
 
-def estimate(
-    rows: Rows, frame: pd.DataFrame, *, scale: str, effects_are: str | None, level: float
-) -> Effects:
+def estimate(rows: Rows, frame: pd.DataFrame, *, scale: str, effects_are: str | None, level: float) -> Effects:
     """Compute each comparison's effect. A bad value is listed and marks its row; none is repaired."""
     cells = _Cells(rows, frame)
     z = float(ndtri((1 + level) / 2))
@@ -59,9 +57,7 @@ def estimate(
         else:
             columns, percent = _from_arms(cells, scale, z), scale == "lift"
         usable = np.isfinite(columns["effect"]) & np.isfinite(columns["se"]) & (columns["se"] > 0)
-        cells.flag(
-            ~usable & (cells.fault == ""), "bad_se", "gives an error of zero or infinity", *cells.error_fields
-        )
+        cells.flag(~usable & (cells.fault == ""), "bad_se", "gives an error of zero or infinity", *cells.error_fields)
     for name in ("effect", "se"):
         columns[name] = np.where(np.isinf(columns[name]), np.nan, columns[name])
     table = pd.DataFrame(columns).assign(fault=cells.fault)
@@ -142,9 +138,7 @@ def _arm(cells: _Cells, side: str, z: float) -> tuple[Floats, Floats, Floats]:
     spreads = [side + name for name in _SPREADS]
     measured = ~counted & has_users & np.isfinite(mean)
     cells.flag(measured & np.isnan(variance), "missing_se", "is missing", *spreads)
-    cells.flag(
-        measured & ((variance < 0) | np.isinf(variance)), "bad_se", "is negative or infinite", *spreads
-    )
+    cells.flag(measured & ((variance < 0) | np.isinf(variance)), "bad_se", "is negative or infinite", *spreads)
     # Only an arm in which nobody, or everybody, converts can have no spread at all.
     cells.flag(measured & (variance == 0) & (mean != 0) & (mean != 1), "bad_se", "is zero", *spreads)
     return n, mean, np.where(counted, np.nan, variance)
@@ -197,12 +191,8 @@ def _percent_of(cells: _Cells, pooled: Floats, control: Floats) -> Floats:
     return np.where(zero, np.nan, 100 / np.abs(pooled))
 
 
-def _from_estimates(
-    cells: _Cells, scale: str, effects_are: str | None, z: float
-) -> tuple[dict[str, Floats], bool]:
-    effect, lower, upper, variance = (
-        cells[name] for name in ("effect", "ci_lower", "ci_upper", "effect_variance")
-    )
+def _from_estimates(cells: _Cells, scale: str, effects_are: str | None, z: float) -> tuple[dict[str, Floats], bool]:
+    effect, lower, upper, variance = (cells[name] for name in ("effect", "ci_lower", "ci_upper", "effect_variance"))
     whole = {"ratio": 1.0, "ratio_percent": 100.0}.get(effects_are or "")
     from_interval = (upper - lower) / (2 * z)
     if whole:
@@ -214,9 +204,7 @@ def _from_estimates(
     se = _first(given, from_interval)
     cells.flag(~np.isfinite(effect), "missing_effect", "is missing or infinite", "effect")
     cells.flag(np.isnan(se), "missing_se", "is missing", *_ERRORS)
-    cells.flag(
-        (se <= 0) | np.isinf(se), "bad_se", "gives an error that is zero, negative or infinite", *_ERRORS
-    )
+    cells.flag((se <= 0) | np.isinf(se), "bad_se", "gives an error that is zero, negative or infinite", *_ERRORS)
     outside = np.isnan(given) & ((effect < lower) | (effect > upper))
     cells.flag(outside, "bad_se", "starts an interval that does not hold the effect", "ci_lower")
 
@@ -236,9 +224,7 @@ def _from_estimates(
 
     percent = effects_are == "pooled_percent" or (effects_are is None and cells.rows.percent_signs)
     if scale == "difference" and effects_are not in (None, "difference"):
-        raise InputError(
-            f"`effect_scale: difference` cannot be had from lifts (`effects_are: {effects_are}`)."
-        )
+        raise InputError(f"`effect_scale: difference` cannot be had from lifts (`effects_are: {effects_are}`).")
     if whole:
         r = effect / whole
         if whole == 1 and (r < -1).sum() > max(1, 0.05 * len(r)):

@@ -77,9 +77,7 @@ def find_layout(
     if not templates and (shape := shape_of(found, preferred=columns)):
         return Layout(shape, {None: _used(found, shape)})
     per_metric = [field for field in FIELDS if field not in (*TEXTS, *DATES, *_ONLY_MAPPED, "snapshot")]
-    guesses = [
-        {field: style.format(field, _METRIC) for field in per_metric} for style in ("{1}_{0}", "{0}_{1}")
-    ]
+    guesses = [{field: style.format(field, _METRIC) for field in per_metric} for style in ("{1}_{0}", "{0}_{1}")]
     for attempt in [templates] if templates else guesses:
         if "metric" not in found and (layout := _side_by_side(headers, found, attempt, bool(templates))):
             return layout
@@ -152,8 +150,7 @@ def _side_by_side(
     # The longest name first, so that "revenue_control_mean" is not the `mean` of "revenue_control".
     for field, template in sorted(templates.items(), key=lambda item: -len(item[1])):
         before, after = (
-            r"[\s_.\-]+".join(map(re.escape, re.split(r"[\s_.\-]+", part)))
-            for part in template.split(_METRIC, 1)
+            r"[\s_.\-]+".join(map(re.escape, re.split(r"[\s_.\-]+", part))) for part in template.split(_METRIC, 1)
         )
         for header in headers:
             match = re.fullmatch(f"{before}(.+?){after}", header, re.IGNORECASE)
@@ -161,15 +158,10 @@ def _side_by_side(
                 metric = spelling.setdefault(plain(match[1]), match[1])
                 own.setdefault(metric, {})[field] = str(find_column(headers, header))
                 taken.add(header)
-    shapes = {
-        metric: shape_of({**shared, **fields}, templates if declared else ())
-        for metric, fields in own.items()
-    }
+    shapes = {metric: shape_of({**shared, **fields}, templates if declared else ()) for metric, fields in own.items()}
     complete = {metric: shape for metric, shape in shapes.items() if shape}
     # In "mean_control", the word is an arm and not a metric.
-    if not complete or (
-        not declared and any(complete[m] == "arms" and plain(m) in _ARM_WORDS for m in complete)
-    ):
+    if not complete or (not declared and any(complete[m] == "arms" and plain(m) in _ARM_WORDS for m in complete)):
         return None
     for metric, fields in own.items():
         if metric not in complete and fields.keys() & {"effect", "mean", "successes", "treatment_mean"}:

@@ -94,9 +94,7 @@ def _group(frame: pd.DataFrame, keys: list[str]) -> pd.Series:
 
 def _named(frame: pd.DataFrame, names: Sequence[str]) -> pd.Series:
     wanted = {name.casefold() for name in names}
-    return frame["variant"].isin(
-        [name for name in frame["variant"].cat.categories if name.casefold() in wanted]
-    )
+    return frame["variant"].isin([name for name in frame["variant"].cat.categories if name.casefold() in wanted])
 
 
 def _refuse_undated_snapshots(rows: Rows, frame: pd.DataFrame) -> None:
@@ -130,9 +128,7 @@ def _duplicates(rows: Rows, frame: pd.DataFrame) -> pd.Series:
         pair = frame.loc[distinct.index[distinct == distinct[distinct.duplicated()].iloc[0]][:2]]
         field = next(name for name, cells in pair.drop(columns=_SOURCE).items() if cells.nunique(False) > 1)
         first, second = pair.iloc[0], pair.iloc[1]
-        what = ", ".join(
-            f"{name} {first[name]!r}" for name in ("experiment", "variant", "metric") if rows.has(name)
-        )
+        what = ", ".join(f"{name} {first[name]!r}" for name in ("experiment", "variant", "metric") if rows.has(name))
         raise InputError(
             f"{rows.place(first)} and {rows.place(second).replace('Row', 'row', 1)} are both {what}, but "
             f"differ in column {rows.their_names(str(field))[second['origin']]!r}. Remove one; or, if they "
@@ -147,16 +143,12 @@ def _controls(frame: pd.DataFrame, names: Sequence[str]) -> tuple[pd.Series, int
     named = _named(frame, names or CONTROL_NAMES)
     if names and not named.any():
         some = list(frame["variant"].cat.categories[:10])
-        raise InputError(
-            f"`control` is {list(names)}, but no variant has such a name. The variants include {some}."
-        )
+        raise InputError(f"`control` is {list(names)}, but no variant has such a name. The variants include {some}.")
     experiment, variant = frame["experiment"].cat.codes, frame["variant"].cat.codes
     twice = variant[named].groupby(experiment[named]).transform("nunique") > 1
     if twice.any():
         name = frame.at[twice.idxmax(), "experiment"]
-        raise InputError(
-            f"Experiment {name!r} has two arms that could be the control. Name one with `control`."
-        )
+        raise InputError(f"Experiment {name!r} has two arms that could be the control. Name one with `control`.")
     if names:
         return named, 0
     unnamed = ~named.groupby(experiment).transform("any")

@@ -115,9 +115,7 @@ def read_rows(source: str | Path | pd.DataFrame, reading: Reading, *, partial: b
     if not frames:
         raise InputError("The data has a header but no rows.")
     if len(kinds) > 1:
-        listed = "; ".join(
-            f"{file} holds {'a run' if run else shape}" for (shape, run), file in kinds.items()
-        )
+        listed = "; ".join(f"{file} holds {'a run' if run else shape}" for (shape, run), file in kinds.items())
         raise InputError(f"The files in a folder must share one shape, but {listed}.")
     if len(signs) > 1 and not reading.effects_are and len({origin.file for origin in origins}) > 1:
         raise InputError(
@@ -141,9 +139,7 @@ def _parse_sheet(
             sheet = replace(sheet, decimal=None)
     used = {pair for part in layout.parts.values() for pair in (part | extra).items()}
     numeric = {
-        name
-        for field, name in used
-        if _is_number(field) or (field == "snapshot" and not _holds_dates(sheet, name))
+        name for field, name in used if _is_number(field) or (field == "snapshot" and not _holds_dates(sheet, name))
     }
     counts = {name for field, name in used if field == "n" or field.endswith(("_n", "successes"))}
     decimal = values.decimal_mark(sheet, sorted(numeric), counts)
@@ -185,9 +181,7 @@ def _holds_dates(sheet: Sheet, column: str) -> bool:
     kind = sheet.cells[column].dtype.kind
     if kind in "Mfiu":
         return kind == "M"
-    return bool(
-        values.text(sheet, column).head(1000).str.contains(r"\d[-/]\w|\d\.\d\d?\.\d|\d,? \d{4}").any()
-    )
+    return bool(values.text(sheet, column).head(1000).str.contains(r"\d[-/]\w|\d\.\d\d?\.\d|\d,? \d{4}").any())
 
 
 def _parse(
@@ -208,9 +202,7 @@ def _parse(
         elif field in DATES:
             frame[field] = values.dates(sheet, name, reading.dialect.day_first)
         elif field == "snapshot" and _holds_dates(sheet, name):
-            frame[field] = (
-                values.dates(sheet, name, reading.dialect.day_first) - pd.Timestamp(0)
-            ).dt.total_seconds()
+            frame[field] = (values.dates(sheet, name, reading.dialect.day_first) - pd.Timestamp(0)).dt.total_seconds()
         elif shape == "effects" and field in _IN_EFFECT_UNITS:
             frame[field], signs[field] = values.numbers(sheet, name, decimal)
         else:

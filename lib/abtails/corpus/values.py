@@ -46,9 +46,7 @@ def decimal_mark(sheet: Sheet, columns: Collection[str], counts: Collection[str]
     if sheet.decimal:
         return sheet.decimal
     written = {name: text(sheet, name) for name in columns if sheet.cells[name].dtype.kind not in "fiub"}
-    if sheet.prefers_point and not any(
-        words.str.contains(",", regex=False).any() for words in written.values()
-    ):
+    if sheet.prefers_point and not any(words.str.contains(",", regex=False).any() for words in written.values()):
         return "."
     shown: dict[str, str] = {}
     doubt = None
@@ -71,8 +69,7 @@ def decimal_mark(sheet: Sheet, columns: Collection[str], counts: Collection[str]
             doubt = sheet.refuse(
                 row,
                 name,
-                f"{words.at[row]!r} could hold a decimal mark or a thousands separator. "
-                'Set `decimal` to "." or ",".',
+                f'{words.at[row]!r} could hold a decimal mark or a thousands separator. Set `decimal` to "." or ",".',
             )
     if len(shown) == 2:
         raise InputError(f"Decimal points and commas are mixed: {shown['.']}, but {shown[',']}. Use one.")

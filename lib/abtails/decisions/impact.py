@@ -106,7 +106,8 @@ class Delivery:
 def periods(date: pd.Series) -> pd.Series:
     """Each date's quarter, or its year if they span more than three; empty where there is no date."""
     long = date.notna().any() and (date.max() - date.min()).days > 3 * 365
-    return date.dt.to_period("Y" if long else "Q").astype(str).where(date.notna(), "")
+    labels: pd.Series = date.dt.to_period("Y" if long else "Q").astype(str)
+    return labels.where(date.notna(), "")
 
 
 def _mixture(mean: Floats, sd: Floats) -> Estimate:

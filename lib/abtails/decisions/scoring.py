@@ -95,6 +95,6 @@ def own_posteriors(rows: pd.DataFrame, priors: dict[str, Shrinkage]) -> pd.DataF
     out = pd.DataFrame(np.nan, rows.index, ["posterior_mean", "prob_positive"])
     for metric, part in trusted(rows).groupby("metric"):
         if metric in priors:
-            found = priors[metric].posterior(part["effect"].to_numpy(), part["se"].to_numpy())
+            found = priors[str(metric)].posterior(part["effect"].to_numpy(), part["se"].to_numpy())
             out.loc[part.index] = np.column_stack([found.mean, found.prob_positive])
     return out

@@ -25,7 +25,9 @@ def split_failures(by_period: pd.DataFrame) -> Figure:
 def lasso_path(lasso: Lasso) -> Figure:
     """The appendix's Figure B.1."""
     figure, (axes,) = panels(height=2.2)
-    axes.fill_between(lasso.penalties, lasso.error - lasso.error_se, lasso.error + lasso.error_se, color=BLUE, alpha=0.15)
+    axes.fill_between(
+        lasso.penalties, lasso.error - lasso.error_se, lasso.error + lasso.error_se, color=BLUE, alpha=0.15
+    )
     axes.plot(lasso.penalties, lasso.error, color=BLUE)
     axes.axvline(lasso.penalty, color=GREY, linestyle="--")
     best = lasso.error.argmin()
@@ -40,7 +42,7 @@ def validity_by_effect(effect: Floats, validity: Floats, xlabel: str) -> Figure:
     """The appendix's Figure B.2: audited validity against the effect, with a straight line and its 95% band."""
     figure, (axes,) = panels(height=2.2)
     unit, at = float(np.median(np.abs(effect))) or 1.0, thinned(effect.size)
-    x = np.sinh(np.linspace(*np.arcsinh([effect.min() / unit, effect.max() / unit]), 100))
+    x = np.sinh(np.linspace(np.arcsinh(effect.min() / unit), np.arcsinh(effect.max() / unit), 100))
     line, covariance = np.polyfit(effect / unit, validity, 1, cov=True)
     design = np.vander(x, 2)
     margin = Z95 * np.sqrt(((design @ covariance) * design).sum(axis=1))

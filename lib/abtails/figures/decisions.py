@@ -40,7 +40,14 @@ def launches(launched: pd.DataFrame, xlabel: str, ylabel: str) -> Figure:
     rows = launched.iloc[thinned(len(launched), 400)]
     figure, (axes,) = panels(height=2.7)
     axes.vlines(rows["effect"], rows["lower"], rows["upper"], color=BLUE, alpha=0.25, linewidth=0.8)
-    axes.plot(rows["effect"], rows["posterior_mean"], "o", color=BLUE, markersize=3, label="Shrunk effect, with its 95% interval")
+    axes.plot(
+        rows["effect"],
+        rows["posterior_mean"],
+        "o",
+        color=BLUE,
+        markersize=3,
+        label="Shrunk effect, with its 95% interval",
+    )
     axes.axline((0, 0), slope=1, color=ORANGE, linestyle="--", label="The claim taken at face value")
     axes.axhline(0, color=GREY, linewidth=0.8)
     low, high = central_range(np.append(rows["effect"], 0.0), 0.9 if len(rows) > 5 else 1.0)
@@ -55,7 +62,9 @@ def planning(plan: Plan, draws: list[Ideas], effect_label: str, value_label: str
     """The posterior mean against z, with the best bar, and the worth of a test against its size."""
     figure, (left, right) = panels(2, height=2.6)
     z = np.linspace(-2, 4, 40)
-    lower, middle, upper = np.quantile([[ideas.posterior_mean(x) for x in z] for ideas in draws], [0.025, 0.5, 0.975], axis=0)
+    lower, middle, upper = np.quantile(
+        [[ideas.posterior_mean(x) for x in z] for ideas in draws], [0.025, 0.5, 0.975], axis=0
+    )
     left.fill_between(z, lower, upper, color=BLUE, alpha=0.15, linewidth=0)
     left.plot(z, middle, color=BLUE)
     left.axhline(plan.cost, color=GREY, linewidth=0.8)

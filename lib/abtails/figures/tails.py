@@ -21,7 +21,9 @@ def goodness_of_fit(student: tuple[Envelope, Envelope], normal: tuple[Envelope, 
     left.plot(survival.at, survival.observed, "o", color="black", markersize=2.2, label="Observed", zorder=3)
     left.plot(survival.at, survival.mean, color=BLUE, label="Fitted model, with its 95% band")
     left.plot(survival.at, normal[1].mean, "--", color=ORANGE, label="Best normal model")
-    left.set(xscale="log", yscale="log", ylim=(floor, 1.2), xlabel="Size of the z-score", ylabel="Share of results larger")
+    left.set(
+        xscale="log", yscale="log", ylim=(floor, 1.2), xlabel="Size of the z-score", ylabel="Share of results larger"
+    )
     ticks = [base * 10.0**power for power in range(-1, 9) for base in ((1, 2, 5) if survival.at[-1] < 300 else (1,))]
     plain_ticks(left.xaxis, ticks)
     plain_ticks(left.yaxis)

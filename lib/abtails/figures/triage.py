@@ -14,7 +14,13 @@ from abtails.text.markdown import shorten
 def score_histogram(scores: pd.DataFrame) -> Figure:
     """The appendix's Figure C.1. Scores beyond ±6 are counted in the outermost bars."""
     figure, (axes,) = panels(height=2.1)
-    sns.histplot(scores.to_numpy().ravel().clip(-5.99, 5.99), bins=np.arange(-6, 6.1, 0.5), color=BLUE, edgecolor="white", ax=axes)
+    sns.histplot(
+        scores.to_numpy().ravel().clip(-5.99, 5.99),
+        bins=np.arange(-6, 6.1, 0.5),
+        color=BLUE,
+        edgecolor="white",
+        ax=axes,
+    )
     axes.axvline(-2, color=RED, linestyle="--")
     axes.set(xlabel="Offline t-statistic", ylabel="Scores")
     return figure

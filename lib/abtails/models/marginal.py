@@ -45,7 +45,7 @@ class Derivatives:
 
 def log_density(effect: ArrayLike, se: ArrayLike, prior: Prior) -> Floats:
     """The log marginal density of each estimate."""
-    return _Mixture(effect, se, prior).averages()[0]
+    return _Mixture(effect, se, prior).averages()[0, :]
 
 
 def moments(effect: ArrayLike, se: ArrayLike, prior: Prior) -> tuple[Floats, Floats]:
@@ -62,9 +62,7 @@ def prob_above(effect: ArrayLike, se: ArrayLike, prior: Prior, bar: ArrayLike = 
     m = _Mixture(effect, se, prior)
     level = (np.asarray(bar, dtype=float) - prior.location) / m.unit
     out = np.empty(m.se.size)
-    lanes.in_chunks(
-        lambda at: _survival(m.residual[at], m.se[at], level[at], m.nodes, out[at]), out.size, _CHUNK
-    )
+    lanes.in_chunks(lambda at: _survival(m.residual[at], m.se[at], level[at], m.nodes, out[at]), out.size, _CHUNK)
     return np.clip(out, 0.0, 1.0)
 
 

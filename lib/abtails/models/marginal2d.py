@@ -18,7 +18,17 @@ import numpy as np
 
 from abtails.arrays import Floats
 from abtails.models import lanes
-from abtails.models.lanes import LANES, exp, grid_bottom, grid_step, grid_top, kernel, log_gamma_constant, normal_cdf, rough_log
+from abtails.models.lanes import (
+    LANES,
+    exp,
+    grid_bottom,
+    grid_step,
+    grid_top,
+    kernel,
+    log_gamma_constant,
+    normal_cdf,
+    rough_log,
+)
 from abtails.models.pairs import Pairs
 
 PARAMETERS = ("scale_proxy", "scale_goal", "true_corr", "nu", "location_proxy", "location_goal")
@@ -37,7 +47,7 @@ class JointPosterior:
 
 def log_density(pairs: Pairs, parameters: Floats) -> Floats:
     """Log densities, a row for each row of `parameters` (see `PARAMETERS`) and a column an experiment."""
-    return _evaluate(pairs, parameters, _DENSITY, 1)[0]
+    return _evaluate(pairs, parameters, _DENSITY, 1)[0, :]
 
 
 def scores(pairs: Pairs, parameters: Floats) -> tuple[Floats, Floats]:

@@ -81,7 +81,7 @@ class Paired:
     def from_nesting(self) -> Floats:
         corr, at = np.full(len(self.pairs), np.nan), self.complete
         corr[at] = nested_correlation(self.proxy_rows[at], self.goal_rows[at])
-        return corr * self.sign
+        return np.asarray(corr * self.sign)
 
 
 def pair_up(rows: pd.DataFrame, proxy: str | None, goal: str) -> Paired:

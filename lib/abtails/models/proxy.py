@@ -114,7 +114,11 @@ class ProxyFit:
 
         draws = self.equal_draws(int(self.diagnostics["ess"]))
         posterior = {name: draws[None, :, k] for k, name in enumerate(PARAMETERS)}
-        return arviz.from_dict(posterior=posterior) if arviz.__version__ < "1" else arviz.from_dict({"posterior": posterior})
+        return (
+            arviz.from_dict(posterior=posterior)
+            if arviz.__version__ < "1"
+            else arviz.from_dict({"posterior": posterior})
+        )
 
 
 def fit_importance(

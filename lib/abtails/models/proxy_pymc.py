@@ -49,7 +49,9 @@ def fit_nuts(
     for k in priors.free:
         trace.posterior[PARAMETERS[k]] = like.copy(data=values[:, k].reshape(CHAINS, draws))
     diagnostics = diagnose(trace, [PARAMETERS[k] for k in priors.free])
-    return ProxyFit(values, np.full(len(values), 1 / len(values)), "nuts", is_sound(diagnostics), diagnostics, trace=trace)
+    return ProxyFit(
+        values, np.full(len(values), 1 / len(values)), "nuts", is_sound(diagnostics), diagnostics, trace=trace
+    )
 
 
 def latent_model(pairs: Pairs, priors: ProxyPriors) -> Any:
@@ -80,7 +82,9 @@ def latent_model(pairs: Pairs, priors: ProxyPriors) -> Any:
     return model
 
 
-def compare_with_latent(fit: ProxyFit, pairs: Pairs, priors: ProxyPriors, rng: np.random.Generator, *, draws: int) -> dict[str, float]:
+def compare_with_latent(
+    fit: ProxyFit, pairs: Pairs, priors: ProxyPriors, rng: np.random.Generator, *, draws: int
+) -> dict[str, float]:
     """The latent model's diagnostics, and its largest disagreements with `fit` on any goal effect: in the
     chance that it is positive, and in its mean, in posterior standard deviations."""
     trace = sample(latent_model(pairs, priors), rng, draws=draws, target_accept=0.95)

@@ -44,11 +44,13 @@ def envelopes(data: Estimates, prior: Prior, rng: np.random.Generator) -> tuple[
         summaries(prior.draw(data.se, rng) / data.se + rng.standard_normal(n))
         for _ in range(int(np.clip(2e6 / n, 40, 300)))
     ]
-    quantiles, survival = (
-        Envelope(at, seen, *np.quantile(simulated, [0.025, 0.5, 0.975], axis=0), np.mean(simulated, axis=0))
-        for at, seen, simulated in zip((levels, thresholds), summaries(z), zip(*copies, strict=True), strict=True)
-    )
-    return quantiles, survival
+
+    def envelope(k: int, at: Floats) -> Envelope:
+        simulated = np.array([copy[k] for copy in copies])
+        lower, median, upper = np.quantile(simulated, [0.025, 0.5, 0.975], axis=0)
+        return Envelope(at, summaries(z)[k], lower, median, upper, simulated.mean(axis=0))
+
+    return envelope(0, levels), envelope(1, thresholds)
 
 
 def advantage_over_normal(data: Estimates, rng: np.random.Generator) -> Estimate:

@@ -105,13 +105,9 @@ def fit(data: Estimates, *, interval: bool = True) -> TailFit:
     normal, normal_value = fit_normal(scaled)
     best = _maximum(scaled, normal, normal_value)
     top, shift = max(best.value, normal_value), len(data) * math.log(unit)
-    result = TailFit(
-        len(data), "failed", loglik=size * (top - shift), normal_loglik=size * (normal_value - shift)
-    )
+    result = TailFit(len(data), "failed", loglik=size * (top - shift), normal_loglik=size * (normal_value - shift))
     is_normal = best.point[2] >= _UPPER[2] or normal_value >= best.value
-    inside = bool(
-        not is_normal and np.all(best.point > _LOWER) and np.linalg.eigvalsh(-best.hessian).min() > 0
-    )
+    inside = bool(not is_normal and np.all(best.point > _LOWER) and np.linalg.eigvalsh(-best.hessian).min() > 0)
     inflation = scaled.weight_inflation
     if inside:
         influence = cluster_sums(_influence(scaled, _prior(best.point)), scaled.cluster)

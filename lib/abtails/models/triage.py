@@ -11,7 +11,6 @@ from abtails.corpus.rows import OFFLINE
 from abtails.models.estimates import CLEAR_P, cluster_sums
 
 
-
 @dataclass(frozen=True)
 class Triage:
     """The offline scores of the comparisons that have them all, against the online effect.

@@ -61,33 +61,24 @@ class FilterParameters(Section):
         default={}, description="For any column, such as a market, the only values to keep."
     )
     drop: dict[Name, _Names] = Field(default={}, description="For any column, the values to leave out.")
-    drop_triggered: bool | None = Field(
-        default=None, description="Leave out tests whose `triggered` column is true."
-    )
+    drop_triggered: bool | None = Field(default=None, description="Leave out tests whose `triggered` column is true.")
     min_traffic_share: float | None = Field(
         default=None, ge=0, le=1, description="The smallest `traffic_share`, from 0 to 1, to keep."
     )
-    single_treatment: bool | None = Field(
-        default=None, description="Leave out experiments with several treatments."
-    )
+    single_treatment: bool | None = Field(default=None, description="Leave out experiments with several treatments.")
     min_days: float | None = Field(default=None, ge=0, description="The shortest duration to keep, in days.")
     max_days: float | None = Field(default=None, gt=0, description="The longest duration to keep, in days.")
-    min_users: float | None = Field(
-        default=None, ge=0, description="The fewest users, in both arms together, to keep."
-    )
+    min_users: float | None = Field(default=None, ge=0, description="The fewest users, in both arms together, to keep.")
     required_metrics: _Names = Field(
         default=[],
-        description="Leave out a comparison, on every metric, unless it has a usable result on each of "
-        "these.",
+        description="Leave out a comparison, on every metric, unless it has a usable result on each of these.",
     )
 
     def resolved(self, exclude_dates: list[tuple[date, date]], *, has_triggered: bool) -> Filters:
         """The conditions in force, with the preset filling in those that are not set."""
         preset: Mapping[str, Any] = _BING | {"drop_triggered": has_triggered} if self.preset else {}
         given = self.model_dump(exclude={"preset"})
-        chosen: dict[str, Any] = {
-            key: preset.get(key) if value is None else value for key, value in given.items()
-        }
+        chosen: dict[str, Any] = {key: preset.get(key) if value is None else value for key, value in given.items()}
         for key in ("drop_triggered", "single_treatment"):
             chosen[key] = bool(chosen[key])
         return Filters(exclude_dates=exclude_dates, **chosen)
@@ -107,8 +98,7 @@ class DataParameters(Section):
     data: Name | None = Field(default=None, description="A CSV, Excel or Parquet file, or a folder of them.")
     columns: dict[str, Name] = Field(
         default={},
-        description="Our column names mapped to yours, with `{metric}` in your name for side-by-side "
-        "metrics.",
+        description="Our column names mapped to yours, with `{metric}` in your name for side-by-side metrics.",
     )
     preset: Literal["statsig", "statsig_gate", "growthbook", "tea_tasting"] | None = Field(
         default=None, description="The tool that wrote the data, which sets the column names."
@@ -153,9 +143,7 @@ class DataParameters(Section):
     encoding: str | None = Field(
         default=None, description="The encoding of a text file that is not UTF-8, UTF-16 or Windows-1252."
     )
-    sheet: Name | None = Field(
-        default=None, description="The sheet to read, for a workbook with several tables."
-    )
+    sheet: Name | None = Field(default=None, description="The sheet to read, for a workbook with several tables.")
 
     def load(self, source: str | Path | pd.DataFrame, *, partial: bool = False) -> History:
         """Read and screen a history.
@@ -198,9 +186,7 @@ class DataParameters(Section):
     @field_validator("exclude_dates", mode="before")
     @classmethod
     def _one_range(cls, ranges: object) -> object:
-        alone = (
-            isinstance(ranges, list) and len(ranges) == 2 and all(isinstance(d, str | date) for d in ranges)
-        )
+        alone = isinstance(ranges, list) and len(ranges) == 2 and all(isinstance(d, str | date) for d in ranges)
         if alone:
             raise ValueError('write each range in its own brackets, as [["2024-01-01", "2024-01-31"]]')
         return ranges
@@ -219,6 +205,4 @@ class DataParameters(Section):
         try:
             return encoding and codecs.lookup(encoding).name
         except LookupError:
-            raise ValueError(
-                f"{encoding!r} is not an encoding; try one such as shift_jis or cp1251"
-            ) from None
+            raise ValueError(f"{encoding!r} is not an encoding; try one such as shift_jis or cp1251") from None

@@ -42,9 +42,7 @@ _LIKELY_NAMES = {
     "ci_upper": ("ci_high", "upper", "conf_high"),
     **_ARM_NAMES,
     **{
-        f"{side}_{field}": tuple(
-            name for word in words for tag in tags for name in (f"{word}_{tag}", f"{tag}_{word}")
-        )
+        f"{side}_{field}": tuple(name for word in words for tag in tags for name in (f"{word}_{tag}", f"{tag}_{word}"))
         for side, tags in _SIDE_NAMES.items()
         for field, words in _ARM_NAMES.items()
     },

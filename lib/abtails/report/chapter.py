@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from abtails.arrays import Estimate
+from abtails.errors import InputError
 from abtails.parameters.load import validate
 from abtails.report.project import Project
 from abtails.report.workspace import Finding, Workspace

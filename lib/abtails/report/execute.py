@@ -47,7 +47,10 @@ def execute(project: Project, chapter: str, params: Parameters, workspace: Works
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
     try:
         papermill.execute_notebook(
-            *(str(path.resolve()).replace("{", "{{").replace("}", "}}") for path in (project.notebook(chapter), target)),
+            *(
+                str(path.resolve()).replace("{", "{{").replace("}", "}}")
+                for path in (project.notebook(chapter), target)
+            ),
             parameters=params.model_dump(mode="json", exclude_unset=True),
             kernel_name="python3",
             kernel_manager_class=Kernel,

@@ -14,7 +14,18 @@ from abtails.parameters.model import Parameters
 from abtails.report.project import PACKAGE, Project
 from abtails.text.markdown import pipe_table
 
-_PACKAGES = ("abtails", "numpy", "scipy", "pandas", "numba", "pymc", "arviz", "scikit-learn", "statsmodels", "papermill")
+_PACKAGES = (
+    "abtails",
+    "numpy",
+    "scipy",
+    "pandas",
+    "numba",
+    "pymc",
+    "arviz",
+    "scikit-learn",
+    "statsmodels",
+    "papermill",
+)
 
 
 def input_hashes(params: Parameters) -> dict[str, str | None]:
@@ -29,14 +40,18 @@ def describe(params: Parameters, project: Project, chapters: list[str], quarto: 
     """The manifest, less the run's name and time. `hash` covers the inputs, the parameters and the code."""
     code = [*sorted(PACKAGE.rglob("*.py")), *project.files, project.quarto_file]
     settings = json.dumps([params.model_dump(mode="json"), chapters], sort_keys=True).encode()
-    hashes = input_hashes(params) | {"params_hash": hashlib.sha256(settings).hexdigest(), "code_hash": _hash_files(code)}
+    hashes = input_hashes(params) | {
+        "params_hash": hashlib.sha256(settings).hexdigest(),
+        "code_hash": _hash_files(code),
+    }
     return {
         "hash": hashlib.sha256(json.dumps(hashes).encode()).hexdigest(),
         **hashes,
         "simulated": params.data is None,
         "seed": params.seed,
         "chapters": chapters,
-        "packages": {name: version(name) for name in _PACKAGES} | {"python": platform.python_version(), "quarto": quarto},
+        "packages": {name: version(name) for name in _PACKAGES}
+        | {"python": platform.python_version(), "quarto": quarto},
     }
 
 
@@ -52,7 +67,10 @@ def provenance_page(manifest: dict[str, Any], params: Parameters) -> str:
         "Software": ", ".join(f"{name} {number}" for name, number in manifest["packages"].items()),
     }
     rows = [{"Item": item, "Record": record} for item, record in facts.items() if record]
-    return f"# Provenance {{.unnumbered}}\n\n{pipe_table(rows, text_columns=2)}\n\n# References {{.unnumbered}}\n\n::: {{#refs}}\n:::"
+    return (
+        f"# Provenance {{.unnumbered}}\n\n{pipe_table(rows, text_columns=2)}\n\n# References "
+        f"{{.unnumbered}}\n\n::: {{#refs}}\n:::"
+    )
 
 
 def _hash_files(paths: Iterable[Path]) -> str:

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +59,9 @@ def store(workspace: Workspace, chapters: list[str], params: Parameters, manifes
     table = table.assign(weight=audit["rows"]["weight"], noise_corr=proxy.get("noise_by_row", math.nan))
     table = table.fillna({"weight": 0.0}).join(tails.get("posteriors", pd.DataFrame()))
     write_csv(table.reindex(columns=_EXPERIMENT_COLUMNS), folder / "experiments.csv")
-    write_csv(proxy.get("posteriors", pd.DataFrame()).reset_index().reindex(columns=_PROXY_COLUMNS), folder / "proxy.csv")
+    write_csv(
+        proxy.get("posteriors", pd.DataFrame()).reset_index().reindex(columns=_PROXY_COLUMNS), folder / "proxy.csv"
+    )
     if tails:
         models = Models(tails["priors"], audit["goal"], next(iter(audit["proxies"]), None), proxy.get("joint"))
         _write_json(folder / "models.json", models, indent=None)
@@ -110,7 +112,7 @@ class Run:
 
 def _prior(stored: dict[str, Any]) -> Prior:
     low, high = stored["se_range"]
-    return Prior(**stored | {"se_range": (low, high or math.inf)})
+    return replace(Prior(**stored), se_range=(low, high or math.inf))
 
 
 def _write_json(path: Path, value: object, indent: int | None = 1) -> None:

@@ -25,7 +25,9 @@ def replicate(
     seed = int(rng.integers(2**63))
     batches = [range(start, min(start + 10, count)) for start in range(0, count, 10)]
     results: list[_T] = []
-    for batch in Parallel(workers or -1, prefer="threads", return_as="generator")(delayed(_run)(work, seed, at) for at in batches):
+    for batch in Parallel(workers or -1, prefer="threads", return_as="generator")(
+        delayed(_run)(work, seed, at) for at in batches
+    ):
         results += batch
         if progress:
             progress(len(results), count)

@@ -46,7 +46,7 @@ def pipe_table(rows: Sequence[Mapping[str, object]], *, text_columns: int) -> st
         word = max((len(word) for text in (column, *texts) for word in text.split()), default=1)
         dashes = "-" * (max(word, min(max(map(len, texts)), 34), min(len(column) // 2, 14)) + 2)
         rules.append(f":{dashes}" if k < text_columns else f"{dashes}:")
-    header, *body = ("| " + " | ".join(escape(cell) for cell in row) + " |" for row in (columns, *cells))
+    header, *body = ("| " + " | ".join(map(escape, row)) + " |" for row in [list[object](columns), *cells])
     return "\n".join([header, "|" + "|".join(rules) + "|", *body])
 
 

@@ -48,7 +48,10 @@ def truth_cells(priors: Sequence[Prior]) -> dict[str, object]:
 
     def span(parameter: str) -> str:
         values = sorted({getattr(prior, parameter) for prior in priors})
-        return " to ".join(number(value, 3).rstrip("0").rstrip(".") if 0 < abs(value) < 10 else number(value) for value in dict.fromkeys([values[0], values[-1]]))
+        return " to ".join(
+            number(value, 3).rstrip("0").rstrip(".") if 0 < abs(value) < 10 else number(value)
+            for value in dict.fromkeys([values[0], values[-1]])
+        )
 
     return {"M": span("location"), "s": span("scale"), "α": span("alpha")}
 

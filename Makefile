@@ -1,0 +1,61 @@
+# Every target sets up ./.conda first if it has to.
+PARAMS :=
+DATA :=
+export PARAMS DATA
+
+BIN := .conda/bin
+CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(if $(shell command -v $(tool)),$(tool))) $(MAMBA_EXE) $(CONDA_EXE))
+CREATE := CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true $(CONDA) env create --quiet
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -c constraints.txt
+
+.PHONY: report setup test lab outputs validate bench pins
+
+report: setup
+ifeq ($(PARAMS),)
+	@$(BIN)/abtails report $(if $(DATA),"$$DATA")
+else
+	@$(BIN)/abtails report "$$PARAMS" $(if $(DATA),--set "data='$$DATA'")
+endif
+
+setup: .conda/.installed
+
+test: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest
+	$(BIN)/pytest --nbval --nbval-current-env reports
+
+lab: setup
+	$(BIN)/jupyter lab reports
+
+# After a change that is meant to alter a chapter, store the outputs that nbval compares.
+outputs: setup
+	$(BIN)/python tools/store_outputs.py
+
+validate: setup
+	$(BIN)/python -m validation $(ONLY)
+
+bench: setup .conda-r/.created
+	$(INSTALL) -e '.[bench]'
+	$(BIN)/python -m benchmarks $(ONLY)
+
+pins: setup
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.13 --no-annotate --no-header \
+		--extra test --extra bench pyproject.toml -o constraints.txt
+
+.conda/.installed: .conda/.created pyproject.toml constraints.txt
+	$(INSTALL) -e '.[test]'
+	@touch $@
+
+.conda/.created: environment.yml
+.conda-r/.created: benchmarks/environment.yml
+.conda/.created .conda-r/.created:
+ifeq ($(CONDA),)
+	@echo 'abtails needs micromamba, mamba or conda. Run this line, open a new shell, and try again:' >&2
+	@echo '    "$${SHELL}" <(curl -L micro.mamba.pm/install.sh)' >&2
+	@exit 2
+endif
+	rm -rf $(@D)
+	$(CREATE) --prefix ./$(@D) --file $<
+	@touch $@

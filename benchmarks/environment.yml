@@ -1,0 +1,6 @@
+# R's ashr, which only the benchmark uses.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - r-ashr

@@ -1,0 +1,25 @@
+"""Run each notebook alone on its default parameters, and store the text that nbval will compare."""
+
+from pathlib import Path
+
+import nbformat
+from nbclient import NotebookClient
+
+REPORTS = Path(__file__).resolve().parents[1] / "reports"
+
+
+def store(path: Path) -> None:
+    notebook = nbformat.read(path, as_version=4)
+    kernel = notebook.metadata.kernelspec
+    NotebookClient(notebook, record_timing=False).execute(cwd=REPORTS)
+    notebook.metadata = {"kernelspec": kernel, "language_info": {"name": "python"}}
+    for cell in notebook.cells:
+        for output in cell.get("outputs", []):
+            output.get("data", {}).pop("image/png", None)  # nbval does not compare images.
+    nbformat.write(notebook, path)
+
+
+if __name__ == "__main__":
+    for each in sorted(REPORTS.glob("*.ipynb")):
+        store(each)
+        print(each.name)
