@@ -23,8 +23,7 @@ test: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest
-	$(BIN)/pytest --nbval --nbval-current-env reports
+	$(BIN)/pytest -n 2 --dist loadscope --nbval --nbval-current-env tests reports
 
 lab: setup
 	$(BIN)/jupyter lab reports
@@ -35,6 +34,7 @@ outputs: setup
 
 validate: setup
 	$(BIN)/python -m validation $(ONLY)
+	$(if $(ONLY),,$(BIN)/pytest -m slow)
 
 bench: setup .conda-r/.created
 	$(INSTALL) -e '.[bench]'

@@ -27,6 +27,9 @@ simulate:
   offline_scores: 4
   offline_experiments: 60
 
+# With this many flukes, the appendix's top 2% would not reach them all on the other metrics.
+audit: {top_share: 0.06}
+
 published:
   planning:
     location: -0.00094648

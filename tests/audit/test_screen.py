@@ -1,24 +1,11 @@
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
-import yaml
 
 from abtails.corpus.noise import nested_correlation
 from abtails.errors import InputError
 from abtails.parameters.data import DataParameters
-
-ROOT = Path(__file__).parents[2]
-
-
-def real(name, file, **changes):
-    path = ROOT.parent / "shared" / "data" / file
-    if not path.exists():
-        pytest.skip(f"{file} is not in ../shared/data")
-    settings = yaml.safe_load((ROOT / "params" / f"{name}.yml").read_text(encoding="utf-8"))
-    settings = {key: value for key, value in settings.items() if key in DataParameters.model_fields}
-    return DataParameters(**settings | changes).load(path)
+from tests.support import real
 
 
 def used(history):
@@ -26,7 +13,7 @@ def used(history):
 
 
 def test_asos_counts_and_noise():
-    history = real("asos", "asos_digital_experiments.csv")
+    history = real("asos")
     table = used(history)
     assert table.groupby("metric").size().tolist() == [99, 94, 94, 94]
     assert history.funnel["remaining"].tolist() == [24_153, 396, 381, 381]
@@ -37,12 +24,12 @@ def test_asos_counts_and_noise():
 
 
 def test_asos_durations():
-    history = real("asos", "asos_digital_experiments.csv", filters={"min_days": 7, "max_days": 28})
+    history = real("asos", filters={"min_days": 7, "max_days": 28})
     assert (used(history)["metric"] == "1").sum() == 11
 
 
 def test_upworthy_counts():
-    history = real("upworthy", "upworthy_exploratory.csv")
+    history = real("upworthy")
     inside = history.split["date"].between("2013-06-25", "2014-01-10")
     failed = (history.split["status"] == "failed").groupby(inside).agg(["sum", "size"])
     assert failed.to_numpy().tolist() == [[19, 3824], [734, 1049]]

@@ -1,13 +1,10 @@
-from pathlib import Path
-
 import pytest
 import yaml
 
 from abtails.errors import InputError
 from abtails.parameters.data import DataParameters
 from abtails.parameters.starter import starter
-
-SHARED = Path(__file__).parents[3] / "shared" / "data"
+from tests.support import real_file
 
 
 def run(path):
@@ -48,12 +45,10 @@ def test_an_unknown_layout_lists_its_columns(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("file", "experiments", "comparisons"),
-    [("asos_digital_experiments.csv", "78", 396), ("upworthy_exploratory.csv", "4,873", 22_666 - 4873)],
+    ("name", "experiments", "comparisons"),
+    [("asos", "78", 396), ("upworthy", "4,873", 22_666 - 4873)],
 )
-def test_the_real_histories(file, experiments, comparisons):
-    if not (SHARED / file).exists():
-        pytest.skip(f"{file} is not in ../shared/data")
-    found, _, history = run(SHARED / file)
+def test_the_real_histories(name, experiments, comparisons):
+    found, _, history = run(real_file(name))
     assert f"Experiments: {experiments}\n" in found
     assert len(history.table) == comparisons

@@ -12,7 +12,7 @@ def failures_by_period(split: pd.DataFrame) -> pd.DataFrame:
     dated = split[(split["status"] != "unchecked") & split["date"].notna()]
     long = len(dated) and (dated["date"].max() - dated["date"].min()).days > 6 * 365
     groups = (dated["status"] == "failed").groupby(dated["date"].dt.to_period("Q" if long else "M"))
-    table: pd.DataFrame = groups.agg(checked="size", failed="sum")
+    table = pd.DataFrame({"checked": groups.size(), "failed": groups.sum()})
     periods = pd.PeriodIndex(table.index)
     usual = min(max(2 * (table["failed"] / table["checked"]).median(), 0.05), 0.5) if len(table) else 0.05
     raised = special.bdtrc(table["failed"] - 1, table["checked"], usual) < 1e-3

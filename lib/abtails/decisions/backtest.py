@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from abtails.arrays import Estimate, Floats
+from abtails.arrays import Z95, Estimate, Floats
 from abtails.decisions.impact import LAUNCH_Z, best_of_each
 from abtails.decisions.rules import RULES, decide
 from abtails.models import marginal, marginal2d
@@ -48,7 +48,13 @@ class Backtest:
 
     def gain(self, rule: str, *, over: str | None = None) -> Estimate:
         """A rule's gain, or its paired lead over another's."""
-        return self._mean(self._column("gain", rule) - (self._column("gain", over) if over else 0.0))
+        gain, noise = (
+            self._column(what, rule) - (self._column(what, over) if over else 0.0) for what in ("gain", "noise")
+        )
+        # Where few results are released, their scatter can miss the noise that they are known to have.
+        found = self._mean(gain)
+        error = max((found.upper - found.mean) / Z95, math.sqrt(np.abs(noise).sum()) / self.comparisons)
+        return Estimate.from_error(found.mean, error)
 
     def release_rate(self, rule: str) -> float:
         return self._mean(self._column("released", rule)).mean
@@ -104,7 +110,8 @@ def backtest(paired: Paired, form: Form, priors: ProxyPriors | None, rng: np.ran
             columns["benefit"] = ((alone.mean - paid) ** 2 - (joint.goal_mean - paid) ** 2) / seen.goal_se**2
         for basis, released in decisions.items():
             for rule, each in zip(RULES, released, strict=True):
-                columns |= {f"released {rule} {basis}": each, f"gain {rule} {basis}": each * paid}
+                for what, worth in ("released", 1.0), ("gain", paid), ("noise", seen.goal_se**2):
+                    columns[f"{what} {rule} {basis}"] = each * worth
         means = {name: values.reshape(SPLITS, -1).mean(axis=0) for name, values in columns.items()}
         parts.append(pd.DataFrame(means).groupby(test.cluster).sum())
     return Backtest(pd.concat(parts), RULES if paired.source else RULES[1:], use_proxy=priors is not None)

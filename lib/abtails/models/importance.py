@@ -19,7 +19,6 @@ LogDensity = Callable[[Floats], Floats]
 """An unnormalised log density at each row of its argument."""
 
 MAX_PARETO_K = 0.7
-_DF = 8
 _PILOT = 128
 
 
@@ -48,14 +47,18 @@ def sample(
         mean, covariance = _refit(points, log_weights, covariance)
         if _ess(_normalise(log_weights)) > 0.3 * _PILOT:
             break
+    if draws >= 16 * _PILOT:
+        mean, covariance = _refit(*_propose(log_density, mean, covariance, draws // 4, rng), covariance)
     for retries in range(3):
-        points, log_weights = _propose(log_density, mean, covariance, draws * 3**retries, rng)
+        # The more draws, the further they see into the target's tails, and the heavier the proposal's must be.
+        count = draws * 3**retries
+        points, log_weights = _propose(log_density, mean, covariance, count, rng, df=8 if count <= 512 else 4)
         weights = _normalise(log_weights)
         ess, k = _ess(weights), pareto_k(weights)
         if sound := ess >= draws / 4 and k < MAX_PARETO_K:
             break
         mean, covariance = _refit(points, log_weights, covariance)
-        covariance = 1.3 * covariance
+        covariance = 1.15 * covariance
     return Sample(points, weights, ess, k, retries, sound)
 
 
@@ -91,15 +94,15 @@ def _sobol(count: int, dimension: int) -> Floats:
 
 
 def _propose(
-    log_density: LogDensity, mean: Floats, covariance: Floats, count: int, rng: np.random.Generator
+    log_density: LogDensity, mean: Floats, covariance: Floats, count: int, rng: np.random.Generator, *, df: int = 8
 ) -> tuple[Floats, Floats]:
     size = mean.size
-    uniform = (_sobol(count, size + _DF // 2) + rng.random(size + _DF // 2)) % 1.0
+    uniform = (_sobol(count, size + df // 2) + rng.random(size + df // 2)) % 1.0
     # Minus twice the log of a uniform draw is a chi-square on two degrees of freedom.
     chi_square = -2 * np.log(uniform[:, size:].prod(axis=1, keepdims=True))
-    standard = special.ndtri(uniform[:, :size]) * np.sqrt(_DF / chi_square)
+    standard = special.ndtri(uniform[:, :size]) * np.sqrt(df / chi_square)
     points = mean + standard @ np.linalg.cholesky(covariance).T
-    return points, log_density(points) + (_DF + size) / 2 * np.log1p((standard**2).sum(axis=1) / _DF)
+    return points, log_density(points) + (df + size) / 2 * np.log1p((standard**2).sum(axis=1) / df)
 
 
 def _normalise(log_weights: Floats) -> Floats:

@@ -20,8 +20,8 @@ from scipy import special
 
 LANES = 64
 LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
-# The grid ends where the integrand has fallen by this many e-folds.
-_DEPTH = 19.0
+# A grid's depth sets its error, which is near exp(−depth). The coarse one has a third of the nodes.
+FINE, COARSE = 19.0, 9.0
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "cache": True}
@@ -73,10 +73,11 @@ def exp(x: float) -> float:
     x = x if x > -300.0 else -300.0
     rounded = x * (1 / math.log(2)) + _ROUNDER
     rest = x - (rounded - _ROUNDER) * math.log(2)
-    total = 0.0
-    for k in range(11):
-        total = total * rest + _EXP[k]
-    return total * _power_of_two(rounded)  # type: ignore[no-any-return]
+    # Two short chains of multiplications run side by side, where one long one would wait on itself.
+    square, even, odd = rest * rest, _EXP[0], 0.0
+    for k in range(5):
+        odd, even = odd * square + _EXP[2 * k + 1], even * square + _EXP[2 * k + 2]
+    return (even + odd * rest) * _power_of_two(rounded)  # type: ignore[no-any-return]
 
 
 @inlined
@@ -120,28 +121,28 @@ def log_gamma_constant(shape: float) -> float:
 
 
 @inlined
-def grid_top(shape: float) -> float:
+def grid_top(shape: float, depth: float) -> float:
     """The largest log λ that matters."""
-    fall = (_DEPTH + 2.0) / shape
+    fall = (depth + 2.0) / shape
     return math.log(1.0 + fall + math.sqrt(2.0 * fall))
 
 
 @inlined
-def grid_step(shape: float) -> float:
-    """A step in log λ that keeps the trapezoid rule's error near 1e-8."""
-    return 1.0 / math.sqrt(1.15 * shape + 5.0)
+def grid_step(shape: float, depth: float) -> float:
+    """The trapezoid rule's step in log λ."""
+    return 1.0 / math.sqrt(depth * (0.0605 * shape + 0.0139 * depth))
 
 
 @inlined
-def grid_bottom(shape: float, surprise: float, reach: float) -> float:
+def grid_bottom(shape: float, surprise: float, reach: float, depth: float) -> float:
     """The smallest log λ that matters: the nearer of two points, past each of which nothing is left.
 
     Past the first, λ's own distribution has too little mass to make up for `surprise`, the negative log
     likelihood at λ = 1. Past the second, the prior's variance is far beyond `reach`, the squared residual
     plus the noise variance in units of the scale, and the likelihood is falling too.
     """
-    by_mass = (_DEPTH + surprise) / shape
-    by_reach = _DEPTH / (shape + 0.5)
+    by_mass = (depth + surprise) / shape
+    by_reach = depth / (shape + 0.5)
     return -min(
         by_mass + min(1.0, math.sqrt(2.0 * by_mass)),
         by_reach + min(1.0, math.sqrt(2.0 * by_reach)) + rough_log(1.0 + reach / (2.0 * shape)),

@@ -19,7 +19,7 @@ from scipy import special
 
 from abtails.arrays import Floats
 from abtails.models import lanes
-from abtails.models.lanes import LANES, LOG_ROOT_2PI, exp, kernel, normal_cdf, scaled_tail
+from abtails.models.lanes import FINE, LANES, LOG_ROOT_2PI, exp, kernel, normal_cdf, scaled_tail
 from abtails.models.prior import Prior
 
 _CHUNK = 128 * LANES
@@ -115,8 +115,8 @@ class _Mixture:
             shape = alpha / 2
             surprise = 0.5 * (squared / (noise + variance)).max(initial=0.0)
             surprise += 0.5 * math.log1p(variance / noise.min(initial=1.0))
-            step = lanes.grid_step(shape)
-            x = np.arange(lanes.grid_top(shape), lanes.grid_bottom(shape, surprise, reach / variance), -step)
+            step, bottom = lanes.grid_step(shape, FINE), lanes.grid_bottom(shape, surprise, reach / variance, FINE)
+            x = np.arange(lanes.grid_top(shape, FINE), bottom, -step)
             log_weight = lanes.log_gamma_constant(shape) + math.log(step) + shape * (x - np.exp(x))
             parts.append(np.array([variance * np.exp(-x), log_weight, np.full(x.size, side)]))
             self._sides.append((shape, x))

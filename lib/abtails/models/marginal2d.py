@@ -19,6 +19,7 @@ import numpy as np
 from abtails.arrays import Floats
 from abtails.models import lanes
 from abtails.models.lanes import (
+    FINE,
     LANES,
     exp,
     grid_bottom,
@@ -45,18 +46,20 @@ class JointPosterior:
     goal_prob_positive: Floats
 
 
-def log_density(pairs: Pairs, parameters: Floats) -> Floats:
+def log_density(pairs: Pairs, parameters: Floats, *, depth: float = FINE) -> Floats:
     """Log densities, a row for each row of `parameters` (see `PARAMETERS`) and a column an experiment."""
-    return _evaluate(pairs, parameters, _DENSITY, 1)[0, :]
+    return _evaluate(pairs, parameters, _DENSITY, 1, depth)[0, :]
 
 
 def scores(pairs: Pairs, parameters: Floats) -> tuple[Floats, Floats]:
     """Log densities as above, and their derivatives in each of `PARAMETERS` along a new first axis."""
-    out = _evaluate(pairs, parameters, _SCORES, 7)
+    out = _evaluate(pairs, parameters, _SCORES, 7, FINE)
     return out[0], out[1:]
 
 
-def posterior(pairs: Pairs, parameters: Floats, weights: Floats | None = None) -> JointPosterior:
+def posterior(
+    pairs: Pairs, parameters: Floats, weights: Floats | None = None, *, depth: float = FINE
+) -> JointPosterior:
     """Posterior summaries, averaged over the rows of `parameters`."""
     parameters = np.atleast_2d(parameters)
     weights = np.full(len(parameters), 1 / len(parameters)) if weights is None else weights
@@ -64,7 +67,7 @@ def posterior(pairs: Pairs, parameters: Floats, weights: Floats | None = None) -
     batch = max(1, 8 * _CHUNK // max(len(pairs), 1))
     for start in range(0, len(parameters), batch):
         at = slice(start, start + batch)
-        total += weights[at] @ _evaluate(pairs, parameters[at], _POSTERIOR, 5)[1:]
+        total += weights[at] @ _evaluate(pairs, parameters[at], _POSTERIOR, 5, depth)[1:]
     proxy, goal, square, positive = total
     sd = np.where(np.isnan(pairs.goal), np.nan, np.sqrt(np.maximum(square - goal**2, 0.0)))
     return JointPosterior(proxy, goal, sd, np.clip(positive, 0.0, 1.0))
@@ -73,11 +76,11 @@ def posterior(pairs: Pairs, parameters: Floats, weights: Floats | None = None) -
 _DENSITY, _POSTERIOR, _SCORES = range(3)
 
 
-def _evaluate(pairs: Pairs, parameters: Floats, what: int, outputs: int) -> Floats:
+def _evaluate(pairs: Pairs, parameters: Floats, what: int, outputs: int, depth: float) -> Floats:
     parameters = np.ascontiguousarray(np.atleast_2d(parameters), dtype=float)
     total = len(parameters) * len(pairs)
     out, data = np.empty((outputs, total)), pairs.packed
-    lanes.in_chunks(lambda at: _run(data, parameters, what, out, at.start, min(at.stop, total)), total, _CHUNK)
+    lanes.in_chunks(lambda at: _run(data, parameters, what, depth, out, at.start, min(at.stop, total)), total, _CHUNK)
     return out.reshape(outputs, len(parameters), len(pairs))
 
 
@@ -90,12 +93,12 @@ def _evaluate(pairs: Pairs, parameters: Floats, what: int, outputs: int) -> Floa
 
 
 @kernel
-def _run(data: Floats, parameters: Floats, what: int, out: Floats, begin: int, end: int) -> None:
+def _run(data: Floats, parameters: Floats, what: int, depth: float, out: Floats, begin: int, end: int) -> None:
     block, result = np.empty((_ROWS, LANES)), np.empty((out.shape[0], LANES))
     nodes = np.empty((3, 64, LANES))
     for start in range(begin, end, LANES):
-        _load(data, parameters, start, min(LANES, end - start), block)
-        count = _set_up(block)
+        _load(data, parameters, start, min(LANES, end - start), depth, block)
+        count = _set_up(block, depth)
         if count > nodes.shape[1]:
             nodes = np.empty((3, 2 * count, LANES))
         total = _weigh(block, count, nodes, result[0])
@@ -110,7 +113,7 @@ def _run(data: Floats, parameters: Floats, what: int, out: Floats, begin: int, e
 
 
 @kernel
-def _load(data: Floats, parameters: Floats, start: int, used: int, b: Floats) -> None:
+def _load(data: Floats, parameters: Floats, start: int, used: int, depth: float, b: Floats) -> None:
     """Copy in a run of experiments for each set of parameters that the block reaches."""
     draw, row = divmod(start, data.shape[1])
     lane = 0
@@ -121,7 +124,7 @@ def _load(data: Floats, parameters: Floats, start: int, used: int, b: Floats) ->
         shape, top, step, constant = 0.0, 0.0, 1.0, 0.0
         if not math.isinf(nu):
             shape = nu / 2
-            top, step, constant = grid_top(shape), grid_step(shape), log_gamma_constant(shape)
+            top, step, constant = grid_top(shape, depth), grid_step(shape, depth), log_gamma_constant(shape)
         for k, value in enumerate((s1, s2, rho, shape, mu1, mu2, top, step, constant)):
             target = b[k, lane:]
             for j in range(run):
@@ -137,7 +140,7 @@ def _load(data: Floats, parameters: Floats, start: int, used: int, b: Floats) ->
 
 
 @kernel
-def _set_up(block: Floats) -> int:
+def _set_up(block: Floats, depth: float) -> int:
     """Work out the rest of a block, and return the number of nodes that its most demanding lane needs."""
     b = block.reshape(_ROWS, LANES)  # A shape known to the compiler shows it that the rows do not overlap.
     for j in range(LANES):
@@ -151,7 +154,7 @@ def _set_up(block: Floats) -> int:
         q1 = det_p * (across * across + s11 * r2 * r2 * rest)
         d = 1 + trace + det_s * det_p
         reach = 1 / trace + (q1 / (det_s * det_p) if det_p > 0 else q0 / trace)
-        bottom = grid_bottom(shape, 0.5 * ((q0 + q1) / d + rough_log(d)), reach)
+        bottom = grid_bottom(shape, 0.5 * ((q0 + q1) / d + rough_log(d)), reach, depth)
         b[_R1, j], b[_R2, j], b[_S11, j], b[_S12, j], b[_S22, j] = r1, r2, s11, s12, s22
         b[_DET_S, j], b[_TRACE, j], b[_Q0, j], b[_Q1, j] = det_s, trace, q0, q1
         b[_SPAN, j] = b[_TOP, j] - bottom if shape > 0 else 0.0

@@ -35,7 +35,7 @@ class Prior:
         return [(1.0, self.scale, self.alpha), (-1.0, self.loss_scale, self.loss_alpha)]
 
     def log_se_ratio(self, se: ArrayLike) -> Floats:
-        return np.log(np.asarray(se, dtype=float).clip(*self.se_range) / self.se_reference, dtype=float)
+        return np.asarray(np.log(np.clip(se, *self.se_range) / self.se_reference))
 
     def stretch(self, se: Floats) -> Floats:
         """The factor on the scales, for each standard error."""

@@ -15,6 +15,7 @@ from scipy import optimize, special
 from abtails.arrays import Estimate, Floats
 from abtails.models import importance, marginal2d
 from abtails.models.estimates import design_effect, typical_size
+from abtails.models.lanes import FINE
 from abtails.models.marginal2d import PARAMETERS, JointPosterior
 from abtails.models.pairs import Pairs
 
@@ -103,8 +104,8 @@ class ProxyFit:
             return self
         return replace(self, draws=self.equal_draws(count), weights=np.full(count, 1 / count))
 
-    def posterior(self, pairs: Pairs) -> JointPosterior:
-        return marginal2d.posterior(pairs, self.draws, self.weights)
+    def posterior(self, pairs: Pairs, *, depth: float = FINE) -> JointPosterior:
+        return marginal2d.posterior(pairs, self.draws, self.weights, depth=depth)
 
     def to_arviz(self) -> Any:
         """The posterior for ArviZ; weighted draws are resampled into one chain."""
@@ -122,12 +123,18 @@ class ProxyFit:
 
 
 def fit_importance(
-    pairs: Pairs, priors: ProxyPriors, rng: np.random.Generator, *, draws: int, inflation: float = 1.0
+    pairs: Pairs,
+    priors: ProxyPriors,
+    rng: np.random.Generator,
+    *,
+    draws: int,
+    inflation: float = 1.0,
+    depth: float = FINE,
 ) -> ProxyFit:
     """Sample the posterior, with the log-likelihood divided by `inflation`."""
 
     def log_posterior(scores: Floats) -> Floats:
-        likelihood = marginal2d.log_density(pairs, priors.from_scores(scores)).sum(axis=1)
+        likelihood = marginal2d.log_density(pairs, priors.from_scores(scores), depth=depth).sum(axis=1)
         return np.asarray(likelihood / inflation - (scores**2).sum(axis=1) / 2)
 
     size = len(priors.free)

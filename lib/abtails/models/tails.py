@@ -15,7 +15,7 @@ from scipy import optimize, special
 
 from abtails.arrays import Z95, Estimate, Floats
 from abtails.models import marginal
-from abtails.models.estimates import Estimates, cluster_sums
+from abtails.models.estimates import Estimates, cluster_sums, design_effect
 from abtails.models.lanes import LOG_ROOT_2PI
 from abtails.models.newton import Maximum, maximise
 from abtails.models.prior import Prior
@@ -116,7 +116,10 @@ def fit(data: Estimates, *, interval: bool = True) -> TailFit:
     # A scale of 0 is open to every α. If it fits nearly as well, the profile rules nothing out.
     floor = top - inflation * Z95**2 / 2
     centre, no_spread = _normal_profile(scaled, 0.0)
-    if no_spread >= floor:
+    # Variants that share a control stray together, which looks like spread.
+    by_variance = scaled.weight * ((scaled.effect - centre) ** 2 / scaled.se**2 - 1) / scaled.se**2
+    shared = scaled.weight_inflation * design_effect(by_variance[:, None], scaled.cluster)
+    if no_spread >= min(floor, top - shared * Z95**2 / 2):
         return replace(result, status="no_signal", location=centre * unit)
     if is_normal:
         result = replace(result, status="normal_tails", location=normal.location * unit, scale=normal.scale * unit)

@@ -3,6 +3,7 @@
 import logging
 import os
 import subprocess
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -33,10 +34,14 @@ def execute(project: Project, chapter: str, params: Parameters, workspace: Works
         "OPENBLAS_NUM_THREADS": "1",
     }
 
+    sockets = tempfile.TemporaryDirectory(prefix="abtails-")
+
     class Kernel(AsyncKernelManager):
         def __init__(self, **options: Any) -> None:
             # With no folders to search, a `python3` kernel of the user's cannot shadow this environment's.
-            super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **options)
+            specs = KernelSpecManager(kernel_dirs=[])
+            # Kernels that start together can be handed the same TCP port, so each has socket files instead.
+            super().__init__(kernel_spec_manager=specs, transport="ipc", ip=f"{sockets.name}/kernel", **options)
 
         async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
             await super().start_kernel(env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options)
@@ -63,4 +68,6 @@ def execute(project: Project, chapter: str, params: Parameters, workspace: Works
         raise ReportError(f"The chapter {chapter!r} failed with {error.ename}: {error.evalue}") from None
     except DeadKernelError:
         raise ReportError(f"The chapter {chapter!r} failed: its kernel died, perhaps for lack of memory.") from None
+    finally:
+        sockets.cleanup()
     workspace.mark_ended(chapter)

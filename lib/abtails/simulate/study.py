@@ -8,6 +8,7 @@ import numpy as np
 
 from abtails.arrays import Estimate, Floats
 from abtails.decisions.rules import RULES, decide
+from abtails.models.lanes import COARSE, FINE
 from abtails.models.pairs import Pairs
 from abtails.models.proxy import ProxyPriors, fit_importance
 from abtails.simulate.replicates import Progress, replicate
@@ -40,10 +41,12 @@ class Analyst:
             ends = sorted({0, *(min(round(1.5**k), len(corpus)) for k in range(40))})
             steps = [(slice(start), slice(start, end)) for start, end in pairwise(ends)]
         out = np.full((2, len(corpus)), np.nan)
+        # Over this few experiments, the coarse grid's error is far below the sampler's.
+        depth = COARSE if len(corpus) <= 200 else FINE
         for known, decided in steps:
-            fit = fit_importance(corpus[known], self.priors, rng, draws=DRAWS)
+            fit = fit_importance(corpus[known], self.priors, rng, draws=DRAWS, depth=depth)
             if fit.sound:
-                posterior = fit.thinned(_POSTERIOR_LANES // len(corpus)).posterior(corpus[decided])
+                posterior = fit.thinned(_POSTERIOR_LANES // len(corpus)).posterior(corpus[decided], depth=depth)
                 out[:, decided] = posterior.goal_mean, posterior.goal_prob_positive
         return out
 

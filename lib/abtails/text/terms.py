@@ -13,6 +13,16 @@ RULE_NAMES = {
     "posterior_95": "Posterior 95%",
     "posterior_mean": "Posterior mean",
 }
+PAPER_FIGURES = {
+    "bar_z": "Best bar, as a z-score",
+    "posterior_mean_at_2": "Shrunk effect at z = 2",
+    "posterior_mean_at_4": "Shrunk effect at z = 4",
+    "cost_for_significance": "Cost of shipping that would justify z > 1.96",
+    "value": "Worth of one test",
+    "gain_from_10_percent_more_ideas": "Relative gain from 10% more ideas",
+    "gain_from_20_percent_more_ideas": "Relative gain from 20% more ideas",
+    "gain_from_10_percent_more_data": "Relative gain from 10% more data",
+}
 _STATUSES = {
     "no_signal": "no signal",
     "normal_tails": "normal tails",

@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from abtails import Prior
+from abtails.decisions.planning import Ideas, paper_figures, plan
+from abtails.models.shrinkage import Shrinkage
+from abtails.parameters.load import read_file, validate
+from tests.support import ROOT
+
+
+def test_bings_published_prior_gives_the_reference_figures():
+    paper = validate(read_file(ROOT / "params/fat-tails.yml")).published.planning
+    ours = paper_figures(paper.prior, sigma=paper.sigma, users=paper.users)
+    independent = [0.4720, 0.00579, 0.06599, 0.00547, 2.3907e-3, 0.08586, 0.17053, 0.01289]
+    assert list(ours.values()) == pytest.approx(independent, rel=1e-3)
+    assert ours.keys() == paper.figures.keys()
+
+
+@pytest.mark.parametrize("cost", [0.0, 0.4])
+def test_a_normal_prior_has_closed_forms(cost):
+    ideas = Ideas(Prior(-0.2, 1.0, np.inf), se=2.0, cap=50.0, cost=cost)
+    spread = 1 / np.sqrt(5)  # of the posterior mean
+    gap = (-0.2 - cost) / spread
+    assert ideas.bar() == pytest.approx((5 * (cost + 0.2) - 0.2) / 2, rel=1e-3)
+    assert ideas.value() == pytest.approx(spread * (stats.norm.pdf(gap) + gap * stats.norm.cdf(gap)), rel=2e-3)
+
+
+def test_a_cap_makes_cauchy_effects_finite_as_simulation_finds(rng):
+    ideas = Ideas(Prior(-0.1, 0.3, 1.0), se=1.0, cap=20.0, cost=0.0)
+    true = -0.1 + 0.3 * rng.standard_cauchy(2_000_000)
+    true = true[np.abs(true) < 20]
+    gain = true * (true + rng.standard_normal(true.size) > ideas.bar())
+    assert ideas.value() == pytest.approx(gain.mean(), abs=4 * stats.sem(gain))
+    assert ideas.top_share() == pytest.approx(gain[true > np.quantile(true, 0.98)].sum() / gain.sum(), abs=0.01)
+
+
+@pytest.mark.parametrize("unit", [1e-8, 1e8])
+def test_units_change_no_advice(unit):
+    def advice(factor):
+        prior = Prior(-0.1, 0.3, 1.2).times(factor)
+        found = plan(Shrinkage(prior, (prior,), 100), se=factor, cap=30 * factor, cost=0.1 * factor)
+        return found.bar_z.mean, found.more_ideas[2.0].mean, found.break_even[2.0].mean / factor
+
+    assert advice(unit) == pytest.approx(advice(1.0), rel=1e-6)

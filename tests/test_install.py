@@ -1,0 +1,57 @@
+"""The package as a stranger installs it, outside the checkout."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from abtails.report.render import Quarto
+from tests.support import BIN, QUICK, ROOT, report, results
+
+
+def uv(*arguments, cwd):
+    subprocess.run([BIN / "uv", "--quiet", *arguments], cwd=cwd, check=True)
+
+
+@pytest.mark.parametrize(
+    ("source", "python"),
+    [
+        ("wheel", "3.11"),
+        pytest.param("wheel", BIN / "python", marks=pytest.mark.slow, id="wheel-pinned"),
+        pytest.param("git", "3.11", marks=pytest.mark.slow),
+        pytest.param("git", BIN / "python", marks=pytest.mark.slow, id="git-pinned"),
+    ],
+)
+def test_it_builds_the_example_from_an_empty_folder(source, python, tmp_path):
+    uv("venv", "--python", python, "env", cwd=tmp_path)
+    package = f"git+{ROOT.as_uri()}"
+    if source == "wheel":
+        uv("build", "--wheel", "--out-dir", tmp_path, cwd=ROOT)
+        (package,) = tmp_path.glob("*.whl")
+    uv("pip", "install", "--python", "env", package, cwd=tmp_path)
+    (tmp_path / "empty").mkdir()
+    with_quarto = os.environ | {"PATH": f"{os.environ['PATH']}{os.pathsep}{BIN}", "PYTHONDONTWRITEBYTECODE": ""}
+    run = report(*QUICK, cwd=tmp_path / "empty", program=tmp_path / "env/bin/abtails", env=with_quarto)
+    assert (run / "report.pdf").read_bytes().startswith(b"%PDF")
+    assert "Simulated data" in (run / "report.html").read_text("utf-8")
+    assert results(run)["tails"]["fits"][0]["verdict"] == "fat"
+
+
+@pytest.mark.slow
+def test_quarto_render_at_the_root_builds_the_example(tmp_path):
+    shutil.copy(ROOT / "_quarto.yml", tmp_path)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", str(BIN), prepend=os.pathsep)
+        Quarto.find().run(["render"], tmp_path)
+    assert len(list(tmp_path.glob("runs/*/report.*"))) == 2
+
+
+def test_make_with_no_conda_prints_the_line_to_run(tmp_path):
+    for name in "Makefile", "environment.yml", "pyproject.toml", "constraints.txt":
+        shutil.copy(ROOT / name, tmp_path)
+    done = subprocess.run(
+        [shutil.which("make"), "report"], cwd=tmp_path, env={"PATH": str(tmp_path)}, capture_output=True
+    )
+    assert done.returncode
+    assert b"micro.mamba.pm/install.sh" in done.stderr

@@ -1,0 +1,1 @@
+"""Seeded simulation studies that check the estimators against known truth. `make validate` runs them."""

@@ -1,0 +1,16 @@
+from validation import decisions, proxy, tails
+from validation.checks import main
+
+if __name__ == "__main__":
+    main(
+        {
+            "coverage": tails.coverage,
+            "false-alarms": tails.false_alarms,
+            "tables": proxy.tables,
+            "engines": proxy.engines,
+            "calibration": proxy.calibration,
+            "impact": decisions.delivered_impact,
+            "backtest": decisions.backtest_bias,
+            "noise": decisions.pure_noise,
+        }
+    )
