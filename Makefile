@@ -28,9 +28,10 @@ test: setup
 lab: setup
 	$(BIN)/jupyter lab reports
 
-# After a change that is meant to alter a chapter, store the outputs that nbval compares.
+# After changing a chapter or a parameter: store the outputs that nbval compares, and list the parameters.
 outputs: setup
 	$(BIN)/python tools/store_outputs.py
+	$(BIN)/python tools/list_parameters.py
 
 validate: setup
 	$(BIN)/python -m validation $(ONLY)

@@ -1,4 +1,4 @@
-"""Array aliases, and the estimate with an interval that most results are made of."""
+"""Array aliases, sums by experiment, and the estimate with an interval that most results are made of."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -12,6 +12,14 @@ Flags = NDArray[np.bool_]
 Array = NDArray[Any]
 
 Z95 = 1.959963984540054
+
+
+def cluster_sums(values: Floats, cluster: Ints) -> Floats:
+    """Totals of `values`, or of each of its columns, in each cluster that has an entry."""
+    present = np.bincount(cluster) > 0
+    if values.ndim == 1:
+        return np.asarray(np.bincount(cluster, values)[present], dtype=float)
+    return np.column_stack([np.bincount(cluster, column)[present] for column in values.T])
 
 
 @dataclass(frozen=True)
@@ -35,8 +43,10 @@ class Estimate:
         return cls(*map(float, np.nanquantile(values, [0.5, 0.025, 0.975], method="inverted_cdf")))
 
     @classmethod
-    def from_ratio(cls, top: Floats, bottom: Floats) -> Self:
-        """`sum(top) / sum(bottom)` over independent clusters, with its delta-method interval."""
+    def from_ratio(cls, top: Floats, bottom: Floats, cluster: Ints | None = None) -> Self:
+        """`sum(top) / sum(bottom)` with its delta-method interval. Entries are independent, or their clusters are."""
+        if cluster is not None:
+            top, bottom = cluster_sums(top, cluster), cluster_sums(bottom, cluster)
         total = bottom.sum()
         if total == 0:
             return cls(np.nan, np.nan, np.nan)

@@ -18,7 +18,7 @@ def build(name, folder):
         re.sub(r"<(script|style).*?</\1>|<.*?>", "", (run / "report.html").read_text("utf-8"), flags=re.S),
     ):
         assert run.name in text
-        assert not re.findall(r"\b(?:nan|None|inf|np\.\w+)\b|\?@|:::|Simulated data", text)
+        assert not re.findall(r"\b(?:nan|inf|np\.\w+|(?<!\.\s)None)\b|\?@|:::|Simulated data", text)
     assert pages[1].startswith("1 Which results can be trusted?")  # The summary is one page.
     return run
 

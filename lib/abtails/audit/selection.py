@@ -8,7 +8,6 @@ import pandas as pd
 from scipy import special
 
 from abtails.arrays import Estimate, Floats
-from abtails.models.estimates import cluster_sums
 
 
 @dataclass(frozen=True)
@@ -59,5 +58,4 @@ def _rank_correlation(x: pd.Series, y: pd.Series, experiment: pd.Series) -> Esti
     if a.std() == 0 or b.std() == 0:
         return Estimate(math.nan, math.nan, math.nan)
     product = (a - a.mean()) * (b - b.mean()) / (a.std() * b.std())
-    sums = cluster_sums(np.column_stack([product, np.ones(a.size)]), pd.factorize(experiment)[0])
-    return Estimate.from_ratio(*sums.T)
+    return Estimate.from_ratio(product, np.ones(a.size), pd.factorize(experiment)[0])

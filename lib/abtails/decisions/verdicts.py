@@ -8,7 +8,7 @@ import numpy as np
 
 from abtails.arrays import Estimate
 from abtails.decisions.backtest import Backtest
-from abtails.models.estimates import Estimates, cluster_sums
+from abtails.models.estimates import Estimates
 from abtails.models.tails import TailFit
 
 ProxyVerdict = Literal[
@@ -23,7 +23,7 @@ def shows_effects(data: Estimates, fit: TailFit) -> bool:
     if fit.status != "no_signal":
         return fit.status != "too_few"
     precision = data.weight / data.se**2
-    mean = Estimate.from_ratio(*cluster_sums(np.column_stack([precision * data.effect, precision]), data.cluster).T)
+    mean = Estimate.from_ratio(precision * data.effect, precision, data.cluster)
     return abs(mean.mean) > mean.upper - mean.lower
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from abtails.arrays import Array, Flags, Floats, Ints
+from abtails.arrays import Array, Flags, Floats, Ints, cluster_sums
 from abtails.errors import InputError
 
 FOLDS = 5
@@ -76,14 +76,6 @@ class Estimates:
 def typical_size(effect: Floats, se: Floats) -> float:
     """The median standard error, or the effects' robust spread if that is larger. Fits work in this unit."""
     return float(max(np.median(se), 1.4826 * np.median(np.abs(effect - np.median(effect)))))
-
-
-def cluster_sums(values: Floats, cluster: Ints) -> Floats:
-    """Totals of `values`, or of each of its columns, in each cluster that has an entry."""
-    present = np.bincount(cluster) > 0
-    if values.ndim == 1:
-        return np.asarray(np.bincount(cluster, values)[present], dtype=float)
-    return np.column_stack([np.bincount(cluster, column)[present] for column in values.T])
 
 
 def design_effect(scores: Floats, cluster: Ints) -> float:

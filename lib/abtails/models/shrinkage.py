@@ -12,9 +12,9 @@ from itertools import product
 import numpy as np
 from scipy.optimize import elementwise
 
-from abtails.arrays import Estimate, Floats
+from abtails.arrays import Estimate, Floats, cluster_sums
 from abtails.models import importance, marginal
-from abtails.models.estimates import Estimates, at_most, cluster_sums, design_effect, folds
+from abtails.models.estimates import Estimates, at_most, design_effect, folds
 from abtails.models.marginal import Posterior
 from abtails.models.newton import Maximum, maximise
 from abtails.models.prior import Prior

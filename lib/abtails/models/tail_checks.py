@@ -6,7 +6,7 @@ import numpy as np
 
 from abtails.arrays import Estimate, Floats
 from abtails.models import marginal, tails
-from abtails.models.estimates import Estimates, at_most, cluster_sums, folds
+from abtails.models.estimates import Estimates, at_most, folds
 from abtails.models.prior import Prior
 from abtails.models.tails import TailFit
 
@@ -62,7 +62,7 @@ def advantage_over_normal(data: Estimates, rng: np.random.Generator) -> Estimate
         normal = tails.fit_normal(train)[0]
         student = tails.fit(train, interval=False).prior or normal
         gain[held] = marginal.log_density(effect, se, student) - marginal.log_density(effect, se, normal)
-    return Estimate.from_ratio(*cluster_sums(np.column_stack([gain * data.weight, data.weight]), data.cluster).T)
+    return Estimate.from_ratio(gain * data.weight, data.weight, data.cluster)
 
 
 def without_most_influential(data: Estimates, prior: Prior, counts: tuple[int, ...]) -> dict[int, TailFit]:

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import optimize, special
 
-from abtails.arrays import Z95, Estimate, Floats
+from abtails.arrays import Z95, Estimate, Floats, cluster_sums
 from abtails.models import marginal
-from abtails.models.estimates import Estimates, cluster_sums, design_effect
+from abtails.models.estimates import Estimates, design_effect
 from abtails.models.lanes import LOG_ROOT_2PI
 from abtails.models.newton import Maximum, maximise
 from abtails.models.prior import Prior

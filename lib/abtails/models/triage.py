@@ -8,7 +8,7 @@ from scipy import special
 
 from abtails.arrays import Estimate
 from abtails.corpus.rows import OFFLINE
-from abtails.models.estimates import CLEAR_P, cluster_sums
+from abtails.models.estimates import CLEAR_P
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def assess_triage(rows: pd.DataFrame) -> Triage | None:
     by_rank = ranks.fit(cov_type="cluster", cov_kwds={"groups": cluster}, use_t=True) if shared else ranks.fit()
 
     def mean_effect(where: pd.Series) -> Estimate:
-        return Estimate.from_ratio(*cluster_sums(np.column_stack([effect * where, where]), cluster).T)
+        return Estimate.from_ratio((effect * where).to_numpy(float), where.to_numpy(float), cluster)
 
     high = scores > scores.median()
     below, above = int((scores < -2).to_numpy().sum()), int((scores > 2).to_numpy().sum())

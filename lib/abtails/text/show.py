@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from IPython.display import display
 
+from abtails.text.markdown import escape as escape
 from abtails.text.markdown import pipe_table
 
 if TYPE_CHECKING:

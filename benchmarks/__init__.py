@@ -1,0 +1,1 @@
+"""Timings against other tools, and against the report's own floor. `make bench` runs them."""

@@ -1,0 +1,17 @@
+import os
+import platform
+
+from benchmarks import against_ashr, against_nutpie, reports
+from validation.checks import main
+
+if __name__ == "__main__":
+    print(f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+    main(
+        {
+            "ashr": against_ashr.compare,
+            "study": against_nutpie.study,
+            "fit": against_nutpie.large_fit,
+            "example": reports.example,
+            "scaling": reports.scaling,
+        }
+    )

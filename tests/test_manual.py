@@ -1,0 +1,52 @@
+"""The manual's examples. Those of docs/your-data.md are in tests/corpus."""
+
+import doctest
+import re
+
+import nbformat
+import pandas as pd
+import yaml
+from nbformat.v4 import new_code_cell, new_markdown_cell
+
+from abtails.parameters.load import validate
+from tests.support import ROOT, abtails, report, results
+from tools import list_parameters
+
+
+def block(page, language):
+    return re.search(f"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.DOTALL)[1]
+
+
+def test_the_python_examples():
+    outcome = doctest.testfile(str(ROOT / "docs/python-api.md"), module_relative=False, encoding="utf-8")
+    assert outcome.attempted
+    assert not outcome.failed
+
+
+def test_the_parameters_page_is_current():
+    assert validate(yaml.safe_load(block("parameters.md", "yaml"))).goal == "revenue"
+    assert list_parameters.PAGE.read_text("utf-8") == list_parameters.page(), "Run `make outputs`."
+
+
+def test_every_link_leads_somewhere():
+    for page in ROOT / "README.md", *(ROOT / "docs").glob("*.md"):
+        for target, anchor in re.findall(r"\]\((?!http)([^#)]+)#?([^)]*)\)", page.read_text("utf-8")):
+            headings = re.findall("^#+ (.*)", (page.parent / target).read_text("utf-8"), re.MULTILINE)
+            assert anchor in ["", *(heading.lower().replace(" ", "-") for heading in headings)], (page, target)
+
+
+def test_a_chapter_of_ones_own(tmp_path):
+    assert abtails("copy", "mine", cwd=tmp_path).returncode == 0
+    assert abtails("copy", "mine", cwd=tmp_path).returncode == 2  # It never overwrites.
+    notebook = nbformat.read(tmp_path / "mine/audit.ipynb", 4)
+    notebook.cells = [
+        new_markdown_cell("# Our largest effect {#sec-largest}"),
+        new_code_cell("", metadata={"tags": ["parameters"]}),
+        new_code_cell(block("python-api.md", "python")),
+    ]
+    nbformat.write(notebook, tmp_path / "mine/largest.ipynb")
+    (tmp_path / "mine/chapters.yml").write_text("summary: [audit, largest]\naudit: []\nlargest: [audit]\n")
+    run = report("--notebooks", "mine", "--format", "html", cwd=tmp_path)
+    used = pd.read_csv(run / "experiments.csv").query("weight > 0")
+    assert abs(results(run)["largest"]["largest"] - used["effect"].max()) < 1e-6
+    assert (run / "report.html").read_text("utf-8").count("The largest effect was") == 2
