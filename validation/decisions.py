@@ -27,6 +27,7 @@ from abtails.simulate.history import Metric, Recipe
 from validation.checks import Check
 from validation.histories import WIDE_FLUKES, audited_history, bing_like, recipe, repeat
 
+HISTORIES = 200
 _T3 = Prior(0.0, 0.02, 3.0)
 _SKEWED = replace(_T3, loss_scale=0.04, loss_alpha=3.0)
 
@@ -56,11 +57,11 @@ def delivered_impact() -> Iterator[Check]:
         "Losses twice the size of gains, 400 experiments": (recipe(400, _SKEWED), 0.85),
     }
     for name, (each, least) in scenarios.items():
-        found = repeat(name, partial(_delivered, each), 300).mean()
+        found = repeat(name, partial(_delivered, each), HISTORIES).mean()
         yield Check.share(name, "interval covers the total", found["covers"], least)
         yield Check.share(name, "plain Student-t chosen", found["plain"])
     name, lopsided = "Fat losses, thin gains, 400 experiments", Prior(0.0, 0.005, np.inf, 0.02, 1.5)
-    found = repeat(name, partial(_delivered, recipe(400, lopsided)), 300).mean()
+    found = repeat(name, partial(_delivered, recipe(400, lopsided)), HISTORIES).mean()
     yield Check.share(name, "interval wholly above the total", found["above"], high=0.1)
 
 

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
 from abtails.models import marginal
+from abtails.models.lanes import COARSE
 from abtails.models.prior import Prior
 from tests.support import estimates
 
@@ -21,6 +22,7 @@ def test_the_reference_table():
         ours = [marginal.log_density(row.effect, row.se, prior), found.mean, found.sd, found.prob_positive]
         theirs = [row.log_density, row.posterior_mean, row.posterior_sd, row.prob_positive]
         assert_allclose(np.ravel(ours), theirs, rtol=0, atol=1e-6, err_msg=str(row))
+        assert_allclose(marginal.log_density(row.effect, row.se, prior, depth=COARSE), row.log_density, atol=1e-3)
 
 
 def test_a_normal_prior_gives_the_textbook_posterior():

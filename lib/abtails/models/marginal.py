@@ -43,9 +43,9 @@ class Derivatives:
     hessian: Floats  # of the weighted sum
 
 
-def log_density(effect: ArrayLike, se: ArrayLike, prior: Prior) -> Floats:
+def log_density(effect: ArrayLike, se: ArrayLike, prior: Prior, *, depth: float = FINE) -> Floats:
     """The log marginal density of each estimate."""
-    return _Mixture(effect, se, prior).averages()[0, :]
+    return _Mixture(effect, se, prior, depth).averages()[0, :]
 
 
 def moments(effect: ArrayLike, se: ArrayLike, prior: Prior) -> tuple[Floats, Floats]:
@@ -99,7 +99,7 @@ def derivatives(effect: ArrayLike, se: ArrayLike, prior: Prior, weight: Floats) 
 class _Mixture:
     """The prior as a mixture of normals, and the data in units of the prior's scale."""
 
-    def __init__(self, effect: ArrayLike, se: ArrayLike, prior: Prior) -> None:
+    def __init__(self, effect: ArrayLike, se: ArrayLike, prior: Prior, depth: float = FINE) -> None:
         effect, se = np.atleast_1d(np.asarray(effect, dtype=float), np.asarray(se, dtype=float))
         self.unit = prior.scale * prior.stretch(se)
         self.residual, self.se = (effect - prior.location) / self.unit, se / self.unit
@@ -115,8 +115,8 @@ class _Mixture:
             shape = alpha / 2
             surprise = 0.5 * (squared / (noise + variance)).max(initial=0.0)
             surprise += 0.5 * math.log1p(variance / noise.min(initial=1.0))
-            step, bottom = lanes.grid_step(shape, FINE), lanes.grid_bottom(shape, surprise, reach / variance, FINE)
-            x = np.arange(lanes.grid_top(shape, FINE), bottom, -step)
+            step, bottom = lanes.grid_step(shape, depth), lanes.grid_bottom(shape, surprise, reach / variance, depth)
+            x = np.arange(lanes.grid_top(shape, depth), bottom, -step)
             log_weight = lanes.log_gamma_constant(shape) + math.log(step) + shape * (x - np.exp(x))
             parts.append(np.array([variance * np.exp(-x), log_weight, np.full(x.size, side)]))
             self._sides.append((shape, x))

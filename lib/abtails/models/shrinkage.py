@@ -15,6 +15,7 @@ from scipy.optimize import elementwise
 from abtails.arrays import Estimate, Floats, cluster_sums
 from abtails.models import importance, marginal
 from abtails.models.estimates import Estimates, at_most, design_effect, folds
+from abtails.models.lanes import COARSE
 from abtails.models.marginal import Posterior
 from abtails.models.newton import Maximum, maximise
 from abtails.models.prior import Prior
@@ -181,6 +182,7 @@ class _Model:
         inside = np.all((points >= self.lower) & (points <= self.upper), axis=1)
         value = np.full(len(points), -np.inf)
         value[inside] = [
-            self.weight @ marginal.log_density(self.effect, self.se, self.prior(point)) for point in points[inside]
+            self.weight @ marginal.log_density(self.effect, self.se, self.prior(point), depth=COARSE)
+            for point in points[inside]
         ]
         return np.asarray(value - (((points - self.centre) / self.spread) ** 2).sum(axis=1) / 2)
