@@ -1,4 +1,4 @@
-from validation import decisions, proxy, tails
+from validation import decisions, planning, proxy, tails
 from validation.checks import main
 
 if __name__ == "__main__":
@@ -11,6 +11,7 @@ if __name__ == "__main__":
             "calibration": proxy.calibration,
             "impact": decisions.delivered_impact,
             "backtest": decisions.backtest_bias,
+            "planning": planning.coverage,
             "noise": decisions.pure_noise,
         }
     )

@@ -36,9 +36,10 @@ def _delivered(recipe: Recipe, rng: np.random.Generator) -> dict[str, float]:
     rows = audited_history(recipe, rng).rows
     data = Estimates.from_rows(rows)
     prior = fit_shrinkage(data, choose_form(data, rng)[0], rng)
-    launched = impact.launches(trusted(rows).join(own_posteriors(rows, {"goal": prior})), rows)
+    launched = impact.launches(trusted(rows).join(own_posteriors(rows, {"goal": prior})), impact.shipping_record(rows))
     surprise = backtest(pair_up(trusted(rows), None, "goal"), prior.form, None, rng).launches("surprise")
-    total = impact.Delivery(launched, impact.plausible_priors(prior, data, rng)).total().allowing_for(surprise)
+    beliefs = [impact.Belief.from_goal(launched, each) for each in impact.plausible_priors(prior, data, rng)]
+    total = impact.Delivery(launched, beliefs).total().allowing_for(surprise)
     truth = launched["true_effect"].sum()
     return {
         "covers": total.delivered.covers(truth),

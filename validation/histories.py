@@ -9,7 +9,7 @@ import pandas as pd
 from joblib import parallel_config
 from tqdm import tqdm
 
-from abtails.audit.selection import check_export
+from abtails.audit.selection import check_exports
 from abtails.audit.validity import choose, weigh
 from abtails.models.prior import Prior
 from abtails.parameters.model import Audit
@@ -45,7 +45,7 @@ def audited_history(recipe: Recipe, rng: np.random.Generator) -> Audited:
     if recipe.fluke_share:
         rows = audit_by_truth(rows, choose(rows, plan, rng))
     rows, audits = weigh(rows, plan, recipe="random", rng=None)
-    usable = check_export(rows[rows["metric"] == "goal"], lift_declared=True).usable
+    usable = check_exports(rows, lift_declared=True, complete=False)["goal"].usable
     return Audited(rows, audits["goal"].outrun or not usable)
 
 

@@ -3,13 +3,14 @@ import pandas as pd
 import pytest
 
 from abtails import Prior
-from abtails.audit.selection import check_export
-from tests.support import estimates
+from abtails.audit.selection import check_exports, other_influences
+from tests.support import estimates, frame
+from validation.paper import WORLD
 
 
-def check(effect, se, *, declared=False):
+def check(effect, se, *, declared=False, complete=False):
     rows = pd.DataFrame({"experiment": range(len(se)), "effect": effect, "se": se, "sign": 1})
-    return check_export(rows, lift_declared=declared)
+    return check_exports(rows.assign(variant="", metric="m"), lift_declared=declared, complete=complete)["m"]
 
 
 @pytest.mark.parametrize("keep", [lambda z: z > 0, lambda z: z > 1.96, lambda z: abs(z) > 1.96])
@@ -18,6 +19,35 @@ def test_a_filtered_export_is_caught_and_the_whole_one_is_not(keep, rng):
     kept = data[keep(data.effect / data.se)]
     assert check(data.effect, data.se).usable
     assert check(kept.effect, kept.se).selected
+    assert check(kept.effect, kept.se, declared=True, complete=True).usable
+
+
+@pytest.fixture
+def both(rng):
+    """Two metrics whose results correlate, and each one's z-scores by comparison."""
+    rows = frame(WORLD.corpus(1000, rng)[0], variant="", sign=1)
+    return rows, rows.assign(z=rows["effect"] / rows["se"]).pivot(
+        index=["experiment", "variant"], columns="metric", values="z"
+    )
+
+
+def test_a_goal_exported_only_for_the_proxys_winners_is_caught(both):
+    rows, z = both
+    won, is_proxy = np.tile(z["p"] > 1.645, 2), rows["metric"] == "p"
+    for kept, proxy_usable, chosen_by in (
+        (won, False, "p"),
+        (won | is_proxy, True, "p"),
+        ((rows["experiment"] < 100) | is_proxy, True, None),
+    ):
+        checks = check_exports(rows[kept], lift_declared=True, complete=False)
+        assert (checks["p"].usable, checks["g"].chosen_by) == (proxy_usable, chosen_by)
+
+
+def test_what_a_launch_was_decided_on_shows(both):
+    rows, z = both
+    assert other_influences(rows, z["p"] > 1.645, ["g"]) == ["p"]
+    assert other_influences(rows, z["g"] > 1.645, ["g"]) == []
+    assert other_influences(rows, z["g"] > -np.inf, ["g"]) == []
 
 
 def test_undeclared_ratio_lifts_are_caught(rng):

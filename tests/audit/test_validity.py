@@ -58,6 +58,19 @@ def test_flukes_that_outrun_the_audit_extend_it(rows, rng, flukes, outrun, large
     assert largest <= PLAN.extended(audits).largest < 1.2 * largest
 
 
+def test_flukes_outrun_an_audit_that_skipped_the_random_rows(rows):
+    rows.loc[rows["experiment"] < 40, "valid_prob"] = 0.0
+    assert weigh(rows, PLAN, recipe="random", rng=None)[1]["goal"].outrun
+
+
+def test_rows_picked_by_hand_do_not_stand_for_the_rest(rows):
+    rows["selected_as"] = np.where(rows["experiment"].between(500, 529), "random", "")
+    rows["valid_prob"] = np.select(
+        [rows["selected_as"] == "random", rows["experiment"].between(600, 629)], [1, 0], np.nan
+    )
+    assert weigh(rows, PLAN, recipe="random", rng=None)[1]["goal"].random_validity == 1
+
+
 def test_the_lasso_keeps_a_real_link_and_drops_a_false_one(rng):
     effect = rng.uniform(-1, 1, 300)
     assert "absolute effect" in fit_lasso(effect, 1 - np.abs(effect) + 0.05 * rng.standard_normal(300), rng).terms

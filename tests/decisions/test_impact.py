@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from abtails import Estimate, Prior
-from abtails.decisions.impact import Delivery, Total, launches
+from abtails.decisions.impact import Belief, Delivery, Total, launches, shipping_record
 from abtails.models.shrinkage import Shrinkage
 
 
@@ -20,15 +20,17 @@ def test_one_launch_an_experiment():
         ],
         columns=["experiment", "variant", "effect", "posterior_mean", "shipped"],
     ).assign(se=1.0)
-    assert launches(rows, rows)[["experiment", "variant"]].to_numpy().tolist() == [
+    assert launches(rows, shipping_record(rows))[["experiment", "variant"]].to_numpy().tolist() == [
         ["best significant", "b"],
         ["marked", "b"],
     ]
+    only_yes = rows.assign(shipped=rows["shipped"].where(rows["shipped"] == 1))
+    assert list(launches(only_yes, shipping_record(only_yes))["experiment"]) == ["marked"]
 
 
 def delivered(*priors, validity=1.0):
     launched = pd.DataFrame({"effect": [2.0] * 8, "se": 1.0, "validity": validity})
-    return Delivery(launched, [Shrinkage(priors[0], priors, 100)]).total().delivered
+    return Delivery(launched, [Belief.from_goal(launched, Shrinkage(priors[0], priors, 100))]).total().delivered
 
 
 def test_a_known_normal_prior_gives_the_textbook_total():

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from abtails import Prior
-from abtails.decisions.planning import Ideas, paper_figures, plan
+from abtails import Prior, posterior
+from abtails.decisions.planning import Ideas, largest_supported, paper_figures, plan
 from abtails.models.shrinkage import Shrinkage
 from abtails.parameters.load import read_file, validate
 from tests.support import ROOT
@@ -33,6 +33,17 @@ def test_a_cap_makes_cauchy_effects_finite_as_simulation_finds(rng):
     gain = true * (true + rng.standard_normal(true.size) > ideas.bar())
     assert ideas.value() == pytest.approx(gain.mean(), abs=4 * stats.sem(gain))
     assert ideas.top_share() == pytest.approx(gain[true > np.quantile(true, 0.98)].sum() / gain.sum(), abs=0.01)
+
+
+def test_the_cap_is_the_largest_shrunk_effect_unless_noise_hides_larger_ones(rng):
+    def cap(effect, prior):
+        se = np.ones(effect.size)
+        return largest_supported(effect, se, posterior(effect, se, prior).mean, prior)
+
+    assert cap(np.array([0.0, 1.0, -50.0]), Prior(0.0, 1.0, 1.0)) == pytest.approx(50 - 2 / 50, abs=0.01)
+    # The largest of 2,000 normal effects exceeds this with probability 0.9.
+    expected = 0.3 * stats.norm.isf((1 - 0.1 ** (1 / 2000)) / 2)
+    assert cap(rng.normal(0, np.hypot(1, 0.3), 2000), Prior(0.0, 0.3, np.inf)) == pytest.approx(expected, rel=0.02)
 
 
 @pytest.mark.parametrize("unit", [1e-8, 1e8])

@@ -160,6 +160,8 @@ def test_a_new_experiment_is_judged_without_its_goal(run, folder):
     assert goal["prob_positive"]["down"] < 0.1 < 0.9 < goal["prob_positive"]["up"]
     assert goal["release_posterior_mean"].to_dict() == {"up": True, "down": False}
     assert goal["release_goal_significant"].isna().all()
+    with pytest.raises(InputError, match="Spell them alike"):
+        score(run, pd.DataFrame({"experiment": "a", "metric": [PROXY, GOAL.upper()], "effect": 1, "se": 1}))
     with pytest.raises(InputError, match="The run knows the metrics"):
         score(run, pd.DataFrame({"experiment": ["a"], "metric": "other", "effect": 1, "se": 1}))
 

@@ -41,6 +41,17 @@ def test_an_export_of_winners_gets_a_warning_and_no_advice(tmp_path, rng):
     assert found["tails"]["fits"][0]["verdict"] == "cannot_tell"
 
 
+def test_launches_chosen_on_the_proxy_are_valued_with_it(tmp_path, rng):
+    pairs, (_, true) = WORLD.corpus(1500, rng)
+    shipped = pairs.proxy / pairs.proxy_se > 1.645
+    settings = "--only=impact", "--set=proxy=p", "--set=goal=g"
+    found = build(frame(pairs, shipped=shipped, noise_corr=0.9), tmp_path, *settings)["impact"]
+    delivered = found["total"]["delivered"]
+    assert found["uses_proxy"]
+    assert found["total"]["claimed"] > 0 > true[shipped].sum()
+    assert delivered["mean"] == pytest.approx(true[shipped].sum(), abs=delivered["upper"] - delivered["lower"])
+
+
 def test_a_simulated_audit_gives_the_truth_beside_the_estimate(tmp_path):
     flukes = "{fluke_share: 0.05, flukes: {scale: 3, alpha: normal}, audited: true, proxy: null, experiments: 1500}"
     found = results(report("--set", f"simulate={flukes}", "--only", "tails", "--format", "none", cwd=tmp_path))["tails"]

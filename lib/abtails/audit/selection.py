@@ -1,13 +1,15 @@
 """Signs that an export breaks the model's assumptions as a whole, whatever its single rows say."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from abtails.arrays import Estimate, Floats
+from abtails.arrays import Z95, Estimate, Floats
+from abtails.audit.validity import KEY
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,7 @@ class ExportCheck:
         positive_share, significant_share: The shares of results with z > 0, and with |z| > 1.96.
         selected: Whether results look chosen by their outcome, as when only winners were exported.
         effect_error_corr: The rank correlation of signed effects with their standard errors.
+        chosen_by: Another metric whose outcome seems to have decided which results on this one were exported.
         ratio_lifts: Whether effects of undeclared kind clearly rise with their errors, as ratio lifts do.
     """
 
@@ -26,13 +29,58 @@ class ExportCheck:
     selected: bool
     effect_error_corr: Estimate
     ratio_lifts: bool
+    chosen_by: str | None = None
 
     @property
     def usable(self) -> bool:
-        return not (self.selected or self.ratio_lifts)
+        return not (self.selected or self.chosen_by or self.ratio_lifts)
 
 
-def check_export(rows: pd.DataFrame, *, lift_declared: bool) -> ExportCheck:
+def check_exports(rows: pd.DataFrame, *, lift_declared: bool, complete: bool) -> dict[str, ExportCheck]:
+    """Check each metric. With `complete`, the user vouches that no result was left out for its outcome."""
+    checks = {str(m): _check(part, lift_declared=lift_declared) for m, part in rows.groupby("metric")}
+    if complete:
+        return {metric: replace(check, selected=False) for metric, check in checks.items()}
+    scores = _normal_scores(rows)
+    experiment = pd.factorize(scores.index.get_level_values("experiment"))[0]
+    for metric, other in permutations(checks, 2):
+        has, both = scores[metric].notna().to_numpy(), scores[[metric, other]].notna().all(axis=1).to_numpy()
+        # How the other metric did where this one was exported; over all its own results, that is 0.
+        shift = Estimate.from_ratio(np.where(both, scores[other], 0.0), both.astype(float), experiment)
+        follows = abs(shift.mean) > max(0.2, shift.upper - shift.lower) and both.sum() >= 20
+        if follows or (checks[other].selected and both.sum() > 0.9 * has.sum()):
+            checks[metric] = replace(checks[metric], chosen_by=other)
+    return checks
+
+
+def other_influences(rows: pd.DataFrame, chosen: pd.Series, given: list[str]) -> list[str]:
+    """The metrics whose results clearly bore on a choice, beyond what the `given` metrics' results explain.
+
+    `chosen` is true or false for each comparison that was decided on, indexed by experiment and variant.
+    """
+    scores, found = _normal_scores(rows).reindex(chosen.index), []
+    for metric in scores.columns.difference(given):
+        seen = scores[[*given, metric]].dropna()
+        if len(seen) < 20:
+            continue
+        known = seen[given].to_numpy()
+        design = np.column_stack([np.ones(len(seen)), known, known**2, known**3])
+        both = np.column_stack([chosen[seen.index].to_numpy(float), seen[metric]])
+        choice, result = (both - design @ np.linalg.lstsq(design, both)[0]).round(9).T
+        # How much better the chosen did on this metric, in standard deviations, at the same given results.
+        lead = Estimate.from_ratio(choice * result, choice**2, pd.factorize(seen.index.get_level_values(0))[0])
+        if abs(lead.mean) > max(0.15, 3.5 * (lead.upper - lead.mean) / Z95):
+            found.append(metric)
+    return found
+
+
+def _normal_scores(rows: pd.DataFrame) -> pd.DataFrame:
+    """A column for each metric, in which its z-scores keep their order and become standard normal."""
+    z = rows.assign(z=rows["effect"] / rows["se"]).pivot(index=KEY, columns="metric", values="z")
+    return (z.rank() / (z.count() + 1)).transform(special.ndtri)
+
+
+def _check(rows: pd.DataFrame, *, lift_declared: bool) -> ExportCheck:
     z = (rows["effect"] / rows["se"]).to_numpy()
     corr = _rank_correlation(rows["effect"] * rows["sign"], rows["se"], rows["experiment"])
     # Four standard errors above zero, and large enough to matter.

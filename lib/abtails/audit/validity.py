@@ -49,7 +49,7 @@ class MetricAudit:
     Attributes:
         rows: How many are in use.
         audited: How many of them were audited, and `invalid` how many were more likely wrong than right.
-        random: How many audited rows are not extreme, and so stand for the unaudited ones.
+        random: How many audited rows are neither extreme nor picked by hand, and so stand for the unaudited ones.
         random_validity: Their mean validity; NaN if they are too few, or none is valid.
         edge_validity: The mean validity of the smallest audited extremes; NaN if there are too few.
         reach: How many of the largest effects were audited.
@@ -68,7 +68,8 @@ class MetricAudit:
     @property
     def outrun(self) -> bool:
         """Whether flukes are still common where the audit stops, so that the weights miss many of them."""
-        return self.audited < self.rows and self.random_validity - self.edge_validity > _GAP
+        assumed = 1.0 if math.isnan(self.random_validity) else self.random_validity
+        return self.audited < self.rows and assumed - self.edge_validity > _GAP
 
 
 def choose(used: pd.DataFrame, plan: AuditPlan, rng: np.random.Generator) -> pd.DataFrame:
@@ -80,7 +81,7 @@ def choose(used: pd.DataFrame, plan: AuditPlan, rng: np.random.Generator) -> pd.
     reasons = {
         "largest": first & (rank < plan.largest),
         "top share": used["metric"].isin(plan.metrics).to_numpy() & (rank < np.ceil(plan.top_share * size)),
-        "random": drawn,
+        "random": drawn | _listed_as(used, "random"),
         "audited": used["valid_prob"].notna().to_numpy(),
     }
     order = np.select(list(reasons.values()), range(len(reasons)), -1)
@@ -109,10 +110,12 @@ def weigh(
         for metric, at in groups.items()
     }
     extreme = np.isin(comparison, np.concatenate([comparison[at][rank[at] < depth[m]] for m, at in groups.items()]))
+    # A worksheet shows which rows were picked out by hand. A column in the data does not, so all of its rows count.
+    at_random = _listed_as(used, "random") | ~_listed_as(used, ".").any()
     validity, weight, audits = np.ones(len(used)), np.ones(len(used)), {}
     for metric, at in groups.items():
         seen = at[audited[at]]
-        typical, top = seen[~extreme[seen]], seen[rank[seen] < depth[metric]]
+        typical, top = seen[~extreme[seen] & at_random[seen]], seen[rank[seen] < depth[metric]]
         stands = typical.size >= _ENOUGH and given[typical].max() > 0
         lasso = fit_lasso(effect[seen], given[seen], rng) if rng else None
         # A row with no idea named may yet be a variation of one, as often as the random rows were.
@@ -139,6 +142,13 @@ def weigh(
 def trusted(rows: pd.DataFrame) -> pd.DataFrame:
     """The rows that were not audited as invalid."""
     return rows[~(rows["valid_prob"] < INVALID_BELOW)]
+
+
+def _listed_as(used: pd.DataFrame, reason: str) -> np.ndarray:
+    """Whether a filled-in worksheet gave a reason that matches this pattern for listing each row."""
+    if "selected_as" not in used:
+        return np.zeros(len(used), dtype=bool)
+    return used["selected_as"].str.contains(reason).to_numpy(bool)
 
 
 def _comparisons_and_ranks(used: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:

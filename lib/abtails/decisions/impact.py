@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from scipy import optimize, special
 
-from abtails.arrays import Estimate, Flags, Floats, Ints
+from abtails.arrays import Z95, Estimate, Flags, Floats, Ints
 from abtails.audit.validity import KEY
-from abtails.models import marginal
+from abtails.models import marginal, marginal2d
 from abtails.models.estimates import Estimates
-from abtails.models.shrinkage import Shrinkage, fit_shrinkage
+from abtails.models.noise import Paired
+from abtails.models.shrinkage import DRAWS, Shrinkage, fit_shrinkage
 
 LAUNCH_Z = 1.96
 
@@ -48,16 +50,31 @@ def shrunk(rows: pd.DataFrame, prior: Shrinkage) -> pd.DataFrame:
     return rows.assign(posterior_mean=found.mean, lower=lower, upper=upper, prob_positive=found.prob_positive)
 
 
-def launches(rows: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
-    """One of `rows` an experiment: the variant marked `shipped`, or else its best significant one.
+def shrunk_jointly(rows: pd.DataFrame, paired: Paired, draws: Floats) -> pd.DataFrame:
+    """The same from the proxy and the goal together, with intervals that take the posterior to be normal."""
+    found = marginal2d.posterior(paired.of(rows), draws)
+    lower, upper = (found.goal_mean + side * Z95 * found.goal_sd for side in (-1, 1))
+    return rows.assign(posterior_mean=found.goal_mean, lower=lower, upper=upper, prob_positive=found.goal_prob_positive)
 
-    The mark may be on any of the comparison's rows in the whole `table`. An experiment with marks, none of
-    which says shipped, launched nothing. `rows` needs a `posterior_mean`.
+
+def shipping_record(table: pd.DataFrame) -> pd.Series:
+    """Whether each comparison shipped, by experiment and variant, for the experiments where that is on record.
+
+    The mark may be on any of a comparison's rows. In a column that never says no, a blank means no.
     """
-    recorded = rows["experiment"].isin(table.loc[table["shipped"].notna(), "experiment"])
-    marked = pd.MultiIndex.from_frame(table.loc[table["shipped"] == 1, KEY])
-    shipped = pd.MultiIndex.from_frame(rows[KEY]).isin(marked)
-    eligible = np.where(recorded, shipped, rows["effect"] / rows["se"] > LAUNCH_Z)
+    marks = table["shipped"]
+    recorded = table["experiment"].isin(table.loc[marks.notna(), "experiment"])
+    recorded |= bool((marks == 1).any() and not (marks == 0).any())
+    return (marks == 1)[recorded].groupby([table[column] for column in KEY]).any()
+
+
+def launches(rows: pd.DataFrame, record: pd.Series) -> pd.DataFrame:
+    """One of `rows` an experiment: the best variant that shipped, or with no record its best significant one.
+
+    `rows` needs a `posterior_mean`.
+    """
+    shipped = record.astype(float).reindex(pd.MultiIndex.from_frame(rows[KEY])).to_numpy()
+    eligible = np.where(np.isnan(shipped), rows["effect"] / rows["se"] > LAUNCH_Z, shipped == 1)
     return rows[best_of_each(pd.factorize(rows["experiment"])[0], eligible, rows["posterior_mean"].to_numpy())]
 
 
@@ -71,21 +88,42 @@ def plausible_priors(prior: Shrinkage, data: Estimates, rng: np.random.Generator
     return [prior, fit_shrinkage(data, replace(prior.form, two_sided=True), rng)]
 
 
-class Delivery:
-    """The true effects of some launches, under every draw of each of some priors.
+@dataclass(frozen=True)
+class Belief:
+    """Some true effects' posterior means and standard deviations, and the centre of all effects: a row for each
+    draw of a model's parameters."""
 
-    Totals are centred on the first prior, and their intervals span what any of the priors allows. A launch
-    that may be a fluke counts as a typical idea with that probability.
+    mean: Floats
+    sd: Floats
+    centre: Floats
+
+    @classmethod
+    def from_goal(cls, rows: pd.DataFrame, shrinkage: Shrinkage) -> Self:
+        effect, se = rows["effect"].to_numpy(), rows["se"].to_numpy()
+        mean, sd = np.stack([marginal.moments(effect, se, prior) for prior in shrinkage.draws], axis=1)
+        return cls(mean, sd, np.array([[prior.location] for prior in shrinkage.draws]))
+
+    @classmethod
+    def from_both(cls, rows: pd.DataFrame, paired: Paired, draws: Floats) -> Self:
+        draws = draws[:: 1 + len(draws) // DRAWS]
+        pairs = paired.of(rows)
+        each = [marginal2d.posterior(pairs, draw) for draw in draws]
+        return cls(np.array([p.goal_mean for p in each]), np.array([p.goal_sd for p in each]), draws[:, 5:])
+
+
+class Delivery:
+    """The true effects of some launches, under each of some beliefs about them.
+
+    Totals are centred on the first belief, and their intervals span what any allows. A launch that may be a
+    fluke counts as a typical idea with that probability.
     """
 
-    def __init__(self, launched: pd.DataFrame, priors: Sequence[Shrinkage]) -> None:
-        self._effect, se, valid = (launched[column].to_numpy(float) for column in ("effect", "se", "validity"))
-        self._moments = []
-        for shrinkage in priors:
-            mean, sd = np.stack([marginal.moments(self._effect, se, prior) for prior in shrinkage.draws], axis=1)
-            typical = np.array([[prior.location] for prior in shrinkage.draws])
-            variance = valid * sd**2 + valid * (1 - valid) * (mean - typical) ** 2
-            self._moments.append((typical + valid * (mean - typical), variance))
+    def __init__(self, launched: pd.DataFrame, beliefs: Sequence[Belief]) -> None:
+        self._effect, valid = (launched[column].to_numpy(float) for column in ("effect", "validity"))
+        self._moments = [
+            (b.centre + valid * (b.mean - b.centre), valid * b.sd**2 + valid * (1 - valid) * (b.mean - b.centre) ** 2)
+            for b in beliefs
+        ]
 
     def total(self, where: Flags | slice = slice(None)) -> Total:
         effect = self._effect[where]

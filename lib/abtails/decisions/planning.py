@@ -15,6 +15,7 @@ import numpy as np
 from scipy import optimize, special
 
 from abtails.arrays import Estimate, Floats
+from abtails.models import marginal
 from abtails.models.prior import Prior
 from abtails.models.shrinkage import Shrinkage
 
@@ -24,6 +25,21 @@ MORE_IDEAS = (1.1, 1.2, 2.0, 4.0)
 TOP_SHARE = 0.02
 # A bar further than this many standard errors from the cost is never, or always, cleared.
 _FURTHEST_BAR = 10.0
+
+
+def largest_supported(effect: Floats, se: Floats, shrunk: Floats, prior: Prior) -> float:
+    """The largest true effect that a history supports: its largest shrunk effect in size, or more if it is 90%
+    sure to hold a larger one. Where noise dominates, every shrunk effect is far below the largest true ones."""
+
+    def excess(size: float) -> float:
+        above, not_below = (marginal.prob_above(effect, se, prior, bar) for bar in (size * low, -size * low))
+        return float(np.log(np.maximum(not_below - above, 1e-12)).sum() - math.log(0.1))
+
+    low = float(np.abs(shrunk).max())
+    high = np.abs(effect).max() / low
+    if excess(1.0) >= 0 or high <= 1:
+        return low
+    return low * float(high if excess(high) <= 0 else optimize.brentq(excess, 1.0, high, rtol=1e-3))
 
 
 class Ideas:

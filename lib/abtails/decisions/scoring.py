@@ -68,6 +68,8 @@ class Models:
             if self.joint:
                 scored = self._with_predictions(scored, decisions)
             scored = scored.join(decisions, on=KEY)
+        unscored = scored["posterior_mean"].isna() & (scored["excluded_by"] == "")
+        scored = scored.assign(excluded_by=scored["excluded_by"].mask(unscored, "not_scored"))
         return scored.sort_values([*KEY, "metric"]).reset_index(drop=True)
 
     def decisions(self, rows: pd.DataFrame) -> pd.DataFrame:

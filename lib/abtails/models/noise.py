@@ -52,6 +52,10 @@ class Paired:
         """−1 where just one of the metrics was turned round, which turns their correlation round too."""
         return (self.proxy_rows["sign"] * self.goal_rows["sign"]).to_numpy(float)
 
+    def of(self, rows: pd.DataFrame) -> Pairs:
+        """The pairs of these rows' comparisons, in their order."""
+        return self.pairs[self.goal_rows.index.get_indexer(pd.MultiIndex.from_frame(rows[KEY]))]
+
     def assuming(self, noise_corr: float) -> Pairs:
         return replace(self.pairs, noise_corr=np.full(len(self.pairs), noise_corr))
 

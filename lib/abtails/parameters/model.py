@@ -111,6 +111,10 @@ class Parameters(DataParameters):
         default=[-0.3, 0.0, 0.3, 0.6, 0.9],
         description="Plausible noise correlations, mirrored if the observed effects correlate negatively.",
     )
+    complete_export: bool = Field(
+        default=False,
+        description="Vouch that no result was left out of the data for its outcome, however much it looks so.",
+    )
     audit: Audit = Field(default=Audit(), description="The audit.")
     priors: Priors = Field(default=Priors(), description="The joint model's priors.")
     engine: Literal["importance", "nuts"] = Field(default="importance", description="How to fit the joint model.")

@@ -1,5 +1,6 @@
 """The report's analyses as single calls. Keyword arguments are the report's own parameters."""
 
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -68,4 +69,8 @@ def score(run: str | Path, data: str | Path | pd.DataFrame) -> pd.DataFrame:
     known = sorted({*models.priors, *([models.goal or "", models.proxy or ""] if models.joint else [])})
     if not table["metric"].isin(known).any():
         raise InputError(f"The run knows the metrics {known}, but the new data has {sorted(set(table['metric']))}.")
+    given = {metric.casefold(): metric for metric in table["metric"].unique() if metric not in stored.metrics}
+    for metric in set(known) - set(table["metric"]):
+        for near in get_close_matches(metric.casefold(), given, n=1, cutoff=0.8):
+            raise InputError(f"The run knows no metric {given[near]!r}, but it has {metric!r}. Spell them alike.")
     return models.score(table)

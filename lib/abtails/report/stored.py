@@ -92,6 +92,10 @@ class Run:
         return _read_json(self.folder / "results.json")
 
     @property
+    def metrics(self) -> list[str]:
+        return list(self.results["audit"]["metrics"])
+
+    @property
     def params(self) -> Parameters:
         return validate(read_file(self.folder / "params.yml"))
 

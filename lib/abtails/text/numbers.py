@@ -19,7 +19,7 @@ def number(value: float, digits: int = 2, *, place: int | None = None) -> str:
     value = round(value, -place) + 0.0
     if value == 0:
         return f"{0:.{-place}f}" if -4 <= place < 0 else "0"
-    if not 1e-5 <= abs(value) < 1e7:
+    if place < -7 or abs(value) >= 1e7:
         mantissa, exponent = f"{value:.{min(max(_magnitude(value) - place, 0), 5)}e}".split("e")
         return f"{mantissa}e{int(exponent)}".replace("-", "−")
     return f"{value:,.{max(-place, 0)}f}".replace("-", "−")
