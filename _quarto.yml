@@ -20,6 +20,8 @@ format:
     toc-depth: 1
     toc-location: left
     anchor-sections: false
+    format-links: false
+    grid: {body-width: 1000px, margin-width: 40px}
   typst:
     citeproc: true
     papersize: a4

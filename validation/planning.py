@@ -24,8 +24,9 @@ def _covered(truth: Prior, cost: float, rng: np.random.Generator) -> dict[str, f
     cap = largest_supported(data.effect, data.se, prior.posterior(data.effect, data.se).mean, prior.best)
     found, ideas = plan(prior, se=1.0, cap=cap, cost=cost), Ideas(truth, se=1.0, cap=math.inf, cost=cost)
     return {
-        "best bar": float(found.bar_z.covers(ideas.bar())),
-        "worth of a test": float(found.value[1.0].covers(ideas.value())),
+        "covers the best bar": float(found.bar_z.covers(ideas.bar())),
+        "covers the worth of a test": float(found.value[1.0].covers(ideas.value())),
+        "wholly above that worth": float(found.value[1.0].lower > ideas.value()),
     }
 
 
@@ -38,4 +39,4 @@ def coverage() -> Iterator[Check]:
     }
     for name, (truth, cost) in scenarios.items():
         for figure, share in repeat(name, partial(_covered, truth, cost), 100).mean().items():
-            yield Check.share(name, f"interval covers the {figure}", share)
+            yield Check.share(name, f"interval {figure}", share)

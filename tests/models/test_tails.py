@@ -111,6 +111,12 @@ def test_a_tail_faked_by_three_flukes_goes_with_them(rng):
     assert refit.verdict == "thin"
 
 
+def test_a_wrong_tail_leaves_the_band_on_the_right_side(rng):
+    data = estimates(Prior(0.0, 2.0, 3.0), 5000, rng)[0]
+    thinner, fatter = (tail_checks.envelopes(data, Prior(0.0, 2.0, alpha), rng)[1].misfit for alpha in (8.0, 1.5))
+    assert fatter < -0.5 < 0.5 < thinner
+
+
 def test_held_out_likelihood_prefers_the_student_t_only_for_fat_tails(rng):
     assert tail_checks.advantage_over_normal(estimates(Prior(0.0, 1.0, 2.5), 3000, rng)[0], rng).lower > 0
     assert abs(tail_checks.advantage_over_normal(estimates(Prior(0.0, 1.0, np.inf), 3000, rng)[0], rng).mean) < 0.005

@@ -25,6 +25,12 @@ class Envelope:
     upper: Floats
     mean: Floats
 
+    @property
+    def misfit(self) -> float:
+        """Over the upper half of the points, the share that lie above the band less the share below it."""
+        outside = (self.observed > self.upper).astype(float) - (self.observed < self.lower)
+        return float(outside[self.at.size // 2 :].mean())
+
 
 def envelopes(data: Estimates, prior: Prior, rng: np.random.Generator) -> tuple[Envelope, Envelope]:
     """The weighted quantiles of z = effect / se, and the weighted share of |z| above each threshold."""
