@@ -34,45 +34,45 @@ def _report(folder: Path, *arguments: str) -> Timed:
     while process.poll() is None:
         with contextlib.suppress(psutil.Error):
             peak = max(peak, sum(each.memory_info().rss for each in [process, *process.children(recursive=True)]))
-        time.sleep(0.1)
+        time.sleep(0.2)
     if process.returncode:
         raise RuntimeError(f"abtails report {' '.join(arguments)} failed.")
     return Timed(folder / process.stdout.read().strip(), time.perf_counter() - start, peak / 1e9)
 
 
-def _empty_project(project: Project, folder: Path) -> None:
+def _empty_project(project: Project, folder: Path, code: str) -> None:
     """As many notebooks, which only import the library and so never wait for one another."""
     project.copy_to(folder)
     for chapter in project.needs:
         notebook = nbformat.read(project.notebook(chapter), as_version=4)
-        notebook.cells = [nbformat.v4.new_code_cell("from abtails import *")]
+        notebook.cells = [nbformat.v4.new_code_cell(code)]
         nbformat.write(notebook, folder / f"{chapter}.ipynb")
 
 
 def example() -> Iterator[Check]:
-    project, quarto, whole, floor = Project.open(), Quarto.find(), [], []
+    project, quarto = Project.open(), Quarto.find()
+    # The package loads its parts on first use, so only the first of these imports the library.
+    imports = {"whole": "from abtails import *", "bare": "import abtails"}
+    seconds: dict[str, list[float]] = {name: [] for name in ("report", *imports)}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        _empty_project(project, folder / "empty")
+        for kind, code in imports.items():
+            _empty_project(project, folder / kind, code)
         _report(folder)  # The first run after an install compiles the likelihoods.
         for _ in range(3):
             run = _report(folder)
             notebooks = [run.folder / f"notebooks/{chapter}.ipynb" for chapter in project.needs]
             start = time.perf_counter()
-            render(
-                merge(notebooks, title="Floor", subtitle="", appendix=""), list(FORMATS), project, quarto, run.folder
-            )
+            document = merge(notebooks, title="Floor", subtitle="", appendix="")
+            render(document, list(FORMATS), project, quarto, run.folder)
             rendering = time.perf_counter() - start
-            whole.append(run.seconds)
-            floor.append(rendering + _report(folder, "--notebooks", "empty", "--format", "none").seconds)
-    a, b = statistics.median(whole), statistics.median(floor)
-    yield Check(
-        "The example, median of 3",
-        "times its floor",
-        f"{a / b:.1f} ({a:.0f} s against {b:.0f} s)",
-        "≤ 2.5",
-        a <= 2.5 * b,
-    )
+            seconds["report"].append(run.seconds)
+            for kind in imports:
+                seconds[kind].append(rendering + _report(folder, "--notebooks", kind, "--format", "none").seconds)
+    report, whole, bare = map(statistics.median, seconds.values())
+    case, measured = "The example, median of 3", f"{report / whole:.1f} ({report:.0f} s against {whole:.0f} s)"
+    yield Check(case, "times its floor", measured, "≤ 2.5", report <= 2.5 * whole)
+    yield Check(case, "times a floor that loads nothing", f"{report / bare:.1f} (against {bare:.0f} s)")
 
 
 def scaling() -> Iterator[Check]:

@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy import optimize
 
 from abtails import InputError, Prior, fit_tails
-from abtails.models import tail_checks, tails
+from abtails.models import marginal, tail_checks, tails
 from abtails.models.estimates import Estimates
 from tests.support import estimates, real
 
@@ -35,6 +36,22 @@ def test_the_reference_fits(name, metric, n, expected, loglik):
     assert (fit.n, fit.status) == (n, "ok")
     assert_allclose(numbers(fit), expected, rtol=0.005)
     assert fit.loglik == pytest.approx(loglik, abs=0.01)
+
+
+@pytest.mark.parametrize("count", [150, 5000])
+def test_the_interval_ends_where_the_profile_likelihood_says(count, rng):
+    data = estimates(FAT, count, rng)[0]
+    fit = tails.fit(data)
+
+    def drop(alpha):
+        def loss(point):
+            return -marginal.log_density(data.effect, data.se, Prior(point[0], np.exp(point[1]), alpha)).sum()
+
+        return 2 * (fit.loglik + optimize.minimize(loss, [0.0, 0.0], method="Nelder-Mead").fun)
+
+    lower, upper = map(drop, fit.alpha_interval)
+    assert lower == pytest.approx(upper, rel=0.01)
+    assert 3.83 < lower < 1.5 * 3.84  # The sandwich may raise the cut, but never lowers it.
 
 
 def test_a_large_history_recovers_the_truth(rng):

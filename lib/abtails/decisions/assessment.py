@@ -7,6 +7,7 @@ import numpy as np
 from abtails.arrays import Estimate, Floats
 from abtails.decisions.backtest import Backtest, backtest
 from abtails.decisions.verdicts import ProxyVerdict, judge_proxy, proxy_helps
+from abtails.models.lanes import COARSE
 from abtails.models.noise import Paired
 from abtails.models.proxy import ProxyFit, ProxyPriors, fit_history, fit_importance, shared_control_inflation
 from abtails.models.shrinkage import Form
@@ -94,5 +95,7 @@ def chance_of_best(fits: dict[str, ProxyFit], rng: np.random.Generator) -> dict[
 def _true_corr(paired: Paired, noise_corr: float, priors: ProxyPriors, rng: np.random.Generator) -> Estimate | None:
     pairs = paired.assuming(noise_corr)
     draws = 2048 if len(pairs) < 2000 else 512
-    fit = fit_importance(pairs, priors, rng, draws=draws, inflation=shared_control_inflation(pairs, priors))
+    fit = fit_importance(
+        pairs, priors, rng, draws=draws, inflation=shared_control_inflation(pairs, priors), depth=COARSE
+    )
     return fit.estimate("true_corr") if fit.sound else None

@@ -16,6 +16,7 @@ from abtails.decisions.impact import LAUNCH_Z, best_of_each
 from abtails.decisions.rules import RULES, decide
 from abtails.models import marginal, marginal2d
 from abtails.models.estimates import Estimates, at_most, folds
+from abtails.models.lanes import COARSE
 from abtails.models.noise import Paired
 from abtails.models.pairs import Pairs, correlated_normals
 from abtails.models.proxy import ProxyPriors, fit_importance
@@ -104,8 +105,10 @@ def backtest(paired: Paired, form: Form, priors: ProxyPriors | None, rng: np.ran
         }
         decisions = {"alone": decide(seen, alone.mean, alone.prob_positive)}
         if priors:
-            draws = fit_importance(train, priors, rng, draws=256).equal_draws(min(HELD_OUT_ROWS // len(pairs) + 1, 16))
-            joint = marginal2d.posterior(seen, draws)
+            draws = fit_importance(train, priors, rng, draws=256, depth=COARSE).equal_draws(
+                min(HELD_OUT_ROWS // len(pairs) + 1, 16)
+            )
+            joint = marginal2d.posterior(seen, draws, depth=COARSE)
             decisions["joint"] = decide(seen, joint.goal_mean, joint.goal_prob_positive)
             columns["benefit"] = ((alone.mean - paid) ** 2 - (joint.goal_mean - paid) ** 2) / seen.goal_se**2
         for basis, released in decisions.items():

@@ -137,8 +137,8 @@ def fit(data: Estimates, *, interval: bool = True) -> TailFit:
         )
     if not interval:
         return result
-    start = _start(normal, ALPHA_RANGE[1]) if is_normal else best.point
-    stride = min(Z95 * errors[2], 1.0) if inside else 1.5
+    start = replace(best, point=_start(normal, ALPHA_RANGE[1]), converged=False) if is_normal else best
+    stride = min(1.1 * Z95 * errors[2], 1.0) if inside else 1.5  # One stride should pass each end.
     lower = _profile_end(scaled, start, top, floor, -stride)
     upper = math.inf if is_normal or normal_value >= floor else _profile_end(scaled, start, top, floor, stride)
     verdict: Verdict = "fat" if upper < FAT_BELOW else "thin" if lower > FAT_BELOW else "cannot_tell"
@@ -213,29 +213,33 @@ def _influence(data: Estimates, prior: Prior) -> Floats:
     return np.asarray((at.scores * data.weight[:, None]) @ np.linalg.inv(-at.hessian))
 
 
-def _profile_end(data: Estimates, summit: Floats, top: float, floor: float, stride: float) -> float:
+def _profile_end(data: Estimates, summit: Maximum, top: float, floor: float, stride: float) -> float:
     """The α at which the profile likelihood falls to `floor`, walking from the summit in steps of log α."""
-    visited, gaps = [summit], {float(summit[2]): -1.0}
+    visited, gaps = [summit], {float(summit.point[2]): -1.0}
 
     def gap(log_alpha: float) -> float:
         if log_alpha not in gaps:
-            near = min(visited, key=lambda point: abs(point[2] - log_alpha))
+            near = min(visited, key=lambda other: abs(other.point[2] - log_alpha))
             found = _climb(data, _along_ridge(near, log_alpha), fix_alpha=True)
-            visited.append(found.point)
+            visited.append(found)
             gaps[log_alpha] = math.sqrt(max(top - found.value, 0.0) / (top - floor)) - 1
-        return gaps[log_alpha]
+        return gaps[log_alpha] if abs(gaps[log_alpha]) > 1e-3 else 0.0
 
-    inner = float(summit[2])
+    inner = float(summit.point[2])
     while (outer := float(np.clip(inner + stride, _LOWER[2], _UPPER[2]))) != inner:
-        if gap(outer) > 0:
+        if gap(outer) >= 0:
             return math.exp(optimize.brentq(gap, inner, outer, xtol=1e-3 * abs(stride)))
         inner = outer
     return math.inf if stride > 0 else math.nan
 
 
-def _along_ridge(point: Floats, log_alpha: float) -> Floats:
-    """A start at another α that keeps the share of effects large enough to show through the noise."""
-    old = _prior(point)
+def _along_ridge(near: Maximum, log_alpha: float) -> Floats:
+    """A start at another α. A short step follows the curvature, and a long one keeps the share of effects
+    large enough to show through the noise."""
+    step, curvature = log_alpha - near.point[2], -near.hessian[:2, :2]
+    if near.converged and abs(step) < 0.1 and np.linalg.eigvalsh(curvature).min() > 1:
+        return np.asarray(near.point + step * np.append(np.linalg.solve(curvature, near.hessian[:2, 2]), 1.0))
+    old = _prior(near.point)
     visible = max(2.0, 1.2 * old.scale)
     share = max(special.stdtr(old.alpha, -visible / old.scale), 1e-4)
     return np.array([old.location, math.log(-visible / special.stdtrit(math.exp(log_alpha), share)), log_alpha])

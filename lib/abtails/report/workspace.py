@@ -48,7 +48,8 @@ class Workspace:
         return (self.scratch / f"{chapter}.finding").exists()
 
     def save(self, chapter: str, finding: Finding, kept: dict[str, Any]) -> None:
-        (self.scratch / f"{chapter}.kept").write_bytes(pickle.dumps(kept))
+        with (self.scratch / f"{chapter}.kept").open("wb") as file:
+            pickle.dump(kept, file, pickle.HIGHEST_PROTOCOL)
         self._publish(f"{chapter}.finding", pickle.dumps(finding))
 
     def mark_ended(self, chapter: str) -> None:
@@ -62,7 +63,10 @@ class Workspace:
         return pickle.loads((self.scratch / f"{chapter}.finding").read_bytes()) if self.has(chapter) else None
 
     def kept(self, chapter: str) -> dict[str, Any]:
-        return pickle.loads((self.scratch / f"{chapter}.kept").read_bytes()) if self.has(chapter) else {}
+        if not self.has(chapter):
+            return {}
+        with (self.scratch / f"{chapter}.kept").open("rb") as file:
+            return dict(pickle.load(file))
 
     def report_progress(self, label: str, done: int, total: int) -> None:
         self._publish("progress", json.dumps([label, done, total]).encode())

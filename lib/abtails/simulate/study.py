@@ -8,7 +8,7 @@ import numpy as np
 
 from abtails.arrays import Estimate, Floats
 from abtails.decisions.rules import RULES, decide
-from abtails.models.lanes import COARSE, FINE
+from abtails.models.lanes import COARSE
 from abtails.models.pairs import Pairs
 from abtails.models.proxy import ProxyPriors, fit_importance
 from abtails.simulate.replicates import Progress, replicate
@@ -18,7 +18,7 @@ THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 """Bars on the posterior probability that the goal improved, for the curve of gain against risk."""
 DRAWS = 256
 # The larger a corpus, the less its parameters vary, and the fewer draws its posteriors need.
-_POSTERIOR_LANES = 6400
+_POSTERIOR_LANES = 2560
 
 
 @dataclass(frozen=True)
@@ -41,12 +41,10 @@ class Analyst:
             ends = sorted({0, *(min(round(1.5**k), len(corpus)) for k in range(40))})
             steps = [(slice(start), slice(start, end)) for start, end in pairwise(ends)]
         out = np.full((2, len(corpus)), np.nan)
-        # Over this few experiments, the coarse grid's error is far below the sampler's.
-        depth = COARSE if len(corpus) <= 200 else FINE
         for known, decided in steps:
-            fit = fit_importance(corpus[known], self.priors, rng, draws=DRAWS, depth=depth)
+            fit = fit_importance(corpus[known], self.priors, rng, draws=DRAWS, depth=COARSE)
             if fit.sound:
-                posterior = fit.thinned(_POSTERIOR_LANES // len(corpus)).posterior(corpus[decided], depth=depth)
+                posterior = fit.thinned(_POSTERIOR_LANES // len(corpus)).posterior(corpus[decided], depth=COARSE)
                 out[:, decided] = posterior.goal_mean, posterior.goal_prob_positive
         return out
 
