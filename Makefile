@@ -23,7 +23,7 @@ test: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -n 2 --dist loadscope --nbval --nbval-current-env tests reports
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadscope --nbval --nbval-current-env tests reports
 
 lab: setup
 	$(BIN)/jupyter lab reports
@@ -34,7 +34,7 @@ outputs: setup
 	$(BIN)/python tools/list_parameters.py
 
 validate: setup
-	$(BIN)/python -m validation $(ONLY)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m validation $(ONLY)
 	$(if $(ONLY),,$(BIN)/pytest -m slow)
 
 bench: setup .conda-r/.created
@@ -47,6 +47,7 @@ pins: setup
 
 .conda/.installed: .conda/.created pyproject.toml constraints.txt
 	$(INSTALL) -e '.[test]'
+	$(BIN)/python -m compileall -q lib
 	@touch $@
 
 .conda/.created: environment.yml

@@ -51,8 +51,8 @@ def _empty_project(project: Project, folder: Path, code: str) -> None:
 
 def example() -> Iterator[Check]:
     project, quarto = Project.open(), Quarto.find()
-    # The package loads its parts on first use, so only the first of these imports the library.
-    imports = {"whole": "from abtails import *", "bare": "import abtails"}
+    # The package loads its parts on first use, so only the first of these imports what a chapter must.
+    imports = {"whole": "from abtails import Chapter, show", "bare": "import abtails"}
     seconds: dict[str, list[float]] = {name: [] for name in ("report", *imports)}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

@@ -101,6 +101,7 @@ def test_the_folder_holds_what_the_design_promises(run):
     assert pd.read_csv(run / "proxy.csv")["goal_posterior_mean"].count() == 150
 
 
+@pytest.mark.slow
 def test_a_rerun_from_the_stored_parameters_in_other_units_and_order_agrees(run, folder):
     rows = pd.read_csv(folder / DATA, dtype={"experiment": str}, keep_default_na=False)[::-1]
     rows.assign(effect=rows["effect"] * 1e-8, se=rows["se"] * 1e-8).to_parquet(folder / "tiny.parquet")

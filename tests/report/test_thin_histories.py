@@ -34,6 +34,7 @@ def test_an_unknown_noise_correlation_is_never_assumed(tmp_path, rng):
     assert across[0] > 0.5 > 0.2 > across[-1]
 
 
+@pytest.mark.slow
 def test_an_export_of_winners_gets_a_warning_and_no_advice(tmp_path, rng):
     found = build(frame(WORLD.corpus(500, rng)[0]).query("metric == 'p' and effect / se > 1.96"), tmp_path)
     assert "chosen by their outcome" in found["summary"]["warnings"][0]
@@ -52,6 +53,7 @@ def test_launches_chosen_on_the_proxy_are_valued_with_it(tmp_path, rng):
     assert delivered["mean"] == pytest.approx(true[shipped].sum(), abs=delivered["upper"] - delivered["lower"])
 
 
+@pytest.mark.slow
 def test_a_simulated_audit_gives_the_truth_beside_the_estimate(tmp_path):
     flukes = "{fluke_share: 0.05, flukes: {scale: 3, alpha: normal}, audited: true, proxy: null, experiments: 1500}"
     found = results(report("--set", f"simulate={flukes}", "--only", "tails", "--format", "none", cwd=tmp_path))["tails"]

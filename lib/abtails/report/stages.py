@@ -1,4 +1,4 @@
-"""Running a report's steps two at a time, with a progress bar, and stopping them all if one must stop."""
+"""Running a report's steps side by side, with a progress bar, and stopping them all if one must stop."""
 
 import contextlib
 import time
@@ -11,6 +11,8 @@ from tqdm import tqdm
 from abtails.report.workspace import Workspace
 
 Steps = dict[str, Callable[[], None]]
+# A chapter that waits for another holds its place, so three keep two cores busy.
+_AT_ONCE = 3
 _BAR = "{desc:<10}{percentage:3.0f}%|{bar:12}| {elapsed} gone, {remaining} left{postfix}"
 
 
@@ -18,7 +20,7 @@ def run_stages(stages: Sequence[Steps], workspace: Workspace) -> None:
     """Finish each stage before the next. Steps start in order, in threads, leaving this one to hear Ctrl-C."""
     others, work = _descendants(), _LongWork(workspace)
     total = sum(map(len, stages))
-    with ThreadPoolExecutor(2) as pool, tqdm(total=total, bar_format=_BAR, smoothing=0, mininterval=0) as bar:
+    with ThreadPoolExecutor(_AT_ONCE) as pool, tqdm(total=total, bar_format=_BAR, smoothing=0, mininterval=0) as bar:
         for steps in stages:
             running: dict[Future[None], str] = {}
             try:

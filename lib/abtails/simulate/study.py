@@ -18,7 +18,7 @@ THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 """Bars on the posterior probability that the goal improved, for the curve of gain against risk."""
 DRAWS = 256
 # The larger a corpus, the less its parameters vary, and the fewer draws its posteriors need.
-_POSTERIOR_LANES = 2560
+_POSTERIOR_LANES = 6400
 
 
 @dataclass(frozen=True)
@@ -36,17 +36,17 @@ class Analyst:
     def goal_posterior(self, corpus: Pairs, rng: np.random.Generator) -> Floats:
         """Each goal effect's posterior mean and chance of being positive; NaN where the fit failed its checks."""
         corpus = corpus if self.use_proxy else corpus.without_proxy()
-        steps = [(slice(None), slice(None))]
-        if self.sequential:
-            ends = sorted({0, *(min(round(1.5**k), len(corpus)) for k in range(40))})
-            steps = [(slice(start), slice(start, end)) for start, end in pairwise(ends)]
-        out = np.full((2, len(corpus)), np.nan)
-        for known, decided in steps:
-            fit = fit_importance(corpus[known], self.priors, rng, draws=DRAWS, depth=COARSE)
-            if fit.sound:
-                posterior = fit.thinned(_POSTERIOR_LANES // len(corpus)).posterior(corpus[decided], depth=COARSE)
-                out[:, decided] = posterior.goal_mean, posterior.goal_prob_positive
-        return out
+        if not self.sequential:
+            return self._decide(corpus, corpus, rng)
+        ends = sorted({0, *(min(round(1.5**k), len(corpus)) for k in range(40))})
+        return np.hstack([self._decide(corpus[:start], corpus[start:end], rng) for start, end in pairwise(ends)])
+
+    def _decide(self, known: Pairs, new: Pairs, rng: np.random.Generator) -> Floats:
+        fit = fit_importance(known, self.priors, rng, draws=DRAWS, depth=COARSE)
+        if not fit.sound:
+            return np.full((2, len(new)), np.nan)
+        posterior = fit.thinned(_POSTERIOR_LANES // max(len(known), 1)).posterior(new, depth=COARSE)
+        return np.array([posterior.goal_mean, posterior.goal_prob_positive])
 
 
 @dataclass(frozen=True)
