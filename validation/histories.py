@@ -45,7 +45,7 @@ def audited_history(recipe: Recipe, rng: np.random.Generator) -> Audited:
     if recipe.fluke_share:
         rows = audit_by_truth(rows, choose(rows, plan, rng))
     rows, audits = weigh(rows, plan, recipe="random", rng=None)
-    usable = check_exports(rows, lift_declared=True, complete=False)["goal"].usable
+    usable = check_exports(rows, ["goal"], lift_declared=True, complete=False)["goal"].usable
     return Audited(rows, audits["goal"].outrun or not usable)
 
 

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from itertools import permutations
 
 import numpy as np
 import pandas as pd
@@ -36,32 +35,41 @@ class ExportCheck:
         return not (self.selected or self.chosen_by or self.ratio_lifts)
 
 
-def check_exports(rows: pd.DataFrame, *, lift_declared: bool, complete: bool) -> dict[str, ExportCheck]:
-    """Check each metric. With `complete`, the user vouches that no result was left out for its outcome."""
+def check_exports(rows: pd.DataFrame, key: list[str], *, lift_declared: bool, complete: bool) -> dict[str, ExportCheck]:
+    """Check each metric, and the `key` ones, the goal and its proxies, against the others too.
+
+    With `complete`, the user vouches that no result was left out for its outcome.
+    """
     checks = {str(m): _check(part, lift_declared=lift_declared) for m, part in rows.groupby("metric")}
     if complete:
         return {metric: replace(check, selected=False) for metric, check in checks.items()}
     scores = _normal_scores(rows)
+    # A metric may be measured only in some areas, where results differ anyway.
+    scores -= scores.groupby(rows.groupby(KEY)["area"].first()).transform("mean")
     experiment = pd.factorize(scores.index.get_level_values("experiment"))[0]
-    for metric, other in permutations(checks, 2):
-        has, both = scores[metric].notna().to_numpy(), scores[[metric, other]].notna().all(axis=1).to_numpy()
-        # How the other metric did where this one was exported; over all its own results, that is 0.
-        shift = Estimate.from_ratio(np.where(both, scores[other], 0.0), both.astype(float), experiment)
-        follows = abs(shift.mean) > max(0.2, shift.upper - shift.lower) and both.sum() >= 20
-        if follows or (checks[other].selected and both.sum() > 0.9 * has.sum()):
-            checks[metric] = replace(checks[metric], chosen_by=other)
+    for metric in scores.columns.intersection(key):
+        has, suspects = scores[metric].notna().to_numpy(), {}
+        for other in scores.columns.drop(metric):
+            both = has & scores[other].notna().to_numpy()
+            # How the other metric did where this one was exported; over all its own results, that is 0.
+            shift = Estimate.from_ratio(np.where(both, scores[other], 0.0), both.astype(float), experiment)
+            follows = abs(shift.mean) > max(0.2, shift.upper - shift.lower) and both.sum() >= 20
+            if follows or (other in key and checks[other].selected and both.sum() > 0.9 * has.sum()):
+                suspects[other] = abs(shift.mean)
+        checks[metric] = replace(checks[metric], chosen_by=max(suspects, key=suspects.__getitem__, default=None))
     return checks
 
 
 def other_influences(rows: pd.DataFrame, chosen: pd.Series, given: list[str]) -> list[str]:
     """The metrics whose results clearly bore on a choice, beyond what the `given` metrics' results explain.
 
+    A metric that is unrelated to the first of those, as a guardrail may be, biases nothing and is not listed.
     `chosen` is true or false for each comparison that was decided on, indexed by experiment and variant.
     """
     scores, found = _normal_scores(rows).reindex(chosen.index), []
     for metric in scores.columns.difference(given):
         seen = scores[[*given, metric]].dropna()
-        if len(seen) < 20:
+        if len(seen) < 20 or not abs(seen[given[0]].cov(seen[metric])) > max(0.1, 2 / math.sqrt(len(seen))):
             continue
         known = seen[given].to_numpy()
         design = np.column_stack([np.ones(len(seen)), known, known**2, known**3])
@@ -92,6 +100,7 @@ def _check(rows: pd.DataFrame, *, lift_declared: bool) -> ExportCheck:
 
 def _selected(z: Floats) -> bool:
     """Noise smooths the distribution of z, so a cliff at a bar of significance is a filter's doing."""
+    z = z[z != 0]  # Rounded effects pile up there.
     if z.size >= 20 and (z > 0).mean() >= 0.98:
         return True
     for values, bar in ((z, 0.0), (z, 1.645), (z, 1.96), (np.abs(z), 1.645), (np.abs(z), 1.96)):

@@ -77,8 +77,9 @@ class Models:
         lacks its evidence. `rows` carry their own posteriors."""
         paired = pair_up(trusted(rows), self.proxy, str(self.goal))
         alone = paired.goal_rows[["posterior_mean", "prob_positive"]].add_prefix("goal_")
-        goal = self.joint.posteriors(paired)[alone.columns] if self.joint else alone
+        joint = self.joint.posteriors(paired)[alone.columns] if self.joint else alone
         helps = bool(self.joint and self.joint.helps)
+        goal = joint if helps else alone.fillna(joint)
         mean, positive = (goal if helps else alone).to_numpy().T
         released = pd.DataFrame(decide(paired.pairs, mean, positive).T, goal.index, [f"release_{r}" for r in RULES])
         released = released.astype("boolean").mask(np.isnan([paired.pairs.proxy, paired.pairs.goal, positive, mean]).T)

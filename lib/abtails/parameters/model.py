@@ -133,7 +133,11 @@ class Parameters(DataParameters):
     world: StudyWorld | None = Field(
         default=None, description="True parameters for the release study, instead of the fit."
     )
-    ship_cost: float = Field(default=0.0, ge=0, description="What shipping one change costs, in the goal's units.")
+    ship_cost: float = Field(
+        default=0.0,
+        ge=0,
+        description="What shipping one change costs, as an effect on the goal: with lifts, 0.05 is 0.05%.",
+    )
     previous: Name | None = Field(default=None, description="An earlier run's folder, to show what has changed since.")
     seed: int = Field(default=1, ge=0, description="The seed of everything random.")
     workers: int | None = Field(default=None, ge=1, description="Threads for simulations; by default, one a core.")
