@@ -9,9 +9,9 @@ import numpy as np
 import nutpie
 
 from abtails.arrays import Floats
-from abtails.models.pairs import Pairs
-from abtails.models.proxy import fit_history
-from abtails.models.proxy_pymc import latent_model
+from abtails.papers.pairs import Pairs
+from abtails.papers.proxy import fit_history
+from abtails.papers.proxy_pymc import latent_model
 from abtails.simulate.study import run_study
 from validation.checks import Check
 from validation.paper import ANALYST, WORLD

@@ -1,4 +1,4 @@
-"""The manual's examples. Those of docs/your-data.md are in tests/corpus."""
+"""The manual's examples. Those of docs/your-data.md are in tests/reader."""
 
 import doctest
 import re

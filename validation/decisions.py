@@ -16,12 +16,12 @@ from abtails.decisions.backtest import WIDENING, backtest
 from abtails.decisions.rules import SIGNIFICANT_Z
 from abtails.decisions.scoring import own_posteriors
 from abtails.decisions.verdicts import shows_effects
-from abtails.models import tails
-from abtails.models.estimates import Estimates
-from abtails.models.noise import pair_up, pair_with_noise
-from abtails.models.prior import Prior
-from abtails.models.proxy import typical_sizes
-from abtails.models.shrinkage import Form, choose_form, fit_shrinkage
+from abtails.papers import tails
+from abtails.papers.estimates import Estimates
+from abtails.papers.noise import pair_up, pair_with_noise
+from abtails.papers.prior import Prior
+from abtails.papers.proxy import typical_sizes
+from abtails.papers.shrinkage import Form, choose_form, fit_shrinkage
 from abtails.parameters.model import Priors
 from abtails.simulate.history import Metric, Recipe
 from validation.checks import Check

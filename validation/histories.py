@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from abtails.audit.selection import check_exports
 from abtails.audit.validity import choose, weigh
-from abtails.models.prior import Prior
+from abtails.papers.prior import Prior
 from abtails.parameters.model import Audit
 from abtails.simulate.history import Metric, Recipe, audit_by_truth, simulate_history
 from abtails.simulate.replicates import replicate

@@ -8,10 +8,10 @@ import numpy as np
 
 from abtails.decisions.planning import Ideas, largest_supported, plan
 from abtails.decisions.verdicts import shows_effects
-from abtails.models import tails
-from abtails.models.estimates import Estimates
-from abtails.models.prior import Prior
-from abtails.models.shrinkage import choose_form, fit_shrinkage
+from abtails.papers import tails
+from abtails.papers.estimates import Estimates
+from abtails.papers.prior import Prior
+from abtails.papers.shrinkage import choose_form, fit_shrinkage
 from validation.checks import Check
 from validation.histories import audited_history, recipe, repeat
 

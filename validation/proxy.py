@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from abtails.models import marginal2d
-from abtails.models.proxy import fit_history, fit_importance
+from abtails.papers import marginal2d
+from abtails.papers.proxy import fit_history, fit_importance
 from abtails.parameters.model import Priors
 from abtails.simulate.study import DRAWS, run_study
 from validation import paper
@@ -25,7 +25,7 @@ def tables() -> Iterator[Check]:
 
 
 def engines() -> Iterator[Check]:
-    from abtails.models.proxy_pymc import compare_with_latent
+    from abtails.papers.proxy_pymc import compare_with_latent
 
     for size, priors in (20, paper.ANALYST.priors), (200, _DEFAULT_PRIORS):
         rng = np.random.default_rng(size)

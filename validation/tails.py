@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from abtails.models import tails
-from abtails.models.estimates import Estimates
-from abtails.models.prior import Prior
+from abtails.papers import tails
+from abtails.papers.estimates import Estimates
+from abtails.papers.prior import Prior
 from abtails.simulate.history import Recipe
 from validation.checks import Check
 from validation.histories import BING, WIDE_FLUKES, audited_history, bing_like, recipe, repeat

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from abtails.arrays import Estimate
     from abtails.errors import InputError, ReportError
-    from abtails.models.marginal import posterior
-    from abtails.models.prior import Prior
-    from abtails.models.tails import TailFit, fit_tails
+    from abtails.papers.marginal import posterior
+    from abtails.papers.prior import Prior
+    from abtails.papers.tails import TailFit, fit_tails
     from abtails.report.api import fit_proxy, read_history, score, simulate_release
     from abtails.report.chapter import Chapter
     from abtails.report.runner import build_report
@@ -18,9 +18,9 @@ if TYPE_CHECKING:
 _HOMES = {
     "arrays": ["Estimate"],
     "errors": ["InputError", "ReportError"],
-    "models.marginal": ["posterior"],
-    "models.prior": ["Prior"],
-    "models.tails": ["TailFit", "fit_tails"],
+    "papers.marginal": ["posterior"],
+    "papers.prior": ["Prior"],
+    "papers.tails": ["TailFit", "fit_tails"],
     "report.api": ["fit_proxy", "read_history", "score", "simulate_release"],
     "report.chapter": ["Chapter", "show"],
     "report.runner": ["build_report"],

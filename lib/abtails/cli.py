@@ -91,7 +91,7 @@ def _init(options: argparse.Namespace) -> None:
 
 
 def _score(options: argparse.Namespace) -> None:
-    from abtails.corpus.export import write_csv
+    from abtails.reader.export import write_csv
     from abtails.report.api import score
 
     write_csv(score(options.run, options.data), sys.stdout)

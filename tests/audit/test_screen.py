@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from abtails.corpus.noise import nested_correlation
 from abtails.errors import InputError
 from abtails.parameters.data import DataParameters
+from abtails.reader.noise import nested_correlation
 from tests.support import real
 
 

@@ -5,8 +5,8 @@ from scipy import special
 
 from abtails import read_history
 from abtails.decisions.backtest import WIDENING, backtest
-from abtails.models.noise import pair_up
-from abtails.models.shrinkage import Form
+from abtails.papers.noise import pair_up
+from abtails.papers.shrinkage import Form
 
 
 def replay(effect, rng, unit=1.0):

@@ -4,7 +4,7 @@ import pytest
 
 from abtails import Estimate, Prior
 from abtails.decisions.impact import Belief, Delivery, Total, launches, shipping_record
-from abtails.models.shrinkage import Shrinkage
+from abtails.papers.shrinkage import Shrinkage
 
 
 def test_one_launch_an_experiment():

@@ -4,7 +4,7 @@ from scipy import stats
 
 from abtails import Prior, posterior
 from abtails.decisions.planning import Ideas, largest_supported, paper_figures, plan
-from abtails.models.shrinkage import Shrinkage
+from abtails.papers.shrinkage import Shrinkage
 from abtails.parameters.load import read_file, validate
 from tests.support import ROOT
 

@@ -7,7 +7,7 @@ from joblib import parallel_config
 from numpy.testing import assert_array_equal
 
 from abtails import simulate_release
-from abtails.models import importance
+from abtails.papers import importance
 from abtails.simulate.study import run_study
 from abtails.simulate.world import misspecified
 from validation.paper import ANALYST, WORLD, gaps

@@ -7,8 +7,8 @@ from difflib import get_close_matches
 
 import pandas as pd
 
-from abtails.corpus.rows import SEGMENT
 from abtails.errors import InputError
+from abtails.reader.rows import SEGMENT
 
 Verdict = tuple[str, str, pd.Series]
 """A reason, its label in plain words, and the rows that it rejects."""

@@ -15,10 +15,10 @@ from abtails.audit.filters import (
     unwanted_segments,
 )
 from abtails.audit.split import THRESHOLD, check_splits
-from abtails.corpus.effects import FAULTS, estimate
-from abtails.corpus.layout import Shape
-from abtails.corpus.reduce import Step, comparisons
-from abtails.corpus.rows import OFFLINE, Rows
+from abtails.reader.effects import FAULTS, estimate
+from abtails.reader.layout import Shape
+from abtails.reader.reduce import Step, comparisons
+from abtails.reader.rows import OFFLINE, Rows
 
 _TEXTS = ["experiment", "variant", "metric", "area", "idea"]
 COLUMNS = [

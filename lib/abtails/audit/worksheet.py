@@ -9,10 +9,10 @@ from openpyxl import Workbook
 from openpyxl.styles import Font, PatternFill
 from openpyxl.worksheet.datavalidation import DataValidation
 
-from abtails.corpus import values
-from abtails.corpus.layout import find_column
-from abtails.corpus.read import Dialect, Sheet, read_sheets
 from abtails.errors import InputError
+from abtails.reader import values
+from abtails.reader.layout import find_column
+from abtails.reader.read import Dialect, Sheet, read_sheets
 
 FORMAT_VERSION = 1
 

@@ -7,11 +7,11 @@ import numpy as np
 from abtails.arrays import Estimate, Floats
 from abtails.decisions.backtest import Backtest, backtest
 from abtails.decisions.verdicts import ProxyVerdict, judge_proxy, proxy_helps
-from abtails.models.lanes import COARSE
-from abtails.models.noise import Paired
-from abtails.models.proxy import ProxyFit, ProxyPriors, fit_history, fit_importance, shared_control_inflation
-from abtails.models.shrinkage import Form
-from abtails.models.tails import TailFit
+from abtails.lanes import COARSE
+from abtails.papers.noise import Paired
+from abtails.papers.proxy import ProxyFit, ProxyPriors, fit_history, fit_importance, shared_control_inflation
+from abtails.papers.shrinkage import Form
+from abtails.papers.tails import TailFit
 
 
 @dataclass(frozen=True)

@@ -14,14 +14,14 @@ import pandas as pd
 from abtails.arrays import Z95, Estimate, Floats
 from abtails.decisions.impact import LAUNCH_Z, best_of_each
 from abtails.decisions.rules import RULES, decide
-from abtails.models import marginal, marginal2d
-from abtails.models.estimates import Estimates, at_most, folds
-from abtails.models.lanes import COARSE
-from abtails.models.noise import Paired
-from abtails.models.pairs import Pairs, correlated_normals
-from abtails.models.proxy import ProxyPriors, fit_importance
-from abtails.models.shrinkage import Form, best_prior
-from abtails.models.tail_checks import HELD_OUT_ROWS
+from abtails.lanes import COARSE
+from abtails.papers import marginal, marginal2d
+from abtails.papers.estimates import Estimates, at_most, folds
+from abtails.papers.noise import Paired
+from abtails.papers.pairs import Pairs, correlated_normals
+from abtails.papers.proxy import ProxyPriors, fit_importance
+from abtails.papers.shrinkage import Form, best_prior
+from abtails.papers.tail_checks import HELD_OUT_ROWS
 
 TAU = 0.25
 SPLITS = 200

@@ -10,10 +10,10 @@ from scipy import optimize, special
 
 from abtails.arrays import Z95, Estimate, Flags, Floats, Ints
 from abtails.audit.validity import KEY
-from abtails.models import marginal, marginal2d
-from abtails.models.estimates import Estimates
-from abtails.models.noise import Paired
-from abtails.models.shrinkage import DRAWS, Shrinkage, fit_shrinkage
+from abtails.papers import marginal, marginal2d
+from abtails.papers.estimates import Estimates
+from abtails.papers.noise import Paired
+from abtails.papers.shrinkage import DRAWS, Shrinkage, fit_shrinkage
 
 LAUNCH_Z = 1.96
 

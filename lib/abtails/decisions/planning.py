@@ -15,9 +15,9 @@ import numpy as np
 from scipy import optimize, special
 
 from abtails.arrays import Estimate, Floats
-from abtails.models import marginal
-from abtails.models.prior import Prior
-from abtails.models.shrinkage import Shrinkage
+from abtails.papers import marginal
+from abtails.papers.prior import Prior
+from abtails.papers.shrinkage import Shrinkage
 
 TRAFFIC = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1.0, 2.0, 4.0, 8.0)
 """Test sizes to value, as multiples of the typical one."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from abtails.arrays import Flags, Floats
-from abtails.models.pairs import Pairs
+from abtails.papers.pairs import Pairs
 
 RULES = ("proxy_significant", "goal_significant", "posterior_95", "posterior_mean")
 # Two-sided 0.1, on the positive side.

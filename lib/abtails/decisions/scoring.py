@@ -8,9 +8,9 @@ import pandas as pd
 from abtails.arrays import Estimate, Floats
 from abtails.audit.validity import KEY, trusted
 from abtails.decisions.rules import RULES, decide
-from abtails.models import marginal2d
-from abtails.models.noise import Paired, Source, pair_up
-from abtails.models.shrinkage import Shrinkage
+from abtails.papers import marginal2d
+from abtails.papers.noise import Paired, Source, pair_up
+from abtails.papers.shrinkage import Shrinkage
 
 
 @dataclass(frozen=True)

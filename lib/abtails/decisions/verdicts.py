@@ -8,8 +8,8 @@ import numpy as np
 
 from abtails.arrays import Estimate
 from abtails.decisions.backtest import Backtest
-from abtails.models.estimates import Estimates
-from abtails.models.tails import TailFit
+from abtails.papers.estimates import Estimates
+from abtails.papers.tails import TailFit
 
 ProxyVerdict = Literal[
     "tracks", "weak", "unrelated", "opposes", "no_help", "tails_differ", "no_variation", "cannot_tell"

@@ -9,9 +9,9 @@ from scipy import ndimage
 
 from abtails.arrays import Floats
 from abtails.figures.theme import BLUE, GREY, ORANGE, central_range, legend_above, panels, plain_ticks, thinned
-from abtails.models.marginal2d import PARAMETERS
-from abtails.models.pairs import Pairs
-from abtails.models.proxy import ProxyFit
+from abtails.papers.marginal2d import PARAMETERS
+from abtails.papers.pairs import Pairs
+from abtails.papers.proxy import ProxyFit
 
 
 def three_densities(corpus: Pairs, true: Floats, labels: tuple[str, str]) -> Figure:

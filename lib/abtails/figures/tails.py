@@ -7,9 +7,9 @@ from matplotlib.figure import Figure
 
 from abtails.arrays import Estimate
 from abtails.figures.theme import BLUE, GREY, ORANGE, forest, legend_above, panels, plain_ticks
-from abtails.models.prior import Prior
-from abtails.models.tail_checks import Envelope
-from abtails.models.tails import FAT_BELOW, TailFit
+from abtails.papers.prior import Prior
+from abtails.papers.tail_checks import Envelope
+from abtails.papers.tails import FAT_BELOW, TailFit
 
 
 def goodness_of_fit(student: tuple[Envelope, Envelope], normal: tuple[Envelope, Envelope]) -> Figure:

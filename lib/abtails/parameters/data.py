@@ -12,9 +12,9 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 
 from abtails.audit.filters import Filters
 from abtails.audit.screen import History, screen
-from abtails.corpus.layout import FIELDS
-from abtails.corpus.read import Dialect
-from abtails.corpus.rows import Reading, read_rows
+from abtails.reader.layout import FIELDS
+from abtails.reader.read import Dialect
+from abtails.reader.rows import Reading, read_rows
 
 _BING = {"min_days": 7, "max_days": 28, "min_users": 1_000_000, "single_treatment": True}
 

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from abtails.audit.validity import AuditPlan
-from abtails.models.noise import Setting
-from abtails.models.proxy import ProxyPriors
+from abtails.papers.noise import Setting
+from abtails.papers.proxy import ProxyPriors
 from abtails.parameters.data import DataParameters, Name, Section
 from abtails.parameters.simulated import Correlation, Effects, Simulation, StudyWorld, TailIndex, tail_index
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from abtails.models.prior import Prior
+from abtails.papers.prior import Prior
 from abtails.parameters.data import Name, Section
 from abtails.simulate.history import Area, Metric, Recipe
 from abtails.simulate.world import World

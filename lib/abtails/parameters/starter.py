@@ -7,11 +7,11 @@ from typing import Any
 import yaml
 
 from abtails.audit.screen import History
-from abtails.corpus.layout import FIELDS, find_column, find_layout, matching_presets
-from abtails.corpus.presets import PRESETS
-from abtails.corpus.read import Dialect, read_sheets
 from abtails.errors import InputError
 from abtails.parameters.data import DataParameters
+from abtails.reader.layout import FIELDS, find_column, find_layout, matching_presets
+from abtails.reader.presets import PRESETS
+from abtails.reader.read import Dialect, read_sheets
 
 _ARM_NAMES = {
     "n": ("n", "users", "visitors", "units", "count", "impressions", "sample_size"),

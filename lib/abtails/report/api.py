@@ -9,8 +9,8 @@ import pandas as pd
 
 from abtails.audit.filters import require_known
 from abtails.errors import InputError, ReportError
-from abtails.models import noise
-from abtails.models.proxy import MIN_EXPERIMENTS, ProxyFit, fit_history, typical_sizes
+from abtails.papers import noise
+from abtails.papers.proxy import MIN_EXPERIMENTS, ProxyFit, fit_history, typical_sizes
 from abtails.parameters.load import validate
 from abtails.report.stored import Run
 from abtails.simulate.study import Analyst, Study, run_study

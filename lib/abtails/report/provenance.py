@@ -8,9 +8,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from abtails.corpus.read import input_files
 from abtails.errors import InputError
 from abtails.parameters.model import Parameters
+from abtails.reader.read import input_files
 from abtails.report.project import PACKAGE, Project
 from abtails.text.markdown import pipe_table
 

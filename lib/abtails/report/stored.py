@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 import yaml
 
-from abtails.corpus.export import write_csv
 from abtails.decisions.scoring import JointModel, Models
 from abtails.errors import InputError
-from abtails.models.prior import Prior
-from abtails.models.shrinkage import Shrinkage
+from abtails.papers.prior import Prior
+from abtails.papers.shrinkage import Shrinkage
 from abtails.parameters.load import read_file, validate
 from abtails.parameters.model import Parameters
+from abtails.reader.export import write_csv
 from abtails.report.workspace import Workspace
 
 FORMAT_VERSION = 1

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from abtails.arrays import Floats
-from abtails.models.pairs import correlated_normals
-from abtails.models.prior import Prior, mixing_factor
+from abtails.papers.pairs import correlated_normals
+from abtails.papers.prior import Prior, mixing_factor
 
 _USERS_IN_ARM = 1_000_000
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from abtails.arrays import Estimate, Floats
 from abtails.decisions.rules import SIGNIFICANT_Z
-from abtails.models import marginal2d
-from abtails.models.pairs import Pairs
+from abtails.papers import marginal2d
+from abtails.papers.pairs import Pairs
 from abtails.simulate.world import World
 
 _TRAFFIC = np.array([1.0, 1.25, 1.6, 2.5, 5.0, 12.0, 50.0])

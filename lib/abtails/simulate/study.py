@@ -8,9 +8,9 @@ import numpy as np
 
 from abtails.arrays import Estimate, Floats
 from abtails.decisions.rules import RULES, decide
-from abtails.models.lanes import COARSE
-from abtails.models.pairs import Pairs
-from abtails.models.proxy import ProxyPriors, fit_importance
+from abtails.lanes import COARSE
+from abtails.papers.pairs import Pairs
+from abtails.papers.proxy import ProxyPriors, fit_importance
 from abtails.simulate.replicates import Progress, replicate
 from abtails.simulate.world import World
 

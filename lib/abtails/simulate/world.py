@@ -7,9 +7,9 @@ import numpy as np
 from scipy import special
 
 from abtails.arrays import Floats
-from abtails.models.pairs import Pairs, correlated_normals
-from abtails.models.prior import Prior, mixing_factor
-from abtails.models.proxy import typical_sizes
+from abtails.papers.pairs import Pairs, correlated_normals
+from abtails.papers.prior import Prior, mixing_factor
+from abtails.papers.proxy import typical_sizes
 
 _POOL = 2000
 

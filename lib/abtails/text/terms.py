@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from abtails.models.prior import Prior
-from abtails.models.tails import TailFit
+from abtails.papers.prior import Prior
+from abtails.papers.tails import TailFit
 from abtails.text.numbers import DASH, number, with_error
 
 RULE_NAMES = {

@@ -1,0 +1,143 @@
+"""Pairing a proxy's rows with the goal's, and finding the correlation of their noise."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from abtails.arrays import Z95, Estimate, Floats
+from abtails.audit.validity import KEY, trusted
+from abtails.errors import InputError
+from abtails.papers.pairs import Pairs
+from abtails.reader.noise import nested_correlation
+
+Setting = float | Literal["nested", "aa"] | None
+Source = Literal["number", "column", "nested", "aa"]
+MIN_AA_TESTS = 20
+_LIMIT = 0.9999
+
+
+@dataclass(frozen=True)
+class Paired:
+    """The comparisons that have either metric.
+
+    Attributes:
+        proxy_rows, goal_rows: Aligned rows of the table, indexed by experiment and variant; NaN where absent.
+        pairs: The same as arrays. `noise_corr` is for effects signed so that positive is good, or NaN.
+        source: Where the noise correlation came from, if anywhere.
+        typical: Its median, with the interval of an estimate from A/A tests.
+        filled: How many complete pairs had no correlation of their own, and took the median.
+    """
+
+    proxy_rows: pd.DataFrame
+    goal_rows: pd.DataFrame
+    pairs: Pairs
+    source: Source | None = None
+    typical: Estimate | None = None
+    filled: int = 0
+
+    @property
+    def complete(self) -> np.ndarray:
+        return np.asarray(~np.isnan(self.pairs.proxy) & ~np.isnan(self.pairs.goal))
+
+    @property
+    def experiments(self) -> int:
+        """How many have both metrics."""
+        return int(np.unique(self.pairs.cluster[self.complete]).size)
+
+    @property
+    def sign(self) -> Floats:
+        """−1 where just one of the metrics was turned round, which turns their correlation round too."""
+        return (self.proxy_rows["sign"] * self.goal_rows["sign"]).to_numpy(float)
+
+    def of(self, rows: pd.DataFrame) -> Pairs:
+        """The pairs of these rows' comparisons, in their order."""
+        return self.pairs[self.goal_rows.index.get_indexer(pd.MultiIndex.from_frame(rows[KEY]))]
+
+    def assuming(self, noise_corr: float) -> Pairs:
+        return replace(self.pairs, noise_corr=np.full(len(self.pairs), noise_corr))
+
+    def with_noise(self, source: Source, each: Floats, typical: Estimate) -> "Paired":
+        """With a correlation for each comparison, and the typical one wherever that is NaN."""
+        corr = np.where(np.isnan(each), typical.mean, each)
+        if (perfect := self.complete & (np.abs(corr) > _LIMIT)).any():
+            experiment = self.goal_rows.index[int(perfect.argmax())][0]
+            raise InputError(
+                f"The noise correlation is {corr[perfect][0]:.4g} for experiment {experiment!r}. At 1 or −1, "
+                "one metric is a copy of the other, and the model has no density. Check `noise_corr`, or "
+                "choose another `proxy`."
+            )
+        filled = int(np.isnan(each[self.complete]).sum()) if source in ("column", "nested") else 0
+        return replace(self, pairs=replace(self.pairs, noise_corr=corr), source=source, typical=typical, filled=filled)
+
+    def by_row(self, table: pd.DataFrame) -> pd.Series:
+        """The noise correlation in use, on the table's rows for the proxy."""
+        each = pd.Series(self.pairs.noise_corr, self.proxy_rows.index, name="in_use")
+        rows = table[table["metric"].isin(self.proxy_rows["metric"].unique())]
+        return rows[KEY].join(each, on=KEY)["in_use"]
+
+    def from_column(self) -> Floats:
+        given = self.proxy_rows["noise_corr"].fillna(self.goal_rows["noise_corr"])
+        return np.asarray(given.to_numpy(float) * self.sign)
+
+    def from_nesting(self) -> Floats:
+        corr, at = np.full(len(self.pairs), np.nan), self.complete
+        corr[at] = nested_correlation(self.proxy_rows[at], self.goal_rows[at])
+        return np.asarray(corr * self.sign)
+
+
+def pair_up(rows: pd.DataFrame, proxy: str | None, goal: str) -> Paired:
+    """Align the two metrics' rows. With no proxy, the pairs hold the goal alone."""
+    proxy_rows, goal_rows = (rows[rows["metric"] == metric].set_index(KEY) for metric in (proxy, goal))
+    proxy_rows, goal_rows = proxy_rows.align(goal_rows, join="outer", axis=0)
+    columns = [side[column].to_numpy(float) for column in ("effect", "se") for side in (proxy_rows, goal_rows)]
+    cluster = pd.factorize(goal_rows.index.get_level_values("experiment"))[0]
+    proxy_effect, goal_effect, proxy_se, goal_se = columns
+    pairs = Pairs(proxy_effect, goal_effect, proxy_se, goal_se, np.full(cluster.size, np.nan), cluster)
+    return Paired(proxy_rows, goal_rows, pairs)
+
+
+def pair_with_noise(table: pd.DataFrame, proxy: str, goal: str, setting: Setting) -> Paired:
+    """Pair the table's trusted rows, with the noise correlation that `setting` names, or else the column's."""
+    table = trusted(table)
+    paired = pair_up(table[table["excluded_by"] == ""], proxy, goal)
+    both = paired.pairs.complete
+    if len(both) >= 3 and abs(_uncentred_correlation(both)) > 1 - 1e-9:
+        raise InputError(
+            "The proxy has the same z-score as the goal in every experiment, so it is a copy of the goal and "
+            "adds nothing. Choose another `proxy`, or remove it."
+        )
+    if not len(both):
+        return paired
+    if setting == "aa":
+        tests = pair_up(table[table["excluded_by"] == "aa_test"], proxy, goal).pairs.complete
+        return paired.with_noise("aa", np.full(len(paired.pairs), np.nan), _from_aa_tests(tests))
+    source: Source = "column" if setting is None else "nested" if setting == "nested" else "number"
+    if isinstance(setting, int | float):
+        each = setting * paired.sign
+    else:
+        each = paired.from_nesting() if setting else paired.from_column()
+    if np.isnan(each).all():
+        return paired
+    median = float(np.nanmedian(each))
+    return paired.with_noise(source, each, Estimate(median, median, median))
+
+
+def _uncentred_correlation(pairs: Pairs) -> float:
+    a, b = pairs.proxy / pairs.proxy_se, pairs.goal / pairs.goal_se
+    return float(a @ b / math.sqrt((a @ a) * (b @ b) or 1.0))
+
+
+def _from_aa_tests(tests: Pairs) -> Estimate:
+    """In an A/A test both z-scores are pure noise, with a mean of 0."""
+    count = np.unique(tests.cluster).size
+    if count < MIN_AA_TESTS:
+        raise InputError(
+            f"`noise_correlation: aa` needs at least {MIN_AA_TESTS} A/A tests with both metrics, marked true in "
+            f"a column `aa`; the data has {count}."
+        )
+    centre = math.atanh(np.clip(_uncentred_correlation(tests), -_LIMIT, _LIMIT))
+    margin = Z95 / math.sqrt(count - 2)
+    return Estimate(math.tanh(centre), math.tanh(centre - margin), math.tanh(centre + margin))

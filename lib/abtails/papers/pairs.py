@@ -1,0 +1,53 @@
+"""A proxy's and a goal's estimates, side by side, with the covariance of their noise."""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+
+import numpy as np
+
+from abtails.arrays import Array, Floats, Ints
+from abtails.lanes import LOG_ROOT_2PI
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """One entry a comparison. Where a metric was not observed, its effect is NaN; one of the two must be."""
+
+    proxy: Floats
+    goal: Floats
+    proxy_se: Floats
+    goal_se: Floats
+    noise_corr: Floats
+    cluster: Ints  # the same number for variants that share a control
+
+    def __len__(self) -> int:
+        return self.goal.size
+
+    def __getitem__(self, rows: Array | slice) -> "Pairs":
+        return Pairs(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    @property
+    def complete(self) -> "Pairs":
+        return self[~np.isnan(self.proxy) & ~np.isnan(self.goal)]
+
+    def without_proxy(self) -> "Pairs":
+        return replace(self, proxy=np.full(len(self), np.nan))
+
+    @cached_property
+    def packed(self) -> Floats:
+        """A column each: both effects, the noise precision's three entries and determinant, and the constant
+        of the log density."""
+        effect = np.array([self.proxy, self.goal])
+        seen = ~np.isnan(effect)
+        se = np.where(seen, [self.proxy_se, self.goal_se], 1.0)
+        corr = np.where(seen.all(axis=0), self.noise_corr, 0.0)
+        rest, (a, b) = 1 - corr**2, seen / se
+        constant = -np.log(se).sum(axis=0) - 0.5 * np.log(rest) - LOG_ROOT_2PI * seen.sum(axis=0)
+        precision = np.array([a * a, -corr * a * b, b * b, (a * b) ** 2]) / rest
+        return np.array([*np.where(seen, effect, 0.0), *precision, constant])
+
+
+def correlated_normals(corr: Floats | float, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
+    """Two arrays of standard normals with the given correlation, stacked."""
+    first, other = rng.standard_normal((2, *shape))
+    return np.array([first, corr * first + np.sqrt(1 - np.square(corr)) * other])

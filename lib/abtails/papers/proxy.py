@@ -1,0 +1,194 @@
+"""The joint model of a proxy and a goal, fitted by importance sampling with the true effects integrated out.
+
+The priors are exponential on both scales and on `ν` above its floor, flat on the correlation, and normal on
+the locations. The sampler works on the normal scores of those priors, where a parameter that the data says
+nothing about is exactly standard normal.
+"""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from scipy import optimize, special
+
+from abtails.arrays import Estimate, Floats
+from abtails.lanes import FINE
+from abtails.papers import importance, marginal2d
+from abtails.papers.estimates import design_effect, typical_size
+from abtails.papers.marginal2d import PARAMETERS, JointPosterior
+from abtails.papers.pairs import Pairs
+
+MIN_EXPERIMENTS = 10
+# With more comparisons than this, sampling starts from the posterior's mode instead of from the prior.
+_FROM_MODE_ABOVE = 150
+
+
+@dataclass(frozen=True)
+class ProxyPriors:
+    """Priors in the units of the data, each pair being the proxy's and then the goal's.
+
+    Attributes:
+        scale_mean: The means of the exponential priors on the scales.
+        location_sd: The standard deviations of the locations' priors, which centre on 0; None fixes both at 0.
+        nu_floor, nu_mean: `ν` is the floor plus an exponential with this mean.
+        nu: A fixed `ν` instead; infinity gives the normal model.
+    """
+
+    scale_mean: tuple[float, float]
+    location_sd: tuple[float, float] | None
+    nu_floor: float
+    nu_mean: float
+    nu: float | None
+
+    @property
+    def free(self) -> list[int]:
+        """The positions in `PARAMETERS` of those that are estimated."""
+        return [0, 1, 2] + [3] * (self.nu is None) + [4, 5] * (self.location_sd is not None)
+
+    def from_scores(self, scores: Floats) -> Floats:
+        """The parameters whose prior quantiles are those of these standard normal values."""
+        z = np.zeros((len(scores), 6))
+        z[:, self.free] = scores
+        # The bounds keep a scale off 0 and the correlation off ±1 in floating point.
+        exponential = -special.log_ndtr(-np.maximum(z[:, [0, 1, 3]], -7.0))
+        z[:, :2] = exponential[:, :2] * self.scale_mean
+        z[:, 2] = special.erf(np.clip(z[:, 2], -6.0, 6.0) / math.sqrt(2))
+        z[:, 3] = self.nu or self.nu_floor + self.nu_mean * exponential[:, 2]
+        z[:, 4:] *= self.location_sd or 0.0
+        return z
+
+
+def typical_sizes(pairs: Pairs) -> tuple[float, float]:
+    """The unit of each metric that default priors follow; 1 for a metric that was never observed."""
+    proxy, goal = (
+        typical_size(effect[seen], se[seen]) if (seen := ~np.isnan(effect)).any() else 1.0
+        for effect, se in ((pairs.proxy, pairs.proxy_se), (pairs.goal, pairs.goal_se))
+    )
+    return proxy, goal
+
+
+@dataclass(frozen=True)
+class ProxyFit:
+    """The posterior of the joint model.
+
+    Attributes:
+        draws: A row a draw, and a column for each of `PARAMETERS`.
+        weights: Their weights, which sum to 1.
+        engine: `importance` or `nuts`.
+        sound: Whether the diagnostics passed. A fit that is not sound is not an answer.
+        diagnostics: `ess`, and `pareto_k` and `retries`, or `rhat` and `divergences`.
+        design_effect: The likelihood was raised to one over this, to allow for shared controls.
+        trace: The sampler's own record, for `nuts`.
+    """
+
+    draws: Floats
+    weights: Floats
+    engine: str
+    sound: bool
+    diagnostics: dict[str, float]
+    design_effect: float = 1.0
+    trace: Any = field(default=None, repr=False, compare=False)
+
+    def estimate(self, parameter: str) -> Estimate:
+        values = self.draws[:, PARAMETERS.index(parameter)]
+        ends = np.quantile(values, [0.025, 0.975], weights=self.weights, method="inverted_cdf")
+        return Estimate(float(values[0] if ends[0] == ends[1] else self.weights @ values), *map(float, ends))
+
+    def equal_draws(self, count: int) -> Floats:
+        return self.draws[importance.resample(self.weights, count)]
+
+    def thinned(self, count: int) -> "ProxyFit":
+        """The fit with about `count` equally weighted draws, if it has more; never fewer than 16."""
+        if (count := max(count, 16)) >= len(self.draws):
+            return self
+        return replace(self, draws=self.equal_draws(count), weights=np.full(count, 1 / count))
+
+    def posterior(self, pairs: Pairs, *, depth: float = FINE) -> JointPosterior:
+        return marginal2d.posterior(pairs, self.draws, self.weights, depth=depth)
+
+    def to_arviz(self) -> Any:
+        """The posterior for ArviZ; weighted draws are resampled into one chain."""
+        if self.trace is not None:
+            return self.trace
+        import arviz
+
+        draws = self.equal_draws(int(self.diagnostics["ess"]))
+        posterior = {name: draws[None, :, k] for k, name in enumerate(PARAMETERS)}
+        return (
+            arviz.from_dict(posterior=posterior)
+            if arviz.__version__ < "1"
+            else arviz.from_dict({"posterior": posterior})
+        )
+
+
+def fit_importance(
+    pairs: Pairs,
+    priors: ProxyPriors,
+    rng: np.random.Generator,
+    *,
+    draws: int,
+    inflation: float = 1.0,
+    depth: float = FINE,
+) -> ProxyFit:
+    """Sample the posterior, with the log-likelihood divided by `inflation`."""
+
+    def log_posterior(scores: Floats) -> Floats:
+        likelihood = marginal2d.log_density(pairs, priors.from_scores(scores), depth=depth).sum(axis=1)
+        return np.asarray(likelihood / inflation - (scores**2).sum(axis=1) / 2)
+
+    size = len(priors.free)
+    start = _laplace(pairs, priors, inflation) if len(pairs) > _FROM_MODE_ABOVE else (np.zeros(size), np.eye(size))
+    found = importance.sample(log_posterior, *start, draws=draws, rng=rng)
+    diagnostics = {"ess": found.ess, "pareto_k": found.pareto_k, "retries": found.retries}
+    return ProxyFit(priors.from_scores(found.points), found.weights, "importance", found.sound, diagnostics, inflation)
+
+
+def shared_control_inflation(pairs: Pairs, priors: ProxyPriors) -> float:
+    """The design effect of variants that share a control, at the posterior's mode."""
+    if np.bincount(pairs.cluster).max(initial=0) <= 1:
+        return 1.0
+    scores = marginal2d.scores(pairs, priors.from_scores(_laplace(pairs, priors, 1.0)[0][None]))[1]
+    return design_effect(scores[priors.free, 0].T, pairs.cluster)
+
+
+def fit_history(pairs: Pairs, priors: ProxyPriors, rng: np.random.Generator, *, engine: str) -> ProxyFit:
+    """The fit that a report states. PyMC takes over if importance sampling fails its checks."""
+    inflation = shared_control_inflation(pairs, priors)
+    if engine == "importance":
+        draws = int(np.clip(2 ** round(math.log2(8e6 / len(pairs))), 512, 16384))
+        fit = fit_importance(pairs, priors, rng, draws=draws, inflation=inflation)
+        if fit.sound:
+            return fit
+    from abtails.papers.proxy_pymc import fit_nuts
+
+    return replace(fit_nuts(pairs, priors, rng, inflation=inflation), design_effect=inflation)
+
+
+def log_likelihood_and_gradient(pairs: Pairs, priors: ProxyPriors, scores: Floats) -> tuple[Floats, Floats]:
+    """The log-likelihood at each row of normal scores, and its gradient in them."""
+    density, by_parameter = marginal2d.scores(pairs, priors.from_scores(scores))
+    # Each parameter depends on its own score alone, so one difference gives the whole Jacobian.
+    above, below = (priors.from_scores(scores + step)[:, priors.free] for step in (1e-5, -1e-5))
+    return density.sum(axis=1), by_parameter.sum(axis=2).T[:, priors.free] * (above - below) / 2e-5
+
+
+def _laplace(pairs: Pairs, priors: ProxyPriors, inflation: float) -> tuple[Floats, Floats]:
+    """The posterior's mode in normal scores, and the covariance that its curvature implies."""
+    size, step = len(priors.free), 1e-3
+
+    def loss(z: Floats) -> tuple[Floats, Floats]:
+        value, gradient = log_likelihood_and_gradient(pairs, priors, z)
+        return (z**2).sum(axis=1) / 2 - value / inflation, z - gradient / inflation
+
+    def scaled(z: Floats) -> tuple[float, Floats]:
+        value, gradient = loss(z[None])
+        return (value[0] - origin) / len(pairs), gradient[0] / len(pairs)
+
+    origin = loss(np.zeros((1, size)))[0][0]
+    options = {"gtol": 1e-3 / math.sqrt(len(pairs)), "ftol": 0.0, "maxiter": 200}
+    mode = optimize.minimize(scaled, np.zeros(size), jac=True, bounds=[(-30, 30)] * size, options=options).x
+    gradients = loss(np.vstack([mode, mode + step * np.eye(size)]))[1]
+    hessian = (gradients[1:] - gradients[0]) / step
+    curvature, axes = np.linalg.eigh((hessian + hessian.T) / 2)
+    return mode, (axes / np.maximum(curvature, 0.5)) @ axes.T

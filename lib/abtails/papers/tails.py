@@ -1,0 +1,245 @@
+"""Weighted maximum likelihood for the location `M`, scale `s` and tail index `α` of true effects.
+
+Standard errors come from the sandwich `H⁻¹BH⁻¹`, with scores summed within each experiment. The interval
+for `α`, and the verdict, come from the profile likelihood, which holds its level in small samples and at
+boundaries where the sandwich does not.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import optimize, special
+
+from abtails.arrays import Z95, Estimate, Floats, cluster_sums
+from abtails.lanes import LOG_ROOT_2PI
+from abtails.papers import marginal
+from abtails.papers.estimates import Estimates, design_effect
+from abtails.papers.newton import Maximum, maximise
+from abtails.papers.prior import Prior
+
+FAT_BELOW = 3.0
+MIN_EXPERIMENTS = 20
+# Beyond the upper end, no history tells a Student-t from a normal.
+ALPHA_RANGE = (0.2, 100.0)
+_LOWER = np.array([-np.inf, math.log(1e-18), math.log(ALPHA_RANGE[0])])
+_UPPER = np.array([np.inf, math.log(1e12), math.log(ALPHA_RANGE[1])])
+
+Status = Literal["ok", "no_signal", "normal_tails", "too_few", "failed"]
+Verdict = Literal["fat", "thin", "cannot_tell"]
+
+
+@dataclass(frozen=True)
+class TailFit:
+    """A fitted distribution of true effects. What the data does not determine is NaN.
+
+    Attributes:
+        n: The number of comparisons used.
+        status: `ok`; `no_signal` if the estimates vary no more than their noise explains; `normal_tails` if
+            a normal distribution fits best; `too_few` with fewer than 20 experiments; `failed` if the
+            maximum was not found, or lies at the smallest `α` allowed. Only `ok` has standard errors.
+        verdict: `fat` or `thin` if the interval for `α` lies wholly below or above 3, else `cannot_tell`.
+        location, scale, alpha: `M`, `s` and `α`; the first two are in the units of the effects.
+        location_se, scale_se, alpha_se: Their sandwich standard errors.
+        alpha_interval: The 95% profile-likelihood interval; an unbounded end is NaN below and infinite above.
+        loglik: The weighted log-likelihood at the maximum.
+        normal_loglik: The same for the best normal distribution.
+    """
+
+    n: int
+    status: Status
+    verdict: Verdict = "cannot_tell"
+    location: float = math.nan
+    scale: float = math.nan
+    alpha: float = math.nan
+    location_se: float = math.nan
+    scale_se: float = math.nan
+    alpha_se: float = math.nan
+    alpha_interval: tuple[float, float] = (math.nan, math.inf)
+    loglik: float = math.nan
+    normal_loglik: float = math.nan
+
+    @property
+    def prior(self) -> Prior | None:
+        """The fitted distribution, where there is one."""
+        if self.status not in ("ok", "normal_tails"):
+            return None
+        return Prior(self.location, self.scale, self.alpha if self.status == "ok" else math.inf)
+
+    @property
+    def alpha_estimate(self) -> Estimate:
+        lower, upper = self.alpha_interval
+        return Estimate(self.alpha, 0.0 if math.isnan(lower) else lower, upper)
+
+    @property
+    def wald_p(self) -> float:
+        """The appendix's one-sided t-test of α = 3 against α < 3."""
+        return float(special.ndtr((self.alpha - FAT_BELOW) / self.alpha_se))
+
+    def withheld(self) -> "TailFit":
+        return replace(self, verdict="cannot_tell")
+
+
+def fit_tails(
+    effect: ArrayLike, se: ArrayLike, *, weight: ArrayLike | None = None, cluster: ArrayLike | None = None
+) -> TailFit:
+    """Fit a Student-t distribution to the true effects behind noisy estimates.
+
+    Args:
+        effect: The estimated effects.
+        se: Their standard errors.
+        weight: The chance that each is valid. Only ratios matter, and 0 drops a row.
+        cluster: The experiment of each, where variants share a control.
+    """
+    return fit(Estimates.of(effect, se, weight, cluster))
+
+
+def fit(data: Estimates, *, interval: bool = True) -> TailFit:
+    """As `fit_tails`. Without `interval`, there is no verdict."""
+    if data.experiments < MIN_EXPERIMENTS:
+        return TailFit(len(data), "too_few")
+    unit, size = data.unit, float(data.weight.mean())
+    scaled = replace(data.in_units_of(unit), weight=data.weight / size)
+    normal, normal_value = fit_normal(scaled)
+    best = _maximum(scaled, normal, normal_value)
+    top, shift = max(best.value, normal_value), len(data) * math.log(unit)
+    result = TailFit(len(data), "failed", loglik=size * (top - shift), normal_loglik=size * (normal_value - shift))
+    is_normal = best.point[2] >= _UPPER[2] or normal_value >= best.value
+    inside = bool(not is_normal and np.all(best.point > _LOWER) and np.linalg.eigvalsh(-best.hessian).min() > 0)
+    inflation = scaled.weight_inflation
+    if inside:
+        influence = cluster_sums(_influence(scaled, _prior(best.point)), scaled.cluster)
+        errors = np.sqrt((influence**2).sum(axis=0))
+        inflation = max(inflation, errors[2] ** 2 / np.linalg.inv(-best.hessian)[2, 2])
+    # A scale of 0 is open to every α. If it fits nearly as well, the profile rules nothing out.
+    floor = top - inflation * Z95**2 / 2
+    centre, no_spread = _normal_profile(scaled, 0.0)
+    # Variants that share a control stray together, which looks like spread.
+    by_variance = scaled.weight * ((scaled.effect - centre) ** 2 / scaled.se**2 - 1) / scaled.se**2
+    shared = scaled.weight_inflation * design_effect(by_variance[:, None], scaled.cluster)
+    if no_spread >= min(floor, top - shared * Z95**2 / 2):
+        return replace(result, status="no_signal", location=centre * unit)
+    if is_normal:
+        result = replace(result, status="normal_tails", location=normal.location * unit, scale=normal.scale * unit)
+    elif inside and best.converged:
+        found = _prior(best.point)
+        result = replace(
+            result,
+            status="ok",
+            location=found.location * unit,
+            scale=found.scale * unit,
+            alpha=found.alpha,
+            location_se=float(errors[0] * unit),
+            scale_se=float(errors[1] * found.scale * unit),
+            alpha_se=float(errors[2] * found.alpha),
+        )
+    if not interval:
+        return result
+    start = replace(best, point=_start(normal, ALPHA_RANGE[1]), converged=False) if is_normal else best
+    stride = min(1.1 * Z95 * errors[2], 1.0) if inside else 1.5  # One stride should pass each end.
+    lower = _profile_end(scaled, start, top, floor, -stride)
+    upper = math.inf if is_normal or normal_value >= floor else _profile_end(scaled, start, top, floor, stride)
+    verdict: Verdict = "fat" if upper < FAT_BELOW else "thin" if lower > FAT_BELOW else "cannot_tell"
+    result = replace(result, alpha_interval=(lower, upper), verdict=verdict)
+    return result.withheld() if result.status == "failed" else result
+
+
+def influence_on_alpha(data: Estimates, prior: Prior) -> Floats:
+    """To first order, how much each entry adds to the fitted log α."""
+    unit = data.unit
+    return _influence(data.in_units_of(unit), prior.times(1 / unit))[:, 2]
+
+
+def fit_normal(data: Estimates) -> tuple[Prior, float]:
+    """The best normal distribution of true effects, and its weighted log-likelihood."""
+    smallest = 1e-4 * data.se.min()
+    grid = np.linspace(math.log(smallest), math.log(max(np.ptp(data.effect), data.se.max())), 12)
+
+    def loss(log_scale: float) -> float:
+        return -_normal_profile(data, math.exp(log_scale))[1]
+
+    k = int(np.argmin([loss(x) for x in grid]))
+    bounds = grid[max(k - 1, 0)], grid[min(k + 1, grid.size - 1)]
+    scale = math.exp(optimize.minimize_scalar(loss, bounds=bounds, options={"xatol": 1e-6}).x)
+    location, value = _normal_profile(data, scale)
+    return Prior(location, scale, math.inf), max(value, _normal_profile(data, 0.0)[1])
+
+
+def _normal_profile(data: Estimates, scale: float) -> tuple[float, float]:
+    variance = data.se**2 + scale**2
+    precision = data.weight / variance
+    location = float(precision @ data.effect / precision.sum())
+    misfit = precision @ (data.effect - location) ** 2 + data.weight @ np.log(variance)
+    return location, float(-misfit / 2 - LOG_ROOT_2PI * data.weight.sum())
+
+
+def _prior(point: Floats) -> Prior:
+    return Prior(float(point[0]), math.exp(point[1]), math.exp(point[2]))
+
+
+def _start(normal: Prior, alpha: float) -> Floats:
+    return np.array([normal.location, math.log(max(normal.scale, 0.05)), math.log(alpha)])
+
+
+def _climb(data: Estimates, start: Floats, *, fix_alpha: bool = False) -> Maximum:
+    def objective(point: Floats) -> tuple[float, Floats, Floats]:
+        at = marginal.derivatives(data.effect, data.se, _prior(point), data.weight)
+        return float(data.weight @ at.log_density), data.weight @ at.scores, at.hessian
+
+    lower, upper = _LOWER.copy(), _UPPER.copy()
+    if fix_alpha:
+        lower[2] = upper[2] = start[2]
+    return maximise(objective, start, lower, upper, tolerance=1e-4 if fix_alpha else 1e-8)
+
+
+def _maximum(data: Estimates, normal: Prior, normal_value: float) -> Maximum:
+    """Climb from fat tails, and again from thin ones unless the first summit is far above the normal fit."""
+    if len(data) > 20_000:
+        sample = data[np.arange(0, len(data), len(data) // 5000)]
+        start = _maximum(sample, *fit_normal(sample)).point
+        start = np.clip(start, [-np.inf, -5, -0.5], [np.inf, np.inf, 3])
+    else:
+        start = np.array([np.median(data.effect), math.log(0.3), math.log(1.5)])
+    best = _climb(data, start)
+    if best.converged and best.value > normal_value + 10:
+        return best
+    return max(best, _climb(data, _start(normal, 20.0)), key=lambda summit: summit.value)
+
+
+def _influence(data: Estimates, prior: Prior) -> Floats:
+    at = marginal.derivatives(data.effect, data.se, prior, data.weight)
+    return np.asarray((at.scores * data.weight[:, None]) @ np.linalg.inv(-at.hessian))
+
+
+def _profile_end(data: Estimates, summit: Maximum, top: float, floor: float, stride: float) -> float:
+    """The α at which the profile likelihood falls to `floor`, walking from the summit in steps of log α."""
+    visited, gaps = [summit], {float(summit.point[2]): -1.0}
+
+    def gap(log_alpha: float) -> float:
+        if log_alpha not in gaps:
+            near = min(visited, key=lambda other: abs(other.point[2] - log_alpha))
+            found = _climb(data, _along_ridge(near, log_alpha), fix_alpha=True)
+            visited.append(found)
+            gaps[log_alpha] = math.sqrt(max(top - found.value, 0.0) / (top - floor)) - 1
+        return gaps[log_alpha] if abs(gaps[log_alpha]) > 1e-3 else 0.0
+
+    inner = float(summit.point[2])
+    while (outer := float(np.clip(inner + stride, _LOWER[2], _UPPER[2]))) != inner:
+        if gap(outer) >= 0:
+            return math.exp(optimize.brentq(gap, inner, outer, xtol=1e-3 * abs(stride)))
+        inner = outer
+    return math.inf if stride > 0 else math.nan
+
+
+def _along_ridge(near: Maximum, log_alpha: float) -> Floats:
+    """A start at another α. A short step follows the curvature, and a long one keeps the share of effects
+    large enough to show through the noise."""
+    step, curvature = log_alpha - near.point[2], -near.hessian[:2, :2]
+    if near.converged and abs(step) < 0.1 and np.linalg.eigvalsh(curvature).min() > 1:
+        return np.asarray(near.point + step * np.append(np.linalg.solve(curvature, near.hessian[:2, 2]), 1.0))
+    old = _prior(near.point)
+    visible = max(2.0, 1.2 * old.scale)
+    share = max(special.stdtr(old.alpha, -visible / old.scale), 1e-4)
+    return np.array([old.location, math.log(-visible / special.stdtrit(math.exp(log_alpha), share)), log_alpha])

@@ -1,0 +1,85 @@
+"""Whether offline scores predict online results, as in the appendix's section C."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from abtails.arrays import Estimate
+from abtails.papers.estimates import CLEAR_P
+from abtails.reader.rows import OFFLINE
+
+
+@dataclass(frozen=True)
+class Triage:
+    """The offline scores of the comparisons that have them all, against the online effect.
+
+    Attributes:
+        scores: A column for each offline score, as t-statistics.
+        below, above: How many scores are under −2 and over 2.
+        missing_mass_p: The one-sided binomial test that fewer are under −2.
+        halves: For each score, the mean effect where it is at or below its median, and where it is above.
+        regression: Table C.1: a row a score and one for the constant, with `coefficient`, `se` and `p`.
+        fit: That table's foot: `r2`, `adjusted_r2`, `residual_se`, `residual_df`, `f` and `f_p`.
+        rank_p: The same F-test on the ranks of the effects, clustered by experiment. A few huge effects
+            cannot decide it, so the verdict rests on it.
+    """
+
+    scores: pd.DataFrame
+    below: int
+    above: int
+    missing_mass_p: float
+    halves: dict[str, tuple[Estimate, Estimate]]
+    regression: pd.DataFrame
+    fit: dict[str, float]
+    rank_p: float
+
+    @property
+    def predictive(self) -> bool:
+        return self.rank_p < CLEAR_P
+
+
+def score_columns(rows: pd.DataFrame) -> list[str]:
+    return [column for column in rows.columns if column.startswith(OFFLINE)]
+
+
+def assess_triage(rows: pd.DataFrame) -> Triage | None:
+    """None unless the scores vary independently, over at least five more experiments than there are scores."""
+    columns = score_columns(rows)
+    rows = rows.dropna(subset=columns)
+    scores, effect = rows[columns].rename(columns=lambda c: c.removeprefix(OFFLINE)), rows["effect"]
+    design = np.column_stack([scores, np.ones(len(rows))])
+    cluster = pd.factorize(rows["experiment"])[0]
+    if rows["experiment"].nunique() < len(columns) + 5 or np.linalg.matrix_rank(design) <= len(columns):
+        return None
+    from statsmodels.regression.linear_model import OLS
+
+    ols, ranks = OLS(effect.to_numpy(), design).fit(), OLS(effect.rank().to_numpy(), design)
+    shared = np.bincount(cluster).max() > 1
+    by_rank = ranks.fit(cov_type="cluster", cov_kwds={"groups": cluster}, use_t=True) if shared else ranks.fit()
+
+    def mean_effect(where: pd.Series) -> Estimate:
+        return Estimate.from_ratio((effect * where).to_numpy(float), where.to_numpy(float), cluster)
+
+    high = scores > scores.median()
+    below, above = int((scores < -2).to_numpy().sum()), int((scores > 2).to_numpy().sum())
+    return Triage(
+        scores=scores,
+        below=below,
+        above=above,
+        missing_mass_p=float(special.bdtr(below, below + above, 0.5)),
+        halves={name: (mean_effect(~high[name]), mean_effect(high[name])) for name in scores.columns},
+        regression=pd.DataFrame(
+            {"term": [*scores.columns, "Constant"], "coefficient": ols.params, "se": ols.bse, "p": ols.pvalues}
+        ),
+        fit={
+            "r2": ols.rsquared,
+            "adjusted_r2": ols.rsquared_adj,
+            "residual_se": float(np.sqrt(ols.scale)),
+            "residual_df": ols.df_resid,
+            "f": ols.fvalue,
+            "f_p": ols.f_pvalue,
+        },
+        rank_p=float(by_rank.f_pvalue),
+    )

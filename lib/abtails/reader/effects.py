@@ -1,0 +1,246 @@
+"""Effects and standard errors, from arms or from a platform's estimates.
+
+From arms, the lift is over the pooled mean, in percent:
+
+    pooled = (n_t·mean_t + n_c·mean_c) / (n_t + n_c)
+    effect = 100·(mean_t − mean_c) / |pooled|        se = 100·sqrt(var_t/n_t + var_c/n_c) / |pooled|
+
+The usual ratio `r = mean_t/mean_c − 1` has a delta-method error that grows with `r`, which the models
+assume it does not. With `w` the treatment's share of users, and variance proportional to the mean,
+
+    effect = 100·r / (1 + w·r)                       se = 100·se_r / ((1 + w·r)·sqrt(1 + r))
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+from abtails.errors import InputError
+from abtails.reader.layout import SIDES
+from abtails.reader.rows import Rows
+
+Floats = NDArray[np.float64]
+
+FAULTS = {
+    "no_control": "No control arm",
+    "bad_count": "A count of users or successes that is missing or impossible",
+    "missing_effect": "No usable effect or mean",
+    "zero_baseline": "A baseline of zero, so no lift",
+    "missing_se": "No standard error or variance",
+    "bad_se": "A standard error or variance that is zero, negative or infinite",
+}
+_SPREADS = ("variance", "sd", "se", "ci_lower")
+_ERRORS = ("se", "effect_variance", "ci_lower", "statistic")
+
+
+@dataclass(frozen=True)
+class Effects:
+    """The estimates for a frame of comparisons."""
+
+    columns: pd.DataFrame
+    """`effect`, `se`, `n`, `control_share`, the arms' columns, and `fault`: a key of `FAULTS`, or ""."""
+    percent: bool
+    declared: bool
+    bad_values: pd.DataFrame
+
+
+def estimate(rows: Rows, frame: pd.DataFrame, *, scale: str, effects_are: str | None, level: float) -> Effects:
+    """Compute each comparison's effect. A bad value is listed and marks its row; none is repaired."""
+    cells = _Cells(rows, frame)
+    z = float(ndtri((1 + level) / 2))
+    with np.errstate(all="ignore"):
+        if rows.shape == "effects":
+            columns, percent = _from_estimates(cells, scale, effects_are, z)
+        else:
+            columns, percent = _from_arms(cells, scale, z), scale == "lift"
+        usable = np.isfinite(columns["effect"]) & np.isfinite(columns["se"]) & (columns["se"] > 0)
+        cells.flag(~usable & (cells.fault == ""), "bad_se", "gives an error of zero or infinity", *cells.error_fields)
+    for name in ("effect", "se"):
+        columns[name] = np.where(np.isinf(columns[name]), np.nan, columns[name])
+    table = pd.DataFrame(columns).assign(fault=cells.fault)
+    return Effects(table, percent, rows.shape != "effects" or effects_are is not None, cells.bad_values())
+
+
+class _Cells:
+    """Hands out columns, and keeps the list of their bad values."""
+
+    def __init__(self, rows: Rows, frame: pd.DataFrame) -> None:
+        self.rows, self.frame = rows, frame
+        self.fault = np.full(len(frame), "", dtype=object)
+        spreads = tuple(f"treatment_{name}" for name in (*_SPREADS, "successes"))
+        self.error_fields = _ERRORS if rows.shape == "effects" else spreads
+        self._found: list[pd.DataFrame] = []
+
+    def __getitem__(self, field: str) -> Floats:
+        if field not in self.frame:
+            return np.full(len(self.frame), np.nan)
+        return self.frame[field].to_numpy(dtype=float, na_value=np.nan)
+
+    def flag(self, wrong: NDArray[np.bool_], fault: str, problem: str, *fields: str) -> None:
+        """Mark rows, and blame the first of `fields` that their file has."""
+        if not wrong.any():
+            return
+        self.fault[wrong & (self.fault == "")] = fault
+        prefix = ""
+        if self.rows.shape == "arms":
+            prefix = "control_" if fields[0].startswith("control_") else ""
+            fields = tuple(field.removeprefix("control_").removeprefix("treatment_") for field in fields)
+        source = self.frame.loc[wrong, [f"{prefix}origin", f"{prefix}row"]].dropna().to_numpy(dtype=int)
+        files = np.array([origin.file for origin in self.rows.origins], dtype=object)
+        names = self.rows.their_names(*fields)
+        found = {
+            "row": source[:, 1],
+            "column": names[source[:, 0]],
+            "problem": problem,
+            "file": files[source[:, 0]],
+        }
+        self._found.append(pd.DataFrame(found))
+
+    def bad_values(self) -> pd.DataFrame:
+        if not self._found:
+            return pd.DataFrame(columns=["row", "column", "problem", "file"]).astype({"row": int})
+        found = pd.concat(self._found).drop_duplicates(["file", "row", "column"])
+        return found.sort_values(["file", "row", "column"], ignore_index=True)
+
+
+def _first(*choices: Floats) -> Floats:
+    """For each row, the first choice that is not missing."""
+    value = choices[0]
+    for choice in choices[1:]:
+        value = np.where(np.isnan(value), choice, value)
+    return value
+
+
+def _arm(cells: _Cells, side: str, z: float) -> tuple[Floats, Floats, Floats]:
+    n, successes = cells[side + "n"], cells[side + "successes"]
+    counted = ~np.isnan(successes)
+    has_users = np.isfinite(n) & (n >= 1)
+    cells.flag(~has_users, "bad_count", "is not a count of one user or more", side + "n")
+    cells.flag(has_users & (successes > n), "bad_count", "has more successes than users", side + "successes")
+    cells.flag(successes < 0, "bad_count", "is negative", side + "successes")
+    fraction = np.abs(successes - np.round(successes)) > 1e-6
+    cells.flag(fraction, "bad_count", "is not a whole number of successes", side + "successes")
+    mean = np.where(counted, successes / n, cells[side + "mean"])
+    cells.flag(
+        ~counted & ~np.isfinite(mean),
+        "missing_effect",
+        "is missing or infinite",
+        side + "mean",
+        side + "successes",
+    )
+
+    sd, se = cells[side + "sd"], cells[side + "se"]
+    se = _first(se, (cells[side + "ci_upper"] - cells[side + "ci_lower"]) / (2 * z))
+    variance = _first(cells[side + "variance"], sd * np.abs(sd), n * se * np.abs(se))
+    spreads = [side + name for name in _SPREADS]
+    measured = ~counted & has_users & np.isfinite(mean)
+    cells.flag(measured & np.isnan(variance), "missing_se", "is missing", *spreads)
+    cells.flag(measured & ((variance < 0) | np.isinf(variance)), "bad_se", "is negative or infinite", *spreads)
+    # Only an arm in which nobody, or everybody, converts can have no spread at all.
+    cells.flag(measured & (variance == 0) & (mean != 0) & (mean != 1), "bad_se", "is zero", *spreads)
+    return n, mean, np.where(counted, np.nan, variance)
+
+
+def _from_arms(cells: _Cells, scale: str, z: float) -> dict[str, Floats]:
+    if cells.rows.shape == "arms":
+        cells.flag(np.isnan(cells["control_row"]), "no_control", "has no control arm", "variant")
+    (n_c, mean_c, var_c), (n_t, mean_t, var_t) = (_arm(cells, side, z) for side in SIDES)
+    pooled = (n_c * mean_c + n_t * mean_t) / (n_c + n_t)
+    # Each arm's own binomial variance would invent a negative mean effect when splits are unequal.
+    var_c = np.where(np.isnan(cells["control_successes"]), var_c, pooled * (1 - pooled))
+    var_t = np.where(np.isnan(cells["treatment_successes"]), var_t, pooled * (1 - pooled))
+    unit = _percent_of(cells, pooled, mean_c) if scale == "lift" else 1.0
+    variance = var_c / n_c + var_t / n_t
+    _refuse_adjusted(cells, mean_t - mean_c, mean_c, np.sqrt(variance))
+    return {
+        "effect": (mean_t - mean_c) * unit,
+        "se": np.sqrt(variance) * unit,
+        "n": n_c + n_t,
+        "control_share": var_c / n_c / variance,
+        "control_n": n_c,
+        "treatment_n": n_t,
+        "control_mean": mean_c,
+        "treatment_mean": mean_t,
+        "control_variance": var_c,
+        "treatment_variance": var_t,
+    }
+
+
+def _refuse_adjusted(cells: _Cells, difference: Floats, control: Floats, se: Floats) -> None:
+    """Under CUPED, GrowthBook exports raw means beside adjusted deviations, which understates the errors."""
+    reported = cells["reported_lift"]
+    gap = np.minimum(np.abs(reported * np.abs(control) - difference), np.abs(reported - difference))
+    adjusted = (gap > 0.1 * se) & (se > 0) & (control > 0)
+    if adjusted.any():
+        row = cells.frame.iloc[int(np.argmax(adjusted))]
+        raise InputError(
+            f"{cells.rows.place(row)}, column {cells.rows.their_names('reported_lift')[row['origin']]!r}: "
+            "the lift does not follow from the arms' means, so it was adjusted, by CUPED or a prior, and "
+            "the deviations may not belong to these means. Export the results without the adjustment, or "
+            "drop `preset` and map the lift and its interval with `effects_are: ratio`."
+        )
+
+
+def _percent_of(cells: _Cells, pooled: Floats, control: Floats) -> Floats:
+    zero = (np.abs(pooled) <= 1e-12 * np.abs(control)) & np.isfinite(pooled)
+    problem = "gives a pooled mean of zero, so there is no lift"
+    cells.flag(zero, "zero_baseline", problem, "treatment_mean", "treatment_successes")
+    return np.where(zero, np.nan, 100 / np.abs(pooled))
+
+
+def _from_estimates(cells: _Cells, scale: str, effects_are: str | None, z: float) -> tuple[dict[str, Floats], bool]:
+    effect, lower, upper, variance = (cells[name] for name in ("effect", "ci_lower", "ci_upper", "effect_variance"))
+    whole = {"ratio": 1.0, "ratio_percent": 100.0}.get(effects_are or "")
+    from_interval = (upper - lower) / (2 * z)
+    if whole:
+        # Some tools build a ratio's interval on the log scale. Where its centre lies shows which.
+        low, high, ratio = whole + lower, whole + upper, whole + effect
+        logged = np.abs(np.sqrt(low * high) - ratio) < np.abs((low + high) / 2 - ratio)
+        from_interval = np.where(logged, ratio * np.log(high / low) / (2 * z), from_interval)
+    given = _first(cells["se"], np.sign(variance) * np.sqrt(np.abs(variance)), effect / cells["statistic"])
+    se = _first(given, from_interval)
+    cells.flag(~np.isfinite(effect), "missing_effect", "is missing or infinite", "effect")
+    cells.flag(np.isnan(se), "missing_se", "is missing", *_ERRORS)
+    cells.flag((se <= 0) | np.isinf(se), "bad_se", "gives an error that is zero, negative or infinite", *_ERRORS)
+    outside = np.isnan(given) & ((effect < lower) | (effect > upper))
+    cells.flag(outside, "bad_se", "starts an interval that does not hold the effect", "ci_lower")
+
+    names = [side + name for name in ("n", "mean", "variance") for side in SIDES]
+    columns = {name: cells[name] for name in (*names, "n")}
+    for name in ("n", "control_n", "treatment_n"):
+        cells.flag(
+            (columns[name] < 1) | np.isinf(columns[name]),
+            "bad_count",
+            "is not a count of one user or more",
+            name,
+        )
+    total = columns["control_n"] + columns["treatment_n"]
+    share = columns["treatment_n"] / total
+    w = np.where(np.isnan(share), 0.5, share)
+    mean_c, mean_t = columns["control_mean"], columns["treatment_mean"]
+
+    percent = effects_are == "pooled_percent" or (effects_are is None and cells.rows.percent_signs)
+    if scale == "difference" and effects_are not in (None, "difference"):
+        raise InputError(f"`effect_scale: difference` cannot be had from lifts (`effects_are: {effects_are}`).")
+    if whole:
+        r = effect / whole
+        if whole == 1 and (r < -1).sum() > max(1, 0.05 * len(r)):
+            raise InputError(
+                "`effects_are: ratio` takes 0.05 to mean 5%, but many effects are below -1, a fall of "
+                "over 100%. If they are in percent, write `effects_are: ratio_percent`."
+            )
+        problem = "is a fall of 100% or more, which cannot be converted; check `effects_are`"
+        cells.flag(r <= -1, "missing_effect", problem, "effect")
+        cells.flag(mean_c == 0, "zero_baseline", "is zero, so there is no lift", "control_mean")
+        unit = np.where(r > -1, 100 / whole / (1 + w * r), np.nan)
+        effect, se, percent = effect * unit * np.where(mean_c < 0, -1, 1), se * unit / np.sqrt(1 + r), True
+    elif effects_are == "difference" and scale == "lift" and cells.rows.has("control_mean"):
+        cells.flag(~np.isfinite(mean_c), "missing_effect", "is missing or infinite", "control_mean")
+        unit = _percent_of(cells, mean_c + w * _first(mean_t - mean_c, effect), mean_c)
+        effect, se, percent = effect * unit, se * unit, True
+    # With equal variances, the control's share of se² is the treatment's share of the users.
+    columns |= {"n": _first(total, columns["n"]), "control_share": _first(cells["control_share"], share)}
+    return columns | {"effect": effect, "se": se}, percent

@@ -1,0 +1,44 @@
+"""A guard for arms without a `variant` column.
+
+Such arms are told apart by position alone, so no conflict ever shows that a column was left unmapped. The
+rows of another metric or another day would silently pass for further treatments.
+"""
+
+from collections.abc import Collection
+
+import pandas as pd
+
+from abtails.reader import values
+from abtails.reader.read import Sheet
+
+CONTROL_NAMES = ("control", "ctrl", "baseline")
+
+
+def refuse_unmapped_columns(sheet: Sheet, keys: pd.DataFrame, settled: Collection[str]) -> None:
+    """Refuse a column that names the control, or that sorts nearly every experiment into sets of arms.
+
+    `keys` holds, for each row, the mapped columns that already separate one set of arms from another.
+    The columns in `settled` are those, and the measures.
+    """
+    test = keys.groupby(list(keys.columns), dropna=False).ngroup()
+    headers = sheet.cells.columns
+    for name in headers[~headers.duplicated(keep=False)]:
+        if name in settled:
+            continue
+        words = values.text(sheet, name)
+        control = words.str.lower().isin(CONTROL_NAMES)
+        if _mostly(control.groupby(test).any() & ~control.groupby(test).all()):
+            problem = f"this names the control arm. Write `columns: {{variant: {name}}}`."
+            raise sheet.refuse(control.idxmax(), name, problem)
+        sets = words.groupby([test, words]).size().groupby(level=0)
+        if _mostly((sets.size() > 1) & (sets.min() > 1)):
+            problem = (
+                "this sorts each experiment's rows into several sets of arms. Map it under `columns` as the "
+                "`metric` or the `snapshot`, or pick one value with `filters.keep`. If the rows really are "
+                "all arms of one test, add a `variant` column."
+            )
+            raise sheet.refuse(words.index[0], name, problem)
+
+
+def _mostly(holds: pd.Series) -> bool:
+    return bool(holds.mean() > 0.8)

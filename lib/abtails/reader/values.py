@@ -1,0 +1,179 @@
+"""A sheet's columns as text, numbers, dates or flags. A cell that is none of these is refused."""
+
+from collections.abc import Collection
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from abtails.errors import InputError
+from abtails.reader.read import TEXT, Sheet, place
+
+_MISSING = ["", "-", "–", "—", "na", "n/a", "nan", "nat", "null", "none", "<na>", "\\n"]
+_MISSING += ["#n/a", "#div/0!", "#num!", "#value!"]
+_FLAGS = dict.fromkeys(["1", "1.0", "1,0", "true", "t", "yes", "y"], 1.0)
+_FLAGS |= dict.fromkeys(["0", "0.0", "0,0", "false", "f", "no", "n"], 0.0)
+_SPACES = " \u00a0\u202f\u2009'’"
+_MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+
+
+def _number_pattern(decimal: str, grouping: str) -> str:
+    thousands = f"[1-9][0-9]{{0,2}}(?:[{grouping}{_SPACES}][0-9]{{3}})+"
+    lakhs = f"[1-9][0-9]?(?:[{grouping}][0-9]{{2}})+[{grouping}][0-9]{{3}}"
+    digits = f"(?:[0-9]+|{thousands}|{lakhs})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+"
+    return f"(?:[+-]?(?:(?:{digits})(?:e[+-]?[0-9]+)?|inf|infinity))"
+
+
+_NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+
+
+def text(sheet: Sheet, column: str) -> pd.Series:
+    """Trimmed text, "" where missing. The number 7.0 in a typed column is "7"."""
+    cells = sheet.cells[column]
+    if cells.dtype == object:
+        cells = cells.map(lambda cell: str(cell) if isinstance(cell, tuple | list | np.ndarray) else cell)
+    words = cells.astype(TEXT).fillna("").str.strip()
+    # An accent may be saved as one character or as two, and both are the same name.
+    accented = words[words.str.contains("[^ -~]")]
+    if not accented.empty:
+        words.loc[accented.index] = accented.astype(object).str.normalize("NFC").astype(TEXT)
+    return words.str.removesuffix(".0") if cells.dtype.kind == "f" else words
+
+
+def decimal_mark(sheet: Sheet, columns: Collection[str], counts: Collection[str] = ()) -> str:
+    """The decimal mark that the cells of `columns` show. Those in `counts` hold whole numbers."""
+    if sheet.decimal:
+        return sheet.decimal
+    written = {name: text(sheet, name) for name in columns if sheet.cells[name].dtype.kind not in "fiub"}
+    if sheet.prefers_point and not any(words.str.contains(",", regex=False).any() for words in written.values()):
+        return "."
+    shown: dict[str, str] = {}
+    doubt = None
+    for name, words in written.items():
+        cells = _bare(words[words.str.contains("[.,]")])
+        point, comma = (cells.str.fullmatch(_NUMBER[mark]).astype(bool) for mark in ".,")
+        either = point & comma
+        grouped = either & (name in counts) & ~cells.str.endswith("000").astype(bool)
+        has_comma = cells.str.contains(",", regex=False).astype(bool)
+        for mark, proof in (
+            (".", (point & ~comma) | (grouped & has_comma)),
+            (",", (comma & ~point) | (grouped & ~has_comma & (not sheet.prefers_point))),
+        ):
+            if proof.any():
+                row = proof.idxmax()
+                shown.setdefault(mark, f"{place(sheet.name, row)}, column {name!r} has {words.at[row]!r}")
+        unsettled = either & (has_comma | (not sheet.prefers_point))
+        if doubt is None and unsettled.any():
+            row = unsettled.idxmax()
+            doubt = sheet.refuse(
+                row,
+                name,
+                f'{words.at[row]!r} could hold a decimal mark or a thousands separator. Set `decimal` to "." or ",".',
+            )
+    if len(shown) == 2:
+        raise InputError(f"Decimal points and commas are mixed: {shown['.']}, but {shown[',']}. Use one.")
+    if not shown and doubt:
+        raise doubt
+    return next(iter(shown), ".")
+
+
+def numbers(sheet: Sheet, column: str, decimal: str) -> tuple[pd.Series, pd.Series]:
+    """The numbers as written, NaN where missing, and which of them carry a percent sign."""
+    cells = sheet.cells[column]
+    unmarked = pd.Series(False, index=cells.index)
+    if cells.dtype.kind in "fiub":
+        return pd.Series(cells.to_numpy(dtype=float, na_value=np.nan), index=cells.index), unmarked
+    words = text(sheet, column)
+    if decimal == ".":
+        try:
+            return _floats(words), unmarked
+        except pa.ArrowInvalid:
+            pass
+    bare = _bare(words).mask(is_missing(words), "")
+    wrong = ~bare.str.fullmatch(_NUMBER[decimal]) & ~is_missing(words)
+    _refuse_first(sheet, column, words, wrong, f"is not a number with the decimal mark {decimal!r}.")
+    grouping = "," if decimal == "." else "."
+    digits = bare.str.replace(f"[{grouping}{_SPACES}]", "", regex=True).str.replace(",", ".", regex=False)
+    return _floats(digits), words.str.endswith("%").astype(bool)
+
+
+def fractions(sheet: Sheet, column: str, decimal: str) -> pd.Series:
+    """Numbers, with 5% read as 0.05."""
+    values, percent = numbers(sheet, column, decimal)
+    return values.mask(percent, values / 100)
+
+
+def flags(sheet: Sheet, column: str) -> pd.Series:
+    """1 for yes, 0 for no, NaN where missing."""
+    words = text(sheet, column)
+    lower = words.str.lower()
+    wrong = ~lower.isin(list(_FLAGS)) & ~is_missing(words)
+    _refuse_first(sheet, column, words, wrong, "is neither yes nor no. Write true or false, or 1 or 0.")
+    return lower.astype(object).map(_FLAGS).astype(float)
+
+
+def dates(sheet: Sheet, column: str, day_first: bool | None) -> pd.Series:
+    """Naive datetimes, NaT where missing. A time with a zone is moved to UTC."""
+    cells = sheet.cells[column]
+    if cells.dtype.kind == "M":
+        return pd.to_datetime(cells, utc=True).dt.tz_localize(None).astype("datetime64[us]")
+    words = text(sheet, column)
+    distinct = words.drop_duplicates()
+    distinct = distinct[~is_missing(distinct)]
+    year_first = _year_first(sheet, column, distinct, day_first)
+    parsed = _datetimes(year_first.where(year_first.str.match("[0-9]{4}.+"), ""), "ISO8601")
+    # A lenient parser would fill in whatever is missing, so it gets only cells that spell out a whole date.
+    rest = year_first[parsed.isna()]
+    named = rest.str.contains(_MONTHS, case=False) & rest.str.contains(r"\d{4}\D+\d|\d\D+\d\d")
+    whole = rest[named | rest.str.match(r"\d{4}[-/.]\d\d?[-/.]\d")]
+    parsed.loc[whole.index] = _datetimes(whole, "mixed")
+    wrong = ~parsed.between(pd.Timestamp("1900-01-01"), pd.Timestamp("2200-01-01"))
+    _refuse_first(sheet, column, distinct, wrong, "is not a date. Write dates as 2024-01-31.")
+    return parsed.set_axis(pd.Index(distinct)).reindex(pd.Index(words)).set_axis(words.index)
+
+
+def is_missing(words: pd.Series) -> pd.Series:
+    return words.str.lower().isin(_MISSING)
+
+
+def _year_first(sheet: Sheet, column: str, words: pd.Series, day_first: bool | None) -> pd.Series:
+    """Rewrite dates such as 31/01/2024, taking the order of day and month from the whole column."""
+    year_last = words[words.str.match(r"\d\d?[-/.]")]
+    parts = year_last.str.extract(r"^(\d\d?)([-/.])(\d\d?)[-/.](\d{4}|\d\d)\b(.*)$").dropna()
+    if parts.empty:
+        return words
+    first, mark, second, year, time = (parts[i] for i in range(5))
+    if day_first is None:
+        day_first = bool((first.astype(int) > 12).any() or (mark == ".").all())
+        differ = first.astype(int) != second.astype(int)
+        if not day_first and not (second.astype(int) > 12).any():
+            problem = "could have the day or the month first. Set `day_first` to true or false."
+            _refuse_first(sheet, column, words, differ, problem)
+    day, month = (first, second) if day_first else (second, first)
+    year = year.mask(year.str.len() == 2, "20" + year)
+    rewritten = words.copy()
+    rewritten.loc[parts.index] = year + "-" + month.str.zfill(2) + "-" + day.str.zfill(2) + time
+    return rewritten.mask(rewritten.str.match(r"\d{4}-(?:1[3-9]|[2-9]\d)"), "")
+
+
+def _datetimes(words: pd.Series, style: Literal["ISO8601", "mixed"]) -> pd.Series:
+    parsed = pd.to_datetime(words, format=style, errors="coerce", utc=True)
+    return parsed.dt.tz_localize(None).astype("datetime64[us]")
+
+
+def _bare(words: pd.Series) -> pd.Series:
+    """Without percent and currency signs, and with a plain minus for a typographic or bracketed one."""
+    bare = words.str.lower().str.replace("[%$€£]", "", regex=True).str.strip()
+    return bare.str.replace("^[−–]", "-", regex=True).str.replace(r"^\((.*)\)$", r"-\1", regex=True)
+
+
+def _floats(words: pd.Series) -> pd.Series:
+    values = pa.array(words.mask(words == "")).cast(pa.float64())
+    return pd.Series(np.array(values, dtype=float), index=words.index)
+
+
+def _refuse_first(sheet: Sheet, column: str, words: pd.Series, wrong: pd.Series, problem: str) -> None:
+    if wrong.any():
+        row = wrong.astype(bool).idxmax()
+        raise sheet.refuse(row, column, f"{str(words.at[row])[:60]!r} {problem}")
