@@ -1,14 +1,32 @@
 """Array aliases, sums by experiment, and the estimate with an interval that most results are made of."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from pydantic_core import CoreSchema, core_schema
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.intp]
-Flags = NDArray[np.bool_]
+
+@dataclass(frozen=True)
+class _ArrayOf:
+    """Tells `form.load` how to read an array back."""
+
+    dtype: type
+
+    def __get_pydantic_core_schema__(self, *_: Any) -> CoreSchema:
+        return core_schema.no_info_after_validator_function(self._read, core_schema.list_schema())
+
+    def _read(self, items: list[Any]) -> NDArray[Any]:
+        try:
+            return np.array(items, dtype=self.dtype)
+        except TypeError as error:
+            raise ValueError(str(error)) from None
+
+
+Floats = Annotated[NDArray[np.float64], _ArrayOf(np.float64)]
+Ints = Annotated[NDArray[np.intp], _ArrayOf(np.intp)]
+Flags = Annotated[NDArray[np.bool_], _ArrayOf(np.bool_)]
 Array = NDArray[Any]
 
 Z95 = 1.959963984540054
@@ -54,6 +72,16 @@ class Estimate:
         if top.size < 2:
             return cls(float(ratio), np.nan, np.nan)
         return cls.from_error(ratio, np.sqrt(top.size) * np.std(top - ratio * bottom, ddof=1) / total)
+
+    @property
+    def error(self) -> float:
+        """The standard error that the interval's width implies."""
+        return (self.upper - self.lower) / (2 * Z95)
+
+    @property
+    def sign(self) -> int:
+        """1 if clearly above zero, −1 if clearly below, and otherwise 0. "Clearly" always means this."""
+        return int(self.lower > 0) - int(self.upper < 0)
 
     def times(self, factor: float) -> "Estimate":
         return Estimate(self.mean * factor, self.lower * factor, self.upper * factor)

@@ -1,1 +1,1 @@
-"""The marginal likelihood, and the models fitted with it."""
+"""The two papers' own fits. They describe a history and reproduce the papers; no decision rests on them."""

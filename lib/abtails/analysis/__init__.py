@@ -1,0 +1,1 @@
+"""One history and its parameters, with each result computed on first use."""

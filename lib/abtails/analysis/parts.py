@@ -1,0 +1,55 @@
+"""Results that are computed on first use, and once for all the notebooks of a run."""
+
+import fcntl
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Generic, TypeVar, get_type_hints
+
+import numpy as np
+
+from abtails import form
+from abtails.parameters.model import Parameters
+
+_T = TypeVar("_T")
+
+
+class Parts:
+    """Parameters, and perhaps a folder through which several processes share what they compute from them."""
+
+    def __init__(self, params: Parameters, folder: Path | None = None) -> None:
+        self.params, self._folder = params, folder
+
+    def rng(self, *purpose: str) -> np.random.Generator:
+        """A stream of random numbers that depends only on the seed and on what it is for."""
+        return np.random.default_rng([self.params.seed, *(zlib.crc32(word.encode()) for word in purpose)])
+
+    def computed(self, name: str) -> bool:
+        """Whether a part is already at hand."""
+        return name in vars(self) or bool(self._folder and (self._folder / f"{name}.json").exists())
+
+
+class part(Generic[_T]):
+    """Like `functools.cached_property`, for a method whose return type has a stored form."""
+
+    def __init__(self, compute: Callable[[Any], _T]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, parts: Parts | None, _owner: type | None = None) -> _T:
+        if parts is None:
+            return self  # type: ignore[return-value]
+        value = vars(parts)[self._compute.__name__] = self._shared(parts)
+        return value
+
+    def _shared(self, parts: Parts) -> _T:
+        if parts._folder is None:
+            return self._compute(parts)
+        path = parts._folder / f"{self._compute.__name__}.json"
+        # Whoever comes second waits here. The system frees the lock if its holder dies.
+        with path.with_suffix(".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not path.exists():
+                path.with_suffix(".draft").write_bytes(form.dump(self._compute(parts)))
+                path.with_suffix(".draft").replace(path)
+        # Even the first reads it back, so that no result depends on which notebook got here first.
+        return form.load(get_type_hints(self._compute, include_extras=True)["return"], path.read_bytes())  # type: ignore[no-any-return]

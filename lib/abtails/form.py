@@ -1,0 +1,44 @@
+"""The one stored form: a result as JSON, with a key for each field of its dataclass.
+
+Arrays are nested lists, a table is Parquet in base 64, and numbers that JSON lacks are the strings "NaN",
+"Infinity" and "-Infinity". Nothing in a file names a class: the reader says what type it expects.
+"""
+
+import base64
+import io
+from typing import Annotated, Any, TypeVar
+
+import numpy as np
+import pandas as pd
+from pydantic import TypeAdapter
+from pydantic_core import CoreSchema, core_schema, to_json
+
+_T = TypeVar("_T")
+
+
+def dump(value: object) -> bytes:
+    return to_json(value, inf_nan_mode="strings", fallback=_simple)
+
+
+def load(kind: type[_T], stored: bytes) -> _T:
+    """Raises `ValueError` if `stored` is not the JSON of a `kind`."""
+    return TypeAdapter(kind).validate_json(stored)
+
+
+def _simple(value: object) -> object:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, pd.DataFrame):
+        return base64.b64encode(value.to_parquet()).decode()
+    raise TypeError(f"a {type(value).__name__} has no stored form")
+
+
+class _Parquet:
+    def __get_pydantic_core_schema__(self, *_: Any) -> CoreSchema:
+        return core_schema.no_info_after_validator_function(
+            lambda text: pd.read_parquet(io.BytesIO(base64.b64decode(text))), core_schema.str_schema()
+        )
+
+
+Table = Annotated[pd.DataFrame, _Parquet()]
+"""A data frame, as the field of a stored result."""

@@ -1,0 +1,1 @@
+"""The model of all metrics, on which every decision rests."""

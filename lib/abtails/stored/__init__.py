@@ -1,0 +1,1 @@
+"""Finished runs: writing their files, and opening them in any later release."""
