@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from abtails.arrays import Estimate, Floats
-from abtails.decisions.rules import SIGNIFICANT_Z
+from abtails.papers.rules import SIGNIFICANT_Z
 from abtails.papers import marginal2d
 from abtails.papers.pairs import Pairs
 from abtails.simulate.world import World

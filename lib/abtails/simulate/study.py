@@ -7,7 +7,7 @@ from itertools import pairwise, permutations
 import numpy as np
 
 from abtails.arrays import Estimate, Floats
-from abtails.decisions.rules import RULES, decide
+from abtails.papers.rules import RULES, decide
 from abtails.lanes import COARSE
 from abtails.papers.pairs import Pairs
 from abtails.papers.proxy import ProxyPriors, fit_importance
