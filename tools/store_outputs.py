@@ -1,5 +1,6 @@
-"""Run each notebook alone on its default parameters, and store the text that nbval will compare."""
+"""Run the notebooks named, or all, alone on their defaults, and store the text that nbval will compare."""
 
+import sys
 from pathlib import Path
 
 import nbformat
@@ -16,10 +17,11 @@ def store(path: Path) -> None:
     for cell in notebook.cells:
         for output in cell.get("outputs", []):
             output.get("data", {}).pop("image/png", None)  # nbval does not compare images.
+            output.get("metadata", {}).pop("abtails", None)
     nbformat.write(notebook, path)
 
 
 if __name__ == "__main__":
-    for each in sorted(REPORTS.glob("*.ipynb")):
+    for each in [REPORTS / f"{name}.ipynb" for name in sys.argv[1:]] or sorted(REPORTS.glob("*.ipynb")):
         store(each)
         print(each.name)

@@ -4,30 +4,43 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from abtails.analysis.calls import fit_proxy, read_history, simulate_release
+    from abtails.analysis.whole import Analysis, analyse
     from abtails.arrays import Estimate
     from abtails.errors import InputError, ReportError
+    from abtails.model.comparisons import Comparisons
+    from abtails.model.effects import EffectModel
     from abtails.papers.marginal import posterior
     from abtails.papers.prior import Prior
     from abtails.papers.tails import TailFit, fit_tails
-    from abtails.report.api import fit_proxy, read_history, score, simulate_release
     from abtails.report.chapter import Chapter
+    from abtails.report.finding import Action
     from abtails.report.runner import build_report
+    from abtails.stored.commands import score
     from abtails.text import show
+    from abtails.withheld import Withheld
 
 # Each name is imported on first use, so that a simulation's workers do not load the report's machinery.
 _HOMES = {
+    "analysis.calls": ["fit_proxy", "read_history", "simulate_release"],
+    "analysis.whole": ["Analysis", "analyse"],
     "arrays": ["Estimate"],
     "errors": ["InputError", "ReportError"],
+    "model.comparisons": ["Comparisons"],
+    "model.effects": ["EffectModel"],
     "papers.marginal": ["posterior"],
     "papers.prior": ["Prior"],
     "papers.tails": ["TailFit", "fit_tails"],
-    "report.api": ["fit_proxy", "read_history", "score", "simulate_release"],
     "report.chapter": ["Chapter", "show"],
+    "report.finding": ["Action"],
     "report.runner": ["build_report"],
+    "stored.commands": ["score"],
+    "withheld": ["Withheld"],
 }
 __all__ = [
-    "Chapter", "Estimate", "InputError", "Prior", "ReportError", "TailFit", "build_report", "fit_proxy",
-    "fit_tails", "posterior", "read_history", "score", "show", "simulate_release",
+    "Action", "Analysis", "Chapter", "Comparisons", "EffectModel", "Estimate", "InputError", "Prior", "ReportError",
+    "TailFit", "Withheld", "analyse", "build_report", "fit_proxy", "fit_tails", "posterior", "read_history", "score",
+    "show", "simulate_release",
 ]  # fmt: skip
 
 

@@ -1,24 +1,29 @@
-"""A notebook's link to its run: its parameters, earlier chapters' results, and a place for its own."""
+"""A notebook's link to its run: its parameters, its analysis, and a place for its conclusion."""
 
 import os
 import tempfile
-import zlib
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property, partial
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import numpy as np
 
-from abtails.arrays import Estimate
+from abtails.analysis.parts import Parts
 from abtails.errors import InputError
 from abtails.parameters.load import validate
+from abtails.report.finding import Action, Finding, Headline
 from abtails.report.project import Project
-from abtails.report.workspace import Finding, Workspace
-from abtails.simulate.replicates import Progress
-from abtails.text import show
+from abtails.report.workspace import PROJECT_VARIABLE, WORK_VARIABLE, Workspace
+from abtails.stored.plain import plain
+from abtails.text import Wording, prose, show
+from abtails.withheld import Withheld
 
-WORK_VARIABLE, PROJECT_VARIABLE = "ABTAILS_WORK", "ABTAILS_PROJECT"
+if TYPE_CHECKING:
+    from abtails.analysis.whole import Analysis
+
+_T = TypeVar("_T")
 _PLAIN_VALUES = (str, int, float, list, dict, type(None))
 
 
@@ -43,17 +48,37 @@ class Chapter:
             self.folder = Path(self._temporary.name)
         self._workspace = Workspace(self.folder)
 
+    @cached_property
+    def analysis(self) -> "Analysis":
+        """The run's one analysis. Whichever chapter first asks for a part computes it for them all."""
+        from abtails.analysis.whole import Analysis
+
+        return Analysis(self.params, self._workspace.parts)
+
+    @cached_property
+    def words(self) -> Wording:
+        """The names of the metrics, and the units of their effects."""
+        return Wording(self.analysis)
+
     def rng(self, *purpose: str) -> np.random.Generator:
         """A stream of random numbers that depends only on the seed and on what it is for."""
-        return np.random.default_rng([self.params.seed, *(zlib.crc32(word.encode()) for word in purpose)])
+        return Parts(self.params).rng(*purpose)
 
-    def progress(self, label: str) -> Progress:
+    def progress(self, label: str) -> Callable[[int, int], None]:
+        """A function to call with the steps done and the steps in all, for the progress bar."""
         return partial(self._workspace.report_progress, label)
 
+    def require(self, result: _T | Withheld, **finding: Any) -> _T:
+        """The result. If it is withheld, say why and end the chapter, passing any other arguments to `finish`."""
+        if isinstance(result, Withheld):
+            self.stop(prose(result), **finding)
+        return result
+
     def earlier(self, chapter: str) -> SimpleNamespace:
-        """What an earlier chapter kept. In a notebook that runs alone, that chapter is run first."""
+        """What an earlier chapter kept. `audit` gives the `rows` in use, and the `units` of their effects."""
         self._ensure(chapter)
-        return SimpleNamespace(**self._workspace.kept(chapter))
+        audited = {"rows": self.analysis.audit.rows, "units": self.words.units} if chapter == "audit" else {}
+        return SimpleNamespace(**audited | self._workspace.kept(chapter))
 
     def findings(self) -> dict[str, Finding]:
         """The conclusions of the chapters that this one needs."""
@@ -67,13 +92,20 @@ class Chapter:
         answer: str,
         *,
         results: dict[str, Any] | None,
-        action: str | None = None,
-        warnings: tuple[str, ...] = (),
-        headlines: dict[str, Estimate | int | str] | None = None,
+        action: Action | str | None = None,
+        warnings: Iterable[object] = (),
+        notes: Iterable[object] = (),
+        headlines: Mapping[str, Headline] | None = None,
         **kept: Any,
     ) -> None:
-        """Record the chapter's conclusion (see `Finding`), and keep any other arguments for later chapters."""
-        finding = Finding(self.question, answer, action, warnings, headlines or {}, results)
+        """Record the chapter's conclusion (see `Finding`), and keep any other arguments for later chapters.
+
+        Among the warnings and notes, `condition and "text"` may be given.
+        """
+        advice = (Action(action) if isinstance(action, str) else action) if action else None
+        finding = Finding(
+            self.question, answer, advice, _texts(warnings), _texts(notes), dict(headlines or {}), plain(results)
+        )
         self._workspace.save(self.name, finding, kept)
 
     def stop(self, answer: str, *, results: dict[str, Any] | None = None, **more: Any) -> NoReturn:
@@ -83,6 +115,7 @@ class Chapter:
         raise SystemExit(0)
 
     def _ensure(self, chapter: str) -> None:
+        """Wait for another chapter to end. A notebook that runs alone has to run it."""
         if self._temporary is None:
             if chapter not in self._project.order(self._project.needs.get(self.name, [])):
                 raise InputError(f"It draws on {chapter!r}, so chapters.yml must list that among its needs.")
@@ -93,6 +126,10 @@ class Chapter:
         for name in self._project.order([chapter]):
             if not self._workspace.has(name):
                 execute(self._project, name, self.params, self._workspace)
+
+
+def _texts(given: Iterable[object]) -> tuple[str, ...]:
+    return tuple(text for text in ([given] if isinstance(given, str) else given) if isinstance(text, str) and text)
 
 
 def _injected(namespace: dict[str, Any]) -> dict[str, Any]:

@@ -14,9 +14,8 @@ from nbclient.exceptions import DeadKernelError
 
 from abtails.errors import InputError, ReportError
 from abtails.parameters.model import Parameters
-from abtails.report.chapter import PROJECT_VARIABLE, WORK_VARIABLE
 from abtails.report.project import Project
-from abtails.report.workspace import Workspace
+from abtails.report.workspace import PROJECT_VARIABLE, WORK_VARIABLE, Workspace
 
 
 def executed_path(workspace: Workspace, chapter: str) -> Path:
@@ -46,7 +45,7 @@ def execute(project: Project, chapter: str, params: Parameters, workspace: Works
         async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
             await super().start_kernel(env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options)
 
-    target = executed_path(workspace, chapter)
+    target = workspace.executed(chapter)
     target.parent.mkdir(exist_ok=True)
     # papermill warns of every parameter that the notebook does not declare; the model has checked them.
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
@@ -70,4 +69,3 @@ def execute(project: Project, chapter: str, params: Parameters, workspace: Works
         raise ReportError(f"The chapter {chapter!r} failed: its kernel died, perhaps for lack of memory.") from None
     finally:
         sockets.cleanup()
-    workspace.mark_ended(chapter)

@@ -1,40 +1,23 @@
-"""The working folder through which one run's chapters pass their results on."""
+"""The working folder through which one run's chapters share what they compute and conclude."""
 
+import fcntl
 import json
 import os
-import pickle
 import shutil
-import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
-from abtails.arrays import Estimate
+from abtails import form
+from abtails.report import kept
+from abtails.report.finding import Finding
 
-
-@dataclass(frozen=True)
-class Finding:
-    """What a chapter concluded.
-
-    Attributes:
-        question: What it asks, and `answer` its reply, in Markdown.
-        action: What to do about it, if anything.
-        warnings: What must stand at the top of the summary.
-        headlines: The figures to compare between runs, by label: an estimate, a count or a word.
-        results: Its part of `results.json`; None if it was skipped.
-    """
-
-    question: str
-    answer: str
-    action: str | None = None
-    warnings: tuple[str, ...] = ()
-    headlines: dict[str, Estimate | int | str] = field(default_factory=dict)
-    results: dict[str, Any] | None = None
+WORK_VARIABLE, PROJECT_VARIABLE = "ABTAILS_WORK", "ABTAILS_PROJECT"
 
 
 @dataclass(frozen=True)
 class Workspace:
-    """Pickles live here only while the run does; what a run stores is plain data."""
+    """A run's folder. Its `scratch` folder is there only while the run lasts."""
 
     folder: Path
 
@@ -44,29 +27,38 @@ class Workspace:
         scratch.mkdir(exist_ok=True)
         return scratch
 
+    @property
+    def parts(self) -> Path:
+        """Where the analysis shares its parts."""
+        parts = self.scratch / "parts"
+        parts.mkdir(exist_ok=True)
+        return parts
+
+    def executed(self, chapter: str) -> Path:
+        return self.folder / "notebooks" / f"{chapter}.ipynb"
+
     def has(self, chapter: str) -> bool:
         return (self.scratch / f"{chapter}.finding").exists()
 
-    def save(self, chapter: str, finding: Finding, kept: dict[str, Any]) -> None:
-        with (self.scratch / f"{chapter}.kept").open("wb") as file:
-            pickle.dump(kept, file, pickle.HIGHEST_PROTOCOL)
-        self._publish(f"{chapter}.finding", pickle.dumps(finding))
+    def save(self, chapter: str, finding: Finding, values: dict[str, Any]) -> None:
+        self._publish(f"{chapter}.kept", kept.dump(values).encode())
+        self._publish(f"{chapter}.finding", form.dump(finding))
 
-    def mark_ended(self, chapter: str) -> None:
-        (self.scratch / f"{chapter}.ended").touch()
+    def expect(self, chapter: str) -> TextIO:
+        """Hold up whoever waits for a chapter, until the file returned is closed or this process dies."""
+        lock = (self.scratch / f"{chapter}.lock").open("a")
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        return lock
 
     def wait_for(self, chapter: str) -> None:
-        while not (self.has(chapter) or (self.scratch / f"{chapter}.ended").exists()):
-            time.sleep(0.02)
+        with (self.scratch / f"{chapter}.lock").open("a+") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH)
 
     def finding(self, chapter: str) -> Finding | None:
-        return pickle.loads((self.scratch / f"{chapter}.finding").read_bytes()) if self.has(chapter) else None
+        return form.load(Finding, (self.scratch / f"{chapter}.finding").read_bytes()) if self.has(chapter) else None
 
     def kept(self, chapter: str) -> dict[str, Any]:
-        if not self.has(chapter):
-            return {}
-        with (self.scratch / f"{chapter}.kept").open("rb") as file:
-            return dict(pickle.load(file))
+        return kept.load((self.scratch / f"{chapter}.kept").read_text()) if self.has(chapter) else {}
 
     def report_progress(self, label: str, done: int, total: int) -> None:
         self._publish("progress", json.dumps([label, done, total]).encode())
@@ -78,10 +70,10 @@ class Workspace:
         return label, done, total
 
     def clear(self) -> None:
-        shutil.rmtree(self.scratch)
+        shutil.rmtree(self.folder / "scratch", ignore_errors=True)
 
     def _publish(self, name: str, content: bytes) -> None:
-        """Write a file that another process may be waiting to read, so that it appears whole."""
+        """Write a file that another process may read at any time, so that it appears whole."""
         draft = self.scratch / f"{name}.{os.getpid()}"
         draft.write_bytes(content)
         draft.replace(self.scratch / name)

@@ -6,6 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 _PUNCTUATION = re.compile(f"([{re.escape(string.punctuation)}])")
 _LONGEST_NAME = 48
+# Quarto runs shortcodes even in code, so only what looks like a key or a column is kept as code.
+_KEY = re.compile(r"`((?![^`]*\{\{)[\w .,:=/*'\"{}\[\]-]+)`")
+# Python calls these unprintable, but Persian and emoji are spelt with them.
+_JOINERS = {"\u200c", "\u200d", *map(chr, range(0xE0020, 0xE0080))}
 
 
 class Markup(str):
@@ -14,12 +18,18 @@ class Markup(str):
 
 def escape(text: object) -> Markup:
     """Text on one line, with nothing left that Markdown, HTML or a Quarto shortcode would act on."""
-    return text if isinstance(text, Markup) else Markup(_PUNCTUATION.sub(r"\\\1", _one_line(text)))
+    return text if isinstance(text, Markup) else Markup(_PUNCTUATION.sub(r"\\\1", one_line(text)))
+
+
+def prose(text: object) -> Markup:
+    """Plain sentences, or a `Withheld`, escaped except that keys in backticks stay as code."""
+    pieces = _KEY.split(one_line(text))
+    return Markup("".join(f"`{p}`" if k % 2 else _PUNCTUATION.sub(r"\\\1", p) for k, p in enumerate(pieces)))
 
 
 def shorten(text: object, longest: int = _LONGEST_NAME) -> str:
     """A name that fits in a table or on an axis, keeping both of its ends."""
-    line = _one_line(text)
+    line = one_line(text)
     return line if len(line) <= longest else f"{line[: longest * 2 // 3]}…{line[-(longest // 3 - 1) :]}"
 
 
@@ -50,5 +60,6 @@ def pipe_table(rows: Sequence[Mapping[str, object]], *, text_columns: int) -> st
     return "\n".join([header, "|" + "|".join(rules) + "|", *body])
 
 
-def _one_line(text: object) -> str:
-    return "".join(character for character in " ".join(str(text).split()) if character.isprintable())
+def one_line(text: object) -> str:
+    """Text with its spaces collapsed, and with no control characters."""
+    return "".join(each for each in " ".join(str(text).split()) if each.isprintable() or each in _JOINERS)

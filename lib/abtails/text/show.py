@@ -6,8 +6,6 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from IPython.display import display
-
 from abtails.text.markdown import escape as escape
 from abtails.text.markdown import pipe_table
 
@@ -51,4 +49,6 @@ def figure(drawing: "Figure", *, label: str, caption: str, alt: str) -> None:
 
 
 def _display(bundle: Mapping[str, str], metadata: Mapping[str, object] | None = None) -> None:
+    from IPython.display import display
+
     display(bundle, raw=True, metadata=metadata)  # type: ignore[no-untyped-call]

@@ -1,0 +1,73 @@
+"""How one history's metrics and effects are written."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from abtails.arrays import Estimate, Floats
+from abtails.text.markdown import Markup, escape, metric_name
+from abtails.text.numbers import Units
+
+if TYPE_CHECKING:
+    from abtails.analysis.audited import Audited
+
+
+class Wording:
+    """The names and units of an analysis, as its reader knows them."""
+
+    def __init__(self, analysis: "Audited") -> None:
+        self._analysis = analysis
+
+    @property
+    def units(self) -> Units:
+        """Writes effects, with a percent sign if they are known to be lifts."""
+        return Units("%" if self._analysis.history.percent else "")
+
+    @property
+    def goal(self) -> Markup:
+        """The goal's name, as Markdown."""
+        goal = self._analysis.goal
+        return Markup("the goal") if goal is None else self.name(goal)
+
+    def own(self, metric: str) -> str:
+        """What the metric itself is called, as plain text."""
+        return metric_name(self._analysis.params.labels.get(metric, metric))
+
+    def label(self, metric: str) -> str:
+        """What a positive effect is more of, as plain text for a figure or a table."""
+        return f"the fall in {self.own(metric)}" if metric in self._turned else self.own(metric)
+
+    def name(self, metric: str) -> Markup:
+        """The label, as Markdown for a sentence."""
+        return escape(self.label(metric))
+
+    @overload
+    def lift(self, effect: Estimate, metric: str, share: float = 0.5) -> Estimate: ...
+    @overload
+    def lift(self, effect: float, metric: str, share: float = 0.5) -> float: ...
+    @overload
+    def lift(self, effect: Floats, metric: str, share: ArrayLike = 0.5) -> Floats: ...
+    def lift(self, effect: Estimate | ArrayLike, metric: str, share: ArrayLike = 0.5) -> Estimate | float | Floats:
+        """A single result's effect as a platform shows it: over the control's mean, not over that of both arms.
+
+        With `p` the lift over both arms and `w` the treatment's `share` of users, that is `p / (1 − w·p)`. It is
+        infinite where the control's mean is zero, and the metric never falls by more than 100%. Positive stays
+        good, as in `label`. Effects that are not such lifts come back unchanged.
+        """
+        if isinstance(effect, Estimate):
+            return Estimate(*map(float, self.lift(np.array([effect.mean, effect.lower, effect.upper]), metric, share)))
+        values, history = np.asarray(effect, dtype=float), self._analysis.history
+        if history.percent and history.lift_declared:
+            sign = -1.0 if metric in self._turned else 1.0
+            pooled = np.maximum(sign * values / 100, -1e12)
+            control = np.maximum(1 - np.nan_to_num(np.asarray(share, dtype=float), nan=0.5) * pooled, 0)
+            with np.errstate(divide="ignore"):
+                values = sign * 100 * np.maximum(pooled / control, -1)
+        return values if values.ndim else float(values)
+
+    @cached_property
+    def _turned(self) -> set[str]:
+        table = self._analysis.history.table
+        return set(table.loc[table["sign"] < 0, "metric"])

@@ -1,0 +1,45 @@
+"""Runs a chapter in this process against a given analysis, so that a test can set any part and read the prose."""
+
+from unittest.mock import patch
+
+import nbformat
+from nbformat.v4 import new_output
+
+from abtails import Chapter
+from abtails.report import chapter as chapter_module
+from abtails.report.merge import chapter_text
+from abtails.text import show
+from tests.support import ROOT
+
+
+class Page(str):
+    """A chapter's Markdown, with the `finding` that it recorded and its `images`."""
+
+
+def run_chapter(name, analysis, *, findings=None):
+    """The Markdown of `reports/NAME.ipynb`. `findings` stands in for those of the chapters that it needs."""
+    cells, namespace = nbformat.read(ROOT / "reports" / f"{name}.ipynb", 4).cells, {}
+
+    def display(bundle, metadata=None):
+        cell.outputs.append(new_output("display_data", dict(bundle), metadata=metadata or {}))
+
+    with (
+        patch.object(chapter_module, "validate", lambda _: analysis.params),
+        patch.object(Chapter, "analysis", analysis),
+        patch.object(Chapter, "findings", lambda _: findings or {}),
+        patch.object(show, "_display", display),
+    ):
+        for cell in (cell for cell in cells if cell.cell_type == "code"):
+            cell.outputs = []
+            if "parameters" in cell.metadata.get("tags", []):
+                continue
+            try:
+                exec(compile(cell.source, f"{name}.ipynb", "exec"), namespace)
+            except SystemExit:
+                cell.outputs.append(new_output("error", ename="SystemExit", evalue="0", traceback=[]))
+                break
+    images = {}
+    page = Page(chapter_text(cells, images))
+    page.finding, page.images = namespace["chapter"]._workspace.finding(name), images
+    namespace["chapter"]._temporary.cleanup()
+    return page
