@@ -1,6 +1,6 @@
 """Every parameter of a report, with its default."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, cast
 
 from pydantic import Field, field_validator, model_validator
 
@@ -11,9 +11,10 @@ from abtails.parameters.data import DataParameters, Name, Section
 from abtails.parameters.simulated import Correlation, Effects, Simulation, StudyWorld, TailIndex, tail_index
 
 _Noise = Correlation | Literal["nested", "aa"]
+_MatrixFile = Annotated[Name, Field(pattern=r"(?i)\.(csv|tsv|xlsx|parquet)$")]
 
 
-class Audit(Section):
+class AuditParameters(Section):
     """What the audit worksheet lists, and how its answers become weights."""
 
     worksheet: Name | None = Field(default=None, description="Your filled-in copy of a run's `audit.xlsx`.")
@@ -32,8 +33,8 @@ class Audit(Section):
         return AuditPlan(key, self.largest, self.top_share, self.random)
 
 
-class Priors(Section):
-    """The priors of the joint model of a proxy and the goal."""
+class PriorParameters(Section):
+    """The priors of the fit of a proxy and the goal in *Beyond Correlation*."""
 
     scale_proxy: float | None = Field(
         default=None, gt=0, description="The mean of the proxy scale's exponential prior; by default, its typical size."
@@ -100,26 +101,44 @@ class Parameters(DataParameters):
     goal: Name | None = Field(default=None, description="The metric that matters; by default, the only one.")
     proxy: Name | list[Name] | None = Field(
         default=None,
-        description="The proxy metric, or a list of candidates to rank, of which the first is the one in use.",
+        description="Optional: the early metric that launches are decided on today, or a list with that one first. "
+        "The model uses every metric either way.",
     )
-    noise_correlation: _Noise | dict[Name, _Noise] | None = Field(
+    guardrails: dict[Name, Annotated[float, Field(ge=0)]] = Field(
+        default={},
+        description="For each guardrail metric, the true harm that is tolerated, in its effect units: with lifts, "
+        "2 is 2%.",
+    )
+    additive: bool | None = Field(
         default=None,
-        description="The user-level correlation of the proxy and the goal as measured: a number, `nested` or "
-        "`aa`, or one of those for each proxy. It overrides the column `noise_corr`.",
+        description="Whether launches' effects add up, as on one product; false for tests on separate items, such "
+        "as headlines. By default, judged from the data.",
+    )
+    noise_correlation: _Noise | dict[Name, _Noise] | _MatrixFile | None = Field(
+        default=None,
+        description="Optional: user-level correlations as measured. `FILE.csv` is a matrix with the metrics' names "
+        "along both edges. For the proxy and the goal alone: a number, `nested` or `aa`, or one of those for each "
+        "proxy. It overrides the column `noise_corr`. What is not given is learnt from the history.",
     )
     noise_range: Annotated[list[Correlation], Field(min_length=2)] = Field(
         default=[-0.3, 0.0, 0.3, 0.6, 0.9],
-        description="Plausible noise correlations, mirrored if the observed effects correlate negatively.",
+        description="Plausible noise correlations, across which a verdict on a true correlation must hold if none "
+        "was measured; mirrored if the observed effects correlate negatively.",
     )
     complete_export: bool = Field(
         default=False,
         description="Vouch that no result was left out of the data for its outcome, however much it looks so.",
     )
-    audit: Audit = Field(default=Audit(), description="The audit.")
-    priors: Priors = Field(default=Priors(), description="The joint model's priors.")
-    engine: Literal["importance", "nuts"] = Field(default="importance", description="How to fit the joint model.")
+    audit: AuditParameters = Field(default=AuditParameters(), description="The audit.")
+    priors: PriorParameters = Field(
+        default=PriorParameters(),
+        description="The priors of the fit of a proxy and the goal in *Beyond Correlation*. No decision rests on it.",
+    )
+    engine: Literal["importance", "nuts"] = Field(default="importance", description="How to compute that fit.")
     compare_engines: bool = Field(default=False, description="Also fit the paper's latent model in PyMC, and compare.")
-    corpora: int = Field(default=200, ge=2, le=1_000_000, description="How many corpora the release study simulates.")
+    corpora: int = Field(
+        default=200, ge=2, le=1_000_000, description="How many corpora that paper's release study simulates."
+    )
     corpus_size: int | None = Field(
         default=None,
         ge=2,
@@ -131,7 +150,7 @@ class Parameters(DataParameters):
     )
     sequential: bool = Field(default=False, description="Whether a simulated decision uses only earlier experiments.")
     world: StudyWorld | None = Field(
-        default=None, description="True parameters for the release study, instead of the fit."
+        default=None, description="True parameters for that paper's release study, instead of its fit."
     )
     ship_cost: float = Field(
         default=0.0,
@@ -148,9 +167,26 @@ class Parameters(DataParameters):
     def proxies(self) -> list[str]:
         return [self.proxy] if isinstance(self.proxy, str) else list(dict.fromkeys(self.proxy or []))
 
-    def noise_for(self, proxy: str) -> Setting:
+    @property
+    def named_metrics(self) -> dict[str, list[str]]:
+        """The metrics that each key names, all of which the data must hold."""
+        return {
+            "goal": [self.goal] if self.goal else [],
+            "proxy": self.proxies,
+            "labels": list(self.labels),
+            "guardrails": list(self.guardrails),
+            "audit.key_metrics": self.audit.key_metrics,
+        }
+
+    @property
+    def noise_file(self) -> str | None:
+        """The path of the matrix of noise correlations, if `noise_correlation` is one."""
         given = self.noise_correlation
-        return given.get(proxy) if isinstance(given, dict) else given
+        return given if isinstance(given, str) and given not in ("nested", "aa") else None
+
+    def noise_for(self, proxy: str) -> Setting:
+        given = None if self.noise_file else self.noise_correlation
+        return cast(Setting, given.get(proxy) if isinstance(given, dict) else given)
 
     @field_validator("noise_correlation", mode="wrap")
     @classmethod
@@ -160,7 +196,7 @@ class Parameters(DataParameters):
         except ValueError:
             raise ValueError(
                 f"{value!r} is not a number strictly between -1 and 1, `nested` or `aa`, or one of those for "
-                "each proxy; at 1 or -1, one metric would be a copy of the other"
+                "each proxy, or the path of a .csv file; at 1 or -1, one metric would be a copy of the other"
             ) from None
 
     @model_validator(mode="after")
@@ -169,6 +205,8 @@ class Parameters(DataParameters):
             raise ValueError(f"`proxy` and `goal` are both {self.goal!r}; a metric cannot be its own proxy")
         if isinstance(self.noise_correlation, dict) and (odd := set(self.noise_correlation) - set(self.proxies)):
             raise ValueError(f"`noise_correlation` names {min(odd)!r}, which is not listed in `proxy`")
+        if self.goal in self.guardrails:
+            raise ValueError(f"`guardrails` names the goal, {self.goal!r}; a guardrail is another metric to protect")
         if self.sensitivity_corpora == 1:
             raise ValueError("`sensitivity_corpora` must be 0, or at least 2 to give intervals")
         return self

@@ -1,0 +1,119 @@
+"""The first layer of an analysis: the history, the roles of its metrics, and its audit."""
+
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+
+from abtails.analysis.parts import Parts, part
+from abtails.audit.filters import require_known
+from abtails.audit.findings import Audit, examine
+from abtails.audit.lasso import Lasso, fit_lasso
+from abtails.audit.screen import History
+from abtails.audit.validity import KEY, AuditPlan, choose
+from abtails.audit.worksheet import apply_worksheet
+from abtails.errors import InputError
+from abtails.form import Table
+from abtails.parameters.model import Parameters
+from abtails.simulate.history import Recipe, audit_by_truth, simulate_history
+
+
+class Audited(Parts):
+    """A history, read from `data` or else from `params.data`, or simulated if there is neither."""
+
+    def __init__(self, params: Parameters, folder: Path | None = None, data: pd.DataFrame | None = None) -> None:
+        super().__init__(params, folder)
+        self._source = params.data if data is None else data
+
+    @property
+    def simulated(self) -> bool:
+        return self._source is None
+
+    @cached_property
+    def recipe(self) -> Recipe | None:
+        """The distributions that a history was simulated from, where they are of the papers' kind."""
+        return self.params.simulate.build() if self.simulated else None
+
+    @cached_property
+    def history(self) -> History:
+        """Every comparison, with a filled-in worksheet applied. If simulated, its table has `true_effect`."""
+        params = self.params
+        history = self._read() if self._source is None else params.load(self._source)
+        if params.audit.worksheet:
+            history = replace(history, table=apply_worksheet(history.table, params.audit.worksheet))
+        table, used = history.table, history.table["excluded_by"] == ""
+        known = list(table["metric"].unique())
+        for key, names in params.named_metrics.items():
+            require_known(key, names, known)
+        if not used.any():
+            steps = history.funnel[["label", "rows"]].to_numpy()[:-1]
+            raise InputError(f"No row is left to study. {'; '.join(f'{label}: {n:,}' for label, n in steps)}.")
+        if self.simulated and params.simulate.audited:
+            listed = choose(table[used], self._plan(known), self.rng("worksheet"))
+            return replace(history, table=audit_by_truth(table, listed))
+        return history
+
+    @cached_property
+    def metrics(self) -> list[str]:
+        """The goal, then its proxies, then the rest."""
+        return self._in_order(list(self.history.table["metric"].unique()))
+
+    @cached_property
+    def goal(self) -> str | None:
+        return self._named_goal or (self.metrics[0] if len(self.metrics) == 1 and not self.proxies else None)
+
+    @cached_property
+    def proxies(self) -> list[str]:
+        proxy = self.recipe.proxy if self.recipe else None
+        return self.params.proxies or ([proxy.name] if proxy and proxy.name != self._named_goal else [])
+
+    @part
+    def audit(self) -> Audit:
+        """The rows in use with their weights, what stands in the way of advice, and the team's habits."""
+        params = self.params
+        return examine(
+            self.history,
+            self._plan(self.metrics),
+            {metric: params.labels.get(metric, metric or "the metric") for metric in self.metrics},
+            [metric for metric in (self.goal, *self.proxies) if metric is not None],
+            weights=params.audit.weights,
+            complete=params.complete_export,
+            rng=self.rng("lasso"),
+        )
+
+    @part
+    def worksheet(self) -> Table:
+        """The comparisons for a person to check, as `write_worksheet` takes them."""
+        return choose(self.audit.rows, self._plan(self.metrics).extended(self.audit.metrics), self.rng("worksheet"))
+
+    @part
+    def lasso(self) -> Lasso | None:
+        """Whether the size of an effect on the first metric predicts its audited validity, if enough were audited."""
+        rows, lead = self.audit.rows, self.metrics[0]
+        seen = rows[(rows["metric"] == lead) & rows["valid_prob"].notna()]
+        if seen.empty:
+            return None
+        weighed_by = self.audit.metrics[lead].lasso
+        return weighed_by or fit_lasso(seen["effect"].to_numpy(), seen["valid_prob"].to_numpy(), self.rng("lasso"))
+
+    @property
+    def _named_goal(self) -> str | None:
+        return self.params.goal or (self.recipe.goal.name if self.recipe else None)
+
+    def _in_order(self, metrics: list[str]) -> list[str]:
+        return [metric for metric in dict.fromkeys([self._named_goal, *self.proxies, *metrics]) if metric is not None]
+
+    def _plan(self, metrics: list[str]) -> AuditPlan:
+        return self.params.audit.plan(self._in_order(metrics), self._named_goal)
+
+    def _read(self) -> History:
+        recipe = self.params.simulate.build()
+        export = simulate_history(recipe, self.rng("history"))
+        truth = export.set_index([*KEY, "metric"])[["true_effect", "fluke"]]
+        reading = self.params.model_copy(
+            update={"offline_scores": recipe.offline_names, "effects_are": "pooled_percent"}
+        )
+        history = reading.load(export.drop(columns=truth.columns))
+        table = history.table.join(truth, on=[*KEY, "metric"])
+        return replace(history, table=table.assign(true_effect=table["true_effect"] * table["sign"]))

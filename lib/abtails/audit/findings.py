@@ -1,0 +1,108 @@
+"""Everything that the audit finds, and the one decision on which metrics can carry advice."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from abtails.arrays import Estimate
+from abtails.audit.aa import AATests, check_errors
+from abtails.audit.repeats import Holdbacks, Reruns, find_holdbacks, find_reruns, is_rerun
+from abtails.audit.screen import History
+from abtails.audit.selection import ExportCheck, check_exports
+from abtails.audit.stopping import Stopping, find_stopping
+from abtails.audit.validity import AuditPlan, MetricAudit, weigh
+from abtails.form import Table
+from abtails.withheld import Withheld
+
+_EXPORT_ALL = "Export every result, whatever it showed; if you have, set `complete_export`."
+
+
+@dataclass(frozen=True)
+class Audit:
+    """Which results are in use, how far each is trusted, and the habits that the history shows.
+
+    Attributes:
+        rows: The rows of the history's table that are in use, under the same index, with `validity` and `weight`.
+        metrics: What the worksheet's answers say of each metric.
+        checks: Whether each metric's export is whole and its effects are of a kind that can be modelled.
+        obstacles: The metrics on which no advice can rest, and why.
+    """
+
+    rows: Table
+    metrics: dict[str, MetricAudit]
+    checks: dict[str, ExportCheck]
+    obstacles: dict[str, Withheld]
+    aa: AATests
+    stopping: Stopping
+    reruns: Reruns
+    holdbacks: Holdbacks
+
+    @property
+    def error_factors(self) -> dict[str, Estimate]:
+        """By how much A/A tests show each metric's errors to be too small, where there are enough. Never below 1."""
+        return self.aa.factors
+
+    @property
+    def stopped_early(self) -> bool:
+        """Whether the history shows signs of stopping tests on a good result."""
+        return self.stopping.found
+
+
+def examine(
+    history: History,
+    plan: AuditPlan,
+    names: dict[str, str],
+    key: list[str],
+    *,
+    weights: Literal["random", "appendix"],
+    complete: bool,
+    rng: np.random.Generator,
+) -> Audit:
+    """Audit a history. `names` has what to call each metric, and `key` lists the goal and its proxies."""
+    table = history.table
+    used = table[table["excluded_by"] == ""]
+    rows, metrics = weigh(used, plan, recipe=weights, rng=rng if weights == "appendix" else None)
+    rerun = is_rerun(rows)
+    checks = check_exports(rows, key, lift_declared=history.lift_declared, complete=complete)
+    found = {m: _obstacle(m, checks[m], metrics[m], names) for m in names if m in checks}
+    return Audit(
+        rows=rows,
+        metrics=metrics,
+        checks=checks,
+        obstacles={metric: obstacle for metric, obstacle in found.items() if obstacle},
+        aa=check_errors(table),
+        stopping=find_stopping(rows, []),
+        reruns=find_reruns(rows, rerun),
+        holdbacks=find_holdbacks(table),
+    )
+
+
+def _obstacle(metric: str, check: ExportCheck, audit: MetricAudit, names: dict[str, str]) -> Withheld | None:
+    name = names[metric]
+    if check.selected:
+        return Withheld(
+            f"The results on {name} look chosen by their outcome, which would bias every estimate: "
+            f"{check.positive_share:.0%} are positive and {check.significant_share:.0%} significant.",
+            _EXPORT_ALL,
+        )
+    if check.chosen_by:
+        return Withheld(
+            f"The results on {name} look chosen by the outcome on {names[check.chosen_by]}, which would bias "
+            "every estimate.",
+            _EXPORT_ALL,
+        )
+    if check.ratio_lifts:
+        way = "rise" if check.effect_error_corr.mean > 0 else "fall"
+        return Withheld(
+            f"Effects on {name} {way} with their standard errors, as they do when an error is computed from the "
+            "result itself. The model would shrink them wrongly.",
+            "Export each arm's users, mean and variance, or say what the effects are with `effects_are`.",
+        )
+    if audit.outrun:
+        return Withheld(
+            f"Flukes on {name} outrun the audit: the smallest extremes that it checked are "
+            f"{audit.edge_validity:.0%} valid, far below what it assumes of the rest.",
+            "Fill in this run's `audit.xlsx`, which reaches further.",
+        )
+    return None
