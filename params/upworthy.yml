@@ -1,20 +1,22 @@
 # Upworthy's headline tests: clicks per impression.
 #
-# Download the exploratory packages file from https://osf.io/jd64p and save it as
-# data/upworthy_exploratory.csv. Its other columns are ignored.
+# Download upworthy-archive-exploratory-packages-03.12.2020.csv from https://osf.io/jd64p into data/.
+# Its other columns are ignored.
 # Matias, Munger, Aubin Le Quere and Ebersole, "The Upworthy Research Archive",
 # Scientific Data 8:195, 2021. Licensed under CC BY 4.0.
 title: "What Upworthy's headline tests show"
 source: >-
   The exploratory set of the Upworthy Research Archive (Matias, Munger, Aubin Le Quere and Ebersole, 2021; CC BY 4.0).
   No headline is marked as the control, so each is compared with the first one listed in its test.
-data: data/upworthy_exploratory.csv
+data: data/upworthy-archive-exploratory-packages-03.12.2020.csv
 
 columns:
   experiment: clickability_test_id
   date: created_at
   "n": impressions
   successes: clicks
+
+control: {otherwise: first}
 
 labels: {metric: the click rate}
 

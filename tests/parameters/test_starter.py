@@ -28,9 +28,9 @@ def test_plain_columns_leave_the_choices_to_the_user(tmp_path):
 @pytest.mark.parametrize(
     ("content", "expected"),
     [
-        ("Test Name,Arm,Visitors,Conversions\na,x,100,10\na,y,100,30\n", 100),
+        ("Test Name,Arm,Visitors,Conversions\na,A,100,10\na,B,100,30\n", 100),
         ("test_id,lift,std_error\na,3,1\n", 3),
-        ("metric,variation,users,perUserValue,perUserValueStdDev\nm,x,100,9,30\nm,y,100,11,40\n", 20),
+        ("metric,variation,users,perUserValue,perUserValueStdDev\nm,A,100,9,30\nm,B,100,11,40\n", 20),
     ],
 )
 def test_other_names_are_guessed(tmp_path, content, expected):

@@ -15,16 +15,30 @@ def estimate(history):
 
 def test_a_lift_is_over_the_pooled_mean(load):
     history = load(COMPARISON + "a,100,10,900,300,14,4800\n")
-    assert estimate(history) == pytest.approx([400 / 13, 500 / 13])
-    assert history.table.loc[0, ["n", "control_share"]].tolist() == pytest.approx([400, 9 / 25])
+    assert estimate(history) == pytest.approx(
+        [400 / 13, 100 / 13 * ((99 * 900 + 299 * 4800) / 398 * (1 / 100 + 1 / 300)) ** 0.5]
+    )
+    assert history.table.loc[0, ["n", "control_share"]].tolist() == pytest.approx([400, 3 / 4])
     assert (history.shape, history.percent, history.lift_declared) == ("comparisons", True, True)
 
 
-def test_a_difference_agrees_with_welchs_test(load):
+def test_a_difference_agrees_with_students_test(load):
     history = load(COMPARISON + "a,100,10,900,300,14,4800\n", effect_scale="difference")
-    welch = stats.ttest_ind_from_stats(14, 4800**0.5, 300, 10, 30, 100, equal_var=False)
-    assert estimate(history) == pytest.approx([4, 4 / welch.statistic])
+    student = stats.ttest_ind_from_stats(14, 4800**0.5, 300, 10, 30, 100)
+    assert estimate(history) == pytest.approx([4, 4 / student.statistic])
     assert not history.percent
+
+
+@pytest.mark.parametrize("users", [(1000, 9000), (9000, 1000)])
+def test_an_unequal_split_of_a_skewed_metric_invents_no_effect(rng, users):
+    n = np.tile(users, 1000)
+    spent = [rng.lognormal(0, 1.5, buyers) for buyers in rng.binomial(n, 0.05)]
+    total, squares = np.array([(each.sum(), each @ each) for each in spent]).T
+    arms = {"experiment": np.arange(2000) // 2, "n": n, "mean": total / n, "variance": squares / n - (total / n) ** 2}
+    table = DataParameters().load(pd.DataFrame(arms)).table
+    z = table["effect"] / table["se"]
+    assert abs(z.mean()) < 3 / np.sqrt(1000)
+    assert z.std() == pytest.approx(1, abs=0.1)
 
 
 def test_successes_agree_with_pearsons_test(load):

@@ -34,13 +34,6 @@ def test_conflicting_duplicates_are_refused(load):
         load("experiment,lift,se\na,1,1\nb,1,1\na,2,1\n", columns={"effect": "lift"})
 
 
-def test_the_control_is_named_or_first(load):
-    history = load(ARMS + "a,new,100,30\na,Control,100,10\nb,old,100,10\nb,new,100,30\nc,only,100,1\n")
-    assert history.table["effect"].tolist() == pytest.approx([100, 100])
-    assert counts(history) == {"read": 5, "lone_arm": 1, "control_arm": 2, "used": 2}
-    assert "in 2 of the experiments" in history.funnel["label"][2]
-
-
 def test_a_declared_control(load):
     text = ARMS + "a,1,100,30\na,0,100,10\nb,1,100,10\nb,2,100,30\n"
     table = load(text, control=0).table
@@ -73,11 +66,6 @@ def test_a_platforms_empty_control_row_is_no_bad_value(load):
     history = load("experiment,variant,effect,se\na,control,,\na,new,1,1\n")
     assert counts(history) == {"read": 2, "control_arm": 1, "used": 1}
     assert history.bad_values.empty
-
-
-def test_a_treatment_listed_first_is_not_taken_for_the_control(load):
-    with pytest.raises(InputError, match="lists 'treatment' first"):
-        load(ARMS + "a,treatment,100,30\na,holdout,100,10\n")
 
 
 @pytest.mark.parametrize(

@@ -84,8 +84,9 @@ def apply_filters(table: pd.DataFrame, filters: Filters, *, partial: bool) -> It
             ~(table["traffic_share"] >= share),
         )
     if filters.single_treatment:
-        variants = table["variant"].cat.codes.groupby(table["experiment"].cat.codes).transform("nunique")
-        yield "several_treatments", "One of several treatments", variants > 1
+        treatments = table["variant"].cat.codes.mask(table["aa"])
+        variants = treatments.groupby(table["experiment"].cat.codes).transform("nunique")
+        yield "several_treatments", "One of several treatments", (variants > 1) & ~table["aa"]
     if (days := filters.min_days) and known("days", "filters.min_days"):
         yield "too_short", f"Ran under {days:g} days, or for an unknown time", ~(table["days"] >= days)
     if (days := filters.max_days) and known("days", "filters.max_days"):

@@ -1,6 +1,7 @@
 """The table that every chapter works from, with the reason for each row that is left out."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,8 +16,10 @@ from abtails.audit.filters import (
     unwanted_segments,
 )
 from abtails.audit.split import THRESHOLD, check_splits
+from abtails.reader.control import Choice
 from abtails.reader.effects import FAULTS, estimate
 from abtails.reader.layout import Shape
+from abtails.reader.read import words_of
 from abtails.reader.reduce import Step, comparisons
 from abtails.reader.rows import OFFLINE, Rows
 
@@ -35,6 +38,7 @@ COLUMNS = [
         "valid_prob",
         "shipped",
         "aa",
+        "holdback",
     ),
     *(f"{arm}_{name}" for name in ("n", "mean", "variance") for arm in ("control", "treatment")),
     "excluded_by",
@@ -60,6 +64,7 @@ class History:
 
     It has `COLUMNS`, and `offline:NAME` for each offline score. `effect` is multiplied by `sign`, so that
     positive is good; the arms' means and `noise_corr` are not. `excluded_by` is "" for a row in use.
+    `holdback` marks every row of a holdback, even one that is left out for a fault.
     """
     shape: Shape
     """The shape of the input."""
@@ -80,10 +85,10 @@ class History:
 def screen(
     rows: Rows,
     *,
-    control: Sequence[str],
+    control: Choice,
     effect_scale: str,
     effects_are: str | None,
-    confidence_level: float,
+    holdbacks: Collection[str],
     lower_is_better: Sequence[str],
     split_check: str,
     filters: Filters,
@@ -99,10 +104,11 @@ def screen(
         frame,
         scale=effect_scale,
         effects_are=None if rows.stored else effects_are,
-        level=confidence_level,
     )
     table = _complete(frame, effects.columns)
     metrics = list(table["metric"].unique())
+    table["holdback"] = _holdbacks(table, holdbacks, lenient=partial or rows.stored)
+    table["shipped"] = _launches(table)
     split = check_splits(table, "none" if rows.stored else split_check)
     broken = [(fault, label, table["fault"] == fault) for fault, label in FAULTS.items()]
 
@@ -113,21 +119,25 @@ def screen(
         verdicts = [(r, f"Left out by the earlier run: {r.replace('_', ' ')}", earlier == r) for r in reasons]
         verdicts += broken
         table["sign"] = 1
+        table["holdback"] |= table["experiment"].isin(table.loc[earlier == "holdback", "experiment"])
     else:
         if not partial:
             require_known("lower_is_better", lower_is_better, metrics)
             require_known("filters.required_metrics", filters.required_metrics, metrics)
         failed = table["experiment"].isin(split.loc[split["status"] == "failed", "experiment"])
         verdicts = [
-            *apply_filters(table, filters, partial=partial),
+            *(
+                (reason, label, rejected if reason == "column_filter" else rejected & ~table["holdback"])
+                for reason, label, rejected in apply_filters(table, filters, partial=partial)
+            ),
             ("split_mismatch", f"Users not split as planned (p < {THRESHOLD})", failed),
             *broken,
         ]
         if required := set(filters.required_metrics) & set(metrics):
-            lacking = lacking_metrics(table, table["fault"] == "", required)
+            lacking = lacking_metrics(table, table["fault"] == "", required) & ~table["holdback"]
             verdicts.append(("missing_metric", "No usable result on a required metric", lacking))
         table["sign"] = np.where(table["metric"].isin(lower_is_better), -1, 1)
-    verdicts.append(("aa_test", "A/A tests", table["aa"]))
+    verdicts += [("aa_test", "A/A tests", table["aa"]), ("holdback", "Holdbacks", table["holdback"])]
 
     table["effect"] *= table["sign"]
     table["excluded_by"], exclusions = _first_reasons(verdicts, len(table))
@@ -142,6 +152,27 @@ def screen(
         split=split,
         bad_values=effects.bad_values,
     )
+
+
+def says_holdback(experiment: str) -> bool:
+    """Whether an experiment's name says that it measures many launches together."""
+    return bool(re.search(r"(?:\bhold |hold)(?:back|out)s?\b", words_of(experiment)))
+
+
+def _holdbacks(table: pd.DataFrame, named: Collection[str], *, lenient: bool) -> pd.Series:
+    experiments = pd.Series(table["experiment"].cat.categories)
+    if not lenient:
+        require_known("holdbacks", named, list(experiments))
+    likely = experiments[experiments.str.contains("hold", case=False)]
+    return table["experiment"].isin([*named, *filter(says_holdback, likely)])
+
+
+def _launches(table: pd.DataFrame) -> pd.Series:
+    """A column that says yes, and never no, means no by a blank. A holdback is never a launch."""
+    shipped = table["shipped"].mask(table["holdback"])
+    if (shipped == 1).any() and not (shipped == 0).any():
+        shipped = shipped.fillna(0.0)
+    return shipped.mask(table["holdback"], 0.0)
 
 
 def _complete(frame: pd.DataFrame, estimates: pd.DataFrame) -> pd.DataFrame:

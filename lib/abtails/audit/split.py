@@ -14,13 +14,15 @@ _COLUMNS = ["experiment", "date", "ratio", "p_value", "status"]
 def check_splits(table: pd.DataFrame, mode: str) -> pd.DataFrame:
     """A chi-square test over each experiment's arms, on the metric that counts the most users.
 
-    `table` has `experiment`, `metric`, `date`, `control_n`, `treatment_n` and `planned_share`. The result
-    has one row for each experiment with counts. Its `ratio` is the fullest arm over the emptiest, relative
+    `table` has `experiment`, `metric`, `date`, `control_n`, `treatment_n`, `planned_share` and `holdback`.
+    The result has one row for each experiment with counts. Its `ratio` is the fullest arm over the emptiest, relative
     to the plan, and its `p_value` is NaN where the status is `unchecked`.
 
     Under `auto`, an experiment with no plan is tested for equality only if most such experiments pass that
-    test, and fails only if its ratio is clearly under 1.5: 60:40 and beyond is taken for a design.
+    test, and fails only if its ratio is clearly under 1.5: 60:40 and beyond is taken for a design. So is
+    a smaller imbalance that many experiments share, and any split of a holdback.
     """
+    table = table.assign(control_n=table.get("split_n", table["control_n"]))
     counted = table[(table["control_n"] >= 1) & (table["treatment_n"] >= 1)]
     counted = counted[np.isfinite(counted["control_n"] + counted["treatment_n"])]
     if counted.empty:
@@ -42,7 +44,12 @@ def check_splits(table: pd.DataFrame, mode: str) -> pd.DataFrame:
         has_plan = planned.groupby(test).first()
         margin = -ndtri(THRESHOLD / 2) * np.sqrt(2 / result["smallest"])
         near_equal = passed | (np.log(result["ratio"]) + margin < np.log(_BY_DESIGN))
-        checked = has_plan | (near_equal & (passed[~has_plan].mean() > 0.5))
+        free = ~has_plan & ~arms["holdback"].groupby(test).any()
+        design = _shared_design(arms, test, free & ~passed)
+        free &= ~design
+        checked = has_plan | (free & near_equal & (passed[free].mean() > 0.5))
+    else:
+        checked &= (planned | ~arms["holdback"]).groupby(test).all()
     about = arms.groupby(test).agg(experiment=("experiment", "first"), date=("date", "min"))
     return about.assign(
         experiment=about["experiment"].astype(str),
@@ -50,6 +57,40 @@ def check_splits(table: pd.DataFrame, mode: str) -> pd.DataFrame:
         p_value=result["p_value"].where(checked),
         status=np.where(checked, np.where(passed, "passed", "failed"), "unchecked"),
     ).reset_index(drop=True)
+
+
+def _shared_design(arms: pd.DataFrame, test: pd.Series, unequal: pd.Series) -> pd.Series:
+    """The `unequal` experiments that give the control a whole percentage of the users, as many others do.
+
+    Faults scatter, and plans do not. So the experiments that fit one such share must be three or more, and
+    must far outnumber those that lie near it and miss it.
+    """
+    control = arms["control_n"].groupby(test).max()
+    variants = test.groupby(test).size()
+    users = control + arms["treatment_n"].groupby(test).sum()
+    even = _evenly(arms["treatment_n"], test)
+    share, error = control / users, np.sqrt(control * (users - control) / users**3)
+    design = pd.Series(False, index=unequal.index)
+    for count in variants[unequal].unique():
+        peers = unequal & (variants == count)
+        seen, noise = share[peers], error[peers]
+        for plan in (100 * seen).round().unique() / 100:
+            miss = (seen - plan).abs()
+            fits = (miss < -ndtri(THRESHOLD / 2) * noise) & even[peers]
+            near = ~fits & (miss < 0.025)
+            tight = chdtrc(fits.sum(), ((miss / noise)[fits] ** 2).sum()) >= THRESHOLD
+            # Faults in small tests crowd just past the threshold, so a plan must stand well clear of it.
+            clear = abs(plan - 1 / (count + 1)) > 5 * noise[fits].median() or round(100 * plan) % 5 == 0
+            if fits.sum() >= max(3, 3 * near.sum()) and tight and clear:
+                design.loc[fits.index[fits]] = True
+    return design
+
+
+def _evenly(users: pd.Series, test: pd.Series) -> pd.Series:
+    """Whether each experiment's treatments are of one size."""
+    expected = users.groupby(test).transform("mean")
+    statistic = ((users - expected) ** 2 / expected).groupby(test).sum()
+    return ~(chdtrc(users.groupby(test).size() - 1, statistic) < THRESHOLD) | (statistic == 0)
 
 
 def _fullest_metric(table: pd.DataFrame) -> pd.DataFrame:

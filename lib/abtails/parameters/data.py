@@ -1,7 +1,7 @@
 """The parameters that say how to read and screen a history."""
 
 import codecs
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import date
 from difflib import get_close_matches
 from pathlib import Path
@@ -12,6 +12,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 
 from abtails.audit.filters import Filters
 from abtails.audit.screen import History, screen
+from abtails.reader.control import Choice
 from abtails.reader.layout import FIELDS
 from abtails.reader.read import Dialect
 from abtails.reader.rows import Reading, read_rows
@@ -25,7 +26,7 @@ def _as_name(value: object) -> object:
     return str(value) if isinstance(value, int | float | date | Path) else value
 
 
-def _as_list(value: object) -> object:
+def _as_list(value: object) -> Sequence[object]:
     return [] if value is None else value if isinstance(value, list | tuple) else [value]
 
 
@@ -103,10 +104,10 @@ class DataParameters(Section):
     preset: Literal["statsig", "statsig_gate", "growthbook", "tea_tasting"] | None = Field(
         default=None, description="The tool that wrote the data, which sets the column names."
     )
-    control: _Names = Field(
+    control: list[str] | dict[str, str] = Field(
         default=[],
-        description="The name or names of the control arm; by default the arm called control, ctrl or "
-        "baseline, or else the first one listed.",
+        description="The name or names of the control arm, where neither `is_control` nor the arms' own names "
+        "show it; or `{otherwise: first}` to take the first one listed.",
     )
     lower_is_better: _Names = Field(default=[], description="The metrics for which a fall is good.")
     effect_scale: Literal["lift", "difference"] = Field(
@@ -127,6 +128,11 @@ class DataParameters(Section):
     offline_scores: _Names = Field(default=[], description="Your columns that hold offline t-statistics.")
     exclude_dates: list[tuple[_Day, _Day]] = Field(
         default=[], description="Ranges of dates to leave out, each as its first and last day."
+    )
+    holdbacks: dict[Name, tuple[_Day, _Day]] = Field(
+        default={},
+        description="For each experiment that measures many launches together, the first and last day on which "
+        "those launches were tested.",
     )
     split_check: Literal["auto", "equal", "none"] = Field(
         default="auto",
@@ -156,6 +162,7 @@ class DataParameters(Section):
             columns=self.columns,
             preset=self.preset,
             effects_are=effects_are,
+            confidence_level=self.confidence_level,
             offline_scores=self.offline_scores,
             segments=[*self.filters.keep, *self.filters.drop],
             dialect=Dialect(self.decimal, self.day_first, self.encoding, self.sheet),
@@ -163,10 +170,10 @@ class DataParameters(Section):
         rows = read_rows(source, reading, partial=partial)
         return screen(
             rows,
-            control=self.control,
+            control=Choice(otherwise_first=True) if isinstance(self.control, dict) else Choice(self.control),
             effect_scale=self.effect_scale,
             effects_are=effects_are,
-            confidence_level=self.confidence_level,
+            holdbacks=list(self.holdbacks),
             lower_is_better=self.lower_is_better,
             split_check=self.split_check,
             filters=self.filters.resolved(self.exclude_dates, has_triggered=rows.has("triggered")),
@@ -198,6 +205,25 @@ class DataParameters(Section):
             if first > last:
                 raise ValueError(f"the range from {first} to {last} ends before it starts")
         return ranges
+
+    @field_validator("holdbacks", mode="wrap")
+    @classmethod
+    def _dated_holdbacks(cls, value: object, validate: Any) -> object:
+        try:
+            holdbacks = validate(value)
+        except ValueError:
+            raise ValueError('write each as `EXPERIMENT: ["2024-01-01", "2024-12-31"]`, with real dates') from None
+        cls._ranges_in_order(list(holdbacks.values()))
+        return holdbacks
+
+    @field_validator("control", mode="before")
+    @classmethod
+    def _names_or_first(cls, control: object) -> object:
+        if not isinstance(control, dict):
+            return [_as_name(name) for name in _as_list(control)]
+        if control != {"otherwise": "first"}:
+            raise ValueError("give the control's name, a list of names, or `{otherwise: first}`")
+        return control
 
     @field_validator("encoding")
     @classmethod

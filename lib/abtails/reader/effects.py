@@ -3,7 +3,10 @@
 From arms, the lift is over the pooled mean, in percent:
 
     pooled = (n_t·mean_t + n_c·mean_c) / (n_t + n_c)
-    effect = 100·(mean_t − mean_c) / |pooled|        se = 100·sqrt(var_t/n_t + var_c/n_c) / |pooled|
+    effect = 100·(mean_t − mean_c) / |pooled|        se = 100·sqrt(var·(1/n_t + 1/n_c)) / |pooled|
+
+`var` is pooled over both arms. With each arm's own, a small arm of a skewed metric that happens to be low
+also looks precise, which invents effects wherever splits are unequal.
 
 The usual ratio `r = mean_t/mean_c − 1` has a delta-method error that grows with `r`, which the models
 assume it does not. With `w` the treatment's share of users, and variance proportional to the mean,
@@ -16,13 +19,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import ndtri
 
 from abtails.errors import InputError
+from abtails.reader import spread
 from abtails.reader.layout import SIDES
 from abtails.reader.rows import Rows
-
-Floats = NDArray[np.float64]
+from abtails.reader.spread import ARM_SPREADS, ERRORS, Arm, Floats, first
 
 FAULTS = {
     "no_control": "No control arm",
@@ -32,8 +34,6 @@ FAULTS = {
     "missing_se": "No standard error or variance",
     "bad_se": "A standard error or variance that is zero, negative or infinite",
 }
-_SPREADS = ("variance", "sd", "se", "ci_lower")
-_ERRORS = ("se", "effect_variance", "ci_lower", "statistic")
 
 
 @dataclass(frozen=True)
@@ -47,15 +47,14 @@ class Effects:
     bad_values: pd.DataFrame
 
 
-def estimate(rows: Rows, frame: pd.DataFrame, *, scale: str, effects_are: str | None, level: float) -> Effects:
+def estimate(rows: Rows, frame: pd.DataFrame, *, scale: str, effects_are: str | None) -> Effects:
     """Compute each comparison's effect. A bad value is listed and marks its row; none is repaired."""
     cells = _Cells(rows, frame)
-    z = float(ndtri((1 + level) / 2))
     with np.errstate(all="ignore"):
         if rows.shape == "effects":
-            columns, percent = _from_estimates(cells, scale, effects_are, z)
+            columns, percent = _from_estimates(cells, scale, effects_are)
         else:
-            columns, percent = _from_arms(cells, scale, z), scale == "lift"
+            columns, percent = _from_arms(cells, scale), scale == "lift"
         usable = np.isfinite(columns["effect"]) & np.isfinite(columns["se"]) & (columns["se"] > 0)
         cells.flag(~usable & (cells.fault == ""), "bad_se", "gives an error of zero or infinity", *cells.error_fields)
     for name in ("effect", "se"):
@@ -70,14 +69,12 @@ class _Cells:
     def __init__(self, rows: Rows, frame: pd.DataFrame) -> None:
         self.rows, self.frame = rows, frame
         self.fault = np.full(len(frame), "", dtype=object)
-        spreads = tuple(f"treatment_{name}" for name in (*_SPREADS, "successes"))
-        self.error_fields = _ERRORS if rows.shape == "effects" else spreads
+        spreads = tuple(f"treatment_{name}" for name in (*ARM_SPREADS, "successes", "rate"))
+        self.error_fields = ERRORS if rows.shape == "effects" else spreads
         self._found: list[pd.DataFrame] = []
 
     def __getitem__(self, field: str) -> Floats:
-        if field not in self.frame:
-            return np.full(len(self.frame), np.nan)
-        return self.frame[field].to_numpy(dtype=float, na_value=np.nan)
+        return spread.column(self.frame, field)
 
     def flag(self, wrong: NDArray[np.bool_], fault: str, problem: str, *fields: str) -> None:
         """Mark rows, and blame the first of `fields` that their file has."""
@@ -106,60 +103,44 @@ class _Cells:
         return found.sort_values(["file", "row", "column"], ignore_index=True)
 
 
-def _first(*choices: Floats) -> Floats:
-    """For each row, the first choice that is not missing."""
-    value = choices[0]
-    for choice in choices[1:]:
-        value = np.where(np.isnan(value), choice, value)
-    return value
-
-
-def _arm(cells: _Cells, side: str, z: float) -> tuple[Floats, Floats, Floats]:
-    n, successes = cells[side + "n"], cells[side + "successes"]
-    counted = ~np.isnan(successes)
+def _arm(cells: _Cells, side: str) -> Arm:
+    arm = spread.arm(cells.frame, side)
+    n, mean, variance, binary = arm
+    successes = cells[side + "successes"]
     has_users = np.isfinite(n) & (n >= 1)
     cells.flag(~has_users, "bad_count", "is not a count of one user or more", side + "n")
-    cells.flag(has_users & (successes > n), "bad_count", "has more successes than users", side + "successes")
-    cells.flag(successes < 0, "bad_count", "is negative", side + "successes")
+    counts = side + "successes", side + "rate"
+    cells.flag(has_users & binary & (mean > 1), "bad_count", "has more successes than users", *counts)
+    cells.flag(binary & (mean < 0), "bad_count", "is negative", *counts)
     fraction = np.abs(successes - np.round(successes)) > 1e-6
     cells.flag(fraction, "bad_count", "is not a whole number of successes", side + "successes")
-    mean = np.where(counted, successes / n, cells[side + "mean"])
-    cells.flag(
-        ~counted & ~np.isfinite(mean),
-        "missing_effect",
-        "is missing or infinite",
-        side + "mean",
-        side + "successes",
-    )
+    unknown = ~binary & ~np.isfinite(mean)
+    cells.flag(unknown, "missing_effect", "is missing or infinite", side + "mean", *counts, side + "sum")
 
-    sd, se = cells[side + "sd"], cells[side + "se"]
-    se = _first(se, (cells[side + "ci_upper"] - cells[side + "ci_lower"]) / (2 * z))
-    variance = _first(cells[side + "variance"], sd * np.abs(sd), n * se * np.abs(se))
-    spreads = [side + name for name in _SPREADS]
-    measured = ~counted & has_users & np.isfinite(mean)
+    spreads = [side + name for name in ARM_SPREADS]
+    measured = ~binary & has_users & np.isfinite(mean)
     cells.flag(measured & np.isnan(variance), "missing_se", "is missing", *spreads)
     cells.flag(measured & ((variance < 0) | np.isinf(variance)), "bad_se", "is negative or infinite", *spreads)
     # Only an arm in which nobody, or everybody, converts can have no spread at all.
     cells.flag(measured & (variance == 0) & (mean != 0) & (mean != 1), "bad_se", "is zero", *spreads)
-    return n, mean, np.where(counted, np.nan, variance)
+    return arm
 
 
-def _from_arms(cells: _Cells, scale: str, z: float) -> dict[str, Floats]:
+def _from_arms(cells: _Cells, scale: str) -> dict[str, Floats]:
     if cells.rows.shape == "arms":
         cells.flag(np.isnan(cells["control_row"]), "no_control", "has no control arm", "variant")
-    (n_c, mean_c, var_c), (n_t, mean_t, var_t) = (_arm(cells, side, z) for side in SIDES)
+    (n_c, mean_c, var_c, binary_c), (n_t, mean_t, var_t, binary_t) = (_arm(cells, side) for side in SIDES)
     pooled = (n_c * mean_c + n_t * mean_t) / (n_c + n_t)
-    # Each arm's own binomial variance would invent a negative mean effect when splits are unequal.
-    var_c = np.where(np.isnan(cells["control_successes"]), var_c, pooled * (1 - pooled))
-    var_t = np.where(np.isnan(cells["treatment_successes"]), var_t, pooled * (1 - pooled))
+    var_c, var_t = np.where(binary_c, pooled * (1 - pooled), var_c), np.where(binary_t, pooled * (1 - pooled), var_t)
+    variance = ((n_c - 1) * var_c + (n_t - 1) * var_t) / (n_c + n_t - 2)
+    se = np.sqrt(variance * (1 / n_c + 1 / n_t))
     unit = _percent_of(cells, pooled, mean_c) if scale == "lift" else 1.0
-    variance = var_c / n_c + var_t / n_t
-    _refuse_adjusted(cells, mean_t - mean_c, mean_c, np.sqrt(variance))
+    _refuse_adjusted(cells, mean_t - mean_c, mean_c, se)
     return {
         "effect": (mean_t - mean_c) * unit,
-        "se": np.sqrt(variance) * unit,
+        "se": se * unit,
         "n": n_c + n_t,
-        "control_share": var_c / n_c / variance,
+        "control_share": n_t / (n_c + n_t),
         "control_n": n_c,
         "treatment_n": n_t,
         "control_mean": mean_c,
@@ -191,21 +172,14 @@ def _percent_of(cells: _Cells, pooled: Floats, control: Floats) -> Floats:
     return np.where(zero, np.nan, 100 / np.abs(pooled))
 
 
-def _from_estimates(cells: _Cells, scale: str, effects_are: str | None, z: float) -> tuple[dict[str, Floats], bool]:
-    effect, lower, upper, variance = (cells[name] for name in ("effect", "ci_lower", "ci_upper", "effect_variance"))
+def _from_estimates(cells: _Cells, scale: str, effects_are: str | None) -> tuple[dict[str, Floats], bool]:
+    effect, lower, upper = (cells[name] for name in ("effect", "ci_lower", "ci_upper"))
     whole = {"ratio": 1.0, "ratio_percent": 100.0}.get(effects_are or "")
-    from_interval = (upper - lower) / (2 * z)
-    if whole:
-        # Some tools build a ratio's interval on the log scale. Where its centre lies shows which.
-        low, high, ratio = whole + lower, whole + upper, whole + effect
-        logged = np.abs(np.sqrt(low * high) - ratio) < np.abs((low + high) / 2 - ratio)
-        from_interval = np.where(logged, ratio * np.log(high / low) / (2 * z), from_interval)
-    given = _first(cells["se"], np.sign(variance) * np.sqrt(np.abs(variance)), effect / cells["statistic"])
-    se = _first(given, from_interval)
+    se, source = spread.standard_error(cells.frame, whole)
     cells.flag(~np.isfinite(effect), "missing_effect", "is missing or infinite", "effect")
-    cells.flag(np.isnan(se), "missing_se", "is missing", *_ERRORS)
-    cells.flag((se <= 0) | np.isinf(se), "bad_se", "gives an error that is zero, negative or infinite", *_ERRORS)
-    outside = np.isnan(given) & ((effect < lower) | (effect > upper))
+    cells.flag(np.isnan(se), "missing_se", "is missing", *ERRORS)
+    cells.flag((se <= 0) | np.isinf(se), "bad_se", "gives an error that is zero, negative or infinite", *ERRORS)
+    outside = (source == "ci_lower") & ((effect < lower) | (effect > upper))
     cells.flag(outside, "bad_se", "starts an interval that does not hold the effect", "ci_lower")
 
     names = [side + name for name in ("n", "mean", "variance") for side in SIDES]
@@ -239,8 +213,8 @@ def _from_estimates(cells: _Cells, scale: str, effects_are: str | None, z: float
         effect, se, percent = effect * unit * np.where(mean_c < 0, -1, 1), se * unit / np.sqrt(1 + r), True
     elif effects_are == "difference" and scale == "lift" and cells.rows.has("control_mean"):
         cells.flag(~np.isfinite(mean_c), "missing_effect", "is missing or infinite", "control_mean")
-        unit = _percent_of(cells, mean_c + w * _first(mean_t - mean_c, effect), mean_c)
+        unit = _percent_of(cells, mean_c + w * first(mean_t - mean_c, effect), mean_c)
         effect, se, percent = effect * unit, se * unit, True
     # With equal variances, the control's share of se² is the treatment's share of the users.
-    columns |= {"n": _first(total, columns["n"]), "control_share": _first(cells["control_share"], share)}
+    columns |= {"n": first(total, columns["n"]), "control_share": first(cells["control_share"], share)}
     return columns | {"effect": effect, "se": se}, percent

@@ -24,7 +24,7 @@ MEASURES: dict[Shape, tuple[str, ...]] = {
 }
 TEXTS = ("experiment", "variant", "metric", "area", "idea", "metric_type", "slice")
 DATES = ("date", "end_date")
-FLAGS = ("shipped", "aa", "triggered")
+FLAGS = ("shipped", "aa", "triggered", "is_control")
 NUMBERS = ("days", "planned_share", "traffic_share", "noise_corr", "valid_prob", "reported_lift")
 _DESCRIPTIVE = (*TEXTS, *DATES, *FLAGS, *NUMBERS, "snapshot")
 FIELDS = tuple(dict.fromkeys((*_DESCRIPTIVE, *_ESTIMATE, *_CONTEXT, *ARM, *_BOTH_ARMS)))

@@ -68,6 +68,11 @@ def plain(name: str) -> str:
     return re.sub(r"[\s_.\-\ufeff\u200b]+", "_", name.casefold()).strip("_")
 
 
+def words_of(name: str) -> str:
+    """A name as lower-case words and numbers: "controlGroup_2" is "control group 2"."""
+    return " ".join(re.findall(r"[^\W\d_]+|\d+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
+
+
 def input_files(path: str | Path) -> list[Path]:
     """The file itself, or the tables directly inside a folder, by name."""
     path = Path(path).expanduser()
@@ -121,7 +126,8 @@ def _find_header(rows: Sequence[Sequence[str]], known: Collection[str]) -> tuple
     scores = []
     for row in rows[:_HEADER_WITHIN]:
         names = {plain(cell.strip('"')) for cell in row} - {""}
-        scores.append((sum(name in known for name in names) if len(names) > 1 else 0, min(len(names), 3)))
+        words = sum(not re.fullmatch(r"[\d_,+%−]+", name) for name in names)
+        scores.append((sum(name in known for name in names) if len(names) > 1 else 0, words))
     best = max(scores)
     return scores.index(best), best[0]
 

@@ -28,7 +28,10 @@ from abtails.reader.unnamed import refuse_unmapped_columns
 
 OFFLINE = "offline:"
 SEGMENT = "segment:"
-KEY = ["metric", "experiment", "variant"]
+RESULT = ["metric", "experiment", "variant"]
+"""The columns that name one result: a comparison, or an arm, on one metric."""
+SOURCE = ["row", "origin"]
+"""The columns that say where a row came from."""
 
 _IN_EFFECT_UNITS = ("effect", "se", "ci_lower", "ci_upper", "effect_variance")
 _RANGES = {
@@ -47,6 +50,7 @@ class Reading:
     columns: Mapping[str, str]
     preset: str | None
     effects_are: str | None
+    confidence_level: float
     offline_scores: Sequence[str]
     segments: Sequence[str]
     """Further columns to read as text, for the filters."""
@@ -66,7 +70,7 @@ class Rows:
     """Everything that was read."""
 
     frame: pd.DataFrame
-    """The fields that were found, with `row` and `origin`. The columns of `KEY` are sorted categories."""
+    """The fields that were found, with `row` and `origin`. The columns of `RESULT` are sorted categories."""
     origins: Sequence[Origin]
     shape: Shape
     stored: bool
@@ -123,7 +127,10 @@ def read_rows(source: str | Path | pd.DataFrame, reading: Reading, *, partial: b
             "Say what the plain numbers are with `effects_are`."
         )
     shape, stored = next(iter(kinds))
-    rows = Rows(_stack(frames), origins, shape, stored, percent_signs=list(signs) == [True])
+    frame = _stack(frames)
+    frame["confidence_level"] = frame.get("confidence_level", np.nan)
+    frame["confidence_level"] = frame["confidence_level"].fillna(reading.confidence_level)
+    rows = Rows(frame, origins, shape, stored, percent_signs=list(signs) == [True])
     _refuse_respellings(rows)
     return rows
 
@@ -146,8 +153,8 @@ def _parse_sheet(
     for metric, part in layout.parts.items():
         frame, marked = _parse(sheet, part | extra, layout.shape, decimal, reading)
         if layout.shape == "arms" and "variant" not in part:
-            keys = [f for f in frame.columns if f in (*KEY, "snapshot") or f.startswith(SEGMENT)]
-            refuse_unmapped_columns(sheet, frame[keys], {name for f, name in used if f in (*ARM, *keys)})
+            keys = [f for f in frame.columns if f in (*RESULT, "snapshot") or f.startswith(SEGMENT)]
+            refuse_unmapped_columns(sheet, frame[keys], {name for f, name in used if f in (*ARM, *keys, "is_control")})
         yield metric, part | extra, frame, marked
 
 
@@ -233,7 +240,7 @@ def _refuse_impossible(sheet: Sheet, frame: pd.DataFrame, columns: Mapping[str, 
     if frame["experiment"].iloc[-1].casefold() in ("total", "totals", "grand total", "sum", "average"):
         problem = "this looks like a row of totals. Remove it, or rename the experiment."
         raise sheet.refuse(frame.index[-1], columns["experiment"], problem)
-    for field in ("experiment", "metric", *(["variant"] if shape == "arms" else [])):
+    for field in ("experiment", "metric"):
         if field in frame:
             refuse(field, frame[field] == "", f"the {field} is empty. Fill it in on every row.")
     for field, (low, high) in _RANGES.items():
@@ -263,8 +270,8 @@ def _refuse_respellings(rows: Rows) -> None:
 
 def _stack(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     frame = pd.concat(frames, ignore_index=True)
-    for field in dict.fromkeys([*KEY, *filter(_is_text, frame.columns)]):
+    for field in dict.fromkeys([*RESULT, *filter(_is_text, frame.columns)]):
         default = "metric" if field == "metric" else ""
         words = frame[field] if field in frame else pd.Series(default, index=frame.index)
         frame[field] = words.astype(TEXT).fillna(default)
-    return frame.astype(dict.fromkeys(KEY, "category"))
+    return frame.astype(dict.fromkeys(RESULT, "category"))

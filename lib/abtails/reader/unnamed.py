@@ -9,9 +9,8 @@ from collections.abc import Collection
 import pandas as pd
 
 from abtails.reader import values
+from abtails.reader.control import Choice, called_control
 from abtails.reader.read import Sheet
-
-CONTROL_NAMES = ("control", "ctrl", "baseline")
 
 
 def refuse_unmapped_columns(sheet: Sheet, keys: pd.DataFrame, settled: Collection[str]) -> None:
@@ -26,7 +25,7 @@ def refuse_unmapped_columns(sheet: Sheet, keys: pd.DataFrame, settled: Collectio
         if name in settled:
             continue
         words = values.text(sheet, name)
-        control = words.str.lower().isin(CONTROL_NAMES)
+        control = called_control(words, Choice())
         if _mostly(control.groupby(test).any() & ~control.groupby(test).all()):
             problem = f"this names the control arm. Write `columns: {{variant: {name}}}`."
             raise sheet.refuse(control.idxmax(), name, problem)

@@ -1,5 +1,7 @@
 """A sheet's columns as text, numbers, dates or flags. A cell that is none of these is refused."""
 
+import re
+import unicodedata
 from collections.abc import Collection
 from typing import Literal
 
@@ -29,16 +31,25 @@ _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 
 
 def text(sheet: Sheet, column: str) -> pd.Series:
-    """Trimmed text, "" where missing. The number 7.0 in a typed column is "7"."""
-    cells = sheet.cells[column]
+    """The column as tidy text."""
+    return tidy(sheet.cells[column])
+
+
+def tidy(cells: pd.Series) -> pd.Series:
+    """Text without the differences that nobody can see, "" where missing. The number 7.0 is "7"."""
     if cells.dtype == object:
         cells = cells.map(lambda cell: str(cell) if isinstance(cell, tuple | list | np.ndarray) else cell)
     words = cells.astype(TEXT).fillna("").str.strip()
-    # An accent may be saved as one character or as two, and both are the same name.
-    accented = words[words.str.contains("[^ -~]")]
-    if not accented.empty:
-        words.loc[accented.index] = accented.astype(object).str.normalize("NFC").astype(TEXT)
+    odd = words.str.contains("[^ -~]|  ").to_numpy(dtype=bool)
+    if odd.any():
+        words[odd] = words[odd].map({name: _visible(name) for name in words[odd].unique()}).to_numpy()
     return words.str.removesuffix(".0") if cells.dtype.kind == "f" else words
+
+
+def _visible(name: str) -> str:
+    """Pasted names bring odd spaces, and accents saved as two characters. Joiners are part of a spelling."""
+    name = re.sub("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]", "", unicodedata.normalize("NFC", name))
+    return " ".join(name.split())
 
 
 def decimal_mark(sheet: Sheet, columns: Collection[str], counts: Collection[str] = ()) -> str:

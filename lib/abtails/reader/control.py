@@ -1,0 +1,133 @@
+"""Which arm of each experiment is the control. The order of the rows decides only when the user says so."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+
+from abtails.errors import InputError
+from abtails.reader.read import words_of
+
+_CONTROL = "control|ctrl|ctl|baseline|original|contr[oô]le|controllo|kontroll?e?(?:gruppe)?"
+_FILLER = "the|group|grp|arm|variant|variation|version|cell|bucket"
+_PLAIN = re.compile(rf"(?:(?:{_FILLER}|\d+|[a-z]) )*({_CONTROL})(?:group)?(?: (?:{_FILLER}|\d+|[a-z]))*")
+_PARTS = re.compile(r"[():\[\]|/]|\s[-–—]\s")
+_LABEL = re.compile(rf"(?:(?:{_FILLER}|var|v|flag|feature) )?(.*)")
+# A name that is the control when every other arm's name matches the pattern beside it.
+_AGAINST = {
+    "a": "[b-z]",
+    "0": r"\d+",
+    "c": r"t(?: \d+)?",
+    "off": "on(?: .*)?",
+    "false": "true",
+    "disabled": "enabled",
+    "old": "new(?: .*)?",
+    "champion": "challenger(?: .*)?",
+    "holdout": ".*",
+    "holdback": ".*",
+}
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What the user said of the control."""
+
+    names: Sequence[str] = ()
+    otherwise_first: bool = False
+
+
+@lru_cache(maxsize=4096)
+def control_word(name: str) -> str | None:
+    """The word that makes `name` a control's and nothing else, as in "Control group" or "control_2"."""
+    match = _PLAIN.fullmatch(words_of(name))
+    return match[1] if match else None
+
+
+def called_control(variants: pd.Series, choice: Choice) -> pd.Series:
+    """The rows whose arm has a name that the user gave, or that plainly says control."""
+    wanted = {name.casefold() for name in choice.names}
+    return variants.isin([name for name in variants.unique() if name.casefold() in wanted or control_word(name)])
+
+
+def rank_controls(frame: pd.DataFrame, choice: Choice) -> tuple[pd.Series, int]:
+    """For each arm's row, 0 for a treatment, 1 for the control, and more for a further control.
+
+    Also returns the number of experiments in which only the order of the rows says which is the control.
+    """
+    wanted = {name.casefold() for name in choice.names}
+    if wanted and not wanted & {name.casefold() for name in frame["variant"].unique()}:
+        some = list(frame["variant"].unique()[:10])
+        raise InputError(
+            f"`control` is {list(choice.names)}, but no variant has such a name. The variants include {some}."
+        )
+    marks = frame.get("is_control", pd.Series(np.nan, index=frame.index))
+    grouped = marks.groupby([frame["experiment"], frame["variant"]], observed=True, sort=False)
+    arms = grouped.max()
+    if (clash := arms > grouped.min()).any():
+        experiment, variant = arms.index[int(clash.argmax())]
+        raise InputError(f"`is_control` is both true and false for {variant!r} in experiment {experiment!r}.")
+    tests: dict[str, dict[str, float]] = {}
+    for experiment, variant, mark in arms.reset_index().to_numpy():
+        tests.setdefault(experiment, {})[variant] = mark
+
+    chosen = {experiment: _stated(experiment, marked, wanted) for experiment, marked in tests.items()}
+    # Where A is tried against a control, a test of A and B alone may have lost its control's rows.
+    tried = {name for test, found in chosen.items() if found for name in tests[test] if name not in found}
+    conventional = not any(re.fullmatch(p, _label(name)) for name in wanted for p in _AGAINST.values() if p != ".*")
+    by_position = 0
+    for experiment, marked in tests.items():
+        names = list(marked)
+        if chosen[experiment] or len(names) == 1 or all(mark == 0 for mark in marked.values()):
+            continue
+        if choice.otherwise_first:
+            chosen[experiment] = names[:1]
+            by_position += 1
+        elif conventional and (name := _by_convention(names)) and name not in tried and marked[name] != 0:
+            chosen[experiment] = [name]
+        elif not wanted:
+            raise InputError(
+                f"Experiment {experiment!r} has the arms {sorted(names)[:10]}, and nothing says which is the "
+                "control. List the controls' names under `control`, or add a column `is_control`. If the "
+                "control always comes first, write `control: {otherwise: first}`."
+            )
+    rank = {(test, name): i for test, found in chosen.items() for i, name in enumerate(found, start=1)}
+    ranks = np.array([rank.get(arm, 0) for arm in arms.index])
+    return pd.Series(ranks[grouped.ngroup().to_numpy()], index=frame.index), by_position
+
+
+def _stated(experiment: str, marked: dict[str, float], wanted: set[str]) -> list[str]:
+    """The controls that `control`, `is_control` or the arms' own names state, in that order."""
+    found = [name for name in marked if name.casefold() in wanted]
+    if not found and (flagged := [name for name, mark in marked.items() if mark == 1]):
+        return sorted(flagged, key=words_of)
+    free = [name for name, mark in marked.items() if mark != 0]
+    found = (
+        found
+        or [name for name in free if control_word(name)]
+        or [name for name in free if any(map(control_word, _PARTS.split(name)))]
+    )
+    word = control_word(found[0]) if found else None
+    # "Control 2" is a second control, but "Original 2" may be a new version of the original.
+    twins = [name for name in marked if control_word(name) == word] if word not in (None, "original") else found[:1]
+    if not set(found) <= set(twins):
+        raise InputError(
+            f"Experiment {experiment!r} has two arms that could be the control, among {sorted(found)}. "
+            "Name one with `control`, or mark both in a column `is_control`."
+        )
+    return sorted(twins, key=lambda name: (name not in found, words_of(name)))
+
+
+def _label(name: str) -> str:
+    return _LABEL.sub(r"\1", words_of(name), count=1)
+
+
+def _by_convention(names: Sequence[str]) -> str | None:
+    labels = {name: _label(name) for name in names if not name.startswith("-")}
+    for name, label in labels.items() if len(labels) == len(names) else ():
+        others = (labels[other] for other in names if other != name)
+        if label in _AGAINST and all(re.fullmatch(_AGAINST[label], other) for other in others):
+            return name
+    return None
