@@ -1,0 +1,89 @@
+"""The one form in which the model sees data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from abtails.arrays import Array, Floats, Ints
+from abtails.audit.validity import KEY
+from abtails.form import Table
+
+_NUMBERS = {"weight": 1.0, "validity": 1.0, "valid_prob": np.nan, "control_share": 0.5, "days": np.nan, "n": np.nan}
+
+
+@dataclass(frozen=True)
+class Comparisons:
+    """Each variant against its control, on each metric. Positive is good.
+
+    Attributes:
+        metrics: The names of the columns below.
+        effect, se: The estimates and their standard errors, a row a comparison; NaN where not measured.
+        own_se: The errors as the test itself gave them. `se` differs once reruns are pooled, or traffic is split.
+        about: A row a comparison: `experiment`, `variant`, `idea`, `area`, `date`, `days`, `n` (users in both arms),
+            `control_share` (of the noise), `weight` and `validity` (from the audit), `valid_prob` (if it was itself
+            audited), `shipped` and `aa`.
+    """
+
+    metrics: list[str]
+    effect: Floats
+    se: Floats
+    own_se: Floats
+    about: Table
+
+    @classmethod
+    def from_rows(cls, rows: pd.DataFrame, metrics: Sequence[str]) -> Self:
+        """From a table such as `read_history` gives, less the rows to leave out. Other metrics are ignored."""
+        rows = rows[rows["metric"].isin(metrics) & rows["effect"].notna()]
+        groups = rows.groupby(KEY)
+        place = groups.ngroup().to_numpy(), pd.Index(metrics).get_indexer(pd.Index(rows["metric"]))
+        effect, se = np.full((2, groups.ngroups, len(metrics)), np.nan)
+        effect[place], se[place] = rows["effect"], rows["se"]
+        ways = {"idea": "first", "area": "first", "date": "min", "shipped": "max", "aa": "max"}
+        ways |= dict.fromkeys(_NUMBERS, "median") | {"n": "max"}
+        blanked = rows.reindex(columns=list(ways)).replace({"idea": {"": None}, "area": {"": None}})
+        about = blanked.groupby(place[0]).agg(ways).fillna({"idea": "", "area": ""} | _NUMBERS)
+        about = about.astype({"idea": str, "area": str, "date": "datetime64[us]"}).assign(aa=about["aa"] == 1)
+        return cls(list(metrics), effect, se, se, groups.size().index.to_frame(index=False).join(about))
+
+    def __len__(self) -> int:
+        return len(self.effect)
+
+    def __getitem__(self, rows: Array | slice) -> Self:
+        about = self.about.iloc[rows].reset_index(drop=True)
+        return replace(self, effect=self.effect[rows], se=self.se[rows], own_se=self.own_se[rows], about=about)
+
+    @property
+    def z(self) -> Floats:
+        return self.effect / self.se
+
+    @property
+    def experiment(self) -> Ints:
+        """A number for each comparison's experiment."""
+        return pd.factorize(self.about["experiment"])[0]
+
+    @property
+    def idea(self) -> Ints:
+        """A number for each comparison's idea, which is its experiment's if none is named."""
+        named, names = pd.factorize(self.about["idea"].mask(self.about["idea"] == ""))
+        return pd.factorize(np.where(named < 0, len(names) + self.experiment, named))[0]
+
+    def column(self, metric: str) -> int:
+        return self.metrics.index(metric)
+
+    def on(self, metrics: Sequence[str]) -> Self:
+        """With just these metrics, in this order. One that is not here is missing throughout."""
+        at = pd.Index(self.metrics).get_indexer(pd.Index(metrics))
+        effect, se, own_se = (np.where(at >= 0, each[:, at], np.nan) for each in (self.effect, self.se, self.own_se))
+        return replace(self, metrics=list(metrics), effect=effect, se=se, own_se=own_se)
+
+    def knowing(self, metrics: Sequence[str]) -> Self:
+        """As they stood when only these metrics were in."""
+        known = np.isin(self.metrics, metrics)
+        return replace(self, effect=np.where(known, self.effect, np.nan), se=np.where(known, self.se, np.nan))
+
+    def at_most(self, count: int, rng: np.random.Generator) -> Self:
+        """All of them, or about `count` in whole ideas drawn at random."""
+        return self if len(self) <= count else self[rng.random(len(self))[self.idea] < count / len(self)]

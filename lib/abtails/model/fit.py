@@ -1,0 +1,80 @@
+"""Fitting the model. The report, the backtest's folds and the validation studies all call `fit_model`."""
+
+import os
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from abtails.arrays import Floats
+from abtails.model.block import Block, Convergence, scores_of
+from abtails.model.comparisons import Comparisons
+from abtails.model.covariates import Covariates
+from abtails.model.likelihood import bundled, components
+from abtails.model.prior import Evidence, law, point
+from abtails.model.sampler import CHAINS, Chains
+
+DRAWS = 200
+MAX_RHAT = 1.1
+# Variants of an experiment share half their noise, and usually about as much of their idea.
+_SHARED = 0.5
+_AA_TESTS = 5
+WIDTHS = np.array([0.25, 0.15])
+LEAPS = 8
+
+
+def _fit_block(
+    comparisons: Comparisons, own: int, measured: Floats, *, errors: bool, draws: int, rng: np.random.Generator
+) -> Block:
+    real = ~comparisons.about["aa"].to_numpy()
+    ideas, k = comparisons[real], len(comparisons.metrics)
+    units, covariates = _typical_sizes(ideas), Covariates.of(ideas, errors=errors)
+    sample = comparisons.at_most(int(np.clip(3e5 / k**2, 2500, 20_000)), rng)
+    # Comparisons that are alike in size share a bundle, and so the sizes that it can skip.
+    sample = sample[np.argsort(np.nansum(sample.z**2, axis=1).astype(np.float32), kind="stable")]
+    evidence = _evidence(sample, units, covariates, measured)
+    best = ideas[np.argsort(-np.nan_to_num(ideas.z, nan=-9.0).max(axis=1), kind="stable")[:48]]
+    watched = _evidence(best, units, covariates, measured)
+
+    chains = Chains.start(evidence, rng)
+    for retries in range(3):
+        leaps, length = LEAPS * 2**retries, draws // CHAINS * 2 ** (retries > 1)
+        chains.warm_up((length // 5, length // 3, length // 8), leaps, rng)
+        points = [point(x, evidence) for x in np.concatenate(chains.run(length, leaps, rng)[0])]
+        totals = []
+        for at in points:
+            here = law(at, watched.for_scale, watched.for_centre, watched.real)
+            _, share, mean, _ = components(watched.scores, here, np.arange(own))
+            totals.append(np.einsum("gbl,gkbl->k", share, mean))
+        if (rhat := _split_rhat(np.array(totals))) <= MAX_RHAT:
+            break
+    kept = rng.permutation(len(points))[:draws]
+    fields = (np.array(field)[kept].astype(np.float32).astype(float) for field in zip(*points, strict=True))
+    averaged = int(np.clip(1e6 / (len(ideas) * k), 12, draws))
+    convergence = Convergence(rhat, retries, rhat <= MAX_RHAT)
+    return Block(comparisons.metrics, own, units, covariates, convergence, averaged, *fields)
+
+
+def _typical_sizes(comparisons: Comparisons) -> Floats:
+    effect, se = pd.DataFrame(comparisons.effect), pd.DataFrame(comparisons.se)
+    return np.asarray(np.maximum(se.median(), 1.4826 * (effect - effect.median()).abs().median()).fillna(1.0))
+
+
+def _evidence(comparisons: Comparisons, units: Floats, covariates: Covariates, measured: Floats) -> Evidence:
+    about, experiment = comparisons.about, comparisons.experiment
+    aa = about["aa"].to_numpy()
+    # Variants that are named as one idea already share their weight.
+    ideas = about["weight"].div(about["validity"].clip(lower=1e-9)).groupby([experiment, aa]).transform("sum")
+    weight = about["weight"].to_numpy() / (1 + _SHARED * np.maximum(ideas.to_numpy() - 1, 0))
+    for_scale, for_centre = (bundled(each.astype(np.float32)) for each in covariates.design(comparisons))
+    doubted = (np.isfinite(comparisons.effect[aa]).sum(axis=0) >= _AA_TESTS).astype(float)
+    scores = scores_of(comparisons, units)
+    return Evidence(scores, bundled(weight), bundled(~aa), for_scale, for_centre, measured, doubted, WIDTHS)
+
+
+def _split_rhat(values: Floats) -> float:
+    """The largest over the columns, on ranks, with each chain cut in two."""
+    ranks = values.argsort(axis=0).argsort(axis=0)[: len(values) // (2 * CHAINS) * 2 * CHAINS]
+    parts = ranks.reshape(2 * CHAINS, -1, values.shape[1])
+    within, between = parts.var(axis=1, ddof=1).mean(axis=0), parts.mean(axis=1).var(axis=0, ddof=1)
+    return float(np.sqrt(1 - 1 / parts.shape[1] + between / within).max())
