@@ -9,8 +9,8 @@ import numpy as np
 import nutpie
 
 from abtails.arrays import Floats
+from abtails.papers.engines import fit_history
 from abtails.papers.pairs import Pairs
-from abtails.papers.proxy import fit_history
 from abtails.papers.proxy_pymc import latent_model
 from abtails.simulate.study import run_study
 from validation.checks import Check

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from abtails.papers.estimates import Estimates
+from abtails.papers.estimates import Observations
 from abtails.parameters.load import read_file, validate
 
 ROOT = Path(__file__).parents[1]
@@ -34,7 +34,7 @@ def estimates(prior, count, rng, *, spread=0.35):
     """Simulated estimates with standard errors near 1, and their true effects."""
     se = np.exp(spread * rng.standard_normal(count))
     true = prior.draw(se, rng)
-    return Estimates.of(true + se * rng.standard_normal(count), se), true
+    return Observations.of(true + se * rng.standard_normal(count), se), true
 
 
 def frame(pairs, **columns):

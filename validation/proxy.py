@@ -6,14 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from abtails.papers import marginal2d
-from abtails.papers.proxy import fit_history, fit_importance
-from abtails.parameters.model import Priors
+from abtails.papers.engines import compare_engines
+from abtails.papers.proxy import fit_importance
+from abtails.parameters.model import PriorParameters
 from abtails.simulate.study import DRAWS, run_study
 from validation import paper
 from validation.checks import Check
 from validation.histories import repeat
 
-_DEFAULT_PRIORS = Priors().in_units(1.0, 0.5)
+_DEFAULT_PRIORS = PriorParameters().in_units(1.0, 0.5)
 
 
 def tables() -> Iterator[Check]:
@@ -25,16 +26,12 @@ def tables() -> Iterator[Check]:
 
 
 def engines() -> Iterator[Check]:
-    from abtails.papers.proxy_pymc import compare_with_latent
-
     for size, priors in (20, paper.ANALYST.priors), (200, _DEFAULT_PRIORS):
         rng = np.random.default_rng(size)
-        corpus = paper.WORLD.corpus(size, rng)[0]
-        fit = fit_history(corpus, priors, rng, engine="importance")
-        found, name = compare_with_latent(fit, corpus, priors, rng, draws=10_000), f"Corpus of {size}"
-        for key, figure, most in ("prob_positive_gap", "sign probability", 0.02), ("mean_gap", "mean, in SDs", 0.05):
-            yield Check(name, f"largest gap in a {figure}", f"{found[key]:.3f}", f"≤ {most}", found[key] <= most)
-        yield Check(name, "PyMC's R-hat; divergences", f"{found['rhat']:.3f}; {found['divergences']}")
+        found, name = compare_engines(paper.WORLD.corpus(size, rng)[0], priors, rng, draws=10_000), f"Corpus of {size}"
+        gaps = f"{found.prob_positive_gap:.3f}; {found.mean_gap:.3f}"
+        yield Check(name, "largest gap in a sign probability; in a mean, in SDs", gaps, "≤ 0.02; ≤ 0.05", found.close)
+        yield Check(name, "PyMC's R-hat; divergences", f"{found.rhat:.3f}; {found.divergences:.0f}")
 
 
 def _ranks(rng: np.random.Generator) -> dict[str, float]:

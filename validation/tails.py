@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from abtails.papers import tails
-from abtails.papers.estimates import Estimates
+from abtails.papers.estimates import Observations
 from abtails.papers.prior import Prior
 from abtails.simulate.history import Recipe
 from validation.checks import Check
@@ -17,7 +17,7 @@ HISTORIES = 1000
 
 def _fit(recipe: Recipe, rng: np.random.Generator) -> dict[str, float]:
     history = audited_history(recipe, rng)
-    fit = tails.fit(Estimates.from_rows(history.rows))
+    fit = tails.fit(Observations.from_rows(history.rows))
     return {
         "covers": fit.alpha_estimate.covers(recipe.goal.prior.alpha),
         "fat": fit.verdict == "fat" and not history.doubtful,

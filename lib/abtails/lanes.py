@@ -3,14 +3,13 @@
 The kernels work on `LANES` integrals at once, with the lanes in the innermost loop, so that the compiler
 turns each step into vector instructions. A call to the C library's `exp`, `log` or `erfc` would prevent
 that, so each has a stand-in here.
-
-Numba's cache does not notice a change to this file in the kernels that inline it: after editing it, delete
-the `__pycache__` folder beside it.
 """
 
 import math
+import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -25,14 +24,22 @@ FINE, COARSE = 19.0, 9.0
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "cache": True}
+_DIGEST = zlib.crc32(Path(__file__).read_bytes())
 
 
 def kernel(function: _Function) -> _Function:
-    return cast(_Function, numba.njit(**_OPTIONS)(function))
+    return _compiled(function)
 
 
 def inlined(function: _Function) -> _Function:
-    return cast(_Function, numba.njit(forceinline=True, **_OPTIONS)(function))
+    return _compiled(function, forceinline=True)
+
+
+def _compiled(function: _Function, **options: bool) -> _Function:
+    # Numba's cache watches only a function's own file, and is named after the function. With this file's digest
+    # in the name, code that inlined an older version of it is never loaded.
+    function.__qualname__ += f"_{_DIGEST:08x}"
+    return cast(_Function, numba.njit(**_OPTIONS, **options)(function))
 
 
 def in_chunks(work: Callable[[slice], object], total: int, size: int) -> None:

@@ -3,6 +3,7 @@ import pandas as pd
 
 from abtails import Prior
 from abtails.papers.areas import fit_areas
+from abtails.papers.description import MetricRows
 from tests.support import estimates
 
 
@@ -11,7 +12,7 @@ def rows(rng, **areas):
     for area, (prior, count) in areas.items():
         data = estimates(prior, count, rng)[0]
         parts.append(pd.DataFrame({"area": area, "effect": data.effect, "se": data.se}))
-    return pd.concat(parts, ignore_index=True).reset_index(names="experiment")
+    return MetricRows(pd.concat(parts, ignore_index=True).reset_index(names="experiment"))
 
 
 def test_a_real_difference_is_found_and_a_small_area_stops_nothing(rng):

@@ -11,9 +11,9 @@ from validation.paper import WORLD
 
 def test_aa_tests_measure_the_noise_and_stay_out_of_the_fit(rng):
     pairs = replace(WORLD, null_share=1.0).corpus(450, rng)[0]
-    paired = pair_with_noise(read_history(frame(pairs, aa=np.arange(450) >= 50)), "p", "g", "aa")
-    assert len(paired.pairs) == 50
-    assert paired.typical.mean == pytest.approx(0.9, abs=4 * (1 - 0.81) / 20)
+    matching = pair_with_noise(read_history(frame(pairs, aa=np.arange(450) >= 50)), "p", "g", "aa")
+    assert len(matching.pairs) == 50
+    assert matching.typical.mean == pytest.approx(0.9, abs=4 * (1 - 0.81) / 20)
     with pytest.raises(InputError, match="at least 20 A/A tests"):
         pair_with_noise(read_history(frame(pairs, aa=np.arange(450) < 5)), "p", "g", "aa")
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from abtails import Prior, posterior
+from abtails import Prior
 from abtails.papers.planning import Ideas, largest_supported, paper_figures
 from abtails.parameters.load import read_file, validate
 from tests.support import ROOT
@@ -37,7 +37,7 @@ def test_a_cap_makes_cauchy_effects_finite_as_simulation_finds(rng):
 def test_the_cap_is_the_largest_shrunk_effect_unless_noise_hides_larger_ones(rng):
     def cap(effect, prior):
         se = np.ones(effect.size)
-        return largest_supported(effect, se, posterior(effect, se, prior).mean, prior)
+        return largest_supported(effect, se, prior)
 
     assert cap(np.array([0.0, 1.0, -50.0]), Prior(0.0, 1.0, 1.0)) == pytest.approx(50 - 2 / 50, abs=0.01)
     # The largest of 2,000 normal effects exceeds this with probability 0.9.

@@ -8,9 +8,10 @@ from numpy.testing import assert_allclose
 
 from abtails import InputError, ReportError, fit_proxy
 from abtails.papers import importance, marginal2d, proxy_pymc
+from abtails.papers.engines import fit_history
 from abtails.papers.noise import pair_with_noise
-from abtails.papers.proxy import fit_history, typical_sizes
-from abtails.parameters.model import Priors
+from abtails.papers.proxy import typical_sizes
+from abtails.parameters.model import PriorParameters
 from tests.support import frame, real
 from validation.paper import ANALYST, WORLD
 
@@ -28,7 +29,9 @@ def test_asos_is_consistent_with_the_reference_maximum(rng):
     pairs = pair_with_noise(real("asos").table, "1", "4", "nested").pairs.complete
     best = {"scale_proxy": 0.1791, "scale_goal": 0.2272, "true_corr": 0.849, "nu": 1.442}
     assert marginal2d.log_density(pairs, np.array([*best.values(), 0, 0])).sum() == pytest.approx(-117.910, abs=0.002)
-    found = fit_history(pairs, Priors(locations="zero").in_units(*typical_sizes(pairs)), rng, engine="importance")
+    found = fit_history(
+        pairs, PriorParameters(locations="zero").in_units(*typical_sizes(pairs)), rng, engine="importance"
+    )
     for name, value in best.items():
         assert 0.2 < found.weights @ (found.draws[:, marginal2d.PARAMETERS.index(name)] < value) < 0.8, name
 

@@ -9,7 +9,7 @@ from scipy import optimize
 
 from abtails import InputError, Prior, fit_tails
 from abtails.papers import marginal, tail_checks, tails
-from abtails.papers.estimates import Estimates
+from abtails.papers.estimates import Observations
 from tests.support import estimates, real
 
 FAT = Prior(-0.1, 0.8, 1.4)
@@ -120,9 +120,9 @@ def test_a_bad_error_is_refused_by_position():
 
 def test_a_tail_faked_by_three_flukes_goes_with_them(rng):
     data = estimates(Prior(0.0, 2.0, np.inf), 600, rng)[0]
-    data = Estimates.of([*data.effect, 400, -900, 2000], [*data.se, 1, 1, 1])
+    data = Observations.of([*data.effect, 400, -900, 2000], [*data.se, 1, 1, 1])
     fit = tails.fit(data)
-    refit = tail_checks.without_most_influential(data, fit.prior, (3,))[3]
+    refit = tail_checks.without_most_influential(data, fit.prior, tails.fit)[3]
     assert fit.alpha < 4
     assert refit.loglik == tails.fit(data[np.arange(600)]).loglik
     assert refit.verdict == "thin"

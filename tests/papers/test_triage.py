@@ -18,7 +18,7 @@ def test_the_regression_agrees_with_scipy_and_screening_shows(rng):
     found, line = assess_triage(rows(score, effect)), stats.linregress(score, effect)
     assert tuple(found.regression.loc[0, ["coefficient", "se"]]) == pytest.approx((line.slope, line.stderr))
     assert found.fit["r2"] == pytest.approx(line.rvalue**2)
-    assert found.predictive
+    assert (found.verdict, found.screened) == ("predictive", True)
     assert found.missing_mass_p == pytest.approx(0.5 ** (score > 2).sum())
     assert found.halves["score"][1].mean == pytest.approx(effect[score > np.median(score)].mean())
 
@@ -27,7 +27,7 @@ def test_one_huge_effect_does_not_make_a_score_predictive(rng):
     score, effect = np.append(rng.standard_normal(80), 8), np.append(rng.standard_normal(80), 500)
     found = assess_triage(rows(score, effect))
     assert found.fit["f_p"] < 1e-6
-    assert not found.predictive
+    assert found.verdict == "not_shown"
 
 
 def test_a_constant_score_cannot_tell(rng):

@@ -12,12 +12,10 @@ from abtails.arrays import Array, Flags, Floats, Ints, cluster_sums
 from abtails.errors import InputError
 
 FOLDS = 5
-# A report asks many questions, so a p-value between this and 0.05 is a hint, not a finding.
-CLEAR_P = 0.01
 
 
 @dataclass(frozen=True)
-class Estimates:
+class Observations:
     """One entry a comparison. Every weight is positive."""
 
     effect: Floats
@@ -53,8 +51,8 @@ class Estimates:
     def __len__(self) -> int:
         return self.effect.size
 
-    def __getitem__(self, rows: Array) -> "Estimates":
-        return Estimates(self.effect[rows], self.se[rows], self.weight[rows], self.cluster[rows])
+    def __getitem__(self, rows: Array) -> "Observations":
+        return Observations(self.effect[rows], self.se[rows], self.weight[rows], self.cluster[rows])
 
     @property
     def experiments(self) -> int:
@@ -69,8 +67,8 @@ class Estimates:
         """Σw²/Σw: what a weighted log-likelihood must be divided by to count as an ordinary one."""
         return float(self.weight @ self.weight / self.weight.sum())
 
-    def in_units_of(self, unit: float) -> "Estimates":
-        return Estimates(self.effect / unit, self.se / unit, self.weight, self.cluster)
+    def in_units_of(self, unit: float) -> "Observations":
+        return Observations(self.effect / unit, self.se / unit, self.weight, self.cluster)
 
 
 def typical_size(effect: Floats, se: Floats) -> float:

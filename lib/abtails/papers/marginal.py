@@ -19,7 +19,9 @@ from scipy import special
 
 from abtails import lanes
 from abtails.arrays import Floats
+from abtails.errors import InputError
 from abtails.lanes import FINE, LANES, LOG_ROOT_2PI, exp, kernel, normal_cdf, scaled_tail
+from abtails.papers.estimates import Observations
 from abtails.papers.prior import Prior
 
 _CHUNK = 128 * LANES
@@ -36,16 +38,16 @@ class Posterior:
 
 @dataclass(frozen=True)
 class Derivatives:
-    """Derivatives with respect to `M`, then `log s` and `log α` of each side, then the power of `se`."""
+    """Derivatives with respect to `M`, `log s` and `log α`."""
 
     log_density: Floats
     scores: Floats  # a row for each estimate, unweighted
     hessian: Floats  # of the weighted sum
 
 
-def log_density(effect: ArrayLike, se: ArrayLike, prior: Prior, *, depth: float = FINE) -> Floats:
+def log_density(effect: ArrayLike, se: ArrayLike, prior: Prior) -> Floats:
     """The log marginal density of each estimate."""
-    return _Mixture(effect, se, prior, depth).averages()[0, :]
+    return _Mixture(effect, se, prior).averages()[0, :]
 
 
 def moments(effect: ArrayLike, se: ArrayLike, prior: Prior) -> tuple[Floats, Floats]:
@@ -68,38 +70,32 @@ def prob_above(effect: ArrayLike, se: ArrayLike, prior: Prior, bar: ArrayLike = 
 
 def posterior(effect: ArrayLike, se: ArrayLike, prior: Prior) -> Posterior:
     """Posterior summaries of the true effects behind the estimates `effect`, under `prior`."""
-    return Posterior(*moments(effect, se, prior), prob_above(effect, se, prior))
+    if not isinstance(prior, Prior):
+        raise InputError(
+            f"`prior` must be a Prior, not {type(prior).__name__}. A tail fit has one, as `fit.prior`, only if its "
+            "status is `ok` or `normal_tails`."
+        )
+    if not (math.isfinite(prior.location) and all(0 < s < math.inf and alpha > 0 for _, s, alpha in prior.sides)):
+        raise InputError(f"The prior needs a finite location, and a positive scale and tail index: {prior}.")
+    data = Observations.of(np.atleast_1d(effect), np.atleast_1d(se))
+    return Posterior(*moments(data.effect, data.se, prior), prob_above(data.effect, data.se, prior))
 
 
 def derivatives(effect: ArrayLike, se: ArrayLike, prior: Prior, weight: Floats) -> Derivatives:
-    """Analytic scores and Hessian. Every `α` of the prior must be finite."""
+    """Analytic scores and Hessian, for a plain Student-t prior with a finite `α`."""
     mixture = _Mixture(effect, se, prior)
-    first, second, pairs = mixture.weight_derivatives()
-    size = len(first)
-    out = mixture.averages(np.vstack([first, second]), crossed=size)
-    scores = np.vstack([out[1] / mixture.unit, out[3 : 3 + size]])
-    curve, crossed = out[2] / mixture.unit**2, out[-size:] / mixture.unit
-
-    def hessian(w: Floats) -> Floats:
-        upper = np.zeros((size + 1, size + 1))
-        upper[0, 0], upper[0, 1:] = curve @ w, crossed @ w
-        upper[pairs] = out[3 + size : -size] @ w
-        return upper + np.triu(upper, 1).T - (scores * w) @ scores.T
-
-    total = hessian(weight)
-    if prior.se_power is None:
-        return Derivatives(out[0], scores.T, total)
-    # The power moves every log scale, by an amount that differs from row to row.
-    lever, is_scale = prior.log_se_ratio(se), np.arange(size + 1) % 2.0
-    edge, corner = hessian(weight * lever) @ is_scale, is_scale @ hessian(weight * lever**2) @ is_scale
-    total = np.block([[total, edge[:, None]], [edge, corner]])
-    return Derivatives(out[0], np.vstack([scores, lever * (is_scale @ scores)]).T, total)
+    out = mixture.averages(mixture.weight_derivatives(), crossed=2)
+    scores = np.vstack([out[1] / mixture.unit, out[3:5]])
+    upper = np.zeros((3, 3))
+    upper[0, 0], upper[0, 1:] = out[2] / mixture.unit**2 @ weight, out[8:] / mixture.unit @ weight
+    upper[[1, 1, 2], [1, 2, 2]] = out[5:8] @ weight
+    return Derivatives(out[0], scores.T, upper + np.triu(upper, 1).T - (scores * weight) @ scores.T)
 
 
 class _Mixture:
     """The prior as a mixture of normals, and the data in units of the prior's scale."""
 
-    def __init__(self, effect: ArrayLike, se: ArrayLike, prior: Prior, depth: float = FINE) -> None:
+    def __init__(self, effect: ArrayLike, se: ArrayLike, prior: Prior) -> None:
         effect, se = np.atleast_1d(np.asarray(effect, dtype=float), np.asarray(se, dtype=float))
         self.unit = prior.scale * prior.stretch(se)
         self.residual, self.se = (effect - prior.location) / self.unit, se / self.unit
@@ -115,30 +111,20 @@ class _Mixture:
             shape = alpha / 2
             surprise = 0.5 * (squared / (noise + variance)).max(initial=0.0)
             surprise += 0.5 * math.log1p(variance / noise.min(initial=1.0))
-            step, bottom = lanes.grid_step(shape, depth), lanes.grid_bottom(shape, surprise, reach / variance, depth)
-            x = np.arange(lanes.grid_top(shape, depth), bottom, -step)
+            step, bottom = lanes.grid_step(shape, FINE), lanes.grid_bottom(shape, surprise, reach / variance, FINE)
+            x = np.arange(lanes.grid_top(shape, FINE), bottom, -step)
             log_weight = lanes.log_gamma_constant(shape) + math.log(step) + shape * (x - np.exp(x))
             parts.append(np.array([variance * np.exp(-x), log_weight, np.full(x.size, side)]))
             self._sides.append((shape, x))
         self.nodes = np.hstack(parts)
 
-    def weight_derivatives(self) -> tuple[Floats, Floats, tuple[list[int], list[int]]]:
-        """Each node's w′/w and w″/w, and the places of the second in the Hessian."""
-        count = self.nodes.shape[1]
-        first, second = np.zeros((2 * len(self._sides), count)), np.zeros((3 * len(self._sides), count))
-        rows, columns, start = [], [], 0
-        for i, (a, x) in enumerate(self._sides):
-            at, lam = slice(start, start + x.size), np.exp(x)
-            by_scale = 2 * a * (1 - lam)
-            by_alpha = a * (math.log(a) + 1 - special.digamma(a) + x - lam)
-            first[2 * i : 2 * i + 2, at] = by_scale, by_alpha
-            second[3 * i, at] = by_scale**2 - 4 * a * lam
-            second[3 * i + 1, at] = by_scale * (by_alpha + 1)
-            second[3 * i + 2, at] = by_alpha * (by_alpha + 1) + a - a * a * special.zeta(2, a)
-            rows += [2 * i + 1, 2 * i + 1, 2 * i + 2]
-            columns += [2 * i + 1, 2 * i + 2, 2 * i + 2]
-            start += x.size
-        return first, second, (rows, columns)
+    def weight_derivatives(self) -> Floats:
+        """Each node's w′/w in `log s` and `log α`, then its w″/w in both, as the upper triangle has them."""
+        ((a, x),) = self._sides
+        lam = np.exp(x)
+        by_scale, by_alpha = 2 * a * (1 - lam), a * (math.log(a) + 1 - special.digamma(a) + x - lam)
+        twice_by_alpha = by_alpha * (by_alpha + 1) + a - a * a * special.zeta(2, a)
+        return np.array([by_scale, by_alpha, by_scale**2 - 4 * a * lam, by_scale * (by_alpha + 1), twice_by_alpha])
 
     def averages(self, features: Floats | None = None, *, crossed: int = 0) -> Floats:
         """Rows: log m; m′/m and m″/m in the location; each feature's posterior mean; and the first

@@ -14,13 +14,28 @@ from abtails.papers.pairs import Pairs
 from abtails.reader.noise import nested_correlation
 
 Setting = float | Literal["nested", "aa"] | None
-Source = Literal["number", "column", "nested", "aa"]
+Source = Literal["number", "column", "matrix", "nested", "aa"]
 MIN_AA_TESTS = 20
 _LIMIT = 0.9999
 
 
 @dataclass(frozen=True)
-class Paired:
+class MeasuredNoise:
+    """The correlation of two metrics' noise, for effects signed so that positive is good.
+
+    Attributes:
+        typical: Its median over the comparisons, with an interval if it was estimated from A/A tests.
+        by_comparison: Its value in each trusted comparison that has either metric, by experiment and variant. One
+            with no value of its own has the typical one.
+    """
+
+    source: Source
+    typical: Estimate
+    by_comparison: pd.Series
+
+
+@dataclass(frozen=True)
+class Matching:
     """The comparisons that have either metric.
 
     Attributes:
@@ -28,7 +43,6 @@ class Paired:
         pairs: The same as arrays. `noise_corr` is for effects signed so that positive is good, or NaN.
         source: Where the noise correlation came from, if anywhere.
         typical: Its median, with the interval of an estimate from A/A tests.
-        filled: How many complete pairs had no correlation of their own, and took the median.
     """
 
     proxy_rows: pd.DataFrame
@@ -36,7 +50,6 @@ class Paired:
     pairs: Pairs
     source: Source | None = None
     typical: Estimate | None = None
-    filled: int = 0
 
     @property
     def complete(self) -> np.ndarray:
@@ -52,14 +65,7 @@ class Paired:
         """−1 where just one of the metrics was turned round, which turns their correlation round too."""
         return (self.proxy_rows["sign"] * self.goal_rows["sign"]).to_numpy(float)
 
-    def of(self, rows: pd.DataFrame) -> Pairs:
-        """The pairs of these rows' comparisons, in their order."""
-        return self.pairs[self.goal_rows.index.get_indexer(pd.MultiIndex.from_frame(rows[KEY]))]
-
-    def assuming(self, noise_corr: float) -> Pairs:
-        return replace(self.pairs, noise_corr=np.full(len(self.pairs), noise_corr))
-
-    def with_noise(self, source: Source, each: Floats, typical: Estimate) -> "Paired":
+    def with_noise(self, source: Source, each: Floats, typical: Estimate) -> "Matching":
         """With a correlation for each comparison, and the typical one wherever that is NaN."""
         corr = np.where(np.isnan(each), typical.mean, each)
         if (perfect := self.complete & (np.abs(corr) > _LIMIT)).any():
@@ -69,14 +75,7 @@ class Paired:
                 "one metric is a copy of the other, and the model has no density. Check `noise_corr`, or "
                 "choose another `proxy`."
             )
-        filled = int(np.isnan(each[self.complete]).sum()) if source in ("column", "nested") else 0
-        return replace(self, pairs=replace(self.pairs, noise_corr=corr), source=source, typical=typical, filled=filled)
-
-    def by_row(self, table: pd.DataFrame) -> pd.Series:
-        """The noise correlation in use, on the table's rows for the proxy."""
-        each = pd.Series(self.pairs.noise_corr, self.proxy_rows.index, name="in_use")
-        rows = table[table["metric"].isin(self.proxy_rows["metric"].unique())]
-        return rows[KEY].join(each, on=KEY)["in_use"]
+        return replace(self, pairs=replace(self.pairs, noise_corr=corr), source=source, typical=typical)
 
     def from_column(self) -> Floats:
         given = self.proxy_rows["noise_corr"].fillna(self.goal_rows["noise_corr"])
@@ -88,7 +87,7 @@ class Paired:
         return np.asarray(corr * self.sign)
 
 
-def pair_up(rows: pd.DataFrame, proxy: str | None, goal: str) -> Paired:
+def pair_up(rows: pd.DataFrame, proxy: str | None, goal: str) -> Matching:
     """Align the two metrics' rows. With no proxy, the pairs hold the goal alone."""
     proxy_rows, goal_rows = (rows[rows["metric"] == metric].set_index(KEY) for metric in (proxy, goal))
     proxy_rows, goal_rows = proxy_rows.align(goal_rows, join="outer", axis=0)
@@ -96,33 +95,48 @@ def pair_up(rows: pd.DataFrame, proxy: str | None, goal: str) -> Paired:
     cluster = pd.factorize(goal_rows.index.get_level_values("experiment"))[0]
     proxy_effect, goal_effect, proxy_se, goal_se = columns
     pairs = Pairs(proxy_effect, goal_effect, proxy_se, goal_se, np.full(cluster.size, np.nan), cluster)
-    return Paired(proxy_rows, goal_rows, pairs)
+    return Matching(proxy_rows, goal_rows, pairs)
 
 
-def pair_with_noise(table: pd.DataFrame, proxy: str, goal: str, setting: Setting) -> Paired:
-    """Pair the table's trusted rows, with the noise correlation that `setting` names, or else the column's."""
-    table = trusted(table)
-    paired = pair_up(table[table["excluded_by"] == ""], proxy, goal)
-    both = paired.pairs.complete
+def measured_noise(
+    table: pd.DataFrame, proxy: str, goal: str, setting: Setting, matrix: pd.DataFrame | None = None
+) -> MeasuredNoise | None:
+    """The noise correlation that `pair_with_noise` finds, if there is one."""
+    found = pair_with_noise(table, proxy, goal, setting, matrix)
+    if found.source is None or found.typical is None:
+        return None
+    return MeasuredNoise(found.source, found.typical, pd.Series(found.pairs.noise_corr, found.goal_rows.index))
+
+
+def pair_with_noise(
+    table: pd.DataFrame, proxy: str, goal: str, setting: Setting, matrix: pd.DataFrame | None = None
+) -> Matching:
+    """Pair the table's trusted rows, with the noise correlation from `setting`, else `matrix`, else the column."""
+    table = trusted(table[table["metric"].isin([proxy, goal])])
+    matching = pair_up(table[table["excluded_by"] == ""], proxy, goal)
+    both = matching.pairs.complete
     if len(both) >= 3 and abs(_uncentred_correlation(both)) > 1 - 1e-9:
         raise InputError(
             "The proxy has the same z-score as the goal in every experiment, so it is a copy of the goal and "
             "adds nothing. Choose another `proxy`, or remove it."
         )
     if not len(both):
-        return paired
+        return matching
     if setting == "aa":
         tests = pair_up(table[table["excluded_by"] == "aa_test"], proxy, goal).pairs.complete
-        return paired.with_noise("aa", np.full(len(paired.pairs), np.nan), _from_aa_tests(tests))
+        return matching.with_noise("aa", np.full(len(matching.pairs), np.nan), _from_aa_tests(tests))
     source: Source = "column" if setting is None else "nested" if setting == "nested" else "number"
+    if setting is None and matrix is not None:
+        entry = matrix.reindex(index=[proxy], columns=[goal]).to_numpy(float).item()
+        source, setting = (source, None) if math.isnan(entry) else ("matrix", entry)
     if isinstance(setting, int | float):
-        each = setting * paired.sign
+        each = setting * matching.sign
     else:
-        each = paired.from_nesting() if setting else paired.from_column()
+        each = matching.from_nesting() if setting else matching.from_column()
     if np.isnan(each).all():
-        return paired
+        return matching
     median = float(np.nanmedian(each))
-    return paired.with_noise(source, each, Estimate(median, median, median))
+    return matching.with_noise(source, each, Estimate(median, median, median))
 
 
 def _uncentred_correlation(pairs: Pairs) -> float:

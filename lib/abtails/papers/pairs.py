@@ -33,6 +33,12 @@ class Pairs:
     def without_proxy(self) -> "Pairs":
         return replace(self, proxy=np.full(len(self), np.nan))
 
+    def assuming(self, noise_corr: float) -> "Pairs":
+        return replace(self, noise_corr=np.full(len(self), noise_corr))
+
+    def with_errors_times(self, proxy: float, goal: float) -> "Pairs":
+        return replace(self, proxy_se=self.proxy_se * proxy, goal_se=self.goal_se * goal)
+
     @cached_property
     def packed(self) -> Floats:
         """A column each: both effects, the noise precision's three entries and determinant, and the constant

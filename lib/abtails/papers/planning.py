@@ -24,7 +24,7 @@ _FURTHEST_BAR = 10.0
 _LEAST_MASS = 1e-300
 
 
-def largest_supported(effect: Floats, se: Floats, shrunk: Floats, prior: Prior) -> float:
+def largest_supported(effect: Floats, se: Floats, prior: Prior) -> float:
     """The largest true effect that a history supports: its largest shrunk effect in size, or more if it is 90%
     sure to hold a larger one. Where noise dominates, every shrunk effect is far below the largest true ones."""
 
@@ -32,7 +32,7 @@ def largest_supported(effect: Floats, se: Floats, shrunk: Floats, prior: Prior) 
         above, not_below = (marginal.prob_above(effect, se, prior, bar) for bar in (size * low, -size * low))
         return float(np.log(np.maximum(not_below - above, 1e-12)).sum() - math.log(0.1))
 
-    low = float(np.abs(shrunk).max())
+    low = float(np.abs(marginal.moments(effect, se, prior)[0]).max())
     high = np.abs(effect).max() / low
     if excess(1.0) >= 0 or high <= 1:
         return low
@@ -101,6 +101,14 @@ class Ideas:
     def _gains(self, traffic: float, bar: float) -> Floats:
         shipped = special.ndtr(self.effect * math.sqrt(traffic) / self.se - bar)
         return np.asarray(self.mass * (self.effect - self.cost) * shipped)
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    """A paper's planning figures as `recomputed` from its prior, and as `published` where they were."""
+
+    recomputed: dict[str, float]
+    published: dict[str, float]
 
 
 def paper_figures(prior: Prior, *, sigma: float, users: float) -> dict[str, float]:

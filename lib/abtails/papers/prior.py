@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import special
 
 from abtails.arrays import Floats
@@ -34,12 +33,11 @@ class Prior:
             return [(0.0, self.scale, self.alpha)]
         return [(1.0, self.scale, self.alpha), (-1.0, self.loss_scale, self.loss_alpha)]
 
-    def log_se_ratio(self, se: ArrayLike) -> Floats:
-        return np.asarray(np.log(np.clip(se, *self.se_range) / self.se_reference))
-
     def stretch(self, se: Floats) -> Floats:
         """The factor on the scales, for each standard error."""
-        return np.ones(se.shape) if self.se_power is None else np.exp(self.se_power * self.log_se_ratio(se))
+        if self.se_power is None:
+            return np.ones(se.shape)
+        return np.asarray((np.clip(se, *self.se_range) / self.se_reference) ** self.se_power)
 
     def at(self, se: float) -> "Prior":
         """The prior of an idea whose test has this standard error."""

@@ -25,7 +25,7 @@ _FROM_MODE_ABOVE = 150
 
 
 @dataclass(frozen=True)
-class ProxyPriors:
+class Hyperpriors:
     """Priors in the units of the data, each pair being the proxy's and then the goal's.
 
     Attributes:
@@ -124,7 +124,7 @@ class ProxyFit:
 
 def fit_importance(
     pairs: Pairs,
-    priors: ProxyPriors,
+    priors: Hyperpriors,
     rng: np.random.Generator,
     *,
     draws: int,
@@ -144,7 +144,7 @@ def fit_importance(
     return ProxyFit(priors.from_scores(found.points), found.weights, "importance", found.sound, diagnostics, inflation)
 
 
-def shared_control_inflation(pairs: Pairs, priors: ProxyPriors) -> float:
+def shared_control_inflation(pairs: Pairs, priors: Hyperpriors) -> float:
     """The design effect of variants that share a control, at the posterior's mode."""
     if np.bincount(pairs.cluster).max(initial=0) <= 1:
         return 1.0
@@ -152,20 +152,7 @@ def shared_control_inflation(pairs: Pairs, priors: ProxyPriors) -> float:
     return design_effect(scores[priors.free, 0].T, pairs.cluster)
 
 
-def fit_history(pairs: Pairs, priors: ProxyPriors, rng: np.random.Generator, *, engine: str) -> ProxyFit:
-    """The fit that a report states. PyMC takes over if importance sampling fails its checks."""
-    inflation = shared_control_inflation(pairs, priors)
-    if engine == "importance":
-        draws = int(np.clip(2 ** round(math.log2(8e6 / len(pairs))), 512, 16384))
-        fit = fit_importance(pairs, priors, rng, draws=draws, inflation=inflation)
-        if fit.sound:
-            return fit
-    from abtails.papers.proxy_pymc import fit_nuts
-
-    return replace(fit_nuts(pairs, priors, rng, inflation=inflation), design_effect=inflation)
-
-
-def log_likelihood_and_gradient(pairs: Pairs, priors: ProxyPriors, scores: Floats) -> tuple[Floats, Floats]:
+def log_likelihood_and_gradient(pairs: Pairs, priors: Hyperpriors, scores: Floats) -> tuple[Floats, Floats]:
     """The log-likelihood at each row of normal scores, and its gradient in them."""
     density, by_parameter = marginal2d.scores(pairs, priors.from_scores(scores))
     # Each parameter depends on its own score alone, so one difference gives the whole Jacobian.
@@ -173,7 +160,7 @@ def log_likelihood_and_gradient(pairs: Pairs, priors: ProxyPriors, scores: Float
     return density.sum(axis=1), by_parameter.sum(axis=2).T[:, priors.free] * (above - below) / 2e-5
 
 
-def _laplace(pairs: Pairs, priors: ProxyPriors, inflation: float) -> tuple[Floats, Floats]:
+def _laplace(pairs: Pairs, priors: Hyperpriors, inflation: float) -> tuple[Floats, Floats]:
     """The posterior's mode in normal scores, and the covariance that its curvature implies."""
     size, step = len(priors.free), 1e-3
 

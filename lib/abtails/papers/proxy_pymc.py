@@ -14,7 +14,7 @@ from pytensor.graph.op import Op
 from abtails.arrays import Floats
 from abtails.papers.marginal2d import PARAMETERS
 from abtails.papers.pairs import Pairs
-from abtails.papers.proxy import ProxyFit, ProxyPriors, log_likelihood_and_gradient
+from abtails.papers.proxy import Hyperpriors, ProxyFit, log_likelihood_and_gradient
 
 CHAINS = 4
 
@@ -25,7 +25,7 @@ class _Likelihood(Op):  # type: ignore[misc]
     itypes = (pt.dvector,)
     otypes = (pt.dscalar, pt.dvector)
 
-    def __init__(self, pairs: Pairs, priors: ProxyPriors) -> None:
+    def __init__(self, pairs: Pairs, priors: Hyperpriors) -> None:
         self.pairs, self.priors = pairs, priors
 
     def perform(self, _node: Any, inputs: list[Floats], outputs: list[list[Any]]) -> None:
@@ -37,7 +37,7 @@ class _Likelihood(Op):  # type: ignore[misc]
 
 
 def fit_nuts(
-    pairs: Pairs, priors: ProxyPriors, rng: np.random.Generator, *, inflation: float = 1.0, draws: int = 1000
+    pairs: Pairs, priors: Hyperpriors, rng: np.random.Generator, *, inflation: float = 1.0, draws: int = 1000
 ) -> ProxyFit:
     """Sample the marginal posterior with NUTS, with the log-likelihood divided by `inflation`."""
     with pm.Model() as model:
@@ -54,7 +54,7 @@ def fit_nuts(
     )
 
 
-def latent_model(pairs: Pairs, priors: ProxyPriors) -> Any:
+def latent_model(pairs: Pairs, priors: Hyperpriors) -> Any:
     """The paper's model, with a latent pair of true effects for each experiment, in non-centred form.
 
     It needs both metrics observed. Its data containers are `effect`, `se` and `noise_corr`, and the goal's
@@ -83,7 +83,7 @@ def latent_model(pairs: Pairs, priors: ProxyPriors) -> Any:
 
 
 def compare_with_latent(
-    fit: ProxyFit, pairs: Pairs, priors: ProxyPriors, rng: np.random.Generator, *, draws: int
+    fit: ProxyFit, pairs: Pairs, priors: Hyperpriors, rng: np.random.Generator, *, draws: int
 ) -> dict[str, float]:
     """The latent model's diagnostics, and its largest disagreements with `fit` on any goal effect: in the
     chance that it is positive, and in its mean, in posterior standard deviations."""

@@ -16,7 +16,7 @@ from scipy import optimize, special
 from abtails.arrays import Z95, Estimate, Floats, cluster_sums
 from abtails.lanes import LOG_ROOT_2PI
 from abtails.papers import marginal
-from abtails.papers.estimates import Estimates, design_effect
+from abtails.papers.estimates import Observations, design_effect
 from abtails.papers.newton import Maximum, maximise
 from abtails.papers.prior import Prior
 
@@ -93,10 +93,10 @@ def fit_tails(
         weight: The chance that each is valid. Only ratios matter, and 0 drops a row.
         cluster: The experiment of each, where variants share a control.
     """
-    return fit(Estimates.of(effect, se, weight, cluster))
+    return fit(Observations.of(effect, se, weight, cluster))
 
 
-def fit(data: Estimates, *, interval: bool = True) -> TailFit:
+def fit(data: Observations, *, interval: bool = True) -> TailFit:
     """As `fit_tails`. Without `interval`, there is no verdict."""
     if data.experiments < MIN_EXPERIMENTS:
         return TailFit(len(data), "too_few")
@@ -146,13 +146,24 @@ def fit(data: Estimates, *, interval: bool = True) -> TailFit:
     return result.withheld() if result.status == "failed" else result
 
 
-def influence_on_alpha(data: Estimates, prior: Prior) -> Floats:
+def fit_across(data: Observations, stretches: tuple[float, ...]) -> TailFit:
+    """The fit, with the interval and verdict that also hold with the errors multiplied by each of `stretches`."""
+    found = fit(data)
+    if found.prior is None:
+        return found
+    fits = [found, *(fit(replace(data, se=data.se * stretch)) for stretch in stretches)]
+    lower, upper = np.array([each.alpha_interval for each in fits]).T
+    found = replace(found, alpha_interval=(float(lower.min()), float(upper.max())))
+    return found if all(each.verdict == found.verdict for each in fits) else found.withheld()
+
+
+def influence_on_alpha(data: Observations, prior: Prior) -> Floats:
     """To first order, how much each entry adds to the fitted log α."""
     unit = data.unit
     return _influence(data.in_units_of(unit), prior.times(1 / unit))[:, 2]
 
 
-def fit_normal(data: Estimates) -> tuple[Prior, float]:
+def fit_normal(data: Observations) -> tuple[Prior, float]:
     """The best normal distribution of true effects, and its weighted log-likelihood."""
     smallest = 1e-4 * data.se.min()
     grid = np.linspace(math.log(smallest), math.log(max(np.ptp(data.effect), data.se.max())), 12)
@@ -167,7 +178,7 @@ def fit_normal(data: Estimates) -> tuple[Prior, float]:
     return Prior(location, scale, math.inf), max(value, _normal_profile(data, 0.0)[1])
 
 
-def _normal_profile(data: Estimates, scale: float) -> tuple[float, float]:
+def _normal_profile(data: Observations, scale: float) -> tuple[float, float]:
     variance = data.se**2 + scale**2
     precision = data.weight / variance
     location = float(precision @ data.effect / precision.sum())
@@ -183,7 +194,7 @@ def _start(normal: Prior, alpha: float) -> Floats:
     return np.array([normal.location, math.log(max(normal.scale, 0.05)), math.log(alpha)])
 
 
-def _climb(data: Estimates, start: Floats, *, fix_alpha: bool = False) -> Maximum:
+def _climb(data: Observations, start: Floats, *, fix_alpha: bool = False) -> Maximum:
     def objective(point: Floats) -> tuple[float, Floats, Floats]:
         at = marginal.derivatives(data.effect, data.se, _prior(point), data.weight)
         return float(data.weight @ at.log_density), data.weight @ at.scores, at.hessian
@@ -194,7 +205,7 @@ def _climb(data: Estimates, start: Floats, *, fix_alpha: bool = False) -> Maximu
     return maximise(objective, start, lower, upper, tolerance=1e-4 if fix_alpha else 1e-8)
 
 
-def _maximum(data: Estimates, normal: Prior, normal_value: float) -> Maximum:
+def _maximum(data: Observations, normal: Prior, normal_value: float) -> Maximum:
     """Climb from fat tails, and again from thin ones unless the first summit is far above the normal fit."""
     if len(data) > 20_000:
         sample = data[np.arange(0, len(data), len(data) // 5000)]
@@ -208,12 +219,12 @@ def _maximum(data: Estimates, normal: Prior, normal_value: float) -> Maximum:
     return max(best, _climb(data, _start(normal, 20.0)), key=lambda summit: summit.value)
 
 
-def _influence(data: Estimates, prior: Prior) -> Floats:
+def _influence(data: Observations, prior: Prior) -> Floats:
     at = marginal.derivatives(data.effect, data.se, prior, data.weight)
     return np.asarray((at.scores * data.weight[:, None]) @ np.linalg.inv(-at.hessian))
 
 
-def _profile_end(data: Estimates, summit: Maximum, top: float, floor: float, stride: float) -> float:
+def _profile_end(data: Observations, summit: Maximum, top: float, floor: float, stride: float) -> float:
     """The α at which the profile likelihood falls to `floor`, walking from the summit in steps of log α."""
     visited, gaps = [summit], {float(summit.point[2]): -1.0}
 

@@ -1,13 +1,14 @@
 """Whether offline scores predict online results, as in the appendix's section C."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from abtails.arrays import Estimate
-from abtails.papers.estimates import CLEAR_P
+from abtails.form import Table
 from abtails.reader.rows import OFFLINE
 
 
@@ -26,18 +27,23 @@ class Triage:
             cannot decide it, so the verdict rests on it.
     """
 
-    scores: pd.DataFrame
+    scores: Table
     below: int
     above: int
     missing_mass_p: float
     halves: dict[str, tuple[Estimate, Estimate]]
-    regression: pd.DataFrame
+    regression: Table
     fit: dict[str, float]
     rank_p: float
 
     @property
-    def predictive(self) -> bool:
-        return self.rank_p < CLEAR_P
+    def verdict(self) -> Literal["predictive", "not_shown"]:
+        return "predictive" if self.rank_p < 0.05 else "not_shown"
+
+    @property
+    def screened(self) -> bool:
+        """Whether low scores are clearly rarer than high ones, as they are if such ideas never reach a test."""
+        return self.missing_mass_p < 0.05
 
 
 def score_columns(rows: pd.DataFrame) -> list[str]:

@@ -7,11 +7,11 @@ from itertools import pairwise, permutations
 import numpy as np
 
 from abtails.arrays import Estimate, Floats
-from abtails.papers.rules import RULES, decide
 from abtails.lanes import COARSE
 from abtails.papers.pairs import Pairs
-from abtails.papers.proxy import ProxyPriors, fit_importance
-from abtails.simulate.replicates import Progress, replicate
+from abtails.papers.proxy import Hyperpriors, fit_importance
+from abtails.papers.rules import RULES, decide
+from abtails.simulate.replicates import replicate
 from abtails.simulate.world import World
 
 THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
@@ -29,13 +29,11 @@ class Analyst:
     each time their number has grown by half.
     """
 
-    priors: ProxyPriors
-    use_proxy: bool = True
+    priors: Hyperpriors
     sequential: bool = False
 
     def goal_posterior(self, corpus: Pairs, rng: np.random.Generator) -> Floats:
         """Each goal effect's posterior mean and chance of being positive; NaN where the fit failed its checks."""
-        corpus = corpus if self.use_proxy else corpus.without_proxy()
         if not self.sequential:
             return self._decide(corpus, corpus, rng)
         ends = sorted({0, *(min(round(1.5**k), len(corpus)) for k in range(40))})
@@ -115,7 +113,7 @@ class Study:
     def reversals(self, other: "Study") -> list[tuple[str, str]]:
         """Pairs of rules of which the first clearly leads here, and the second clearly leads in `other`."""
         pairs = permutations(self.ranking, 2)
-        return [(a, b) for a, b in pairs if self.gain(a, over=b).lower > 0 and other.gain(b, over=a).lower > 0]
+        return [(a, b) for a, b in pairs if self.gain(a, over=b).sign > 0 and other.gain(b, over=a).sign > 0]
 
     def _tally(self, rule: str | float) -> Floats:
         return self.tallies[:, (*RULES, *THRESHOLDS).index(rule)]
@@ -132,10 +130,9 @@ def run_study(
     size: int,
     rng: np.random.Generator,
     workers: int | None = None,
-    progress: Progress | None = None,
 ) -> Study:
     """Simulate `corpora` corpora of `size` experiments, and apply every rule to each."""
-    outcomes = replicate(partial(_one_corpus, world, analyst, size), corpora, rng, workers=workers, progress=progress)
+    outcomes = replicate(partial(_one_corpus, world, analyst, size), corpora, rng, workers=workers)
     tallies, errors = (np.array(part) for part in zip(*outcomes, strict=True))
     return Study(size, RULES if world.has_proxy else RULES[1:], tallies, errors)
 

@@ -19,7 +19,7 @@ class World:
     """Where corpora come from.
 
     Attributes:
-        truths: Each corpus takes one at random: a row of the joint model's parameters, or a prior of the
+        truths: Rows of the joint model's parameters, of which each corpus takes one at random; or a prior of the
             goal alone.
         tests: Each experiment takes its standard errors and noise correlation from one of these.
         cap: No true effect on the goal is larger in size.
@@ -32,7 +32,7 @@ class World:
         tail_factor: Multiplies the degrees of freedom.
     """
 
-    truths: Floats | tuple[Prior, ...]
+    truths: Floats | Prior
     tests: Pairs
     cap: float = np.inf
     noise_error: float = 0.0
@@ -49,23 +49,23 @@ class World:
         return cls(truth[None], Pairs(zero, zero, se[0] * factor, se[1] * factor, zero + noise_corr, np.arange(_POOL)))
 
     @classmethod
-    def from_fit(cls, truths: Floats | tuple[Prior, ...], history: Pairs, cap: float) -> Self:
-        """Draws from a fit, with the history's own standard errors."""
-        tests = history.without_proxy() if isinstance(truths, tuple) else history.complete
+    def from_fit(cls, truths: Floats | Prior, history: Pairs, cap: float) -> Self:
+        """A fit, with the history's own standard errors."""
+        tests = history.without_proxy() if isinstance(truths, Prior) else history.complete
         tests = tests[~np.isnan(tests.goal)]
         return cls(truths, tests[:: 1 + len(tests) // _POOL], cap)
 
     @property
     def has_proxy(self) -> bool:
-        return not isinstance(self.truths, tuple)
+        return not isinstance(self.truths, Prior)
 
     def typical_sizes(self) -> tuple[float, float]:
         """The unit of each metric that default priors follow."""
         return typical_sizes(self.corpus(_POOL, np.random.default_rng(0))[0])
 
-    def corpus(self, size: int, rng: np.random.Generator, truth: int | None = None) -> tuple[Pairs, Floats]:
+    def corpus(self, size: int, rng: np.random.Generator) -> tuple[Pairs, Floats]:
         """Experiments as the rules see them, and their true effects on the proxy and the goal."""
-        truth = int(rng.integers(len(self.truths))) if truth is None else truth
+        truth = self.truths if isinstance(self.truths, Prior) else self.truths[rng.integers(len(self.truths))]
         tests = self.tests[rng.integers(len(self.tests), size=size)]
         true = self._effects(truth, tests.goal_se, rng)
         for _ in range(100):
@@ -79,18 +79,15 @@ class World:
         told = np.clip(corr + self.noise_error, -limit, limit)
         return replace(tests, proxy=proxy, goal=goal, noise_corr=told, cluster=np.arange(size)), true
 
-    def _effects(self, truth: int, se: Floats, rng: np.random.Generator) -> Floats:
-        if isinstance(self.truths, tuple):
-            prior = self.truths[truth]
-            loss_alpha = prior.loss_alpha and prior.loss_alpha * self.tail_factor
-            prior = replace(prior, alpha=prior.alpha * self.tail_factor, loss_alpha=loss_alpha)
+    def _effects(self, truth: Floats | Prior, se: Floats, rng: np.random.Generator) -> Floats:
+        if isinstance(truth, Prior):
+            prior = replace(truth, alpha=truth.alpha * self.tail_factor)
             centre, scale = np.array([[np.nan], [prior.location]]), np.array([[np.nan], [prior.scale]])
             spread = np.array([np.zeros(se.size), prior.draw(se, rng) - prior.location])
         else:
-            row = self.truths[truth]
-            centre, scale = row[4:, None], row[:2, None]
-            factor = mixing_factor(np.full(se.size, row[3] * self.tail_factor), rng)
-            spread = scale * factor * correlated_normals(row[2], se.shape, rng)
+            centre, scale = truth[4:, None], truth[:2, None]
+            factor = mixing_factor(np.full(se.size, truth[3] * self.tail_factor), rng)
+            spread = scale * factor * correlated_normals(truth[2], se.shape, rng)
         true = centre + self.shift * scale + np.where(spread < 0, self.loss_factor, 1.0) * spread
         return np.asarray(true * (rng.random(se.size) >= self.null_share))
 

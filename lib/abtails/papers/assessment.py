@@ -1,0 +1,128 @@
+"""What the model of Gazvoda and Katsimerou says about one proxy."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from abtails.arrays import Estimate, Floats
+from abtails.lanes import COARSE
+from abtails.papers.engines import Agreement, fit_history
+from abtails.papers.marginal2d import PARAMETERS
+from abtails.papers.noise import Matching, Source
+from abtails.papers.pairs import Pairs
+from abtails.papers.proxy import Hyperpriors, ProxyFit, fit_importance, shared_control_inflation
+from abtails.papers.tails import TailFit
+
+ProxyVerdict = Literal["tracks", "weak", "unrelated", "opposes", "tails_differ", "no_variation", "cannot_tell"]
+# A proxy whose true effects correlate with the goal's by less than this explains under a quarter of them.
+STRONG = 0.5
+_KEPT_DRAWS = 4000
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """The joint fit of a proxy and the goal, its checks and the verdict.
+
+    Attributes:
+        pairs: The comparisons that were fitted, of which `observed` is the correlation.
+        noise: The typical correlation of their noise, and its `source`; None if it was not measured.
+        fit: The joint model; None if the noise correlation is unknown.
+        parameters: Its estimate of each of `PARAMETERS`; empty unless there is a fit that passed its diagnostics.
+        across: The true correlation under each plausible noise correlation; None where that fit failed.
+        agreement: How far the paper's latent model agrees with the fit, if that was asked.
+    """
+
+    proxy: str
+    goal: str
+    verdict: ProxyVerdict
+    pairs: Pairs
+    observed: Estimate
+    noise: Estimate | None
+    source: Source | None
+    priors: Hyperpriors
+    fit: ProxyFit | None
+    parameters: dict[str, Estimate]
+    across: dict[float, Estimate | None]
+    agreement: Agreement | None = None
+
+    @property
+    def answer(self) -> ProxyFit | None:
+        """The fit, if it passed its diagnostics and one tail index suits both metrics."""
+        return self.fit if self.parameters and self.verdict != "tails_differ" else None
+
+    @property
+    def true_corr(self) -> Estimate | None:
+        return self.parameters["true_corr"] if self.answer else None
+
+
+def assess_proxy(
+    matching: Matching,
+    priors: Hyperpriors,
+    tails: dict[str, TailFit],
+    *,
+    engine: str,
+    noise_range: Sequence[float],
+    stretches: tuple[float, float] = (1.0, 1.0),
+    rng: np.random.Generator,
+) -> Assessment:
+    """Fit and judge a proxy, given its own tail fit and then the goal's, by name.
+
+    The verdict must also hold with each metric's standard errors multiplied by its entry in `stretches`.
+    """
+    pairs, noise = matching.pairs, matching.typical
+    observed = observed_correlation(pairs.complete)
+    direction = -1.0 if observed.mean < 0 else 1.0
+    assumed = {r: pairs.assuming(r) for r in sorted(direction * r + 0.0 for r in noise_range)}
+    across = {r: _true_corr(each, priors, rng) for r, each in assumed.items()}
+    fit, parameters, plausible = None, {}, list(across.values())
+    if noise:
+        fit = fit_history(pairs, priors, rng, engine=engine)
+        parameters = {name: fit.estimate(name) for name in PARAMETERS if fit.sound}
+        fit, plausible = replace(fit.thinned(_KEPT_DRAWS), trace=None), [parameters.get("true_corr")]
+        if matching.source == "aa":
+            plausible += [_true_corr(pairs.assuming(r), priors, rng) for r in (noise.lower, noise.upper)]
+    if stretches != (1.0, 1.0):
+        extremes = [pairs] if noise else [assumed[min(assumed)], assumed[max(assumed)]]
+        plausible += [_true_corr(each.with_errors_times(*stretches), priors, rng) for each in extremes]
+    verdict = judge_proxy([each or Estimate(0.0, -1.0, 1.0) for each in plausible], *tails.values())
+    proxy, goal = tails
+    return Assessment(proxy, goal, verdict, pairs, observed, noise, matching.source, priors, fit, parameters, across)
+
+
+def judge_proxy(correlations: Iterable[Estimate], proxy: TailFit, goal: TailFit) -> ProxyVerdict:
+    """What holds for every one of `correlations`: the true correlation under each plausible assumption."""
+    if "no_signal" in (proxy.status, goal.status):
+        return "no_variation"
+    (proxy_low, proxy_high), (goal_low, goal_high) = proxy.alpha_interval, goal.alpha_interval
+    if proxy_high < goal_low or goal_high < proxy_low:
+        return "tails_differ"
+    mean, lower, upper = np.array([(e.mean, e.lower, e.upper) for e in correlations]).T
+    if upper.max() < 0:
+        return "opposes"
+    if lower.min() <= 0:
+        return "unrelated" if upper.max() < STRONG else "cannot_tell"
+    return "tracks" if mean.min() >= STRONG else "weak" if mean.max() < STRONG else "cannot_tell"
+
+
+def observed_correlation(pairs: Pairs) -> Estimate:
+    """Pearson's correlation of complete pairs, with a jackknife interval that leaves out whole experiments."""
+    x, y = ((v - v.mean()) / (v.std() or 1.0) for v in (pairs.proxy, pairs.goal))
+    sums = np.array([np.bincount(pairs.cluster, v) for v in (np.ones(x.size), x, y, x * x, y * y, x * y)])
+    sums = sums[:, sums[0] > 0]
+
+    def fisher_z(totals: Floats) -> Floats:
+        n, sx, sy, sxx, syy, sxy = totals
+        spread = np.sqrt(np.maximum((n * sxx - sx**2) * (n * syy - sy**2), 1e-300))
+        return np.asarray(np.arctanh(np.clip((n * sxy - sx * sy) / spread, -0.999999, 0.999999)))
+
+    total = sums.sum(axis=1, keepdims=True)
+    z = Estimate.from_error(fisher_z(total)[0], np.sqrt(sums.shape[1] - 1) * fisher_z(total - sums).std())
+    return Estimate(*map(float, np.tanh([z.mean, z.lower, z.upper])))
+
+
+def _true_corr(pairs: Pairs, priors: Hyperpriors, rng: np.random.Generator) -> Estimate | None:
+    draws, inflation = 1024 if len(pairs) < 2000 else 512, shared_control_inflation(pairs, priors)
+    fit = fit_importance(pairs, priors, rng, draws=draws, inflation=inflation, depth=COARSE)
+    return fit.estimate("true_corr") if fit.sound else None
