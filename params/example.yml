@@ -1,5 +1,21 @@
-# The default report, on SIMULATED data: 800 experiments in three areas, with conversion as a proxy for revenue.
+# The default report, on SIMULATED data: three years of tests at a subscription app for learning languages.
 #
-# With no `data`, abtails simulates a history, and prints the truth beside each estimate. The keys under
-# `simulate` in docs/parameters.md change that history, and `abtails init DATA` writes a file for your own.
+# Five teams ship on trial starts, while the goal is revenue after 120 days. With no `data`, abtails simulates the
+# history and prints the truth beside its estimates. `abtails init DATA` writes a file like this for your own.
+simulate:
+  company: true
+  experiments: 300
+goal: revenue_120d
+lower_is_better: [cancellations, crashes]
+guardrails: {cancellations: 2, crashes: 3}  # The true harm that is tolerated, in percent.
+holdbacks:
+  Holdback of 2023 launches: ["2023-01-01", "2023-12-31"]
+offline_scores: [learner_model, style_checker]
+labels:
+  revenue_120d: 120-day revenue
+  trial_starts: trial starts
+  first_payments: first payments
+  lessons_done: lessons done
+  week2_retention: week-2 retention
+  app_opens: app opens
 seed: 1

@@ -16,7 +16,8 @@ from abtails.audit.worksheet import apply_worksheet
 from abtails.errors import InputError
 from abtails.form import Table
 from abtails.parameters.model import Parameters
-from abtails.simulate.history import Recipe, audit_by_truth, simulate_history
+from abtails.simulate import company
+from abtails.simulate.history import Recipe, audit_by_truth, simulate_with_truth
 
 
 class Audited(Parts):
@@ -32,14 +33,19 @@ class Audited(Parts):
 
     @cached_property
     def recipe(self) -> Recipe | None:
-        """The distributions that a history was simulated from, where they are of the papers' kind."""
-        return self.params.simulate.build() if self.simulated else None
+        """The distributions that the history was simulated from. Real data and the company have none."""
+        return self.params.simulate.build() if self.simulated and not self.params.simulate.company else None
+
+    @property
+    def truth(self) -> pd.DataFrame | None:
+        """If simulated, the true effects by experiment and variant, with a column a metric, measured yet or not."""
+        return self._simulation[1] if self.simulated else None
 
     @cached_property
     def history(self) -> History:
         """Every comparison, with a filled-in worksheet applied. If simulated, its table has `true_effect`."""
         params = self.params
-        history = self._read() if self._source is None else params.load(self._source)
+        history = self._read_simulation() if self._source is None else params.load(self._source)
         if params.audit.worksheet:
             history = replace(history, table=apply_worksheet(history.table, params.audit.worksheet))
         table, used = history.table, history.table["excluded_by"] == ""
@@ -99,7 +105,9 @@ class Audited(Parts):
 
     @property
     def _named_goal(self) -> str | None:
-        return self.params.goal or (self.recipe.goal.name if self.recipe else None)
+        if self.params.goal or not self.simulated:
+            return self.params.goal
+        return self.recipe.goal.name if self.recipe else company.GOAL
 
     def _in_order(self, metrics: list[str]) -> list[str]:
         return [metric for metric in dict.fromkeys([self._named_goal, *self.proxies, *metrics]) if metric is not None]
@@ -107,13 +115,22 @@ class Audited(Parts):
     def _plan(self, metrics: list[str]) -> AuditPlan:
         return self.params.audit.plan(self._in_order(metrics), self._named_goal)
 
-    def _read(self) -> History:
-        recipe = self.params.simulate.build()
-        export = simulate_history(recipe, self.rng("history"))
-        truth = export.set_index([*KEY, "metric"])[["true_effect", "fluke"]]
-        reading = self.params.model_copy(
-            update={"offline_scores": recipe.offline_names, "effects_are": "pooled_percent"}
-        )
-        history = reading.load(export.drop(columns=truth.columns))
-        table = history.table.join(truth, on=[*KEY, "metric"])
-        return replace(history, table=table.assign(true_effect=table["true_effect"] * table["sign"]))
+    @cached_property
+    def _simulation(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The export, and the truth under the signs that these parameters give its effects."""
+        if self.recipe:
+            export, truth = simulate_with_truth(self.recipe, self.rng("history"))
+        else:
+            export, truth = company.simulate_company(self.rng("history"), self.params.simulate.experiments)
+            truth *= company.SIGNS
+        return export, truth * [-1 if metric in self.params.lower_is_better else 1 for metric in truth]
+
+    def _read_simulation(self) -> History:
+        export, truth = self._simulation
+        scores = self.recipe.offline_names if self.recipe else company.OFFLINE_SCORES
+        known = {"offline_scores": scores, "effects_are": "pooled_percent" if self.recipe else None}
+        hidden = export.columns.intersection(["true_effect", "fluke"])
+        history = self.params.model_copy(update=known).load(export.drop(columns=hidden))
+        true = truth.melt(var_name="metric", value_name="true_effect", ignore_index=False)
+        table = history.table.join(true.set_index("metric", append=True), on=[*KEY, "metric"])
+        return replace(history, table=table.join(export.groupby(KEY)["fluke"].first(), on=KEY))

@@ -6,7 +6,7 @@ from pydantic import Field, field_validator, model_validator
 
 from abtails.audit.validity import AuditPlan
 from abtails.papers.noise import Setting
-from abtails.papers.proxy import ProxyPriors
+from abtails.papers.proxy import Hyperpriors
 from abtails.parameters.data import DataParameters, Name, Section
 from abtails.parameters.simulated import Correlation, Effects, Simulation, StudyWorld, TailIndex, tail_index
 
@@ -55,10 +55,10 @@ class PriorParameters(Section):
     nu_floor: float = Field(default=0.3, ge=0.2, description="The smallest ν, to which an exponential is added.")
     nu_mean: float = Field(default=10.0, gt=0, le=1000, description="The mean of that exponential.")
 
-    def in_units(self, proxy_size: float, goal_size: float) -> ProxyPriors:
+    def in_units(self, proxy_size: float, goal_size: float) -> Hyperpriors:
         proxy, goal = self.scale_proxy or proxy_size, self.scale_goal or goal_size
         widths = (self.location_width * proxy, self.location_width * goal)
-        return ProxyPriors(
+        return Hyperpriors(
             scale_mean=(proxy, goal),
             location_sd=widths if self.locations == "estimate" else None,
             nu_floor=self.nu_floor,
@@ -207,6 +207,8 @@ class Parameters(DataParameters):
             raise ValueError(f"`noise_correlation` names {min(odd)!r}, which is not listed in `proxy`")
         if self.goal in self.guardrails:
             raise ValueError(f"`guardrails` names the goal, {self.goal!r}; a guardrail is another metric to protect")
+        if self.data is None and self.simulate.company and self.effect_scale != "lift":
+            raise ValueError("the simulated company's effects are lifts, so `effect_scale` must be `lift`")
         if self.sensitivity_corpora == 1:
             raise ValueError("`sensitivity_corpora` must be 0, or at least 2 to give intervals")
         return self

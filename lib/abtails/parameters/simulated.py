@@ -57,6 +57,11 @@ class SimulatedArea(Section):
 class Simulation(Section):
     """The history that is simulated when there is no `data`. Effects are percent lifts."""
 
+    company: bool = Field(
+        default=False,
+        description="Simulate the example's company, with eight metrics and the habits of real teams, in place of "
+        "the distributions below. Only `experiments` and `audited` then apply.",
+    )
     experiments: int = Field(default=800, ge=1, le=2_000_000, description="How many experiments.")
     variants: int = Field(default=1, ge=1, le=20, description="Treatments in each, sharing one control.")
     goal: SimulatedMetric = Field(
@@ -88,6 +93,12 @@ class Simulation(Section):
             raise ValueError("two simulated metrics have the same name")
         if self.fluke_share and not self.flukes:
             raise ValueError("`fluke_share` needs `flukes`, the distribution that they come from")
+        if self.company:
+            changed = self.model_dump(exclude_defaults=True, exclude={"company", "experiments", "audited"})
+            if changed:
+                raise ValueError(f"`{min(changed)}` does not apply to the company; set `simulate.company` to false")
+            if self.experiments > 20_000:
+                raise ValueError("the company runs at most 20,000 `experiments`")
         return self
 
     def build(self) -> Recipe:
@@ -100,7 +111,7 @@ class Simulation(Section):
             others=tuple(metric.build() for metric in self.other_metrics),
             areas=tuple(Area(a.name, a.size, (a.effects or self.goal).prior) for a in self.areas),
             fluke=self.flukes.prior if self.flukes else None,
-            **self.model_dump(exclude={"goal", "proxy", "other_metrics", "areas", "flukes", "audited"}),
+            **self.model_dump(exclude={"company", "goal", "proxy", "other_metrics", "areas", "flukes", "audited"}),
         )
 
 

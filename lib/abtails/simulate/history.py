@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from abtails.arrays import Floats
+from abtails.audit.validity import KEY
 from abtails.papers.pairs import correlated_normals
 from abtails.papers.prior import Prior, mixing_factor
 
@@ -90,6 +91,11 @@ class Recipe:
 
 def simulate_history(recipe: Recipe, rng: np.random.Generator) -> pd.DataFrame:
     """Rows of the effects shape, with two columns that no real export has: `true_effect` and `fluke`."""
+    return simulate_with_truth(recipe, rng)[0]
+
+
+def simulate_with_truth(recipe: Recipe, rng: np.random.Generator) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Those rows, and every true effect by experiment and variant, with a column a metric, measured yet or not."""
     count = recipe.experiments
     experiment = np.repeat(np.arange(count), recipe.variants)
     areas = recipe.areas or (Area("", 1.0, recipe.goal.prior),)
@@ -135,15 +141,18 @@ def simulate_history(recipe: Recipe, rng: np.random.Generator) -> pd.DataFrame:
     else:
         for k, each in enumerate(areas):
             true[area == k] = each.prior.draw(recipe.goal.se * factor[area == k], rng)
-    tables.append(rows(recipe.goal, true, z_goal)[experiment < count * (1 - recipe.missing_goal)])
+    tables.append(rows(recipe.goal, true, z_goal))
     tables += [rows(other, other.prior.draw(other.se * factor, rng), noise(0.0)[0]) for other in recipe.others]
-    return pd.concat(tables, ignore_index=True)
+    truth = pd.DataFrame({table["metric"].iloc[0]: table["true_effect"] for table in tables})
+    truth.index = pd.MultiIndex.from_frame(shared[KEY])
+    goal = 1 if recipe.proxy else 0
+    tables[goal] = tables[goal][experiment < count * (1 - recipe.missing_goal)]
+    return pd.concat(tables, ignore_index=True), truth
 
 
 def audit_by_truth(rows: pd.DataFrame, worksheet: pd.DataFrame) -> pd.DataFrame:
     """`rows` as a faultless audit of the worksheet's comparisons would leave them."""
-    key = ["experiment", "variant"]
-    audited = pd.MultiIndex.from_frame(rows[key]).isin(pd.MultiIndex.from_frame(worksheet[key]))
+    audited = pd.MultiIndex.from_frame(rows[KEY]).isin(pd.MultiIndex.from_frame(worksheet[KEY]))
     return rows.assign(valid_prob=np.where(audited, 1.0 - rows["fluke"].to_numpy(float), np.nan))
 
 

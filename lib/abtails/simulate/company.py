@@ -1,0 +1,183 @@
+"""Three years of tests at a simulated company, run with the habits that real teams have.
+
+It ships on trial starts, stops some tests on a win, reruns some narrow wins, launches a few changes for no measured
+reason, and misses its faulty splits. Its goal is noisy and arrives 120 days late.
+"""
+
+from dataclasses import dataclass, field, replace
+from datetime import date, timedelta
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.random import Generator
+
+from abtails.arrays import Floats
+from abtails.audit.validity import KEY
+from abtails.simulate.ideas import METRICS, TEAMS, draw_idea
+
+GOAL, SHIPS_ON = METRICS[:2]
+GUARDRAILS = {"cancellations": 2.0, "crashes": 3.0}
+HOLDBACK, HELD_BACK = "Holdback of 2023 launches", (date(2023, 1, 1), date(2023, 12, 31))
+OFFLINE_SCORES = ["learner_model", "style_checker"]
+"""The first says something about an idea's effect on lessons done, and the second says nothing."""
+SETTINGS: dict[str, Any] = {
+    "goal": GOAL,
+    "lower_is_better": list(GUARDRAILS),
+    "guardrails": GUARDRAILS,
+    "holdbacks": {HOLDBACK: HELD_BACK},
+    "offline_scores": OFFLINE_SCORES,
+}
+"""The parameters under which to read the export."""
+SIGNS = np.where(np.isin(METRICS, list(GUARDRAILS)), -1.0, 1.0)
+WIN, VETO = 1.96, -2.58
+"""The house rule's bars: a z-score above `WIN` on `SHIPS_ON`, and none below `VETO` on a guardrail."""
+
+# Users differ in how keen they are to pay, and in how much they use the app.
+_TRAITS = np.array([[0.72, 0.7, 0.85, 0.15, 0.15, 0.1, 0.35, 0], [0.35, 0.2, 0.2, 0.8, 0.65, 0.8, -0.1, 0.2]])
+NOISE = _TRAITS.T @ _TRAITS + np.diag(1 - (_TRAITS**2).sum(axis=0))
+"""The user-level correlations of `METRICS`, as measured."""
+_MEAN = np.array([4.1, 0.11, 0.05, 9.5, 0.36, 14.0, 0.025, 0.06])
+_SD = np.array([13.5, 0.313, 0.218, 16.0, 0.48, 19.0, 0.156, 0.36])
+_START, _DAYS, _GOAL_DELAY = date(2022, 1, 1), 1095, 120
+
+
+@dataclass(frozen=True)
+class _Test:
+    """A test as planned. `true` has a row for each variant; a `faulty` test loses idle users from its treatments."""
+
+    name: str
+    area: str
+    day: int
+    true: Floats
+    weekly_users: float
+    weeks: int = 4
+    watched: bool = False
+    faulty: bool = False
+    aa: bool = False
+    scores: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _Result:
+    """A test as it ended, with the control first among its arms, and what was done about its variants."""
+
+    test: _Test
+    weeks: int
+    users: Floats
+    means: Floats
+    launched: int | None = None
+    ideas: dict[int, str] = field(default_factory=dict)
+
+    @property
+    def z(self) -> Floats:
+        error = _SD * np.sqrt(1 / self.users[1:] + 1 / self.users[0])[:, None]
+        return np.asarray(SIGNS * (self.means[1:] - self.means[0]) / error)
+
+
+def house_rule(z: Floats) -> int | None:
+    """The variant to ship, if any. `z` has a row a variant and a column for each of `METRICS`; positive is good."""
+    best = int(z[:, 1].argmax())
+    return best if z[best, 1] > WIN and z[best, SIGNS < 0].min() > VETO else None
+
+
+def simulate_company(rng: Generator, experiments: int = 300) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The export of arms, and the truth behind it, for this many ideas and their reruns, A/A tests and holdback.
+
+    The truth has a row for each experiment and variant, and a column for each metric: the percent lift over the
+    pooled mean, signed so that positive is good. The export has one column that no real one has: `fluke`.
+    """
+    results, digits = [], len(str(experiments))
+    for number, day in enumerate(np.sort(rng.integers(0, _DAYS - 70, experiments)), start=1):
+        results += _try_idea(_plan(f"{number:0{digits}}", int(day), rng), rng)
+    nothing = np.zeros((1, len(METRICS)))
+    for number, day in enumerate(np.linspace(10, _DAYS - 70, experiments // 25).astype(int), start=1):
+        results.append(_run(_Test(f"A/A check {number:02}", "Platform", int(day), nothing, 60_000, aa=True), rng))
+    first, last = ((day - _START).days for day in HELD_BACK)
+    held = [r.test.true[r.launched] for r in results if r.launched is not None and first <= r.test.day <= last]
+    # Past 150%, which only thousands of experiments reach, a sum of lifts over the pooled mean stops being one.
+    together = np.clip(sum(held, nothing), -150, 150)
+    results.append(_run(_Test(HOLDBACK, "Platform", last + 30, together, 25_000, weeks=8), rng))
+    return _export(results), _truth(results)
+
+
+def _plan(number: str, day: int, rng: Generator) -> _Test:
+    area = list(TEAMS)[rng.choice(len(TEAMS), p=[team.share for team in TEAMS.values()])]
+    variants = 1 + int(rng.choice(3, p=[0.68, 0.22, 0.1]))
+    name, true = draw_idea(TEAMS[area], variants, day / _DAYS, rng)
+    scores = (0.7 * true[:, 3].mean() + rng.standard_normal(), 1.5 * rng.standard_normal())
+    return _Test(
+        f"{number} {name}",
+        area,
+        day,
+        true,
+        weekly_users=TEAMS[area].weekly_users * rng.lognormal(0, 0.6) * 2 / (variants + 1),
+        weeks=4 if rng.random() < 0.85 else 3,
+        watched=rng.random() < 0.4,
+        faulty=rng.random() < 0.015,
+        scores=dict(zip(OFFLINE_SCORES, scores, strict=True)) if area == "Lessons" else {},
+    )
+
+
+def _try_idea(test: _Test, rng: Generator) -> list[_Result]:
+    result = _run(test, rng)
+    z = result.z
+    winner = house_rule(z)
+    if winner is None:
+        favourite = int(rng.integers(len(z)))  # Someone wants it anyway.
+        return [replace(result, launched=favourite) if z[favourite, 1] > -1 and rng.random() < 0.05 else result]
+    if z[winner, 1] > 2.6 or rng.random() > 0.35:
+        return [replace(result, launched=winner)]
+    again = replace(test, name=f"{test.name}, rerun", day=test.day + 35, true=test.true[[winner]], faulty=False)
+    rerun = _run(replace(again, scores={}), rng)
+    return [
+        replace(result, ideas={winner: test.name}),
+        replace(rerun, launched=house_rule(rerun.z), ideas={0: test.name}),
+    ]
+
+
+def _run(test: _Test, rng: Generator) -> _Result:
+    """Add a week's users at a time, until the plan ends or someone who is watching sees a win."""
+    lift = np.vstack([np.zeros(len(METRICS)), test.true]) / 100
+    expected, arms = _MEAN * (2 + lift) / (2 - lift), len(lift)
+    arrivals = rng.poisson(test.weekly_users, (test.weeks, arms, 1))
+    noise = rng.standard_normal((test.weeks, *lift.shape)) @ np.linalg.cholesky(NOISE).T
+    totals = (arrivals * expected + np.sqrt(arrivals) * _SD * noise).cumsum(axis=0)
+    users = np.round(arrivals.cumsum(axis=0) * np.where(test.faulty & (np.arange(arms) > 0), 0.96, 1)[:, None])
+    for week in range(test.weeks):
+        result = _Result(test, week + 1, users[week, :, 0].astype(float), totals[week] / users[week])
+        if test.watched and result.z[:, 1].max() > WIN:
+            break
+    return result
+
+
+def _export(results: list[_Result]) -> pd.DataFrame:
+    arms = pd.DataFrame(
+        {
+            "experiment": result.test.name,
+            "variant": "ABCD"[arm] if arm else "control",
+            "area": result.test.area,
+            "date": (_START + timedelta(result.test.day)).isoformat(),
+            "days": 7 * result.weeks,
+            "idea": result.ideas.get(arm - 1, ""),
+            "shipped": result.launched == arm - 1,
+            "aa": result.test.aa,
+            "fluke": result.test.faulty,
+            "n": int(users),
+            "late": result.test.day + 7 * result.weeks + _GOAL_DELAY > _DAYS,
+        }
+        | {name: result.test.scores.get(name, np.nan) for name in OFFLINE_SCORES}
+        for result in results
+        for arm, users in enumerate(result.users)
+    )
+    means = np.vstack([result.means for result in results])
+    rows = pd.concat(
+        [arms.assign(metric=metric, mean=means[:, k], sd=_SD[k]) for k, metric in enumerate(METRICS)], ignore_index=True
+    )
+    return rows[~(rows["late"] & (rows["metric"] == GOAL))].drop(columns="late").reset_index(drop=True)
+
+
+def _truth(results: list[_Result]) -> pd.DataFrame:
+    names = [(result.test.name, "BCD"[k]) for result in results for k in range(len(result.test.true))]
+    true = SIGNS * np.vstack([result.test.true for result in results])
+    return pd.DataFrame(true, pd.MultiIndex.from_tuples(names, names=KEY), list(METRICS))
