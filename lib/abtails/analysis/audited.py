@@ -1,6 +1,6 @@
 """The first layer of an analysis: the history, the roles of its metrics, and its audit."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -10,6 +10,8 @@ from abtails.analysis.parts import Parts, part
 from abtails.audit.filters import require_known
 from abtails.audit.findings import Audit, examine
 from abtails.audit.lasso import Lasso, fit_lasso
+from abtails.audit.periods import Splits, summarise_splits
+from abtails.audit.review import Review, take_stock
 from abtails.audit.screen import History
 from abtails.audit.validity import KEY, AuditPlan, choose
 from abtails.audit.worksheet import apply_worksheet
@@ -18,6 +20,16 @@ from abtails.form import Table
 from abtails.parameters.model import Parameters
 from abtails.simulate import company
 from abtails.simulate.history import Recipe, audit_by_truth, simulate_with_truth
+
+
+@dataclass(frozen=True)
+class _SharedHistory(History):
+    """A history with a stored form, so that a run reads its data once."""
+
+    table: Table
+    funnel: Table
+    split: Table
+    bad_values: Table
 
 
 class Audited(Parts):
@@ -41,8 +53,8 @@ class Audited(Parts):
         """If simulated, the true effects by experiment and variant, with a column a metric, measured yet or not."""
         return self._simulation[1] if self.simulated else None
 
-    @cached_property
-    def history(self) -> History:
+    @part
+    def history(self) -> _SharedHistory:
         """Every comparison, with a filled-in worksheet applied. If simulated, its table has `true_effect`."""
         params = self.params
         history = self._read_simulation() if self._source is None else params.load(self._source)
@@ -57,8 +69,8 @@ class Audited(Parts):
             raise InputError(f"No row is left to study. {'; '.join(f'{label}: {n:,}' for label, n in steps)}.")
         if self.simulated and params.simulate.audited:
             listed = choose(table[used], self._plan(known), self.rng("worksheet"))
-            return replace(history, table=audit_by_truth(table, listed))
-        return history
+            history = replace(history, table=audit_by_truth(table, listed))
+        return _SharedHistory(**vars(history))
 
     @cached_property
     def metrics(self) -> list[str]:
@@ -81,7 +93,7 @@ class Audited(Parts):
         return examine(
             self.history,
             self._plan(self.metrics),
-            {metric: params.labels.get(metric, metric or "the metric") for metric in self.metrics},
+            {metric: params.labels.get(metric, metric) for metric in self.metrics},
             [metric for metric in (self.goal, *self.proxies) if metric is not None],
             weights=params.audit.weights,
             complete=params.complete_export,
@@ -92,6 +104,16 @@ class Audited(Parts):
     def worksheet(self) -> Table:
         """The comparisons for a person to check, as `write_worksheet` takes them."""
         return choose(self.audit.rows, self._plan(self.metrics).extended(self.audit.metrics), self.rng("worksheet"))
+
+    @cached_property
+    def review(self) -> Review:
+        """How much is in use, and how much of it a person has checked."""
+        return take_stock(self.history.table, self.audit.rows, self.worksheet)
+
+    @cached_property
+    def splits(self) -> Splits:
+        """Whether users were split as planned, and when they were not."""
+        return summarise_splits(self.history.split)
 
     @part
     def lasso(self) -> Lasso | None:

@@ -39,6 +39,13 @@ class Audit:
     holdbacks: Holdbacks
 
     @property
+    def verdict(self) -> Literal["withheld", "corrected", "sound"]:
+        """Whether some advice is withheld, or the history has habits that the estimates must allow for, or neither."""
+        if self.obstacles:
+            return "withheld"
+        return "corrected" if self.stopped_early or self.aa.too_small or self.reruns.ideas else "sound"
+
+    @property
     def error_factors(self) -> dict[str, Estimate]:
         """By how much A/A tests show each metric's errors to be too small, where there are enough. Never below 1."""
         return self.aa.factors
@@ -64,7 +71,9 @@ def examine(
     used = table[table["excluded_by"] == ""]
     rows, metrics = weigh(used, plan, recipe=weights, rng=rng if weights == "appendix" else None)
     rerun = is_rerun(rows)
-    checks = check_exports(rows, key, lift_declared=history.lift_declared, complete=complete)
+    checks = check_exports(
+        rows[~rerun] if rerun.any() else rows, key, lift_declared=history.lift_declared, complete=complete
+    )
     found = {m: _obstacle(m, checks[m], metrics[m], names) for m in names if m in checks}
     return Audit(
         rows=rows,
@@ -72,14 +81,14 @@ def examine(
         checks=checks,
         obstacles={metric: obstacle for metric, obstacle in found.items() if obstacle},
         aa=check_errors(table),
-        stopping=find_stopping(rows, []),
+        stopping=find_stopping(rows, [metric for metric in found if checks[metric].piled_up]),
         reruns=find_reruns(rows, rerun),
         holdbacks=find_holdbacks(table),
     )
 
 
 def _obstacle(metric: str, check: ExportCheck, audit: MetricAudit, names: dict[str, str]) -> Withheld | None:
-    name = names[metric]
+    name = f"“{names[metric]}”" if len(names) > 1 else "the metric"
     if check.selected:
         return Withheld(
             f"The results on {name} look chosen by their outcome, which would bias every estimate: "
@@ -88,7 +97,7 @@ def _obstacle(metric: str, check: ExportCheck, audit: MetricAudit, names: dict[s
         )
     if check.chosen_by:
         return Withheld(
-            f"The results on {name} look chosen by the outcome on {names[check.chosen_by]}, which would bias "
+            f"The results on {name} look chosen by the outcome on “{names[check.chosen_by]}”, which would bias "
             "every estimate.",
             _EXPORT_ALL,
         )

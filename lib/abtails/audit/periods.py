@@ -1,7 +1,36 @@
 """When the sample-ratio check failed: a fault in the platform shows as a run of bad months."""
 
+from dataclasses import dataclass
+from typing import Literal
+
 import pandas as pd
 from scipy import special
+
+from abtails.form import Table
+
+
+@dataclass(frozen=True)
+class Splits:
+    """How many experiments `passed` the sample-ratio check, `failed` it or went `unchecked`, and in which `periods`."""
+
+    verdict: Literal["no_counts", "unchecked", "passed", "failed", "bunched"]
+    passed: int
+    failed: int
+    unchecked: int
+    periods: Table
+
+    @property
+    def raised(self) -> pd.DataFrame:
+        """The periods with clearly more failures than usual."""
+        return self.periods[self.periods["raised"]]
+
+
+def summarise_splits(split: pd.DataFrame) -> Splits:
+    passed, failed, unchecked = (int((split["status"] == s).sum()) for s in ("passed", "failed", "unchecked"))
+    found = passed, failed, unchecked, failures_by_period(split)
+    if failed:
+        return Splits("bunched" if found[-1]["raised"].any() else "failed", *found)
+    return Splits("passed" if passed else "unchecked" if unchecked else "no_counts", *found)
 
 
 def failures_by_period(split: pd.DataFrame) -> pd.DataFrame:

@@ -2,13 +2,21 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from abtails.arrays import Z95, Estimate, Floats
+from abtails.arrays import Z95, Estimate, Floats, Ints
+from abtails.audit.cliffs import find_cliff
+from abtails.audit.stopping import has_durations
 from abtails.audit.validity import KEY
+
+# Fewer experiments than this show no pattern.
+_ENOUGH = 20
+# An error that moves by less than this share for each unit of z shifts a fitted mean by about as much of one error.
+_HARMLESS = 0.02
 
 
 @dataclass(frozen=True)
@@ -18,101 +26,112 @@ class ExportCheck:
     Attributes:
         positive_share, significant_share: The shares of results with z > 0, and with |z| > 1.96.
         selected: Whether results look chosen by their outcome, as when only winners were exported.
-        effect_error_corr: The rank correlation of signed effects with their standard errors.
+        piled_up: Whether they crowd just past a bar of significance in a way that early stopping would explain.
+        effect_error_corr: The rank correlation of effects, in the metric's own direction, with their errors.
+        ratio_lifts: Whether effects of undeclared kind rise or fall with errors that follow the noise itself, as
+            ratio lifts do, and each arm's own variance under an unequal split.
         chosen_by: Another metric whose outcome seems to have decided which results on this one were exported.
-        ratio_lifts: Whether effects of undeclared kind clearly rise with their errors, as ratio lifts do.
     """
 
     positive_share: float
     significant_share: float
     selected: bool
+    piled_up: bool
     effect_error_corr: Estimate
     ratio_lifts: bool
     chosen_by: str | None = None
 
     @property
-    def usable(self) -> bool:
-        return not (self.selected or self.chosen_by or self.ratio_lifts)
+    def verdict(self) -> Literal["selected", "chosen_by_another", "errors_follow_effects", "sound"]:
+        if self.selected or self.chosen_by:
+            return "selected" if self.selected else "chosen_by_another"
+        return "errors_follow_effects" if self.ratio_lifts else "sound"
 
 
 def check_exports(rows: pd.DataFrame, key: list[str], *, lift_declared: bool, complete: bool) -> dict[str, ExportCheck]:
     """Check each metric, and the `key` ones, the goal and its proxies, against the others too.
 
-    With `complete`, the user vouches that no result was left out for its outcome.
+    Leave reruns out of `rows`, since only winners get them. With `complete`, the user vouches that no result was
+    left out for its outcome.
     """
-    checks = {str(m): _check(part, lift_declared=lift_declared) for m, part in rows.groupby("metric")}
-    if complete:
-        return {metric: replace(check, selected=False) for metric, check in checks.items()}
-    scores = _normal_scores(rows)
-    # A metric may be measured only in some areas, where results differ anyway.
-    scores -= scores.groupby(rows.groupby(KEY)["area"].first()).transform("mean")
+    checks = {
+        str(metric): _check(part, lift_declared=lift_declared, complete=complete)
+        for metric, part in rows[["experiment", "area", "date", "effect", "se", "sign", "days"]].groupby(rows["metric"])
+    }
+    return checks if complete or len(checks) < 2 else _against_each_other(checks, rows, key)
+
+
+def _check(rows: pd.DataFrame, *, lift_declared: bool, complete: bool) -> ExportCheck:
+    effect, se, sign, days = (rows[name].to_numpy(float) for name in ("effect", "se", "sign", "days"))
+    experiment = pd.factorize(rows["experiment"])[0]
+    z, timed = effect / se, has_durations(days)
+    cliff = find_cliff(z, se, days if timed else None)
+    planned = se * np.sqrt(np.where(days > 0, days, np.median(days[days > 0]))) if timed else se
+    corr = _rank_correlation(effect * sign, planned, experiment)
+    follows = not lift_declared and _beyond_doubt(corr, 0.1) and int(experiment.max()) + 1 >= _ENOUGH
+    return ExportCheck(
+        positive_share=float((z > 0).mean()),
+        significant_share=float((np.abs(z) > 1.96).mean()),
+        selected=cliff == "filter" and not complete,
+        piled_up=cliff == "pile_up",
+        effect_error_corr=corr,
+        ratio_lifts=follows and _in_the_noise(corr.sign * sign * z, _among_peers(np.log(planned), rows), experiment),
+    )
+
+
+def _in_the_noise(z: Floats, log_error: Floats, experiment: Ints) -> bool:
+    """Whether the most precise results lean below zero and the least precise above it, by enough to bias a fit.
+
+    Effects that are truly larger in small tests keep one sign. Only results that are not significant count, since
+    tests that were stopped on a win have large errors for an honest reason.
+    """
+    quiet = np.abs(z) < 1.645
+    z, log_error, experiment = z[quiet], log_error[quiet], experiment[quiet]
+    if z.size < _ENOUGH or np.cov(z, log_error)[0, 1] <= _HARMLESS * z.var():
+        return False
+    thirds = np.array_split(np.argsort(log_error), 3)[::2]
+    return [Estimate.from_ratio(z[at], np.ones(at.size), experiment[at]).sign for at in thirds] == [-1, 1]
+
+
+def _among_peers(values: Floats, rows: pd.DataFrame) -> Floats:
+    """Values less their area's mean and their trend: traffic can grow while ideas dry up."""
+    days = (rows["date"] - rows["date"].mean()).dt.days.fillna(0)
+    both = pd.DataFrame({"value": values, "day": days}, dtype=float)
+    value, day = (both - both.groupby(rows["area"]).transform("mean")).to_numpy().T
+    return np.asarray(value - day * (value @ day) / max(day @ day, 1.0))
+
+
+def _against_each_other(checks: dict[str, ExportCheck], rows: pd.DataFrame, key: list[str]) -> dict[str, ExportCheck]:
+    """Find the metric, if any, whose results are not typical of it where a key metric was exported."""
+    z = rows.assign(z=rows["effect"] / rows["se"]).pivot(index=KEY, columns="metric", values="z")
+    scores = (z.rank() / (z.count() + 1)).transform(special.ndtri)
+    # A metric may be measured only in some areas or years, where results differ anyway.
+    about = rows.groupby(KEY)[["area", "date"]].first()
+    for group in (about["area"], about["date"].dt.to_period("Q")):
+        scores -= scores.groupby(group, dropna=False).transform("mean")
     experiment = pd.factorize(scores.index.get_level_values("experiment"))[0]
     for metric in scores.columns.intersection(key):
         has, suspects = scores[metric].notna().to_numpy(), {}
         for other in scores.columns.drop(metric):
-            both = has & scores[other].notna().to_numpy()
+            theirs = scores[other].to_numpy()
+            both = has & ~np.isnan(theirs)
             # How the other metric did where this one was exported; over all its own results, that is 0.
-            shift = Estimate.from_ratio(np.where(both, scores[other], 0.0), both.astype(float), experiment)
-            follows = abs(shift.mean) > max(0.2, shift.upper - shift.lower) and both.sum() >= 20
+            shift = Estimate.from_ratio(np.where(both, theirs, 0.0), both.astype(float), experiment)
+            follows = _beyond_doubt(shift, 0.2) and both.sum() >= _ENOUGH
             if follows or (other in key and checks[other].selected and both.sum() > 0.9 * has.sum()):
                 suspects[other] = abs(shift.mean)
         checks[metric] = replace(checks[metric], chosen_by=max(suspects, key=suspects.__getitem__, default=None))
     return checks
 
 
-def other_influences(rows: pd.DataFrame, chosen: pd.Series, given: list[str]) -> list[str]:
-    """The metrics whose results clearly bore on a choice, beyond what the `given` metrics' results explain.
-
-    A metric that is unrelated to the first of those, as a guardrail may be, biases nothing and is not listed.
-    `chosen` is true or false for each comparison that was decided on, indexed by experiment and variant.
-    """
-    scores, found = _normal_scores(rows).reindex(chosen.index), []
-    for metric in scores.columns.difference(given):
-        seen = scores[[*given, metric]].dropna()
-        if len(seen) < 20 or not abs(seen[given[0]].cov(seen[metric])) > max(0.1, 2 / math.sqrt(len(seen))):
-            continue
-        known = seen[given].to_numpy()
-        design = np.column_stack([np.ones(len(seen)), known, known**2, known**3])
-        both = np.column_stack([chosen[seen.index].to_numpy(float), seen[metric]])
-        choice, result = (both - design @ np.linalg.lstsq(design, both)[0]).round(9).T
-        # How much better the chosen did on this metric, in standard deviations, at the same given results.
-        lead = Estimate.from_ratio(choice * result, choice**2, pd.factorize(seen.index.get_level_values(0))[0])
-        if abs(lead.mean) > max(0.15, 3.5 * (lead.upper - lead.mean) / Z95):
-            found.append(metric)
-    return found
+def _beyond_doubt(estimate: Estimate, matters: float) -> bool:
+    """Four standard errors from zero, since it takes the advice away, and large enough to matter."""
+    return abs(estimate.mean) > max(matters, 2 * Z95 * estimate.error)
 
 
-def _normal_scores(rows: pd.DataFrame) -> pd.DataFrame:
-    """A column for each metric, in which its z-scores keep their order and become standard normal."""
-    z = rows.assign(z=rows["effect"] / rows["se"]).pivot(index=KEY, columns="metric", values="z")
-    return (z.rank() / (z.count() + 1)).transform(special.ndtri)
-
-
-def _check(rows: pd.DataFrame, *, lift_declared: bool) -> ExportCheck:
-    z = (rows["effect"] / rows["se"]).to_numpy()
-    corr = _rank_correlation(rows["effect"] * rows["sign"], rows["se"], rows["experiment"])
-    # Four standard errors above zero, and large enough to matter.
-    rises = corr.mean > max(0.1, corr.upper - corr.lower) and rows["experiment"].nunique() >= 20
-    return ExportCheck(
-        float((z > 0).mean()), float((np.abs(z) > 1.96).mean()), _selected(z), corr, rises and not lift_declared
-    )
-
-
-def _selected(z: Floats) -> bool:
-    """Noise smooths the distribution of z, so a cliff at a bar of significance is a filter's doing."""
-    z = z[z != 0]  # Rounded effects pile up there.
-    if z.size >= 20 and (z > 0).mean() >= 0.98:
-        return True
-    for values, bar in ((z, 0.0), (z, 1.645), (z, 1.96), (np.abs(z), 1.645), (np.abs(z), 1.96)):
-        below, above = (int(((values >= low) & (values < low + 0.5)).sum()) for low in (bar - 0.5, bar))
-        if special.bdtr(below, below + above, 0.35) < 1e-3:
-            return True
-    return bool(z.size >= 20 and np.abs(z).min() > 1.64)
-
-
-def _rank_correlation(x: pd.Series, y: pd.Series, experiment: pd.Series) -> Estimate:
-    a, b = x.rank().to_numpy(), y.rank().to_numpy()
+def _rank_correlation(x: Floats, y: Floats, experiment: Ints) -> Estimate:
+    a, b = pd.Series(x).rank().to_numpy(), pd.Series(y).rank().to_numpy()
     if a.std() == 0 or b.std() == 0:
         return Estimate(math.nan, math.nan, math.nan)
     product = (a - a.mean()) * (b - b.mean()) / (a.std() * b.std())
-    return Estimate.from_ratio(product, np.ones(a.size), pd.factorize(experiment)[0])
+    return Estimate.from_ratio(product, np.ones(a.size), experiment)

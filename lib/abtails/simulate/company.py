@@ -44,7 +44,7 @@ _START, _DAYS, _GOAL_DELAY = date(2022, 1, 1), 1095, 120
 
 @dataclass(frozen=True)
 class _Test:
-    """A test as planned. `true` has a row for each variant; a `faulty` test loses idle users from its treatments."""
+    """A test as planned. `true` has a row for each variant; a fault loses the share `lost` of their users, all idle."""
 
     name: str
     area: str
@@ -53,7 +53,7 @@ class _Test:
     weekly_users: float
     weeks: int = 4
     watched: bool = False
-    faulty: bool = False
+    lost: float = 0.0
     aa: bool = False
     scores: dict[str, float] = field(default_factory=dict)
 
@@ -114,7 +114,7 @@ def _plan(number: str, day: int, rng: Generator) -> _Test:
         weekly_users=TEAMS[area].weekly_users * rng.lognormal(0, 0.6) * 2 / (variants + 1),
         weeks=4 if rng.random() < 0.85 else 3,
         watched=rng.random() < 0.4,
-        faulty=rng.random() < 0.015,
+        lost=rng.uniform(0.02, 0.09) * (rng.random() < 0.015),
         scores=dict(zip(OFFLINE_SCORES, scores, strict=True)) if area == "Lessons" else {},
     )
 
@@ -128,7 +128,7 @@ def _try_idea(test: _Test, rng: Generator) -> list[_Result]:
         return [replace(result, launched=favourite) if z[favourite, 1] > -1 and rng.random() < 0.05 else result]
     if z[winner, 1] > 2.6 or rng.random() > 0.35:
         return [replace(result, launched=winner)]
-    again = replace(test, name=f"{test.name}, rerun", day=test.day + 35, true=test.true[[winner]], faulty=False)
+    again = replace(test, name=f"{test.name}, rerun", day=test.day + 35, true=test.true[[winner]], lost=0.0)
     rerun = _run(replace(again, scores={}), rng)
     return [
         replace(result, ideas={winner: test.name}),
@@ -143,7 +143,7 @@ def _run(test: _Test, rng: Generator) -> _Result:
     arrivals = rng.poisson(test.weekly_users, (test.weeks, arms, 1))
     noise = rng.standard_normal((test.weeks, *lift.shape)) @ np.linalg.cholesky(NOISE).T
     totals = (arrivals * expected + np.sqrt(arrivals) * _SD * noise).cumsum(axis=0)
-    users = np.round(arrivals.cumsum(axis=0) * np.where(test.faulty & (np.arange(arms) > 0), 0.96, 1)[:, None])
+    users = np.round(arrivals.cumsum(axis=0) * (1 - test.lost * (np.arange(arms) > 0))[:, None])
     for week in range(test.weeks):
         result = _Result(test, week + 1, users[week, :, 0].astype(float), totals[week] / users[week])
         if test.watched and result.z[:, 1].max() > WIN:
@@ -162,7 +162,7 @@ def _export(results: list[_Result]) -> pd.DataFrame:
             "idea": result.ideas.get(arm - 1, ""),
             "shipped": result.launched == arm - 1,
             "aa": result.test.aa,
-            "fluke": result.test.faulty,
+            "fluke": result.test.lost > 0,
             "n": int(users),
             "late": result.test.day + 7 * result.weeks + _GOAL_DELAY > _DAYS,
         }

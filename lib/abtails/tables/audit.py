@@ -1,0 +1,119 @@
+"""Tables of the audit, and its part of `results.json`."""
+
+from abtails.analysis.audited import Audited
+from abtails.text import PLAIN, Wording, count, number, percent, shorten
+
+_Rows = list[dict[str, object]]
+
+
+def checks(analysis: Audited) -> _Rows:
+    """Each check, and what it found, in a few words."""
+    audit, splits, review = analysis.audit, analysis.splits, analysis.review
+
+    def on_metrics(*verdicts: str) -> str:
+        failed = sum(check.verdict in verdicts for check in audit.checks.values())
+        return f"No, on {count(failed, 'metric')}" if failed else "No sign otherwise"
+
+    faulty = f"Not in {count(splits.failed, 'experiment')}"
+    split = {"passed": "Yes, where checked", "failed": faulty, "bunched": faulty}
+    errors = {"sound": "No sign otherwise", "too_small": f"No, on {count(len(audit.aa.too_small), 'metric')}"}
+    stopping = {"fewer_days": "No, some stop on a win", "no_sign": "No sign otherwise", "too_few": "Cannot tell"}
+    reruns = {"unnamed": "Cannot tell", "none": "Yes"}
+    held = len(audit.holdbacks.experiments)
+    found = {
+        "Is every result in the data?": "Vouched for"
+        if analysis.params.complete_export
+        else on_metrics("selected", "chosen_by_another"),
+        "Were users split as planned?": split.get(splits.verdict, "Cannot tell"),
+        "Are the stated errors right?": errors.get(audit.aa.verdict, "Cannot tell")
+        if not any(check.ratio_lifts for check in audit.checks.values())
+        else "No, they follow the results",
+        "Did tests run to their end?": stopping.get(audit.stopping.verdict, "Perhaps not"),
+        "Was each idea tested once?": reruns.get(audit.reruns.verdict, f"No, {audit.reruns.ideas:,} ran again"),
+        "Were launches held back?": f"Yes, in {count(held, 'experiment')}" if held else "None in the data",
+        "Has a person checked tests?": f"Yes, {count(review.audited, 'variant')}" if review.audited else "Not yet",
+    }
+    return [{"Check": check, "Finding": finding} for check, finding in found.items()]
+
+
+def funnel(analysis: Audited) -> _Rows:
+    """What was read, and what became of it."""
+    steps = analysis.history.funnel[["reason", "label", "rows", "remaining"]].to_numpy()
+    return [
+        {
+            "Step": "Results used" if reason == "used" else label,
+            "Rows removed": "" if reason in ("read", "used") else rows,
+            "Rows left": remaining,
+        }
+        for reason, label, rows, remaining in steps
+    ]
+
+
+def bad_values(analysis: Audited) -> _Rows:
+    """The values that could not be used."""
+    return [
+        {
+            "Column": shorten(column),
+            "Problem": problem,
+            "First rows": ", ".join(map(str, found["row"].head(4))),
+            "Values": len(found),
+        }
+        for (column, problem), found in analysis.history.bad_values.groupby(["column", "problem"])
+    ]
+
+
+def error_factors(analysis: Audited) -> _Rows:
+    """The noise in A/A tests as a multiple of the stated errors, for each metric with enough of them."""
+    aa, words = analysis.audit.aa, Wording(analysis)
+    return [
+        {"Metric": words.own(m), "A/A results": aa.results[m], "Real noise over stated": PLAIN.cell(aa.measured[m])}
+        for m in analysis.metrics
+        if m in aa.measured
+    ]
+
+
+def validity(analysis: Audited) -> _Rows:
+    """What a person's checks found, for each metric that had any."""
+    audit, words = analysis.audit, Wording(analysis)
+    weights = audit.rows.groupby("metric")["weight"].mean()
+    return [
+        {
+            "Metric": words.own(metric),
+            "Invalid, of checked": f"{found.invalid:,} of {found.audited:,}",
+            "Valid, at random": percent(found.random_validity),
+            "Valid, smallest extremes": percent(found.edge_validity),
+            "Mean weight": number(weights[metric]),
+        }
+        for metric in analysis.metrics
+        if (found := audit.metrics.get(metric)) and found.audited
+    ]
+
+
+def results(analysis: Audited) -> dict[str, object]:
+    """Everything that the audit found, for programs."""
+    history, audit, review, splits = analysis.history, analysis.audit, analysis.review, analysis.splits
+    return {
+        "verdict": audit.verdict,
+        "simulated": analysis.simulated,
+        "shape": history.shape,
+        "percent": history.percent,
+        "rows_read": history.rows_read,
+        "rows_used": review.results,
+        "experiments": review.experiments,
+        "variants": review.variants,
+        "funnel": history.funnel,
+        "bad_values": [
+            {"column": column, "problem": problem, "count": len(found), "rows": found["row"].head(100).tolist()}
+            for (column, problem), found in history.bad_values.groupby(["column", "problem"])
+        ],
+        "split_check": vars(splits) | {"periods": splits.periods.astype({"start": str, "end": str})},
+        "worksheet": {"listed": review.listed, "audited": review.audited, "invalid": review.invalid},
+        "metrics": audit.metrics,
+        "lasso": analysis.lasso,
+        "export_checks": audit.checks,
+        "withheld": audit.obstacles,
+        "aa": audit.aa,
+        "stopping": audit.stopping,
+        "reruns": audit.reruns,
+        "holdbacks": audit.holdbacks,
+    }
