@@ -4,8 +4,10 @@ DATA :=
 export PARAMS DATA
 
 BIN := .conda/bin
-CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(if $(shell command -v $(tool)),$(tool))) $(MAMBA_EXE) $(CONDA_EXE))
-CREATE := CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true $(CONDA) env create --quiet
+# The semicolon makes GNU Make before 4.3 start a shell, where `command` is built in.
+CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(if $(shell command -v $(tool);),$(tool))) $(MAMBA_EXE) $(CONDA_EXE))
+# `env create` would also ask the channels in the user's own settings, so the packages are named to `create`.
+CREATE := $(CONDA) create --yes --quiet --override-channels --channel conda-forge
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -c constraints.txt
 
 .PHONY: report setup test lab outputs validate bench pins
@@ -59,5 +61,5 @@ ifeq ($(CONDA),)
 	@exit 2
 endif
 	rm -rf $(@D)
-	$(CREATE) --prefix ./$(@D) --file $<
+	$(CREATE) --prefix ./$(@D) $$(sed -n '/^dependencies:/,$$s/^  - //p' $<)
 	@touch $@

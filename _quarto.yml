@@ -21,10 +21,16 @@ format:
     toc-location: left
     anchor-sections: false
     format-links: false
-    grid: {body-width: 1000px, margin-width: 40px}
+    css: fonts.css
+    toc-title: Contents
+    crossrefs-hover: false
+    citations-hover: false
+    code-copy: false
+    grid: {sidebar-width: 290px, body-width: 760px, margin-width: 40px}
   typst:
     citeproc: true
     papersize: a4
-    fontsize: 10pt
-    margin: {x: 2cm, y: 1.9cm}
+    font-paths: .
+    margin: {x: 2.1cm, top: 1.8cm, bottom: 2cm}
+    template-partials: [typst-show.typ]
     include-in-header: theme.typ

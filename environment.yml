@@ -1,7 +1,6 @@
 # Python and Quarto. The Python packages come from pyproject.toml, pinned by constraints.txt.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.13
   - quarto=1.9.38

@@ -1,6 +1,6 @@
-# R's ashr, which only the benchmark uses.
+# R's ashr and mashr, which only the benchmarks use.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - r-ashr
+  - r-mashr

@@ -1,10 +1,11 @@
-# The chapters in the order shown, each with those whose results it needs. NAME stands for NAME.ipynb.
-summary: [audit, tails, areas, proxy, release, impact, planning, triage]
+# The chapters in the order shown, each with those that must run with it. NAME stands for NAME.ipynb.
+summary: [audit, tails, areas, proxy, release, impact, planning, triage, experiments]
 audit: []
 tails: [audit]
-areas: [audit, tails]
-proxy: [audit, tails]
-release: [audit, tails, proxy]
-impact: [audit, tails, proxy, release]
-planning: [audit, tails]
+areas: [audit]
+proxy: [audit]
+release: [audit]
+impact: [audit]
+planning: [audit]
 triage: [audit]
+experiments: [audit]

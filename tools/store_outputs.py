@@ -16,7 +16,8 @@ def store(path: Path) -> None:
     notebook.metadata = {"kernelspec": kernel, "language_info": {"name": "python"}}
     for cell in notebook.cells:
         for output in cell.get("outputs", []):
-            output.get("data", {}).pop("image/png", None)  # nbval does not compare images.
+            for kind in "image/png", "text/html":  # These are large, and nbval compares neither.
+                output.get("data", {}).pop(kind, None)
             output.get("metadata", {}).pop("abtails", None)
     nbformat.write(notebook, path)
 

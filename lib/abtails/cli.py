@@ -24,6 +24,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 130
     except BrokenPipeError:  # The output went to a program, such as `head`, that has seen enough.
         sys.stderr.close()
+    except OSError as error:
+        print(f"abtails: {error.strerror}{f': {error.filename!r}' if error.filename else ''}.", file=sys.stderr)
+        return 2
     return 0
 
 
@@ -61,12 +64,13 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _report(options: argparse.Namespace) -> None:
-    from abtails.parameters.load import override, read_file
+    from abtails.parameters.load import override
     from abtails.report.project import HOME
     from abtails.report.runner import build_report
+    from abtails.stored.paths import read_parameters
 
     given = Path(options.input or HOME / "params/example.yml")
-    values = read_file(given) if given.suffix.lower() in (".yml", ".yaml") else {"data": options.input}
+    values = read_parameters(given) if given.suffix.lower() in (".yml", ".yaml") else {"data": options.input}
     folder = build_report(
         override(values, options.set),
         only=_split(options.only),
@@ -92,7 +96,7 @@ def _init(options: argparse.Namespace) -> None:
 
 def _score(options: argparse.Namespace) -> None:
     from abtails.reader.export import write_csv
-    from abtails.report.api import score
+    from abtails.stored.commands import score
 
     write_csv(score(options.run, options.data), sys.stdout)
 

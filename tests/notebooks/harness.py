@@ -7,7 +7,7 @@ from nbformat.v4 import new_output
 
 from abtails import Chapter
 from abtails.report import chapter as chapter_module
-from abtails.report.merge import chapter_text
+from abtails.report.merge import Assets, chapter_text
 from abtails.text import show
 from tests.support import ROOT
 
@@ -38,8 +38,8 @@ def run_chapter(name, analysis, *, findings=None):
             except SystemExit:
                 cell.outputs.append(new_output("error", ename="SystemExit", evalue="0", traceback=[]))
                 break
-    images = {}
-    page = Page(chapter_text(cells, images))
-    page.finding, page.images = namespace["chapter"]._workspace.finding(name), images
+    assets = Assets()
+    page = Page(chapter_text(cells, assets))
+    page.finding, page.images = namespace["chapter"]._workspace.finding(name), assets.images
     namespace["chapter"]._temporary.cleanup()
     return page

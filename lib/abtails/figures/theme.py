@@ -11,37 +11,47 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from abtails.arrays import Estimate, Floats, Ints
+from abtails.figures.phone import Drawing
 from abtails.text.markdown import shorten
+from abtails.text.typeface import FONT, FONT_FILES
 
 # Okabe and Ito's colour-blind-safe palette.
 BLUE, ORANGE, GREEN, RED, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#666666"
 SERIES = ((BLUE, "o"), (ORANGE, "s"), (GREEN, "D"), (RED, "^"))
 MAX_ROWS = 20
-_WIDTH = 6.8
+_WIDTH, _INK = 6.8, "#22303C"
 _CJK_FONTS = ("Noto Sans CJK JP", "Noto Sans CJK SC", "Hiragino Sans", "Arial Unicode MS", "Droid Sans Fallback")
 
+for _file in FONT_FILES:
+    font_manager.fontManager.addfont(_file)
 _installed = {font.name for font in font_manager.fontManager.ttflist}
 _STYLE: dict[Any, Any] = {
-    "font.family": ["DejaVu Sans", *(name for name in _CJK_FONTS if name in _installed)],
-    "font.size": 8,
+    "font.family": [FONT, "DejaVu Sans", *(name for name in _CJK_FONTS if name in _installed)],
+    "font.size": 9.5,
     "text.parse_math": False,  # A `$` in a name is a dollar sign.
-    "axes.titlesize": 8.5,
+    "axes.titlesize": 10,
+    "axes.titleweight": 600,
     "axes.titlelocation": "left",
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.edgecolor": GREY,
+    "axes.edgecolor": "#B8BEC4",
+    "axes.labelcolor": _INK,
+    "text.color": _INK,
+    "xtick.color": "#B8BEC4",
+    "ytick.color": "#B8BEC4",
+    "xtick.labelcolor": _INK,
+    "ytick.labelcolor": _INK,
     "axes.grid": True,
     "axes.axisbelow": True,
     "grid.color": "#ECECEC",
     "legend.frameon": False,
     "lines.markersize": 4,
-    "savefig.dpi": 160,
 }
 mpl.rcParams.update(_STYLE)
 
 
 def panels(columns: int = 1, rows: int = 1, *, height: float = 2.6, **options: Any) -> tuple[Figure, list[Axes]]:
-    figure = Figure(figsize=(_WIDTH, height), layout="constrained")
+    figure = Drawing(figsize=(_WIDTH, height), layout="constrained")
     return figure, list(figure.subplots(rows, columns, squeeze=False, **options).flat)
 
 

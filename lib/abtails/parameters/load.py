@@ -1,5 +1,6 @@
 """From a YAML file and `--set` overrides to validated parameters, with errors that name the key."""
 
+import reprlib
 from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from pathlib import Path
@@ -11,6 +12,7 @@ from pydantic.fields import FieldInfo
 
 from abtails.errors import InputError
 from abtails.parameters.model import Parameters
+from abtails.parameters.yaml_text import DEEPEST, parse
 
 
 def validate(values: Mapping[str, Any]) -> Parameters:
@@ -23,11 +25,13 @@ def validate(values: Mapping[str, Any]) -> Parameters:
 
 def read_file(path: str | Path) -> dict[str, Any]:
     try:
-        values = yaml.safe_load(Path(path).read_bytes())
+        values = parse(Path(path).expanduser().read_bytes())
     except OSError as error:
         raise InputError(f"Cannot read the parameter file {str(path)!r}: {error.strerror}.") from None
-    except (yaml.YAMLError, ValueError) as error:
+    except yaml.YAMLError as error:
         raise InputError(f"The parameter file {str(path)!r} is not valid YAML: {error}") from None
+    except ValueError as error:
+        raise InputError(f"Cannot read the parameter file {str(path)!r}: {error}") from None
     if not isinstance(values, dict | None):
         raise InputError(f"The parameter file {str(path)!r} must hold `key: value` lines.")
     return values or {}
@@ -39,9 +43,13 @@ def override(values: dict[str, Any], settings: Iterable[str]) -> dict[str, Any]:
         key, equals, text = setting.partition("=")
         if not equals:
             raise InputError(f"--set takes KEY=VALUE, not {setting!r}.")
+        if key.count(".") > DEEPEST:
+            raise InputError(f"The key {reprlib.repr(key)} is nested more than {DEEPEST} levels deep.")
         try:
-            values = _with(values, key.strip().split("."), yaml.safe_load(text))
-        except (yaml.YAMLError, ValueError):
+            values = _with(values, key.strip().split("."), parse(text))
+        except ValueError as error:
+            raise InputError(f"Cannot read the value of {key!r}: {error}") from None
+        except yaml.YAMLError:
             raise InputError(f"The value of {key!r} is not valid YAML; quote it: --set '{key}=\"...\"'.") from None
     return values
 
@@ -72,5 +80,5 @@ def _explain(problem: Any) -> tuple[str, str]:
         path.pop()
     key, message = ".".join(path), problem["msg"].removeprefix("Value error, ")
     if problem["type"] not in ("value_error", "missing"):
-        message += f", not {problem['input']!r}"
+        message += f", not {problem['input']!r:.200}"
     return key, f"Bad value for {key!r}: {message}." if key else f"Bad parameters: {message}."

@@ -13,9 +13,11 @@ import numpy as np
 from abtails.analysis.parts import Parts
 from abtails.errors import InputError
 from abtails.parameters.load import validate
-from abtails.report.finding import Action, Finding, Headline
+from abtails.report.finding import Action, Finding
 from abtails.report.project import Project
+from abtails.report.summary import Summary, summarise
 from abtails.report.workspace import PROJECT_VARIABLE, WORK_VARIABLE, Workspace
+from abtails.stored.changes import Headline
 from abtails.stored.plain import plain
 from abtails.text import Wording, prose, show
 from abtails.withheld import Withheld
@@ -86,6 +88,10 @@ class Chapter:
             self._ensure(chapter)
         found = {chapter: self._workspace.finding(chapter) for chapter in self._project.needs[self.name]}
         return {chapter: finding for chapter, finding in found.items() if finding}
+
+    def summary(self) -> Summary:
+        """Those conclusions as a first page needs them: the best actions, the warnings, and what has changed."""
+        return summarise(self.findings(), self.params, self._project)
 
     def finish(
         self,

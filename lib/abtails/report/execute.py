@@ -4,26 +4,29 @@ import logging
 import os
 import subprocess
 import tempfile
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
 import papermill
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
-from nbclient.exceptions import DeadKernelError
 
 from abtails.errors import InputError, ReportError
 from abtails.parameters.model import Parameters
 from abtails.report.project import Project
 from abtails.report.workspace import PROJECT_VARIABLE, WORK_VARIABLE, Workspace
 
-
-def executed_path(workspace: Workspace, chapter: str) -> Path:
-    return workspace.folder / "notebooks" / f"{chapter}.ipynb"
+_OUTDATED = " If an earlier abtails copied this notebook, make a new copy, and move your own chapters into it."
 
 
-def execute(project: Project, chapter: str, params: Parameters, workspace: Workspace) -> None:
-    """Run a notebook in a kernel of this Python, and save it in the workspace even if it fails."""
+def execute(
+    project: Project,
+    chapter: str,
+    params: Parameters,
+    workspace: Workspace,
+    started: Callable[[int], None] = lambda _: None,
+) -> None:
+    """Run a notebook in a kernel of this Python, and save it even if it fails. `started` is told the kernel's id."""
     environment = os.environ | {
         WORK_VARIABLE: str(workspace.folder.resolve()),
         PROJECT_VARIABLE: str(project.folder),
@@ -44,6 +47,7 @@ def execute(project: Project, chapter: str, params: Parameters, workspace: Works
 
         async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
             await super().start_kernel(env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options)
+            started(self.provisioner.pid)  # type: ignore[union-attr]
 
     target = workspace.executed(chapter)
     target.parent.mkdir(exist_ok=True)
@@ -64,8 +68,10 @@ def execute(project: Project, chapter: str, params: Parameters, workspace: Works
     except papermill.PapermillExecutionError as error:
         if error.ename == InputError.__name__:
             raise InputError(f"The chapter {chapter!r} stopped: {error.evalue}") from None
-        raise ReportError(f"The chapter {chapter!r} failed with {error.ename}: {error.evalue}") from None
-    except DeadKernelError:
+        outdated = error.ename in ("ImportError", "ModuleNotFoundError") and "'abtails." in error.evalue
+        problem = f"{error.ename}: {error.evalue}{f'.{_OUTDATED}' * outdated}"
+        raise ReportError(f"The chapter {chapter!r} failed with {problem}") from None
+    except RuntimeError:
         raise ReportError(f"The chapter {chapter!r} failed: its kernel died, perhaps for lack of memory.") from None
     finally:
         sockets.cleanup()

@@ -3,9 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from abtails.arrays import Estimate
-
-Headline = Estimate | int | float | str
+from abtails.stored.changes import Headline
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,10 @@ class Project:
         folder = Path(folder or HOME / "reports").resolve()
         if not (folder / _INDEX).is_file():
             raise InputError(f"There is no {_INDEX} in {str(folder)!r}. `abtails copy FOLDER` makes a copy to edit.")
-        project = cls(folder, {str(name): list(needs or []) for name, needs in read_file(folder / _INDEX).items()})
+        listed = read_file(folder / _INDEX)
+        if not listed or not all(isinstance(needs, list | None) for needs in listed.values()):
+            raise InputError(f"Each line of {_INDEX} must be a chapter and its needs, such as `largest: [audit]`.")
+        project = cls(folder, {str(name): list(map(str, needs or [])) for name, needs in listed.items()})
         for name in project.order(project.needs):
             if not project.notebook(name).is_file():
                 raise InputError(f"{_INDEX} lists the chapter {name!r}, but there is no {name}.ipynb beside it.")

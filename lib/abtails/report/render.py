@@ -1,119 +1,63 @@
-"""From executed notebooks to one HTML file and one PDF, through Quarto."""
+"""From a document to one HTML file or one PDF, through Quarto."""
 
-import base64
-import os
-import shlex
+import html
+import re
 import shutil
-import subprocess
-import sys
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
-import nbformat
 import yaml
 
-from abtails.errors import InputError, ReportError
+from abtails.report.document import Document
 from abtails.report.project import Project
-from abtails.text.markdown import escape
+from abtails.report.quarto import Quarto
+from abtails.report.stages import Started
+from abtails.report.workspace import Workspace
+from abtails.text.markdown import one_line
+from abtails.text.typeface import FONT_FILES
 
 FORMATS = {"html": "html", "pdf": "typst"}
+# Quarto runs shortcodes in a title however it is escaped, so it never sees the real one.
+_TITLES = {"html": "AbtailsTitleGoesHere", "pdf": '`#read("title.txt")`{=typst}'}
+_PHONE = "(max-width: 600px)"
 
 
-@dataclass(frozen=True)
-class Quarto:
-    """How to run Quarto, and its version."""
-
-    command: tuple[str, ...]
-    version: str
-
-    @classmethod
-    def find(cls) -> "Quarto":
-        """The Quarto beside this Python, or else the one on the PATH."""
-        program = shutil.which("quarto", path=os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]))
-        if program is None:
-            raise InputError(
-                "Quarto was not found, and it renders the report. Install it with `micromamba install -c "
-                "conda-forge quarto` or from https://quarto.org, or pass `--format none` for the numbers alone."
-            )
-        command: tuple[str, ...] = (program,)
-        prefix = Path(program).resolve().parents[1]
-        # conda-forge's build finds its parts through variables that activating its environment would set.
-        if scripts := sorted((prefix / "etc/conda/activate.d").glob("*.sh")):
-            steps = [f"export CONDA_PREFIX={shlex.quote(str(prefix))}", *(f". {shlex.quote(str(s))}" for s in scripts)]
-            command = ("bash", "-c", "; ".join([*steps, 'exec "$0" "$@"']), program)
-        return cls(command, cls(command, "").run(["--version"], Path.cwd()).strip())
-
-    def run(self, arguments: Sequence[str], folder: Path) -> str:
-        # Under `quarto render`, these would point at the outer project.
-        environment = {key: value for key, value in os.environ.items() if not key.startswith("QUARTO_PROJECT")}
-        done = subprocess.run(
-            [*self.command, *arguments], cwd=folder, env=environment, capture_output=True, text=True, errors="replace"
-        )
-        if done.returncode:
-            raise ReportError(f"Quarto failed:\n{done.stderr[-2000:]}")
-        return done.stdout
+def render(
+    document: Document, extension: str, project: Project, quarto: Quarto, workspace: Workspace, started: Started
+) -> None:
+    """Write `report.html` or `report.pdf` in the run's folder."""
+    folder = workspace.scratch / extension
+    folder.mkdir()
+    for path in (*FONT_FILES, *project.files):
+        if path.suffix != ".ipynb":
+            shutil.copyfile(path, folder / path.name)
+    for name, image in document.assets.images.items():
+        (folder / name).write_bytes(image)
+    head = yaml.safe_dump({"title": _TITLES[extension], "subtitle": document.subtitle}, allow_unicode=True)
+    (folder / "title.txt").write_text(one_line(document.title), "utf-8")
+    (folder / "_quarto.yml").write_text(yaml.safe_dump(project.quarto_settings), "utf-8")
+    (folder / "report.qmd").write_text(f"---\n{head}---\n\n{document.body}\n", "utf-8")
+    quarto.run(["render", "report.qmd", "--to", FORMATS[extension], "--no-execute"], folder, started)
+    report = folder / f"report.{extension}"
+    if extension == "html":
+        report.write_text(_finished(report.read_text("utf-8"), document), "utf-8")
+    report.rename(workspace.folder / report.name)
 
 
-@dataclass(frozen=True)
-class Document:
-    """A report as Markdown, with its images by file name."""
+def _finished(page: str, document: Document) -> str:
+    """The page with its title, what a phone needs, and the HTML that was kept from Quarto."""
 
-    title: str
-    subtitle: str
-    body: str
-    images: dict[str, bytes]
+    def picture(image: re.Match[str]) -> str:
+        narrow = document.assets.narrow.get(image[1])
+        source = f'<source media="{_PHONE}" srcset="data:image/png;base64,{narrow}">'
+        return f"<picture>{source}{image[0]}</picture>" if narrow else image[0]
 
-
-def merge(notebooks: Sequence[Path], *, title: str, subtitle: str, appendix: str) -> Document:
-    """The notebooks' prose and displayed outputs, in order. Code and printed text are left out."""
-    images: dict[str, bytes] = {}
-    chapters = ["\n\n".join(_blocks(path, images)) for path in notebooks]
-    return Document(escape(title), escape(subtitle), "\n\n".join([*chapters, appendix]), images)
-
-
-def render(document: Document, formats: Sequence[str], project: Project, quarto: Quarto, scratch: Path) -> list[Path]:
-    """Render each format at the same time, in a folder of its own, and return the files."""
-
-    def one(extension: str) -> Path:
-        folder = scratch / extension
-        folder.mkdir()
-        for path in project.files:
-            if path.suffix != ".ipynb":
-                shutil.copyfile(path, folder / path.name)
-        for name, image in document.images.items():
-            (folder / name).write_bytes(image)
-        (folder / "_quarto.yml").write_text(yaml.safe_dump(project.quarto_settings), "utf-8")
-        head = {"title": str(document.title), "subtitle": str(document.subtitle)}
-        text = f"---\n{yaml.safe_dump(head, allow_unicode=True, width=10_000)}---\n\n{document.body}\n"
-        (folder / "report.qmd").write_text(text, "utf-8")
-        quarto.run(["render", "report.qmd", "--to", FORMATS[extension], "--no-execute"], folder)
-        return folder / f"report.{extension}"
-
-    with ThreadPoolExecutor() as pool:
-        return list(pool.map(one, formats))
-
-
-def _blocks(path: Path, images: dict[str, bytes]) -> Iterator[str]:
-    for cell in nbformat.read(path, as_version=4).cells:  # type: ignore[no-untyped-call]
-        if cell.cell_type == "markdown":
-            yield cell.source
-        for output in cell.get("outputs", []):
-            if output.output_type == "error":  # The chapter stopped here.
-                return
-            yield _output(output, images)
-
-
-def _output(output: Any, images: dict[str, bytes]) -> str:
-    data = output.get("data", {})
-    if "image/png" in data:
-        name = f"figure-{len(images) + 1}.png"
-        images[name] = base64.b64decode(data["image/png"])
-        if about := output.metadata.get("abtails"):
-            return f'![{about.caption}]({name}){{#fig-{about.label} fig-alt="{about.alt}" width=100%}}'
-        return f"![]({name})"
-    if "text/markdown" in data:
-        return str(data["text/markdown"])
-    return "  \n".join(escape(line) for line in data.get("text/plain", "").splitlines())
+    page = re.sub(r'<img [^>]*?class="[^"]*(abtails-figure-\d+)[^>]*>', picture, page)
+    page = page.replace(_TITLES["html"], html.escape(one_line(document.title)))
+    # Quarto hides its contents on a narrow screen. This copy opens with no script, as a mail preview needs.
+    if contents := re.search(r'<nav id="TOC".*?(<ul.*</ul>)', page.partition("</nav>")[0], re.DOTALL):
+        links = re.sub(r' (id|class|data-[\w-]+)="[^"]*"', "", contents[1])
+        links = f'<nav onclick="this.parentNode.open = false">{links}</nav>'
+        menu = f'<details class="contents d-md-none"><summary>Contents</summary>{links}</details>'
+        page = page.replace('<div id="quarto-content"', f'{menu}<div id="quarto-content"', 1)
+    for place, fragment in document.assets.fragments.items():
+        page = page.replace(place, fragment, 1)
+    return page

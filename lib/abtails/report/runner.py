@@ -6,18 +6,29 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from abtails.errors import InputError, ReportError
 from abtails.parameters.load import validate
 from abtails.parameters.model import Parameters
 from abtails.report import provenance
-from abtails.report.execute import execute, executed_path
+from abtails.report.document import assemble, users_names
+from abtails.report.execute import execute
 from abtails.report.project import Project
-from abtails.report.render import FORMATS, Quarto, merge, render
-from abtails.report.stages import Steps, run_stages
-from abtails.report.stored import Run, store
+from abtails.report.quarto import Quarto
+from abtails.report.render import FORMATS, render
+from abtails.report.stages import Stages, Started
 from abtails.report.workspace import Workspace
+from abtails.stored.changes import compare
+from abtails.stored.paths import input_hashes
+from abtails.stored.run import Run
+from abtails.stored.write import store_analysis, store_record
+
+if TYPE_CHECKING:
+    from abtails.analysis.whole import Analysis
+
+# A run with any of these chapters stores the model, and the tables that rest on it.
+_MODELLED = {"tails", "areas", "proxy", "release", "impact", "planning", "experiments"}
 
 
 def build_report(
@@ -38,23 +49,53 @@ def build_report(
         notebooks: A folder made by `abtails copy`, to use in place of the package's own chapters.
     """
     checked, project = validate(params), Project.open(notebooks)
-    chapters = project.order(only or project.needs)
+    chapters, formats = project.order(only or project.needs), list(dict.fromkeys(formats))
     if unknown := set(formats) - set(FORMATS):
         raise InputError(f"There is no format {min(unknown)!r}; choose from html, pdf and none.")
-    if checked.previous:
-        Run.open(checked.previous)
+    if checked.previous:  # A damaged run should stop this one now, and not at its summary.
+        compare(Run.open(checked.previous), checked, {}, provenance.software(project))
     quarto = Quarto.find() if formats else None
     manifest = provenance.describe(checked, project, chapters, quarto.version if quarto else None)
     with _new_run(Path(out).expanduser(), manifest["hash"]) as (workspace, now):
         manifest = {"run": workspace.folder.stem, "created": f"{now:%Y-%m-%d %H:%M:%S} UTC"} | manifest
-        last: Steps = {"storing": partial(store, workspace, list(project.needs), checked, manifest)}
-        if quarto:
-            last["rendering"] = partial(_render, workspace, project, checked, manifest, quarto, formats)
-        # A chapter starts early, and waits for what it needs.
-        run_stages([{name: partial(execute, project, name, checked, workspace) for name in chapters}, last], workspace)
-        if not provenance.input_hashes(checked).items() <= manifest.items():
+        stages = Stages(workspace, len(chapters) + len(formats))
+        with stages.bar:
+            analysis = _run_chapters(stages, project, chapters, checked, workspace)
+            steps = {}
+            if quarto:
+                document = assemble(workspace, project, checked, manifest, users_names(checked, analysis))
+                steps = {each: partial(render, document, each, project, quarto, workspace) for each in formats}
+            with stages.running(steps):
+                if analysis:
+                    store_analysis(workspace.folder, analysis, fitted=not _MODELLED.isdisjoint(chapters))
+            stages.bar.set_description_str("done")
+        if not input_hashes(checked).items() <= manifest.items():
             raise InputError("An input file changed while the report was being built. Build it again.")
+        results = {name: (found := workspace.finding(name)) and found.results for name in project.needs}
+        store_record(workspace.folder, checked, results, manifest)
     return workspace.folder.with_suffix("")
+
+
+def _run_chapters(
+    stages: Stages, project: Project, chapters: list[str], params: Parameters, workspace: Workspace
+) -> "Analysis | None":
+    """Execute the notebooks, and meanwhile read the history, if they study one."""
+    with contextlib.ExitStack() as stack:
+        # A chapter starts early, and waits on these for any other whose finding it needs.
+        locks = {name: stack.enter_context(workspace.expect(name)) for name in chapters}
+
+        def run(name: str, started: Started) -> None:
+            execute(project, name, params, workspace, started)
+            locks[name].close()
+
+        with stages.running({name: partial(run, name) for name in chapters}):
+            if "audit" not in chapters:
+                return None
+            from abtails.analysis.whole import Analysis
+
+            analysis = Analysis(params, workspace.parts)
+            _ = analysis.history
+        return analysis
 
 
 @contextlib.contextmanager
@@ -73,30 +114,17 @@ def _new_run(parent: Path, digest: str) -> Iterator[tuple[Workspace, datetime]]:
         except OSError as error:
             raise InputError(f"Cannot make a run's folder in {str(parent)!r}: {error.strerror}.") from None
         time.sleep(0.3)
-    workspace, outcome = Workspace(folder), folder.with_suffix(".failed")
+    workspace, failed = Workspace(folder), folder.with_suffix(".failed")
     try:
         yield workspace, now
-        outcome = folder.with_suffix("")
-    except (InputError, ReportError) as error:
-        raise type(error)(f"{error}\nThe notebooks that ran are in {outcome / 'notebooks'}.") from None
-    finally:
         workspace.clear()
-        folder.rename(outcome)
-
-
-def _render(
-    workspace: Workspace,
-    project: Project,
-    params: Parameters,
-    manifest: dict[str, Any],
-    quarto: Quarto,
-    formats: Sequence[str],
-) -> None:
-    document = merge(
-        [executed_path(workspace, chapter) for chapter in project.needs if chapter in manifest["chapters"]],
-        title=params.title,
-        subtitle=("Simulated data · " if manifest["simulated"] else "") + f"Version {manifest['run']}",
-        appendix=provenance.provenance_page(manifest, params),
-    )
-    for path in render(document, list(dict.fromkeys(formats)), project, quarto, workspace.scratch):
-        path.rename(workspace.folder / path.name)
+        folder.rename(folder.with_suffix(""))
+    except (InputError, ReportError) as error:
+        kept = f"\nThe notebooks that ran are in {failed / 'notebooks'}." * any(folder.glob("notebooks/*"))
+        raise type(error)(f"{error}{kept}") from None
+    except OSError as error:
+        raise InputError(f"Cannot write the run in {str(parent)!r}: {error.strerror or error}.") from None
+    finally:
+        with contextlib.suppress(OSError):  # After a success, nothing is left to rename.
+            workspace.clear()
+            folder.rename(failed)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from abtails.text.markdown import escape as escape
 from abtails.text.markdown import pipe_table
+from abtails.text.searchable import Column, searchable_html
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -40,12 +41,26 @@ def table(rows: Sequence[Mapping[str, object]], *, label: str, caption: str, tex
 
 def figure(drawing: "Figure", *, label: str, caption: str, alt: str) -> None:
     """A numbered figure, referred to as `@fig-LABEL`. Its caption is Markdown, and its alt text plain words."""
-    image = io.BytesIO()
-    drawing.savefig(image, format="png", metadata={"Software": None})
     about = {"label": label, "caption": caption, "alt": re.sub(r"[^\w ,.:;%-]", "", alt)}
     width = {"width": round(110 * drawing.get_figwidth())}
-    bundle = {"image/png": base64.b64encode(image.getvalue()).decode(), "text/plain": caption}
+    bundle = {"image/png": _png(drawing), "text/plain": caption}
+    if for_phone := getattr(drawing, "for_phone", None):
+        about["narrow"] = _png(for_phone())
     _display(bundle, {"abtails": about, "image/png": width})
+
+
+def searchable(columns: Sequence[Column], *, label: str, about: str, otherwise: str) -> None:
+    """A table of any length, which searches and sorts with no network.
+
+    The page has the Markdown `about` above it, and the PDF has `otherwise` in place of both.
+    """
+    _display({"text/html": searchable_html(columns, label), "text/markdown": otherwise}, {"abtails": {"about": about}})
+
+
+def _png(drawing: "Figure") -> str:
+    image = io.BytesIO()
+    drawing.savefig(image, format="png", dpi=max(160, 760 / drawing.get_figwidth()), metadata={"Software": None})
+    return base64.b64encode(image.getvalue()).decode()
 
 
 def _display(bundle: Mapping[str, str], metadata: Mapping[str, object] | None = None) -> None:

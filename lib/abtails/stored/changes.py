@@ -1,0 +1,79 @@
+"""What has changed since an earlier run, and what could have caused it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from abtails import form
+from abtails.arrays import Estimate
+from abtails.parameters.model import Parameters
+from abtails.stored.paths import input_hashes, paths_in
+from abtails.stored.run import Run
+from abtails.stored.settings import Setting, differences, portable
+
+Headline = Estimate | int | float | str
+Cause = Literal["data", "audit", "settings", "code"]
+_MOVE_NOTHING = ("title", "source", "workers")
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A headline figure in both runs; None in one that does not have it."""
+
+    figure: str
+    before: Headline | None
+    now: Headline | None
+
+
+@dataclass(frozen=True)
+class Changes:
+    """This run against an earlier one.
+
+    Attributes:
+        since: The earlier run's version.
+        figures: Every headline figure of either run; none if the earlier one has no summary.
+        settings: The parameters that differ.
+        causes: What differs that can move a figure: the `data`, the `audit` worksheet, `settings`, or the `code`.
+    """
+
+    since: str
+    figures: list[Figure]
+    settings: list[Setting]
+    causes: list[Cause]
+
+
+def earlier_headlines(run: Run) -> dict[str, Headline]:
+    stored = (run.results.get("summary") or {}).get("headlines", {})
+    try:
+        found = form.load(dict[str, dict[str, float | None] | int | float | str | None], form.dump(stored))
+        return {k: _estimate(**v) if isinstance(v, dict) else v for k, v in found.items() if v is not None}
+    except (ValueError, TypeError):
+        raise run.damaged("results.json", "its headline figures cannot be read") from None
+
+
+def compare(earlier: Run, params: Parameters, headlines: Mapping[str, Headline], code: Mapping[str, Any]) -> Changes:
+    """`code` has this run's `code_hash` and `packages`."""
+    before, then = earlier_headlines(earlier), earlier.manifest
+    figures = [Figure(label, before.get(label), headlines.get(label)) for label in {**headlines, **before}]
+    settings = [setting for setting in differences(earlier.params, params) if setting.key != "previous"]
+    moved = {key for key, digest in input_hashes(params).items() if digest != then.get(key)}
+    # A file counts by what it holds, and not by its name.
+    files = {*paths_in(portable(params)), *paths_in(portable(earlier.params))}
+    packages = then.get("packages") or {}
+    differs: dict[Cause, bool] = {
+        "data": "data_hash" in moved,
+        "audit": "worksheet_hash" in moved,
+        "settings": "noise_hash" in moved or any(s.key not in (*files, *_MOVE_NOTHING) for s in settings),
+        "code": code["code_hash"] != then.get("code_hash")
+        or any(number != packages.get(name) for name, number in code["packages"].items()),
+    }
+    return Changes(
+        then["run"], figures if before else [], settings, [cause for cause, found in differs.items() if found]
+    )
+
+
+def _estimate(mean: float | None, lower: float | None, upper: float | None) -> Estimate:
+    return Estimate(
+        math.nan if mean is None else mean, -math.inf if lower is None else lower, math.inf if upper is None else upper
+    )

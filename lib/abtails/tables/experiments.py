@@ -1,0 +1,110 @@
+"""Every variant of a history, as the columns of a searchable table."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from abtails.arrays import Estimate, Floats
+from abtails.text import DASH, Wording, percent, shorten
+from abtails.text.searchable import Column
+
+if TYPE_CHECKING:
+    from abtails.analysis.whole import Analysis
+
+MOST_VARIANTS = 30_000
+_KEY = ["experiment", "variant"]
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    """A row for each variant, with its result on one metric.
+
+    Attributes:
+        metric: The goal, or else the first metric.
+        lifts: Whether the effects are lifts over the control.
+        modelled: Whether any row has a likely effect.
+        experiments: How many the history has, and `variants` likewise.
+        omitted: How many variants are not listed, to keep the page light. Launches and large effects come first.
+    """
+
+    metric: str
+    columns: list[Column]
+    lifts: bool
+    modelled: bool
+    experiments: int
+    variants: int
+    omitted: int
+
+
+def catalogue(analysis: "Analysis", words: Wording, most: int = MOST_VARIANTS) -> Catalogue:
+    metric, table = analysis.metrics[0], analysis.experiments
+    every = _one_row_each(table, metric)
+    rows = every.sort_values(["launched", "size"], ascending=False, kind="stable").head(most)
+    arms = analysis.history.table.query("metric == @metric").drop_duplicates(_KEY).set_index(_KEY)
+    share = (arms["treatment_n"] / (arms["treatment_n"] + arms["control_n"])).reindex(rows.set_index(_KEY).index)
+
+    def lift(column: str) -> Floats:
+        return words.lift(rows[column].to_numpy(dtype=float), metric, share.to_numpy(dtype=float))
+
+    measured, likely, units = lift("effect"), lift("posterior_mean"), words.units
+    ranges = [
+        DASH if np.isnan(mean) else units.cell(Estimate(mean, lower, upper))
+        for mean, lower, upper in zip(likely.tolist(), lift("lower").tolist(), lift("upper").tolist(), strict=True)
+    ]
+    several = rows["experiment"].isin(every.loc[every["experiment"].duplicated(), "experiment"])
+    names = [
+        shorten(experiment, 120) + (f" · {shorten(variant, 120)}" if variant and named else "")
+        for experiment, variant, named in zip(
+            rows["experiment"], rows["variant"].fillna(""), several | (every["variant"].nunique() > 1), strict=True
+        )
+    ]
+    chance = rows["prob_positive"].to_numpy(dtype=float).tolist()
+    columns = [
+        Column("Experiment", names, "name"),
+        Column("Area", [shorten(area) for area in rows["area"].fillna("")], "about"),
+        Column("Date", list(pd.to_datetime(rows["date"]).dt.strftime("%Y-%m-%d").fillna("")), "about"),
+        Column(
+            "Measured",
+            [units(each, 3 if abs(each) >= 10 else 2) for each in measured.tolist()],
+            "figure",
+            measured.tolist(),
+        ),
+        Column("Likely effect", ranges, "figure", likely.tolist()),
+        Column("Chance of a gain", list(map(percent, chance)), "figure", chance),
+        Column("Launched", ["Launched" if launched else "" for launched in rows["launched"]], "figure"),
+        Column("Note", _notes(rows, analysis.history.funnel, words.own(metric)), "note"),
+    ]
+    shown = [column for column in columns if set(column.cells) - {"", DASH}]
+    return Catalogue(
+        metric,
+        shown,
+        lifts=analysis.history.percent and analysis.history.lift_declared,
+        modelled=bool(np.isfinite(likely).any()),
+        experiments=every["experiment"].nunique(),
+        variants=len(every),
+        omitted=len(every) - len(rows),
+    )
+
+
+def _one_row_each(table: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """Each variant's row for the metric. One that lacks it keeps its name and its launch, with no numbers."""
+    table = table.assign(launched=table["launched"].fillna(False).astype(bool), other=table["metric"] != metric)
+    rows = table.assign(unused=table["excluded_by"] != "").sort_values(["other", "unused"], kind="stable")
+    rows = rows.drop_duplicates(_KEY).reset_index(drop=True)
+    rows.loc[rows["other"], ["effect", "posterior_mean", "lower", "upper", "prob_positive"]] = np.nan
+    return rows.assign(size=rows["posterior_mean"].abs())
+
+
+def _notes(rows: pd.DataFrame, funnel: pd.DataFrame, metric: str) -> list[str]:
+    labels = dict(zip(funnel["reason"], funnel["label"], strict=True))
+
+    def note(reason: str, missing: bool, weight: float) -> str:
+        if reason:
+            return f"Left out: {(label := labels.get(reason, reason.replace('_', ' ')))[:1].lower()}{label[1:]}"
+        if missing:
+            return f"No result on {metric}"
+        return "Left out: the audit found it invalid" if weight == 0 else ""
+
+    return list(map(note, rows["excluded_by"], rows["effect"].isna(), rows["weight"]))

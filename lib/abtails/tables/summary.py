@@ -1,0 +1,53 @@
+"""Rows that set one run against another."""
+
+import json
+from collections.abc import Iterable
+
+from abtails.arrays import Estimate
+from abtails.stored.changes import Changes, Figure, Headline
+from abtails.stored.settings import Setting
+from abtails.text import DASH, PLAIN, number, shorten
+
+_CAUSES = {"data": "the data", "audit": "the audit's answers", "settings": "the settings", "code": "the software"}
+
+
+def moved(changes: Changes) -> list[Figure]:
+    """The headline figures that differ in the digits that a report shows."""
+    return [figure for figure in changes.figures if _headline(figure.before) != _headline(figure.now)]
+
+
+def causes(changes: Changes) -> list[str]:
+    return [_CAUSES[cause] for cause in changes.causes]
+
+
+def figures(changed: Iterable[Figure]) -> list[dict[str, object]]:
+    return [{"Figure": each.figure, "Before": _headline(each.before), "Now": _headline(each.now)} for each in changed]
+
+
+def settings(changed: Iterable[Setting], before: str = "Before", now: str = "Now") -> list[dict[str, object]]:
+    return [{"Setting": each.key, before: _setting(each.before), now: _setting(each.now)} for each in changed]
+
+
+def _headline(value: Headline | None) -> str:
+    match value:
+        case Estimate():
+            return PLAIN.cell(value)
+        case float():
+            return number(value, 3)
+        case int():
+            return f"{value:,}"
+    return DASH if value is None else value
+
+
+def _setting(value: object) -> str:
+    if value is None or value in ([], {}):
+        return DASH
+    return shorten(_written(value), 400)
+
+
+def _written(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {_written(item)}" for key, item in value.items() if item is not None) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_written, value))}]"
+    return value if isinstance(value, str) else json.dumps(value)

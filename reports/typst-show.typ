@@ -1,0 +1,1 @@
+#show: report.with(title: [$title$], subtitle: [$subtitle$])
