@@ -1,10 +1,11 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from abtails import InputError, read_history
-from abtails.papers.noise import pair_with_noise
+from abtails.papers.noise import measured_noise, pair_with_noise
 from tests.support import frame
 from validation.paper import WORLD
 
@@ -27,3 +28,15 @@ def test_turning_one_metric_round_turns_the_correlation_and_a_parameter_beats_th
 def test_rows_audited_as_invalid_are_left_out(rng):
     table = read_history(frame(WORLD.corpus(20, rng)[0], valid_prob=[0.0, 0.2, 1.0, *[np.nan] * 17]))
     assert len(pair_with_noise(table, "p", "g", 0.5).pairs) == 18
+
+
+def test_a_matrix_beats_the_column_where_it_names_both_metrics(rng):
+    export = frame(WORLD.corpus(20, rng)[0], noise_corr=[0.1, np.nan, *[0.4] * 18])
+    table = read_history(export, lower_is_better=["g"])
+    matrix = pd.DataFrame([[1.0, 0.7], [0.7, 1.0]], ["g", "p"], ["g", "p"])
+    found = measured_noise(table, "p", "g", None, matrix)
+    assert (found.source, found.typical.mean) == ("matrix", -0.7)
+    found = measured_noise(table, "p", "g", None, matrix.drop(index="p", columns="p"))
+    assert (found.source, found.typical.mean) == ("column", -0.4)
+    assert found.by_comparison.droplevel("variant")[["0", "1"]].tolist() == [-0.1, -0.4]
+    assert measured_noise(table.assign(noise_corr=np.nan), "p", "g", None) is None

@@ -26,7 +26,11 @@ def corpus(rng):
 
 
 def test_asos_is_consistent_with_the_reference_maximum(rng):
-    pairs = pair_with_noise(real("asos").table, "1", "4", "nested").pairs.complete
+    table = real("asos").table
+    n, mean, variance = (table[[f"control_{x}", f"treatment_{x}"]].to_numpy(float) for x in ("n", "mean", "variance"))
+    # The reference takes each arm's own variance, where the reader pools them.
+    se = 100 * np.sqrt((variance / n).sum(axis=1)) * n.sum(axis=1) / (n * mean).sum(axis=1)
+    pairs = pair_with_noise(table.assign(se=se), "1", "4", "nested").pairs.complete
     best = {"scale_proxy": 0.1791, "scale_goal": 0.2272, "true_corr": 0.849, "nu": 1.442}
     assert marginal2d.log_density(pairs, np.array([*best.values(), 0, 0])).sum() == pytest.approx(-117.910, abs=0.002)
     found = fit_history(

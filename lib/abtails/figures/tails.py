@@ -7,20 +7,24 @@ from matplotlib.figure import Figure
 
 from abtails.arrays import Estimate
 from abtails.figures.theme import BLUE, GREY, ORANGE, forest, legend_above, panels, plain_ticks
+from abtails.papers.areas import AreaFits
+from abtails.papers.description import Tails
 from abtails.papers.prior import Prior
-from abtails.papers.tail_checks import Envelope
+from abtails.papers.tail_checks import Checks
 from abtails.papers.tails import FAT_BELOW, TailFit
+from abtails.simulate.history import Recipe
+from abtails.text import Wording
 
 
-def goodness_of_fit(student: tuple[Envelope, Envelope], normal: tuple[Envelope, Envelope]) -> Figure:
+def goodness_of_fit(checks: Checks) -> Figure:
     """A log-log plot of how often |z| exceeds each size, and a Q-Q plot of z, both against the fitted model."""
     figure, (left, right) = panels(2, height=2.9)
-    quantiles, survival = student
+    quantiles, survival = checks.quantiles, checks.survival
     floor = survival.observed[survival.observed > 0].min() / 2
     left.fill_between(survival.at, survival.lower.clip(floor / 2), survival.upper, color=BLUE, alpha=0.15, linewidth=0)
     left.plot(survival.at, survival.observed, "o", color="black", markersize=2.2, label="Observed", zorder=3)
     left.plot(survival.at, survival.mean, color=BLUE, label="Fitted model, with its 95% band")
-    left.plot(survival.at, normal[1].mean, "--", color=ORANGE, label="Best normal model")
+    left.plot(survival.at, checks.normal_survival.mean, "--", color=ORANGE, label="Best normal model")
     left.set(
         xscale="log", yscale="log", ylim=(floor, 1.2), xlabel="Size of the z-score", ylabel="Share of results larger"
     )
@@ -41,9 +45,22 @@ def goodness_of_fit(student: tuple[Envelope, Envelope], normal: tuple[Envelope, 
     return figure
 
 
-def alpha_forest(
-    labels: Sequence[str], fits: Mapping[str, Sequence[TailFit]], truths: Sequence[Sequence[Prior]] = ()
-) -> Figure:
+def by_metric(tails: Tails, words: Wording, recipe: Recipe | None) -> Figure:
+    """The appendix's Figure B.3: the tail index of each fit that stands, with and without the audit's weights."""
+    fits = tails.standing
+    series = {"Estimate": list(fits.values())}
+    if tails.unweighted:
+        series = {"Weighted": list(fits.values()), "Unweighted": [tails.unweighted[metric] for metric in fits]}
+    return _forest(list(map(words.label, fits)), series, [recipe.true_priors(metric) for metric in fits if recipe])
+
+
+def by_area(areas: AreaFits, metric: str, recipe: Recipe | None) -> Figure:
+    """The tail index of each area."""
+    truths = [recipe.true_priors(metric, area) for area in areas.fits if recipe]
+    return _forest(list(areas.fits), {"Estimate": list(areas.fits.values())}, truths)
+
+
+def _forest(labels: Sequence[str], fits: Mapping[str, Sequence[TailFit]], truths: Sequence[Sequence[Prior]]) -> Figure:
     """Each fit's α and profile interval, beside the simulated truth where that is one value."""
     series: dict[str, list[Estimate | None]] = {
         name: [None if fit.status == "too_few" else fit.alpha_estimate for fit in each] for name, each in fits.items()
@@ -51,7 +68,7 @@ def alpha_forest(
     true = [{prior.alpha for prior in priors} for priors in truths]
     if any(len(values) == 1 for values in true):
         series["Simulated truth"] = [Estimate.from_error(min(v), 0.0) if len(v) == 1 else None for v in true]
-    figure = forest(labels, series, xlabel="Tail index α (fat to the left of 3)", reference=FAT_BELOW, limits=(0.3, 30))
+    figure = forest(labels, series, xlabel="Tail index (fat to the left of 3)", reference=FAT_BELOW, limits=(0.3, 30))
     (axes,) = figure.axes
     axes.set_xscale("log")
     plain_ticks(axes.xaxis, [0.5, 1, 2, 3, 5, 10, 20])

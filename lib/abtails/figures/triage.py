@@ -7,8 +7,15 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.figure import Figure
 
-from abtails.figures.theme import BLUE, RED, panels, thinned
-from abtails.text.markdown import shorten
+from abtails.figures.theme import BLUE, RED, forest, panels, thinned
+from abtails.papers.triage import Triage
+from abtails.text import shorten
+
+
+def median_split(triage: Triage, xlabel: str) -> Figure:
+    """The appendix's Figure C.2."""
+    low, high = zip(*triage.halves.values(), strict=True)
+    return forest(list(triage.halves), {"At or below the median score": low, "Above it": high}, xlabel=xlabel)
 
 
 def score_histogram(scores: pd.DataFrame) -> Figure:

@@ -69,6 +69,16 @@ class Tails:
     def fit(self) -> TailFit:
         return self.fits[self.lead]
 
+    @property
+    def standing(self) -> dict[str, TailFit]:
+        """The fits that found a distribution, for metrics with no obstacle."""
+        return {metric: fit for metric, fit in self.fits.items() if fit.prior and metric not in self.obstacles}
+
+    @property
+    def rests_on_one(self) -> bool:
+        """Whether the lead metric has a verdict that goes with one experiment."""
+        return self.fit.verdict != "cannot_tell" and self.checks is not None and self.checks.changes_without == 1
+
     def metrics_that_are(self, verdict: tails.Verdict) -> list[str]:
         return [metric for metric, fit in self.fits.items() if fit.verdict == verdict]
 

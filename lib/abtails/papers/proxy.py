@@ -140,7 +140,7 @@ def fit_importance(
     size = len(priors.free)
     start = _laplace(pairs, priors, inflation) if len(pairs) > _FROM_MODE_ABOVE else (np.zeros(size), np.eye(size))
     found = importance.sample(log_posterior, *start, draws=draws, rng=rng)
-    diagnostics = {"ess": found.ess, "pareto_k": found.pareto_k, "retries": found.retries}
+    diagnostics = {"ess": found.ess, "pareto_k": found.pareto_k, "retries": float(found.retries)}
     return ProxyFit(priors.from_scores(found.points), found.weights, "importance", found.sound, diagnostics, inflation)
 
 

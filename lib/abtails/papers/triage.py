@@ -41,6 +41,11 @@ class Triage:
         return "predictive" if self.rank_p < 0.05 else "not_shown"
 
     @property
+    def several(self) -> bool:
+        """Whether there is more than one score."""
+        return self.scores.shape[1] > 1
+
+    @property
     def screened(self) -> bool:
         """Whether low scores are clearly rarer than high ones, as they are if such ideas never reach a test."""
         return self.missing_mass_p < 0.05
