@@ -2,67 +2,63 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from abtails import Prior
-from abtails.audit.selection import check_exports, other_influences
-from tests.support import estimates, frame
-from validation.paper import WORLD
+from abtails.withheld import Withheld
+from tests.audit.support import audit_of
+from validation.worlds.exports import BROKEN, HONEST, fat_tails, filtered, own_variances, shop, undeclared
 
 
-def check(effect, se, *, declared=False, complete=False):
-    rows = pd.DataFrame({"experiment": range(len(se)), "effect": effect, "se": se, "sign": 1})
-    return check_exports(
-        rows.assign(variant="", metric="m", area=""), ["m"], lift_declared=declared, complete=complete
-    )["m"]
+@pytest.mark.parametrize("name", HONEST)
+def test_an_honest_history_is_not_withheld(name, rng):
+    assert audit_of(HONEST[name](rng)).obstacles == {}
 
 
-@pytest.mark.parametrize("keep", [lambda z: z > 0, lambda z: z > 1.96, lambda z: abs(z) > 1.96])
-def test_a_filtered_export_is_caught_and_the_whole_one_is_not(keep, rng):
-    data = estimates(Prior(0.3, 1.0, 2.0), 600, rng)[0]
-    kept = data[keep(data.effect / data.se)]
-    assert check(data.effect, data.se).usable
-    assert check(kept.effect, kept.se).selected
-    assert check(kept.effect, kept.se, declared=True, complete=True).usable
+def test_the_shop_is_not_withheld_though_its_goal_is_late_and_small_tests_have_larger_effects(rng):
+    assert audit_of(undeclared(shop())(rng), goal="ltv_90d", proxy="conversion").obstacles == {}
+
+
+@pytest.mark.parametrize("name", BROKEN)
+def test_a_broken_export_is_withheld_until_the_user_vouches_for_it(name, rng):
+    export = BROKEN[name](rng)
+    audit = audit_of(export)
+    assert audit.verdict == "withheld"
+    assert isinstance(audit.obstacles["metric"], Withheld)
+    assert audit.checks["metric"].verdict == ("selected" if "only" in name else "errors_follow_effects")
+    assert audit_of(export, complete_export=True, effects_are="difference").obstacles == {}
+
+
+@pytest.mark.parametrize(("users", "way"), [((10_000, 90_000), "fall"), ((90_000, 10_000), "rise")])
+@pytest.mark.parametrize("turned", [[], ["metric"]])
+def test_the_reason_says_which_way_effects_go_with_their_errors(users, way, turned, rng):
+    assert f" {way} with" in audit_of(own_variances(*users)(rng), lower_is_better=turned).obstacles["metric"].reason
+
+
+def test_a_filter_that_lets_some_others_through_is_not_taken_for_stopping(rng):
+    assert audit_of(filtered(fat_tails(10_000), lambda z: z > 1.96, 0.2)(rng)).checks["metric"].selected
 
 
 @pytest.fixture
 def both(rng):
-    """Two metrics whose results correlate, and each one's z-scores by comparison."""
-    rows = frame(WORLD.corpus(1000, rng)[0], variant="", area="", sign=1)
-    return rows, rows.assign(z=rows["effect"] / rows["se"]).pivot(
-        index=["experiment", "variant"], columns="metric", values="z"
-    )
+    """An export of two metrics whose results correlate, and whether each row's comparison won on `p`."""
+    p, g = rng.multivariate_normal([0, 0], [[2, 1], [1, 2]], 1000).T
+    rows = pd.DataFrame({"experiment": np.tile(range(1000), 2), "metric": np.repeat(["p", "g"], 1000), "se": 1.0})
+    return rows.assign(effect=np.r_[p, g]), np.tile(p > 1.645, 2)
 
 
 def test_a_goal_exported_only_for_the_proxys_winners_is_caught(both):
-    rows, z = both
-    won, is_proxy = np.tile(z["p"] > 1.645, 2), rows["metric"] == "p"
-    for kept, proxy_usable, chosen_by in (
-        (won, False, "p"),
-        (won | is_proxy, True, "p"),
-        ((rows["experiment"] < 100) | is_proxy, True, None),
-    ):
-        checks = check_exports(rows[kept], ["g", "p"], lift_declared=True, complete=False)
-        assert (checks["p"].usable, checks["g"].chosen_by) == (proxy_usable, chosen_by)
+    rows, won = both
+    is_proxy = rows["metric"] == "p"
+    for kept, withheld in (won, ["g", "p"]), (won | is_proxy, ["g"]), ((rows["experiment"] < 100) | is_proxy, []):
+        audit = audit_of(rows[kept], goal="g", proxy="p")
+        assert list(audit.obstacles) == withheld
+        assert audit.checks["g"].chosen_by == ("p" if withheld else None)
 
 
-def test_what_a_launch_was_decided_on_shows(both):
-    rows, z = both
-    assert other_influences(rows, z["p"] > 1.645, ["g"]) == ["p"]
-    assert other_influences(rows, z["g"] > 1.645, ["g"]) == []
-    assert other_influences(rows, z["g"] > -np.inf, ["g"]) == []
+def test_a_goal_that_only_early_and_better_ideas_have_is_not_selected(both):
+    rows = both[0].assign(date=pd.Timestamp("2022-01-01") + pd.to_timedelta(both[0]["experiment"], "D"))
+    rows["effect"] += 1.5 - 0.003 * rows["experiment"]
+    assert audit_of(rows[(rows["metric"] == "p") | (rows["experiment"] < 400)], goal="g").obstacles == {}
 
 
-def test_an_odd_side_metric_or_an_unrelated_guardrail_condemns_nothing(both, rng):
-    rows, z = both
-    side = rows[rows["metric"] == "p"].assign(metric="side", effect=5 + rng.standard_normal(1000), se=1.0)
-    rows = pd.concat([rows, side], ignore_index=True)
-    assert check_exports(rows, ["g", "p"], lift_declared=True, complete=False)["g"].usable
-    assert other_influences(rows, (z["g"] > 0) & (side["effect"].to_numpy() > 4.5), ["g"]) == []
-
-
-def test_undeclared_ratio_lifts_are_caught(rng):
-    control, treatment = rng.poisson(40 * np.exp(0.3 * rng.standard_normal((2, 500))))
-    ratio = treatment / control
-    lifts = ratio - 1, ratio * np.sqrt(1 / control + 1 / treatment)
-    assert check(*lifts).ratio_lifts
-    assert not check(*lifts, declared=True).ratio_lifts
+def test_an_odd_side_metric_condemns_only_itself(both, rng):
+    side = both[0][:1000].assign(metric="side", effect=5 + rng.standard_normal(1000))
+    assert list(audit_of(pd.concat([both[0], side]), goal="g", proxy="p").obstacles) == ["side"]

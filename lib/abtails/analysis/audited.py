@@ -64,6 +64,8 @@ class Audited(Parts):
         known = list(table["metric"].unique())
         for key, names in params.named_metrics.items():
             require_known(key, names, known)
+        if (goal := self._goal_among(known)) in params.guardrails:
+            raise InputError(f"`guardrails` names the goal, {goal!r}; a guardrail is another metric to protect.")
         if not used.any():
             steps = history.funnel[["label", "rows"]].to_numpy()[:-1]
             raise InputError(f"No row is left to study. {'; '.join(f'{label}: {n:,}' for label, n in steps)}.")
@@ -79,7 +81,7 @@ class Audited(Parts):
 
     @cached_property
     def goal(self) -> str | None:
-        return self._named_goal or (self.metrics[0] if len(self.metrics) == 1 and not self.proxies else None)
+        return self._goal_among(self.metrics)
 
     @cached_property
     def proxies(self) -> list[str]:
@@ -130,6 +132,9 @@ class Audited(Parts):
         if self.params.goal or not self.simulated:
             return self.params.goal
         return self.recipe.goal.name if self.recipe else company.GOAL
+
+    def _goal_among(self, metrics: list[str]) -> str | None:
+        return self._named_goal or (metrics[0] if len(metrics) == 1 and not self.proxies else None)
 
     def _in_order(self, metrics: list[str]) -> list[str]:
         return [metric for metric in dict.fromkeys([self._named_goal, *self.proxies, *metrics]) if metric is not None]

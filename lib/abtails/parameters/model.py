@@ -205,8 +205,6 @@ class Parameters(DataParameters):
             raise ValueError(f"`proxy` and `goal` are both {self.goal!r}; a metric cannot be its own proxy")
         if isinstance(self.noise_correlation, dict) and (odd := set(self.noise_correlation) - set(self.proxies)):
             raise ValueError(f"`noise_correlation` names {min(odd)!r}, which is not listed in `proxy`")
-        if self.goal in self.guardrails:
-            raise ValueError(f"`guardrails` names the goal, {self.goal!r}; a guardrail is another metric to protect")
         if self.data is None and self.simulate.company and self.effect_scale != "lift":
             raise ValueError("the simulated company's effects are lifts, so `effect_scale` must be `lift`")
         if self.sensitivity_corpora == 1:
