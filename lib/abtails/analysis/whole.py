@@ -5,11 +5,11 @@ from typing import Any
 
 import pandas as pd
 
-from abtails.analysis.described import Described
+from abtails.analysis.decided import Decided
 from abtails.parameters.load import validate
 
 
-class Analysis(Described):
+class Analysis(Decided):
     """One history and its parameters. Each part is computed on first use, and is a result or `Withheld`."""
 
 

@@ -1,1 +1,1 @@
-"""What the fitted models say to do: release rules, impact and planning."""
+"""What to conclude and what to do, all from the one model of an analysis."""

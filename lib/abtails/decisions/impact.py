@@ -1,159 +1,170 @@
 """What launches claimed, and what they delivered."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pandas as pd
-from scipy import optimize, special
 
-from abtails.arrays import Z95, Estimate, Flags, Floats, Ints
+from abtails.arrays import Floats
 from abtails.audit.validity import KEY
-from abtails.papers import marginal, marginal2d
-from abtails.papers.estimates import Estimates
-from abtails.papers.noise import Paired
-from abtails.papers.shrinkage import DRAWS, Shrinkage, fit_shrinkage
+from abtails.decisions.launches import Launches
+from abtails.decisions.totals import Ledger, Moments, Total
+from abtails.form import Table
+from abtails.model.comparisons import Comparisons
+from abtails.model.effects import EffectModel, Posterior
 
-LAUNCH_Z = 1.96
-
-
-@dataclass(frozen=True)
-class Total:
-    """The sum of a group of launches' estimated effects, and the posterior of the sum of their true ones."""
-
-    launches: int
-    claimed: float
-    delivered: Estimate
-
-    def allowing_for(self, surprise: Estimate) -> "Total":
-        """With the interval stretched to allow for any clear bias, per launch, that held-out data shows."""
-        shift = self.launches * surprise.mean if surprise.lower > 0 or surprise.upper < 0 else 0.0
-        mean, lower, upper = self.delivered.mean, self.delivered.lower, self.delivered.upper
-        return replace(self, delivered=Estimate(mean, lower + min(shift, 0.0), upper + max(shift, 0.0)))
-
-
-def best_of_each(cluster: Ints, eligible: Flags, merit: Floats) -> Flags:
-    """A mask of each experiment's eligible variant with the most merit."""
-    at = np.flatnonzero(eligible)
-    at = at[np.lexsort((-merit[at], cluster[at]))]
-    chosen = np.zeros(cluster.size, dtype=bool)
-    chosen[at[np.unique(cluster[at], return_index=True)[1]]] = True
-    return chosen
-
-
-def shrunk(rows: pd.DataFrame, prior: Shrinkage) -> pd.DataFrame:
-    """`rows` with each true effect's `posterior_mean`, `lower`, `upper` and `prob_positive`."""
-    effect, se = rows["effect"].to_numpy(), rows["se"].to_numpy()
-    found = prior.posterior(effect, se)
-    lower, upper = prior.intervals(effect, se, found)
-    return rows.assign(posterior_mean=found.mean, lower=lower, upper=upper, prob_positive=found.prob_positive)
-
-
-def shrunk_jointly(rows: pd.DataFrame, paired: Paired, draws: Floats) -> pd.DataFrame:
-    """The same from the proxy and the goal together, with intervals that take the posterior to be normal."""
-    found = marginal2d.posterior(paired.of(rows), draws)
-    lower, upper = (found.goal_mean + side * Z95 * found.goal_sd for side in (-1, 1))
-    return rows.assign(posterior_mean=found.goal_mean, lower=lower, upper=upper, prob_positive=found.goal_prob_positive)
-
-
-def shipping_record(table: pd.DataFrame) -> pd.Series:
-    """Whether each comparison shipped, by experiment and variant, for the experiments where that is on record.
-
-    The mark may be on any of a comparison's rows. In a column that never says no, a blank means no.
-    """
-    marks = table["shipped"]
-    recorded = table["experiment"].isin(table.loc[marks.notna(), "experiment"])
-    recorded |= bool((marks == 1).any() and not (marks == 0).any())
-    return (marks == 1)[recorded].groupby([table[column] for column in KEY]).any()
-
-
-def launches(rows: pd.DataFrame, record: pd.Series) -> pd.DataFrame:
-    """One of `rows` an experiment: the best variant that shipped, or with no record its best significant one.
-
-    `rows` needs a `posterior_mean`.
-    """
-    shipped = record.astype(float).reindex(pd.MultiIndex.from_frame(rows[KEY])).to_numpy()
-    eligible = np.where(np.isnan(shipped), rows["effect"] / rows["se"] > LAUNCH_Z, shipped == 1)
-    return rows[best_of_each(pd.factorize(rows["experiment"])[0], eligible, rows["posterior_mean"].to_numpy())]
-
-
-def plausible_priors(prior: Shrinkage, data: Estimates, rng: np.random.Generator) -> list[Shrinkage]:
-    """The chosen prior, and one with two sides if it has not.
-
-    A history can be too small to show that losses outweigh gains, and yet be misled by a symmetric prior.
-    """
-    if prior.form.two_sided:
-        return [prior]
-    return [prior, fit_shrinkage(data, replace(prior.form, two_sided=True), rng)]
+# Launches on one product never add up to this many percent; those on separate items, such as headlines, soon do.
+_TOO_MUCH_TO_ADD = 500.0
+_LISTED = 8
+# A choice that rode on a result's noise cannot have moved it by more standard errors than this.
+_LUCK = 3.0
 
 
 @dataclass(frozen=True)
-class Belief:
-    """Some true effects' posterior means and standard deviations, and the centre of all effects: a row for each
-    draw of a model's parameters."""
+class Breakdown:
+    """One metric's total, and its totals by the year in which launches were tested and by area."""
 
-    mean: Floats
-    sd: Floats
-    centre: Floats
+    total: Total
+    by_year: dict[str, Total]
+    by_area: dict[str, Total]
 
-    @classmethod
-    def from_goal(cls, rows: pd.DataFrame, shrinkage: Shrinkage) -> Self:
-        effect, se = rows["effect"].to_numpy(), rows["se"].to_numpy()
-        mean, sd = np.stack([marginal.moments(effect, se, prior) for prior in shrinkage.draws], axis=1)
-        return cls(mean, sd, np.array([[prior.location] for prior in shrinkage.draws]))
 
-    @classmethod
-    def from_both(cls, rows: pd.DataFrame, paired: Paired, draws: Floats) -> Self:
-        draws = draws[:: 1 + len(draws) // DRAWS]
-        pairs = paired.of(rows)
-        each = [marginal2d.posterior(pairs, draw) for draw in draws]
-        return cls(np.array([p.goal_mean for p in each]), np.array([p.goal_sd for p in each]), draws[:, 5:])
+@dataclass(frozen=True)
+class Impact:
+    """What launches delivered. Unless said otherwise, a total is on the goal.
+
+    Attributes:
+        verdict: `gain` or `loss` if the total is clearly one, `unclear` if not, and `none` with no launch.
+        clear_gain: Whether the verdict is `gain`.
+        overclaimed: Whether the launches that have a result on the goal clearly delivered less than they claimed.
+        additive: Whether effects add up. If not, only the total for the average launch means something.
+        by_period: By quarter for a history of up to three years, and otherwise by year.
+        metrics: Every metric's totals, the goal's first. Another metric's cover the launches that measured it.
+        measured: The launches that have a result on the goal.
+        unexplained: The launches that no exported result accounts for. Every interval that holds them also spans
+            what as many random ideas would have delivered.
+        spans_stopping: Whether intervals span the fits with and without test size, since durations are not known.
+        on_record, repeats, left_out: As in `Launches`.
+        expected_harmful: The expected number of launches that harmed the goal.
+        largest, riskiest: The launches with the largest likely effects, and those most likely to have done harm.
+        dominant: The experiment whose launch outweighs all the others together, if there is one.
+    """
+
+    verdict: Literal["gain", "loss", "unclear", "none"]
+    clear_gain: bool
+    overclaimed: bool
+    additive: bool
+    total: Total
+    by_period: dict[str, Total]
+    by_year: dict[str, Total]
+    by_area: dict[str, Total]
+    metrics: dict[str, Breakdown]
+    measured: Total
+    unexplained: Total
+    spans_stopping: bool
+    on_record: int
+    repeats: int
+    left_out: Table
+    expected_harmful: float
+    largest: Table
+    riskiest: Table
+    dominant: str | None
 
 
 class Delivery:
-    """The true effects of some launches, under each of some beliefs about them.
+    """The launches' true effects on every metric, ready to be added up in any grouping.
 
-    Totals are centred on the first belief, and their intervals span what any allows. A launch that may be a
-    fluke counts as a typical idea with that probability.
+    `rival` is the model fitted without test size, where early stopping cannot be ruled out.
     """
 
-    def __init__(self, launched: pd.DataFrame, beliefs: Sequence[Belief]) -> None:
-        self._effect, valid = (launched[column].to_numpy(float) for column in ("effect", "validity"))
-        self._moments = [
-            (b.centre + valid * (b.mean - b.centre), valid * b.sd**2 + valid * (1 - valid) * (b.mean - b.centre) ** 2)
-            for b in beliefs
-        ]
+    def __init__(
+        self,
+        model: EffectModel,
+        rival: EffectModel | None,
+        comparisons: Comparisons,
+        posterior: Posterior,
+        launches: Launches,
+        rng: np.random.Generator,
+    ) -> None:
+        at = launches.launched
+        self.launches, self.about, self.spans_stopping = launches, comparisons[at].about, rival is not None
+        self._model, self._posterior, self._own = model, posterior, comparisons[at].on(model.metrics)
+        self._pooled, self._goal = model.pooled(comparisons)[at].on(model.metrics), model.metrics[0]
+        beliefs = [each.moments(self._pooled, each.metrics) for each in (model, rival) if each]
+        if launches.unexplained.any():
+            beliefs.append(self._if_unexplained_were_random(beliefs[0], rng))
+        self._ledgers = {
+            metric: Ledger(self._own.effect[:, j], posterior.mean[at, j], [b[metric] for b in beliefs if metric in b])
+            for j, metric in enumerate(model.metrics)
+        }
 
-    def total(self, where: Flags | slice = slice(None)) -> Total:
-        effect = self._effect[where]
-        if not effect.size:
-            return Total(0, 0.0, Estimate(0.0, 0.0, 0.0))
-        each = [
-            _mixture(mean[:, where].sum(axis=1), np.sqrt(variance[:, where].sum(axis=1)))
-            for mean, variance in self._moments
-        ]
-        delivered = Estimate(each[0].mean, min(e.lower for e in each), max(e.upper for e in each))
-        return Total(effect.size, float(effect.sum()), delivered)
+    def total(self, metric: str, where: pd.Series | np.ndarray | bool = True) -> Total:
+        ledger = self._ledgers[metric]
+        return ledger.total(np.asarray(where) & (np.isfinite(ledger.effect) | (metric == self._goal)))
 
-    def by(self, group: pd.Series) -> dict[str, Total]:
-        """A total for each label, in order; launches with an empty label are left out."""
-        return {label: self.total((group == label).to_numpy()) for label in sorted(set(group) - {""})}
+    def by(self, metric: str, labels: pd.Series) -> dict[str, Total]:
+        """A total for each label, in order. Launches with an empty label are left out."""
+        return {label: self.total(metric, labels == label) for label in sorted(set(labels) - {""})}
+
+    def impact(self, *, percent: bool, additive: bool | None) -> Impact:
+        goal, date, launches = self._goal, self.about["date"], self.launches
+        years, long = _periods(date, "Y"), date.max() - date.min() > pd.Timedelta(days=3 * 365)
+        metrics = {
+            m: Breakdown(self.total(m), self.by(m, years), self.by(m, self.about["area"])) for m in self._ledgers
+        }
+        total, measured = metrics[goal].total, self.total(goal, np.isfinite(self._own.effect[:, 0]))
+        each = self._each()
+        sizes = each["posterior_mean"].abs()
+        return Impact(
+            verdict=("unclear", "gain", "loss")[total.delivered.sign] if total.launches else "none",
+            clear_gain=total.delivered.sign > 0,
+            overclaimed=measured.claimed > max(measured.delivered.upper, 0),
+            additive=not (percent and total.delivered.lower > _TOO_MUCH_TO_ADD) if additive is None else additive,
+            total=total,
+            by_period=metrics[goal].by_year if long else self.by(goal, _periods(date, "Q")),
+            by_year=metrics[goal].by_year,
+            by_area=metrics[goal].by_area,
+            metrics=metrics,
+            measured=measured,
+            unexplained=self.total(goal, launches.unexplained[launches.launched]),
+            spans_stopping=self.spans_stopping,
+            on_record=launches.on_record,
+            repeats=launches.repeats,
+            left_out=launches.left_out,
+            expected_harmful=float(each["prob_harm"].sum()),
+            largest=each[each["posterior_mean"] > 0].nlargest(_LISTED, "posterior_mean"),
+            riskiest=each[each["prob_harm"] > each["prob_positive"]].nlargest(_LISTED, "prob_harm"),
+            dominant=each["experiment"][sizes.idxmax()] if len(each) > 2 and sizes.max() > sizes.sum() / 2 else None,
+        )
+
+    def _each(self) -> pd.DataFrame:
+        found, at = self._posterior, self.launches.launched
+        return self.about[[*KEY, "control_share"]].assign(
+            effect=self._own.effect[:, 0],
+            se=self._own.se[:, 0],
+            posterior_mean=found.mean[at, 0],
+            lower=found.lower[at, 0],
+            upper=found.upper[at, 0],
+            prob_positive=found.prob_positive[at, 0],
+            prob_harm=self._model.mixtures(self._pooled, [self._goal])[self._goal].below(0.0),
+        )
+
+    def _if_unexplained_were_random(self, believed: dict[str, Moments], rng: np.random.Generator) -> dict[str, Moments]:
+        """If launches were chosen on something unseen that shares the noise, their results may be all luck."""
+        odd, found = self.launches.unexplained[self.launches.launched], {}
+        tries = [self._model.ideas(self._pooled[odd], self._model.metrics, rng) for _ in range(4)]
+        for j, metric in enumerate(self._model.metrics):
+            mean, variance = (each.copy() for each in believed[metric])
+            reach: Floats = _LUCK * np.fmax(self._pooled.se[odd, j], np.sqrt(variance[:, odd].mean(axis=0)))
+            centre = mean[:, odd].mean(axis=0)
+            random = np.clip([each[metric] for each in tries], centre - reach, centre + reach)
+            # The scatter of the mean of the tries counts as part of the variance.
+            mean[:, odd], variance[:, odd] = random.mean(axis=0), random.var(axis=0)
+            found[metric] = mean, variance
+        return found
 
 
-def periods(date: pd.Series) -> pd.Series:
-    """Each date's quarter, or its year if they span more than three; empty where there is no date."""
-    long = date.notna().any() and (date.max() - date.min()).days > 3 * 365
-    labels: pd.Series = date.dt.to_period("Y" if long else "Q").astype(str)
+def _periods(date: pd.Series, length: str) -> pd.Series:
+    labels: pd.Series = date.dt.to_period(length).astype(str)
     return labels.where(date.notna(), "")
-
-
-def _mixture(mean: Floats, sd: Floats) -> Estimate:
-    """The mean and central interval of an equal mixture of normals."""
-    centre, width = mean.mean(), np.ptp(mean) + 5 * sd.max()
-
-    def excess(x: float, level: float) -> float:
-        return float(special.ndtr((centre + x * width - mean) / np.maximum(sd, 1e-9 * width)).mean() - level)
-
-    lower, upper = (centre + width * optimize.brentq(excess, -1, 1, args=(level,)) for level in (0.025, 0.975))
-    return Estimate(float(centre), float(lower), float(upper))

@@ -59,11 +59,9 @@ class Block:
     slopes: Floats
 
     def __post_init__(self) -> None:
-        draws, k = len(self.weights), len(self.metrics)
-        trends = 2 + bool(self.covariates.dates)
-        slopes = bool(self.covariates.log_errors) + bool(self.covariates.dates) + len(self.covariates.areas)
+        draws, k, (slopes, centres) = len(self.weights), len(self.metrics), self.covariates.counts
         arrays = self.units, self.weights, self.root, self.noise_root, self.shifts, self.slopes
-        shapes = (k,), (draws, SIZES.size), (draws, k, k), (draws, k, k), (draws, len(self.shifts[0]), k), (draws, slopes)
+        shapes = (k,), (draws, SIZES.size), (draws, k, k), (draws, k, k), (draws, 1 + centres, k), (draws, slopes)
         if tuple(each.shape for each in arrays) != shapes or not all(np.isfinite(each).all() for each in arrays):
             raise ValueError("the model's arrays are not finite numbers of matching shapes")
 
@@ -115,14 +113,15 @@ class Block:
         scores, out = scores_of(comparisons, self.units), []
         z, a = (unbundled(each, count).T for each in scores)
         seen = a > 0
-        for at, root, noise_root in zip(self.laws(comparisons, draws), self.root, self.noise_root, strict=False):
+        for at, root in zip(self.laws(comparisons, draws), self.root, strict=False):
             share = unbundled(components(scores, at, np.zeros(0, dtype=np.intp))[1], count)
             w = SIZES[(share.cumsum(axis=0)[:-1] < rng.random(count)).sum(axis=0), None]
             s = unbundled(at.scale, count)[:, None] * (w > 0)
-            true = s * (unbundled(at.centre, count).T + w * (at.skew + rng.standard_normal((count, k)) @ root.T))
+            centre = unbundled(at.centre, count).T + (w - 1) * at.skew
+            true = s * (centre + w * (rng.standard_normal((count, k)) @ root.T))
             if seen.any():
                 # A draw from the prior, moved by the regression on how far its own results miss the real ones.
-                miss = seen * (z - a * true - rng.standard_normal((count, k)) @ noise_root.T)
+                miss = seen * (z - a * true - rng.standard_normal((count, k)) @ np.linalg.cholesky(at.noise).T)
                 reach = a * s * w
                 total = at.covariance * reach[:, None] * reach[..., None] + at.noise * seen[:, None] * seen[..., None]
                 pull = np.linalg.solve(total + np.eye(k) * ~seen[:, None], miss[..., None])[..., 0]

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from abtails.arrays import Array, Floats, Ints
+from abtails.arrays import Array, Flags, Floats, Ints
 from abtails.audit.validity import KEY
 from abtails.form import Table
 
@@ -59,23 +60,20 @@ class Comparisons:
     def z(self) -> Floats:
         return self.effect / self.se
 
-    @property
+    @cached_property
     def experiment(self) -> Ints:
         """A number for each comparison's experiment."""
         return pd.factorize(self.about["experiment"])[0]
 
-    @property
+    @cached_property
     def idea(self) -> Ints:
         """A number for each comparison's idea, which is its experiment's if none is named."""
         named, names = pd.factorize(self.about["idea"].mask(self.about["idea"] == ""))
         return pd.factorize(np.where(named < 0, len(names) + self.experiment, named))[0]
 
-    def column(self, metric: str) -> int:
-        return self.metrics.index(metric)
-
     def on(self, metrics: Sequence[str]) -> Self:
         """With just these metrics, in this order. One that is not here is missing throughout."""
-        at = pd.Index(self.metrics).get_indexer(pd.Index(metrics))
+        at = np.array([self.metrics.index(metric) if metric in self.metrics else -1 for metric in metrics], dtype=int)
         effect, se, own_se = (np.where(at >= 0, each[:, at], np.nan) for each in (self.effect, self.se, self.own_se))
         return replace(self, metrics=list(metrics), effect=effect, se=se, own_se=own_se)
 
@@ -84,6 +82,12 @@ class Comparisons:
         known = np.isin(self.metrics, metrics)
         return replace(self, effect=np.where(known, self.effect, np.nan), se=np.where(known, self.se, np.nan))
 
-    def at_most(self, count: int, rng: np.random.Generator) -> Self:
-        """All of them, or about `count` in whole ideas drawn at random."""
-        return self if len(self) <= count else self[rng.random(len(self))[self.idea] < count / len(self)]
+    def joined(self, other: Self) -> Self:
+        """These comparisons and then those of `other`, which has the same metrics."""
+        effect, se, own_se = (np.vstack([getattr(self, x), getattr(other, x)]) for x in ("effect", "se", "own_se"))
+        about = pd.concat([self.about, other.about], ignore_index=True)
+        return replace(self, effect=effect, se=se, own_se=own_se, about=about)
+
+    def sample(self, count: int, rng: np.random.Generator) -> Flags:
+        """A mask of them all, or of about `count` in whole ideas drawn at random."""
+        return np.asarray(rng.random(len(self))[self.idea] * len(self) < count)

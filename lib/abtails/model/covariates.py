@@ -16,8 +16,8 @@ from abtails.model.comparisons import Comparisons
 # The standard deviations of the priors: for the power of the error, and for the log scale's change by date and area.
 _BY_ERROR, _BY_DATE, _BY_AREA = 0.5, 0.3, 0.35
 # The same for the centre, in scales: its level, and its change by date and by area.
-_CENTRE, _TREND, _AREA_CENTRE = 0.2, 0.2, 0.0
-_MOST_AREAS, _SMALLEST_AREA = 12, 5
+_CENTRE, _TREND, _AREA_CENTRE = 0.2, 0.2, 0.1
+_MOST_AREAS, _SMALLEST_AREA = 10, 5
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,12 @@ class Covariates:
             areas=areas if len(areas) > 1 else [],
         )
 
+    @property
+    def counts(self) -> tuple[int, int]:
+        """How many covariates the log scale has, and how many the centre."""
+        shared = bool(self.dates) + len(self.areas)
+        return bool(self.log_errors) + shared, 1 + shared
+
     def design(self, comparisons: Comparisons) -> tuple[Floats, Floats]:
         """The covariates of the log scale and of the centre, a row each, times the widths of their priors."""
         about, for_scale, for_centre = comparisons.about, [], [np.full(len(comparisons), _CENTRE)]
@@ -75,8 +81,7 @@ class Covariates:
         for area in self.areas:
             inside = (about["area"] == area).to_numpy(float)
             for_scale.append(_BY_AREA * inside)
-            if _AREA_CENTRE:
-                for_centre.append(_AREA_CENTRE * inside)
+            for_centre.append(_AREA_CENTRE * inside)
         return np.reshape(for_scale, (len(for_scale), len(comparisons))), np.array(for_centre)
 
 

@@ -1,7 +1,6 @@
 """Fitting the model. The report, the backtest's folds and the validation studies all call `fit_model`."""
 
-import os
-from dataclasses import replace
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,8 +9,11 @@ from abtails.arrays import Floats
 from abtails.model.block import Block, Convergence, scores_of
 from abtails.model.comparisons import Comparisons
 from abtails.model.covariates import Covariates
+from abtails.model.effects import EffectModel
+from abtails.model.groups import group_metrics
 from abtails.model.likelihood import bundled, components
 from abtails.model.prior import Evidence, law, point
+from abtails.model.reruns import disagreement, pooled
 from abtails.model.sampler import CHAINS, Chains
 
 DRAWS = 200
@@ -19,17 +21,51 @@ MAX_RHAT = 1.1
 # Variants of an experiment share half their noise, and usually about as much of their idea.
 _SHARED = 0.5
 _AA_TESTS = 5
-WIDTHS = np.array([0.25, 0.15])
-LEAPS = 8
+_LEAPS = 8
+# A measured noise correlation is taken to be right to about this, on Fisher's scale.
+_MEASURED_TO = 0.02
+
+
+def fit_model(
+    comparisons: Comparisons,
+    rng: np.random.Generator,
+    *,
+    noise: pd.DataFrame | None = None,
+    needed: Sequence[str] = (),
+    errors: bool = True,
+    only_needed: bool = False,
+) -> EffectModel:
+    """Fit the distribution of true effects.
+
+    Args:
+        comparisons: The history, with its A/A tests and with the goal first.
+        noise: Measured correlations of the noise, for effects signed so that positive is good; NaN where unknown.
+        needed: Metrics that must be modelled with the goal, however many others there are.
+        errors: Whether the size of effects may follow the planned standard error.
+        only_needed: Leave out the metrics that are not modelled with the goal.
+    """
+    ideas = comparisons[~comparisons.about["aa"].to_numpy()]
+    apart, blocks = disagreement(ideas), []
+    together = pooled(comparisons, apart)
+    for metrics, own in group_metrics(ideas, needed)[: 1 if only_needed else None]:
+        given = (pd.DataFrame() if noise is None else noise).reindex(index=metrics, columns=metrics).to_numpy(float)
+        measured = np.array([np.arctanh(np.nan_to_num(given).clip(-0.999, 0.999)), ~np.isnan(given) / _MEASURED_TO**2])
+        part = together.on(metrics)
+        part = part[np.isfinite(part.effect).any(axis=1)]
+        kept = DRAWS // 4 if blocks else DRAWS
+        blocks.append(_fit_block(part, own, measured.astype(np.float32).astype(float), errors, kept, rng))
+    unaudited = ideas.about.loc[ideas.about["valid_prob"].isna(), "validity"]
+    validity = float(unaudited.mean()) if len(unaudited) else 1.0
+    return EffectModel(blocks, dict(zip(comparisons.metrics, apart.tolist(), strict=True)), validity)
 
 
 def _fit_block(
-    comparisons: Comparisons, own: int, measured: Floats, *, errors: bool, draws: int, rng: np.random.Generator
+    comparisons: Comparisons, own: int, measured: Floats, errors: bool, draws: int, rng: np.random.Generator
 ) -> Block:
     real = ~comparisons.about["aa"].to_numpy()
     ideas, k = comparisons[real], len(comparisons.metrics)
     units, covariates = _typical_sizes(ideas), Covariates.of(ideas, errors=errors)
-    sample = comparisons.at_most(int(np.clip(3e5 / k**2, 2500, 20_000)), rng)
+    sample = comparisons[comparisons.sample(int(np.clip(3e5 / k**2, 2500, 20_000)), rng)]
     # Comparisons that are alike in size share a bundle, and so the sizes that it can skip.
     sample = sample[np.argsort(np.nansum(sample.z**2, axis=1).astype(np.float32), kind="stable")]
     evidence = _evidence(sample, units, covariates, measured)
@@ -38,9 +74,11 @@ def _fit_block(
 
     chains = Chains.start(evidence, rng)
     for retries in range(3):
-        leaps, length = LEAPS * 2**retries, draws // CHAINS * 2 ** (retries > 1)
-        chains.warm_up((length // 5, length // 3, length // 8), leaps, rng)
-        points = [point(x, evidence) for x in np.concatenate(chains.run(length, leaps, rng)[0])]
+        # A small problem can afford to keep only one draw in several.
+        thinning = int(np.clip(12_000 / (len(sample) * k), 1, 6)) * 2**retries
+        length, leaps = DRAWS // CHAINS * thinning, _LEAPS * (1 + retries)
+        chains.warm_up((length // 10, length // 5, length // 14), leaps, rng)
+        points = [point(x, evidence) for x in np.concatenate(chains.run(length, leaps, rng)[0][:, ::thinning])]
         totals = []
         for at in points:
             here = law(at, watched.for_scale, watched.for_centre, watched.real)
@@ -69,7 +107,7 @@ def _evidence(comparisons: Comparisons, units: Floats, covariates: Covariates, m
     for_scale, for_centre = (bundled(each.astype(np.float32)) for each in covariates.design(comparisons))
     doubted = (np.isfinite(comparisons.effect[aa]).sum(axis=0) >= _AA_TESTS).astype(float)
     scores = scores_of(comparisons, units)
-    return Evidence(scores, bundled(weight), bundled(~aa), for_scale, for_centre, measured, doubted, WIDTHS)
+    return Evidence(scores, bundled(weight), bundled(~aa), for_scale, for_centre, measured, doubted)
 
 
 def _split_rhat(values: Floats) -> float:

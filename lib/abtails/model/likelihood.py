@@ -2,7 +2,7 @@
 
 With `a` holding one over each standard error, and 0 for a metric that was not measured, an idea of size `w` has
 
-    true effects ~ Normal(s·(m + w·g), s²·w²·S)        z-scores ~ Normal(a ∘ true effects, N)
+    true effects ~ Normal(s·(m + (w − 1)·g), s²·w²·S)        z-scores ~ Normal(a ∘ true effects, N)
 
 except that `w = 0` does exactly nothing. The density is a sum over `SIZES`, with one Cholesky factor for each.
 """
@@ -88,7 +88,7 @@ def _weigh(scores: Scores, law: Law, seen: Floats, b: int, work: _Bundle, neglig
                 put(factor, (g, i, j), entry * get(factor, (g, j, j)) if j < i else 1.0 / sqrt(entry))
             residual = get(z, (i, b))
             if g > 0:
-                residual -= get(precision, (i, b)) * s * (get(law.centre, (i, b)) + w * law.skew[i])
+                residual -= get(precision, (i, b)) * s * (get(law.centre, (i, b)) + (w - 1.0) * law.skew[i])
             for c in range(i):
                 residual -= get(factor, (g, i, c)) * get(whitened, (g, c))
             residual *= get(factor, (g, i, i))
@@ -159,7 +159,7 @@ def gradient(scores: Scores, law: Law, weight: Floats) -> tuple[float, Law]:
                 put(pull, (i,), entry)
                 if g > 0:
                     put(drift, (0, i), get(drift, (0, i)) + mass * entry)
-                    put(drift, (1, i), get(drift, (1, i)) + w * mass * entry)
+                    put(drift, (1, i), get(drift, (1, i)) + (w - 1.0) * mass * entry)
                 for j in range(i + 1):
                     entry = get(pull, (i,)) * get(pull, (j,))
                     for c in range(i, k):
@@ -214,7 +214,7 @@ def components(scores: Scores, law: Law, wanted: Ints) -> tuple[Floats, Floats, 
             put(share, (g, b), get(work.share, (g,)))
             for place in range(wanted.size):
                 i = wanted[place]
-                mean = s * (get(law.centre, (i, b)) + w * law.skew[i])
+                mean = s * (get(law.centre, (i, b)) + (w - 1.0) * law.skew[i])
                 variance = s * s * (w * w * law.covariance[i, i])
                 for j in range(k):
                     entry = s * s * get(precision, (j, b)) * (w * w * law.covariance[i, j])

@@ -78,7 +78,14 @@ def _power(matrix: Floats, power: float) -> Floats:
 
 @kernel
 def _chain(
-    evidence: Evidence, start: Floats, axes: Floats, step: float, leaps: int, adapt: bool, noise: Floats, uniform: Floats
+    evidence: Evidence,
+    start: Floats,
+    axes: Floats,
+    step: float,
+    leaps: int,
+    adapt: bool,
+    noise: Floats,
+    uniform: Floats,
 ) -> tuple[Floats, Floats, float]:
     draws, slopes, x = np.empty(noise.shape), np.empty(noise.shape), start
     value, slope = log_posterior(x, evidence)

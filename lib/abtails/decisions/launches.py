@@ -1,0 +1,58 @@
+"""Which comparisons count as launches, and which launches cannot be valued."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from abtails.arrays import Flags, Floats
+from abtails.audit.screen import History
+from abtails.audit.validity import INVALID_BELOW, KEY
+from abtails.decisions.practice import Practice, shipping_record
+from abtails.decisions.rules import best_of_each
+from abtails.form import Table
+from abtails.model.comparisons import Comparisons
+
+
+@dataclass(frozen=True)
+class Launches:
+    """An experiment has at most one launch, and an idea is launched once.
+
+    Attributes:
+        launched: For each comparison, whether it counts as a launch: the variant on record as shipped, or with no
+            record the one with the best likely effect among those that clear the usual bar.
+        unexplained: Whether it is a launch that no exported result accounts for.
+        on_record: How many of the launches are on record.
+        repeats: How many more shipped or won, as a later or an earlier run of an idea that is counted.
+        left_out: The `experiment`, `variant` and `reason` of each launch that a filter or the audit left out.
+    """
+
+    launched: Flags
+    unexplained: Flags
+    on_record: int
+    repeats: int
+    left_out: Table
+
+
+def find_launches(history: History, comparisons: Comparisons, practice: Practice, merit: Floats) -> Launches:
+    """`merit` is each comparison's likely effect on the goal."""
+    eligible = practice.shipped | (~practice.recorded & practice.rule.clears(comparisons))
+    each = best_of_each(comparisons.experiment, eligible, merit)
+    launched = best_of_each(comparisons.idea, each, merit)
+    return Launches(
+        launched=launched,
+        unexplained=launched & ~practice.explained,
+        on_record=int((launched & practice.recorded).sum()),
+        repeats=int(each.sum() - launched.sum()),
+        left_out=_left_out(history, practice, comparisons.about.loc[each, "experiment"]),
+    )
+
+
+def _left_out(history: History, practice: Practice, counted: pd.Series) -> pd.DataFrame:
+    table = history.table
+    gone = (table["excluded_by"] != "") | (table["valid_prob"] < INVALID_BELOW)
+    rows = table[gone & (table["excluded_by"] != "holdback") & ~table["aa"] & ~table["experiment"].isin(counted)]
+    shipped = shipping_record(table).astype(float).reindex(pd.MultiIndex.from_frame(rows[KEY])).to_numpy()
+    wins = (rows["metric"] == practice.rule.metric) & (rows["effect"] / rows["se"] > practice.rule.z)
+    rows = rows[(shipped == 1) | (pd.isna(shipped) & wins)].drop_duplicates("experiment")
+    labels = dict(zip(history.funnel["reason"], history.funnel["label"], strict=True)) | {"": "Audited as invalid"}
+    return rows[KEY].assign(reason=rows["excluded_by"].map(labels).astype(str)).reset_index(drop=True)

@@ -1,0 +1,174 @@
+"""Which release rule to use: what each would gain on experiments like the history's, against today's practice."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+
+from abtails.arrays import Estimate, Flags, Floats, cluster_sums
+from abtails.decisions.practice import Practice
+from abtails.decisions.rules import Outlook, Rule, Threshold
+from abtails.model.comparisons import Comparisons
+from abtails.model.effects import EffectModel
+
+MOST_COMPARISONS = 6000
+"""Rules are valued on at most about this many comparisons, in whole ideas drawn at random."""
+_CURVE = (0.05, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1.0)
+_LEAST_DAYS = 180
+
+
+@dataclass(frozen=True)
+class Pace:
+    """The span for which launches and gains are stated: a year, or 100 experiments in a history with few dates."""
+
+    per: Literal["year", "100 experiments"]
+    experiments: float
+
+    @classmethod
+    def of(cls, comparisons: Comparisons) -> Self:
+        date, count = comparisons.about["date"], comparisons.about["experiment"].nunique()
+        if date.notna().mean() < 0.8 or (days := (date.max() - date.min()).days) < _LEAST_DAYS:
+            return cls("100 experiments", 100.0)
+        return cls("year", count * 365.25 / days)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a way of choosing launches brings, at the history's `Pace`. Gains are on the goal, less the cost of shipping.
+
+    Attributes:
+        gain: Its gain over shipping nothing, and `lead` its gain over today's practice.
+        harmful: The share of its launches that harm the goal.
+        breaking: The share whose true harm passes a guardrail's tolerance.
+        bar: The likely effect that its launches must beat, if it is a rule of the model's.
+    """
+
+    launches: float
+    gain: Estimate
+    lead: Estimate
+    harmful: float
+    breaking: float
+    bar: float | None = None
+
+
+class Scales:
+    """Weighs sets of launches among some comparisons, by all that is now known of them."""
+
+    def __init__(
+        self,
+        model: EffectModel,
+        comparisons: Comparisons,
+        today: Flags,
+        rule: Rule,
+        pace: Pace,
+        rng: np.random.Generator,
+    ) -> None:
+        self.comparisons, self.today = comparisons, today
+        self._per = pace.experiments / comparisons.about["experiment"].nunique()
+        self._worth = model.moments(comparisons, [rule.goal])[rule.goal][0] - rule.bar
+        self._harm = model.mixtures(comparisons, [rule.goal])[rule.goal].below(0.0)
+        true = model.draw(comparisons, list(rule.guardrails), rng)
+        draws = min(map(len, true.values()), default=1)
+        broken = [np.zeros((draws, len(today))), *(true[m][:draws] < -harm for m, harm in rule.guardrails.items())]
+        self._breaks = np.max(broken, axis=0).mean(axis=0)
+
+    def totals(self, ships: Flags | Floats) -> Floats:
+        """The gain under each draw of the model's parameters."""
+        return np.asarray(self._per * (self._worth @ ships))
+
+    def gain(self, ships: Flags, over: Flags | None = None) -> Estimate:
+        """The interval allows for the model's parameters, and for the history being a sample of the team's ideas."""
+        change = ships.astype(float) - (0.0 if over is None else over)
+        totals, each = self.totals(change), cluster_sums(change * self._worth.mean(axis=0), self.comparisons.idea)
+        return Estimate.from_error(totals.mean(), np.sqrt(totals.var() + self._per**2 * each.size * each.var()))
+
+    def outcome(self, ships: Flags, bar: float | None = None) -> Outcome:
+        harmful, breaking = (
+            float(each[ships].mean()) if ships.any() else np.nan for each in (self._harm, self._breaks)
+        )
+        launches = float(self._per * ships.sum())
+        return Outcome(launches, self.gain(ships), self.gain(ships, self.today), harmful, breaking, bar)
+
+
+@dataclass(frozen=True)
+class Release:
+    """The rule to use, beside today's practice.
+
+    Attributes:
+        verdict: `switch` if the model's rule clearly gains over today's practice, and otherwise `keep`.
+        rule: The rule to use, which `score` applies: the model's, or today's within the guardrails.
+        practice, today_rule, agreement: `Practice`'s verdict, rule and agreement.
+        known: The metrics that are in when the decision is made.
+        waits_for_goal: Whether the goal is among them, as it is if the team decides on it.
+        today: What today's practice brings, and `best` what the model's rule would.
+        same_launches: The model's rule with its bar raised to give today's number of launches, if that is fewer.
+        curve: The same at several bars, from the highest down to the cost of shipping.
+        without_goal, with_goal: The model's rule before and after the goal's result is in.
+        waiting: The gain from waiting for it; None with one metric.
+    """
+
+    verdict: Literal["switch", "keep"]
+    rule: Rule
+    practice: Literal["assumed", "followed", "loose"]
+    today_rule: Threshold
+    agreement: float | None
+    pace: Pace
+    known: list[str]
+    waits_for_goal: bool
+    today: Outcome
+    best: Outcome
+    same_launches: Outcome | None
+    curve: list[Outcome]
+    without_goal: Outcome | None
+    with_goal: Outcome
+    waiting: Estimate | None
+
+
+def early_metrics(comparisons: Comparisons, goal: str) -> list[str]:
+    """Those that are in before the goal: all the others, less any that the latest experiments still lack."""
+    date, seen = comparisons.about["date"], np.isfinite(comparisons.effect)
+    latest = (date >= date.quantile(0.97)).to_numpy()
+    late = (seen[latest].sum(axis=0) == 0) & (seen.mean(axis=0) > 0.5) & (latest.sum() >= 5)
+    return [metric for metric, is_late in zip(comparisons.metrics, late, strict=True) if metric != goal and not is_late]
+
+
+def choose_rule(
+    model: EffectModel, scales: Scales, practice: Practice, rule: Rule, pace: Pace, early: list[str]
+) -> Release:
+    comparisons = scales.comparisons
+    waits = not early or practice.rule.metric not in early
+    full = rule.outlook(model, comparisons)
+    before = rule.outlook(model, model.pooled(comparisons).knowing(early)) if early else None
+    outlook = full if waits or before is None else before
+    ships = rule.ships(comparisons, outlook)
+    best, waiting = scales.outcome(ships, rule.bar), None
+    if before:
+        # Where the goal is not in yet, its result changes nothing so far; the others stand for those.
+        measured = np.isfinite(comparisons.on([rule.goal]).effect).mean()
+        waiting = scales.gain(rule.ships(comparisons, full), rule.ships(comparisons, before)).times(
+            1 / max(measured, 0.1)
+        )
+    switch, today = best.lead.sign > 0, int(scales.today.sum())
+    counts = sorted({round(share * ships.sum()) for share in _CURVE} - {0})
+    return Release(
+        verdict="switch" if switch else "keep",
+        rule=rule if switch else replace(rule, threshold=practice.rule),
+        practice=practice.verdict,
+        today_rule=practice.rule,
+        agreement=practice.agreement,
+        pace=pace,
+        known=comparisons.metrics if waits else early,
+        waits_for_goal=waits,
+        today=scales.outcome(scales.today),
+        best=best,
+        same_launches=_best_few(scales, ships, outlook, today, rule.bar) if 0 < today < ships.sum() else None,
+        curve=[_best_few(scales, ships, outlook, count, rule.bar) for count in counts],
+        without_goal=before and scales.outcome(rule.ships(comparisons, before), rule.bar),
+        with_goal=scales.outcome(rule.ships(comparisons, full), rule.bar),
+        waiting=waiting,
+    )
+
+
+def _best_few(scales: Scales, ships: Flags, outlook: Outlook, count: int, lowest: float) -> Outcome:
+    bar = float(np.append(-np.sort(-outlook.mean[ships]), lowest)[count])
+    return scales.outcome(ships & (outlook.mean > bar), bar)

@@ -1,0 +1,48 @@
+"""The tables that a run stores, as views of the one posterior."""
+
+import numpy as np
+import pandas as pd
+
+from abtails.audit.validity import KEY, trusted
+from abtails.model.comparisons import Comparisons
+from abtails.model.effects import Posterior
+
+POSTERIOR_COLUMNS = {"posterior_mean": "mean", "prob_positive": "prob_positive", "lower": "lower", "upper": "upper"}
+EXPERIMENT_COLUMNS = [
+    *("experiment", "variant", "metric", "effect", "se", "weight", "excluded_by", "posterior_mean", "prob_positive"),
+    *("area", "date", "noise_corr", "valid_prob", "idea", "shipped", "lower", "upper", "launched", "days", "n"),
+]
+_OF_THE_COMPARISON = [*KEY, "area", "date", "valid_prob", "idea", "shipped", "days", "n"]
+
+
+def with_posteriors(
+    table: pd.DataFrame, comparisons: Comparisons, posterior: Posterior, goal: str | None
+) -> pd.DataFrame:
+    """`table` with a posterior on each result in use, and on the `goal` of each comparison, for which a row is added
+    if it is not in yet."""
+    keys = pd.MultiIndex.from_frame(comparisons.about[KEY])
+    if goal is not None:
+        absent = ~keys.isin(pd.MultiIndex.from_frame(table.loc[table["metric"] == goal, KEY]))
+        added = comparisons.about.loc[absent, table.columns.intersection(_OF_THE_COMPARISON)]
+        added = added.assign(metric=goal, excluded_by="", **{"weight": 0.0} if "weight" in table else {})
+        table = pd.concat([table, added]).sort_values(["metric", *KEY], ignore_index=True)
+    row = keys.get_indexer(pd.MultiIndex.from_frame(table[KEY]))
+    column = pd.Index(posterior.metrics).get_indexer(pd.Index(table["metric"]))
+    in_use = table.index.isin(trusted(table).index) & (table["excluded_by"] == "")
+    known = (row >= 0) & (column >= 0) & (in_use | (table["metric"] == goal))
+    found = {name: getattr(posterior, field)[row, column] for name, field in POSTERIOR_COLUMNS.items()}
+    return table.assign(**{name: np.where(known, values, np.nan) for name, values in found.items()})
+
+
+def impact_table(experiments: pd.DataFrame, goal: str) -> pd.DataFrame:
+    rows = experiments[(experiments["metric"] == goal) & experiments["posterior_mean"].notna()]
+    return rows[[*KEY, "effect", "se", "posterior_mean", "lower", "upper", "prob_positive", "launched"]]
+
+
+def proxy_table(comparisons: Comparisons, posterior: Posterior, proxy: str | None) -> pd.DataFrame:
+    on_proxy = posterior.mean[:, posterior.metrics.index(proxy)] if proxy in posterior.metrics else np.nan
+    return comparisons.about[KEY].assign(
+        proxy_posterior_mean=on_proxy,
+        goal_posterior_mean=posterior.mean[:, 0],
+        goal_prob_positive=posterior.prob_positive[:, 0],
+    )
