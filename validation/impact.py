@@ -1,0 +1,173 @@
+"""The model of all metrics: its intervals for totals and single effects, its chances of a gain, and its error."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+import abtails
+from abtails import Analysis, Prior, Withheld
+from abtails.simulate.history import Metric
+from validation import paper
+from validation.checks import Check
+from validation.companies import KEY, Company, aligned
+from validation.histories import WIDE_FLUKES, analysed, bing_like, recipe, repeat
+from validation.worlds import pitfalls
+
+HISTORIES = 200
+_T3, _NOTHING = Prior(0.0, 0.02, 3.0), Prior(0.0, 0.0, math.inf)
+World = Callable[[np.random.Generator], tuple[Analysis, pd.DataFrame]]
+
+
+def pitfall(name: str, rng: np.random.Generator, *, without: tuple[str, ...] = (), **options: float) -> tuple[Analysis, pd.DataFrame]:
+    rows = getattr(pitfalls, name)(rng, **options)
+    truth = rows.assign(variant=rows.get("variant", "")).set_index(KEY)[["true"]].rename(columns={"true": "metric"})
+    return abtails.analyse(rows.drop(columns=["true", *without])), truth
+
+
+SCENARIOS: dict[str, World] = {
+    "Stopped early": partial(pitfall, "stopped_early"),
+    "Stopped early, with no days": partial(pitfall, "stopped_early", without=("days",)),
+    "Errors too small, no effect": partial(pitfall, "small_errors"),
+    "Errors too small, real effects": partial(pitfall, "small_errors", spread=1.0),
+    "Winners run again": partial(pitfall, "confirmed_winners"),
+    "Mostly null": partial(pitfall, "mostly_null"),
+    "Drying up": partial(pitfall, "drying_up"),
+    "Hidden reason": partial(pitfall, "hidden_reason"),
+    "α = 3, 400 experiments": partial(analysed, recipe(400, _T3)),
+    "α = 3, 60 experiments": partial(analysed, recipe(60, _T3)),
+    "Bing-like, 1,505 experiments": partial(analysed, bing_like(1505)),
+    "Four variants to a control": partial(analysed, recipe(100, _T3, variants=4)),
+    "5% wide flukes": partial(analysed, recipe(1000, _T3, fluke_share=0.05, fluke=WIDE_FLUKES)),
+    "Losses twice the gains": partial(analysed, recipe(400, replace(_T3, loss_scale=0.04, loss_alpha=3.0))),
+    "Fat losses, thin gains": partial(analysed, recipe(400, Prior(0.0, 0.005, np.inf, 0.02, 1.5))),
+}
+
+
+def _against_truth(analysis: Analysis, truth: pd.DataFrame) -> dict[str, float]:
+    """A total that is withheld counts as not covered."""
+    if isinstance(impact := analysis.impact, Withheld):
+        return {"total": 0.0, "withheld": 1.0, "claims": 0.0}
+    found, launched, about = analysis.posterior, analysis.launches.launched, analysis.comparisons.about
+    true = aligned(truth, analysis.comparisons)[analysis.goal].to_numpy()
+    likely = (found.prob_positive[:, 0] >= 0.7) & (found.prob_positive[:, 0] <= 0.9)
+    years = about["date"].dt.year.astype("Int64").astype(str)
+    return {
+        "total": impact.total.delivered.covers(true[launched].sum()),
+        "withheld": 0.0,
+        "claims": impact.clear_gain,
+        "converged": analysis.model.converged,
+        "single": np.mean((found.lower[:, 0] <= true) & (true <= found.upper[:, 0])),
+        "likely": likely.sum(),
+        "positive": (true[likely] > 0).sum(),
+        "claimed": impact.total.claimed,
+        "delivered": impact.total.delivered.mean,
+        "true": true[launched].sum(),
+        **{f"year {y}": t.delivered.covers(true[launched & (years == y)].sum()) for y, t in impact.by_year.items()},
+    }
+
+
+def _one(world: World, rng: np.random.Generator) -> dict[str, float]:
+    return _against_truth(*world(rng))
+
+
+def _coverage(name: str, found: pd.DataFrame) -> Iterator[Check]:
+    mean = found.astype(float).mean()
+    yield Check.share(name, "interval covers the total", mean["total"], 0.8 if name == "Hidden reason" else 0.9)
+    yield Check.share(name, "intervals cover single effects", mean["single"], 0.9)
+    if found["true"].any():
+        yield Check.share(name, "positive, of those given 70% to 90%", mean["positive"] / mean["likely"], 0.7)
+    totals = ", ".join(f"{mean[key]:.3g}" for key in ("claimed", "delivered", "true"))
+    yield Check(name, "mean total: claimed, estimated, true", totals)
+    yield Check(name, "withheld; not converged", f"{mean['withheld']:.1%}; {1 - mean['converged']:.1%}")
+
+
+def one_metric() -> Iterator[Check]:
+    for name, world in SCENARIOS.items():
+        found = repeat(name, partial(_one, world), HISTORIES)
+        yield from _coverage(name, found)
+        if name == "Drying up":
+            for year, covered in found.filter(like="year").astype(float).mean().sort_index().items():
+                yield Check.share(name, f"interval covers the total of {year}", covered, 0.9)
+        if name == "Errors too small, no effect":
+            yield Check.share(name, "a gain is claimed", found["claims"].mean(), high=0.05)
+
+
+def _ten_null_metrics(rng: np.random.Generator) -> tuple[Analysis, pd.DataFrame]:
+    """The team ships on a metric whose noise, like all the others', correlates with the goal's by 0.6."""
+    count, names = 200, [f"m{k}" for k in range(10)]
+    z = math.sqrt(0.6) * rng.standard_normal((count, 1)) + math.sqrt(0.4) * rng.standard_normal((count, 10))
+    se, ids = rng.lognormal(0, 0.5, (count, 1)), [f"e{k}" for k in range(count)]
+    rows = pd.DataFrame({"experiment": ids, "shipped": z[:, 1] > 1.96})
+    rows = pd.concat(rows.assign(metric=m, effect=z[:, k] * se[:, 0], se=se[:, 0]) for k, m in enumerate(names))
+    return abtails.analyse(rows, goal="m0"), pd.DataFrame(0.0, pd.MultiIndex.from_product([ids, [""]]), names)
+
+
+def _claims(world: World, rng: np.random.Generator) -> dict[str, float]:
+    analysis, truth = world(rng)
+    release = analysis.release
+    return _against_truth(analysis, truth) | {"switch": not isinstance(release, Withheld) and release.verdict == "switch"}
+
+
+def pure_noise() -> Iterator[Check]:
+    proxy = {"proxy": Metric("proxy", _NOTHING, 0.011), "noise_corr": 0.8}
+    worlds: dict[str, tuple[World, int, float]] = {
+        "One metric, 30 experiments": (partial(analysed, recipe(30, _NOTHING)), HISTORIES, 0.05),
+        "One metric, 300 experiments": (partial(analysed, recipe(300, _NOTHING)), HISTORIES, 0.05),
+        "Two metrics, 100 experiments of four variants": (partial(analysed, recipe(100, _NOTHING, variants=4, **proxy)), 100, 0.05),
+        "Ten metrics, 200 experiments": (_ten_null_metrics, 100, 0.05),
+        "Skewed metric, split 10:90": (partial(pitfall, "unequal_split"), 100, 0.07),
+        "Skewed metric, split 90:10": (partial(pitfall, "unequal_split", control=90_000, treated=10_000), 100, 0.07),
+    }
+    for name, (world, count, most) in worlds.items():
+        found = repeat(name, partial(_claims, world), count).astype(float).mean()
+        yield Check.share(name, "a gain is claimed", found["claims"], high=most)
+        yield Check.share(name, "a switch of rule is advised", found["switch"], high=most)
+        yield Check.share(name, "interval covers the total", found["total"], 0.9)
+
+
+def _paper_errors(size: int, rng: np.random.Generator) -> dict[str, float]:
+    pairs, (_, true) = paper.WORLD.corpus(size, rng)
+    sides = {"proxy": (pairs.proxy, pairs.proxy_se), "goal": (pairs.goal, pairs.goal_se)}
+    ids = [f"e{k:04}" for k in range(size)]
+    rows = pd.concat(pd.DataFrame({"experiment": ids, "metric": m, "effect": y, "se": se}) for m, (y, se) in sides.items())
+    analysis = abtails.analyse(rows, goal="goal", proxy="proxy", noise_correlation=0.9, complete_export=True, effects_are="difference")
+    theirs = paper.ANALYST.goal_posterior(pairs, rng)[0]
+    return {"ours": np.mean((analysis.posterior.mean[:, 0] - true) ** 2), "theirs": np.mean((theirs - true) ** 2)}
+
+
+def second_paper() -> Iterator[Check]:
+    for size, count in (20, 400), (300, 50):
+        name = f"The second paper's world, {size} experiments"
+        ours, theirs = repeat(name, partial(_paper_errors, size), count).dropna().mean()
+        measured = f"{ours / theirs:.3f} ({ours:.4f} against {theirs:.4f})"
+        yield Check(name, "squared error, over the paper's model's", measured, "≤ 1.1", bool(ours <= 1.1 * theirs))
+
+
+def measures(_company: Company, analysis: Analysis, truth: pd.DataFrame, _rng: np.random.Generator) -> dict[str, float]:
+    found = _against_truth(analysis, truth)
+    if found["withheld"]:
+        return found
+    comparisons, true = analysis.comparisons, aligned(truth, analysis.comparisons)
+    seen, launched = np.isfinite(comparisons.effect), analysis.launches.launched
+    effect, se, goal = comparisons.effect[seen[:, 0], 0], comparisons.se[seen[:, 0], 0], true[analysis.goal][seen[:, 0]]
+    alone = abtails.fit_tails(effect, se)
+    shrunk = abtails.posterior(effect, se, alone.prior).mean if alone.prior else alone.location
+    others = [
+        analysis.impact.metrics[metric].total.delivered.covers(true[metric][launched & seen[:, j]].sum())
+        for j, metric in enumerate(comparisons.metrics)
+        if j
+    ]
+    ours = np.mean((analysis.posterior.mean[seen[:, 0], 0] - goal) ** 2)
+    return found | {"error": ours, "error alone": np.mean((shrunk - goal) ** 2), "other totals": np.mean(others)}
+
+
+def checks(name: str, found: pd.DataFrame) -> Iterator[Check]:
+    yield from _coverage(name, found)
+    yield Check.share(name, "intervals cover the other metrics' totals", found["other totals"].mean(), 0.9)
+    ratio, has_target = found["error"].mean() / found["error alone"].mean(), name == "The shop"
+    figure = "squared error of the goal, over the goal-only fit's"
+    yield Check(name, figure, f"{ratio:.3f}", "≤ 0.65" * has_target, bool(ratio <= 0.65) if has_target else None)
