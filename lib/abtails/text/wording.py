@@ -12,6 +12,7 @@ from abtails.text.numbers import Units
 
 if TYPE_CHECKING:
     from abtails.analysis.audited import Audited
+    from abtails.decisions.release import Pace
 
 
 class Wording:
@@ -42,6 +43,24 @@ class Wording:
     def name(self, metric: str) -> Markup:
         """The label, as Markdown for a sentence."""
         return escape(self.label(metric))
+
+    def sign(self, metric: str) -> int:
+        """−1 if lower is better, and otherwise 1: what turns an effect back into the metric's own direction."""
+        return -1 if metric in self._turned else 1
+
+    def span(self, pace: "Pace", *, gain: bool = False) -> str:
+        """To follow a number of launches, or a `gain`: "a year", or its like."""
+        if gain and not pace.additive:
+            return "in the average experiment"
+        return "a year" if pace.per == "year" else f"in {pace.per}"
+
+    def paced(self, gain: Estimate, pace: "Pace") -> Estimate:
+        """A gain for that span."""
+        return gain if pace.additive else gain.times(1 / pace.experiments)
+
+    def gain(self, gain: Estimate, pace: "Pace") -> str:
+        """For a sentence: `1.2% (95% interval 0.8% to 1.6%) a year`."""
+        return f"{self.units.phrase(self.paced(gain, pace))} {self.span(pace, gain=True)}"
 
     @overload
     def lift(self, effect: Estimate, metric: str, share: float = 0.5) -> Estimate: ...
