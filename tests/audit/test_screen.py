@@ -115,3 +115,41 @@ def test_naming_what_is_absent_is_an_error_unless_the_data_is_partial(parameters
     with pytest.raises(InputError, match=message):
         DataParameters(**parameters).load(frame)
     assert len(used(DataParameters(**parameters).load(frame, partial=True))) == 2
+
+
+HOLDBACKS = pd.DataFrame(
+    {
+        "experiment": ["banner", "footer", "Q1 holdout", "everything"],
+        "date": ["2024-01-01", "2024-01-02", "2025-01-01", "2025-01-01"],
+        "control_n": [10_000, 10_000, 900, 900],
+        "treatment_n": [10_000, 10_000, 1200, 1200],
+        "effect": 2.0,
+        "se": 1.0,
+        "shipped": [1, None, 1, None],
+    }
+)
+YEAR = ["2024-01-01", "2024-12-31"]
+
+
+@pytest.mark.parametrize("check", ["auto", "equal"])
+def test_a_holdback_keeps_its_result_and_is_no_launch(check):
+    filters = {"until": "2024-12-31", "min_users": 5000}
+    table = DataParameters(holdbacks={"everything": YEAR}, filters=filters, split_check=check).load(HOLDBACKS).table
+    assert table[["experiment", "effect", "shipped", "excluded_by"]].to_numpy().tolist() == [
+        ["Q1 holdout", 2, 0, "holdback"],
+        ["banner", 2, 1, ""],
+        ["everything", 2, 0, "holdback"],
+        ["footer", 2, 0, ""],
+    ]
+
+
+def test_a_holdback_measures_the_launches_whichever_arm_is_compared():
+    table = DataParameters().load(HOLDBACKS[2:3].assign(variant="Holdout group")).table
+    assert table["effect"].tolist() == [-2]
+
+
+def test_an_unknown_holdback_is_refused():
+    parameters = DataParameters(holdbacks={"everythin": YEAR})
+    with pytest.raises(InputError, match=r"`holdbacks` names 'everythin'.*'everything'"):
+        parameters.load(HOLDBACKS)
+    assert parameters.load(HOLDBACKS, partial=True).table["holdback"].sum() == 1

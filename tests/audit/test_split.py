@@ -78,3 +78,20 @@ def test_no_counts_means_no_check():
     split = DataParameters().load(pd.DataFrame({"experiment": ["a"], "effect": 1, "se": 1})).split
     assert split.empty
     assert list(split.columns) == ["experiment", "date", "ratio", "p_value", "status"]
+
+
+def drawn(rng, shares, users=100_000):
+    return {f"{i:03}": tuple(rng.multinomial(users, share)) for i, share in enumerate(shares)}
+
+
+@pytest.mark.parametrize("plan", [(0.55, 0.45), (0.45, 0.55), (0.4, 0.3, 0.3), (0.34, 0.33, 0.33)])
+@pytest.mark.parametrize("equal", [5, 60])
+def test_a_split_that_many_share_is_a_design(rng, plan, equal):
+    shares = [(0.52, 0.48), *[plan] * 12, *[(0.5, 0.5)] * equal]
+    assert splits(drawn(rng, shares, 1_000_000)).query("status == 'failed'").index.tolist() == ["000"]
+
+
+@pytest.mark.parametrize("lost", [np.full(12, 0.1), np.linspace(0.06, 0.25, 30)])
+def test_faults_are_no_design(rng, lost):
+    shares = [*(np.array([1, 1 - each]) / (2 - each) for each in lost), *[(0.5, 0.5)] * 80]
+    assert set(splits(drawn(rng, shares))["status"][: lost.size]) == {"failed"}

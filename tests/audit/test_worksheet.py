@@ -80,3 +80,22 @@ def test_an_empty_worksheet_round_trips(table, tmp_path):
 def test_a_missing_worksheet(table, tmp_path):
     with pytest.raises(InputError, match="no audit worksheet"):
         apply_worksheet(table, tmp_path / "absent.xlsx")
+
+
+def test_a_formula_with_no_saved_value_is_named(table, path):
+    book = openpyxl.load_workbook(path)
+    book["Audit"]["I1"], book["Audit"]["I2"] = "notes", "=1+1"
+    book.save(path)
+    assert apply_worksheet(table, path)["valid_prob"].isna().all()
+    book["Audit"]["G4"] = "=1-0.5"
+    book.save(path)
+    with pytest.raises(InputError, match="column 'valid_prob': cell G4 is a formula"):
+        apply_worksheet(table, path)
+
+
+def test_a_later_format_is_refused(table, path):
+    book = openpyxl.load_workbook(path)
+    book.properties.version = str(FORMAT_VERSION + 1)
+    book.save(path)
+    with pytest.raises(InputError, match=f"format version {FORMAT_VERSION + 1}"):
+        apply_worksheet(table, path)

@@ -13,7 +13,8 @@ def parse(text):
 
 def test_a_dump_round_trips():
     parameters = parse(
-        "{control: 0, lower_is_better: [1, latency], exclude_dates: [[2024-01-01, '2024-01-31']],"
+        "{control: 0, holdbacks: {7: [2024-01-01, 2024-12-31]},"
+        " lower_is_better: [1, latency], exclude_dates: [[2024-01-01, '2024-01-31']],"
         " filters: {preset: bing, since: 2023-05-01, keep: {tier: 2}}}"
     )
     assert (parameters.control, parameters.lower_is_better) == (["0"], ["1", "latency"])
@@ -33,6 +34,9 @@ def test_a_dump_round_trips():
         ("filters: {min_days: 9, max_days: 3}", "above `max_days`"),
         ("filters: {min_days: .inf}", "finite"),
         ("filters: {min_day: 3}", "min_day"),
+        ("control: {first: true}", "otherwise: first"),
+        ("holdbacks: {h: 2024}", "EXPERIMENT"),
+        ("holdbacks: {h: [2024-02-01, 2024-01-01]}", "ends before it starts"),
         ("confidence_level: 95", "less than 1"),
         ("encoding: klingon", "not an encoding"),
     ],

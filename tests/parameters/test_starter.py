@@ -2,46 +2,123 @@ import pytest
 import yaml
 
 from abtails.errors import InputError
-from abtails.parameters.data import DataParameters
+from abtails.parameters.load import validate
+from abtails.parameters.proposals import falling_metrics
 from abtails.parameters.starter import starter
 from tests.support import real_file
 
 
-def run(path):
+def run(path, **edits):
     found, text = starter(path)
-    parameters = DataParameters(**yaml.safe_load(text))
+    parameters = validate(yaml.safe_load(text) | edits)
     return found, text, parameters.load(parameters.data)
 
 
-def test_plain_columns_leave_the_choices_to_the_user(tmp_path):
+@pytest.fixture
+def saved(tmp_path):
+    def saved(content):
+        (tmp_path / "data.csv").write_text(content)
+        return tmp_path / "data.csv"
+
+    return saved
+
+
+def test_names_stay_text(tmp_path):
     path = tmp_path / 'my "data" é=1.csv'
-    path.write_text('experiment,metric,area,effect,se\na,1,NA,1,1\na,"x\ngoal: y",NA,1,1\n')
-    found, text, history = run(path)
-    assert yaml.safe_load(text) == {"data": str(path)}
-    for key in ("goal", "proxy", "noise_correlation", "lower_is_better", "effects_are"):
+    path.write_text('experiment,metric,area,effect,se,a b: c\na,1,NA,1,1,\na,"x\nseed: y",NA,1,1,\n')
+    found, text, history = run(path, goal=1)
+    assert yaml.safe_load(text) == {"data": str(path), "goal": "???"}
+    for key in ("lower_is_better", "guardrails", "ship_cost", "effects_are"):
         assert f"\n# {key}: " in text
     assert len(history.table) == 2
-    for fact in ("Shape: effects", "Experiments: 1", 'Metrics: "1"', 'Areas: "NA"'):
+    for fact in ("Shape: effects", "Experiments: 1", 'Metrics: "1"', 'Areas: "NA"', 'Unused columns: "a b: c"'):
         assert fact in found
 
 
+def test_a_warehouses_export_needs_only_its_goal(saved):
+    path = saved(
+        "experiment_id,variant_name,team,start_date,metric_name,users,metric_mean,metric_stddev,is_control,decision\n"
+        + "".join(
+            f"{test},{arm},CRM,2025-12-01,{metric},100,{mean},3,{arm == 'x'},{decision}\n"
+            for test in ("EXP-1", "HOLDBACK-2025")
+            for arm, mean, decision in (("y", 11, "shipped"), ("x", 9, "not shipped"))
+            for metric in ("ltv", "refund_rate")
+        )
+    )
+    with pytest.raises(InputError, match=r"settle `goal` first"):
+        run(path)
+    _, text, history = run(path, goal="ltv")
+    assert history.table[["effect", "shipped", "excluded_by"]].to_numpy().tolist() == [
+        [20, 1, ""],
+        [20, 0, "holdback"],
+        [-20, 1, ""],
+        [-20, 0, "holdback"],
+    ]
+    assert yaml.safe_load(text)["holdbacks"] == {"HOLDBACK-2025": ["2025-01-01", "2025-12-31"]}
+    assert validate(yaml.safe_load(text.replace("# guardrails", "guardrails")) | {"goal": "ltv"}).guardrails == {
+        "refund_rate": 2
+    }
+
+
 @pytest.mark.parametrize(
-    ("content", "expected"),
+    ("content", "effect", "se"),
     [
-        ("Test Name,Arm,Visitors,Conversions\na,A,100,10\na,B,100,30\n", 100),
-        ("test_id,lift,std_error\na,3,1\n", 3),
-        ("metric,variation,users,perUserValue,perUserValueStdDev\nm,A,100,9,30\nm,B,100,11,40\n", 20),
+        ("Test Name,Arm,Total Visitors,Conversions,Unique Conversions\na,A,50,99,10\na,B,50,99,30\n", 100, 24.49),
+        ("expId,variantName,numUsers,avgValue,stdDev\na,0,100,9,30\na,1,100,11,40\n", 20, 50),
+        ("exp,group,variant_users,total,sum_of_squares\na,A,100,900,97200\na,B,100,1100,170500\n", 20, 50),
+        ("test,n_a,mean_a,std_a,n_b,mean_b,std_b\na,100,9,30,100,11,40\n", 20, 50),
+        ("test,arm,users,avg,sd,lift,se\na,A,100,9,30,,\na,B,100,11,40,0.22,0.6\n", 20, 50),
+        ("test,arm,users,Conversion rate (%),Uplift,se\na,A,50,20,,\na,B,50,60,2,9\n", 100, 24.49),
+        ("test,arm,users,spend_avg,spend_stddev\na,A,100,9,30\na,B,100,11,40\n", 20, 50),
+        ("test_id,lift,std_error\na,3,1\n", 3, 1),
+        ("test_id,delta,delta_ci_low_90,delta_ci_high_90\na,3,1.355,4.645\n", 3, 1),
+        ("test_id,estimate,z_score\na,3,1.5\n", 3, 2),
+        ("metric,variation,users,perUserValue,perUserValueStdDev\nm,x,100,9,30\nm,y,100,11,40\n", 20, 50),
     ],
 )
-def test_other_names_are_guessed(tmp_path, content, expected):
-    (tmp_path / "data.csv").write_text(content)
-    assert run(tmp_path / "data.csv")[2].table["effect"].tolist() == pytest.approx([expected])
+def test_other_names_are_guessed(saved, content, effect, se):
+    table = run(saved(content))[2].table
+    assert table[["effect", "se"]].to_numpy().tolist() == [pytest.approx([effect, se], abs=0.01)]
 
 
-def test_an_unknown_layout_lists_its_columns(tmp_path):
-    (tmp_path / "data.csv").write_text("foo,bar,baz\n1,2,3\n")
-    with pytest.raises(InputError, match=r"(?s)Found: 'foo', 'bar', 'baz'.*Needed.*columns:"):
-        starter(tmp_path / "data.csv")
+@pytest.mark.parametrize(
+    ("content", "keys"),
+    [
+        ("foo,lift,baz\n1,2,3\n", "`columns.experiment` and `columns.se`"),
+        ("test,arm,users,clicks\na,red,9,1\na,blue,9,2\n", "`control`"),
+        ("test;date;effect;se\na;01/02/2024;1,234;1\n", "`decimal` and `day_first`"),
+        ("test,effect,se,decision\na,1,1,shipped\nb,1,1,ask legal\n", "`columns.shipped`"),
+    ],
+)
+def test_what_the_data_leaves_open_is_marked(saved, content, keys):
+    with pytest.raises(InputError, match=f"settle {keys} first"):
+        run(saved(content))
+
+
+def test_data_that_cannot_be_read_still_gets_a_file(saved):
+    found, text = starter(saved("test,effect,se\na,high,1\n"))
+    assert "row 2, column 'effect'" in found
+    assert yaml.safe_load(text)["columns"] == {"experiment": "test"}
+
+
+def test_only_plain_names_are_taken_to_fall():
+    plain = ["Refunds", "p95LatencyMs", "page_load_ms", "support contacts", "error_rate", "churned", "Bounce rate"]
+    hinted = ["crash_free_sessions", "revenue net of refunds", "return_rate", "churn_prevented"]
+    assert falling_metrics([*plain, *hinted, "downloads", "time_on_site", "terror_genre_views"]) == (plain, hinted)
+
+
+@pytest.mark.parametrize(
+    ("name", "span"),
+    [
+        ("2024Q1 holdout", ["2024-01-01", "2024-03-31"]),
+        ("Hold-back H2 2023", ["2023-07-01", "2023-12-31"]),
+        ("q4_holdback", ["2023-10-01", "2023-12-31"]),
+        ("GlobalHoldout-2077", ["2023-02-01", "2024-04-30"]),
+    ],
+)
+def test_a_holdbacks_dates_are_proposed(saved, name, span):
+    _, text, _ = run(saved(f"experiment,date,effect,se\nthreshold out,2023-02-01,1,1\n{name},2024-05-01,1,1\n"))
+    assert yaml.safe_load(text)["holdbacks"] == {name: span}
 
 
 @pytest.mark.parametrize(
@@ -49,6 +126,6 @@ def test_an_unknown_layout_lists_its_columns(tmp_path):
     [("asos", "78", 396), ("upworthy", "4,873", 22_666 - 4873)],
 )
 def test_the_real_histories(name, experiments, comparisons):
-    found, _, history = run(real_file(name))
+    found, _, history = run(real_file(name), goal=None)
     assert f"Experiments: {experiments}\n" in found
     assert len(history.table) == comparisons

@@ -143,3 +143,31 @@ def test_a_bad_value_is_counted_with_its_row_and_column(load, text, reason, row,
 def test_percentages_declared_as_fractions_are_refused(load):
     with pytest.raises(InputError, match="ratio_percent"):
         load("experiment,effect,se\na,5,2\nb,-3,2\nc,-2,2\n", effects_are="ratio")
+
+
+@pytest.mark.parametrize(("header", "level"), [("confidence_level", "90"), ("CI level", "90%")])
+def test_a_rows_own_level(load, header, level):
+    assert estimate(load(f"experiment,effect,ci_lower,ci_upper,{header}\na,1,-2.289707,4.289707,{level}\n")) == (
+        pytest.approx([1, 2])
+    )
+
+
+def test_p_values_show_an_undeclared_level(load):
+    text = "experiment,effect,ci_lower,ci_upper,p_value\na,4,0.71,7.29,0.0455\nb,-1,-4.29,2.29,0.617\n"
+    with pytest.raises(InputError, match=r"about 0\.90, not 0\.95"):
+        load(text)
+    assert load(text, confidence_level=0.9).table["se"].tolist() == pytest.approx([2, 2], abs=0.001)
+
+
+@pytest.mark.parametrize("lift", [0.5, -0.5])
+def test_a_negative_baseline_takes_its_sign_from_the_means(load, lift):
+    text = f"experiment,effect,se,control_mean,treatment_mean\na,{lift},0.1,-10,-5\nb,{lift},0.1,-10,\n"
+    table = load(text, effects_are="ratio").table
+    assert table["effect"][0] == pytest.approx(500 / 7.5)
+    assert table["excluded_by"].tolist() == ["", "missing_effect"]
+
+
+@pytest.mark.parametrize("declared", [None, "ratio"])
+def test_ratios_around_one_are_not_taken_for_gains(load, declared):
+    with pytest.raises(InputError, match="multiplier"):
+        load("experiment,effect,se\na,1.02,0.01\nb,0.99,0.02\n", effects_are=declared)

@@ -62,3 +62,12 @@ def test_a_runs_experiments_read_back_as_they_stand(tmp_path, settings):
     assert sorted(again["experiment"]) == sorted(NAMES)
     assert set(again["excluded_by"]) == {"", "bad_se", "too_long"}
     assert_frame_equal(again, table.assign(sign=1), check_exact=True)
+
+
+def test_a_goal_that_is_not_in_yet_reads_back_as_absent(load):
+    history = load(
+        "experiment,variant,metric,effect,se,weight,excluded_by,posterior_mean,lower,upper,launched,days,n\n"
+        "a,b,quick,1,2,1,,0.5,0,1,True,7,100\na,b,slow,,,1,,0.2,-1,1,True,7,100\n"
+    )
+    assert history.table[["metric", "se", "days", "n", "excluded_by"]].to_numpy().tolist() == [["quick", 2, 7, 100, ""]]
+    assert history.bad_values.empty

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tea_tasting as tt
+from scipy import stats
 
 from abtails.errors import InputError
 from abtails.parameters.data import DataParameters
@@ -43,9 +44,47 @@ def test_growthbook_names_the_experiment_after_its_file(load):
     assert table.loc[0, ["experiment", "variant", "effect", "se"]].tolist() == pytest.approx(["data", "New", 20, 50])
 
 
-def test_growthbook_refuses_adjusted_results(load):
-    with pytest.raises(InputError, match=r"row 3, column 'percentChange'.*CUPED"):
-        load(GROWTHBOOK.format(0.05), preset="growthbook")
+def test_statsig_warehouse(load):
+    z = stats.norm.isf(0.05)
+    results = [("2024-03-20", "buy", 2.0), ("2024-03-20", "wait", 50.0), ("2024-03-20", "same", 0.0)]
+    text = (
+        "ds,experimentName,experimentTeam,experimentStartTs,actualDuration,controlGroupName,testGroupName,metricName,"
+        "higherIsBetter,absoluteDelta,absoluteDeltaCI,absoluteDeltaPValue,controlUnits,testUnits,controlMean,testMean\n"
+    ) + "".join(
+        f"{ds} 06:00:00,banner,Search,1709251200000,14,Blue,Green,{metric},{metric != 'wait'},{delta},{z},"
+        f"{2 * stats.norm.sf(delta):.6f},900,900,{100 - delta / 2},{100 + delta / 2}\n"
+        for ds, metric, delta in [*results, ("2024-03-19", "buy", 3.0)]
+    )
+    table = load(text, preset="statsig_warehouse").table
+    np.testing.assert_allclose(table[["effect", "se", "days"]], [[2, 1, 14], [0, 1, 14], [-50, 1, 14]], rtol=1e-4)
+    assert table.loc[0, ["variant", "area", "date"]].tolist() == ["Green", "Search", pd.Timestamp("2024-03-01")]
+
+
+@pytest.fixture(scope="module")
+def users():
+    users = tt.make_users_data(rng=1, return_type="pandas")
+    return users.assign(bought=(users["orders"] > 0).astype(int))
+
+
+def analysed(users, metric):
+    source = tt.Experiment(m=metric).analyze(users).to_pandas().assign(experiment="a")
+    return DataParameters(preset="tea_tasting").load(source).table.iloc[0]
+
+
+@pytest.mark.parametrize("kind", [tt.Mean, tt.Proportion])
+@pytest.mark.parametrize("alternative", ["two-sided", "greater", "less"])
+@pytest.mark.parametrize("level", [0.8, 0.95])
+def test_tea_tasting_at_any_alternative_and_level(users, kind, alternative, level):
+    arms = users.groupby("variant")["bought"].agg(["mean", "sem"])
+    row = analysed(users, kind("bought", alternative=alternative, confidence_level=level))
+    # A continuity correction moves the z-score by 1/n over the error, which is 3% of 1 here.
+    assert row["se"] == pytest.approx(100 * np.hypot(*arms["sem"]) / arms["mean"].mean(), rel=0.02)
+
+
+def test_tea_tastings_tests_that_give_no_error(users):
+    with pytest.raises(InputError, match="MannWhitneyU"):
+        analysed(users, tt.MannWhitneyU("revenue"))
+    assert analysed(users, tt.Proportion("bought", method="fisher"))["excluded_by"] == "missing_se"
 
 
 @pytest.mark.parametrize("saved", [False, True])

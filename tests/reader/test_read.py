@@ -8,6 +8,7 @@ from pandas.testing import assert_frame_equal
 from abtails.errors import InputError
 from abtails.parameters.data import DataParameters
 from abtails.reader import read
+from abtails.reader.sheet import MAX_ROWS
 
 CLEAN = "experiment,area,effect,se\n058875,NA,1234.5,0.25\ncafé,Búsqueda,-0.5,2\n"
 
@@ -157,4 +158,4 @@ def test_missing_input(tmp_path):
 
 def test_too_many_rows_are_refused_before_parsing(load):
     with pytest.raises(InputError, match="limit of 5,000,000 rows"):
-        load("experiment,effect,se\n" + "x\n" * (read.MAX_ROWS + 100))
+        load("experiment,effect,se\n" + "x\n" * (MAX_ROWS + 100))

@@ -18,6 +18,9 @@ def dated(*dates):
         ("2/1/24", "3/25/24"),
         ("01.02.2024", "25.03.2024"),
         ("1 Feb 2024", "March 25, 2024"),
+        ("45323", "45376.0"),
+        ("1706745600", "1711324800000"),
+        ("20240201", "20240325"),
         ("01-Feb-24", "25-Mar-24"),
         ("2024-02-01T01:00:00+01:00", "2024-03-25T00:00:00Z"),
         ("2/1/2024 12:00 AM", "3/25/2024 0:00"),
@@ -36,7 +39,7 @@ def test_an_ambiguous_date_needs_an_answer(load):
     assert load(dated("01/02/2024"), day_first=False).table["date"][0].month == 1
 
 
-@pytest.mark.parametrize("date", ["soon", "March", "45306", "2024-02-30", "03/25/2024", "today", "2024-25-03"])
+@pytest.mark.parametrize("date", ["soon", "March", "4530", "2024-02-30", "03/25/2024", "today", "2024-25-03"])
 def test_what_is_not_a_date_is_refused(load, date):
     with pytest.raises(InputError, match=r"row 3, column 'date'.*not a date"):
         load(dated("25/03/2024", date))
@@ -92,9 +95,21 @@ def test_impossible_values_are_refused(load, column, value):
         load(f"experiment,effect,se,{column}\na,1,1,{value}\n")
 
 
-def test_two_spellings_of_a_metric_are_refused(load):
-    with pytest.raises(InputError, match=r"row 3, column 'metric'.*also written 'revenue'"):
-        load("experiment,metric,effect,se\na,revenue,1,1\nb,Revenue,1,1\n")
+def test_two_spellings_of_a_name_are_one_unless_they_meet(load):
+    text = "experiment,metric,area,effect,se\na,revenue,Ads,1,1\nb,Revenue,ads,1,1\nc,revenue,Ads,1,1\n"
+    assert load(text).table[["metric", "area"]].drop_duplicates().to_numpy().tolist() == [["revenue", "Ads"]]
+    assert load(text, lower_is_better="Revenue").table["effect"].tolist() == [-1] * 3
+    assert set(load(text + "a,Revenue,Ads,2,1\n").table["metric"]) == {"revenue", "Revenue"}
+
+
+@pytest.mark.parametrize("name", ["Banner test", "banner  test", "banner\u200b test", "banner\u202ftest\ufeff"])
+def test_a_retyped_name_keeps_its_arms_together(load, name):
+    table = load(f"experiment,variant,n,successes\nbanner test,control,100,10\n{name},B,100,30\n").table
+    assert table["effect"].tolist() == pytest.approx([100])
+
+
+def test_a_joiner_stays_in_a_name(load):
+    assert load("experiment,effect,se\nمی\u200cشود,1,1\n").table["experiment"][0] == "می\u200cشود"
 
 
 def test_both_encodings_of_an_accent_are_one_name(load):

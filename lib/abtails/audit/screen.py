@@ -16,10 +16,11 @@ from abtails.audit.filters import (
     unwanted_segments,
 )
 from abtails.audit.split import THRESHOLD, check_splits
+from abtails.reader.arms import called
 from abtails.reader.control import Choice
 from abtails.reader.effects import FAULTS, estimate
+from abtails.reader.header import words_of
 from abtails.reader.layout import Shape
-from abtails.reader.read import words_of
 from abtails.reader.reduce import Step, comparisons
 from abtails.reader.rows import OFFLINE, Rows
 
@@ -52,6 +53,7 @@ _OPTIONAL_NUMBERS = [
     "planned_share",
     "triggered",
     "traffic_share",
+    "higher_is_better",
 ]
 
 
@@ -119,6 +121,7 @@ def screen(
         verdicts = [(r, f"Left out by the earlier run: {r.replace('_', ' ')}", earlier == r) for r in reasons]
         verdicts += broken
         table["sign"] = 1
+        table["aa"] |= earlier.isin(["aa_test"])
         table["holdback"] |= table["experiment"].isin(table.loc[earlier == "holdback", "experiment"])
     else:
         if not partial:
@@ -136,7 +139,10 @@ def screen(
         if required := set(filters.required_metrics) & set(metrics):
             lacking = lacking_metrics(table, table["fault"] == "", required) & ~table["holdback"]
             verdicts.append(("missing_metric", "No usable result on a required metric", lacking))
-        table["sign"] = np.where(table["metric"].isin(lower_is_better), -1, 1)
+        falling = table.loc[table["higher_is_better"] == 0, "metric"].unique()
+        table["sign"] = np.where(table["metric"].isin([*lower_is_better, *falling]), -1, 1)
+        # Where the arm that was held back is the one compared, the launches' effect is the opposite of its own.
+        table.loc[table["holdback"] & called(table["variant"], "hold ?(?:back|out)(?: group)?"), "effect"] *= -1
     verdicts += [("aa_test", "A/A tests", table["aa"]), ("holdback", "Holdbacks", table["holdback"])]
 
     table["effect"] *= table["sign"]

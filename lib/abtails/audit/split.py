@@ -46,8 +46,7 @@ def check_splits(table: pd.DataFrame, mode: str) -> pd.DataFrame:
         near_equal = passed | (np.log(result["ratio"]) + margin < np.log(_BY_DESIGN))
         free = ~has_plan & ~arms["holdback"].groupby(test).any()
         design = _shared_design(arms, test, free & ~passed)
-        free &= ~design
-        checked = has_plan | (free & near_equal & (passed[free].mean() > 0.5))
+        checked = has_plan | (free & ~design & near_equal & ((passed | design)[free].mean() > 0.5))
     else:
         checked &= (planned | ~arms["holdback"]).groupby(test).all()
     about = arms.groupby(test).agg(experiment=("experiment", "first"), date=("date", "min"))
@@ -62,8 +61,8 @@ def check_splits(table: pd.DataFrame, mode: str) -> pd.DataFrame:
 def _shared_design(arms: pd.DataFrame, test: pd.Series, unequal: pd.Series) -> pd.Series:
     """The `unequal` experiments that give the control a whole percentage of the users, as many others do.
 
-    Faults scatter, and plans do not. So the experiments that fit one such share must be three or more, and
-    must far outnumber those that lie near it and miss it.
+    Faults scatter, and plans do not. So four experiments or more must fit one such share, and far outnumber
+    those that miss it narrowly. A share that is no multiple of 5% also needs a quarter of those with as many arms.
     """
     control = arms["control_n"].groupby(test).max()
     variants = test.groupby(test).size()
@@ -73,15 +72,13 @@ def _shared_design(arms: pd.DataFrame, test: pd.Series, unequal: pd.Series) -> p
     design = pd.Series(False, index=unequal.index)
     for count in variants[unequal].unique():
         peers = unequal & (variants == count)
-        seen, noise = share[peers], error[peers]
-        for plan in (100 * seen).round().unique() / 100:
-            miss = (seen - plan).abs()
-            fits = (miss < -ndtri(THRESHOLD / 2) * noise) & even[peers]
+        for percent in (100 * share[peers]).round().unique():
+            miss = (share[peers] - percent / 100).abs()
+            z = miss / error[peers]
+            fits = (z < -ndtri(THRESHOLD / 2)) & even[peers]
             near = ~fits & (miss < 0.025)
-            tight = chdtrc(fits.sum(), ((miss / noise)[fits] ** 2).sum()) >= THRESHOLD
-            # Faults in small tests crowd just past the threshold, so a plan must stand well clear of it.
-            clear = abs(plan - 1 / (count + 1)) > 5 * noise[fits].median() or round(100 * plan) % 5 == 0
-            if fits.sum() >= max(3, 3 * near.sum()) and tight and clear:
+            enough = max(4, 3 * near.sum(), (variants == count).sum() / 4 if percent % 5 else 0)
+            if fits.sum() >= enough and chdtrc(fits.sum(), (z[fits] ** 2).sum()) >= THRESHOLD:
                 design.loc[fits.index[fits]] = True
     return design
 

@@ -5,14 +5,15 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from openpyxl import Workbook
+from openpyxl import Workbook, load_workbook
 from openpyxl.styles import Font, PatternFill
 from openpyxl.worksheet.datavalidation import DataValidation
 
 from abtails.errors import InputError
 from abtails.reader import values
 from abtails.reader.layout import find_column
-from abtails.reader.read import Dialect, Sheet, read_sheets
+from abtails.reader.read import read_sheets
+from abtails.reader.sheet import Dialect, Sheet
 
 FORMAT_VERSION = 1
 
@@ -84,6 +85,7 @@ def apply_worksheet(table: pd.DataFrame, path: str | Path) -> pd.DataFrame:
     if not Path(path).expanduser().is_file():
         raise InputError(f"There is no audit worksheet {str(path)!r}. Paths start at the working directory.")
     (sheet,) = read_sheets(path, _WIDTHS, Dialect())
+    _check_version(Path(path).expanduser())
     answers, names = _read_answers(sheet)
     ids = table[_KEY].apply(lambda column: column.astype(str).str.replace(_UNPRINTABLE, "\ufffd", regex=True))
     keys = pd.MultiIndex.from_frame(ids)
@@ -113,6 +115,25 @@ def apply_worksheet(table: pd.DataFrame, path: str | Path) -> pd.DataFrame:
         idea=found["idea"].astype("string").fillna(table["idea"]).astype(str),
         selected_as=found["selected_as"].astype("string").fillna("").astype(str),
     )
+
+
+def _check_version(path: Path) -> None:
+    """A spreadsheet program may drop the file's properties, so the line on the Instructions sheet counts too."""
+    if path.suffix.lower() not in (".xlsx", ".xlsm"):
+        return
+    with path.open("rb") as stream:
+        book = load_workbook(stream, read_only=True)
+        guide = (
+            book["Instructions"].iter_rows(max_row=50, max_col=1, values_only=True) if "Instructions" in book else ()
+        )
+        versions = re.findall(r"abtails audit worksheet, format version (\d+)", " ".join(str(line) for line in guide))
+        if book.properties.creator == "abtails" and (book.properties.version or "").isdecimal():
+            versions.append(book.properties.version)
+    if (version := max(map(int, versions), default=0)) > FORMAT_VERSION:
+        raise InputError(
+            f"The audit worksheet {path.name} has format version {version}, and this abtails reads up to "
+            f"{FORMAT_VERSION}. Upgrade abtails."
+        )
 
 
 def _read_answers(sheet: Sheet) -> tuple[pd.DataFrame, dict[str, str]]:

@@ -12,10 +12,15 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 
 from abtails.audit.filters import Filters
 from abtails.audit.screen import History, screen
-from abtails.reader.control import Choice
+from abtails.reader.control import FIRST, Choice
 from abtails.reader.layout import FIELDS
-from abtails.reader.read import Dialect
+from abtails.reader.platforms import adapt
+from abtails.reader.presets import DIFFERENCES
 from abtails.reader.rows import Reading, read_rows
+from abtails.reader.sheet import Dialect
+
+OPEN = "???"
+"""What `abtails init` writes for a value that only the user can give."""
 
 _BING = {"min_days": 7, "max_days": 28, "min_users": 1_000_000, "single_treatment": True}
 
@@ -97,13 +102,14 @@ class DataParameters(Section):
     """Where the history is, what its columns mean, and which rows to use."""
 
     data: Name | None = Field(default=None, description="A CSV, Excel or Parquet file, or a folder of them.")
-    columns: dict[str, Name] = Field(
+    columns: dict[str, Name | None] = Field(
         default={},
-        description="Our column names mapped to yours, with `{metric}` in your name for side-by-side metrics.",
+        description="Our column names mapped to yours, with `{metric}` in your name for side-by-side metrics, "
+        "or `null` to say that you have no such column.",
     )
-    preset: Literal["statsig", "statsig_gate", "growthbook", "tea_tasting"] | None = Field(
-        default=None, description="The tool that wrote the data, which sets the column names."
-    )
+    preset: (
+        Literal["statsig", "statsig_gate", "statsig_warehouse", "growthbook", "growthbook_api", "tea_tasting"] | None
+    ) = Field(default=None, description="The tool that wrote the data, which sets the column names.")
     control: list[str] | dict[str, str] = Field(
         default=[],
         description="The name or names of the control arm, where neither `is_control` nor the arms' own names "
@@ -114,16 +120,16 @@ class DataParameters(Section):
         default="lift",
         description="Whether effects are percent lifts over the pooled mean or absolute differences.",
     )
-    effects_are: Literal["ratio", "ratio_percent", "pooled_percent", "difference"] | None = Field(
+    effects_are: Literal["ratio", "ratio_percent", "multiplier", "pooled_percent", "difference"] | None = Field(
         default=None,
-        description="What an `effect` column holds: treatment / control − 1 as a fraction or in percent, a "
-        "percent lift over the pooled mean, or an absolute difference.",
+        description="What an `effect` column holds: treatment / control − 1 as a fraction or in percent, "
+        "treatment / control, a percent lift over the pooled mean, or an absolute difference.",
     )
     confidence_level: float = Field(
         default=0.95,
         ge=0.5,
         lt=1,
-        description="The level of the two-sided intervals in `ci_lower` and `ci_upper`.",
+        description="The level of the intervals in `ci_lower` and `ci_upper`, where no column gives it.",
     )
     offline_scores: _Names = Field(default=[], description="Your columns that hold offline t-statistics.")
     exclude_dates: list[tuple[_Day, _Day]] = Field(
@@ -157,22 +163,13 @@ class DataParameters(Section):
         With `partial`, the data is a few new experiments, so a metric, an optional column or a filter's value
         that these parameters name may be absent from it.
         """
-        effects_are = self.effects_are or ("difference" if self.preset == "tea_tasting" else None)
-        reading = Reading(
-            columns=self.columns,
-            preset=self.preset,
-            effects_are=effects_are,
-            confidence_level=self.confidence_level,
-            offline_scores=self.offline_scores,
-            segments=[*self.filters.keep, *self.filters.drop],
-            dialect=Dialect(self.decimal, self.day_first, self.encoding, self.sheet),
-        )
-        rows = read_rows(source, reading, partial=partial)
+        reading = self._reading()
+        rows = adapt(read_rows(source, reading, partial=partial), self.preset)
         return screen(
             rows,
             control=Choice(otherwise_first=True) if isinstance(self.control, dict) else Choice(self.control),
             effect_scale=self.effect_scale,
-            effects_are=effects_are,
+            effects_are=reading.effects_are,
             holdbacks=list(self.holdbacks),
             lower_is_better=self.lower_is_better,
             split_check=self.split_check,
@@ -180,9 +177,32 @@ class DataParameters(Section):
             partial=partial,
         )
 
+    def _reading(self) -> Reading:
+        """The parameters that say what the columns mean."""
+        return Reading(
+            columns=self.columns,
+            preset=self.preset,
+            effects_are=self.effects_are or ("difference" if self.preset in DIFFERENCES else None),
+            confidence_level=self.confidence_level,
+            offline_scores=self.offline_scores,
+            segments=[*self.filters.keep, *self.filters.drop],
+            metrics=[*self.lower_is_better, *filter(None, [dict(self).get("goal")])],
+            dialect=Dialect(self.decimal, self.day_first, self.encoding, self.sheet),
+        )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _settled(cls, values: Any) -> Any:
+        given = dict(values) if isinstance(values, Mapping) else {}
+        if isinstance(columns := given.get("columns"), Mapping):
+            given |= {f"columns.{field}": name for field, name in columns.items()}
+        if keys := [f"`{key}`" for key, value in given.items() if isinstance(value, str) and value == OPEN]:
+            raise ValueError(f"settle {' and '.join(keys)} first, which the parameter file leaves open as {OPEN}")
+        return values
+
     @field_validator("columns")
     @classmethod
-    def _known_columns(cls, columns: dict[str, str]) -> dict[str, str]:
+    def _known_columns(cls, columns: dict[str, str | None]) -> dict[str, str | None]:
         for name, theirs in columns.items():
             if name not in FIELDS:
                 near = get_close_matches(name, FIELDS, n=1, cutoff=0)[0]
@@ -221,7 +241,7 @@ class DataParameters(Section):
     def _names_or_first(cls, control: object) -> object:
         if not isinstance(control, dict):
             return [_as_name(name) for name in _as_list(control)]
-        if control != {"otherwise": "first"}:
+        if control != FIRST:
             raise ValueError("give the control's name, a list of names, or `{otherwise: first}`")
         return control
 

@@ -1,133 +1,128 @@
 """A first parameter file for a user's data."""
 
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import yaml
 
 from abtails.audit.screen import History
-from abtails.errors import InputError
-from abtails.parameters.data import DataParameters
-from abtails.reader.layout import FIELDS, find_column, find_layout, matching_presets
-from abtails.reader.presets import PRESETS
-from abtails.reader.read import Dialect, read_sheets
+from abtails.parameters.data import OPEN
+from abtails.parameters.guess import Guess, guess
+from abtails.parameters.proposals import falling_metrics, holdback_dates
 
-_ARM_NAMES = {
-    "n": ("n", "users", "visitors", "units", "count", "impressions", "sample_size"),
-    "successes": ("successes", "conversions", "clicks"),
-    "mean": ("mean", "avg", "average"),
-    "variance": ("variance", "var"),
-    "sd": ("sd", "std", "stddev", "std_dev", "standard_deviation"),
-    "se": ("se", "stderr", "std_err", "std_error", "standard_error"),
-}
-_SIDE_NAMES = {"control": ("control", "ctrl", "c"), "treatment": ("treatment", "test", "treat", "t")}
-_LIKELY_NAMES = {
-    "experiment": (
-        "experiment_id",
-        "experiment_name",
-        "test_id",
-        "test_name",
-        "clickability_test_id",
-        "test",
-    ),
-    "variant": ("variant_id", "variant_name", "variation", "arm", "group"),
-    "metric": ("metric_id", "metric_name", "kpi"),
-    "area": ("product_area", "team", "surface"),
-    "date": ("start_date", "created_at", "started_at"),
-    "snapshot": ("time_since_start", "as_of"),
-    "days": ("duration_days", "time_since_start"),
-    "effect": ("lift", "uplift", "delta", "estimate"),
-    "ci_lower": ("ci_low", "lower", "conf_low"),
-    "ci_upper": ("ci_high", "upper", "conf_high"),
-    **_ARM_NAMES,
-    **{
-        f"{side}_{field}": tuple(name for word in words for tag in tags for name in (f"{word}_{tag}", f"{tag}_{word}"))
-        for side, tags in _SIDE_NAMES.items()
-        for field, words in _ARM_NAMES.items()
-    },
-}
-_SHOWN = 12
+_SHOWN = 60
 
 
 def starter(data: Path) -> tuple[str, str]:
-    """What `data` holds, in a few lines, and the text of a commented parameter file that reads it."""
-    names = [*FIELDS, *(name for names in _LIKELY_NAMES.values() for name in names)]
-    names += [name for preset in PRESETS.values() for name in preset.values()]
-    settings = _guess(list(next(read_sheets(data, names, Dialect())).cells.columns))
-    history = DataParameters(**settings).load(data)
-    return _describe(history, settings), _parameter_file(data, history, settings)
+    """What `data` holds, in a few lines, and the text of a commented parameter file that reads it.
+
+    What the data does not show is written as `OPEN`, which validation refuses.
+    """
+    found = guess(data)
+    metrics = sorted(found.history.table["metric"].unique()) if found.history else []
+    if len(metrics) > 1:
+        found.open["goal"] = f"The one metric that you want to improve. The metrics are {_some(metrics)}."
+    blocks = [*_reading(data, found), *(_studying(found.history, metrics) if found.history else ())]
+    return "\n".join(_describe(found, metrics)), "\n\n".join(blocks) + "\n"
 
 
-def _guess(headers: Sequence[str]) -> dict[str, Any]:
-    """The preset that fits, or else a mapping from the names that people commonly use."""
-    if presets := matching_presets(headers):
-        return {"preset": presets[0]}
-    columns = {}
-    for field, names in _LIKELY_NAMES.items():
-        matches = [header for name in names if (header := find_column(headers, name))]
-        if matches and not find_column(headers, field):
-            columns[field] = matches[0]
-    # Mapping an effect would put it ahead of the arms, which are the better source.
-    for attempt in ({field: name for field, name in columns.items() if field != "effect"}, columns):
-        try:
-            layout = find_layout(headers, attempt, None)
-        except InputError:
-            continue
-        used = {} if layout.stored else next(iter(layout.parts.values()))
-        return {"columns": {field: name for field, name in attempt.items() if field in used}}
-    return {}
+def _describe(found: Guess, metrics: list[str]) -> Iterator[str]:
+    if history := found.history:
+        table = history.table
+        used = int((table["excluded_by"] == "").sum())
+        yield f"Shape: {history.shape}, in {history.rows_read:,} rows"
+        yield f"Experiments: {table['experiment'].nunique():,}"
+        yield f"Comparisons: {len(table):,} over all metrics, of which {used:,} are usable"
+        yield f"Metrics: {_some(metrics)}"
+        yield f"Lower is probably better for: {_some(_falling(history, metrics)[0]) or 'none'}"
+        yield f"Areas: {_some(sorted(set(table['area'].unique()) - {''})) or 'none'}"
+        launches = table.loc[table["shipped"] == 1, "experiment"].nunique()
+        recorded = table.loc[~table["holdback"], "shipped"].notna().any()
+        yield f"Launches: {f'{launches:,}' if recorded else 'not recorded'}"
+    elif found.headers:
+        yield f"Columns: {_some(found.headers)}"
+    if found.headers:
+        yield f"Unused columns: {_some(found.unused) or 'none'}"
+    if found.settings.get("preset"):
+        yield f"The data is read by the {found.settings['preset']} preset."
+    if found.settings.get("columns"):
+        yield "Some column names were guessed. Confirm them under `columns`."
+    if found.problem:
+        yield f"The data cannot be read yet. {found.problem}"
+    for key, reason in found.open.items():
+        yield f"To settle, where the file says {OPEN}: `{key}`. {reason}"
 
 
-def _describe(history: History, settings: dict[str, Any]) -> str:
-    table = history.table
-    used = int((table["excluded_by"] == "").sum())
-    lines = [
-        f"Shape: {history.shape}, in {history.rows_read:,} rows",
-        f"Experiments: {table['experiment'].nunique():,}",
-        f"Comparisons: {len(table):,} over all metrics, of which {used:,} are usable",
-        f"Metrics: {_some(sorted(table['metric'].unique()))}",
-        f"Areas: {_some(sorted(set(table['area'].unique()) - {''})) or 'none'}",
-    ]
-    if settings.get("preset"):
-        lines.append(f"The columns are those of the {settings['preset']} preset.")
-    if settings.get("columns"):
-        lines.append("Some column names were guessed. Confirm them under `columns`.")
-    return "\n".join(lines)
+def _reading(data: Path, found: Guess) -> Iterator[str]:
+    settings = found.settings
+    if found.problem:
+        yield _comment(f"The data cannot be read yet. {found.problem}")
+    yield _entry("Paths start at the directory in which you run abtails.", "data", _quoted(str(data)))
+    for key, reason in found.open.items():
+        if not key.startswith("columns."):
+            yield _entry(reason, key, _quoted(OPEN))
+    for key, note in {
+        "preset": "The tool that wrote the data.",
+        "effects_are": "Confirm what the effects are: `ratio_percent` is treatment / control - 1, in percent.",
+        "confidence_level": "The level of the intervals.",
+    }.items():
+        if key in settings and key not in found.open:
+            yield _entry(note, key, str(settings[key]))
+    lines = {
+        ours: f"  {_quoted(ours)}: {_quoted(name) if name else 'null'}"
+        for ours, name in settings.get("columns", {}).items()
+    }
+    for key, reason in found.open.items():
+        if (ours := key.removeprefix("columns.")) != key:
+            lines[ours] = textwrap.indent(_entry(reason, _quoted(ours), _quoted(OPEN)), "  ")
+    if lines:
+        yield "\n".join(["# Confirm these guesses: our name, then yours.", "columns:", *lines.values()])
+    if found.unused:
+        yield _comment(f"Unused columns: {_some(found.unused)}.")
 
 
-def _parameter_file(data: Path, history: History, settings: dict[str, Any]) -> str:
-    metrics = sorted(history.table["metric"].unique())
-    blocks = [f"# Paths start at the directory in which you run abtails.\ndata: {_quoted(str(data))}"]
-    if settings.get("preset"):
-        blocks.append(f"# The tool that wrote the data.\npreset: {settings['preset']}")
-    if settings.get("columns"):
-        pairs = "".join(f"\n  {_quoted(ours)}: {_quoted(name)}" for ours, name in settings["columns"].items())
-        blocks.append(f"# Confirm these guesses: our name, then yours.\ncolumns:{pairs}")
-    blocks += [
-        f"# The metrics found: {_some(metrics)}.\n"
-        "# Confirm the goal, which you want to improve, and the proxy, a quicker stand-in for it.\n"
-        '# goal: "METRIC"\n# proxy: "METRIC"',
-        "# The correlation between the sampling errors of the proxy and the goal: a number, `nested` if the\n"
-        "# goal is zero for every user whose proxy is zero, or `aa` to estimate it from A/A tests.\n"
-        "# noise_correlation: nested",
-        '# Confirm the metrics for which a fall is good.\n# lower_is_better: ["METRIC"]',
-    ]
-    if history.shape == "arms":
-        blocks.append(
-            "# The control is the arm called control, ctrl or baseline, or else the first one listed.\n"
-            '# control: "VARIANT"'
-        )
+def _studying(history: History, metrics: list[str]) -> Iterator[str]:
+    falling, perhaps = _falling(history, metrics)
+    note = "Confirm the metrics for which a fall is good." + (f" Perhaps also {_some(perhaps)}." if perhaps else "")
+    names = ", ".join(map(_quoted, falling or ["METRIC"]))
+    yield _entry(note, "lower_is_better" if falling else "# lower_is_better", f"[{names}]")
+    if len(metrics) > 1:
+        harms = ", ".join(f"{_quoted(metric)}: 2" for metric in falling[:10] or ["METRIC"])
+        note = "Metrics that a launch must not hurt, each with the true harm that you tolerate: with lifts, 2 is 2%."
+        yield _entry(note, "# guardrails", f"{{{harms}}}")
+    yield _entry("What shipping one change costs, as an effect on the goal: 0.05 is 0.05%.", "# ship_cost", "0.05")
+    if spans := holdback_dates(history.table):
+        note = "Confirm the first and last day on which the launches that each holdback measures were tested."
+        lines = [
+            f'  {_quoted(name)}: ["{span[0]}", "{span[1]}"]' if span else f'  # {_quoted(name)}: ["FROM", "TO"]'
+            for name, span in spans.items()
+        ]
+        yield "\n".join([_comment(note), "holdbacks:" if any(spans.values()) else "# holdbacks:", *lines])
     if not history.lift_declared:
-        blocks.append(
-            "# Say what the effects are. Most platforms export treatment / control - 1, which must be\n"
-            "# converted: `ratio` if 0.05 means 5%, or `ratio_percent` if 5 does. The other choices are\n"
-            "# `pooled_percent` and `difference`.\n"
-            "# effects_are: ratio"
+        note = (
+            "Say what the effects are. Most platforms export treatment / control - 1, which must be converted: `ratio` "
+            "if 0.05 means 5%, or `ratio_percent` if 5 does. The others are `multiplier`, `pooled_percent` and "
+            "`difference`."
         )
+        yield _entry(note, "# effects_are", "ratio")
     if history.table["date"].notna().any():
-        blocks.append('# Periods to leave out.\n# exclude_dates: [["2024-01-01", "2024-01-31"]]')
-    return "\n\n".join(blocks) + "\n"
+        yield _entry("Periods to leave out.", "# exclude_dates", '[["2024-01-01", "2024-01-31"]]')
+
+
+def _falling(history: History, metrics: list[str]) -> tuple[list[str], list[str]]:
+    """A platform's own record of each metric's direction goes ahead of its name."""
+    recorded = sorted(history.table.loc[history.table["sign"] < 0, "metric"].unique())
+    return (recorded, []) if recorded else falling_metrics(metrics)
+
+
+def _entry(note: str, key: str, value: str) -> str:
+    return f"{_comment(note)}\n{key}: {value}"
+
+
+def _comment(text: str) -> str:
+    printable = "".join(character if character.isprintable() else " " for character in text)
+    return textwrap.fill(printable, 110, initial_indent="# ", subsequent_indent="# ", break_on_hyphens=False)
 
 
 def _quoted(name: str) -> str:

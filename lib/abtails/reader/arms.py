@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from abtails.reader import spread
+from abtails.reader.header import words_of
 from abtails.reader.layout import ARM
-from abtails.reader.read import words_of
 from abtails.reader.rows import OFFLINE, SOURCE
 
 _TOTAL = r"(?:.* )?(?:sub ?)?totals?(?: .*)?|all(?: .*)?|overall|combined|sum|summe|gesamt\w*|both|"

@@ -9,7 +9,11 @@ import numpy as np
 import pandas as pd
 
 from abtails.errors import InputError
-from abtails.reader.read import words_of
+from abtails.reader.header import words_of
+from abtails.reader.sheet import UndecidedError
+
+FIRST = {"otherwise": "first"}
+"""The value of `control` that lets the order of the rows decide."""
 
 _CONTROL = "control|ctrl|ctl|baseline|original|contr[oô]le|controllo|kontroll?e?(?:gruppe)?"
 _FILLER = "the|group|grp|arm|variant|variation|version|cell|bucket"
@@ -88,10 +92,12 @@ def rank_controls(frame: pd.DataFrame, choice: Choice) -> tuple[pd.Series, int]:
         elif conventional and (name := _by_convention(names)) and name not in tried and marked[name] != 0:
             chosen[experiment] = [name]
         elif not wanted:
-            raise InputError(
+            raise UndecidedError(
                 f"Experiment {experiment!r} has the arms {sorted(names)[:10]}, and nothing says which is the "
                 "control. List the controls' names under `control`, or add a column `is_control`. If the "
-                "control always comes first, write `control: {otherwise: first}`."
+                "control always comes first, write `control: {otherwise: first}`.",
+                "control",
+                FIRST,
             )
     rank = {(test, name): i for test, found in chosen.items() for i, name in enumerate(found, start=1)}
     ranks = np.array([rank.get(arm, 0) for arm in arms.index])

@@ -22,6 +22,7 @@ from numpy.typing import NDArray
 
 from abtails.errors import InputError
 from abtails.reader import spread
+from abtails.reader.doubts import refuse_multipliers, refuse_other_level
 from abtails.reader.layout import SIDES
 from abtails.reader.rows import Rows
 from abtails.reader.spread import ARM_SPREADS, ERRORS, Arm, Floats, first
@@ -33,6 +34,7 @@ FAULTS = {
     "zero_baseline": "A baseline of zero, so no lift",
     "missing_se": "No standard error or variance",
     "bad_se": "A standard error or variance that is zero, negative or infinite",
+    "adjusted": "Raw means beside deviations that CUPED adjusted",
 }
 
 
@@ -135,7 +137,7 @@ def _from_arms(cells: _Cells, scale: str) -> dict[str, Floats]:
     variance = ((n_c - 1) * var_c + (n_t - 1) * var_t) / (n_c + n_t - 2)
     se = np.sqrt(variance * (1 / n_c + 1 / n_t))
     unit = _percent_of(cells, pooled, mean_c) if scale == "lift" else 1.0
-    _refuse_adjusted(cells, mean_t - mean_c, mean_c, se)
+    cells.flag(cells["adjusted"] == 1, "adjusted", "was adjusted by CUPED, and perhaps by a prior too", "reported_lift")
     return {
         "effect": (mean_t - mean_c) * unit,
         "se": se * unit,
@@ -150,21 +152,6 @@ def _from_arms(cells: _Cells, scale: str) -> dict[str, Floats]:
     }
 
 
-def _refuse_adjusted(cells: _Cells, difference: Floats, control: Floats, se: Floats) -> None:
-    """Under CUPED, GrowthBook exports raw means beside adjusted deviations, which understates the errors."""
-    reported = cells["reported_lift"]
-    gap = np.minimum(np.abs(reported * np.abs(control) - difference), np.abs(reported - difference))
-    adjusted = (gap > 0.1 * se) & (se > 0) & (control > 0)
-    if adjusted.any():
-        row = cells.frame.iloc[int(np.argmax(adjusted))]
-        raise InputError(
-            f"{cells.rows.place(row)}, column {cells.rows.their_names('reported_lift')[row['origin']]!r}: "
-            "the lift does not follow from the arms' means, so it was adjusted, by CUPED or a prior, and "
-            "the deviations may not belong to these means. Export the results without the adjustment, or "
-            "drop `preset` and map the lift and its interval with `effects_are: ratio`."
-        )
-
-
 def _percent_of(cells: _Cells, pooled: Floats, control: Floats) -> Floats:
     zero = (np.abs(pooled) <= 1e-12 * np.abs(control)) & np.isfinite(pooled)
     problem = "gives a pooled mean of zero, so there is no lift"
@@ -173,9 +160,15 @@ def _percent_of(cells: _Cells, pooled: Floats, control: Floats) -> Floats:
 
 
 def _from_estimates(cells: _Cells, scale: str, effects_are: str | None) -> tuple[dict[str, Floats], bool]:
-    effect, lower, upper = (cells[name] for name in ("effect", "ci_lower", "ci_upper"))
-    whole = {"ratio": 1.0, "ratio_percent": 100.0}.get(effects_are or "")
-    se, source = spread.standard_error(cells.frame, whole)
+    whole = {"ratio": 1.0, "multiplier": 1.0, "ratio_percent": 100.0}.get(effects_are or "")
+    frame = cells.frame
+    if effects_are == "multiplier":
+        frame = frame.assign(**{name: cells[name] - 1 for name in ("effect", "ci_lower", "ci_upper")})
+    effect, lower, upper = (spread.column(frame, name) for name in ("effect", "ci_lower", "ci_upper"))
+    se, source = spread.standard_error(frame, whole)
+    if not cells.rows.stored and effects_are in (None, "ratio", "ratio_percent"):
+        refuse_multipliers(effect, se, lower, upper, centre=100 if cells.rows.percent_signs and whole != 1 else 1)
+    refuse_other_level(frame, np.where(np.isin(source, ("ci_lower", "ci_half_width")), se, np.nan))
     cells.flag(~np.isfinite(effect), "missing_effect", "is missing or infinite", "effect")
     cells.flag(np.isnan(se), "missing_se", "is missing", *ERRORS)
     cells.flag((se <= 0) | np.isinf(se), "bad_se", "gives an error that is zero, negative or infinite", *ERRORS)
@@ -201,16 +194,23 @@ def _from_estimates(cells: _Cells, scale: str, effects_are: str | None) -> tuple
         raise InputError(f"`effect_scale: difference` cannot be had from lifts (`effects_are: {effects_are}`).")
     if whole:
         r = effect / whole
-        if whole == 1 and (r < -1).sum() > max(1, 0.05 * len(r)):
+        if effects_are == "ratio" and ((r < -1) & ~(mean_c < 0)).sum() > max(1, 0.05 * len(r)):
             raise InputError(
                 "`effects_are: ratio` takes 0.05 to mean 5%, but many effects are below -1, a fall of "
                 "over 100%. If they are in percent, write `effects_are: ratio_percent`."
             )
+        # Below zero, tools divide by the control's mean or by its size, and only the means show which.
+        negative = mean_c < 0
+        r = np.where(negative & (np.sign(r) == np.sign(mean_t - mean_c)), -r, r)
+        problem = "is negative, so the lift's sign is unclear without the treatment's mean"
+        cells.flag(negative & np.isnan(mean_t), "missing_effect", problem, "control_mean")
         problem = "is a fall of 100% or more, which cannot be converted; check `effects_are`"
         cells.flag(r <= -1, "missing_effect", problem, "effect")
         cells.flag(mean_c == 0, "zero_baseline", "is zero, so there is no lift", "control_mean")
         unit = np.where(r > -1, 100 / whole / (1 + w * r), np.nan)
-        effect, se, percent = effect * unit * np.where(mean_c < 0, -1, 1), se * unit / np.sqrt(1 + r), True
+        # A p-value tests the difference, so the z-score that it gives holds on the new scale too.
+        se = se * unit / np.where(source == "p_value", 1, np.sqrt(1 + r))
+        effect, percent = r * whole * unit * np.where(negative, -1, 1), True
     elif effects_are == "difference" and scale == "lift" and cells.rows.has("control_mean"):
         cells.flag(~np.isfinite(mean_c), "missing_effect", "is missing or infinite", "control_mean")
         unit = _percent_of(cells, mean_c + w * first(mean_t - mean_c, effect), mean_c)

@@ -7,30 +7,35 @@ from difflib import get_close_matches
 from typing import Literal
 
 from abtails.errors import InputError
+from abtails.reader.header import plain
 from abtails.reader.presets import FILE_NAME, PRESETS
-from abtails.reader.read import plain
+from abtails.reader.synonyms import SYNONYMS
 
 Shape = Literal["effects", "comparisons", "arms"]
 
+OFFLINE = "offline:"
+SEGMENT = "segment:"
 SIDES = ("control_", "treatment_")
-ARM = ("n", "successes", "mean", "variance", "sd", "se", "ci_lower", "ci_upper")
+ARM = ("n", "successes", "rate", "mean", "sum", "sum_squares", "variance", "sd", "se", "ci_lower", "ci_upper")
 _BOTH_ARMS = tuple(side + field for side in SIDES for field in ARM)
-_ESTIMATE = ("effect", "se", "effect_variance", "variance", "sd", "ci_lower", "ci_upper", "statistic")
+_ESTIMATE: tuple[str, ...] = ("effect", "se", "effect_variance", "variance", "sd", "ci_lower", "ci_upper", "statistic")
+_ESTIMATE += ("ci_half_width", "p_value")
 _CONTEXT = ("n", "control_n", "treatment_n", "control_mean", "treatment_mean", "control_share")
 MEASURES: dict[Shape, tuple[str, ...]] = {
     "comparisons": _BOTH_ARMS,
     "arms": ARM,
     "effects": _ESTIMATE + _CONTEXT,
 }
-TEXTS = ("experiment", "variant", "metric", "area", "idea", "metric_type", "slice")
+TEXTS = ("experiment", "variant", "metric", "area", "idea", "metric_type", "slice", "part")
 DATES = ("date", "end_date")
-FLAGS = ("shipped", "aa", "triggered", "is_control")
-NUMBERS = ("days", "planned_share", "traffic_share", "noise_corr", "valid_prob", "reported_lift")
+FLAGS = ("shipped", "aa", "triggered", "is_control", "higher_is_better", "frequentist")
+_REPORTED = ("reported_total", "reported_lift", "reported_lower", "reported_upper")
+NUMBERS = ("days", "planned_share", "traffic_share", "noise_corr", "valid_prob", "confidence_level", *_REPORTED)
 _DESCRIPTIVE = (*TEXTS, *DATES, *FLAGS, *NUMBERS, "snapshot")
 FIELDS = tuple(dict.fromkeys((*_DESCRIPTIVE, *_ESTIMATE, *_CONTEXT, *ARM, *_BOTH_ARMS)))
 
 # Exports use these names for other things too, so they count only when mapped.
-_ONLY_MAPPED = ("metric_type", "slice", "end_date", "statistic", "reported_lift")
+_ONLY_MAPPED = ("metric_type", "slice", "part", "end_date", "statistic", "higher_is_better", "frequentist", *_REPORTED)
 _RUN = ("experiment", "variant", "metric", "effect", "se", "weight", "excluded_by", "posterior_mean")
 _METRIC = "{metric}"
 _ARM_WORDS = ("control", "treatment", "ctrl", "test", "c", "t", "a", "b")
@@ -48,18 +53,23 @@ class Layout:
 
 
 def find_layout(
-    headers: Sequence[str], columns: Mapping[str, str], preset: str | None, *, partial: bool = False
+    headers: Sequence[str], columns: Mapping[str, str | None], preset: str | None, *, partial: bool = False
 ) -> Layout:
-    """Match `headers` to our names. With `partial`, a mapped column may be absent."""
+    """Match `headers` to our names. With `partial`, a mapped column may be absent.
+
+    A name that is mapped to `None` has no column, whatever the headers say.
+    """
     if set(_RUN) <= {plain(header) for header in headers}:
         names = [*_RUN[:5], "excluded_by", "area", "idea", "date", "days", "noise_corr", "valid_prob"]
         names += ["shipped", "aa", *_CONTEXT, "control_variance", "treatment_variance"]
         own = {name: header for name in names if (header := find_column(headers, name))}
         return Layout("effects", {None: own}, stored=True)
 
-    templates = {field: name for field, name in columns.items() if _METRIC in name}
+    templates = {field: name for field, name in columns.items() if name and _METRIC in name}
     found: dict[str, str] = {}
     for field, name in {**PRESETS.get(preset or "", {}), **columns}.items():
+        if name is None:
+            continue
         if name == FILE_NAME:
             if field in columns or not find_column(headers, field):
                 found[field] = name
@@ -68,20 +78,41 @@ def find_layout(
         elif field in columns and field not in templates and not partial:
             raise InputError(missing_column(f"columns.{field}", name, headers))
     for field in FIELDS:
-        if field not in found and field not in _ONLY_MAPPED:
-            header = find_column(headers, field)
+        if field not in found and field not in _ONLY_MAPPED and columns.get(field, "") is not None:
+            # To overlook the level of an interval would be to misread it, so its other names count too.
+            names = [field, *SYNONYMS[field]] if field == "confidence_level" else [field]
+            header = next(filter(None, (find_column(headers, name) for name in names)), None)
             # `days` may double as the snapshot, but a column mapped to one measure is not also another.
             if header and (field in _DESCRIPTIVE or header not in found.values()):
                 found[field] = header
+    if preset == "growthbook":
+        found = _dimension(headers, found) | found
 
-    if not templates and (shape := shape_of(found, preferred=columns)):
+    if not templates and (shape := shape_of(found, preferred=[field for field in columns if columns[field]])):
         return Layout(shape, {None: _used(found, shape)})
-    per_metric = [field for field in FIELDS if field not in (*TEXTS, *DATES, *_ONLY_MAPPED, "snapshot")]
+    shared = (*TEXTS, *DATES, *_ONLY_MAPPED, "snapshot", "is_control", "confidence_level")
+    per_metric = [field for field in FIELDS if field not in shared and not field.endswith("rate")]
     guesses = [{field: style.format(field, _METRIC) for field in per_metric} for style in ("{1}_{0}", "{0}_{1}")]
     for attempt in [templates] if templates else guesses:
         if "metric" not in found and (layout := _side_by_side(headers, found, attempt, bool(templates))):
             return layout
     raise InputError(_unrecognised(headers, found, preset))
+
+
+def _dimension(headers: Sequence[str], found: Mapping[str, str]) -> dict[str, str]:
+    """GrowthBook puts a dimension just before `metric`. Its values part the users, unless they are running totals."""
+    before = headers[: headers.index(found["metric"])][-1:] if found.get("metric") in headers else []
+    taken = {name for field, name in found.items() if field != "date"}
+    return {
+        "snapshot" if plain(name) == "datecumulative" else "part": name
+        for name in before
+        if name not in taken and plain(name) not in ("", "datedaily", "unnamed:_0")
+    }
+
+
+def found_unmapped(field: str, header: str | None) -> bool:
+    """Whether `header` is read as `field` with no mapping."""
+    return field in FIELDS and field not in _ONLY_MAPPED and plain(header or "") == field
 
 
 def find_column(headers: Sequence[str], name: str) -> str | None:
@@ -109,11 +140,14 @@ def shape_of(fields: Collection[str], preferred: Collection[str] = ()) -> Shape 
         return single or has(side + "ci_lower", side + "ci_upper")
 
     def has_arm(side: str) -> bool:
-        return has(side + "n") and (has(side + "successes") or (has(side + "mean") and has_spread(side)))
+        measured = (has(side + "mean") or has(side + "sum")) and (has_spread(side) or has(side + "sum_squares"))
+        return has(side + "n") and (has(side + "successes") or has(side + "rate") or measured)
 
     if not has("experiment"):
         return None
-    effects = has("effect") and (has_spread("") or has("effect_variance") or has("statistic"))
+    effects = has("effect") and (
+        has_spread("") or any(map(has, ("effect_variance", "statistic", "ci_half_width", "p_value")))
+    )
     if effects and "effect" in preferred:
         return "effects"
     if all(map(has_arm, SIDES)):
@@ -126,10 +160,19 @@ def shape_of(fields: Collection[str], preferred: Collection[str] = ()) -> Shape 
 
 def _used(found: Mapping[str, str], shape: Shape) -> dict[str, str]:
     used = {field: name for field, name in found.items() if field in _DESCRIPTIVE + MEASURES[shape]}
+    for side in ("", *SIDES):
+        if used.keys() & {side + "successes", side + "mean"}:
+            used.pop(side + "rate", None)
+    if not any(field.endswith(("ci_lower", "ci_half_width", "reported_lower")) for field in used):
+        used.pop("confidence_level", None)
     if shape != "effects":
         return used
+    if used.keys() & {"se", "effect_variance"}:
+        used.pop("p_value", None)
     loose = {field: used.pop(field) for field in ("sd", "variance") if field in used}
-    if used.keys() & {"se", "effect_variance", "statistic"} or used.keys() >= {"ci_lower", "ci_upper"}:
+    if used.keys() & {"se", "effect_variance", "statistic", "ci_half_width"} or used.keys() >= {"ci_lower", "ci_upper"}:
+        return used
+    if "p_value" in used and (not loose or used.keys() & {"n", "control_n", "treatment_n"}):
         return used
     field, name = next(iter(loose.items()))
     exact = "se" if field == "sd" else "effect_variance"
@@ -177,7 +220,8 @@ def _side_by_side(
     return Layout(next(iter(complete.values())), parts)
 
 
-def _unrecognised(headers: Sequence[str], found: Collection[str], preset: str | None) -> str:
+def lacking(found: Collection[str]) -> list[str]:
+    """The fields that would complete the shape to which `found` is nearest."""
     needs = {
         "effects": ["experiment", "effect", "se"],
         "comparisons": [
@@ -187,7 +231,11 @@ def _unrecognised(headers: Sequence[str], found: Collection[str], preset: str | 
         "arms": ["experiment", "n", *(["mean", "variance"] if "mean" in found else ["successes"])],
     }
     nearest = max(needs.values(), key=lambda fields: sum(field in found for field in fields[1:]))
-    mapping = "".join(f'\n    {field}: "YOUR COLUMN"' for field in nearest if field not in found)
+    return ["experiment"] if shape_of([*found, "experiment"]) else [field for field in nearest if field not in found]
+
+
+def _unrecognised(headers: Sequence[str], found: Collection[str], preset: str | None) -> str:
+    mapping = "".join(f'\n    {field}: "YOUR COLUMN"' for field in lacking(found))
     fitting = [name for name in matching_presets(headers) if name != preset]
     advice = (
         f"These columns fit `preset: {fitting[0]}`. Add that to the parameter file."
@@ -198,7 +246,7 @@ def _unrecognised(headers: Sequence[str], found: Collection[str], preset: str | 
         f"The columns fit no known layout{f' under the preset {preset!r}' if preset else ''}.\n"
         f"Found: {_listed(headers)}.\nNeeded, one of:\n"
         "  effects: experiment, effect, se\n"
-        f"  comparisons: {', '.join(needs['comparisons'])}\n"
+        "  comparisons: experiment, control_n, control_mean, control_variance, and the same for treatment_\n"
         f"  arms: experiment, n, and successes or mean with variance\n{advice}"
     )
 

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from abtails.errors import InputError
 from abtails.reader import values
-from abtails.reader.read import Dialect, read_sheets
+from abtails.reader.read import read_sheets
+from abtails.reader.sheet import Dialect
 
 _ARMS = ("control", "treatment")
 _OTHERWISE = "Give the correlation as a number or a `noise_corr` column instead."

@@ -6,6 +6,9 @@ FILE_NAME = "FILE_NAME"
 STATSIG_TOTAL = "!statsig_topline"
 """The `slice` of a row that covers the whole metric."""
 
+DIFFERENCES = ("statsig_warehouse", "tea_tasting")
+"""The presets whose effects are absolute differences."""
+
 _STATSIG = {
     "experiment": "name",
     "metric": "metric_name",
@@ -33,13 +36,49 @@ PRESETS: dict[str, dict[str, str]] = {
         "n": "users",
         "mean": "perUserValue",
         "sd": "perUserValueStdDev",
+        "reported_total": "totalValue",
         "reported_lift": "percentChange",
+        "reported_lower": "percentChangeCILower",
+        "reported_upper": "percentChangeCIUpper",
+    },
+    "growthbook_api": {
+        "snapshot": "phase",
+        "date": "dateStart",
+        "end_date": "dateEnd",
+        "part": "dimension",
+        "slice": "slice",
+        "n": "users",
+        "sd": "stddev",
+        "frequentist": "frequentist",
+        "reported_total": "numerator",
+        "reported_lift": "percentChange",
+        "reported_lower": "ciLow",
+        "reported_upper": "ciHigh",
+    },
+    "statsig_warehouse": {
+        "experiment": "experimentName",
+        "variant": "testGroupName",
+        "metric": "metricName",
+        "area": "experimentTeam",
+        "snapshot": "ds",
+        "date": "experimentStartTs",
+        "end_date": "experimentEndTs",
+        "days": "actualDuration",
+        "higher_is_better": "higherIsBetter",
+        "effect": "absoluteDelta",
+        "ci_half_width": "absoluteDeltaCI",
+        "p_value": "absoluteDeltaPValue",
+        "control_n": "controlUnits",
+        "treatment_n": "testUnits",
+        "control_mean": "controlMean",
+        "treatment_mean": "testMean",
     },
     "tea_tasting": {
         "experiment": FILE_NAME,
         "variant": "variants",
         "effect": "effect_size",
         "statistic": "statistic",
+        "p_value": "pvalue",
         "ci_lower": "effect_size_ci_lower",
         "ci_upper": "effect_size_ci_upper",
         "control_mean": "control",

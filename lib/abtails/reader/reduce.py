@@ -2,16 +2,20 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from abtails.errors import InputError
-from abtails.reader import arms
-from abtails.reader.control import Choice, called_control, rank_controls
+from abtails.reader import arms, spread
+from abtails.reader.control import FIRST, Choice, called_control, rank_controls
+from abtails.reader.layout import SIDES
 from abtails.reader.presets import STATSIG_TOTAL
 from abtails.reader.rows import RESULT, SEGMENT, SOURCE, Rows
+from abtails.reader.sheet import UndecidedError
 
 _MOMENT = ["metric", "experiment", "snapshot"]
 _SUPERSEDED = ("superseded", "Earlier snapshots of the same comparison")
+_PARTS = ("added_up", "Further parts of an arm's users, which were added up")
 
 
 class Step(NamedTuple):
@@ -38,6 +42,9 @@ def comparisons(rows: Rows, unwanted: pd.Series, control: Choice) -> tuple[pd.Da
             steps[reason] = Step(reason, label, int(gone.sum()) + (steps[reason].rows if reason in steps else 0))
             frame = frame[~gone.astype(bool)]
 
+    if rows.stored:
+        absent = frame["effect"].isna() & frame["se"].isna() & (frame["excluded_by"] == "")
+        drop(absent, "not_in_yet", "Results that were not in yet")
     if "slice" in frame:
         drop(~frame["slice"].isin([STATSIG_TOTAL, ""]), "metric_slice", "Slices of a metric")
     if frame["unwanted"].any():
@@ -66,6 +73,12 @@ def comparisons(rows: Rows, unwanted: pd.Series, control: Choice) -> tuple[pd.Da
     drop(~current, *_SUPERSEDED)
     drop(_duplicates(rows, frame), "duplicate", "Exact duplicates")
 
+    if of_arms and "part" in frame:
+        arm = _group(frame, [*RESULT, "snapshot"])
+        drop((frame["n"] == 0) & (frame["n"].groupby(arm).transform("max") > 0), *_PARTS)
+        whole = arms.pool(frame, arm.loc[frame.index])
+        drop(pd.Series(~frame.index.isin(whole.index), frame.index), *_PARTS)
+        frame = whole
     if of_arms:
         drop(arms.totals(frame, _group(frame, _MOMENT)), "total_row", "Totals of an experiment's arms")
         drop(arms.strays(frame, _group(frame, _MOMENT)), "stray_arm", "Stray arms, with next to no users")
@@ -88,9 +101,15 @@ def comparisons(rows: Rows, unwanted: pd.Series, control: Choice) -> tuple[pd.Da
     elif not rows.stored:
         total = arms.called(frame["variant"], "(?:grand |sub ?)?totals?") & (_variants(frame) > 1)
         drop(total, "total_row", "Totals of an experiment's arms")
+        is_control = called_control(frame["variant"], control) | (frame.get("is_control", 0) == 1)
         if rows.shape == "effects":
-            is_control = called_control(frame["variant"], control) | (frame.get("is_control", 0) == 1)
-            drop(is_control & (frame["effect"].fillna(0) == 0), "control_arm", "Control arms")
+            itself = frame["effect"].fillna(0) == 0
+        else:
+            base, other = (spread.arm(frame, side) for side in SIDES)
+            itself = pd.Series((base.n == other.n) & (base.mean == other.mean), frame.index)
+        drop(is_control & itself, "control_arm", "Control arms")
+        twin = arms.called(frame["variant"], "(?:control|ctrl)(?: group)? (?:\\d+|[a-z])")
+        frame = frame.assign(aa=np.where(twin, 1.0, spread.column(frame, "aa")))
         if frame.empty:
             raise InputError("Every row is a control arm, so there is nothing to compare.")
     return frame.sort_values(RESULT, ignore_index=True), list(steps.values())
@@ -121,10 +140,12 @@ def _refuse_restarts(rows: Rows, frame: pd.DataFrame) -> None:
     apart = (span > pd.Timedelta(days=7)) & (test.groupby(test).transform("size") > 2)
     for index, row in frame[(span > pd.Timedelta(0)) & (in_sets | apart)].head(1).iterrows():
         days = sorted({f"{each:%Y-%m-%d}" for each in day[test == test.at[index]].dropna()})
-        raise InputError(
+        raise UndecidedError(
             f"{rows.place(row)}: experiment {row['experiment']!r} has arms dated {' and '.join(days[:5])}, so it "
             "seems to have run more than once. Give each run its own name, or map the date as the `snapshot` "
-            "if the rows are cumulative. If they are all arms of one test, write `control: {otherwise: first}`."
+            "if the rows are cumulative. If they are all arms of one test, write `control: {otherwise: first}`.",
+            "control",
+            FIRST,
         )
 
 
@@ -151,7 +172,7 @@ def _repeated_experiments(frame: pd.DataFrame) -> pd.Series:
 
 def _duplicates(rows: Rows, frame: pd.DataFrame) -> pd.Series:
     """Which rows repeat an earlier one. Rows that share a key and differ are refused."""
-    key = _group(frame, [*RESULT, "snapshot"])
+    key = _group(frame, [*RESULT, "snapshot", *(["part"] if rows.shape == "arms" and "part" in frame else [])])
     shared = frame[key.duplicated(keep=False)]
     exact = shared.drop(columns=SOURCE).duplicated()
     distinct = key.loc[shared.index[~exact]]

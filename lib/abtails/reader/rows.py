@@ -1,6 +1,5 @@
 """Sheets as one frame of typed rows under our names, each of which remembers where it came from."""
 
-import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,50 +9,48 @@ import pandas as pd
 
 from abtails.errors import InputError
 from abtails.reader import values
+from abtails.reader.launches import launch_column
 from abtails.reader.layout import (
     ARM,
-    DATES,
     FIELDS,
-    FLAGS,
-    TEXTS,
+    OFFLINE,
+    SEGMENT,
     Layout,
     Shape,
     find_column,
     find_layout,
     missing_column,
 )
-from abtails.reader.presets import FILE_NAME, PRESETS
-from abtails.reader.read import TEXT, Dialect, Sheet, check_size, place, read_sheets
+from abtails.reader.pages import holds_pages, read_pages
+from abtails.reader.parse import holds_dates, is_number, is_text, parse
+from abtails.reader.presets import PRESETS
+from abtails.reader.read import read_sheets
+from abtails.reader.sheet import TEXT, Dialect, Sheet, UndecidedError, check_size, place
+from abtails.reader.spelling import one_spelling
+from abtails.reader.spread import column, first
 from abtails.reader.unnamed import refuse_unmapped_columns
 
-OFFLINE = "offline:"
-SEGMENT = "segment:"
+__all__ = ["OFFLINE", "RESULT", "SEGMENT", "SOURCE", "Origin", "Reading", "Rows", "read_rows"]
+
 RESULT = ["metric", "experiment", "variant"]
 """The columns that name one result: a comparison, or an arm, on one metric."""
 SOURCE = ["row", "origin"]
 """The columns that say where a row came from."""
-
-_IN_EFFECT_UNITS = ("effect", "se", "ci_lower", "ci_upper", "effect_variance")
-_RANGES = {
-    "valid_prob": (0, 1),
-    "noise_corr": (-1, 1),
-    "traffic_share": (0, 1),
-    "control_share": (0, 1),
-    "days": (0, np.inf),
-}
 
 
 @dataclass(frozen=True)
 class Reading:
     """The user's account of their columns."""
 
-    columns: Mapping[str, str]
+    columns: Mapping[str, str | None]
     preset: str | None
     effects_are: str | None
     confidence_level: float
     offline_scores: Sequence[str]
     segments: Sequence[str]
     """Further columns to read as text, for the filters."""
+    metrics: Sequence[str]
+    """Metrics that the parameters name, whose spelling wins where the data has several."""
     dialect: Dialect
 
 
@@ -94,13 +91,14 @@ class Rows:
 
 def read_rows(source: str | Path | pd.DataFrame, reading: Reading, *, partial: bool) -> Rows:
     """Read and type every row. With `partial`, the optional columns that `reading` names may be absent."""
-    names = (*FIELDS, *reading.columns.values(), *PRESETS.get(reading.preset or "", {}).values())
+    names = (*FIELDS, *filter(None, reading.columns.values()), *PRESETS.get(reading.preset or "", {}).values())
     frames: list[pd.DataFrame] = []
     origins: list[Origin] = []
     kinds: dict[tuple[Shape, bool], str] = {}
     signs: dict[bool, str] = {}
     total = 0
-    for sheet in read_sheets(source, names, reading.dialect):
+    paged = reading.preset == "growthbook_api" and holds_pages(source)
+    for sheet in read_pages(source, partial=partial) if paged else read_sheets(source, names, reading.dialect):
         headers = list(sheet.cells.columns)
         try:
             layout = find_layout(headers, reading.columns, reading.preset, partial=partial)
@@ -112,6 +110,8 @@ def read_rows(source: str | Path | pd.DataFrame, reading: Reading, *, partial: b
         check_size(total)
         if sheet.cells.empty:
             continue
+        if not (partial or layout.stored or "shipped" in reading.columns):
+            _refuse_unmapped_launches(sheet, layout)
         for metric, columns, frame, marked in _parse_sheet(sheet, layout, extra, reading):
             signs.setdefault(marked, f"{sheet.name} {metric or ''}".strip())
             frames.append(frame.assign(origin=len(origins), **({"metric": metric} if metric else {})))
@@ -127,12 +127,18 @@ def read_rows(source: str | Path | pd.DataFrame, reading: Reading, *, partial: b
             "Say what the plain numbers are with `effects_are`."
         )
     shape, stored = next(iter(kinds))
-    frame = _stack(frames)
-    frame["confidence_level"] = frame.get("confidence_level", np.nan)
-    frame["confidence_level"] = frame["confidence_level"].fillna(reading.confidence_level)
-    rows = Rows(frame, origins, shape, stored, percent_signs=list(signs) == [True])
-    _refuse_respellings(rows)
-    return rows
+    return Rows(_stack(frames, shape, reading), origins, shape, stored, percent_signs=list(signs) == [True])
+
+
+def _refuse_unmapped_launches(sheet: Sheet, layout: Layout) -> None:
+    """Without the record, launches are guessed from significance, which can multiply the total."""
+    used = {field: name for part in layout.parts.values() for field, name in part.items()}
+    if "shipped" not in used and (name := launch_column(sheet, set(used.values()), used.get("variant"))):
+        raise UndecidedError(
+            f"{sheet.name or 'The data'}: the column {name!r} seems to say what was launched. To count the launches "
+            f"from it, write `columns: {{shipped: {name!r}}}`. If it does not, write `columns: {{shipped: null}}`.",
+            "columns.shipped",
+        )
 
 
 def _parse_sheet(
@@ -146,12 +152,12 @@ def _parse_sheet(
             sheet = replace(sheet, decimal=None)
     used = {pair for part in layout.parts.values() for pair in (part | extra).items()}
     numeric = {
-        name for field, name in used if _is_number(field) or (field == "snapshot" and not _holds_dates(sheet, name))
+        name for field, name in used if is_number(field) or (field == "snapshot" and not holds_dates(sheet, name))
     }
     counts = {name for field, name in used if field == "n" or field.endswith(("_n", "successes"))}
     decimal = values.decimal_mark(sheet, sorted(numeric), counts)
     for metric, part in layout.parts.items():
-        frame, marked = _parse(sheet, part | extra, layout.shape, decimal, reading)
+        frame, marked = parse(sheet, part | extra, layout.shape, decimal, reading.dialect, reading.effects_are)
         if layout.shape == "arms" and "variant" not in part:
             keys = [f for f in frame.columns if f in (*RESULT, "snapshot") or f.startswith(SEGMENT)]
             refuse_unmapped_columns(sheet, frame[keys], {name for f, name in used if f in (*ARM, *keys, "is_control")})
@@ -165,7 +171,7 @@ def _extra_columns(headers: Sequence[str], reading: Reading, partial: bool) -> d
         (SEGMENT, "filters", reading.segments),
     ):
         for name in names:
-            if header := find_column(headers, name) or find_column(headers, reading.columns.get(name, name)):
+            if header := find_column(headers, name) or find_column(headers, reading.columns.get(name) or name):
                 extra[prefix + name] = header
             elif not partial:
                 raise InputError(missing_column(key, name, headers))
@@ -176,102 +182,16 @@ def _stored_scores(headers: Sequence[str]) -> dict[str, str]:
     return {header: header for header in headers if header.startswith(OFFLINE)}
 
 
-def _is_text(field: str) -> bool:
-    return field in (*TEXTS, "excluded_by") or field.startswith(SEGMENT)
-
-
-def _is_number(field: str) -> bool:
-    return not _is_text(field) and field not in (*DATES, *FLAGS, "snapshot")
-
-
-def _holds_dates(sheet: Sheet, column: str) -> bool:
-    kind = sheet.cells[column].dtype.kind
-    if kind in "Mfiu":
-        return kind == "M"
-    return bool(values.text(sheet, column).head(1000).str.contains(r"\d[-/]\w|\d\.\d\d?\.\d|\d,? \d{4}").any())
-
-
-def _parse(
-    sheet: Sheet, columns: Mapping[str, str], shape: Shape, decimal: str, reading: Reading
-) -> tuple[pd.DataFrame, bool]:
-    """The typed rows, and whether their effects carry percent signs."""
-    frame = pd.DataFrame({"row": sheet.cells.index}, index=sheet.cells.index)
-    signs = {}
-    for field, name in columns.items():
-        if name == FILE_NAME:
-            if not sheet.name or not _is_text(field):
-                raise InputError(f"The {field} cannot come from a file name here. Add a column `{field}`.")
-            frame[field] = pd.Series(Path(sheet.name).stem, index=frame.index, dtype=TEXT)
-        elif _is_text(field):
-            frame[field] = values.text(sheet, name)
-        elif field in FLAGS:
-            frame[field] = values.flags(sheet, name)
-        elif field in DATES:
-            frame[field] = values.dates(sheet, name, reading.dialect.day_first)
-        elif field == "snapshot" and _holds_dates(sheet, name):
-            frame[field] = (values.dates(sheet, name, reading.dialect.day_first) - pd.Timestamp(0)).dt.total_seconds()
-        elif shape == "effects" and field in _IN_EFFECT_UNITS:
-            frame[field], signs[field] = values.numbers(sheet, name, decimal)
-        else:
-            frame[field] = values.fractions(sheet, name, decimal)
-    _refuse_impossible(sheet, frame, columns, shape)
-
-    marked = any(sign.any() for sign in signs.values())
-    for field, sign in signs.items() if marked else ():
-        bare = ~sign & np.isfinite(frame[field]) & (frame[field] != 0)
-        if bare.any() or field == "effect_variance":
-            problem = "the units are unclear. Write every effect and error with a percent sign, or none."
-            raise sheet.refuse(bare.idxmax(), columns[field], problem)
-        if reading.effects_are in ("ratio", "difference"):
-            frame[field] /= 100
-    if "metric_type" in frame and "metric" in frame:
-        frame["metric"] += " (" + frame.pop("metric_type") + ")"
-    if "end_date" in frame and "date" in frame and "days" not in frame:
-        frame["days"] = (frame.pop("end_date") - frame["date"]).dt.total_seconds() / 86_400
-    return frame, marked
-
-
-def _refuse_impossible(sheet: Sheet, frame: pd.DataFrame, columns: Mapping[str, str], shape: Shape) -> None:
-    def refuse(field: str, wrong: pd.Series, problem: str) -> None:
-        if wrong.any():
-            row = wrong.astype(bool).idxmax()
-            raise sheet.refuse(row, columns[field], problem.format(frame.at[row, field]))
-
-    if frame["experiment"].iloc[-1].casefold() in ("total", "totals", "grand total", "sum", "average"):
-        problem = "this looks like a row of totals. Remove it, or rename the experiment."
-        raise sheet.refuse(frame.index[-1], columns["experiment"], problem)
-    for field in ("experiment", "metric"):
-        if field in frame:
-            refuse(field, frame[field] == "", f"the {field} is empty. Fill it in on every row.")
-    for field, (low, high) in _RANGES.items():
-        if field in frame:
-            refuse(field, (frame[field] < low) | (frame[field] > high), f"{{:g}} is outside {low} to {high}.")
-    if "planned_share" in frame:
-        share = frame["planned_share"]
-        wrong = (share <= 0) | (share >= (np.inf if shape == "arms" else 1))
-        refuse("planned_share", wrong, "{:g} is not a share between 0 and 1.")
-    for field in frame.columns[frame.columns.str.startswith(OFFLINE)]:
-        refuse(field, frame[field].abs() == np.inf, "an offline score cannot be infinite.")
-
-
-def _refuse_respellings(rows: Rows) -> None:
-    """Two spellings of a metric or an area would silently split its experiments between two fits."""
-    for field in ("metric", "area"):
-        spellings: dict[str, str] = {}
-        for index, name in rows.frame[field].drop_duplicates().items() if field in rows.frame else ():
-            folded = " ".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split())
-            if name and spellings.setdefault(folded, name) != name:
-                row = rows.frame.loc[[index]].iloc[0]
-                raise InputError(
-                    f"{rows.place(row)}, column {rows.their_names(field)[row['origin']]!r}: {name!r} is "
-                    f"also written {spellings[folded]!r}. Use one spelling, or names that differ more."
-                )
-
-
-def _stack(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+def _stack(frames: Sequence[pd.DataFrame], shape: Shape, reading: Reading) -> pd.DataFrame:
     frame = pd.concat(frames, ignore_index=True)
-    for field in dict.fromkeys([*RESULT, *filter(_is_text, frame.columns)]):
+    for field in dict.fromkeys([*RESULT, *filter(is_text, frame.columns)]):
         default = "metric" if field == "metric" else ""
         words = frame[field] if field in frame else pd.Series(default, index=frame.index)
         frame[field] = words.astype(TEXT).fillna(default)
+    if shape == "arms":
+        frame["experiment"] = one_spelling(frame, "experiment", ["variant", "metric"])
+    frame["metric"] = one_spelling(frame, "metric", ["experiment", "variant"], reading.metrics)
+    if "area" in frame:
+        frame["area"] = one_spelling(frame, "area", [])
+    frame["confidence_level"] = first(column(frame, "confidence_level"), np.full(len(frame), reading.confidence_level))
     return frame.astype(dict.fromkeys(RESULT, "category"))

@@ -1,5 +1,6 @@
 """The one place where each way of giving an error becomes a variance or a standard error."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ Floats = NDArray[np.float64]
 
 ARM_SPREADS = ("variance", "sd", "se", "ci_lower", "sum_squares")
 """The fields that give an arm's spread, in the order of their use."""
-ERRORS = ("se", "effect_variance", "statistic", "ci_lower", "margin", "p_value")
+ERRORS = ("se", "effect_variance", "statistic", "ci_lower", "ci_half_width", "p_value")
 """The same for an effect's error."""
 
 
@@ -65,7 +66,7 @@ def standard_error(frame: pd.DataFrame, whole: float | None) -> tuple[Floats, ND
         np.sign(variance) * np.sqrt(np.abs(variance)),
         effect / column(frame, "statistic"),
         from_interval(frame, whole),
-        column(frame, "margin") / _two_sided(frame),
+        column(frame, "ci_half_width") / _two_sided(frame),
         from_p_value(frame),
     ]
     return first(*ways), np.array(ERRORS)[np.argmin(np.isnan(ways), axis=0)]
@@ -95,6 +96,21 @@ def from_p_value(frame: pd.DataFrame) -> Floats:
     """From a two-sided p-value. One of 0 or 1, or an effect of 0, says nothing of the error."""
     se = np.abs(column(frame, "effect") / ndtri(column(frame, "p_value") / 2))
     return np.where(np.isfinite(se) & (se > 0), se, np.nan)
+
+
+@np.errstate(all="ignore")
+def against_p_value(frame: pd.DataFrame, se: Floats) -> Floats:
+    """The error that each p-value gives, over `se`, where the p-value is far enough from 0 and 1 to say."""
+    p = column(frame, "p_value")
+    return np.where((p > 1e-15) & (p < 0.8) & (se > 0), from_p_value(frame) / se, np.nan)
+
+
+def at_unknown_level(frame: pd.DataFrame, groups: Sequence[pd.Series]) -> Floats:
+    """Errors from intervals whose level the p-values show: a row's own, or those of its first group with any."""
+    se = first(from_interval(frame, None), column(frame, "ci_half_width") / _two_sided(frame))
+    own = pd.Series(against_p_value(frame, se), frame.index)
+    shared = (own.groupby(group, observed=True).transform("median").to_numpy() for group in groups)
+    return first(np.where(se > 0, se, np.nan) * first(own.to_numpy(), *shared, np.ones(len(se))), from_p_value(frame))
 
 
 def _two_sided(frame: pd.DataFrame) -> Floats:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from abtails.reader import values
 from abtails.reader.control import Choice, called_control
-from abtails.reader.read import Sheet
+from abtails.reader.sheet import Sheet
 
 
 def refuse_unmapped_columns(sheet: Sheet, keys: pd.DataFrame, settled: Collection[str]) -> None:
@@ -24,7 +24,7 @@ def refuse_unmapped_columns(sheet: Sheet, keys: pd.DataFrame, settled: Collectio
     for name in headers[~headers.duplicated(keep=False)]:
         if name in settled:
             continue
-        words = values.text(sheet, name)
+        words = values.tidy(sheet.cells[name])
         control = called_control(words, Choice())
         if _mostly(control.groupby(test).any() & ~control.groupby(test).all()):
             problem = f"this names the control arm. Write `columns: {{variant: {name}}}`."

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -10,13 +11,14 @@ import pandas as pd
 import pyarrow as pa
 
 from abtails.errors import InputError
-from abtails.reader.read import TEXT, Sheet, place
+from abtails.reader.sheet import TEXT, Sheet, UndecidedError, place
 
-_MISSING = ["", "-", "–", "—", "na", "n/a", "nan", "nat", "null", "none", "<na>", "\\n"]
+_MISSING = ["", "-", "--", "---", "–", "—", "na", "n/a", "nan", "nat", "null", "none", "<na>", "\\n"]
 _MISSING += ["#n/a", "#div/0!", "#num!", "#value!"]
-_FLAGS = dict.fromkeys(["1", "1.0", "1,0", "true", "t", "yes", "y"], 1.0)
-_FLAGS |= dict.fromkeys(["0", "0.0", "0,0", "false", "f", "no", "n"], 0.0)
+FLAGS = dict.fromkeys(["1", "1.0", "1,0", "true", "t", "yes", "y"], 1.0)
+FLAGS |= dict.fromkeys(["0", "0.0", "0,0", "false", "f", "no", "n"], 0.0)
 _SPACES = " \u00a0\u202f\u2009'’"
+_UNIX_DAY = 25_569  # 1970-01-01, as a spreadsheet numbers it
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 
 
@@ -32,6 +34,10 @@ _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 
 def text(sheet: Sheet, column: str) -> pd.Series:
     """The column as tidy text."""
+    if column in sheet.uncomputed:
+        row, address = sheet.uncomputed[column]
+        problem = f"cell {address} is a formula with no saved value. Open the file in a spreadsheet and save it again."
+        raise sheet.refuse(row, column, problem)
     return tidy(sheet.cells[column])
 
 
@@ -85,7 +91,7 @@ def decimal_mark(sheet: Sheet, columns: Collection[str], counts: Collection[str]
     if len(shown) == 2:
         raise InputError(f"Decimal points and commas are mixed: {shown['.']}, but {shown[',']}. Use one.")
     if not shown and doubt:
-        raise doubt
+        raise UndecidedError(str(doubt), "decimal", ".")
     return next(iter(shown), ".")
 
 
@@ -115,13 +121,20 @@ def fractions(sheet: Sheet, column: str, decimal: str) -> pd.Series:
     return values.mask(percent, values / 100)
 
 
+def p_values(sheet: Sheet, column: str, decimal: str) -> pd.Series:
+    """A bound such as <0.001, or a word such as "n.s.", is no p-value, and is missing."""
+    words = text(sheet, column)
+    exact = words.where(words.str.match(r"[\d.,]").astype(bool), "").str.rstrip("* ")
+    return fractions(replace(sheet, cells=exact.to_frame(column)), column, decimal)
+
+
 def flags(sheet: Sheet, column: str) -> pd.Series:
     """1 for yes, 0 for no, NaN where missing."""
     words = text(sheet, column)
     lower = words.str.lower()
-    wrong = ~lower.isin(list(_FLAGS)) & ~is_missing(words)
+    wrong = ~lower.isin(list(FLAGS)) & ~is_missing(words)
     _refuse_first(sheet, column, words, wrong, "is neither yes nor no. Write true or false, or 1 or 0.")
-    return lower.astype(object).map(_FLAGS).astype(float)
+    return lower.astype(object).map(FLAGS).astype(float)
 
 
 def dates(sheet: Sheet, column: str, day_first: bool | None) -> pd.Series:
@@ -131,7 +144,7 @@ def dates(sheet: Sheet, column: str, day_first: bool | None) -> pd.Series:
         return pd.to_datetime(cells, utc=True).dt.tz_localize(None).astype("datetime64[us]")
     words = text(sheet, column)
     distinct = words.drop_duplicates()
-    distinct = distinct[~is_missing(distinct)]
+    distinct = distinct[~is_missing(distinct) & (distinct != "0")]
     year_first = _year_first(sheet, column, distinct, day_first)
     parsed = _datetimes(year_first.where(year_first.str.match("[0-9]{4}.+"), ""), "ISO8601")
     # A lenient parser would fill in whatever is missing, so it gets only cells that spell out a whole date.
@@ -139,6 +152,7 @@ def dates(sheet: Sheet, column: str, day_first: bool | None) -> pd.Series:
     named = rest.str.contains(_MONTHS, case=False) & rest.str.contains(r"\d{4}\D+\d|\d\D+\d\d")
     whole = rest[named | rest.str.match(r"\d{4}[-/.]\d\d?[-/.]\d")]
     parsed.loc[whole.index] = _datetimes(whole, "mixed")
+    parsed = _counted(distinct).fillna(parsed)
     wrong = ~parsed.between(pd.Timestamp("1900-01-01"), pd.Timestamp("2200-01-01"))
     _refuse_first(sheet, column, distinct, wrong, "is not a date. Write dates as 2024-01-31.")
     return parsed.set_axis(pd.Index(distinct)).reindex(pd.Index(words)).set_axis(words.index)
@@ -160,12 +174,26 @@ def _year_first(sheet: Sheet, column: str, words: pd.Series, day_first: bool | N
         differ = first.astype(int) != second.astype(int)
         if not day_first and not (second.astype(int) > 12).any():
             problem = "could have the day or the month first. Set `day_first` to true or false."
-            _refuse_first(sheet, column, words, differ, problem)
+            for row in differ.index[differ.to_numpy(dtype=bool)][:1]:
+                error = sheet.refuse(row, column, f"{words.at[row]!r} {problem}")
+                raise UndecidedError(str(error), "day_first", trial=True)
     day, month = (first, second) if day_first else (second, first)
     year = year.mask(year.str.len() == 2, "20" + year)
     rewritten = words.copy()
     rewritten.loc[parts.index] = year + "-" + month.str.zfill(2) + "-" + day.str.zfill(2) + time
     return rewritten.mask(rewritten.str.match(r"\d{4}-(?:1[3-9]|[2-9]\d)"), "")
+
+
+def _counted(words: pd.Series) -> pd.Series:
+    """A spreadsheet's day numbers, and Unix times in seconds or milliseconds. Their ranges do not overlap."""
+    digits = words.where(words.str.fullmatch(r"\d{5,}(?:[.,]\d+)?|\d\.\d{6,}[eE]\+?\d+").astype(bool), "")
+    number = _floats(digits.str.replace(",", "."))
+    seconds = np.select(
+        [number.between(30_000, 73_000), number.between(5e8, 5e9), number.between(5e11, 5e12)],
+        [(number - _UNIX_DAY) * 86_400, number, number / 1000],
+        np.nan,
+    )
+    return pd.Series(pd.to_datetime(np.round(seconds), unit="s"), words.index).astype("datetime64[us]")
 
 
 def _datetimes(words: pd.Series, style: Literal["ISO8601", "mixed"]) -> pd.Series:

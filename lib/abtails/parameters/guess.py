@@ -1,0 +1,150 @@
+"""The settings that read a user's data, as far as the data shows them."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from abtails.audit.screen import History
+from abtails.errors import InputError
+from abtails.parameters.data import DataParameters
+from abtails.reader import synonyms, values
+from abtails.reader.header import plain, words_of
+from abtails.reader.launches import launch_column
+from abtails.reader.layout import (
+    FIELDS,
+    SIDES,
+    Layout,
+    find_layout,
+    found_unmapped,
+    lacking,
+    matching_presets,
+    shape_of,
+)
+from abtails.reader.pages import holds_pages
+from abtails.reader.presets import FILE_NAME, PRESETS
+from abtails.reader.read import read_sheets
+from abtails.reader.sheet import Dialect, Sheet, UndecidedError
+
+_OF_THE_EFFECT = ("effect", "se", "ci_lower", "ci_upper")
+_NOT_RELATIVE = re.compile(r"\b(?:diff|delta|abs|points|pp)")
+
+
+@dataclass
+class Guess:
+    """What is known so far of how to read some data."""
+
+    settings: dict[str, Any] = field(default_factory=dict)
+    """Parameters, with a trial value for each key in `open` that has one."""
+    open: dict[str, str] = field(default_factory=dict)
+    """The dotted keys that the user must settle, each with the reason."""
+    headers: list[str] = field(default_factory=list)
+    unused: list[str] = field(default_factory=list)
+    history: History | None = None
+    problem: str = ""
+    """Why the data cannot be read, if no key would settle it."""
+
+
+def guess(data: Path) -> Guess:
+    """Read `data` on trial, leaving open each key that a refusal asks for, until it reads or none would help."""
+    found = Guess()
+    if holds_pages(data):
+        found.settings["preset"] = "growthbook_api"
+    while True:
+        try:
+            if not found.headers and "preset" not in found.settings and not _recognise(data, found):
+                return found
+            found.history = DataParameters(**found.settings).load(data)
+        except UndecidedError as error:
+            if error.key in found.open:
+                return found
+            found.open[error.key] = str(error)
+            if error.key.startswith("columns."):
+                found.settings.setdefault("columns", {})[error.key.removeprefix("columns.")] = None
+            else:
+                found.settings[error.key] = error.trial
+            continue
+        except InputError as error:
+            found.problem = str(error)
+        return found
+
+
+def _recognise(data: Path, found: Guess) -> bool:
+    """Fill in the preset or the columns from the first sheet, and say whether they make a whole layout."""
+    names = [*FIELDS, *(name for names in synonyms.SYNONYMS.values() for name in names)]
+    names += [name for preset in PRESETS.values() for name in preset.values()]
+    sheet = next(read_sheets(data, names, Dialect(sheet=found.settings.get("sheet"))))
+    headers = found.headers = [header for header in sheet.cells.columns if header]
+    preset = next(iter(matching_presets(headers)), None)
+    columns = {} if preset else _columns(sheet, headers, several=data.is_dir())
+    layout = _layout(headers, columns, preset)
+    if not layout and not preset:
+        shared = {field: name for field, name in columns.items() if name}
+        wide = shared | synonyms.templates([header for header in headers if header not in shared.values()])
+        if layout := _layout(headers, dict(wide), None):
+            columns = dict(wide)
+    if layout and layout.stored:
+        return True
+    used = {field: name for part in layout.parts.values() for field, name in part.items()} if layout else columns
+    taken = {name for part in layout.parts.values() for name in part.values()} if layout else set(columns.values())
+    taken = set(filter(None, taken))
+    columns = {field: name for field, name in columns.items() if field in used or name is None}
+    if "shipped" not in used and (launches := launch_column(sheet, taken, used.get("variant"))):
+        columns["shipped"] = launches
+    found.unused = [header for header in headers if header not in (*taken, *columns.values())]
+    found.settings |= {"preset": preset} if preset else _scale(sheet, used)
+    found.settings["columns"] = {field: name for field, name in columns.items() if not found_unmapped(field, name)}
+    if not layout:
+        for name in lacking(columns):
+            found.open[f"columns.{name}"] = "No column was recognised for this. Name yours."
+        if not lacking(columns):
+            find_layout(headers, columns, preset)
+    return layout is not None
+
+
+def _layout(headers: list[str], columns: dict[str, str | None], preset: str | None) -> Layout | None:
+    try:
+        return find_layout(headers, columns, preset)
+    except InputError:
+        return None
+
+
+def _columns(sheet: Sheet, headers: list[str], *, several: bool) -> dict[str, str | None]:
+    """The likeliest column for each of our names. Arms go ahead of a ready-made effect, as the better source."""
+    cells = sheet.cells.loc[:, ~sheet.cells.columns.duplicated()]
+    options = synonyms.candidates(headers)
+    columns: dict[str, str | None] = {field: names[0] for field, names in options.items()}
+    own = {plain(header): header for header in headers if found_unmapped(plain(header), header)}
+    columns |= own
+    if "experiment" in options and "experiment" not in own:
+        # Names are easier to read than ids, but two experiments may share one.
+        columns["experiment"] = max(options["experiment"], key=lambda name: values.tidy(cells[name]).nunique())
+    elif several and "experiment" not in own:
+        columns["experiment"] = FILE_NAME
+    for side in ("", *SIDES):
+        mean = columns.get(side + "mean")
+        spread = columns.keys() & {side + "sd", side + "variance"}
+        if mean and spread and not values.is_missing(values.tidy(cells[mean])).any():
+            columns.pop(side + "successes", None)
+    if "effect" in columns:
+        # Beside an effect, an error or an interval is the effect's, and says nothing of an arm.
+        arms = {field: name for field, name in columns.items() if field not in _OF_THE_EFFECT}
+        if shape_of(arms) in ("arms", "comparisons"):
+            return arms | {field: None for field in _OF_THE_EFFECT[1:] if field in own}
+    return columns
+
+
+def _scale(sheet: Sheet, used: dict[str, Any]) -> dict[str, Any]:
+    """What the headers and the percent signs say of the effects and their intervals."""
+    settings: dict[str, Any] = {}
+    name = used.get("effect")
+    if name in sheet.cells and plain(name) != "effect" and not _NOT_RELATIVE.search(words_of(name)):
+        signs = values.tidy(sheet.cells[name]).str.endswith("%").any()
+        if "risk" in words_of(name):
+            settings["effects_are"] = "multiplier"
+        elif signs or "%" in name:
+            settings["effects_are"] = "ratio_percent"
+    level = re.search(r"\b[89]\d\b", words_of(used.get("ci_lower") or ""))
+    if level and level[0] != "95":
+        settings["confidence_level"] = int(level[0]) / 100
+    return settings

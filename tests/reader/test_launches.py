@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+
+from abtails.errors import InputError
+
+
+def history(header, *cells):
+    """Experiment `a` has two treatments and `b` has one. Each cell is on all of an experiment's rows."""
+    arms = {"a": ["control", "variant_a", "variant_b"], "b": ["control", "Big button"]}
+    rows = [f"{test},{arm},100,10,{cell}\n" for test, cell in zip(arms, cells, strict=True) for arm in arms[test]]
+    return f"experiment,variant,n,successes,{header}\n" + "".join(rows)
+
+
+@pytest.mark.parametrize(
+    ("cells", "shipped"),
+    [
+        (("not shipped", "Shipped"), [0, 0, 1]),
+        (("Rolled back", "rolled_out"), [0, 0, 1]),
+        (("launched then reverted", "LAUNCHED"), [0, 0, 1]),
+        (("Don't ship", "ship"), [0, 0, 1]),
+        (("", "launched"), [0, 0, 1]),
+        (("no", ""), [0, 0, np.nan]),
+        (("variant_b", "control"), [0, 1, 0]),
+        (("Variant A", ""), [1, 0, 0]),
+        (("ship B", "inconclusive"), [0, 1, 0]),
+        (("none", "treatment"), [0, 0, 1]),
+        (("keep control", "big button"), [0, 0, 1]),
+    ],
+)
+def test_decisions_in_words(load, cells, shipped):
+    table = load(history("decision", *cells), columns={"shipped": "decision"}).table
+    np.testing.assert_array_equal(table["shipped"], shipped)
+
+
+def test_an_unknown_word_is_refused(load):
+    with pytest.raises(InputError, match="row 5, column 'shipped': 'variant_a' is neither"):
+        load(history("shipped", "yes", "variant_a"))
+
+
+@pytest.mark.parametrize(
+    ("header", "cells"),
+    [
+        ("Outcome", ("shipped", "not shipped")),
+        ("notes", ("rolled back", "launched")),
+        ("is_launched", (0, 1)),
+        ("Winning variant", ("variant_a", "")),
+    ],
+)
+def test_an_unmapped_record_of_launches_is_refused(load, header, cells):
+    text = history(header, *cells)
+    with pytest.raises(InputError, match=f"shipped: '{header}'.*shipped: null"):
+        load(text)
+    assert load(text, columns={"shipped": None}).table["shipped"].isna().all()
+    assert load(text, columns={"shipped": header}).table["shipped"].notna().all()
+    assert len(load(text, partial=True).table) == 3
+
+
+@pytest.mark.parametrize(
+    ("header", "cells"),
+    [
+        ("status", ("stopped", "running")),
+        ("free_shipping", ("yes", "no")),
+        ("launch_date", ("2024-01-01", "2024-02-01")),
+        ("significant", (True, False)),
+    ],
+)
+def test_other_columns_are_left_alone(load, header, cells):
+    assert load(history(header, *cells)).table["shipped"].isna().all()
