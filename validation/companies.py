@@ -35,7 +35,9 @@ class Company:
         return abtails.analyse(arms, **self.settings), truth
 
 
-def _like_the_shop(world: shop.Company, rng: np.random.Generator, experiments: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _like_the_shop(
+    world: shop.Company, rng: np.random.Generator, experiments: int
+) -> tuple[pd.DataFrame, pd.DataFrame]:
     arms, truth = shop.simulate(world, int(rng.integers(2**63)), experiments)
     return arms, truth.set_index(KEY)[list(world.metrics)]
 

@@ -22,7 +22,9 @@ _T3, _NOTHING = Prior(0.0, 0.02, 3.0), Prior(0.0, 0.0, math.inf)
 World = Callable[[np.random.Generator], tuple[Analysis, pd.DataFrame]]
 
 
-def pitfall(name: str, rng: np.random.Generator, *, without: tuple[str, ...] = (), **options: float) -> tuple[Analysis, pd.DataFrame]:
+def pitfall(
+    name: str, rng: np.random.Generator, *, without: tuple[str, ...] = (), **options: float
+) -> tuple[Analysis, pd.DataFrame]:
     rows = getattr(pitfalls, name)(rng, **options)
     truth = rows.assign(variant=rows.get("variant", "")).set_index(KEY)[["true"]].rename(columns={"true": "metric"})
     return abtails.analyse(rows.drop(columns=["true", *without])), truth
@@ -109,7 +111,9 @@ def _ten_null_metrics(rng: np.random.Generator) -> tuple[Analysis, pd.DataFrame]
 def _claims(world: World, rng: np.random.Generator) -> dict[str, float]:
     analysis, truth = world(rng)
     release = analysis.release
-    return _against_truth(analysis, truth) | {"switch": not isinstance(release, Withheld) and release.verdict == "switch"}
+    return _against_truth(analysis, truth) | {
+        "switch": not isinstance(release, Withheld) and release.verdict == "switch"
+    }
 
 
 def pure_noise() -> Iterator[Check]:
@@ -117,7 +121,11 @@ def pure_noise() -> Iterator[Check]:
     worlds: dict[str, tuple[World, int, float]] = {
         "One metric, 30 experiments": (partial(analysed, recipe(30, _NOTHING)), HISTORIES, 0.05),
         "One metric, 300 experiments": (partial(analysed, recipe(300, _NOTHING)), HISTORIES, 0.05),
-        "Two metrics, 100 experiments of four variants": (partial(analysed, recipe(100, _NOTHING, variants=4, **proxy)), 100, 0.05),
+        "Two metrics, 100 experiments of four variants": (
+            partial(analysed, recipe(100, _NOTHING, variants=4, **proxy)),
+            100,
+            0.05,
+        ),
         "Ten metrics, 200 experiments": (_ten_null_metrics, 100, 0.05),
         "Skewed metric, split 10:90": (partial(pitfall, "unequal_split"), 100, 0.07),
         "Skewed metric, split 90:10": (partial(pitfall, "unequal_split", control=90_000, treated=10_000), 100, 0.07),
@@ -133,8 +141,12 @@ def _paper_errors(size: int, rng: np.random.Generator) -> dict[str, float]:
     pairs, (_, true) = paper.WORLD.corpus(size, rng)
     sides = {"proxy": (pairs.proxy, pairs.proxy_se), "goal": (pairs.goal, pairs.goal_se)}
     ids = [f"e{k:04}" for k in range(size)]
-    rows = pd.concat(pd.DataFrame({"experiment": ids, "metric": m, "effect": y, "se": se}) for m, (y, se) in sides.items())
-    analysis = abtails.analyse(rows, goal="goal", proxy="proxy", noise_correlation=0.9, complete_export=True, effects_are="difference")
+    rows = pd.concat(
+        pd.DataFrame({"experiment": ids, "metric": m, "effect": y, "se": se}) for m, (y, se) in sides.items()
+    )
+    analysis = abtails.analyse(
+        rows, goal="goal", proxy="proxy", noise_correlation=0.9, complete_export=True, effects_are="difference"
+    )
     theirs = paper.ANALYST.goal_posterior(pairs, rng)[0]
     return {"ours": np.mean((analysis.posterior.mean[:, 0] - true) ** 2), "theirs": np.mean((theirs - true) ** 2)}
 

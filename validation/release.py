@@ -85,7 +85,9 @@ def already_best() -> Iterator[Check]:
         "The same, with 60 experiments": (60, 0.0, 1.0, 0.0),
     }
     for name, each in scenarios.items():
-        yield Check.share(name, "a switch is advised", repeat(name, partial(_switches, *each), 200)["switch"].mean(), high=0.1)
+        yield Check.share(
+            name, "a switch is advised", repeat(name, partial(_switches, *each), 200)["switch"].mean(), high=0.1
+        )
 
 
 def _backtest_error(count: int, null: float, rng: np.random.Generator) -> dict[str, float]:

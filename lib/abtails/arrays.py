@@ -84,7 +84,8 @@ class Estimate:
         return int(self.lower > 0) - int(self.upper < 0)
 
     def times(self, factor: float) -> "Estimate":
-        return Estimate(self.mean * factor, self.lower * factor, self.upper * factor)
+        ends = (self.lower * factor, self.upper * factor)[:: -1 if factor < 0 else 1]
+        return Estimate(self.mean * factor, *ends)
 
     def covers(self, value: float) -> bool:
         return self.lower <= value <= self.upper

@@ -1,5 +1,6 @@
 """The analysis's one model, and the one posterior that each comparison has under it."""
 
+import warnings
 from functools import cached_property
 
 import numpy as np
@@ -13,8 +14,9 @@ from abtails.decisions.launches import Launches, find_launches
 from abtails.decisions.practice import Practice, find_practice, shipping_record
 from abtails.model.comparisons import Comparisons
 from abtails.model.covariates import has_days
-from abtails.model.effects import EffectModel, Posterior
+from abtails.model.effects import UNSETTLED, EffectModel, Posterior
 from abtails.model.fit import fit_model
+from abtails.model.fitting import Fitting
 from abtails.papers.noise import MeasuredNoise
 from abtails.withheld import Withheld
 
@@ -44,7 +46,10 @@ class Modelled(Described):
         """The distribution of true effects on all the metrics."""
         if not self.comparisons.metrics:
             return next(iter(self.audit.obstacles.values()), Withheld("The audit found every result invalid.", ""))
-        return self.fit(self.comparisons, self.rng("model"))
+        model = self.fit(self.comparisons, self.rng("model"))
+        if not model.converged:
+            warnings.warn(UNSETTLED, RuntimeWarning, stacklevel=4)
+        return model
 
     @part
     def posterior(self) -> Posterior | Withheld:
@@ -76,6 +81,11 @@ class Modelled(Described):
             if measured.source != "aa":
                 noise.loc[metric, self.goal] = noise.loc[self.goal, metric] = measured.typical.mean
         return noise.mask(np.eye(len(metrics), dtype=bool))
+
+    @property
+    def fitting(self) -> Fitting | Withheld:
+        """What the model saw, what it was told, and how its sampler did."""
+        return self.model if isinstance(self.model, Withheld) else Fitting.of(self.model, self.noise)
 
     def fit(
         self, comparisons: Comparisons, rng: np.random.Generator, *, errors: bool = True, only_needed: bool = False

@@ -14,8 +14,8 @@ from abtails.form import Table
 from abtails.model.comparisons import Comparisons
 from abtails.model.effects import EffectModel, Posterior
 
-# Launches on one product never add up to this many percent; those on separate items, such as headlines, soon do.
-_TOO_MUCH_TO_ADD = 500.0
+TOO_MUCH_TO_ADD = 500.0
+"""Launches on one product never add up to this many percent. Those on separate items, such as headlines, soon do."""
 _LISTED = 8
 # A choice that rode on a result's noise cannot have moved it by more standard errors than this.
 _LUCK = 3.0
@@ -45,7 +45,7 @@ class Impact:
         unexplained: The launches that no exported result accounts for. Every interval that holds them also spans
             what as many random ideas would have delivered.
         spans_stopping: Whether intervals span the fits with and without test size, since durations are not known.
-        on_record, repeats, left_out: As in `Launches`.
+        on_record, won_on, repeats, left_out: As in `Launches`.
         expected_harmful: The expected number of launches that harmed the goal.
         largest, riskiest: The launches with the largest likely effects, and those most likely to have done harm.
         dominant: The experiment whose launch outweighs all the others together, if there is one.
@@ -64,6 +64,7 @@ class Impact:
     unexplained: Total
     spans_stopping: bool
     on_record: int
+    won_on: str
     repeats: int
     left_out: Table
     expected_harmful: float
@@ -107,7 +108,7 @@ class Delivery:
         """A total for each label, in order. Launches with an empty label are left out."""
         return {label: self.total(metric, labels == label) for label in sorted(set(labels) - {""})}
 
-    def impact(self, *, percent: bool, additive: bool | None) -> Impact:
+    def impact(self, *, additive: bool) -> Impact:
         goal, date, launches = self._goal, self.about["date"], self.launches
         years, long = _periods(date, "Y"), date.max() - date.min() > pd.Timedelta(days=3 * 365)
         metrics = {
@@ -120,7 +121,7 @@ class Delivery:
             verdict=("unclear", "gain", "loss")[total.delivered.sign] if total.launches else "none",
             clear_gain=total.delivered.sign > 0,
             overclaimed=measured.claimed > max(measured.delivered.upper, 0),
-            additive=not (percent and total.delivered.lower > _TOO_MUCH_TO_ADD) if additive is None else additive,
+            additive=additive,
             total=total,
             by_period=metrics[goal].by_year if long else self.by(goal, _periods(date, "Q")),
             by_year=metrics[goal].by_year,
@@ -130,6 +131,7 @@ class Delivery:
             unexplained=self.total(goal, launches.unexplained[launches.launched]),
             spans_stopping=self.spans_stopping,
             on_record=launches.on_record,
+            won_on=launches.won_on,
             repeats=launches.repeats,
             left_out=launches.left_out,
             expected_harmful=float(each["prob_harm"].sum()),

@@ -22,6 +22,7 @@ class Launches:
             record the one with the best likely effect among those that clear the usual bar.
         unexplained: Whether it is a launch that no exported result accounts for.
         on_record: How many of the launches are on record.
+        won_on: The metric on which the others cleared the bar.
         repeats: How many more shipped or won, as a later or an earlier run of an idea that is counted.
         left_out: The `experiment`, `variant` and `reason` of each launch that a filter or the audit left out.
     """
@@ -29,6 +30,7 @@ class Launches:
     launched: Flags
     unexplained: Flags
     on_record: int
+    won_on: str
     repeats: int
     left_out: Table
 
@@ -42,6 +44,7 @@ def find_launches(history: History, comparisons: Comparisons, practice: Practice
         launched=launched,
         unexplained=launched & ~practice.explained,
         on_record=int((launched & practice.recorded).sum()),
+        won_on=practice.rule.metric,
         repeats=int(each.sum() - launched.sum()),
         left_out=_left_out(history, practice, comparisons.about.loc[each, "experiment"]),
     )

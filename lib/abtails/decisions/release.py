@@ -19,17 +19,23 @@ _LEAST_DAYS = 180
 
 @dataclass(frozen=True)
 class Pace:
-    """The span for which launches and gains are stated: a year, or 100 experiments in a history with few dates."""
+    """The span for which launches and gains are stated: a year, or 100 experiments in a history with few dates.
+
+    Attributes:
+        experiments: How many are run in that span.
+        additive: Whether their effects add up. If not, only the gain for the average experiment means something.
+    """
 
     per: Literal["year", "100 experiments"]
     experiments: float
+    additive: bool
 
     @classmethod
-    def of(cls, comparisons: Comparisons) -> Self:
+    def of(cls, comparisons: Comparisons, *, additive: bool) -> Self:
         date, count = comparisons.about["date"], comparisons.about["experiment"].nunique()
         if date.notna().mean() < 0.8 or (days := (date.max() - date.min()).days) < _LEAST_DAYS:
-            return cls("100 experiments", 100.0)
-        return cls("year", count * 365.25 / days)
+            return cls("100 experiments", 100.0, additive)
+        return cls("year", count * 365.25 / days, additive)
 
 
 @dataclass(frozen=True)
@@ -65,21 +71,26 @@ class Scales:
     ) -> None:
         self.comparisons, self.today = comparisons, today
         self._per = pace.experiments / comparisons.about["experiment"].nunique()
-        self._worth = model.moments(comparisons, [rule.goal])[rule.goal][0] - rule.bar
+        self._mean, self._variance = model.moments(comparisons, [rule.goal])[rule.goal]
+        self._worth = self._mean - rule.bar
         self._harm = model.mixtures(comparisons, [rule.goal])[rule.goal].below(0.0)
         true = model.draw(comparisons, list(rule.guardrails), rng)
         draws = min(map(len, true.values()), default=1)
         broken = [np.zeros((draws, len(today))), *(true[m][:draws] < -harm for m, harm in rule.guardrails.items())]
         self._breaks = np.max(broken, axis=0).mean(axis=0)
 
-    def totals(self, ships: Flags | Floats) -> Floats:
-        """The gain under each draw of the model's parameters."""
-        return np.asarray(self._per * (self._worth @ ships))
+    def true_sum(self, weights: Floats) -> Estimate:
+        """A weighted sum of these very comparisons' true effects on the goal."""
+        sums = self._mean @ weights
+        return Estimate.from_error(sums.mean(), np.sqrt(sums.var() + self._variance.mean(axis=0) @ weights**2))
 
     def gain(self, ships: Flags, over: Flags | None = None) -> Estimate:
         """The interval allows for the model's parameters, and for the history being a sample of the team's ideas."""
         change = ships.astype(float) - (0.0 if over is None else over)
-        totals, each = self.totals(change), cluster_sums(change * self._worth.mean(axis=0), self.comparisons.idea)
+        totals, each = (
+            self._per * self._worth @ change,
+            cluster_sums(change * self._worth.mean(axis=0), self.comparisons.idea),
+        )
         return Estimate.from_error(totals.mean(), np.sqrt(totals.var() + self._per**2 * each.size * each.var()))
 
     def outcome(self, ships: Flags, bar: float | None = None) -> Outcome:

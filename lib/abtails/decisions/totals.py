@@ -1,7 +1,7 @@
 """Sums of true effects, with intervals that carry the uncertainty of the model's parameters."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -26,6 +26,12 @@ class Total:
     measured: int
     claimed: float
     delivered: Estimate
+
+    @property
+    def each(self) -> "Total":
+        """The same for the average launch."""
+        delivered = self.delivered.times(1 / max(self.launches, 1))
+        return replace(self, claimed=self.claimed / max(self.measured, 1), delivered=delivered)
 
 
 @dataclass(frozen=True)

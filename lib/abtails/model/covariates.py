@@ -67,6 +67,16 @@ class Covariates:
         shared = bool(self.dates) + len(self.areas)
         return bool(self.log_errors) + shared, 1 + shared
 
+    def by_area(self, slopes: Floats) -> dict[str, Floats]:
+        """Draws of each area's log scale, less the mean over the areas."""
+        own = _BY_AREA * slopes[:, slopes.shape[1] - len(self.areas) :]
+        return {area: own[:, k] - own.mean(axis=1) for k, area in enumerate(self.areas)}
+
+    def by_year(self, slopes: Floats, centres: Floats) -> tuple[Floats, Floats]:
+        """Draws of the yearly change in the log scale and in the centre, from their coefficients. It needs `dates`."""
+        years = self.dates[3] / 365.25
+        return _BY_DATE * slopes[:, int(bool(self.log_errors))] / years, _TREND * centres[:, 1] / years
+
     def design(self, comparisons: Comparisons) -> tuple[Floats, Floats]:
         """The covariates of the log scale and of the centre, a row each, times the widths of their priors."""
         about, for_scale, for_centre = comparisons.about, [], [np.full(len(comparisons), _CENTRE)]

@@ -12,6 +12,9 @@ from abtails.model.likelihood import SIZES, unbundled
 from abtails.model.mixture import Mixture
 from abtails.model.reruns import pooled
 
+UNSETTLED = (
+    "The model's sampler did not converge, even after two longer runs, so its estimates and intervals may be off."
+)
 _CHUNK = 4096
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from abtails.arrays import Floats, Ints
+from abtails.arrays import Array, Floats, Ints
 from abtails.lanes import exp, inlined, kernel, rough_log
 from abtails.model.vectors import WIDTH, full, get, put, sqrt
 
@@ -229,11 +229,12 @@ def components(scores: Scores, law: Law, wanted: Ints) -> tuple[Floats, Floats, 
     return density, share, means, variances
 
 
-def bundled(values: Floats) -> Floats:
+def bundled(values: Array) -> Floats:
     """`values` with its last axis, of comparisons, padded with zeros and cut into bundles."""
-    padded = np.zeros((*values.shape[:-1], -(-values.shape[-1] // WIDTH) * WIDTH))
+    bundles = -(-values.shape[-1] // WIDTH)
+    padded = np.zeros((*values.shape[:-1], bundles * WIDTH))
     padded[..., : values.shape[-1]] = values
-    return padded.reshape(*values.shape[:-1], -1, WIDTH)
+    return padded.reshape(*values.shape[:-1], bundles, WIDTH)
 
 
 def unbundled(values: Floats, count: int) -> Floats:

@@ -28,7 +28,8 @@ def paragraph(*sentences: object) -> str:
 
 def warn(*sentences: object) -> None:
     """A paragraph that the reader must not miss."""
-    say(f"> {paragraph(*sentences)}")
+    if text := paragraph(*sentences):
+        say(f"> {text}")
 
 
 def table(rows: Sequence[Mapping[str, object]], *, label: str, caption: str, text_columns: int = 1) -> None:

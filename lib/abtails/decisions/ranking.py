@@ -1,0 +1,137 @@
+"""Which early metrics are worth deciding on, alone and as one weighted score."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from abtails.arrays import Estimate, Floats
+from abtails.decisions.release import Pace, Scales
+from abtails.decisions.rules import WIN_Z, Rule, Threshold, pick
+from abtails.model.comparisons import Comparisons
+from abtails.model.effects import EffectModel
+
+_BARS = (WIN_Z, 1.0, 0.0)
+_IDEAS_LIKE = 150
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One early metric. Gains are on the goal, less the cost of shipping, at the history's `Pace`.
+
+    Attributes:
+        verdict: `helps` if deciding on it clearly gains; `opposes` if its significant wins clearly do worse on the goal
+            than other ideas; `flatters` if they seem to lift the goal, but clearly deliver under half of that;
+            otherwise `unclear`. The middle two mislead.
+        gain: What shipping its best variant above the z-score `bar` would bring, at the best of three bars.
+        wins: The number of its significant wins that have a result on the goal.
+        claimed, delivered: Their mean result on the goal, and their mean true effect.
+    """
+
+    metric: str
+    verdict: Literal["helps", "unclear", "flatters", "opposes"]
+    gain: Estimate
+    bar: float
+    wins: int
+    claimed: float
+    delivered: Estimate
+
+
+@dataclass(frozen=True)
+class Composite:
+    """The best linear predictor of the goal from early results, in a test of the typical size.
+
+    Attributes:
+        constant, weights: The prediction is `constant + Σ weight·effect`, with effects signed so that positive is good.
+        users: That test's users in both arms, if known. The weights grow with the size.
+        gain: What shipping the best variant on it would bring, and `keeps` that gain's share of the full model's.
+    """
+
+    constant: float
+    weights: dict[str, float]
+    users: float | None
+    gain: Estimate
+    keeps: float
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The early metrics, best first.
+
+    Attributes:
+        verdict: `ranked` if the best clearly helps, `together` if only all of them together do, else `cannot_tell`.
+        together: The gain from the full model on all the early metrics, with no guardrails.
+        misleading: Those that oppose or flatter the goal.
+    """
+
+    verdict: Literal["ranked", "together", "cannot_tell"]
+    pace: Pace
+    candidates: list[Candidate]
+    together: Estimate
+    composite: Composite
+    misleading: list[str]
+
+    @property
+    def useful_score(self) -> bool:
+        """Whether the composite weighs several metrics, and clearly gains."""
+        return len(self.candidates) > 1 and self.together.sign > 0 and self.composite.gain.sign > 0
+
+
+def rank(
+    model: EffectModel, scales: Scales, rule: Rule, pace: Pace, early: list[str], rng: np.random.Generator
+) -> Ranking:
+    """`early` holds only metrics that are modelled together with the goal."""
+    comparisons, free = scales.comparisons, Rule(rule.goal, rule.bar, {})
+    before = model.pooled(comparisons).knowing(early)
+    together = scales.gain(free.ships(comparisons, free.outlook(model, before)))
+    candidates = sorted((_candidate(scales, metric, rule) for metric in early), key=lambda each: -each.gain.mean)
+    constant, weights = _linear_predictor(model, comparisons, rule.goal, early, rng)
+    score = constant + np.nan_to_num(comparisons.on(early).effect) @ weights
+    gain = scales.gain(pick(comparisons, score > rule.bar, score))
+    keeps = gain.mean / together.mean if together.sign > 0 else np.nan
+    users = float(comparisons.about["n"].median()) if comparisons.about["n"].notna().any() else None
+    return Ranking(
+        verdict="ranked" if candidates[0].verdict == "helps" else "together" if together.sign > 0 else "cannot_tell",
+        pace=pace,
+        candidates=candidates,
+        together=together,
+        composite=Composite(constant, dict(zip(early, weights.tolist(), strict=True)), users, gain, keeps),
+        misleading=[each.metric for each in candidates if each.verdict in ("flatters", "opposes")],
+    )
+
+
+def _candidate(scales: Scales, metric: str, rule: Rule) -> Candidate:
+    comparisons = scales.comparisons
+    z, goal = comparisons.on([metric]).z[:, 0], comparisons.on([rule.goal]).effect[:, 0]
+    gains = {bar: scales.gain(pick(comparisons, z > bar, z)) for bar in _BARS}
+    bar = max(gains, key=lambda bar: gains[bar].mean)
+    wins = Threshold(metric, WIN_Z, []).ships(comparisons) & np.isfinite(goal)
+    if not wins.any():
+        unknown = Estimate(np.nan, np.nan, np.nan)
+        return Candidate(metric, "helps" if gains[bar].sign > 0 else "unclear", gains[bar], bar, 0, np.nan, unknown)
+    claimed, delivered = float(goal[wins].mean()), scales.true_sum(wins / wins.sum())
+    verdict: Literal["helps", "unclear", "flatters", "opposes"] = "unclear"
+    if gains[bar].sign > 0:
+        verdict = "helps"
+    elif delivered.sign < 0 and scales.true_sum(wins / wins.sum() - 1 / wins.size).sign < 0:
+        verdict = "opposes"
+    elif Estimate.from_ratio(goal[wins], np.ones(wins.sum())).sign > 0 and delivered.upper < claimed / 2:
+        verdict = "flatters"
+    return Candidate(metric, verdict, gains[bar], bar, int(wins.sum()), claimed, delivered)
+
+
+def _linear_predictor(
+    model: EffectModel, comparisons: Comparisons, goal: str, early: list[str], rng: np.random.Generator
+) -> tuple[float, Floats]:
+    """Regress the goal on the early results, over fresh ideas like those in the tests nearest the typical size."""
+    own = comparisons.on(early)
+    se = np.nanmedian(own.se, axis=0)
+    distance = np.abs(np.nan_to_num(np.log(own.se / se)).mean(axis=1))
+    like = comparisons[np.argsort(distance, kind="stable")[:_IDEAS_LIKE]]
+    true = np.array([each.ravel() for each in model.ideas(like, [goal, *early], rng).values()])
+    # A few giants would set the weights, and no rule needs help with those.
+    size = np.abs(true[1:] / se[:, None]).max(axis=0)
+    true = true[:, size <= np.quantile(size, 0.97)]
+    covariance, centre = np.cov(true), true.mean(axis=1)
+    weights = np.linalg.solve(covariance[1:, 1:] + model.noise(early) * np.outer(se, se), covariance[1:, 0])
+    return float(centre[0] - weights @ centre[1:]), weights

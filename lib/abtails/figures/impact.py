@@ -1,0 +1,49 @@
+"""Figures of what launches delivered."""
+
+from dataclasses import astuple
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from abtails.decisions.impact import Impact
+from abtails.figures.theme import BLUE, GREY, legend_above, panels
+from abtails.text import Wording, shorten
+
+_CLAIM = "#C9CFD5"
+
+
+def claimed_and_delivered(impact: Impact, words: Wording) -> Figure:
+    """Two bars: in total, or for the average launch where effects do not add up."""
+    total, units = impact.total if impact.additive else impact.total.each, words.units
+    claimed, delivered = total.claimed, total.delivered
+    figure, (axes,) = panels(height=1.45)
+    axes.barh([1, 0], [claimed, delivered.mean], 0.62, color=[_CLAIM, BLUE])
+    axes.plot([delivered.lower, delivered.upper], [0, 0], color="black", linewidth=1.1, marker="|", markersize=7)
+    for y, end, text in (1, claimed, units(claimed)), (0, delivered.upper, units.cell(delivered).partition(" ")[0]):
+        axes.annotate(text, (max(end, 0), y), (6, 0), textcoords="offset points", va="center", weight=600, size=11)
+    axes.axvline(0, color=GREY, linewidth=0.8)
+    axes.set_yticks([1, 0], ["Claimed", "Delivered"])
+    low, high = min(claimed, delivered.lower, 0), max(claimed, delivered.upper, 0)
+    margin = high - low or 1.0
+    axes.set_xlim(low - 0.03 * margin * (low < 0), high + 0.2 * margin)
+    goal = words.label(next(iter(impact.metrics)))
+    axes.set_xlabel(units.axis(f"{'Total effect' if impact.additive else 'Average effect'} on {shorten(goal, 40)}"))
+    axes.grid(visible=False, axis="y")
+    return figure
+
+
+def by_year(impact: Impact, words: Wording) -> Figure:
+    """The same for each year."""
+    totals = [total if impact.additive else total.each for total in impact.by_year.values()]
+    x, claimed = np.arange(len(totals)), [total.claimed for total in totals]
+    mean, lower, upper = np.array([astuple(total.delivered) for total in totals]).T
+    figure, (axes,) = panels(height=2.3)
+    axes.bar(x - 0.19, claimed, 0.36, color=_CLAIM, label="Claimed")
+    axes.bar(x + 0.19, mean, 0.36, color=BLUE, label="Delivered")
+    axes.errorbar(x + 0.19, mean, [mean - lower, upper - mean], fmt="none", color="black", linewidth=1.1, capsize=3)
+    axes.axhline(0, color=GREY, linewidth=0.8)
+    axes.set_xticks(x, list(impact.by_year))
+    axes.set_ylabel(words.units.axis("Total effect" if impact.additive else "Average effect"))
+    axes.grid(visible=False, axis="x")
+    legend_above(figure, axes)
+    return figure

@@ -1,0 +1,46 @@
+"""An account of one fit, for its reader."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+import pandas as pd
+
+from abtails.model.effects import UNSETTLED, EffectModel
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """What the model saw, what it was told, and how its sampler did.
+
+    Attributes:
+        together: The metrics that were modelled with the first, and `apart` those for which there was no room.
+        noise: Whether the correlations of the first metric's noise with theirs were all `measured`, `partly` so, or
+            all `learnt`; `alone` with one metric.
+        noise_corr: Those correlations, as the model has them.
+        rhat, retries: The sampler's worst R-hat, and the most times that it was run again.
+        warning: What to tell the reader if it did not converge.
+    """
+
+    together: list[str]
+    apart: list[str]
+    noise: Literal["measured", "partly", "learnt", "alone"]
+    noise_corr: dict[str, float]
+    rhat: float
+    retries: int
+    warning: str | None
+
+    @classmethod
+    def of(cls, model: EffectModel, measured: pd.DataFrame) -> Self:
+        first, *others = together = model.blocks[0].metrics
+        known, covariance = measured.loc[others, first].notna(), model.noise(together)
+        corr = covariance[0, 1:] / np.sqrt(covariance[0, 0] * covariance.diagonal()[1:])
+        return cls(
+            together=together,
+            apart=model.metrics[len(together) :],
+            noise="alone" if not others else "measured" if known.all() else "partly" if known.any() else "learnt",
+            noise_corr=dict(zip(others, corr.tolist(), strict=True)),
+            rhat=max(block.convergence.rhat for block in model.blocks),
+            retries=max(block.convergence.retries for block in model.blocks),
+            warning=None if model.converged else UNSETTLED,
+        )

@@ -1,0 +1,80 @@
+"""The tables of what launches delivered."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from abtails.arrays import Estimate
+from abtails.decisions.holdbacks import HoldbackCheck
+from abtails.decisions.impact import Impact
+from abtails.decisions.totals import Total
+from abtails.text import DASH, Wording, escape, percent, shorten
+
+Rows = list[dict[str, object]]
+
+
+def totals(impact: Impact, groups: Mapping[str, Total], heading: str, words: Wording) -> Rows:
+    """A row for each group, if there are several: its total, or its average where effects do not add up."""
+    rows: Rows = []
+    for name, total in groups.items():
+        shown = total if impact.additive else total.each
+        claimed = words.units(shown.claimed) if total.measured else DASH
+        cells = {"Launches": total.launches, "Claimed": claimed, "Delivered": words.units.cell(shown.delivered)}
+        rows.append({heading: shorten(name, 34)} | cells)
+    return rows if len(rows) > 1 else []
+
+
+def metrics(impact: Impact, words: Wording) -> Rows:
+    """Each metric in its own direction, so that a rise in refunds reads as a rise."""
+    rows: Rows = []
+    for metric, found in impact.metrics.items():
+        sign, total = words.sign(metric), found.total if impact.additive else found.total.each
+        rows.append(
+            {
+                "Metric": shorten(words.own(metric), 34),
+                "Result": ("unclear", "better", "worse")[total.delivered.sign],
+                "Claimed": words.units(sign * total.claimed) if total.measured else DASH,
+                "Delivered": words.units.cell(total.delivered.times(sign)),
+            }
+        )
+    return rows if len(rows) > 1 else []
+
+
+def harmed(impact: Impact, words: Wording) -> list[str]:
+    """The other metrics that the launches clearly made worse, as Markdown."""
+    return [escape(words.own(m)) for m, each in list(impact.metrics.items())[1:] if each.total.delivered.sign < 0]
+
+
+def launches(rows: pd.DataFrame, goal: str, words: Wording, *, chance: str) -> Rows:
+    """Single launches, as a platform shows lifts, with their `chance` of a `gain` or of `harm`."""
+    found: Rows = []
+    for row in rows.to_dict("records"):
+        likely, share = Estimate(row["posterior_mean"], row["lower"], row["upper"]), row["control_share"]
+        found.append(
+            {
+                "Launch": shorten(row["experiment"], 44) + f" ({shorten(row['variant'], 20)})" * bool(row["variant"]),
+                "Measured": "not in yet"
+                if pd.isna(row["effect"])
+                else words.units(words.lift(row["effect"], goal, share)),
+                "Likely effect": words.units.cell(words.lift(likely, goal, share)),
+                f"Chance of {chance}": percent(row["prob_harm" if chance == "harm" else "prob_positive"]),
+            }
+        )
+    return found
+
+
+def left_out(impact: Impact) -> Rows:
+    return [{"Experiment": shorten(name), "Why it was left out": why} for name, _, why in impact.left_out.to_numpy()]
+
+
+def holdbacks(checks: list[HoldbackCheck], words: Wording) -> Rows:
+    several = len({check.experiment for check in checks}) > 1
+    return [
+        {
+            "Metric": words.own(check.metric) + f" ({shorten(check.experiment, 24)})" * several,
+            "Agree?": "yes" if check.verdict == "agrees" else "no",
+            "Holdback": words.units.cell(check.measured.times(words.sign(check.metric))),
+            "Model": words.units.cell(check.modelled.delivered.times(words.sign(check.metric))),
+        }
+        for check in checks
+    ]

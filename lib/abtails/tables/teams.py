@@ -1,0 +1,17 @@
+"""The table of the areas' records."""
+
+from abtails.decisions.teams import Teams
+from abtails.text import DASH, Wording, number, percent, shorten
+
+
+def records(teams: Teams, words: Wording) -> list[dict[str, object]]:
+    return [
+        {
+            "Area": shorten(team.area, 30),
+            "Experiments": team.experiments,
+            "Win rate": percent(team.win_rate),
+            "Gain for each": words.units.cell(team.gain),
+            "Size of effects": f"× {number(team.size.mean)}" if team.size else DASH,
+        }
+        for team in teams.teams
+    ]
