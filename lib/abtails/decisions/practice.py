@@ -91,7 +91,7 @@ def _best_threshold(comparisons: Comparisons, shipped: Flags, usual: Threshold) 
     likely = (z[shipped].mean() - z[~shipped].mean().fillna(0.0)).nlargest(5).index
     rule = better(usual, [replace(usual, metric=metric) for metric in likely])
     rule = better(rule, [Threshold(metric, bar, []) for metric in likely for bar in _BARS])
-    # A veto is a metric that was often harmed among the winners that did not ship, and hardly ever among those that did.
+    # A veto was often harmed among the winners that did not ship, and hardly ever among those that did.
     harmed, wanted = z < -WIN_Z, rule.ships(comparisons)
     for metric in (harmed[wanted & ~shipped].sum() - harmed[wanted & shipped].sum()).nlargest(4).index:
         if harmed.loc[wanted & ~shipped, metric].sum() > 1:

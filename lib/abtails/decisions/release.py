@@ -40,7 +40,7 @@ class Pace:
 
 @dataclass(frozen=True)
 class Outcome:
-    """What a way of choosing launches brings, at the history's `Pace`. Gains are on the goal, less the cost of shipping.
+    """What a way of choosing launches brings at the history's `Pace`: gains on the goal, less the cost of shipping.
 
     Attributes:
         gain: Its gain over shipping nothing, and `lead` its gain over today's practice.
