@@ -1,6 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from abtails import form
 from abtails.errors import InputError
@@ -64,8 +66,27 @@ def test_bad_parameters_are_named(params, message):
 
 
 @pytest.mark.parametrize(
-    ("given", "file", "setting"), [("my/noise.CSV", "my/noise.CSV", None), ("nested", None, "nested"), (0.3, None, 0.3)]
+    ("value", "file", "setting"), [("my/noise.CSV", "my/noise.CSV", None), ("nested", None, "nested"), (0.3, None, 0.3)]
 )
-def test_a_noise_correlation_may_be_a_file(given, file, setting):
-    params = audited(noise_correlation=given).params
+def test_a_noise_correlation_may_be_a_file(value, file, setting):
+    params = audited(noise_correlation=value).params
     assert (params.noise_file, params.noise_for("conversion")) == (file, setting)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(seed=st.integers(0, 10**6), size=st.integers(3, 200), unit=st.sampled_from([1e-8, 1e8]))
+def test_no_finding_depends_on_units_or_on_the_order_of_ragged_rows(seed, size, unit):
+    rng = np.random.default_rng(seed)
+    rows = fat_tails(size)(rng).assign(
+        experiment=rng.integers(size, size=size),
+        variant=rng.choice(["x", "y"], size),
+        metric=rng.choice(["a", "b", "c"], size),
+    )
+    rows = rows.drop_duplicates(["experiment", "variant", "metric"])
+    about = {"days": [np.nan, 7, 14], "idea": ["", "", "i", "j"], "aa": [False] * 4 + [True]}
+    rows = rows.assign(**{name: rng.choice(values, size)[rows["experiment"]] for name, values in about.items()})
+    rows.loc[rows["experiment"] == rows["experiment"].iloc[0], "aa"] = False
+    other = rows.assign(effect=rows["effect"] * unit, se=rows["se"] * unit).sample(frac=1, random_state=rng)
+    first, second = audited(rows).audit, audited(other).audit
+    assert (first.obstacles, first.reruns, first.aa.verdict) == (second.obstacles, second.reruns, second.aa.verdict)
+    assert (first.stopping.verdict, first.stopping.metric) == (second.stopping.verdict, second.stopping.metric)

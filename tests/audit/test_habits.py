@@ -17,8 +17,8 @@ from validation.worlds.exports import fat_tails, pitfall, shop
         (pitfall("stopped_early"), "fewer_days"),
         (pitfall("stopped_early", "days"), "larger_errors"),
         (lambda rng: pitfall("stopped_early")(rng).assign(days=14), "larger_errors"),
-        (pitfall("mostly_null"), "no_sign"),
-        (pitfall("confirmed_winners"), "no_sign"),
+        (lambda rng: pitfall("mostly_null")(rng).assign(days=rng.choice([7, 14], 300)), "no_sign"),
+        (pitfall("confirmed_winners"), "untimed"),
         (fat_tails(8), "too_few"),
     ],
 )

@@ -67,6 +67,7 @@ def test_errors_that_are_too_small_get_a_warning_and_an_action(rng):
         ({"stopping": Stopping("larger_errors", "metric", 9, 20, 3, 2, 0.002)}, "have errors 1.50 times those of"),
         ({"stopping": Stopping("pile_up", "metric")}, "pile up just past significance"),
         ({"stopping": Stopping("no_sign")}, "Nothing shows that wins ended sooner"),
+        ({"stopping": Stopping("untimed")}, "does not say how long tests ran"),
         ({"reruns": Reruns("some", 2, 3, 0, "metric")}, "2 ideas came back in 3 later experiments. They were not"),
     ],
 )

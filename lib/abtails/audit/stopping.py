@@ -20,14 +20,15 @@ class Stopping:
 
     Attributes:
         verdict: The wins ran for `fewer_days`; or, with no durations to go by, have `larger_errors`; or
-            results only `pile_up` just past the bar of significance.
+            results only `pile_up` just past the bar of significance. `untimed` is no sign, but no durations
+            either: errors reveal stopping only among tests of much the same planned size.
         metric: The metric that shows it most, and so is probably the one that was watched.
         wins, others: The experiments with a significant win on it, and those with no significant result.
         of_wins, of_others: Their mean days, or the geometric mean of their errors.
         p_value: Of a one-sided rank-sum test, multiplied by the number of metrics tested.
     """
 
-    verdict: Literal["fewer_days", "larger_errors", "pile_up", "no_sign", "too_few"]
+    verdict: Literal["fewer_days", "larger_errors", "pile_up", "no_sign", "untimed", "too_few"]
     metric: str | None = None
     wins: int = 0
     others: int = 0
@@ -37,7 +38,7 @@ class Stopping:
 
     @property
     def found(self) -> bool:
-        return self.verdict not in ("no_sign", "too_few")
+        return self.verdict in ("fewer_days", "larger_errors", "pile_up")
 
 
 def has_durations(days: Floats) -> bool:
@@ -68,7 +69,9 @@ def find_stopping(rows: pd.DataFrame, piled_up: list[str]) -> Stopping:
         p_value = min(1.0, len(tests) * float(special.ndtr(-strongest[0])))
         if p_value < _LEVEL:
             return Stopping("fewer_days" if timed else "larger_errors", *strongest[1:], p_value)
-    return Stopping("pile_up", piled_up[0]) if piled_up else Stopping("no_sign" if tests else "too_few")
+    if piled_up:
+        return Stopping("pile_up", piled_up[0])
+    return Stopping(("no_sign" if (days > 0).any() else "untimed") if tests else "too_few")
 
 
 def _lead(larger: Floats, smaller: Floats) -> float:

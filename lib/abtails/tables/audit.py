@@ -17,7 +17,7 @@ def checks(analysis: Audited) -> _Rows:
     faulty = f"Not in {count(splits.failed, 'experiment')}"
     split = {"passed": "Yes, where checked", "failed": faulty, "bunched": faulty}
     errors = {"sound": "No sign otherwise", "too_small": f"No, on {count(len(audit.aa.too_small), 'metric')}"}
-    stopping = {"fewer_days": "No, some stop on a win", "no_sign": "No sign otherwise", "too_few": "Cannot tell"}
+    stopping = {"fewer_days": "No, some stop on a win", "no_sign": "No sign otherwise"}
     reruns = {"unnamed": "Cannot tell", "none": "Yes"}
     held = len(audit.holdbacks.experiments)
     found = {
@@ -28,7 +28,9 @@ def checks(analysis: Audited) -> _Rows:
         "Are the stated errors right?": errors.get(audit.aa.verdict, "Cannot tell")
         if not any(check.ratio_lifts for check in audit.checks.values())
         else "No, they follow the results",
-        "Did tests run to their end?": stopping.get(audit.stopping.verdict, "Perhaps not"),
+        "Did tests run to their end?": stopping.get(
+            audit.stopping.verdict, "Perhaps not" if audit.stopped_early else "Cannot tell"
+        ),
         "Was each idea tested once?": reruns.get(audit.reruns.verdict, f"No, {audit.reruns.ideas:,} ran again"),
         "Were launches held back?": f"Yes, in {count(held, 'experiment')}" if held else "None in the data",
         "Has a person checked tests?": f"Yes, {count(review.audited, 'variant')}" if review.audited else "Not yet",
