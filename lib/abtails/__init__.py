@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from abtails.report.chapter import Chapter
     from abtails.report.finding import Action
     from abtails.report.runner import build_report
-    from abtails.stored.commands import score
+    from abtails.stored.commands import plan, priors, score
     from abtails.text import show
     from abtails.withheld import Withheld
 
@@ -34,13 +34,13 @@ _HOMES = {
     "report.chapter": ["Chapter", "show"],
     "report.finding": ["Action"],
     "report.runner": ["build_report"],
-    "stored.commands": ["score"],
+    "stored.commands": ["plan", "priors", "score"],
     "withheld": ["Withheld"],
 }
 __all__ = [
     "Action", "Analysis", "Chapter", "Comparisons", "EffectModel", "Estimate", "InputError", "Prior", "ReportError",
-    "TailFit", "Withheld", "analyse", "build_report", "fit_proxy", "fit_tails", "posterior", "read_history", "score",
-    "show", "simulate_release",
+    "TailFit", "Withheld", "analyse", "build_report", "fit_proxy", "fit_tails", "plan", "posterior", "priors",
+    "read_history", "score", "show", "simulate_release",
 ]  # fmt: skip
 
 

@@ -49,10 +49,25 @@ def _parser() -> argparse.ArgumentParser:
     init.add_argument("--out", type=Path, metavar="FILE", help="by default, the data's name with .yml")
     init.set_defaults(command=_init)
 
-    score = commands.add_parser("score", help="judge new experiments by a stored run, as CSV")
+    score = commands.add_parser("score", help="judge new experiments by a stored run")
     score.add_argument("run", metavar="RUN")
     score.add_argument("data", metavar="NEW_DATA")
     score.set_defaults(command=_score)
+
+    plan = commands.add_parser("plan", help="size a new test by a stored run; by default, at the usual sizes")
+    plan.add_argument("run", metavar="RUN")
+    size = plan.add_mutually_exclusive_group()
+    size.add_argument("--users", type=float, metavar="N", help="the users in both arms together")
+    size.add_argument("--se", type=float, metavar="ERROR", help="the standard error, in place of users")
+    size.add_argument("--effect", type=float, metavar="X", help="the effect to detect; with lifts, 2 is 2%%")
+    size.add_argument("--win-rate", type=float, metavar="SHARE", help="the share of ideas that should win, as 0.2")
+    plan.add_argument("--metric", help="by default, the goal")
+    plan.add_argument("--area", help="take ideas, noise and traffic from this area alone")
+    plan.set_defaults(command=_plan)
+
+    priors = commands.add_parser("priors", help="give each metric's normal prior, for a testing platform")
+    priors.add_argument("run", metavar="RUN")
+    priors.set_defaults(command=_priors)
 
     copy = commands.add_parser("copy", help="copy the notebooks to a folder, to edit or add to")
     copy.add_argument("folder", type=Path, metavar="DIR")
@@ -64,6 +79,8 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _report(options: argparse.Namespace) -> None:
+    # If it can, nbformat's validator loads this grammar of web addresses, which takes a second and is never used.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     from abtails.parameters.load import override
     from abtails.report.project import HOME
     from abtails.report.runner import build_report
@@ -95,10 +112,25 @@ def _init(options: argparse.Namespace) -> None:
 
 
 def _score(options: argparse.Namespace) -> None:
-    from abtails.reader.export import write_csv
     from abtails.stored.commands import score
+    from abtails.tables import terminal
 
-    write_csv(score(options.run, options.data), sys.stdout)
+    terminal.answer(lambda: score(options.run, options.data), terminal.scores)
+
+
+def _plan(options: argparse.Namespace) -> None:
+    from abtails.stored.commands import plan
+    from abtails.tables import terminal
+
+    given = {key: value for key, value in vars(options).items() if key != "command"}
+    terminal.answer(lambda: plan(**given), terminal.plans)
+
+
+def _priors(options: argparse.Namespace) -> None:
+    from abtails.stored.commands import priors
+    from abtails.tables import terminal
+
+    terminal.answer(lambda: priors(options.run), terminal.priors)
 
 
 def _copy(options: argparse.Namespace) -> None:

@@ -7,8 +7,13 @@ from typing import Any
 import pandas as pd
 
 from abtails.analysis.decided import Decided
+from abtails.analysis.parts import part
 from abtails.audit.validity import KEY
-from abtails.decisions.scorer import Scorer
+from abtails.decisions.ideas import largest_effects
+from abtails.decisions.planning import Planning, plan_tests
+from abtails.decisions.priors import Normals, fit_normals
+from abtails.decisions.scorer import NO_RESULT, Scorer, Terms
+from abtails.decisions.sizing import Planner
 from abtails.model.comparisons import Comparisons
 from abtails.parameters.load import validate
 from abtails.withheld import Withheld
@@ -19,27 +24,62 @@ _MOST_PAST = 3000
 class Analysis(Decided):
     """One history and its parameters. Each part is computed on first use, and is a result or `Withheld`."""
 
+    @part
+    def planning(self) -> Planning | Withheld:
+        """What tests on the goal can detect, what size is enough, and whether more ideas would beat bigger tests."""
+        planner = self.obstacle or self.planner(str(self.goal))
+        return planner if isinstance(planner, Withheld) else plan_tests(planner, self.params.ship_cost)
+
+    @cached_property
+    def priors(self) -> Normals | Withheld:
+        """Each metric's normal prior, for a testing platform."""
+        if isinstance(self.posterior, Withheld):
+            return self.posterior
+        if not self.history.percent:
+            return Withheld(
+                "A platform's prior is on the relative lift, and this history's effects are not known to be lifts.",
+                "Give the arms' means with `effect_scale: lift`, or say what `effect` holds with `effects_are`.",
+            )
+        sought, guarded = [self.goal, *self.proxies], self.params.guardrails
+        return fit_normals(self.comparisons, self.posterior, turned=self._turned, sought=sought, guarded=guarded)
+
+    def planner(self, metric: str, area: str | None = None) -> Planner | Withheld:
+        """What sizes tests on one metric, as `abtails.plan` does."""
+        if metric not in self.comparisons.metrics:
+            return self.audit.obstacles.get(metric, NO_RESULT)
+        return Planner.of(self._model, self._past, metric, self._caps[metric], area)
+
     @cached_property
     def scorer(self) -> Scorer:
         """What `models.json` stores, for `score`, `plan` and `priors`."""
-        table = self.history.table
+        table, fitted = self.history.table, not isinstance(self.model, Withheld)
         answered = (table["valid_prob"].notna() | (table["idea"] != "")) & bool(self.params.audit.worksheet)
-        return Scorer(
-            model=self.model,
-            rule=self.release if isinstance(self.release, Withheld) else self.release.rule,
+        terms = Terms(
             metrics=self.metrics,
             obstacles=self.audit.obstacles,
             goal=self.goal,
             proxy=next(iter(self.proxies), None),
+            rule=self.release if isinstance(self.release, Withheld) else self.release.rule,
             percent=self.history.percent,
-            turned=list(table.loc[table["sign"] < 0, "metric"].unique()),
-            answers=table.loc[answered, [*KEY, "valid_prob", "idea"]].drop_duplicates(KEY, ignore_index=True),
-            past=None if isinstance(self.model, Withheld) else self._past,
+            turned=self._turned,
+        )
+        answers = table.loc[answered, [*KEY, "valid_prob", "idea"]].drop_duplicates(KEY, ignore_index=True)
+        return Scorer(
+            terms, self.model, answers, self._past if fitted else None, self._caps if fitted else {}, self.priors
         )
 
     @cached_property
     def _past(self) -> Comparisons:
         return self.comparisons[self.comparisons.sample(_MOST_PAST, self.rng("past"))]
+
+    @cached_property
+    def _caps(self) -> dict[str, float]:
+        return largest_effects(self.comparisons, self._posterior)
+
+    @property
+    def _turned(self) -> list[str]:
+        table = self.history.table
+        return sorted({*table.loc[table["sign"] < 0, "metric"].unique(), *self.params.lower_is_better})
 
 
 def analyse(data: str | Path | pd.DataFrame | None = None, **params: Any) -> Analysis:

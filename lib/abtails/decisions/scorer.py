@@ -1,12 +1,65 @@
 """What a run has learnt, as models.json holds it."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
-from abtails.decisions.rules import Rule
+import pandas as pd
+
+from abtails.decisions.priors import Normals
+from abtails.decisions.rules import Outlook, Rule
+from abtails.decisions.sizing import Planner
 from abtails.form import Table
 from abtails.model.comparisons import Comparisons
-from abtails.model.effects import EffectModel
+from abtails.model.effects import EffectModel, Posterior
 from abtails.withheld import Withheld
+
+NO_RESULT = Withheld("The history has no usable result on that metric.", "")
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What a run's metrics are, and what it decided of them.
+
+    Attributes:
+        metrics: All the history's metrics, and `obstacles` why the audit keeps some of them out of the model.
+        proxy: The first proxy, if one was named.
+        rule: The release rule that the report recommends, or why it withheld every decision on the goal.
+        percent: Whether effects are percent lifts.
+        turned: The metrics for which a fall is good.
+    """
+
+    metrics: list[str]
+    obstacles: dict[str, Withheld]
+    goal: str | None
+    proxy: str | None
+    rule: Rule | Withheld
+    percent: bool
+    turned: list[str]
+
+
+@dataclass(frozen=True)
+class Beliefs:
+    """What a run makes of some comparisons.
+
+    Attributes:
+        outlook: What the rules go by; None if the goal is withheld.
+        basis: The metrics that it rests on, in words.
+    """
+
+    comparisons: Comparisons
+    posterior: Posterior
+    outlook: Outlook | None
+    basis: str
+
+
+class Judge(Protocol):
+    """What scoring needs of a run, in any stored format."""
+
+    @property
+    def terms(self) -> Terms: ...
+
+    def believe(self, rows: pd.DataFrame) -> Beliefs | None:
+        """From the trusted results in use. None if the run has no model of any of them."""
 
 
 @dataclass(frozen=True)
@@ -14,22 +67,34 @@ class Scorer:
     """All that `score`, `plan` and `priors` need of a history.
 
     Attributes:
-        rule: The release rule that the report recommends, or why it withheld every decision on the goal.
-        metrics: All the history's metrics, and `obstacles` why some of them are not in the model.
-        proxy: The first proxy, if one was named.
-        percent: Whether effects are percent lifts.
-        turned: The metrics for which a fall is good.
         answers: The `valid_prob` and the `idea` that a worksheet gave, by experiment and variant.
         past: The history's comparisons, or a sample of them; None without a model.
+        caps: The largest true effect that the history supports on each metric.
     """
 
+    terms: Terms
     model: EffectModel | Withheld
-    rule: Rule | Withheld
-    metrics: list[str]
-    obstacles: dict[str, Withheld]
-    goal: str | None
-    proxy: str | None
-    percent: bool
-    turned: list[str]
     answers: Table
     past: Comparisons | None
+    caps: dict[str, float]
+    priors: Normals | Withheld
+
+    def __post_init__(self) -> None:
+        modelled, rule = set() if isinstance(self.model, Withheld) else set(self.model.metrics), self.terms.rule
+        needed = set() if isinstance(rule, Withheld) else {rule.goal, *rule.guardrails}
+        if not needed <= modelled == set(self.caps) == set(self.past.metrics if self.past else []):
+            raise ValueError("the rule, the model and the history do not have the same metrics")
+
+    def believe(self, rows: pd.DataFrame) -> Beliefs | None:
+        model, rule = self.model, self.terms.rule
+        if isinstance(model, Withheld) or not rows["metric"].isin(model.metrics).any():
+            return None
+        comparisons = Comparisons.from_rows(rows, model.metrics)
+        outlook = None if isinstance(rule, Withheld) else rule.outlook(model, comparisons)
+        basis = {1: "goal alone", 2: "proxy and goal"}.get(len(model.metrics), "all metrics")
+        return Beliefs(comparisons, model.posterior(comparisons), outlook, basis)
+
+    def planner(self, metric: str, area: str | None = None) -> Planner | Withheld:
+        if isinstance(self.model, Withheld) or self.past is None or metric not in self.caps:
+            return self.terms.obstacles.get(metric, NO_RESULT)
+        return Planner.of(self.model, self.past, metric, self.caps[metric], area)

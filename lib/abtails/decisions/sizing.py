@@ -1,0 +1,167 @@
+"""What a new test of some size would detect, and what its significant wins would be worth."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy import optimize, special
+
+from abtails.arrays import Estimate, Floats
+from abtails.decisions.ideas import Fresh, too_few
+from abtails.decisions.rules import WIN_Z
+from abtails.errors import InputError
+from abtails.model.comparisons import Comparisons
+from abtails.model.effects import EffectModel
+from abtails.withheld import Withheld
+
+POWER = 0.8
+_USUAL = (0.1, 0.25, 0.5, 0.75, 0.9)
+# The share of past tests that count as recent, or as near a new one in size.
+_ALIKE = 1 / 3
+# A win rate is sought between errors this many times below and above the typical one.
+_REACH = 100.0
+
+
+@dataclass(frozen=True)
+class Size:
+    """A test of one variant against its control, evenly split and run to its end.
+
+    Attributes:
+        users: In both arms, and `days` the time that a typical past test would take to reach them; NaN if unknown.
+        se: The standard error that the test would state.
+        mde: The true effect that wins 80% of the time. A win is a z-score above 1.96.
+        win_rate: The chance of a win, for an idea like past ones.
+        false_win_rate: The share of wins whose true effect is not above zero.
+        exaggeration: The sum of the wins' results over that of their true effects; infinite if that is no gain.
+    """
+
+    users: float
+    days: float
+    se: float
+    mde: float
+    win_rate: Estimate
+    false_win_rate: Estimate
+    exaggeration: Estimate
+
+
+@dataclass(frozen=True)
+class Planner:
+    """Sizes tests on one metric, for ideas like those of `past`.
+
+    More users do not change an idea, so the ideas are the same at every size. But a new idea may be more like the
+    latest ones, or like those that got as many users, so each interval spans what those would give too.
+
+    Attributes:
+        cap: The largest true effect that counts in a sum.
+    """
+
+    model: EffectModel
+    past: Comparisons
+    metric: str
+    cap: float
+
+    @classmethod
+    def of(cls, model: EffectModel, past: Comparisons, metric: str, cap: float, area: str | None) -> Self | Withheld:
+        if few := too_few(past, metric):
+            return few
+        if area is not None:
+            areas = sorted(set(past.about["area"]) - {""})
+            if area not in areas:
+                raise InputError(f"The history has no area {area!r}; it has {areas or 'none'}.")
+            past = past[(past.about["area"] == area).to_numpy()]
+        if np.isnan(past.on([metric]).se).all():
+            raise InputError(f"The history has no result on {metric!r} in the area {area!r}.")
+        return cls(model, past, metric, cap)
+
+    @cached_property
+    def typical_se(self) -> float:
+        return float(np.nanmedian(self._errors))
+
+    @cached_property
+    def noise(self) -> float:
+        """How many times the stated error the real noise is."""
+        return math.sqrt(self.model.noise([self.metric]).item())
+
+    @cached_property
+    def sigma(self) -> float:
+        """The error of an evenly split test, times the root of its users; NaN without user counts."""
+        about = self.past.about
+        each = self._errors * np.sqrt(4 * about["control_share"] * (1 - about["control_share"]) * about["n"])
+        return float(each.where(each > 0).median())
+
+    @cached_property
+    def ideas(self) -> Fresh:
+        return Fresh.like(self.model, self.past, self.metric, self.typical_se)
+
+    def at(self, se: float) -> Size:
+        """A test with this standard error."""
+        about, users = self.past.about, (self.sigma / se) ** 2
+        alike = [self.ideas, *self._recent, *self._nearest(np.abs(np.log(self._errors / se)))]
+        rates = [[Estimate.from_median(draws) for draws in self._rates(each, se)] for each in alike]
+        spans = (
+            Estimate(each[0].mean, min(e.lower for e in each), max(e.upper for e in each))
+            for each in zip(*rates, strict=True)
+        )
+        days = users / (about["n"] / about["days"].where(about["days"] > 0)).median()
+        return Size(float(np.ceil(round(users, 3))), float(np.ceil(days)), se, se * self.detects, *spans)
+
+    @property
+    def detects(self) -> float:
+        """The detectable effect, in stated errors."""
+        return WIN_Z + float(special.ndtri(POWER)) * self.noise
+
+    def usual(self) -> list[Size]:
+        """Tests of the sizes that the history usually has, from small to large."""
+        if math.isnan(self.sigma):
+            errors = {float(f"{se:.2g}") for se in np.nanquantile(self._errors, _USUAL)}
+        else:
+            errors = {self.error_with(float(f"{n:.2g}")) for n in self.past.about["n"].quantile(_USUAL)}
+        return [self.at(se) for se in sorted(errors, reverse=True)]
+
+    def error_with(self, users: float) -> float:
+        if math.isnan(self.sigma):
+            raise InputError(
+                "The history has no user counts, so users cannot be turned into a standard error. Give `--se` "
+                f"instead (a typical past test has {self.typical_se:.3g}), or add a column `n` to the data."
+            )
+        return self.sigma / math.sqrt(users)
+
+    def error_to_win(self, rate: float) -> float:
+        """The standard error at which this share of ideas wins."""
+
+        def wins(log_se: float) -> float:
+            return float(np.quantile(self._rates(self.ideas, math.exp(log_se))[0], 0.5, method="inverted_cdf"))
+
+        low, high = math.log(self.typical_se / _REACH), math.log(self.typical_se * _REACH)
+        if wins(low) < rate:
+            raise InputError(
+                f"No test wins {rate:.0%} of the time: of ideas like past ones, about {wins(low):.0%} could."
+            )
+        if wins(high) >= rate:
+            raise InputError(f"Even a tiny test wins {wins(high):.1%} of the time, by luck. Ask for a higher rate.")
+        return math.exp(optimize.brentq(lambda log_se: wins(log_se) - rate, low, high, xtol=1e-6))
+
+    def _rates(self, ideas: Fresh, se: float) -> tuple[Floats, Floats, Floats]:
+        margin = (ideas.effect / se - WIN_Z) / self.noise
+        won = ideas.mass * special.ndtr(margin)
+        wins, true = won.sum(axis=1), won @ ideas.effect.clip(-self.cap, self.cap)
+        luck = se * self.noise * ideas.mass @ np.exp(-(margin**2) / 2) / math.sqrt(2 * math.pi)
+        with np.errstate(divide="ignore"):
+            return wins, won @ (ideas.effect <= 0) / wins, 1 + luck / np.where(true > 0, true, 0.0)
+
+    @cached_property
+    def _errors(self) -> Floats:
+        return self.past.on([self.metric]).own_se[:, 0]
+
+    @cached_property
+    def _recent(self) -> list[Fresh]:
+        date = self.past.about["date"]
+        return self._nearest((date.max() - date).dt.days.to_numpy(float))
+
+    def _nearest(self, distance: Floats) -> list[Fresh]:
+        if np.isnan(distance).all():
+            return []
+        near = distance <= np.nanquantile(distance, _ALIKE)
+        return [Fresh.like(self.model, self.past[near], self.metric, self.typical_se)]

@@ -1,0 +1,160 @@
+"""The weekly commands, which use a stored run with no refit."""
+
+import math
+import re
+import warnings
+from dataclasses import replace
+from difflib import get_close_matches
+from numbers import Real
+from pathlib import Path
+from typing import TypeVar
+
+import pandas as pd
+
+from abtails.arrays import Estimate
+from abtails.audit.filters import require_known
+from abtails.audit.validity import KEY
+from abtails.decisions.scorer import Scorer
+from abtails.decisions.scoring import score_history
+from abtails.decisions.sizing import Size
+from abtails.errors import InputError
+from abtails.stored.run import Run
+from abtails.stored.version1 import REBUILD, Released
+from abtails.withheld import Withheld
+
+_T = TypeVar("_T")
+_BOUNDS = {"users": (1, 1e12), "se": (1e-30, 1e30), "effect": (1e-30, 1e30), "win_rate": (0, 1)}
+_MEANINGS = {"users": "a count of 2 or more", "win_rate": "a share between 0 and 1, such as 0.2"}
+
+
+def score(run: str | Path, data: str | Path | pd.DataFrame) -> pd.DataFrame:
+    """Judge new experiments by a stored run.
+
+    Args:
+        run: The run's folder.
+        data: The new experiments, laid out as the run's own data was, or a run's `experiments.csv`.
+
+    Returns:
+        A row for each comparison and metric, with its posterior, the recommended rule's `decision` and its `reason`.
+    """
+    stored = Run.open(run)
+    judge, params = _load(stored), stored.params
+    # Dates that bounded the history must not bar the experiments that came after it.
+    filters = params.filters.model_copy(update={"since": None, "until": None})
+    new = params.model_copy(update={"filters": filters}).load(data, partial=True)
+    if isinstance(judge, Scorer):
+        known, answers = judge.terms.metrics, judge.answers.set_index(KEY)
+        if len(answers):
+            given = new.table.replace({"idea": {"": None}})
+            answered = given[KEY].join(answers.replace({"idea": {"": None}}), on=KEY)[["valid_prob", "idea"]]
+            new = replace(new, table=new.table.assign(**answered.fillna(given).fillna({"idea": ""})))
+    else:
+        known = [*judge.terms.metrics, *(stored.results.get("audit") or {}).get("metrics", [])]
+    _check_names(list(new.table["metric"].unique()), list(dict.fromkeys(known)))
+    return score_history(judge, new, params.labels, list(params.guardrails))
+
+
+def plan(
+    run: str | Path,
+    *,
+    users: float | None = None,
+    se: float | None = None,
+    effect: float | None = None,
+    win_rate: float | None = None,
+    metric: str | None = None,
+    area: str | None = None,
+) -> pd.DataFrame:
+    """What a new test would detect, and what its wins would be worth, for an idea like the run's past ones.
+
+    Give at most one of the first four. With none, there is a row for each of the history's usual sizes.
+
+    Args:
+        users: The users in both arms together.
+        se: The test's standard error.
+        effect: The effect to detect with 80% power, in the metric's effect units: with lifts, 2 is 2%.
+        win_rate: The share of ideas that should win.
+        metric: By default, the goal.
+        area: Take ideas, noise and traffic from this area alone.
+    """
+    sizes = {"users": users, "se": se, "effect": effect, "win_rate": win_rate}
+    given = {name: value for name, value in sizes.items() if value is not None}
+    if len(given) > 1:
+        raise InputError(f"Give only one of {' and '.join(f'`{name}`' for name in given)}: each sets the test's size.")
+    for name, value in given.items():
+        if not (isinstance(value, Real) and _BOUNDS[name][0] < value < _BOUNDS[name][1]):
+            raise InputError(f"`{name}` must be {_MEANINGS.get(name, 'a positive number')}, not {value!r}.")
+    scorer = _scorer(run)
+    if (metric := scorer.terms.goal if metric is None else str(metric)) is None:
+        raise InputError(f"The run has no goal, so name a `metric`: one of {scorer.terms.metrics}.")
+    require_known("metric", [metric], scorer.terms.metrics)
+    planner = _required(scorer.planner(metric, None if area is None else str(area)))
+    if users:
+        se = planner.error_with(users)
+    elif effect:
+        se = effect / planner.detects
+    elif win_rate:
+        se = planner.error_to_win(win_rate)
+    rows = [
+        {"metric": metric, "area": area or ""} | _columns(size)
+        for size in ([planner.at(se)] if se else planner.usual())
+    ]
+    found = pd.DataFrame(rows)
+    found.attrs["percent"] = scorer.terms.percent
+    return found
+
+
+def priors(run: str | Path) -> pd.DataFrame:
+    """Each metric's normal prior for a platform, as a fraction of the control, in the metric's own direction."""
+    normals = _required(_scorer(run).priors).metrics
+    columns = ["mean", "sd", "sd_at_zero", "fitted_to"]
+    return pd.DataFrame({"metric": name} | {key: vars(each)[key] for key in columns} for name, each in normals.items())
+
+
+def _columns(size: Size) -> dict[str, object]:
+    figures = {name: value for name, value in vars(size).items() if isinstance(value, Estimate)}
+    counts = {name: int(n) if math.isfinite(n) else n for name, n in {"users": size.users, "days": size.days}.items()}
+    ends = {f"{name}_{end}": getattr(each, end) for name, each in figures.items() for end in ("lower", "upper")}
+    return counts | {"se": size.se, "mde": size.mde} | {name: each.mean for name, each in figures.items()} | ends
+
+
+def _load(run: Run) -> Scorer | Released:
+    if not (run.folder / "models.json").exists():
+        raise InputError(
+            f"The run in {str(run.folder)!r} has no models.json: it fitted no model, or the file was removed. Build "
+            "the report again, without `--only`."
+        )
+    if run.version == 1:
+        return run.load("models.json", Released)
+    scorer = run.load("models.json", Scorer)
+    if not isinstance(scorer.model, Withheld) and not scorer.model.converged:
+        warnings.warn("The run's model did not converge, so these figures are rough.", stacklevel=3)
+    return scorer
+
+
+def _scorer(run: str | Path) -> Scorer:
+    stored = Run.open(run)
+    found = REBUILD if stored.version == 1 else _load(stored)
+    assert not isinstance(found, Released)
+    return _required(found)
+
+
+def _required(result: _T | Withheld) -> _T:
+    if isinstance(result, Withheld):
+        raise InputError(str(result))
+    return result
+
+
+def _check_names(given: list[str], known: list[str]) -> None:
+    """A metric that the run does not know is left unscored, so a misspelt one must not pass for a new one."""
+
+    def bare(metric: str) -> str:
+        return re.sub(r"[\s_-]", "", metric.casefold())
+
+    spellings, absent = {bare(m): m for m in known}, {bare(m): m for m in known if m not in given}
+    for metric in sorted(set(given) - set(known)):
+        if same := spellings.get(bare(metric)):
+            raise InputError(f"The run knows no metric {metric!r}, but it has {same!r}. Spell them alike.")
+        for near in get_close_matches(bare(metric), absent, n=1, cutoff=0.8):
+            warnings.warn(f"{metric!r} is not scored. If it is the run's {absent[near]!r}, spell it so.", stacklevel=3)
+    if not set(given) & set(known):
+        raise InputError(f"The run knows the metrics {sorted(known)}, but the new data has {sorted(given)}.")

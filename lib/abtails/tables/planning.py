@@ -1,0 +1,103 @@
+"""The tables of the planning chapter, and its part of `results.json`."""
+
+import math
+from typing import Any
+
+from abtails.arrays import Estimate
+from abtails.decisions.planning import Planning
+from abtails.decisions.priors import Normals
+from abtails.decisions.sizing import Size
+from abtails.papers.planning import Reproduction
+from abtails.text import PLAIN, SHARE, Units, Wording, number, percent
+from abtails.withheld import Withheld
+
+Rows = list[dict[str, object]]
+TIMES = Units("×")
+
+
+def size(test: Size, units: Units) -> str:
+    """A test's size for a sentence: its users and days where they are known, and otherwise its standard error."""
+    if math.isnan(test.users):
+        return f"a standard error of {units(test.se)}"
+    return f"{number(test.users)} users" + ("" if math.isnan(test.days) else f" over about {number(test.days)} days")
+
+
+def exaggeration(estimate: Estimate) -> str:
+    return "no real gain" if math.isinf(estimate.mean) else TIMES.cell(estimate)
+
+
+def sizes(tests: list[Size], units: Units) -> Rows:
+    return [
+        ({"Standard error": units(test.se)} if math.isnan(test.users) else {"Users": number(test.users)})
+        | {
+            "Detects": units(test.mde),
+            "Ideas that win": SHARE.cell(test.win_rate),
+            "Wins that are false": SHARE.cell(test.false_win_rate),
+            "Wins overstate by": exaggeration(test.exaggeration),
+        }
+        for test in tests
+    ]
+
+
+def bar(planning: Planning, units: Units) -> Rows:
+    worth = planning.worth
+    quantities = {
+        "Best bar, as a z-score": _bar(worth.bar_z, PLAIN),
+        "Best bar, as an observed effect": _bar(worth.bar_effect, units),
+        "Best bar, as a one-sided p-value": PLAIN.cell(worth.bar_p),
+        "Worth of one typical test": units.cell(worth.value[1.0]),
+        "Worth lost by waiting for z > 1.96": units.cell(worth.lost_to_significance),
+        "Cost of shipping that would justify z > 1.96": units.cell(worth.cost_for_significance),
+        "Share of gains from the top 2% of ideas": SHARE.cell(worth.top_share),
+        "Gain from doubling every test's traffic": SHARE.cell(worth.more_traffic),
+    }
+    return [{"Quantity": label, "Estimate (95% interval)": text} for label, text in quantities.items()]
+
+
+def more_ideas(planning: Planning, units: Units) -> Rows:
+    return [
+        {
+            "Ideas tested": f"{k:g} times as many",
+            "Change in total gain": SHARE.cell(gain),
+            "Break-even cost of an idea": units.cell(planning.worth.break_even[k]),
+        }
+        for k, gain in planning.worth.more_ideas.items()
+    ]
+
+
+def caps(planning: Planning, units: Units) -> Rows:
+    return [
+        {
+            "Cap": units(each.cap),
+            "Best bar, as a z-score": _bar(each.bar_z, PLAIN),
+            "Worth of one test": units.cell(each.value[1.0]),
+            "Gain from twice the ideas": SHARE.cell(each.more_ideas[2.0]),
+        }
+        for each in (planning.worth, *planning.smaller_caps)
+    ]
+
+
+def priors(normals: Normals, words: Wording) -> Rows:
+    return [
+        {
+            "Metric": words.own(metric),
+            "Mean": number(each.mean),
+            "Standard deviation": number(each.sd),
+            "If the mean is 0": number(each.sd_at_zero),
+            "Differs in sign": percent(each.disagreement),
+        }
+        for metric, each in normals.metrics.items()
+    ]
+
+
+def results(planning: Planning, normals: Normals | Withheld, paper: Reproduction | Withheld) -> dict[str, Any]:
+    found = vars(planning.worth) | {key: value for key, value in vars(planning).items() if key != "worth"}
+    return found | {"priors": None if isinstance(normals, Withheld) else normals.metrics} | published(paper)
+
+
+def published(paper: Reproduction | Withheld) -> dict[str, Any]:
+    return {"published": None if isinstance(paper, Withheld) else paper.recomputed}
+
+
+def _bar(estimate: Estimate, units: Units) -> str:
+    return {math.inf: "never ship", -math.inf: "always ship"}.get(estimate.mean) or units.cell(estimate)
