@@ -33,4 +33,3 @@ format:
     font-paths: .
     margin: {x: 2.1cm, top: 1.8cm, bottom: 2cm}
     template-partials: [typst-show.typ]
-    include-in-header: theme.typ

@@ -1,18 +1,23 @@
 // The PDF's whole look. typst-show.typ applies it, in place of Quarto's own article.
 #let (ink, muted, accent, faint) = (rgb("#22303c"), rgb("#5b6772"), rgb("#0b5c8e"), rgb("#dde2e6"))
+// Quarto 1.5 has an older Typst, which lacks some settings.
+#let recent = sys.version >= version(0, 12, 0)
 
 #let report(title: none, subtitle: none, body) = {
   set document(title: title)
   set page(footer: context text(size: 8pt, fill: muted)[#subtitle #h(1fr) #counter(page).display()])
   set text(font: "Source Sans Pro", size: 10pt, fill: ink, lang: "en")
-  set par(leading: 0.58em, spacing: 0.95em)
+  set par(leading: 0.58em)
+  set par(spacing: 0.95em) if recent
   set strong(delta: 200)
 
-  set heading(numbering: (..levels) => if levels.pos().len() == 1 { text(fill: accent, str(levels.pos().first())) })
+  set heading(numbering: (..levels) => text(fill: accent, numbering("1.1", ..levels)))
   show heading: set text(weight: 600)
   show heading.where(level: 1): set text(size: 16pt)
   show heading.where(level: 1): set block(above: 1.7em, below: 0.8em)
-  show heading.where(level: 2): it => block(above: 1.4em, below: 0.8em, sticky: true, text(size: 12pt, it.body))
+  show heading.where(level: 2): it => block(
+    above: 1.4em, below: 0.8em, ..if recent { (sticky: true) }, text(size: 12pt, it.body),
+  )
   show <sec-summary>: none
   show outline: set block(spacing: 0.7em)
 
@@ -35,10 +40,14 @@
   show table.cell.where(y: 0): set text(weight: 600)
   // A long name with no spaces may break anywhere, so that it stays in its column.
   show table: it => { show regex("[^\s]{22,}"): word => word.text.clusters().map(box).join(sym.zws); it }
-  show figure: set block(above: 1.2em, below: 1.3em)
+  show figure: set block(above: 1.3em, below: 1.5em)
+  set figure(gap: 0.5em)
   show figure.caption: it => align(left, text(size: 8.5pt, fill: muted, it))
 
   block(below: 0.7em, text(size: 22pt, weight: 600, title))
-  block(below: 1.2em, width: 100%, inset: (bottom: 8pt), stroke: (bottom: 1.2pt + accent), text(fill: muted, size: 9pt, subtitle))
+  block(
+    below: 1.2em, width: 100%, inset: (top: 3pt, bottom: 8pt), stroke: (bottom: 1.2pt + accent),
+    text(fill: muted, size: 9pt, subtitle),
+  )
   body
 }

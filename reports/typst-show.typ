@@ -1,1 +1,2 @@
+#import "theme.typ": report
 #show: report.with(title: [$title$], subtitle: [$subtitle$])

@@ -5,8 +5,9 @@ import shutil
 import subprocess
 
 import pytest
+import yaml
 
-from abtails.report.render import Quarto
+from abtails.report.quarto import Quarto
 from tests.support import BIN, QUICK, ROOT, report, results
 
 
@@ -35,7 +36,7 @@ def test_it_builds_the_example_from_an_empty_folder(source, python, tmp_path):
     run = report(*QUICK, cwd=tmp_path / "empty", program=tmp_path / "env/bin/abtails", env=with_quarto)
     assert (run / "report.pdf").read_bytes().startswith(b"%PDF")
     assert "Simulated data" in (run / "report.html").read_text("utf-8")
-    assert results(run)["tails"]["fits"][0]["verdict"] == "fat"
+    assert results(run)["impact"]["total"]["launches"] > 0
 
 
 @pytest.mark.slow
@@ -55,3 +56,16 @@ def test_make_with_no_conda_prints_the_line_to_run(tmp_path):
     )
     assert done.returncode
     assert b"micro.mamba.pm/install.sh" in done.stderr
+
+
+def test_make_asks_conda_forge_alone_for_the_listed_packages(tmp_path):
+    for name in "Makefile", "environment.yml":
+        shutil.copy(ROOT / name, tmp_path)
+    (tmp_path / "micromamba").write_text('#!/bin/sh\nmkdir .conda\necho "$@" > asked\n')
+    (tmp_path / "micromamba").chmod(0o755)
+    path = f"{tmp_path}{os.pathsep}{os.environ['PATH']}"
+    subprocess.run(["make", ".conda/.created"], cwd=tmp_path, env={"PATH": path}, check=True, capture_output=True)
+    asked, listed = (tmp_path / "asked").read_text(), yaml.safe_load((ROOT / "environment.yml").read_bytes())
+    assert listed["channels"] == ["conda-forge"]
+    assert "--override-channels --channel conda-forge --prefix" in asked
+    assert asked.split("./.conda")[1].split() == listed["dependencies"]

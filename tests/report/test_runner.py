@@ -2,31 +2,23 @@
 
 import os
 import re
+import resource
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 import nbformat
 import psutil
 import pytest
-from nbformat.v4 import new_code_cell, new_notebook
 
-from abtails import InputError, build_report
+from abtails import InputError, ReportError, build_report
 from abtails.cli import main
+from tests.report.own import project
 from tests.support import BIN, ROOT, abtails, report, results
 
 OWN = ("--notebooks", "own", "--format", "none")
-
-
-def project(folder, **chapters):
-    (folder / "own").mkdir(exist_ok=True)
-    (folder / "own/chapters.yml").write_text("".join(f"{name}: []\n" for name in chapters))
-    for name, code in chapters.items():
-        start = f"from abtails import Chapter\nchapter = Chapter({name!r}, '?', globals())"
-        cells = [new_code_cell("", metadata={"tags": ["parameters"]}), new_code_cell(start), new_code_cell(code)]
-        kernel = {"name": "python3", "language": "python", "display_name": "Python"}
-        nbformat.write(new_notebook(cells=cells, metadata={"kernelspec": kernel}), folder / f"own/{name}.ipynb")
 
 
 def contents(folder):
@@ -63,6 +55,64 @@ def test_a_missing_quarto_is_reported_before_any_work(tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
+def test_an_old_quarto_is_refused_before_any_work(tmp_path, monkeypatch):
+    (tmp_path / "quarto").write_text("#!/bin/sh\necho 1.3.450\n")
+    (tmp_path / "quarto").chmod(0o755)
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "python"))
+    with pytest.raises(InputError, match=r"Quarto 1\.3\.450 is too old"):
+        build_report({}, out=tmp_path / "runs")
+    assert not (tmp_path / "runs").exists()
+
+
+def test_an_out_that_cannot_be_written_is_named(tmp_path, capsys):
+    (tmp_path / "file").touch()
+    assert main(["report", "--format", "none", "--out", str(tmp_path / "file/runs")]) == 2
+    assert "Cannot make a run's folder" in capsys.readouterr().err
+
+
+def test_a_disk_that_takes_no_more_is_reported(tmp_path):
+    project(tmp_path, wordy="show.say('word ' * 200_000)")
+    done = abtails(
+        "report", *OWN, cwd=tmp_path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (500_000, 500_000))
+    )
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "Cannot write the run in 'runs': File too large" in done.stderr
+    assert "Traceback" not in done.stderr
+    assert [run.suffix for run in (tmp_path / "runs").iterdir()] == [".failed"]
+
+
+def test_a_failed_run_spares_a_process_that_its_caller_started_meanwhile(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    wait = (
+        "import pathlib, time\npathlib.Path('started').touch()\nwhile not pathlib.Path('go').exists(): time.sleep(0.05)"
+    )
+    project(tmp_path, broken=f"{wait}\n1 / 0", slow="import time; time.sleep(600)")
+    bystanders = []
+
+    def start_one():
+        while not (tmp_path / "started").exists():
+            time.sleep(0.05)
+        bystanders.append(subprocess.Popen(["sleep", "120"]))
+        (tmp_path / "go").touch()
+
+    threading.Thread(target=start_one, daemon=True).start()
+    with pytest.raises(ReportError, match="ZeroDivisionError"):
+        build_report({}, formats=[], notebooks="own")
+    with bystanders[0] as bystander:
+        alive = bystander.poll() is None
+        bystander.kill()
+    assert alive
+
+
+def test_a_chapter_waits_for_what_an_earlier_one_keeps(tmp_path):
+    first = (
+        "import time, pandas as pd; time.sleep(1)\nchapter.finish('', results={}, table=pd.DataFrame({'x': [1, 2]}))"
+    )
+    second = "chapter.finish('', results={'sum': chapter.earlier('first').table['x'].sum()})"
+    project(tmp_path, {"second": ["first"]}, second=second, first=first)
+    assert results(report(*OWN, cwd=tmp_path))["second"] == {"sum": 3}
+
+
 def test_a_failed_chapter_is_named_and_kept_and_stops_the_others(tmp_path):
     project(tmp_path, broken="1 / 0", slow="import time; time.sleep(600)")
     done = abtails("report", *OWN, cwd=tmp_path, timeout=120)
@@ -97,21 +147,25 @@ def test_two_runs_at_once_and_stopped_runs_damage_nothing(tmp_path):
     assert before.items() <= contents(tmp_path / "runs").items()
 
 
-def test_changed_data_is_read_again_under_another_name(tmp_path):
-    runs = []
-    for rows in 30, 31:
+def test_a_runs_parameters_work_from_elsewhere_and_changed_data_gets_another_name(tmp_path):
+    runs, given = [], "d.csv"
+    for rows, folder in (30, tmp_path), (31, tmp_path / "elsewhere"):
+        folder.mkdir(exist_ok=True)
         (tmp_path / "d.csv").write_text("experiment,effect,se\n" + "".join(f"e{k},{k - 15},1\n" for k in range(rows)))
-        runs.append(report("d.csv", "--only", "audit", "--format", "none", cwd=tmp_path))
+        runs.append(report(given, "--only", "audit", "--format", "none", cwd=folder))
+        given = runs[-1] / "params.yml"
         assert results(runs[-1])["audit"]["rows_used"] == rows
         assert re.fullmatch(r"\d{8}T\d{6}Z-[0-9a-f]{10}", runs[-1].name)
     assert runs[0].name[-10:] != runs[1].name[-10:]
+    stored = {"results.json", "manifest.json", "params.yml", "audit.xlsx", "experiments.csv", "notebooks"}
+    assert {path.name for path in runs[0].iterdir()} == stored
 
 
 def test_bare_papermill_runs_a_chapter_and_refuses_a_misspelt_key(tmp_path):
     command = [ROOT / "reports/audit.ipynb", "out.ipynb", "-f", ROOT / "params/beyond-correlation.yml"]
     options = {"cwd": tmp_path, "program": BIN / "papermill", "env": os.environ | {"JUPYTER_PREFER_ENV_PATH": "1"}}
     assert abtails(*command, **options).returncode == 0
-    assert "40 simulated results from 20 experiments" in (tmp_path / "out.ipynb").read_text("utf-8")
+    assert "20 simulated experiments" in (tmp_path / "out.ipynb").read_text("utf-8")
     assert "nearest valid one is 'seed'" in abtails(*command, "-p", "sead", "3", **options).stderr
 
 
@@ -119,8 +173,3 @@ def test_every_notebook_has_stored_outputs_for_nbval_to_compare():
     for path in (ROOT / "reports").glob("*.ipynb"):
         outputs = [output for cell in nbformat.read(path, 4).cells for output in cell.get("outputs", [])]
         assert any(re.search(r"\d", output.data.get("text/markdown", "")) for output in outputs), path.name
-
-
-def test_importing_abtails_leaves_pymc_alone():
-    code = "import sys; from abtails import *; sys.exit('pymc' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

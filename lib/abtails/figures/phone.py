@@ -66,7 +66,7 @@ def _wrap_labels(axes: Axes, height: float) -> bool:
     axes.set_title(textwrap.fill(axes.get_title("left"), _LINE - 6), loc="left")
     names = [label.get_text() for label in axes.get_yticklabels()]
     named = isinstance(axes.yaxis.get_major_locator(), FixedLocator) and max(map(len, names), default=0) > 8
-    _wrap(axes.xaxis.label, _LINE - 14 * named)
+    _wrap(axes.xaxis.label, _LINE - 10 * named)
     _wrap(axes.yaxis.label, max(round(13 * height), 20))
     if isinstance(axes.xaxis.get_major_locator(), AutoLocator):
         axes.locator_params(axis="x", nbins=5)

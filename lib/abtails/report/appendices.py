@@ -7,7 +7,7 @@ from abtails.parameters.model import Parameters
 from abtails.report.finding import Finding
 from abtails.stored.paths import PATH_KEYS, paths_in
 from abtails.stored.settings import differences, portable
-from abtails.tables.summary import settings
+from abtails.tables.summary import against_defaults
 from abtails.text.markdown import pipe_table
 
 _FILES = {"data": "Data", "audit.worksheet": "Audit worksheet", "noise_correlation": "Noise correlations"}
@@ -31,8 +31,9 @@ def _settings(params: Parameters) -> str:
     changed = differences(Parameters(), params)
     if not changed:
         return _page("Settings", "settings", "Every setting is at its default.")
-    rows = [{key: row[key] for key in ("Setting", "Value", "Default")} for row in settings(changed, "Default", "Value")]
-    return _page("Settings", "settings", "These differ from the defaults.", pipe_table(rows, text_columns=3))
+    return _page(
+        "Settings", "settings", "These differ from the defaults.", pipe_table(against_defaults(changed), text_columns=2)
+    )
 
 
 def _provenance(params: Parameters, manifest: dict[str, Any]) -> str:

@@ -78,14 +78,13 @@ class Chapter:
 
     def earlier(self, chapter: str) -> SimpleNamespace:
         """What an earlier chapter kept. `audit` gives the `rows` in use, and the `units` of their effects."""
-        self._ensure(chapter)
+        self._ensure([chapter])
         audited = {"rows": self.analysis.audit.rows, "units": self.words.units} if chapter == "audit" else {}
         return SimpleNamespace(**audited | self._workspace.kept(chapter))
 
     def findings(self) -> dict[str, Finding]:
         """The conclusions of the chapters that this one needs."""
-        for chapter in self._project.needs[self.name]:
-            self._ensure(chapter)
+        self._ensure(self._project.needs[self.name])
         found = {chapter: self._workspace.finding(chapter) for chapter in self._project.needs[self.name]}
         return {chapter: finding for chapter, finding in found.items() if finding}
 
@@ -120,18 +119,20 @@ class Chapter:
         self.finish(answer, results=results, **more)
         raise SystemExit(0)
 
-    def _ensure(self, chapter: str) -> None:
-        """Wait for another chapter to end. A notebook that runs alone has to run it."""
+    def _ensure(self, chapters: list[str]) -> None:
+        """Wait for other chapters to end. A notebook that runs alone has to run them."""
         if self._temporary is None:
-            if chapter not in self._project.order(self._project.needs.get(self.name, [])):
-                raise InputError(f"It draws on {chapter!r}, so chapters.yml must list that among its needs.")
-            self._workspace.wait_for(chapter)
+            for chapter in chapters:
+                if chapter not in self._project.order(self._project.needs.get(self.name, [])):
+                    raise InputError(f"It draws on {chapter!r}, so chapters.yml must list that among its needs.")
+                self._workspace.wait_for(chapter)
             return
-        from abtails.report.execute import execute
+        from abtails.report.execute import Kernels
 
-        for name in self._project.order([chapter]):
-            if not self._workspace.has(name):
-                execute(self._project, name, self.params, self._workspace)
+        with Kernels(self._project, self.params, self._workspace) as kernels:
+            for chapter in self._project.order(chapters):
+                if not self._workspace.has(chapter):
+                    kernels.execute(chapter)
 
 
 def _texts(given: Iterable[object]) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from datetime import date
 from typing import TYPE_CHECKING, Any
 
 import nbformat
@@ -48,7 +49,8 @@ def assemble(
         body += f"\n\n{_REFERENCES}"
     # A link to a chapter that this run lacks would stop Typst, so it becomes plain words.
     body = re.sub(r"(?<!\\)\[([^\[\]]*)\]\((#sec-[\w-]+)\)", lambda m: m[0] if f"{{{m[2]}" in body else m[1], body)
-    subtitle = ("Simulated data · " if manifest["simulated"] else "") + f"Version {manifest['run']}"
+    day = date.fromisoformat(manifest["created"][:10])
+    subtitle = "Simulated data · " * manifest["simulated"] + f"{day.day} {day:%B %Y} · Version {manifest['run']}"
     return Document(params.title, subtitle, body, assets)
 
 

@@ -1,77 +1,131 @@
-"""Executing one chapter's notebook with papermill."""
+"""Executing chapters' notebooks with papermill, in kernels of this Python."""
 
+import contextlib
 import logging
 import os
 import subprocess
 import tempfile
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, Self
 
 import papermill
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
+from jupyter_core.utils import run_sync
 
 from abtails.errors import InputError, ReportError
 from abtails.parameters.model import Parameters
 from abtails.report.project import Project
 from abtails.report.workspace import PROJECT_VARIABLE, WORK_VARIABLE, Workspace
 
-_OUTDATED = " If an earlier abtails copied this notebook, make a new copy, and move your own chapters into it."
+_OUTDATED = ". If an earlier abtails copied this notebook, make a new copy, and move your own chapters into it."
 
 
-def execute(
-    project: Project,
-    chapter: str,
-    params: Parameters,
-    workspace: Workspace,
-    started: Callable[[int], None] = lambda _: None,
-) -> None:
-    """Run a notebook in a kernel of this Python, and save it even if it fails. `started` is told the kernel's id."""
-    environment = os.environ | {
-        WORK_VARIABLE: str(workspace.folder.resolve()),
-        PROJECT_VARIABLE: str(project.folder),
-        # The user's IPython start-up files would put their variables among the parameters.
-        "IPYTHONDIR": str(workspace.scratch.resolve() / f"ipython-{chapter}"),
-        # The matrices are tiny, and idle BLAS threads would spin on the cores that the likelihood needs.
-        "OPENBLAS_NUM_THREADS": "1",
-    }
+class Kernels(contextlib.ExitStack):
+    """Runs a project's notebooks, from any number of threads, and ends its kernels on leaving a `with` block.
 
-    sockets = tempfile.TemporaryDirectory(prefix="abtails-")
+    Starting a kernel and importing the library take longer than most chapters do. So the package's own notebooks,
+    which begin by clearing their variables, take over an idle kernel. A user's notebook always gets a new one.
+    """
 
-    class Kernel(AsyncKernelManager):
-        def __init__(self, **options: Any) -> None:
-            # With no folders to search, a `python3` kernel of the user's cannot shadow this environment's.
-            specs = KernelSpecManager(kernel_dirs=[])
-            # Kernels that start together can be handed the same TCP port, so each has socket files instead.
-            super().__init__(kernel_spec_manager=specs, transport="ipc", ip=f"{sockets.name}/kernel", **options)
+    def __init__(self, project: Project, params: Parameters, workspace: Workspace) -> None:
+        super().__init__()
+        self._project, self._params, self._workspace = project, params, workspace
+        self._idle: list[_Kernel] = []
 
-        async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
-            await super().start_kernel(env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options)
-            started(self.provisioner.pid)  # type: ignore[union-attr]
+    def __enter__(self) -> Self:
+        self._sockets = self.enter_context(tempfile.TemporaryDirectory(prefix="abtails-"))
+        return self
 
-    target = workspace.executed(chapter)
-    target.parent.mkdir(exist_ok=True)
-    # papermill warns of every parameter that the notebook does not declare; the model has checked them.
-    logging.getLogger("papermill").setLevel(logging.CRITICAL)
-    try:
-        papermill.execute_notebook(
-            *(
-                str(path.resolve()).replace("{", "{{").replace("}", "}}")
-                for path in (project.notebook(chapter), target)
-            ),
-            parameters=params.model_dump(mode="json", exclude_unset=True),
+    def execute(self, chapter: str, started: Callable[[int], None] = lambda _: None) -> None:
+        """Run a notebook, and save it even if it fails. `started` is told its kernel's process id."""
+        target = self._workspace.executed(chapter)
+        target.parent.mkdir(exist_ok=True)
+        # papermill warns of every parameter that the notebook does not declare; the model has checked them.
+        logging.getLogger("papermill").setLevel(logging.CRITICAL)
+        try:
+            with self._kernel(chapter) as kernel:
+                started(kernel.provisioner.pid)  # type: ignore[union-attr]
+                papermill.execute_notebook(
+                    _literal(self._project.notebook(chapter)),
+                    _literal(target),
+                    parameters=self._params.model_dump(mode="json", exclude_unset=True),
+                    kernel_name="python3",
+                    km=kernel,
+                    progress_bar=False,
+                    request_save_on_cell_execute=False,
+                )
+        except papermill.PapermillExecutionError as error:
+            if error.ename == InputError.__name__:
+                raise InputError(f"The chapter {chapter!r} stopped: {error.evalue}") from None
+            outdated = error.ename in ("ImportError", "ModuleNotFoundError") and "'abtails." in error.evalue
+            problem = f"{error.ename}: {error.evalue}{_OUTDATED * outdated}"
+            raise ReportError(f"The chapter {chapter!r} failed with {problem}") from None
+        except RuntimeError:
+            raise ReportError(f"The chapter {chapter!r} failed: its kernel died, perhaps for lack of memory.") from None
+
+    @contextlib.contextmanager
+    def _kernel(self, chapter: str) -> Iterator["_Kernel"]:
+        try:
+            kernel = self._idle.pop()
+        except IndexError:
+            kernel = self._start(chapter)
+        try:
+            yield kernel
+        finally:
+            kernel.disconnect()
+        if self._project.built_in:
+            self._idle.append(kernel)
+        else:
+            run_sync(kernel.shutdown_kernel)()
+
+    def _start(self, chapter: str) -> "_Kernel":
+        environment = os.environ | {
+            WORK_VARIABLE: str(self._workspace.folder.resolve()),
+            PROJECT_VARIABLE: str(self._project.folder),
+            # The user's IPython start-up files would put their variables among the parameters.
+            "IPYTHONDIR": str(self._workspace.scratch.resolve() / f"ipython-{chapter}"),
+            # The matrices are tiny, and idle BLAS threads would spin on the cores that the likelihood needs.
+            "OPENBLAS_NUM_THREADS": "1",
+        }
+        kernel = _Kernel(
             kernel_name="python3",
-            kernel_manager_class=Kernel,
-            progress_bar=False,
-            request_save_on_cell_execute=False,
+            # With no folders to search, a `python3` kernel of the user's cannot shadow this environment's.
+            kernel_spec_manager=KernelSpecManager(kernel_dirs=[]),
+            # Kernels that start together can be handed the same TCP port, so each has socket files instead.
+            transport="ipc",
+            ip=f"{tempfile.mkdtemp(dir=self._sockets)}/k",
         )
-    except papermill.PapermillExecutionError as error:
-        if error.ename == InputError.__name__:
-            raise InputError(f"The chapter {chapter!r} stopped: {error.evalue}") from None
-        outdated = error.ename in ("ImportError", "ModuleNotFoundError") and "'abtails." in error.evalue
-        problem = f"{error.ename}: {error.evalue}{f'.{_OUTDATED}' * outdated}"
-        raise ReportError(f"The chapter {chapter!r} failed with {problem}") from None
-    except RuntimeError:
-        raise ReportError(f"The chapter {chapter!r} failed: its kernel died, perhaps for lack of memory.") from None
-    finally:
-        sockets.cleanup()
+        run_sync(kernel.start_kernel)(
+            env=environment,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            extra_arguments=["--HistoryManager.enabled=False"],
+        )
+        self.callback(kernel.kill)
+        return kernel
+
+
+class _Kernel(AsyncKernelManager):
+    """papermill leaves a kernel that it was lent running, and its connection open."""
+
+    _connected: Any = None
+
+    def client(self, **options: Any) -> Any:
+        self._connected = super().client(**options)
+        return self._connected
+
+    def disconnect(self) -> None:
+        if self._connected:
+            self._connected.stop_channels()
+            self._connected = None
+
+    def kill(self) -> None:
+        if self.has_kernel:
+            run_sync(self.shutdown_kernel)(now=True)
+
+
+def _literal(path: Path) -> str:
+    """papermill reads braces in a path as a template."""
+    return str(path.resolve()).replace("{", "{{").replace("}", "}}")

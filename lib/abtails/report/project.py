@@ -44,6 +44,10 @@ class Project:
         """The project in the working directory, as in JupyterLab, or else the package's own."""
         return cls.open(Path.cwd() if Path(_INDEX).is_file() else None)
 
+    @property
+    def built_in(self) -> bool:
+        return self.folder == (HOME / "reports").resolve()
+
     def notebook(self, chapter: str) -> Path:
         return self.folder / f"{chapter}.ipynb"
 

@@ -13,7 +13,7 @@ from abtails.parameters.load import validate
 from abtails.parameters.model import Parameters
 from abtails.report import provenance
 from abtails.report.document import assemble, users_names
-from abtails.report.execute import execute
+from abtails.report.execute import Kernels
 from abtails.report.project import Project
 from abtails.report.quarto import Quarto
 from abtails.report.render import FORMATS, render
@@ -80,12 +80,12 @@ def _run_chapters(
     stages: Stages, project: Project, chapters: list[str], params: Parameters, workspace: Workspace
 ) -> "Analysis | None":
     """Execute the notebooks, and meanwhile read the history, if they study one."""
-    with contextlib.ExitStack() as stack:
+    with Kernels(project, params, workspace) as kernels:
         # A chapter starts early, and waits on these for any other whose finding it needs.
-        locks = {name: stack.enter_context(workspace.expect(name)) for name in chapters}
+        locks = {name: kernels.enter_context(workspace.expect(name)) for name in chapters}
 
         def run(name: str, started: Started) -> None:
-            execute(project, name, params, workspace, started)
+            kernels.execute(name, started)
             locks[name].close()
 
         with stages.running({name: partial(run, name) for name in chapters}):

@@ -50,7 +50,7 @@ def catalogue(analysis: "Analysis", words: Wording, most: int = MOST_VARIANTS) -
 
     measured, likely, units = lift("effect"), lift("posterior_mean"), words.units
     ranges = [
-        DASH if np.isnan(mean) else units.cell(Estimate(mean, lower, upper))
+        DASH if np.isnan(mean) else units.cell(Estimate(mean, lower, upper)).replace(" to ", "\u00a0to\u00a0")
         for mean, lower, upper in zip(likely.tolist(), lift("lower").tolist(), lift("upper").tolist(), strict=True)
     ]
     several = rows["experiment"].isin(every.loc[every["experiment"].duplicated(), "experiment"])
@@ -73,8 +73,7 @@ def catalogue(analysis: "Analysis", words: Wording, most: int = MOST_VARIANTS) -
         ),
         Column("Likely effect", ranges, "figure", likely.tolist()),
         Column("Chance of a gain", list(map(percent, chance)), "figure", chance),
-        Column("Launched", ["Launched" if launched else "" for launched in rows["launched"]], "figure"),
-        Column("Note", _notes(rows, analysis.history.funnel, words.own(metric)), "note"),
+        Column("Status", _statuses(rows, analysis.history.funnel, words.own(metric)), "note"),
     ]
     shown = [column for column in columns if set(column.cells) - {"", DASH}]
     return Catalogue(
@@ -97,7 +96,7 @@ def _one_row_each(table: pd.DataFrame, metric: str) -> pd.DataFrame:
     return rows.assign(size=rows["posterior_mean"].abs())
 
 
-def _notes(rows: pd.DataFrame, funnel: pd.DataFrame, metric: str) -> list[str]:
+def _statuses(rows: pd.DataFrame, funnel: pd.DataFrame, metric: str) -> list[str]:
     labels = dict(zip(funnel["reason"], funnel["label"], strict=True))
 
     def note(reason: str, missing: bool, weight: float) -> str:
@@ -107,4 +106,8 @@ def _notes(rows: pd.DataFrame, funnel: pd.DataFrame, metric: str) -> list[str]:
             return f"No result on {metric}"
         return "Left out: the audit found it invalid" if weight == 0 else ""
 
-    return list(map(note, rows["excluded_by"], rows["effect"].isna(), rows["weight"]))
+    notes = map(note, rows["excluded_by"], rows["effect"].isna(), rows["weight"])
+    return [
+        ". ".join(filter(None, ["Launched" * launched, shorten(each, 200)]))
+        for launched, each in zip(rows["launched"], notes, strict=True)
+    ]

@@ -24,8 +24,16 @@ def figures(changed: Iterable[Figure]) -> list[dict[str, object]]:
     return [{"Figure": each.figure, "Before": _headline(each.before), "Now": _headline(each.now)} for each in changed]
 
 
-def settings(changed: Iterable[Setting], before: str = "Before", now: str = "Now") -> list[dict[str, object]]:
-    return [{"Setting": each.key, before: _setting(each.before), now: _setting(each.now)} for each in changed]
+def settings(changed: Iterable[Setting]) -> list[dict[str, object]]:
+    return [{"Setting": each.key, "Before": _setting(each.before), "Now": _setting(each.now)} for each in changed]
+
+
+def against_defaults(changed: Iterable[Setting]) -> list[dict[str, object]]:
+    def value(setting: Setting) -> str:
+        default = _setting(setting.before)
+        return _setting(setting.now) + ("" if default == DASH else f" (by default, {default})")
+
+    return [{"Setting": each.key, "Value": value(each)} for each in changed]
 
 
 def _headline(value: Headline | None) -> str:
@@ -42,7 +50,7 @@ def _headline(value: Headline | None) -> str:
 def _setting(value: object) -> str:
     if value is None or value in ([], {}):
         return DASH
-    return shorten(_written(value), 400)
+    return shorten(_written(value)[1:-1] if isinstance(value, dict | list) else _written(value), 1000)
 
 
 def _written(value: object) -> str:

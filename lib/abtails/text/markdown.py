@@ -50,12 +50,14 @@ def pipe_table(rows: Sequence[Mapping[str, object]], *, text_columns: int) -> st
     columns = list(dict.fromkeys(key for row in rows for key in row))
     cells = [[row.get(column, "") for column in columns] for row in rows]
     cells = [[f"{cell:,}" if isinstance(cell, int) else cell for cell in row] for row in cells]
-    rules = []
+    widths = []
     for k, column in enumerate(columns):
         texts = [str(row[k]) for row in cells]
         word = max((len(word) for text in (column, *texts) for word in text.split()), default=1)
-        dashes = "-" * (max(word, min(max(map(len, texts)), 34), min(len(column) // 2, 14)) + 2)
-        rules.append(f":{dashes}" if k < text_columns else f"{dashes}:")
+        widths.append(max(min(word, 22), min(max(map(len, texts)), 34), min(len(column) // 2, 14)) + 2)
+    # Pandoc fills the page, in the proportions of these rules, only if they are longer than a line of text.
+    dashes = ["-" * width * (1 + 80 // sum(widths)) for width in widths]
+    rules = [f":{rule}" if k < text_columns else f"{rule}:" for k, rule in enumerate(dashes)]
     header, *body = ("| " + " | ".join(map(escape, row)) + " |" for row in [list[object](columns), *cells])
     return "\n".join([header, "|" + "|".join(rules) + "|", *body])
 

@@ -1,12 +1,13 @@
 """A table that searches and sorts in the reader's browser, with no network."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import pandas as pd
 
-from abtails.text.markdown import one_line
+_NO_SCRIPTS = "<p>A preview cannot show this table. Open the file in a web browser.</p>"
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ def searchable_html(columns: Sequence[Column], label: str) -> str:
     import itables
     from itables.javascript import generate_init_offline_itables_html
 
-    frame = pd.DataFrame({column.title: list(map(one_line, column.cells)) for column in columns})
+    frame = pd.DataFrame({column.title: list(column.cells) for column in columns})
     rules: list[dict[str, Any]] = []
     for k, column in enumerate(columns):
         rules.append({"targets": k, "className": f"is-{column.role}", "type": "html"})
@@ -56,10 +57,16 @@ def searchable_html(columns: Sequence[Column], label: str) -> str:
         order=[],
         autoWidth=False,
         pageLength=10,
-        layout={"topStart": "search", "topEnd": None, "bottomStart": "info", "bottomEnd": "paging"},
-        pagingType="simple",
+        layout={
+            "topStart": "search",
+            "topEnd": None,
+            "bottomStart": "info",
+            "bottomEnd": {"paging": {"type": "simple"}},
+        },
         language={"search": "Search", "paginate": {"previous": "Previous", "next": "Next"}},
         text_in_header_can_be_selected=False,
     )
+    # Where scripts do not run, the library would show its hidden columns and advice about notebooks.
+    table = re.sub(r'(?<=_fallback">).*?</table>', _NO_SCRIPTS, table, count=1, flags=re.DOTALL)
     library = generate_init_offline_itables_html(itables.options.dt_bundle).partition("</script>")
     return f'{library[0]}{library[1]}<div class="searchable-table">{table}</div>'

@@ -1,0 +1,49 @@
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from abtails import analyse
+from abtails.tables import experiments as tables
+from abtails.text import Wording
+from tests.notebooks.harness import run_chapter
+
+
+@pytest.fixture
+def analysis():
+    """A doubling, a fall, a test with a broken split, and one that lacks the goal."""
+    rows = [("up", "g", 9000, 1800), ("down", "g", 1000, 40), ("split", "g", 1300, 130), ("early", "p", 1000, 100)]
+    data = pd.DataFrame(rows, columns=["experiment", "metric", "treatment_n", "treatment_successes"])
+    data = data.assign(control_n=1000, control_successes=100, planned_share=[0.9, 0.5, 0.5, 0.5])
+    analysis = analyse(data, goal="g")
+    table = analysis.history.table
+    likely = table["effect"].where(table["excluded_by"] == "") / 2
+    vars(analysis)["experiments"] = table.assign(
+        weight=1.0,
+        posterior_mean=likely,
+        lower=likely - 10,
+        upper=likely + 10,
+        prob_positive=np.where(likely.isna(), np.nan, 0.5),
+        launched=table["experiment"] == "up",
+    )
+    return analysis
+
+
+def test_every_variant_has_its_platforms_lift_and_its_fate(analysis):
+    columns = {column.title: column.cells for column in tables.catalogue(analysis, Wording(analysis)).columns}
+    rows = pd.DataFrame(columns).set_index("Experiment")
+    assert rows["Measured"].to_dict() == {"up": "100%", "down": "−60.0%", "split": "0.0%", "early": "–"}
+    assert rows["Status"].to_dict() == {
+        "up": "Launched",
+        "down": "",
+        "split": "Left out: users not split as planned (p < 0.001)",
+        "early": "No result on g",
+    }
+
+
+def test_past_its_size_it_keeps_the_launches_and_says_what_it_omits(analysis, monkeypatch):
+    assert "omits" not in run_chapter("experiments", analysis)
+    monkeypatch.setattr(tables, "catalogue", partial(tables.catalogue, most=1))
+    assert tables.catalogue(analysis, Wording(analysis)).columns[0].cells == ["up"]
+    assert "omits the 3 that matter least" in run_chapter("experiments", analysis)

@@ -1,0 +1,73 @@
+"""The shape of the package: which modules may import which."""
+
+import ast
+import re
+import subprocess
+import sys
+from graphlib import TopologicalSorter
+from importlib import import_module
+
+import nbformat
+import pytest
+
+import abtails
+from tests.support import ROOT
+
+MODULES = {
+    ".".join(path.relative_to(ROOT / "lib").with_suffix("").parts).removesuffix(".__init__"): path
+    for path in (ROOT / "lib/abtails").rglob("*.py")
+}
+LAYERS = [
+    "arrays errors withheld form lanes", "reader", "audit", "model papers", "decisions", "simulate", "parameters",
+    "analysis", "stored", "text", "figures tables", "report", "cli",
+]  # fmt: skip
+LAYER = {name: rank for rank, names in enumerate(LAYERS) for name in names.split()}
+
+
+def imported(source):
+    """The dotted name of all that the source imports from abtails, inside functions too."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            yield from (name for alias in node.names if (name := prefix + alias.name).split(".")[0] == "abtails")
+
+
+def graph():
+    return {
+        module: {name if name in MODULES else name.rpartition(".")[0] for name in imported(path.read_text("utf-8"))}
+        for module, path in MODULES.items()
+    }
+
+
+def test_imports_have_no_cycle():
+    assert set(TopologicalSorter(graph()).static_order()) == set(MODULES)
+
+
+def test_imports_point_only_backwards():
+    pairs = [(module, other) for module, others in graph().items() if module != "abtails" for other in others]
+    assert [(a, b) for a, b in pairs if b == "abtails" or LAYER[b.split(".")[1]] > LAYER[a.split(".")[1]]] == []
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "reports").glob("*.ipynb")), ids=lambda path: path.stem)
+def test_a_notebook_uses_only_public_names(path):
+    cells = [cell.source for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
+    source = re.sub(r"^%.*", "", "\n".join(cells), flags=re.MULTILINE)
+    public = {f"{home}.{name}" for home in ("abtails", "abtails.text") for name in import_module(home).__all__}
+    assert [
+        n for n in imported(source) if n not in public and not re.match(r"abtails\.(figures|tables)\.[a-z]", n)
+    ] == []
+    assert [n.attr for n in ast.walk(ast.parse(source)) if isinstance(n, ast.Attribute) and n.attr[0] == "_"] == []
+
+
+def test_every_public_name_exists():
+    assert all(getattr(abtails, name) for name in abtails.__all__)
+
+
+def test_heavy_libraries_load_only_when_needed():
+    code = (
+        "import sys; from abtails import analyse, score\n"
+        "assert not {'matplotlib', 'IPython', 'papermill'} & set(sys.modules)\n"
+        "from abtails import *\n"
+        "assert 'pymc' not in sys.modules"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
