@@ -28,7 +28,7 @@ simulate:
   offline_experiments: 60
 
 # With this many flukes, the appendix's top 2% would not reach them all on the other metrics.
-audit: {top_share: 0.06}
+audit: {top_share: 0.1}
 
 published:
   planning:

@@ -19,6 +19,8 @@ TOO_MUCH_TO_ADD = 500.0
 _LISTED = 8
 # A choice that rode on a result's noise cannot have moved it by more standard errors than this.
 _LUCK = 3.0
+# An unseen reason may favour ideas that are truly worse than random ones, all by about this share of their spread.
+_TASTE = 0.2
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Impact:
         spans_stopping: Whether intervals span the fits with and without test size, since durations are not known.
         on_record, won_on, repeats, left_out: As in `Launches`.
         expected_harmful: The expected number of launches that harmed the goal.
-        largest, riskiest: The launches with the largest likely effects, and those most likely to have done harm.
+        largest, riskiest: The launches with the largest likely effects, and those that probably did harm.
         dominant: The experiment whose launch outweighs all the others together, if there is one.
     """
 
@@ -136,7 +138,7 @@ class Delivery:
             left_out=launches.left_out,
             expected_harmful=float(each["prob_harm"].sum()),
             largest=each[each["posterior_mean"] > 0].nlargest(_LISTED, "posterior_mean"),
-            riskiest=each[each["prob_harm"] > each["prob_positive"]].nlargest(_LISTED, "prob_harm"),
+            riskiest=each[each["prob_harm"] > 0.5].nlargest(_LISTED, "prob_harm"),
             dominant=each["experiment"][sizes.idxmax()] if len(each) > 2 and sizes.max() > sizes.sum() / 2 else None,
         )
 
@@ -162,7 +164,8 @@ class Delivery:
             centre = mean[:, odd].mean(axis=0)
             random = np.clip([each[metric] for each in tries], centre - reach, centre + reach)
             # The scatter of the mean of the tries counts as part of the variance.
-            mean[:, odd], variance[:, odd] = random.mean(axis=0), random.var(axis=0)
+            taste = _TASTE * rng.standard_normal((len(mean), 1)) * random.std(axis=(0, 1))
+            mean[:, odd], variance[:, odd] = random.mean(axis=0) + taste, random.var(axis=0)
             found[metric] = mean, variance
         return found
 

@@ -20,8 +20,8 @@ class Candidate:
     """One early metric. Gains are on the goal, less the cost of shipping, at the history's `Pace`.
 
     Attributes:
-        verdict: `helps` if deciding on it clearly gains; `opposes` if its significant wins clearly do worse on the goal
-            than other ideas; `flatters` if they seem to lift the goal, but clearly deliver under half of that;
+        verdict: `helps` if deciding on it clearly gains; `opposes` if its significant wins tend to harm the goal, and do
+            clearly worse than other ideas; `flatters` if they seem to lift the goal, but clearly deliver under half of that;
             otherwise `unclear`. The middle two mislead.
         gain: What shipping its best variant above the z-score `bar` would bring, at the best of three bars.
         wins: The number of its significant wins that have a result on the goal.
@@ -113,7 +113,7 @@ def _candidate(scales: Scales, metric: str, rule: Rule) -> Candidate:
     verdict: Literal["helps", "unclear", "flatters", "opposes"] = "unclear"
     if gains[bar].sign > 0:
         verdict = "helps"
-    elif delivered.sign < 0 and scales.true_sum(wins / wins.sum() - 1 / wins.size).sign < 0:
+    elif delivered.mean < 0 and scales.true_sum(wins / wins.sum() - 1 / wins.size).sign < 0:
         verdict = "opposes"
     elif Estimate.from_ratio(goal[wins], np.ones(wins.sum())).sign > 0 and delivered.upper < claimed / 2:
         verdict = "flatters"

@@ -9,8 +9,7 @@ from scipy import special
 from abtails.arrays import Floats
 from abtails.lanes import kernel, normal_cdf
 
-# No history can tell no effect from a tiny one, so an interval gives the exact zero at most this much weight.
-_NULL_AT_MOST = 0.5
+_TAIL = 0.025
 
 
 @dataclass(frozen=True)
@@ -38,30 +37,29 @@ class Mixture:
         return Mixture(self.weight, -self.centre, self.spread).above(-bar)
 
     def interval(self) -> tuple[Floats, Floats]:
-        """The central 95%, which holds the mean, and is never collapsed onto zero."""
-        null, mean = np.minimum(self.null, _NULL_AT_MOST), self.mean
-        weight = self.weight * (1 - null) / np.maximum(self.weight.sum(axis=0), 1e-300)
-        lower, upper = (_lowest(weight, side * self.centre, self.spread, null, 0.025) * side for side in (1.0, -1.0))
-        return np.minimum(lower, mean), np.maximum(upper, mean) + 0.0
+        """The central 95% if the effect is not exactly zero, widened to hold the mean, and zero if that is plausible.
+
+        No history can tell no effect from a tiny one, so an interval that collapsed onto zero would not cover.
+        """
+        weight = self.weight / np.maximum(self.weight.sum(axis=0), 1e-300)
+        held = np.where(self.null > _TAIL, 0.0, self.mean), self.mean
+        lower, upper = (side * _lowest(weight, side * self.centre, self.spread) for side in (1.0, -1.0))
+        return np.min([lower, *held], axis=0), np.max([upper, *held], axis=0)
 
 
 @kernel
-def _lowest(weight: Floats, centre: Floats, spread: Floats, null: Floats, level: float) -> Floats:
-    """Each mixture's quantile at a low `level`, by bisection."""
-    out = np.zeros(null.size)
-    for i in range(null.size):
-        used = np.flatnonzero(weight[:, i] > 1e-5)
-        w, m, s = weight[used, i], centre[used, i], spread[used, i]
-        low, high, at_zero = 0.0, 0.0, 0.0
-        for c in range(used.size):
-            low, high = min(low, m[c] - 4 * s[c]), max(high, m[c])
-            at_zero += w[c] * normal_cdf(-m[c] / s[c])
-        if at_zero <= level <= at_zero + null[i]:
+def _lowest(weight: Floats, centre: Floats, spread: Floats) -> Floats:
+    """Each mixture's lower end, by bisection."""
+    out = np.zeros(weight.shape[1])
+    for i in range(out.size):
+        used = np.flatnonzero(weight[:, i] > 1e-4)
+        if not used.size:
             continue
-        for _ in range(24):
-            out[i] = 0.5 * (low + high)
-            mass = null[i] if out[i] >= 0 else 0.0
+        w, m, s = weight[used, i], centre[used, i], spread[used, i]
+        low, high = (m - 3 * s).min(), m.max()
+        for _ in range(22):
+            out[i], mass = 0.5 * (low + high), 0.0
             for c in range(used.size):
                 mass += w[c] * normal_cdf((out[i] - m[c]) / s[c])
-            low, high = (out[i], high) if mass < level else (low, out[i])
+            low, high = (out[i], high) if mass < _TAIL else (low, out[i])
     return out
