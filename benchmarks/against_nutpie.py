@@ -3,16 +3,19 @@
 import time
 from collections.abc import Iterator
 from typing import Any
+from unittest.mock import patch
 
 import arviz as az
 import numpy as np
 import nutpie
+from arviz_stats.base import array_stats
 
 from abtails.arrays import Floats
+from abtails.papers import importance
 from abtails.papers.engines import fit_history
 from abtails.papers.pairs import Pairs
 from abtails.papers.proxy_pymc import latent_model
-from abtails.simulate.study import run_study
+from validation import paper
 from validation.checks import Check
 from validation.paper import ANALYST, WORLD
 
@@ -36,7 +39,7 @@ def study() -> Iterator[Check]:
     ours = np.hstack([ANALYST.goal_posterior(corpus, rng) for corpus in corpora])
 
     start = time.process_time()  # Both sides work in this process's threads.
-    run_study(WORLD, ANALYST, corpora=500, size=20, rng=rng)
+    paper.study()
     middle = time.process_time()
     theirs = np.hstack([_goal(_sample(compiled, corpus, seed=k)) for k, corpus in enumerate(corpora)])
     our_time, their_time = middle - start, (time.process_time() - middle) * 500 / len(corpora)
@@ -44,6 +47,10 @@ def study() -> Iterator[Check]:
     yield Check(
         case, "times less CPU", f"{ratio:.0f} ({our_time:.1f} s against {their_time:.0f} s)", "≥ 100", ratio >= 100
     )
+    with patch.object(importance, "pareto_k", lambda weights: array_stats.psislw(-np.log(weights + 1e-300))[1]):
+        start = time.process_time()
+        paper.study()
+    yield Check(case, "the same with ArviZ's Pareto k", f"{their_time / (time.process_time() - start):.0f}")
 
     long = {"draws": 15_000, "target_accept": 0.95}
     reference = np.hstack([_goal(_sample(compiled, corpus, seed=100 + k, **long)) for k, corpus in enumerate(corpora)])

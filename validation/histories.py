@@ -1,19 +1,15 @@
-"""Simulated histories, audited and weighted as a report's are under the default parameters."""
+"""Simulated histories, analysed as a report's are."""
 
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from joblib import parallel_config
 from tqdm import tqdm
 
-from abtails.audit.selection import check_exports
-from abtails.audit.validity import choose, weigh
-from abtails.papers.prior import Prior
-from abtails.parameters.model import Audit
-from abtails.simulate.history import Metric, Recipe, audit_by_truth, simulate_history
+from abtails import Analysis, Prior, analyse
+from abtails.simulate.history import Metric, Recipe, audit_by_truth, simulate_with_truth
 from abtails.simulate.replicates import replicate
 
 BING = Prior(-0.00094648, 0.00295552, 1.308969)
@@ -29,24 +25,24 @@ def bing_like(experiments: int, **more: object) -> Recipe:
     return recipe(experiments, BING, se=0.0265, se_spread=0.43, **more)
 
 
-@dataclass(frozen=True)
-class Audited:
-    """A history's weighted rows, and whether a report would withhold its verdict on the goal."""
+def analysed(recipe: Recipe, rng: np.random.Generator, **params: object) -> tuple[Analysis, pd.DataFrame]:
+    """The analysis of one history, and its true effects by experiment and variant, with a column a metric.
 
-    rows: pd.DataFrame
-    doubtful: bool
+    A history with flukes has the worksheet of a first run filled in without error; any other is left unaudited.
+    """
+    export, truth = simulate_with_truth(recipe, rng)
+    defaults = {
+        "goal": recipe.goal.name,
+        "proxy": recipe.proxy and recipe.proxy.name,
+        "offline_scores": recipe.offline_names,
+        "effects_are": "pooled_percent",
+        "seed": int(rng.integers(2**31)),
+    }
 
+    def of(rows: pd.DataFrame) -> Analysis:
+        return analyse(rows.drop(columns=["true_effect", "fluke"]), **defaults | params)
 
-def audited_history(recipe: Recipe, rng: np.random.Generator) -> Audited:
-    """A history with flukes gets the default worksheet, filled in without error; any other is left unaudited."""
-    unknown = dict.fromkeys(["valid_prob", "shipped"], np.nan)
-    rows = simulate_history(recipe, rng).assign(idea="", excluded_by="", sign=1.0, control_share=0.5, **unknown)
-    plan = Audit().plan(["goal"], "goal")
-    if recipe.fluke_share:
-        rows = audit_by_truth(rows, choose(rows, plan, rng))
-    rows, audits = weigh(rows, plan, recipe="random", rng=None)
-    usable = check_exports(rows, ["goal"], lift_declared=True, complete=False)["goal"].usable
-    return Audited(rows, audits["goal"].outrun or not usable)
+    return of(audit_by_truth(export, of(export).worksheet) if recipe.fluke_share else export), truth
 
 
 def repeat(name: str, work: Callable[[np.random.Generator], dict[str, float]], count: int) -> pd.DataFrame:

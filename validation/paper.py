@@ -2,12 +2,14 @@
 
 import math
 
+from abtails import analyse
 from abtails.arrays import Z95, Estimate
 from abtails.parameters.load import read_file, validate
 from abtails.report.project import HOME
 from abtails.simulate.study import Analyst, Study
 
-_PARAMS = validate(read_file(HOME / "params/beyond-correlation.yml"))
+_FILE = read_file(HOME / "params/beyond-correlation.yml")
+_PARAMS = validate(_FILE)
 WORLD = _PARAMS.world.build()
 ANALYST = Analyst(_PARAMS.priors.in_units(*WORLD.typical_sizes()))
 
@@ -20,6 +22,11 @@ _EXPECTED = {
     "observed": {"mse": 0.271, "mae": 0.407},
     "posterior": {"mse": 0.056, "mae": 0.184},
 }
+
+
+def study(**changes: object) -> Study:
+    """The study as the report runs it, without its other scenarios."""
+    return analyse(**_FILE | {"sensitivity_corpora": 0} | changes).study.main
 
 
 def gaps(study: Study) -> dict[str, float]:

@@ -9,7 +9,7 @@ from abtails.papers import marginal2d
 from abtails.papers.engines import compare_engines
 from abtails.papers.proxy import fit_importance
 from abtails.parameters.model import PriorParameters
-from abtails.simulate.study import DRAWS, run_study
+from abtails.simulate.study import DRAWS
 from validation import paper
 from validation.checks import Check
 from validation.histories import repeat
@@ -19,7 +19,7 @@ _DEFAULT_PRIORS = PriorParameters().in_units(1.0, 0.5)
 
 def tables() -> Iterator[Check]:
     for seed in range(5):
-        study = run_study(paper.WORLD, paper.ANALYST, corpora=2000, size=20, rng=np.random.default_rng(seed))
+        study = paper.study(corpora=2000, seed=seed)
         cell, gap = max(paper.gaps(study).items(), key=lambda item: abs(item[1]))
         measured = f"{abs(gap):.1f} ({cell}); {study.failures} fits failed"
         yield Check(f"2,000 corpora, seed {seed}", "largest gap, in standard errors", measured, "≤ 4", abs(gap) <= 4)

@@ -5,23 +5,17 @@ from functools import partial
 
 import numpy as np
 
-from abtails.papers import tails
-from abtails.papers.estimates import Observations
-from abtails.papers.prior import Prior
+from abtails import Prior
 from abtails.simulate.history import Recipe
 from validation.checks import Check
-from validation.histories import BING, WIDE_FLUKES, audited_history, bing_like, recipe, repeat
+from validation.histories import BING, WIDE_FLUKES, analysed, bing_like, recipe, repeat
 
 HISTORIES = 1000
 
 
 def _fit(recipe: Recipe, rng: np.random.Generator) -> dict[str, float]:
-    history = audited_history(recipe, rng)
-    fit = tails.fit(Observations.from_rows(history.rows))
-    return {
-        "covers": fit.alpha_estimate.covers(recipe.goal.prior.alpha),
-        "fat": fit.verdict == "fat" and not history.doubtful,
-    }
+    fit = analysed(recipe, rng)[0].tails.fit
+    return {"covers": fit.alpha_estimate.covers(recipe.goal.prior.alpha), "fat": fit.verdict == "fat"}
 
 
 def coverage() -> Iterator[Check]:

@@ -52,7 +52,7 @@ def test_a_withheld_metric_shows_its_reason_and_no_index(page):
     ("advantage", "removed", "sentences"),
     [
         (1.0, 1, ["clearly better than", "rests on a single experiment", "changes without 1 experiment."]),
-        (0.0, None, ["about as well as", "holds in all"]),
+        (0.0, None, ["not clearly better or worse", "holds in all"]),
         (-1.0, 3, ["clearly worse than", "changes without 3 experiments."]),
     ],
 )

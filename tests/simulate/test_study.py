@@ -10,11 +10,12 @@ from abtails import simulate_release
 from abtails.papers import importance
 from abtails.simulate.study import run_study
 from abtails.simulate.world import misspecified
+from validation import paper
 from validation.paper import ANALYST, WORLD, gaps
 
 
-def test_the_papers_tables(rng):
-    study = run_study(WORLD, ANALYST, corpora=2000, size=20, rng=rng)
+def test_the_papers_tables():
+    study = paper.study(corpora=2000)
     assert {cell: gap for cell, gap in gaps(study).items() if abs(gap) > 4} == {}
 
 

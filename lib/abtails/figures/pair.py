@@ -85,7 +85,7 @@ def learning(pair: Assessment, words: Wording, recipe: Recipe | None) -> Figure:
             plain_ticks(ax.xaxis, [1, 3, 10, 30, 100])
         for values, weights, colour, label in (before, None, ORANGE, "Prior"), (after, fit.weights, BLUE, "Posterior"):
             counts = np.histogram(values, edges, weights=weights)[0].astype(float)
-            density = ndimage.gaussian_filter1d(counts, 4 if weights is None else 1.5)
+            density = ndimage.gaussian_filter1d(counts, 4 if weights is None else 2.5)
             ax.fill_between(x, density / density.max(), color=colour, alpha=0.5, linewidth=0, label=label)
         if np.isfinite(truth.get(name, np.nan)):
             ax.axvline(truth[name], color="black", linestyle="--", linewidth=0.9, label="Simulated truth")

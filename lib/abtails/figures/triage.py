@@ -37,7 +37,9 @@ def scatter_matrix(scores: pd.DataFrame) -> Figure:
     """The appendix's Figure C.3, for the first six scores."""
     scores = scores.iloc[thinned(len(scores), 1000), :6]
     size = scores.shape[1]
-    figure, axes = panels(size, size, height=1.2 + 0.85 * size, sharex="col")
+    # A plain figure keeps its grid on a phone, where a matrix of panels could not be read as a stack.
+    figure = Figure(figsize=(6.8, 1.2 + 0.85 * size), layout="constrained")
+    axes = figure.subplots(size, size, sharex="col", squeeze=False).flat
     for ax, (row, column) in zip(axes, product(range(size), repeat=2), strict=True):
         x, y = scores.iloc[:, column].to_numpy(), scores.iloc[:, row].to_numpy()
         if row == column:

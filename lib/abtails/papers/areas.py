@@ -10,6 +10,7 @@ from abtails.papers import marginal, tails
 from abtails.papers.description import MetricRows
 from abtails.papers.estimates import Observations, design_effect
 from abtails.papers.prior import Prior
+from abtails.papers.summit import ALPHA_RANGE
 from abtails.papers.tails import TailFit
 
 MOST_METRICS = 10
@@ -49,7 +50,7 @@ def fit_areas(metric: MetricRows) -> AreaFits:
     pooled = tails.fit(data, interval=False)
     scores = ((data.effect - pooled.location) / data.se**2)[:, None]
     if pooled.prior is not None:
-        finite = min(pooled.prior.alpha, tails.ALPHA_RANGE[1])
+        finite = min(pooled.prior.alpha, ALPHA_RANGE[1])
         prior = Prior(pooled.location, pooled.scale, finite)
         scores = marginal.derivatives(data.effect, data.se, prior, data.weight).scores
     inflation = data.weight_inflation * design_effect(scores * data.weight[:, None], data.cluster)

@@ -35,15 +35,22 @@ class Sample:
 
 
 def sample(
-    log_density: LogDensity, mean: Floats, covariance: Floats, *, draws: int, rng: np.random.Generator
+    log_density: LogDensity,
+    mean: Floats,
+    covariance: Floats,
+    *,
+    draws: int,
+    rng: np.random.Generator,
+    rough: LogDensity | None = None,
 ) -> Sample:
     """Sample from `log_density`, starting from a proposal with this mean and covariance.
 
     The result is sound if its effective sample size is at least a quarter of `draws` and its Pareto k is
-    below 0.7. Otherwise the proposal is refitted and the draws are tripled, at most twice.
+    below 0.7. Otherwise the proposal is refitted and the draws are tripled, at most twice. `rough` is a cheaper
+    stand-in for the density, to place the first proposal by.
     """
     for _ in range(12):
-        points, log_weights = _propose(log_density, mean, covariance, _PILOT, rng)
+        points, log_weights = _propose(rough or log_density, mean, covariance, _PILOT, rng)
         mean, covariance = _refit(points, log_weights, covariance)
         if _ess(_normalise(log_weights)) > 0.3 * _PILOT:
             break
@@ -70,7 +77,7 @@ def resample(weights: Floats, count: int) -> Ints:
 def pareto_k(weights: Floats) -> float:
     """The shape of the weights' upper tail, as in Pareto smoothed importance sampling.
 
-    This is Zhang and Stephens's estimate. ArviZ has it too, but takes a second to import in every worker.
+    This is Zhang and Stephens's estimate. ArviZ has it too, but at a cost that the study's target cannot bear.
     """
     size = int(min(weights.size / 5, 3 * math.sqrt(weights.size)))
     top = np.sort(weights)[-size - 1 :]
@@ -97,7 +104,8 @@ def _propose(
     log_density: LogDensity, mean: Floats, covariance: Floats, count: int, rng: np.random.Generator, *, df: int = 8
 ) -> tuple[Floats, Floats]:
     size = mean.size
-    uniform = (_sobol(count, size + df // 2) + rng.random(size + df // 2)) % 1.0
+    uniform = _sobol(count, size + df // 2) + rng.random(size + df // 2)
+    uniform -= np.floor(uniform)
     # Minus twice the log of a uniform draw is a chi-square on two degrees of freedom.
     chi_square = -2 * np.log(uniform[:, size:].prod(axis=1, keepdims=True))
     standard = special.ndtri(uniform[:, :size]) * np.sqrt(df / chi_square)

@@ -7,12 +7,13 @@ nothing about is exactly standard normal.
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import optimize, special
 
-from abtails.arrays import Estimate, Floats
+from abtails.arrays import Estimate, Floats, Ints
 from abtails.lanes import FINE
 from abtails.papers import importance, marginal2d
 from abtails.papers.estimates import design_effect, typical_size
@@ -22,6 +23,8 @@ from abtails.papers.pairs import Pairs
 MIN_EXPERIMENTS = 10
 # With more comparisons than this, sampling starts from the posterior's mode instead of from the prior.
 _FROM_MODE_ABOVE = 150
+# A grid that is good enough to find where the posterior lies.
+_PILOT_DEPTH = 4.0
 
 
 @dataclass(frozen=True)
@@ -99,13 +102,14 @@ class ProxyFit:
         return self.draws[importance.resample(self.weights, count)]
 
     def thinned(self, count: int) -> "ProxyFit":
-        """The fit with about `count` equally weighted draws, if it has more; never fewer than 16."""
-        if (count := max(count, 16)) >= len(self.draws):
-            return self
-        return replace(self, draws=self.equal_draws(count), weights=np.full(count, 1 / count))
+        """The fit resampled to `count` draws, or 16 if that is more. One that is drawn again stands once."""
+        count = max(count, 16)
+        kept, times = np.unique(importance.resample(self.weights, count), return_counts=True)
+        return replace(self, draws=self.draws[kept], weights=times / count)
 
     def posterior(self, pairs: Pairs, *, depth: float = FINE) -> JointPosterior:
-        return marginal2d.posterior(pairs, self.draws, self.weights, depth=depth)
+        order = _by_tails(self.draws)
+        return marginal2d.posterior(pairs, self.draws[order], self.weights[order], depth=depth)
 
     def to_arviz(self) -> Any:
         """The posterior for ArviZ; weighted draws are resampled into one chain."""
@@ -133,13 +137,18 @@ def fit_importance(
 ) -> ProxyFit:
     """Sample the posterior, with the log-likelihood divided by `inflation`."""
 
-    def log_posterior(scores: Floats) -> Floats:
-        likelihood = marginal2d.log_density(pairs, priors.from_scores(scores), depth=depth).sum(axis=1)
+    def log_posterior(scores: Floats, depth: float = depth) -> Floats:
+        parameters, likelihood = priors.from_scores(scores), np.empty(len(scores))
+        order = _by_tails(parameters)
+        likelihood[order] = marginal2d.log_density(pairs, parameters[order], depth=depth).sum(axis=1)
         return np.asarray(likelihood / inflation - (scores**2).sum(axis=1) / 2)
 
     size = len(priors.free)
-    start = _laplace(pairs, priors, inflation) if len(pairs) > _FROM_MODE_ABOVE else (np.zeros(size), np.eye(size))
-    found = importance.sample(log_posterior, *start, draws=draws, rng=rng)
+    if len(pairs) > _FROM_MODE_ABOVE:
+        found = importance.sample(log_posterior, *_laplace(pairs, priors, inflation), draws=draws, rng=rng)
+    else:
+        rough = partial(log_posterior, depth=_PILOT_DEPTH)
+        found = importance.sample(log_posterior, np.zeros(size), np.eye(size), draws=draws, rng=rng, rough=rough)
     diagnostics = {"ess": found.ess, "pareto_k": found.pareto_k, "retries": float(found.retries)}
     return ProxyFit(priors.from_scores(found.points), found.weights, "importance", found.sound, diagnostics, inflation)
 
@@ -158,6 +167,11 @@ def log_likelihood_and_gradient(pairs: Pairs, priors: Hyperpriors, scores: Float
     # Each parameter depends on its own score alone, so one difference gives the whole Jacobian.
     above, below = (priors.from_scores(scores + step)[:, priors.free] for step in (1e-5, -1e-5))
     return density.sum(axis=1), by_parameter.sum(axis=2).T[:, priors.free] * (above - below) / 2e-5
+
+
+def _by_tails(parameters: Floats) -> Ints:
+    """An order in which neighbouring draws need grids of like size, since a block of lanes takes its largest."""
+    return parameters[:, PARAMETERS.index("nu")].argsort(kind="stable")
 
 
 def _laplace(pairs: Pairs, priors: Hyperpriors, inflation: float) -> tuple[Floats, Floats]:

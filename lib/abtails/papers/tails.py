@@ -17,15 +17,11 @@ from abtails.arrays import Z95, Estimate, Floats, cluster_sums
 from abtails.lanes import LOG_ROOT_2PI
 from abtails.papers import marginal
 from abtails.papers.estimates import Observations, design_effect
-from abtails.papers.newton import Maximum, maximise
 from abtails.papers.prior import Prior
+from abtails.papers.summit import ALPHA_RANGE, LOWER, UPPER, Summit, climb, prior_at
 
 FAT_BELOW = 3.0
 MIN_EXPERIMENTS = 20
-# Beyond the upper end, no history tells a Student-t from a normal.
-ALPHA_RANGE = (0.2, 100.0)
-_LOWER = np.array([-np.inf, math.log(1e-18), math.log(ALPHA_RANGE[0])])
-_UPPER = np.array([np.inf, math.log(1e12), math.log(ALPHA_RANGE[1])])
 
 Status = Literal["ok", "no_signal", "normal_tails", "too_few", "failed"]
 Verdict = Literal["fat", "thin", "cannot_tell"]
@@ -106,11 +102,11 @@ def fit(data: Observations, *, interval: bool = True) -> TailFit:
     best = _maximum(scaled, normal, normal_value)
     top, shift = max(best.value, normal_value), len(data) * math.log(unit)
     result = TailFit(len(data), "failed", loglik=size * (top - shift), normal_loglik=size * (normal_value - shift))
-    is_normal = best.point[2] >= _UPPER[2] or normal_value >= best.value
-    inside = bool(not is_normal and np.all(best.point > _LOWER) and np.linalg.eigvalsh(-best.hessian).min() > 0)
+    is_normal = best.point[2] >= UPPER[2] or normal_value >= best.value
+    inside = bool(not is_normal and np.all(best.point > LOWER) and np.linalg.eigvalsh(-best.hessian).min() > 0)
     inflation = scaled.weight_inflation
     if inside:
-        influence = cluster_sums(_influence(scaled, _prior(best.point)), scaled.cluster)
+        influence = cluster_sums(_influence(scaled, prior_at(best.point)), scaled.cluster)
         errors = np.sqrt((influence**2).sum(axis=0))
         inflation = max(inflation, errors[2] ** 2 / np.linalg.inv(-best.hessian)[2, 2])
     # A scale of 0 is open to every α. If it fits nearly as well, the profile rules nothing out.
@@ -124,7 +120,7 @@ def fit(data: Observations, *, interval: bool = True) -> TailFit:
     if is_normal:
         result = replace(result, status="normal_tails", location=normal.location * unit, scale=normal.scale * unit)
     elif inside and best.converged:
-        found = _prior(best.point)
+        found = prior_at(best.point)
         result = replace(
             result,
             status="ok",
@@ -186,26 +182,11 @@ def _normal_profile(data: Observations, scale: float) -> tuple[float, float]:
     return location, float(-misfit / 2 - LOG_ROOT_2PI * data.weight.sum())
 
 
-def _prior(point: Floats) -> Prior:
-    return Prior(float(point[0]), math.exp(point[1]), math.exp(point[2]))
-
-
 def _start(normal: Prior, alpha: float) -> Floats:
     return np.array([normal.location, math.log(max(normal.scale, 0.05)), math.log(alpha)])
 
 
-def _climb(data: Observations, start: Floats, *, fix_alpha: bool = False) -> Maximum:
-    def objective(point: Floats) -> tuple[float, Floats, Floats]:
-        at = marginal.derivatives(data.effect, data.se, _prior(point), data.weight)
-        return float(data.weight @ at.log_density), data.weight @ at.scores, at.hessian
-
-    lower, upper = _LOWER.copy(), _UPPER.copy()
-    if fix_alpha:
-        lower[2] = upper[2] = start[2]
-    return maximise(objective, start, lower, upper, tolerance=1e-4 if fix_alpha else 1e-8)
-
-
-def _maximum(data: Observations, normal: Prior, normal_value: float) -> Maximum:
+def _maximum(data: Observations, normal: Prior, normal_value: float) -> Summit:
     """Climb from fat tails, and again from thin ones unless the first summit is far above the normal fit."""
     if len(data) > 20_000:
         sample = data[np.arange(0, len(data), len(data) // 5000)]
@@ -213,10 +194,10 @@ def _maximum(data: Observations, normal: Prior, normal_value: float) -> Maximum:
         start = np.clip(start, [-np.inf, -5, -0.5], [np.inf, np.inf, 3])
     else:
         start = np.array([np.median(data.effect), math.log(0.3), math.log(1.5)])
-    best = _climb(data, start)
+    best = climb(data, start)
     if best.converged and best.value > normal_value + 10:
         return best
-    return max(best, _climb(data, _start(normal, 20.0)), key=lambda summit: summit.value)
+    return max(best, climb(data, _start(normal, 20.0)), key=lambda summit: summit.value)
 
 
 def _influence(data: Observations, prior: Prior) -> Floats:
@@ -224,33 +205,33 @@ def _influence(data: Observations, prior: Prior) -> Floats:
     return np.asarray((at.scores * data.weight[:, None]) @ np.linalg.inv(-at.hessian))
 
 
-def _profile_end(data: Observations, summit: Maximum, top: float, floor: float, stride: float) -> float:
+def _profile_end(data: Observations, summit: Summit, top: float, floor: float, stride: float) -> float:
     """The α at which the profile likelihood falls to `floor`, walking from the summit in steps of log α."""
     visited, gaps = [summit], {float(summit.point[2]): -1.0}
 
     def gap(log_alpha: float) -> float:
         if log_alpha not in gaps:
             near = min(visited, key=lambda other: abs(other.point[2] - log_alpha))
-            found = _climb(data, _along_ridge(near, log_alpha), fix_alpha=True)
+            found = climb(data, _along_ridge(near, log_alpha), fix_alpha=True)
             visited.append(found)
             gaps[log_alpha] = math.sqrt(max(top - found.value, 0.0) / (top - floor)) - 1
         return gaps[log_alpha] if abs(gaps[log_alpha]) > 1e-3 else 0.0
 
     inner = float(summit.point[2])
-    while (outer := float(np.clip(inner + stride, _LOWER[2], _UPPER[2]))) != inner:
+    while (outer := float(np.clip(inner + stride, LOWER[2], UPPER[2]))) != inner:
         if gap(outer) >= 0:
             return math.exp(optimize.brentq(gap, inner, outer, xtol=1e-3 * abs(stride)))
         inner = outer
     return math.inf if stride > 0 else math.nan
 
 
-def _along_ridge(near: Maximum, log_alpha: float) -> Floats:
+def _along_ridge(near: Summit, log_alpha: float) -> Floats:
     """A start at another α. A short step follows the curvature, and a long one keeps the share of effects
     large enough to show through the noise."""
     step, curvature = log_alpha - near.point[2], -near.hessian[:2, :2]
     if near.converged and abs(step) < 0.1 and np.linalg.eigvalsh(curvature).min() > 1:
         return np.asarray(near.point + step * np.append(np.linalg.solve(curvature, near.hessian[:2, 2]), 1.0))
-    old = _prior(near.point)
+    old = prior_at(near.point)
     visible = max(2.0, 1.2 * old.scale)
     share = max(special.stdtr(old.alpha, -visible / old.scale), 1e-4)
     return np.array([old.location, math.log(-visible / special.stdtrit(math.exp(log_alpha), share)), log_alpha])
