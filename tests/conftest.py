@@ -1,7 +1,18 @@
 import numpy as np
 import pytest
 
+import abtails
+from abtails.parameters.load import read_file
+from tests.support import ROOT
+
 
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def example():
+    """The default example's analysis, with a small study. Copy it before setting a part."""
+    values = read_file(ROOT / "params/example.yml") | {"corpora": 4, "sensitivity_corpora": 0}
+    return abtails.analyse(**values)

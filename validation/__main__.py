@@ -1,17 +1,23 @@
-from validation import decisions, planning, proxy, tails
+from functools import partial
+
+from validation import audit, companies, impact, planning, priors, proxy, release, tails
 from validation.checks import main
 
 if __name__ == "__main__":
     main(
         {
+            "impact": impact.one_metric,
+            "noise": impact.pure_noise,
+            "second-paper": impact.second_paper,
+            "companies": partial(companies.study, impact, release, planning, priors),
+            "already-best": release.already_best,
+            "backtest": release.backtest,
+            "planning": planning.coverage,
+            "audit": audit.withholding,
             "coverage": tails.coverage,
             "false-alarms": tails.false_alarms,
             "tables": proxy.tables,
             "engines": proxy.engines,
             "calibration": proxy.calibration,
-            "impact": decisions.delivered_impact,
-            "backtest": decisions.backtest_bias,
-            "planning": planning.coverage,
-            "noise": decisions.pure_noise,
         }
     )

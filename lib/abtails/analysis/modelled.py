@@ -82,7 +82,7 @@ class Modelled(Described):
                 noise.loc[metric, self.goal] = noise.loc[self.goal, metric] = measured.typical.mean
         return noise.mask(np.eye(len(metrics), dtype=bool))
 
-    @property
+    @cached_property
     def fitting(self) -> Fitting | Withheld:
         """What the model saw, what it was told, and how its sampler did."""
         return self.model if isinstance(self.model, Withheld) else Fitting.of(self.model, self.noise)

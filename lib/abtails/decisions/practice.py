@@ -40,6 +40,11 @@ class Practice:
     shipped: Flags
     explained: Flags
 
+    @property
+    def unexplained(self) -> int:
+        """How many shipped for no exported reason."""
+        return int((self.shipped & ~self.explained).sum())
+
 
 def shipping_record(table: pd.DataFrame) -> pd.Series:
     """Whether each comparison shipped, by experiment and variant, for the experiments where that is on record.

@@ -20,9 +20,9 @@ class Candidate:
     """One early metric. Gains are on the goal, less the cost of shipping, at the history's `Pace`.
 
     Attributes:
-        verdict: `helps` if deciding on it clearly gains; `opposes` if its significant wins tend to harm the goal, and do
-            clearly worse than other ideas; `flatters` if they seem to lift the goal, but clearly deliver under half of that;
-            otherwise `unclear`. The middle two mislead.
+        verdict: `helps` if deciding on it clearly gains; `opposes` if its significant wins tend to harm the goal,
+            and do clearly worse than other ideas; `flatters` if they seem to lift the goal, but clearly deliver under
+            half of that; otherwise `unclear`. To oppose or to flatter is to mislead.
         gain: What shipping its best variant above the z-score `bar` would bring, at the best of three bars.
         wins: The number of its significant wins that have a result on the goal.
         claimed, delivered: Their mean result on the goal, and their mean true effect.

@@ -1,0 +1,114 @@
+"""What launches delivered, on histories as teams make them. `make validate` measures the coverage."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import abtails
+from abtails import Withheld
+from validation.companies import aligned
+from validation.impact import pitfall
+
+
+def total_and_truth(analysis, truth):
+    true = aligned(truth, analysis.comparisons)[analysis.goal][analysis.launches.launched].sum()
+    return analysis.impact.total, true
+
+
+def precise(effects, **columns):
+    """Results so precise that their true effects are what they show."""
+    names = [f"e{k:03}" for k in range(len(effects))]
+    return pd.DataFrame({"experiment": names, "effect": effects, "se": 0.01} | columns)
+
+
+@pytest.mark.parametrize("name", ["stopped_early", "small_errors", "confirmed_winners", "mostly_null", "hidden_reason"])
+def test_the_total_is_within_the_width_of_its_interval_of_the_truth(name, rng):
+    total, true = total_and_truth(*pitfall(name, rng))
+    assert total.delivered.mean == pytest.approx(true, abs=total.delivered.upper - total.delivered.lower)
+
+
+def test_early_stopping_does_not_inflate_the_total_even_with_no_days(rng):
+    total, true = total_and_truth(*pitfall("stopped_early", rng, without=("days",)))
+    assert total.delivered.mean < true + (total.claimed - true) / 4
+
+
+def test_a_a_tests_stop_a_gain_being_claimed_from_errors_that_are_too_small(rng):
+    assert not pitfall("small_errors", rng, aa=300)[0].impact.clear_gain
+
+
+def test_launches_that_no_result_explains_may_be_no_better_than_random_ideas(rng):
+    impact = pitfall("hidden_reason", rng)[0].impact
+    assert impact.unexplained.launches == impact.total.launches
+    assert impact.total.delivered.lower < 0
+
+
+def test_ideas_that_dry_up_are_said_to(rng):
+    teams = pitfall("drying_up", rng)[0].teams
+    assert teams.trend == "worse"
+    assert teams.drift.mean == pytest.approx(-0.5, abs=0.2)
+
+
+def test_an_experiment_launches_once_an_idea_once_and_those_left_out_are_named(rng):
+    rows = precise(rng.normal(0, 2, 40), variant="b", idea="", shipped=False, valid_prob=np.nan, market="US")
+    rows.loc[:5, ["effect", "shipped"]] = [[3, True], [1, True], [2, True], [2, True], [7, True], [8, True]]
+    rows.loc[1, ["experiment", "variant"]] = "e000", "c"
+    rows.loc[[2, 3], "idea"], rows.loc[4, "valid_prob"], rows.loc[5, "market"] = "twice", 0.0, "DE"
+    impact = abtails.analyse(rows, filters={"keep": {"market": "US"}}).impact
+    assert (impact.total.launches, impact.repeats, impact.total.claimed) == (2, 1, 5)
+    assert impact.total.delivered.mean == pytest.approx(5, abs=0.02)
+    assert impact.left_out.set_index("experiment")["reason"].to_dict() == {
+        "e004": "Audited as invalid",
+        "e005": "Outside the chosen segment",
+    }
+
+
+@pytest.mark.parametrize(
+    ("variant", "offset", "verdict"), [("launched", 0, "agrees"), ("Holdout", 0, "agrees"), ("b", -3, "less")]
+)
+def test_a_holdback_is_set_beside_the_launches_of_its_dates_and_is_no_launch(variant, offset, verdict, rng):
+    rows = precise(rng.normal(0, 1, 60), variant="b", date=pd.date_range("2024-01-01", periods=60, freq="10D"))
+    rows["shipped"] = rows["effect"] > 0
+    true = rows.query("shipped and date < '2025'")["effect"].sum()
+    measured = (true + offset) * (-1 if variant == "Holdout" else 1)
+    rows.loc[60] = {
+        "experiment": "holdback",
+        "variant": variant,
+        "effect": measured,
+        "se": 0.3,
+        "shipped": True,
+        "date": rows["date"][50],
+    }
+    analysis = abtails.analyse(rows, holdbacks={"holdback": ["2024-01-01", "2024-12-31"]})
+    (check,) = analysis.holdbacks
+    assert (check.verdict, check.modelled.delivered.mean) == (verdict, pytest.approx(true, abs=0.05))
+    assert analysis.impact.total.launches == rows["shipped"].sum() - 1
+
+
+def test_lifts_too_large_to_add_up_are_given_for_each_launch(rng):
+    rows = precise(rng.normal(0, 30, 100))
+    assert not abtails.analyse(rows, effects_are="pooled_percent").impact.additive
+    assert abtails.analyse(rows.assign(effect=rows["effect"] / 30), effects_are="pooled_percent").impact.additive
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_even_a_tiny_history_gets_a_total(count):
+    total = abtails.analyse(precise([2.5, -1, 0][:count]).assign(se=1.0)).impact.total
+    assert total.delivered.lower < 0.5 < total.claimed < total.delivered.upper
+
+
+def test_every_metric_has_a_total_near_the_truth_in_a_company(example):
+    true, seen = aligned(example.truth, example.comparisons), np.isfinite(example.comparisons.effect)
+    assert list(example.impact.metrics) == example.metrics
+    for j, (metric, found) in enumerate(example.impact.metrics.items()):
+        delivered, counted = found.total.delivered, example.launches.launched & (seen[:, j] | (j == 0))
+        assert delivered.mean == pytest.approx(true[metric][counted].sum(), abs=delivered.upper - delivered.lower)
+        assert sum(year.delivered.mean for year in found.by_year.values()) == pytest.approx(delivered.mean)
+
+
+def test_an_export_of_winners_withholds_every_decision_for_one_reason(rng):
+    analysis = abtails.analyse(precise(np.abs(rng.normal(0, 1, 80)) + 0.1))
+    parts = "model posterior launches impact holdbacks teams release backtest ranking planning impact_table proxy_table"
+    (reason,) = {getattr(analysis, name) for name in parts.split()}
+    assert isinstance(reason, Withheld)
+    assert "chosen by their outcome" in reason.reason
+    assert analysis.experiments["posterior_mean"].isna().all()

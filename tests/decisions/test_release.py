@@ -1,0 +1,84 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import abtails
+from abtails.decisions.practice import find_practice
+from abtails.decisions.rules import Outlook, Rule, Threshold
+from abtails.simulate import company
+from tests.model.support import comparisons
+from validation.companies import aligned
+
+
+def normal_history(count, rng, **columns):
+    """Standard normal effects, measured with an error of 1. The likely effect is half the result."""
+    return pd.DataFrame({"experiment": range(count), "effect": rng.normal(0, 2**0.5, count), "se": 1.0} | columns)
+
+
+def test_a_rule_ships_the_best_safe_variant_of_an_experiment_and_an_idea_once():
+    about = {"experiment": list("aaabcd"), "variant": list("xyzxxx"), "idea": ["", "", "", "i", "i", ""]}
+    data = comparisons([1, 2, 3, 4, 1, 5], 1.0, **about)
+    outlook = Outlook(np.array([3, 2, 1, 1, 2, 0.4]), np.ones(6), {"g": np.array([0.3, 0.1, 0, 0, 0, 0])})
+    assert Rule("m0", 0.5, {"g": 2}).ships(data, outlook).tolist() == [False, True, False, False, True, False]
+    kept = Rule("m0", 0.0, {"g": 2}, Threshold("m0", 1.96, []))
+    assert kept.ships(data, outlook).tolist() == [False, False, True, True, False, True]
+
+
+def test_todays_rule_is_recovered_from_what_shipped(rng):
+    z = rng.normal(0, 2, (600, 4))
+    data = comparisons(z, 1.0)
+    record = pd.Series(
+        (z[:, 2] > 1.645) & (z[:, 3] > -1.96), pd.MultiIndex.from_frame(data.about[["experiment", "variant"]])
+    )
+    practice = find_practice(data, record, "m0")
+    assert (practice.verdict, practice.rule, practice.unexplained) == ("followed", Threshold("m2", 1.645, ["m3"]), 0)
+
+
+def test_launches_on_each_tests_own_metric_are_explained(rng):
+    z, primary = rng.normal(0, 1.5, (900, 4)), rng.integers(1, 4, 900)
+    data = comparisons(z, 1.0)
+    record = pd.Series(z[range(900), primary] > 1.96, pd.MultiIndex.from_frame(data.about[["experiment", "variant"]]))
+    practice = find_practice(data, record, "m0")
+    assert (practice.verdict, sorted(practice.drivers), practice.unexplained) == ("loose", ["m1", "m2", "m3"], 0)
+
+
+def test_gains_are_those_that_normal_theory_gives(rng):
+    analysis = abtails.analyse(normal_history(4000, rng))
+    release, spread = analysis.release, 0.5**0.5
+    best, today = (100 * spread * stats.norm.pdf(z * spread) for z in (0, 1.96))
+    assert (release.verdict, release.practice, release.pace.per) == ("switch", "assumed", "100 experiments")
+    assert (release.best.gain.mean, release.today.gain.mean) == pytest.approx((best, today), rel=0.15)
+    assert (release.best.launches, release.best.harmful) == pytest.approx((50, 0.25), rel=0.2)
+    assert release.same_launches.lead.mean == pytest.approx(0, abs=0.2)
+    replayed = 100 * stats.norm.pdf(0) / 2.25**0.5  # The replay decides with a fifth less traffic.
+    assert analysis.backtest.gain.mean == pytest.approx(replayed, abs=4 * analysis.backtest.gain.error)
+
+
+def test_todays_rule_is_kept_where_the_cost_of_shipping_makes_it_the_best(rng):
+    release = abtails.analyse(normal_history(1000, rng), ship_cost=0.98).release
+    assert (release.verdict, release.rule.threshold, release.rule.bar) == ("keep", Threshold("metric", 1.96, []), 0.98)
+
+
+def test_in_a_company_it_decides_before_the_goal_and_truly_beats_the_house_rule(example):
+    release, data = example.release, example.comparisons
+    ships = release.rule.ships(data, release.rule.outlook(example.model, data.knowing(release.known)))
+    true = aligned(example.truth, data)[example.goal]
+    assert (release.today_rule.metric, release.waits_for_goal) == (company.SHIPS_ON, False)
+    assert true[ships].sum() > true[example.launches.launched].sum()
+    assert release.best.breaking < release.today.breaking
+    assert [each.launches for each in release.curve] == sorted(each.launches for each in release.curve)
+
+
+def test_the_ranking_names_a_metric_that_opposes_the_goal_and_weighs_the_rest(rng):
+    good, bad, own = rng.standard_normal((3, 800))
+    true = {"goal": 0.8 * good - 0.6 * bad + 0.3 * own, "good": good, "bad": bad}
+    se = {"goal": 1.0, "good": 0.3, "bad": 0.3}
+    rows = pd.concat(
+        pd.DataFrame({"experiment": range(800), "metric": m, "effect": rng.normal(t, se[m]), "se": se[m]})
+        for m, t in true.items()
+    )
+    ranking = abtails.analyse(rows, goal="goal", proxy=["good", "bad"], noise_correlation=0).ranking
+    assert [(each.metric, each.verdict) for each in ranking.candidates] == [("good", "helps"), ("bad", "opposes")]
+    assert ranking.composite.weights == pytest.approx({"good": 0.8 / 1.09, "bad": -0.6 / 1.09}, abs=0.12)
+    assert ranking.composite.keeps == pytest.approx(1, abs=0.03)

@@ -1,0 +1,147 @@
+"""The sentence that each verdict gets, in the chapters that rest on the model."""
+
+import copy
+from dataclasses import replace
+from typing import get_args, get_type_hints
+
+import pytest
+
+from abtails import Withheld
+from abtails.decisions.backtest import Backtest
+from abtails.decisions.holdbacks import HoldbackCheck
+from abtails.decisions.impact import Impact
+from abtails.decisions.ranking import Candidate, Ranking
+from abtails.decisions.release import Release
+from abtails.decisions.teams import Teams
+from abtails.model.fitting import Fitting
+from abtails.text import show
+from tests.notebooks.harness import run_chapter
+
+NONE = Withheld("It is broken.", "Mend it.")
+# For each field that holds a verdict: its chapter, its part, and words that only that verdict's sentence has.
+SENTENCES = {
+    ("impact", "impact", Impact, "verdict"): {
+        "gain": "%).**",
+        "loss": "but did harm",
+        "unclear": "may be nothing at all",
+        "none": "nothing to add up",
+    },
+    ("impact", "holdbacks", HoldbackCheck, "verdict"): {
+        "agrees": "two agree",
+        "less": "clearly less",
+        "more": "clearly more",
+    },
+    ("impact", "fitting", Fitting, "noise"): {
+        "alone": "metrics. Its sampler",
+        "measured": "was measured.",
+        "partly": "measured for some",
+        "learnt": "learnt from the history",
+    },
+    ("release", "release", Release, "verdict"): {"switch": "**Yes.", "keep": "keep today's rule"},
+    ("release", "release", Release, "practice"): {
+        "assumed": "does not say what shipped",
+        "followed": "follows a simple rule closely",
+        "loose": "No simple rule fits",
+    },
+    ("release", "backtest", Backtest, "verdict"): {
+        "confirms": "replay confirms",
+        "unclear": "too noisy to tell",
+        "contradicts": "clearly worse than today's",
+    },
+    ("proxy", "ranking", Ranking, "verdict"): {
+        "ranked": "best single guide",
+        "together": "No single metric",
+        "cannot_tell": "cannot show that any",
+    },
+    ("areas", "teams", Teams, "trend"): {
+        "worse": "are getting worse",
+        "better": "are getting better",
+        "smaller": "are getting smaller",
+        "larger": "are getting larger",
+        "steady": "not clearly getting smaller",
+        "undated": None,
+    },
+    ("areas", "teams", Teams, "verdict"): {
+        "differ": "Areas differ",
+        "alike": "not clearly differ between areas",
+        "too_few": "Too few areas",
+    },
+}
+
+
+@pytest.fixture
+def page(example, monkeypatch):
+    """A chapter of the example with some parts replaced, and without the papers' sections or the cost of drawing."""
+    monkeypatch.setattr(show, "figure", lambda *_, **__: None)
+
+    def build(chapter, **parts):
+        analysis = copy.copy(example)
+        vars(analysis).update(dict.fromkeys(["study", "pair", "area_tails"], NONE) | parts)
+        return run_chapter(chapter, analysis)
+
+    example.impact, example.holdbacks, example.backtest, example.ranking, example.teams  # noqa: B018
+    return build
+
+
+@pytest.mark.parametrize(
+    ("chapter", "part", "kind", "field"), SENTENCES, ids=lambda each: getattr(each, "__name__", each)
+)
+def test_each_verdict_has_its_own_sentence(chapter, part, kind, field, example, page):
+    sentences, found = SENTENCES[chapter, part, kind, field], getattr(example, part)
+    assert set(sentences) == set(get_args(get_type_hints(kind)[field]))
+    for verdict, words in sentences.items():
+        changed = [replace(found[0], **{field: verdict})] if part == "holdbacks" else replace(found, **{field: verdict})
+        text = page(chapter, **{part: changed}).replace("They clearly made", "** ")
+        others = [other for other in sentences.values() if other and other not in (words, "%).**")]
+        assert words is None or words in text.replace("%). ** ", "%).**")
+        assert not [other for other in others if other in text]
+
+
+def test_a_misleading_metric_is_named_and_advised_against(example, page):
+    assert set(get_args(get_type_hints(Candidate)["verdict"])) == {"helps", "unclear", "opposes", "flatters"}
+    first = example.ranking.candidates[0]
+    for verdict, words in {
+        "opposes": "at the goal's expense",
+        "flatters": "seemed to move 120",
+        "helps": None,
+        "unclear": None,
+    }.items():
+        ranking = replace(
+            example.ranking, candidates=[replace(first, verdict=verdict)], misleading=[first.metric] * bool(words)
+        )
+        text = page("proxy", ranking=ranking)
+        assert ("mislead.**" in text, text.finding.action is not None) == (bool(words), bool(words))
+        assert words is None or words in text
+
+
+@pytest.mark.parametrize(("sign", "words"), [(1, "result is worth"), (-1, "adds nothing clear")])
+def test_what_waiting_for_the_goal_is_worth(sign, words, example, page):
+    assert words in page("release", release=replace(example.release, waiting=example.release.best.gain.times(sign)))
+
+
+def test_the_action_has_the_gain_over_today_and_a_contradicting_replay_among_its_risks(example, page):
+    release, backtest = replace(example.release, verdict="switch"), replace(example.backtest, verdict="contradicts")
+    action = page("release", release=release, backtest=backtest).finding.action
+    assert action.worth == release.best.lead.mean
+    assert "over today's practice" in action.gain
+    assert "break a guardrail" in action.risk
+    assert "clearly worse" in action.risk
+
+
+def test_effects_that_do_not_add_up_are_given_as_averages(example, page):
+    assert "**On average, the" in page("impact", impact=replace(example.impact, additive=False))
+    release = replace(example.release, pace=replace(example.release.pace, additive=False))
+    assert "in the average experiment" in page("release", release=release).finding.answer
+
+
+@pytest.mark.parametrize("chapter", ["impact", "release", "proxy", "areas"])
+def test_a_sampler_that_did_not_converge_is_reported_in_each(chapter, example, page):
+    assert "> It did not converge" in page(chapter, fitting=replace(example.fitting, warning="It did not converge"))
+
+
+@pytest.mark.parametrize("chapter", ["impact", "release", "proxy", "areas"])
+def test_what_is_withheld_gets_its_reason_and_no_advice(chapter, page):
+    text = page(chapter, **dict.fromkeys(["impact", "release", "backtest", "ranking", "teams"], NONE))
+    assert "It is broken" in text.finding.answer
+    assert text.finding.action is text.finding.results is None
+    assert "%" not in text
