@@ -1,0 +1,16 @@
+# Shrinks a matrix of estimates with canonical and data-driven covariances, as mashr's vignettes do, writes the
+# posterior means, and prints the seconds taken. With no noise correlation given, mashr estimates one.
+files <- commandArgs(trailingOnly = TRUE)
+effect <- as.matrix(read.csv(files[1]))
+se <- as.matrix(read.csv(files[2]))
+suppressMessages(library(mashr))
+set.seed(1)
+invisible(capture.output(seconds <- system.time({
+  data <- mash_set_data(effect, se)
+  data <- mash_update_data(data, V = estimate_null_correlation_simple(data))
+  strong <- get_significant_results(mash_1by1(data), 0.05)
+  driven <- cov_ed(data, cov_pca(data, 5, subset = strong), subset = strong)
+  fit <- mash(data, c(cov_canonical(data), driven), verbose = FALSE)
+})[["elapsed"]]))
+write.csv(get_pm(fit), files[3], row.names = FALSE)
+cat(seconds)
