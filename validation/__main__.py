@@ -1,6 +1,6 @@
 from functools import partial
 
-from validation import audit, companies, impact, planning, priors, proxy, release, tails
+from validation import audit, companies, impact, planning, priors, proxy, release, tails, upworthy
 from validation.checks import main
 
 if __name__ == "__main__":
@@ -9,6 +9,7 @@ if __name__ == "__main__":
             "impact": impact.one_metric,
             "noise": impact.pure_noise,
             "second-paper": impact.second_paper,
+            "upworthy": upworthy.winners,
             "companies": partial(companies.study, impact, release, planning, priors),
             "already-best": release.already_best,
             "backtest": release.backtest,

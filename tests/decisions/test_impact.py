@@ -53,7 +53,7 @@ def test_an_experiment_launches_once_an_idea_once_and_those_left_out_are_named(r
     rows.loc[:5, ["effect", "shipped"]] = [[3, True], [1, True], [2, True], [2, True], [7, True], [8, True]]
     rows.loc[1, ["experiment", "variant"]] = "e000", "c"
     rows.loc[[2, 3], "idea"], rows.loc[4, "valid_prob"], rows.loc[5, "market"] = "twice", 0.0, "DE"
-    impact = abtails.analyse(rows, filters={"keep": {"market": "US"}}).impact
+    impact = abtails.analyse(rows, complete_export=True, filters={"keep": {"market": "US"}}).impact
     assert (impact.total.launches, impact.repeats, impact.total.claimed) == (2, 1, 5)
     assert impact.total.delivered.mean == pytest.approx(5, abs=0.02)
     assert impact.left_out.set_index("experiment")["reason"].to_dict() == {
@@ -86,7 +86,7 @@ def test_a_holdback_is_set_beside_the_launches_of_its_dates_and_is_no_launch(var
 
 def test_lifts_too_large_to_add_up_are_given_for_each_launch(rng):
     rows = precise(rng.normal(0, 30, 100))
-    assert not abtails.analyse(rows, effects_are="pooled_percent").impact.additive
+    assert not abtails.analyse(rows, effects_are="pooled_percent", complete_export=True).impact.additive
     assert abtails.analyse(rows.assign(effect=rows["effect"] / 30), effects_are="pooled_percent").impact.additive
 
 

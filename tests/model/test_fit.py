@@ -39,7 +39,9 @@ def test_with_normal_effects_it_is_nearly_as_good_as_knowing_the_truth(fitted):
 
 
 def test_it_learns_the_noise_correlation_where_errors_vary(fitted):
-    assert fitted[2].noise(["m0", "m1"])[0, 1] == pytest.approx(0.6, abs=0.15)
+    draws = fitted[2].blocks[0].noise[:, 0, 1]
+    assert draws.mean() == pytest.approx(0.6, abs=3 * draws.std())
+    assert draws.std() < 0.25  # Its prior's is over 0.5.
 
 
 def test_a_measured_correlation_is_used(rng):
@@ -83,6 +85,12 @@ def test_a_copy_of_a_metric_does_no_harm(rng):
     seen = rng.normal(true)
     data = comparisons(np.column_stack([seen, -3 * seen]), [1.0, 3.0])
     assert np.mean((fit_model(data, rng).posterior(data).mean[:, 0] - true) ** 2) == pytest.approx(0.5, abs=0.15)
+
+
+def test_a_metric_that_is_the_sum_of_two_others_is_fitted_apart(rng):
+    parts = rng.normal(0, 2, (100, 3))
+    data = comparisons(np.column_stack([parts, parts[:, 0] + parts[:, 2]]), 1.0)
+    assert group_metrics(data, ["m2"]) == [(["m0", "m1", "m2"], 3), (["m3", "m2"], 1)]
 
 
 def test_a_result_audited_as_doubtful_counts_in_part(fitted):

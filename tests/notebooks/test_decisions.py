@@ -122,7 +122,8 @@ def test_what_waiting_for_the_goal_is_worth(sign, words, example, page):
 def test_the_action_has_the_gain_over_today_and_a_contradicting_replay_among_its_risks(example, page):
     release, backtest = replace(example.release, verdict="switch"), replace(example.backtest, verdict="contradicts")
     action = page("release", release=release, backtest=backtest).finding.action
-    assert action.worth == release.best.lead.mean
+    assert action.worth is None
+    assert page("release", release=release, backtest=NONE).finding.action.worth == release.best.lead.mean
     assert "over today's practice" in action.gain
     assert "break a guardrail" in action.risk
     assert "clearly worse" in action.risk

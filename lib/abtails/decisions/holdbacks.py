@@ -11,9 +11,6 @@ from abtails.arrays import Estimate
 from abtails.decisions.impact import Delivery
 from abtails.decisions.totals import Total
 
-# An arm with such a name is the one that went without the launches.
-_WITHHELD_ARM = r"(?i)^(?:the\W*)?(?:global[\W_]*)?h[oe]ld[\W_]*(?:back|out)(?:[\W_]*(?:group|arm|users))?$"
-
 
 @dataclass(frozen=True)
 class HoldbackCheck:
@@ -42,7 +39,6 @@ def check_holdbacks(
 ) -> list[HoldbackCheck]:
     """`factors` has each modelled metric, the goal first, with the factor by which its errors are too small."""
     rows, checks = table[(table["excluded_by"] == "holdback") & table["experiment"].isin(spans)], []
-    rows = rows.assign(effect=rows["effect"].mask(rows["variant"].str.contains(_WITHHELD_ARM), -rows["effect"]))
     day = delivery.about["date"].dt.normalize()
     for metric, factor in factors.items():
         own = rows[rows["metric"] == metric].sort_values("se").drop_duplicates("experiment").sort_values("experiment")

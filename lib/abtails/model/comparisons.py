@@ -45,7 +45,8 @@ class Comparisons:
         ways = {"idea": "first", "area": "first", "date": "min", "shipped": "max", "aa": "max"}
         ways |= dict.fromkeys(_NUMBERS, "median") | {"n": "max"}
         blanked = rows.reindex(columns=list(ways)).replace({"idea": {"": None}, "area": {"": None}})
-        about = blanked.groupby(place[0]).agg(ways).fillna({"idea": "", "area": ""} | _NUMBERS)
+        about = blanked.groupby(place[0]).agg(ways).astype({"idea": object, "area": object})
+        about = about.fillna({"idea": "", "area": ""} | _NUMBERS)
         about = about.astype({"idea": str, "area": str, "date": "datetime64[us]"}).assign(aa=about["aa"] == 1)
         return cls(list(metrics), effect, se, se, groups.size().index.to_frame(index=False).join(about))
 

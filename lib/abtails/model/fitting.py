@@ -14,7 +14,8 @@ class Fitting:
     """What the model saw, what it was told, and how its sampler did.
 
     Attributes:
-        together: The metrics that were modelled with the first, and `apart` those for which there was no room.
+        together: The metrics that were modelled with the first, and `apart` those for which there was no room,
+            or that are made of the others.
         noise: Whether the correlations of the first metric's noise with theirs were all `measured`, `partly` so, or
             all `learnt`; `alone` with one metric.
         noise_corr: Those correlations, as the model has them.

@@ -1,4 +1,4 @@
-"""Which metrics are modelled together, when there are too many for one fit."""
+"""Which metrics are modelled together, when there are too many for one fit or some are made of others."""
 
 from collections.abc import Sequence
 
@@ -9,6 +9,8 @@ from abtails.model.comparisons import Comparisons
 
 MOST_TOGETHER = 12
 _OTHERS, _COMPANIONS = 6, 3
+# A metric that others predict to within this many of its standard errors is a copy or a sum of them.
+_COPY = 0.15
 
 
 def group_metrics(comparisons: Comparisons, needed: Sequence[str]) -> list[tuple[list[str], int]]:
@@ -18,21 +20,45 @@ def group_metrics(comparisons: Comparisons, needed: Sequence[str]) -> list[tuple
     sees the first few needed metrics, since launches chosen on them carry their luck into every other.
     """
     metrics = comparisons.metrics
-    if len(metrics) <= MOST_TOGETHER:
-        return [(metrics, len(metrics))]
     needed = [metric for metric in dict.fromkeys(needed) if metric in metrics]
-    main = list(dict.fromkeys([metrics[0], *needed]))[:MOST_TOGETHER]
-    ranks = pd.DataFrame(comparisons.z, columns=metrics).rank()
+    main = _distinct(comparisons, metrics if len(metrics) <= MOST_TOGETHER else _most_telling(comparisons, needed))
+    groups, rest = [(main, len(main))], [metric for metric in metrics if metric not in main]
+    while rest:
+        own = _distinct(comparisons, rest[:_OTHERS])
+        companions = [metric for metric in dict.fromkeys([*needed, metrics[0]]) if metric not in own][:_COMPANIONS]
+        groups.append((_distinct(comparisons, [*own, *companions]), len(own)))
+        rest = [metric for metric in rest if metric not in own]
+    return groups
+
+
+def _most_telling(comparisons: Comparisons, needed: list[str]) -> list[str]:
+    """The goal and the needed metrics, then each metric that best predicts what those before leave of the goal."""
+    goal = comparisons.metrics[0]
+    chosen = list(dict.fromkeys([goal, *needed]))[:MOST_TOGETHER]
+    ranks = pd.DataFrame(comparisons.z, columns=comparisons.metrics).rank()
     # Scoring a missing result as average discounts a metric that is seldom measured.
-    left = ((ranks - ranks.mean()) / ranks.std()).fillna(0.0)[ranks[metrics[0]].notna()]
+    left = ((ranks - ranks.mean()) / ranks.std()).fillna(0.0)[ranks[goal].notna()]
     for place in range(1, MOST_TOGETHER):
-        if place == len(main):
-            candidates = left.drop(columns=main)
-            gain = (left[metrics[0]] @ candidates) ** 2 / ((candidates**2).sum() + 0.1 * len(left))
-            main.append(str(gain.idxmax()))
-        taken = left[main[place]]
+        if place == len(chosen):
+            candidates = left.drop(columns=chosen)
+            gain = (left[goal] @ candidates) ** 2 / ((candidates**2).sum() + 0.1 * len(left))
+            chosen.append(str(gain.idxmax()))
+        taken = left[chosen[place]]
         left = left - np.outer(taken, taken @ left / (taken @ taken + 1e-9))
-    rest = [metric for metric in metrics if metric not in main]
-    companions = [metric for metric in dict.fromkeys([*needed, metrics[0]]) if metric in main][:_COMPANIONS]
-    others = [rest[start : start + _OTHERS] for start in range(0, len(rest), _OTHERS)]
-    return [(main, len(main)), *(([*own, *companions], len(own)) for own in others)]
+    return chosen
+
+
+def _distinct(comparisons: Comparisons, metrics: list[str]) -> list[str]:
+    """Those that are not made of the ones before them, as revenue is of orders and their average value."""
+    found, kept = comparisons.on(metrics), [0]
+    seen = np.isfinite(found.effect)
+    for j in range(1, len(metrics)):
+        others = [k for k in kept if (seen[:, k] & seen[:, j]).sum() > 0.5 * seen[:, j].sum()]
+        rows = seen[:, [j, *others]].all(axis=1)
+        if others and rows.sum() >= 2 * len(others) + 8:
+            own, theirs = found.z[rows, j], found.effect[np.ix_(rows, others)] / found.se[rows, j, None]
+            theirs /= np.abs(theirs).max(axis=0) + 1e-300
+            if 1.4826 * np.median(np.abs(own - theirs @ np.linalg.lstsq(theirs, own)[0])) < _COPY:
+                continue
+        kept.append(j)
+    return [metrics[j] for j in kept]

@@ -77,7 +77,7 @@ def _weigh(scores: Scores, law: Law, seen: Floats, b: int, work: _Bundle, neglig
             put(noise, (i, j), here * get(seen, (j, b)) * law.noise[i, j])
         put(noise, (i, i), get(noise, (i, i)) + (1.0 - here))
     put(log_density, (0,), -np.inf)
-    used, rest = 0, 1.0
+    used = 0
     while used < SIZES.size:
         g, w, squares, volume = used, SIZES[used], full(0.0), full(1.0)
         for i in range(k):
@@ -97,7 +97,9 @@ def _weigh(scores: Scores, law: Law, seen: Floats, b: int, work: _Bundle, neglig
             volume *= get(factor, (g, i, i))
         put(misfit, (g,), squares)
         put(share, (g,), volume)
-        used, rest = used + 1, rest - law.weights[g]
+        used, rest = used + 1, 0.0
+        for larger in range(used, SIZES.size):
+            rest += law.weights[larger]
         own, bound, matter = rough_log(law.weights[g]), rough_log(max(rest, 1e-300) / (negligible + 1e-300)), 0
         for lane in range(WIDTH):
             height = rough_log(share[g, lane])
