@@ -27,8 +27,12 @@
   } else { text(fill: accent, it) }
   show raw: set text(size: 8.5pt)
 
-  set enum(numbering: n => text(size: 12pt, weight: 600, fill: accent, str(n)), body-indent: 0.9em)
-  set list(marker: text(fill: accent)[•])
+  show enum: it => for (k, item) in it.children.enumerate() {
+    block(width: 100%, inset: 8pt, spacing: 5pt, radius: 3pt, fill: rgb("#f3f7fa"), grid(
+      columns: (16pt, 1fr), text(size: 13pt, weight: 600, fill: accent, str(k + 1)), item.body,
+    ))
+  }
+  set list(marker: text(fill: accent)[•], spacing: 0.8em)
   show quote.where(block: true): it => block(
     width: 100%, inset: (x: 8pt, y: 6pt), spacing: 0.8em, fill: rgb("#fdf6e5"), stroke: (left: 2pt + rgb("#e69f00")),
     it.body,

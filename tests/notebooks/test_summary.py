@@ -40,7 +40,8 @@ def test_warnings_lead_and_a_chapter_with_nothing_to_say_is_left_out():
 
 
 def test_no_advice_says_why():
-    assert "finds no change" in run_chapter("summary", analysis := analyse(DATA))
+    analysis = analyse(DATA)
+    assert "finds no change" in run_chapter("summary", analysis)
     vars(analysis)["audit"] = replace(analysis.audit, obstacles={"m": Withheld("Broken.", "")})
     assert "no advice on m until" in run_chapter("summary", analysis)
     assert "No metric is named as the goal" in run_chapter(

@@ -117,6 +117,9 @@ def test_a_phone_shows_contents_whole_tables_and_stacked_panels(page):
     tab.until("Math.abs(document.getElementById('sec-own').getBoundingClientRect().top) < 80")
     assert not tab.value("document.querySelector('details.contents').open")
     assert page(DESKTOP).value(f"{figure}.height < {figure}.width")
+    assert tab.value(
+        "(table => table.offsetWidth <= table.parentNode.clientWidth)(document.querySelector('.searchable'))"
+    )
 
 
 def test_the_page_makes_no_request(page):

@@ -32,3 +32,7 @@ def test_a_metric_cannot_fall_by_more_than_all_of_it():
 def test_a_difference_is_left_alone():
     words, effect = arms(0.1, 0.2, effect_scale="difference")
     assert words.lift(effect, "m") == pytest.approx(0.1)
+
+
+def test_a_lopsided_interval_keeps_its_estimate():
+    assert arms(0.1, 0.2)[0].units.cell(Estimate(74, -41, 151_234)) == "70% (−40% to 151,000%)"

@@ -53,6 +53,7 @@ def _finished(page: str, document: Document) -> str:
     page = re.sub(r'<img [^>]*?class="[^"]*(abtails-figure-\d+)[^>]*>', picture, page)
     # Only a very long word may be broken to fit a table on the screen.
     page = re.sub(r"<(t[dh])(?=(?: style=[^>]*)?>[^<]*?[^\s<]{15})", r'<\1 class="long-word"', page)
+    page = re.sub(r"(\([^()<>]* to [^()<>]*\))</td>", r'<span class="interval">\1</span></td>', page)
     page = page.replace(_TITLES["html"], html.escape(one_line(document.title)))
     # Quarto hides its contents on a narrow screen. This copy opens with no script, as a mail preview needs.
     if contents := re.search(r'<nav id="TOC".*?(<ul.*</ul>)', page.partition("</nav>")[0], re.DOTALL):

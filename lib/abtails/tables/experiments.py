@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from abtails.arrays import Estimate, Floats
-from abtails.text import DASH, Wording, percent, shorten
+from abtails.text import DASH, Units, Wording, percent, shorten
 from abtails.text.searchable import Column
 
 if TYPE_CHECKING:
@@ -63,11 +63,10 @@ def catalogue(analysis: "Analysis", words: Wording, most: int = MOST_VARIANTS) -
     chance = rows["prob_positive"].to_numpy(dtype=float).tolist()
     columns = [
         Column("Experiment", names, "name"),
-        Column("Area", [shorten(area) for area in rows["area"].fillna("")], "about"),
-        Column("Date", list(pd.to_datetime(rows["date"]).dt.strftime("%Y-%m-%d").fillna("")), "about"),
+        _about(rows),
         Column(
             "Measured",
-            [units(each, 3 if abs(each) >= 10 else 2) for each in measured.tolist()],
+            [_measured(each, units) for each in measured.tolist()],
             "figure",
             measured.tolist(),
         ),
@@ -94,6 +93,18 @@ def _one_row_each(table: pd.DataFrame, metric: str) -> pd.DataFrame:
     rows = rows.drop_duplicates(_KEY).reset_index(drop=True)
     rows.loc[rows["other"], ["effect", "posterior_mean", "lower", "upper", "prob_positive"]] = np.nan
     return rows.assign(size=rows["posterior_mean"].abs())
+
+
+def _measured(lift: float, units: Units) -> str:
+    return "up from zero" if np.isinf(lift) else units(lift, 3 if abs(lift) >= 10 else 2)
+
+
+def _about(rows: pd.DataFrame) -> Column:
+    """The date and the area, where the history has them."""
+    days = pd.to_datetime(rows["date"]).dt.strftime("%Y-%m-%d").fillna("")
+    known = {name: cells for name, cells in {"date": days, "area": rows["area"].fillna("")}.items() if any(cells)}
+    cells = [" ".join(map(shorten, each)).strip() for each in zip(*known.values(), strict=True)]
+    return Column(", ".join(known).capitalize(), cells, "about")
 
 
 def _statuses(rows: pd.DataFrame, funnel: pd.DataFrame, metric: str) -> list[str]:

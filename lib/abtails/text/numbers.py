@@ -82,10 +82,16 @@ class Units:
         if not e.upper > e.lower:
             return self(estimate.mean)
         # One digit of the nearer end's distance, or two where that digit would be a 1 or a 2.
-        place = _magnitude(max(min(gaps), max(gaps) / 20) / 3) if gaps else None
-        mean, lower, upper = (
-            number(x, place=place) + self.suffix * math.isfinite(x) for x in (e.mean, e.lower, e.upper)
-        )
+        # A far end may coarsen that, but never so much that the estimate itself is rounded away.
+        coarse = min(max(gaps) / 20, max(abs(e.mean), max(gaps) / 1e5)) if gaps else 0
+        place = _magnitude(max(min(gaps), coarse) / 3) if gaps else None
+
+        def written(value: float) -> str:
+            gap = abs(value - e.mean)
+            own = max(place, _magnitude(gap) - 2) if place is not None and 0 < gap < math.inf else place
+            return number(value, place=own) + self.suffix * math.isfinite(value)
+
+        mean, lower, upper = map(written, (e.mean, e.lower, e.upper))
         return f"{mean} ({lead}{lower} or more)" if e.upper == math.inf else f"{mean} ({lead}{lower} to {upper})"
 
 

@@ -17,7 +17,7 @@ class Column:
     Attributes:
         title: Its heading.
         cells: Its plain text, which stays text.
-        role: How a phone lays it out: a `name` or a `note` has a line of its own, and the others share one.
+        role: How a phone lays it out: the `figure`s share a line, and each of the others has its own.
         order: Numbers to sort by, in place of the text. A row with none counts as the lowest.
     """
 

@@ -81,7 +81,8 @@ class Wording:
         if history.percent and history.lift_declared:
             sign = -1.0 if metric in self._turned else 1.0
             pooled = np.maximum(sign * values / 100, -1e12)
-            control = np.maximum(1 - np.nan_to_num(np.asarray(share, dtype=float), nan=0.5) * pooled, 0)
+            control = 1 - np.nan_to_num(np.asarray(share, dtype=float), nan=0.5) * pooled
+            control = np.where(control < 1e-9, 0.0, control)
             with np.errstate(divide="ignore"):
                 values = sign * 100 * np.maximum(pooled / control, -1)
         return values if values.ndim else float(values)
