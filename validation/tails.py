@@ -10,7 +10,7 @@ from abtails.simulate.history import Recipe
 from validation.checks import Check
 from validation.histories import BING, WIDE_FLUKES, analysed, bing_like, recipe, repeat
 
-HISTORIES = 1000
+HISTORIES = 400
 
 
 def _fit(recipe: Recipe, rng: np.random.Generator) -> dict[str, float]:

@@ -36,10 +36,10 @@ def page(analysis, monkeypatch):
         ("release", "study", "Type S error is"),
     ],
 )
-def test_a_withheld_section_is_one_line(page, name, part, explanation):
+def test_a_withheld_section_is_left_out_and_the_chapter_goes_on(page, name, part, explanation):
     assert explanation in page(name)
     found = page(name, **{part: Withheld("Not here", "Set `that`")})
-    assert "Not here Set `that`" in found
+    assert found.finding.answer in found
     assert explanation not in found
 
 

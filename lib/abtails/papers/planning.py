@@ -89,7 +89,7 @@ class Ideas:
 
     def value(self, traffic: float = 1.0, *, bar: float | None = None) -> float:
         """The worth of one test, with the best bar unless another is given."""
-        untested = max(self.mass @ self.effect - self.cost, 0.0)
+        untested = max(float(self.mass @ self.effect) - self.cost, 0.0)
         return float(self._gains(traffic, self.bar(traffic) if bar is None else bar).sum() - untested)
 
     def top_share(self) -> float:
