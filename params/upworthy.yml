@@ -15,6 +15,7 @@ columns:
   date: created_at
   "n": impressions
   successes: clicks
+  shipped: null  # The editors' choice, in `winner`, is not studied.
 
 control: {otherwise: first}
 
@@ -22,6 +23,6 @@ labels: {metric: the click rate}
 
 split_check: equal
 
-# The publisher reports a fault in the randomisation between these dates.
+# The publisher reports a fault in the randomisation between these dates. Some copies mark it in `problem`.
 exclude_dates:
   - ["2013-06-25", "2014-01-10"]

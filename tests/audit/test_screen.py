@@ -4,8 +4,9 @@ import pytest
 
 from abtails.errors import InputError
 from abtails.parameters.data import DataParameters
+from abtails.parameters.load import read_file, validate
 from abtails.reader.noise import nested_correlation
-from tests.support import real
+from tests.support import ROOT, real
 
 
 def used(history):
@@ -153,3 +154,18 @@ def test_an_unknown_holdback_is_refused():
     with pytest.raises(InputError, match=r"`holdbacks` names 'everythin'.*'everything'"):
         parameters.load(HOLDBACKS)
     assert parameters.load(HOLDBACKS, partial=True).table["holdback"].sum() == 1
+
+
+def test_upworthys_parameters_read_the_archives_other_columns():
+    packages = pd.DataFrame(
+        {
+            "created_at": ["2014-11-20 06:43:16.005", "2014-11-20 06:44:00", "2014-11-29 01:00:00.5"],
+            "clickability_test_id": "546d88fb84ad38b2ce000024",
+            "impressions": 3000,
+            "clicks": [10, 30, 10],
+            "winner": [False, True, False],
+            "problem": 0,
+        }
+    )
+    table = validate(read_file(ROOT / "params/upworthy.yml")).load(packages).table
+    assert table["effect"].tolist() == pytest.approx([100, 0])

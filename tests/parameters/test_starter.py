@@ -70,6 +70,7 @@ def test_a_warehouses_export_needs_only_its_goal(saved):
         ("test,arm,users,avg,sd,lift,se\na,A,100,9,30,,\na,B,100,11,40,0.22,0.6\n", 20, 50),
         ("test,arm,users,Conversion rate (%),Uplift,se\na,A,50,20,,\na,B,50,60,2,9\n", 100, 24.49),
         ("test,arm,users,spend_avg,spend_stddev\na,A,100,9,30\na,B,100,11,40\n", 20, 50),
+        ("test,arm,role,users,cvr\na,x,treatment,50,60\na,y,control,50,20\n", 100, 24.49),
         ("test_id,lift,std_error\na,3,1\n", 3, 1),
         ("test_id,delta,delta_ci_low_90,delta_ci_high_90\na,3,1.355,4.645\n", 3, 1),
         ("test_id,estimate,z_score\na,3,1.5\n", 3, 2),

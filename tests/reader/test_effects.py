@@ -145,7 +145,7 @@ def test_percentages_declared_as_fractions_are_refused(load):
         load("experiment,effect,se\na,5,2\nb,-3,2\nc,-2,2\n", effects_are="ratio")
 
 
-@pytest.mark.parametrize(("header", "level"), [("confidence_level", "90"), ("CI level", "90%")])
+@pytest.mark.parametrize(("header", "level"), [("confidence_level", "90"), ("CI level", "90%"), ("alpha", "0.1")])
 def test_a_rows_own_level(load, header, level):
     assert estimate(load(f"experiment,effect,ci_lower,ci_upper,{header}\na,1,-2.289707,4.289707,{level}\n")) == (
         pytest.approx([1, 2])

@@ -18,6 +18,7 @@ def history(header, *cells):
         (("Rolled back", "rolled_out"), [0, 0, 1]),
         (("launched then reverted", "LAUNCHED"), [0, 0, 1]),
         (("Don't ship", "ship"), [0, 0, 1]),
+        (("Winner - not shipped", "Inconclusive (shipped)"), [0, 0, 1]),
         (("", "launched"), [0, 0, 1]),
         (("no", ""), [0, 0, np.nan]),
         (("variant_b", "control"), [0, 1, 0]),
@@ -66,3 +67,8 @@ def test_an_unmapped_record_of_launches_is_refused(load, header, cells):
 )
 def test_other_columns_are_left_alone(load, header, cells):
     assert load(history(header, *cells)).table["shipped"].isna().all()
+
+
+def test_a_winner_among_numbered_variants_is_a_name(load):
+    text = "experiment,variant,n,successes,winner\na,0,99,9,1\na,1,99,9,1\na,2,99,9,1\n"
+    assert load(text, columns={"shipped": "winner"}).table["shipped"].tolist() == [1, 0]

@@ -12,7 +12,7 @@ import yaml
 from pandas.testing import assert_frame_equal
 
 from abtails.parameters.data import DataParameters
-from abtails.reader.noise import nested_correlation
+from abtails.reader.noise import nested_correlation, read_matrix
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "your-data.md").read_text(encoding="utf-8")
 
@@ -40,7 +40,7 @@ def test_the_sql_measures_the_noise_between_aa_tests():
             "revenue": np.where(converted, rng.exponential(20, tests * size), np.nan),
         }
     )
-    (sql,) = blocks("sql")
+    (sql,) = (sql for sql in blocks("sql") if "noise_corr" in sql)
     with duckdb.connect() as connection:
         summary = connection.register("users", users).sql(sql).df()
     table = DataParameters(split_check="none").load(summary).table
@@ -54,3 +54,14 @@ def test_the_sql_measures_the_noise_between_aa_tests():
     assert (goal["effect"] / goal["se"]).std() == pytest.approx(1, abs=4 / np.sqrt(2 * tests))
     # They differ by the n / (n - 1) of a sample covariance.
     np.testing.assert_allclose(nested_correlation(proxy, goal), goal["noise_corr"], rtol=0.01)
+
+
+def test_the_sql_makes_a_matrix_of_the_correlations_within_arms(rng, tmp_path):
+    truth = np.array([[1, 0.6, 0.2], [0.6, 1, -0.3], [0.2, -0.3, 1]])
+    names, experiment = ["converted", "revenue", "sessions"], np.arange(20_000) % 4
+    draws = rng.multivariate_normal(np.zeros(3), truth, experiment.size) + 5 * experiment[:, None]
+    users = pd.DataFrame(draws, columns=names).assign(experiment=experiment, variant="control")
+    (sql,) = (sql for sql in blocks("sql") if "CORR(" in sql)
+    with duckdb.connect() as connection:
+        connection.register("users", users).sql(sql).write_csv(str(tmp_path / "noise.csv"))
+    np.testing.assert_allclose(read_matrix(tmp_path / "noise.csv").loc[names, names], truth, atol=4 / np.sqrt(20_000))

@@ -81,3 +81,22 @@ def test_unnamed_arms_beside_an_unmapped_column_are_refused(load, cells, field, 
     with pytest.raises(InputError, match=f"column 'other'.*{field}"):
         load(text)
     assert len(load(text, columns={field: "other"}).table) == comparisons
+
+
+@pytest.mark.parametrize(
+    "totals",
+    ["a,All visitors,200,40\n", "a,,200,40\n", "a Total,,200,40\nGrand Total,,200,40\n", "a,Subtotal,198,39\n"],
+)
+def test_a_pivot_tables_totals_are_counted_apart(load, totals):
+    history = load(ARMS + "a,control,100,10\na,Show total,100,30\n" + totals)
+    assert history.table["variant"].tolist() == ["Show total"]
+    assert counts(history)["total_row"] == totals.count("\n")
+
+
+def test_a_small_arm_is_no_stray_where_it_is_one_of_two(load):
+    assert len(load(ARMS + "a,control,10000,10\na,unknown,20,1\n").table) == 1
+
+
+def test_a_second_control_among_estimates_is_an_aa_test(load):
+    table = load("experiment,variant,effect,se\na,Control 2,1,1\na,new,1,1\na,Total,1,1\n").table
+    assert table["excluded_by"].tolist() == ["aa_test", ""]

@@ -115,3 +115,8 @@ def test_a_joiner_stays_in_a_name(load):
 def test_both_encodings_of_an_accent_are_one_name(load):
     table = load("experiment,metric,effect,se\na,caf\u00e9,1,1\nb,cafe\u0301,1,1\n").table
     assert table["metric"].tolist() == ["caf\u00e9"] * 2
+
+
+def test_a_point_in_a_count_is_not_taken_for_a_fraction(load):
+    with pytest.raises(InputError, match=r"'10\.000' could hold.*`decimal`"):
+        load("experiment,n,rate\na,10.000,5%\na,10.000,6%\n")

@@ -9,6 +9,7 @@ from abtails.audit.screen import History
 from abtails.errors import InputError
 from abtails.parameters.data import DataParameters
 from abtails.reader import synonyms, values
+from abtails.reader.control import control_word
 from abtails.reader.header import plain, words_of
 from abtails.reader.launches import launch_column
 from abtails.reader.layout import (
@@ -121,6 +122,10 @@ def _columns(sheet: Sheet, headers: list[str], *, several: bool) -> dict[str, st
         columns["experiment"] = max(options["experiment"], key=lambda name: values.tidy(cells[name]).nunique())
     elif several and "experiment" not in own:
         columns["experiment"] = FILE_NAME
+    if (role := columns.get("is_control")) and "is_control" not in own:
+        words = values.tidy(cells[role]).str.lower()
+        if not (any(map(control_word, words.unique())) or words.isin(["", *values.FLAGS]).all()):
+            del columns["is_control"]
     for side in ("", *SIDES):
         mean = columns.get(side + "mean")
         spread = columns.keys() & {side + "sd", side + "variance"}

@@ -1,5 +1,7 @@
 """Rows of arms: those that are no arm at all, those that add up to one, and each treatment beside its control."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -8,32 +10,37 @@ from abtails.reader.header import words_of
 from abtails.reader.layout import ARM
 from abtails.reader.rows import OFFLINE, SOURCE
 
-_TOTAL = r"(?:.* )?(?:sub ?)?totals?(?: .*)?|all(?: .*)?|overall|combined|sum|summe|gesamt\w*|both|"
+_SUM = "(?:.* )?(?:sub ?)?totals?"
+_TOTAL = (
+    f"{_SUM}(?: .*)?|all(?: (?:users|visitors|traffic|variants|variations|arms|groups))?"
+    "|overall|combined|sum|summe|gesamt.*|both|"
+)
 _PLACEHOLDER = "undefined|null|nan|n a|na|not set|unknown|unassigned|blank|other|multiple(?: exposures?)?|"
 _OF_THE_EXPERIMENT = ("date", "days", "noise_corr", "valid_prob", "aa", "triggered", "traffic_share")
 
 
 def called(variants: pd.Series, pattern: str) -> pd.Series:
     """The rows whose variant's words match `pattern`."""
-    names = pd.Series(variants.unique(), dtype=object)
-    return variants.isin(names[names.map(words_of).astype(object).str.fullmatch(pattern)])
+    return variants.isin([name for name in variants.unique() if re.fullmatch(pattern, words_of(name))])
 
 
 def totals(frame: pd.DataFrame, moment: pd.Series) -> pd.Series:
     """Rows that add up the other arms of their `moment`: one experiment, metric and snapshot."""
     n, successes = (pd.Series(spread.column(frame, field), frame.index) for field in ("n", "successes"))
     rest = n.groupby(moment).transform("sum") - n
-    named = called(frame["variant"], _TOTAL) & (n > 0.9 * rest)
+    named = called(frame["variant"], _TOTAL) & (n / rest).between(0.9, 1.1)
     exact = (n == rest) & (2 * successes == successes.groupby(moment).transform("sum"))
     last = ~moment.duplicated(keep="last")
-    return (named | (exact & last)) & (moment.groupby(moment).transform("size") > 2)
+    # A pivot table writes "banner Total" in the experiment's column, and leaves the variant's empty.
+    outlined = called(frame.loc[frame["variant"] == "", "experiment"], _SUM).reindex(n.index, fill_value=False)
+    return outlined | ((named | (exact & last)) & (moment.groupby(moment).transform("size") > 2))
 
 
 def strays(frame: pd.DataFrame, moment: pd.Series) -> pd.Series:
     """The few users that logging put in an arm of their own, beside two real arms or more."""
     n = frame["n"]
     share = n / n.groupby(moment).transform("max")
-    stray = ((share < 0.01) & n.between(1, 30)) | (called(frame["variant"], _PLACEHOLDER) & (share < 0.5))
+    stray = ((share < 0.02) & n.between(1, 200)) | (called(frame["variant"], _PLACEHOLDER) & (share < 0.5))
     return stray & ((~stray).groupby(moment).transform("sum") > 1)
 
 

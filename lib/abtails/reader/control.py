@@ -16,7 +16,7 @@ FIRST = {"otherwise": "first"}
 """The value of `control` that lets the order of the rows decide."""
 
 _CONTROL = "control|ctrl|ctl|baseline|original|contr[oô]le|controllo|kontroll?e?(?:gruppe)?"
-_FILLER = "the|group|grp|arm|variant|variation|version|cell|bucket"
+_FILLER = "the|first|second|extra|aa|group|grp|arm|variant|variation|version|cell|bucket"
 _PLAIN = re.compile(rf"(?:(?:{_FILLER}|\d+|[a-z]) )*({_CONTROL})(?:group)?(?: (?:{_FILLER}|\d+|[a-z]))*")
 _PARTS = re.compile(r"[():\[\]|/]|\s[-–—]\s")
 _LABEL = re.compile(rf"(?:(?:{_FILLER}|var|v|flag|feature) )?(.*)")
@@ -123,7 +123,7 @@ def _stated(experiment: str, marked: dict[str, float], wanted: set[str]) -> list
             f"Experiment {experiment!r} has two arms that could be the control, among {sorted(found)}. "
             "Name one with `control`, or mark both in a column `is_control`."
         )
-    return sorted(twins, key=lambda name: (name not in found, words_of(name)))
+    return sorted(twins, key=lambda name: (name not in found, len(name), words_of(name)))
 
 
 def _label(name: str) -> str:
@@ -134,6 +134,11 @@ def _by_convention(names: Sequence[str]) -> str | None:
     labels = {name: _label(name) for name in names if not name.startswith("-")}
     for name, label in labels.items() if len(labels) == len(names) else ():
         others = (labels[other] for other in names if other != name)
-        if label in _AGAINST and all(re.fullmatch(_AGAINST[label], other) for other in others):
+        # Beside A and B, a holdout may be no part of the test.
+        if (
+            label in _AGAINST
+            and (len(names) == 2 or _AGAINST[label] != ".*")
+            and all(re.fullmatch(_AGAINST[label], other) for other in others)
+        ):
             return name
     return None

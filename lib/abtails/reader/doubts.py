@@ -16,7 +16,7 @@ def refuse_multipliers(effect: Floats, se: Floats, lower: Floats, upper: Floats,
     if not effect.size or (effect <= 0).any() or (lower <= 0).any():
         return
     off_centre = np.abs((lower + upper) / 2 - effect)
-    on_log_scale = (np.abs(np.sqrt(lower * upper) - effect) < off_centre / 2) & (off_centre > 0.002)
+    on_log_scale = (np.abs(np.sqrt(lower * upper) - effect) < off_centre / 2) & (off_centre > 0.002 * effect)
     near_one = 0.8 < np.median(effect) < 1.25 and np.median(effect / se) > 4 and np.unique(effect).size > 1
     either_side = (effect - 2 * se).min() < 1 < (effect + 2 * se).max()
     if (near_one and either_side) or on_log_scale.mean() > 0.5:

@@ -163,11 +163,13 @@ def _from_estimates(cells: _Cells, scale: str, effects_are: str | None) -> tuple
     whole = {"ratio": 1.0, "multiplier": 1.0, "ratio_percent": 100.0}.get(effects_are or "")
     frame = cells.frame
     if effects_are == "multiplier":
-        frame = frame.assign(**{name: cells[name] - 1 for name in ("effect", "ci_lower", "ci_upper")})
+        whole = 100.0 if (cells["effect"] > 20).mean() > 0.5 else 1.0
+        frame = frame.assign(**{name: cells[name] - whole for name in ("effect", "ci_lower", "ci_upper")})
     effect, lower, upper = (spread.column(frame, name) for name in ("effect", "ci_lower", "ci_upper"))
     se, source = spread.standard_error(frame, whole)
     if not cells.rows.stored and effects_are in (None, "ratio", "ratio_percent"):
-        refuse_multipliers(effect, se, lower, upper, centre=100 if cells.rows.percent_signs and whole != 1 else 1)
+        for centre in (1, 100):
+            refuse_multipliers(effect, se, lower, upper, centre=centre)
     refuse_other_level(frame, np.where(np.isin(source, ("ci_lower", "ci_half_width")), se, np.nan))
     cells.flag(~np.isfinite(effect), "missing_effect", "is missing or infinite", "effect")
     cells.flag(np.isnan(se), "missing_se", "is missing", *ERRORS)

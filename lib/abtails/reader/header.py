@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from itertools import accumulate
 
 HEADER_WITHIN = 50
@@ -13,6 +14,7 @@ def plain(name: str) -> str:
     return re.sub(r"[\s_.\-\ufeff\u200b]+", "_", name.casefold()).strip("_")
 
 
+@lru_cache(maxsize=4096)
 def words_of(name: str) -> str:
     """A name as lower-case words and numbers: "controlGroup_2" is "control group 2"."""
     return " ".join(re.findall(r"[^\W\d_]+|\d+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).casefold()))

@@ -18,7 +18,8 @@ _LAUNCH = (
 _YES = rf"(?:fully )?(?:{_LAUNCH})(?: it| to (?:all|everyone|100|prod|production))?|kept|keep|won|wins?|winner|go"
 _NO = (
     rf"(?:no|not|never|un|do not|don t|dont|did not|didn t|won t) ?(?:{_YES}|decision|difference|effect|change)"
-    rf"|(?:(?:{_LAUNCH}) (?:then |and |but )?)?(?:roll(?:ed)? ?back|revert(?:ed)?)|kill(?:ed)?|abandon(?:ed)?"
+    rf"|(?:(?:{_LAUNCH}) (?:then |and |but )?)?(?:roll(?:ed)? ?back|revert(?:ed)?)(?: to control)?"
+    "|kill(?:ed)?|abandon(?:ed)?"
     "|abort(?:ed)?|discard(?:ed)?|drop(?:ped)?|reject(?:ed)?|cancell?ed|shelved|scrapped|stop(?:ped)?|iterate|rerun"
     "|retest|los[ts]|lose|loser|inconclusive|flat|neutral|tie|draw|not significant|neither|none|dnf|hold|on hold"
     "|running|in progress|pending|undecided|tbd"
@@ -41,8 +42,14 @@ def read_launches(sheet: Sheet, column: str, variants: pd.Series | None, experim
     flags = words.astype(object).map(meaning).astype(float)
     silent = values.is_missing(words) & flags.isna()
     header = words_of(column).split()
-    of_names = {"variant", "variation", "arm"} & set(header) and {"winning", "winner", "id", "name"} & set(header)
-    if (flags.notna() | silent).all() and not (of_names and variants is not None):
+    # With variants called 0, 1 and 2, a winner of 1 is a name and not a yes.
+    of_names = (
+        variants is not None
+        and bool({"winning", "winner", "variant", "variation"} & set(header))
+        and words[~silent].isin(variants.unique()).all()
+        and words.groupby(experiments).nunique().max() == 1
+    )
+    if (flags.notna() | silent).all() and not of_names:
         return flags
 
     rows = pd.DataFrame({"experiment": experiments, "word": words, "variant": "" if variants is None else variants})
@@ -91,9 +98,15 @@ def _meaning(word: str) -> float:
     words = words_of(word)
     if words in _FLAGS and not word.startswith("-"):
         return _FLAGS[words]
-    if word in ("✓", "✔", "✅"):
+    if word in ("✓", "✔", "✅") or re.fullmatch(_YES, words):
         return 1.0
-    return 0.0 if word in ("✗", "❌") or re.fullmatch(_NO, words) else 1.0 if re.fullmatch(_YES, words) else np.nan
+    if word in ("✗", "❌") or re.fullmatch(_NO, words):
+        return 0.0
+    # In "Winner - not shipped", the last part that speaks of a launch decides.
+    parts = [part.strip() for part in re.split(r"[(),:;/]|\s[-–—]\s", word) if part.strip()]
+    meanings = [_meaning(part) for part in parts] if len(parts) > 1 else [np.nan]
+    spoken = [m for part, m in zip(parts, meanings, strict=False) if re.search(f"{_LAUNCH}|back|revert", part.lower())]
+    return np.nan if np.isnan(meanings).any() else [meanings[0], *spoken][-1]
 
 
 def _winner(word: str, arms: Collection[str]) -> str | None:
@@ -105,7 +118,7 @@ def _winner(word: str, arms: Collection[str]) -> str | None:
         short = [arm for arm in arms if re.sub("^(?:variant|variation|treatment) ", "", words_of(arm)) == name != ""]
         if len(found := exact or short) == 1:
             return found[0]
-        if control_word(name) or (name == "a" and len(arms) == 1):
+        if control_word(name) or (name == "a" and not any(map(control_word, arms))):
             return "\0"
         treatments = [arm for arm in arms if not control_word(arm)]
         if len(treatments) == 1 and _TREATMENT.fullmatch(name):

@@ -9,12 +9,15 @@ import pandas as pd
 
 from abtails.errors import InputError
 from abtails.reader import values
+from abtails.reader.control import control_word
+from abtails.reader.header import plain
 from abtails.reader.launches import read_launches
 from abtails.reader.layout import DATES, FLAGS, OFFLINE, SEGMENT, TEXTS, Shape
 from abtails.reader.presets import FILE_NAME
 from abtails.reader.sheet import TEXT, Dialect, Sheet, UndecidedError
 
 _IN_EFFECT_UNITS = ("effect", "se", "ci_lower", "ci_upper", "ci_half_width", "effect_variance")
+_USUAL_LEVELS = (0.8, 0.85, 0.9, 0.95, 0.975, 0.98, 0.99, 0.995, 0.999)
 _RANGES = {
     "valid_prob": (0, 1),
     "noise_corr": (-1, 1),
@@ -55,6 +58,8 @@ def parse(
             frame[field] = values.text(sheet, name)
         elif field == "shipped":
             continue
+        elif field == "is_control" and any(map(control_word, (roles := values.text(sheet, name)).unique())):
+            frame[field] = roles.isin(list(filter(control_word, roles.unique()))).astype(float).mask(roles == "")
         elif field in FLAGS:
             frame[field] = values.flags(sheet, name)
         elif field in DATES:
@@ -64,7 +69,7 @@ def parse(
         elif shape == "effects" and field in _IN_EFFECT_UNITS:
             frame[field], signs[field] = values.numbers(sheet, name, decimal)
         elif field == "p_value":
-            frame[field] = values.p_values(sheet, name, decimal)
+            frame[field] = values.exact_fractions(sheet, name, decimal)
         elif field == "confidence_level":
             frame[field] = _levels(sheet, name, decimal)
         elif field.endswith("rate") and not field.startswith(OFFLINE):
@@ -94,8 +99,12 @@ def parse(
 
 def _levels(sheet: Sheet, name: str, decimal: str) -> pd.Series:
     """0.9, 90 or 90%. A dashboard's "confidence" is one minus the p-value, and differs on every row."""
-    levels = values.fractions(sheet, name, decimal)
+    levels = values.exact_fractions(sheet, name, decimal)
     levels = levels.mask(levels > 1, levels / 100)
+    if plain(name) in ("confidence", "level", "alpha", "significance_level"):
+        # These names mean other things too, so they count only if they hold the usual levels, or their complements.
+        levels = levels.where(levels > 0.5, 1 - levels).round(6)
+        return levels if levels.dropna().isin(_USUAL_LEVELS).all() else levels * np.nan
     odd = (levels < 0.5) | (levels >= 1) | (levels.notna() & (levels.nunique() > max(8, len(levels) / 5)))
     for row in levels.index[odd][:1]:
         problem = (
@@ -107,13 +116,10 @@ def _levels(sheet: Sheet, name: str, decimal: str) -> pd.Series:
 
 
 def _rates(sheet: Sheet, name: str, decimal: str) -> pd.Series:
-    """A share of users, in percent if the cell or its header says so."""
-    rates, percent = values.numbers(sheet, name, decimal)
-    rates = rates.mask(percent | bool(re.search("%|pct|percent", name, re.IGNORECASE)), rates / 100)
-    if (rates > 1).mean() > 0.1:
-        problem = "a rate cannot be above 1. If these are percentages, put % in the cells or in the header."
-        raise sheet.refuse((rates > 1).idxmax(), name, problem)
-    return rates
+    """A share of users. It is in percent if the cell or the header says so, or if many are above 1."""
+    rates, signs = values.numbers(sheet, name, decimal)
+    percent = bool(re.search("%|pct|percent", name, re.IGNORECASE)) or (rates[~signs] > 1).mean() > 0.1
+    return rates.mask(signs | percent, rates / 100)
 
 
 def _fill_outline(frame: pd.DataFrame) -> None:
@@ -132,7 +138,9 @@ def _refuse_impossible(sheet: Sheet, frame: pd.DataFrame, columns: Mapping[str, 
             row = wrong.astype(bool).idxmax()
             raise sheet.refuse(row, columns[field], problem.format(frame.at[row, field]))
 
-    if frame["experiment"].iloc[-1].casefold() in ("total", "totals", "grand total", "sum", "average"):
+    unnamed_arm = shape == "arms" and "variant" in frame and frame["variant"].iloc[-1] == ""
+    last = frame["experiment"].iloc[-1].casefold()
+    if last in ("sum", "average") or (last in ("total", "totals", "grand total") and not unnamed_arm):
         problem = "this looks like a row of totals. Remove it, or rename the experiment."
         raise sheet.refuse(frame.index[-1], columns["experiment"], problem)
     for field in ("experiment", "metric"):

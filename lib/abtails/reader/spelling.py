@@ -1,9 +1,11 @@
-"""Names that differ only in letter case, which would silently split one thing in two."""
+"""Names that differ only in letter case or typesetting, which would silently split one thing in two."""
 
 import unicodedata
 from collections.abc import Collection
 
 import pandas as pd
+
+_TYPESET = str.maketrans("‐‑–—‘’“”", "----''\"\"")
 
 
 def one_spelling(frame: pd.DataFrame, field: str, within: list[str], preferred: Collection[str] = ()) -> pd.Series:
@@ -13,7 +15,10 @@ def one_spelling(frame: pd.DataFrame, field: str, within: list[str], preferred: 
     """
     names = frame[field]
     counts = names.value_counts().sort_index().sort_values(ascending=False, kind="stable")
-    folded = pd.Series([unicodedata.normalize("NFKC", n).casefold().rstrip(".") for n in counts.index], counts.index)
+    folded = pd.Series(
+        [unicodedata.normalize("NFKC", n).casefold().translate(_TYPESET).rstrip(".") for n in counts.index],
+        counts.index,
+    )
     folded = folded[folded.duplicated(keep=False)]
     if folded.empty:
         return names

@@ -14,11 +14,13 @@ SYNONYMS = {
         "exp, ab test, ab test name, ab test id, experiment title, clickability test id, campaign name, campaign, "
         "flag key, feature flag, trial",
         "variant": "variant name, variation name, variation, arm, arm name, group name, group, experiment group, "
-        "test group, treatment name, variant key, variant label, bucket, branch, cell, treatment group, treatment, "
+        "test group, treatment name, variant key, variation key, variant label, "
+        "bucket, branch, cell, treatment group, treatment, "
         "variant id, variation id, arm id, recipe, experience, version",
         "metric": "metric name, kpi, kpi name, metric key, measure, goal name, goal, metric id, event name",
         "area": "team, team name, product area, squad, owner team, owning team, surface, pod, tribe",
-        "is_control": "is baseline, control flag, is control group, is control arm",
+        "is_control": "is baseline, control flag, is control group, is control arm, arm type, variant type, "
+        "group type, variation type, role",
         "aa": "is aa, aa test, is aa test",
         "date": "start date, started at, start, started, started on, start time, date started, launch date, created at",
         "end_date": "ended at, end, ended, ended on, end time, stop date, date ended, stopped at",
@@ -28,7 +30,7 @@ SYNONYMS = {
         "n": "users, visitors, units, sample size, participants, exposures, exposed users, exposed, subjects, user, "
         "visitor, samples, customers, recipients, observations, obs, count, size, impressions, sessions, visits",
         "successes": "conversions, converted, converters, converted users, converted visitors, conversion, conv, "
-        "success, clicks",
+        "success, buyers, purchasers, signups, clicks",
         "rate": "conversion rate, conv rate, cvr, cr, success rate, ctr, click through rate",
         "mean": "avg, average",
         "sum": "total, sum x",
@@ -42,7 +44,8 @@ SYNONYMS = {
         "ci_lower": "ci low, ci lo, lower ci, lower bound, ci lower bound, conf low, lower, lcl",
         "ci_upper": "ci high, ci hi, upper ci, upper bound, ci upper bound, conf high, upper, ucl",
         "ci_half_width": "margin of error, moe",
-        "confidence_level": "conf level, ci level, interval level, ci confidence, ci confidence level",
+        "confidence_level": "conf level, ci level, interval level, ci confidence, ci confidence level, "
+        "confidence, level, alpha, significance level",
         "p_value": "p val, p",
         "statistic": "z score, z, t stat, t statistic, z stat, z statistic, t value",
     }.items()

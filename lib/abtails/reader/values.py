@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from dataclasses import replace
 from typing import Literal
 
@@ -63,6 +63,9 @@ def decimal_mark(sheet: Sheet, columns: Collection[str], counts: Collection[str]
     if sheet.decimal:
         return sheet.decimal
     written = {name: text(sheet, name) for name in columns if sheet.cells[name].dtype.kind not in "fiub"}
+    for name in filter(written.__contains__, counts if sheet.prefers_point else ()):
+        if written[name].str.fullmatch(r"[1-9]\d{0,2}\.\d{3}").mean() > 0.5:
+            raise _either_mark(sheet, name, written[name], written[name].str.contains(".", regex=False).idxmax())
     if sheet.prefers_point and not any(words.str.contains(",", regex=False).any() for words in written.values()):
         return "."
     shown: dict[str, str] = {}
@@ -82,17 +85,17 @@ def decimal_mark(sheet: Sheet, columns: Collection[str], counts: Collection[str]
                 shown.setdefault(mark, f"{place(sheet.name, row)}, column {name!r} has {words.at[row]!r}")
         unsettled = either & (has_comma | (not sheet.prefers_point))
         if doubt is None and unsettled.any():
-            row = unsettled.idxmax()
-            doubt = sheet.refuse(
-                row,
-                name,
-                f'{words.at[row]!r} could hold a decimal mark or a thousands separator. Set `decimal` to "." or ",".',
-            )
+            doubt = _either_mark(sheet, name, words, unsettled.idxmax())
     if len(shown) == 2:
         raise InputError(f"Decimal points and commas are mixed: {shown['.']}, but {shown[',']}. Use one.")
     if not shown and doubt:
-        raise UndecidedError(str(doubt), "decimal", ".")
+        raise doubt
     return next(iter(shown), ".")
+
+
+def _either_mark(sheet: Sheet, column: str, words: pd.Series, row: Hashable) -> UndecidedError:
+    problem = f'{words.at[row]!r} could hold a decimal mark or a thousands separator. Set `decimal` to "." or ",".'
+    return UndecidedError(str(sheet.refuse(row, column, problem)), "decimal", ".")
 
 
 def numbers(sheet: Sheet, column: str, decimal: str) -> tuple[pd.Series, pd.Series]:
@@ -121,8 +124,8 @@ def fractions(sheet: Sheet, column: str, decimal: str) -> pd.Series:
     return values.mask(percent, values / 100)
 
 
-def p_values(sheet: Sheet, column: str, decimal: str) -> pd.Series:
-    """A bound such as <0.001, or a word such as "n.s.", is no p-value, and is missing."""
+def exact_fractions(sheet: Sheet, column: str, decimal: str) -> pd.Series:
+    """Fractions, where a bound such as <0.001 or a word such as "n.s." is missing."""
     words = text(sheet, column)
     exact = words.where(words.str.match(r"[\d.,]").astype(bool), "").str.rstrip("* ")
     return fractions(replace(sheet, cells=exact.to_frame(column)), column, decimal)
@@ -203,7 +206,7 @@ def _datetimes(words: pd.Series, style: Literal["ISO8601", "mixed"]) -> pd.Serie
 
 def _bare(words: pd.Series) -> pd.Series:
     """Without percent and currency signs, and with a plain minus for a typographic or bracketed one."""
-    bare = words.str.lower().str.replace("[%$€£]", "", regex=True).str.strip()
+    bare = words.str.lower().str.replace("[%$€£]", "", regex=True).str.replace("∞", "inf").str.strip()
     return bare.str.replace("^[−–]", "-", regex=True).str.replace(r"^\((.*)\)$", r"-\1", regex=True)
 
 
