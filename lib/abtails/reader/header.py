@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import lru_cache
-from itertools import accumulate
 
 HEADER_WITHIN = 50
 
@@ -47,7 +46,7 @@ def _grouped(upper: Sequence[str], lower: Sequence[str]) -> list[str] | None:
     repeated = {name for name, count in Counter(filter(None, lower)).items() if count > 1}
     if len(repeated) < 2 or not all(_is_word(plain(name)) for name in lower if name):
         return None
-    groups = accumulate(upper, lambda left, label: label or left)
+    groups = [next(filter(None, reversed(upper[: i + 1])), "") for i in range(width)]
     names = [
         f"{group} {name}" if name in repeated else name or label
         for label, group, name in zip(upper, groups, lower, strict=True)

@@ -69,7 +69,7 @@ def read_launches(sheet: Sheet, column: str, variants: pd.Series | None, experim
             raise UndecidedError(str(sheet.refuse(row, column, problem)), "columns.shipped")
     won = [(experiment, variant) for experiment, names in winners.items() for variant in names]
     launched = pd.MultiIndex.from_frame(rows[["experiment", "variant"]]).isin(won)
-    flags = flags.mask(experiments.isin(list(winners)), launched.astype(float))
+    flags = flags.mask(experiments.isin(list(winners)), pd.Series(launched, flags.index, float))
     # A column that only ever names winners is blank where there was none.
     return flags if 0 in meaning.values() else flags.fillna(0.0)
 

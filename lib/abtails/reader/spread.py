@@ -109,8 +109,10 @@ def at_unknown_level(frame: pd.DataFrame, groups: Sequence[pd.Series]) -> Floats
     """Errors from intervals whose level the p-values show: a row's own, or those of its first group with any."""
     se = first(from_interval(frame, None), column(frame, "ci_half_width") / _two_sided(frame))
     own = pd.Series(against_p_value(frame, se), frame.index)
-    shared = (own.groupby(group, observed=True).transform("median").to_numpy() for group in groups)
-    return first(np.where(se > 0, se, np.nan) * first(own.to_numpy(), *shared, np.ones(len(se))), from_p_value(frame))
+    ratio = own
+    for group in groups:
+        ratio = ratio.fillna(own.groupby(group, observed=True).transform("median"))
+    return first(np.where(se > 0, se * np.asarray(ratio.fillna(1), dtype=float), np.nan), from_p_value(frame))
 
 
 def _two_sided(frame: pd.DataFrame) -> Floats:
