@@ -1,42 +1,102 @@
-"""Do the planning chapter's intervals cover what the true prior, with no cap, would advise?"""
+"""Do the planning chapter's intervals, and those of `plan`, cover the truth? Is its advice on size sound?"""
 
 import math
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
+import pandas as pd
+from scipy import special
 
-from abtails.decisions.planning import Ideas, largest_supported, plan
-from abtails.decisions.verdicts import shows_effects
-from abtails.papers import tails
-from abtails.papers.estimates import Estimates
-from abtails.papers.prior import Prior
-from abtails.papers.shrinkage import choose_form, fit_shrinkage
+from abtails import Analysis, Prior
+from abtails.papers.planning import Ideas
 from validation.checks import Check
-from validation.histories import audited_history, recipe, repeat
+from validation.companies import Company, aligned, future
+from validation.histories import analysed, recipe, repeat
+
+HISTORIES = 60
+WEAK, FAT = Prior(0.0, 0.5, math.inf), Prior(-0.1, 0.7, 3.0)
+USERS = (100_000, 600_000, 3_000_000)
 
 
-def _covered(truth: Prior, cost: float, rng: np.random.Generator) -> dict[str, float]:
-    data = Estimates.from_rows(audited_history(recipe(500, truth, se=1.0), rng).rows)
-    if not shows_effects(data, tails.fit(data, interval=False)):
-        return {}
-    prior = fit_shrinkage(data, choose_form(data, rng)[0], rng)
-    cap = largest_supported(data.effect, data.se, prior.posterior(data.effect, data.se).mean, prior.best)
-    found, ideas = plan(prior, se=1.0, cap=cap, cost=cost), Ideas(truth, se=1.0, cap=math.inf, cost=cost)
+def _covers(size, true: np.ndarray, se: float) -> dict[str, float]:
+    """Whether a planned test's intervals hold what ideas with these true effects would bring."""
+    wins = special.ndtr(true / se - 1.96)
     return {
-        "covers the best bar": float(found.bar_z.covers(ideas.bar())),
-        "covers the worth of a test": float(found.value[1.0].covers(ideas.value())),
-        "wholly above that worth": float(found.value[1.0].lower > ideas.value()),
+        "win rate": float(size.win_rate.covers(wins.mean())),
+        "false-win rate": float(size.false_win_rate.covers(wins[true <= 0].sum() / wins.sum())),
+    }
+
+
+def _worth(truth: Prior, cost: float, rng: np.random.Generator) -> dict[str, float]:
+    found = analysed(recipe(500, truth, se=1.0), rng, ship_cost=cost)[0].planning.worth
+    ideas = Ideas.from_prior(truth, se=found.se, cap=math.inf, cost=cost)
+    return {
+        "the best bar": float(found.bar_z.covers(ideas.bar())),
+        "the worth of a test": float(found.value[1.0].covers(ideas.value())),
+        "the gain from twice the ideas": float(found.more_ideas[2.0].covers(2 * ideas.value(0.5) / ideas.value() - 1)),
     }
 
 
 def coverage() -> Iterator[Check]:
-    weak = Prior(0.0, 0.5, math.inf)
+    """Against what the true distribution, with no cap, would advise. An interval that is not given is a miss."""
     scenarios = {
-        "Normal at half the noise": (weak, 0.0),
-        "The same, with a cost of 0.3 standard errors": (weak, 0.3),
-        "α = 3": (Prior(-0.1, 0.7, 3.0), 0.0),
+        "Normal at half the noise": (WEAK, 0.0),
+        "The same, with a cost of 0.3 standard errors": (WEAK, 0.3),
+        "α = 3": (FAT, 0.0),
     }
     for name, (truth, cost) in scenarios.items():
-        for figure, share in repeat(name, partial(_covered, truth, cost), 100).mean().items():
-            yield Check.share(name, f"interval {figure}", share)
+        for figure, share in repeat(name, partial(_worth, truth, cost), HISTORIES).mean().items():
+            yield Check.share(name, f"interval covers {figure}", share, low=0.9)
+
+
+def _sizes(truth: Prior, experiments: int, rng: np.random.Generator) -> dict[str, float]:
+    planning = analysed(recipe(experiments, truth, se=1.0), rng)[0].planning
+    true = truth.draw(np.ones(200_000), rng)
+    covered = pd.DataFrame(_covers(size, true, size.se) for size in planning.curve.values()).mean()
+    return covered.to_dict() | {"smaller": float(planning.verdict == "more_ideas")}
+
+
+def plans() -> Iterator[Check]:
+    """With one metric, at sizes from a sixteenth of the typical one to eight times it."""
+    scenarios = {"45 tests, normal at half the noise": (WEAK, 45), "500 such tests": (WEAK, 500)}
+    for name, (truth, experiments) in scenarios.items():
+        found = repeat(name, partial(_sizes, truth, experiments), HISTORIES).mean()
+        for figure in "win rate", "false-win rate":
+            yield Check.share(name, f"interval covers the {figure}", found[figure], low=0.9)
+        yield Check.share(name, "told to run more, smaller tests", found["smaller"], high=0.05)
+
+
+@cache
+def _fresh(name: str) -> tuple[pd.DataFrame, dict[str, np.ndarray], pd.Series]:
+    """A company's fresh ideas, two kinds of them to plan for, and each metric's error times the root of the users."""
+    analysis, truth = future(name)
+    comparisons = analysis.comparisons
+    about = comparisons.about
+    first_run = ((about["idea"] == "") | ~about["idea"].duplicated()).to_numpy()
+    last_year = (about["date"] > about["date"].max() - pd.Timedelta(days=365)).to_numpy()
+    sigma = pd.DataFrame(comparisons.se, columns=comparisons.metrics).mul(np.sqrt(about["n"]), axis=0).median()
+    return aligned(truth, comparisons), {"any": first_run, "the last year's": first_run & last_year}, sigma
+
+
+def measures(company: Company, analysis: Analysis, truth: pd.DataFrame, rng: np.random.Generator) -> dict[str, float]:
+    """On the goal and on the metric that the company ships on, at each of `USERS`."""
+    true, kinds, sigma = _fresh(company.name)
+    rows = []
+    for metric in truth.columns[:2]:
+        planner = analysis.planner(metric)
+        for users in USERS:
+            size, se = planner.at(planner.error_with(users)), sigma[metric] / math.sqrt(users)
+            rows.append(
+                {
+                    f"plan covers the {figure} of {kind} ideas": covered
+                    for kind, chosen in kinds.items()
+                    for figure, covered in _covers(size, true[metric].to_numpy()[chosen], se).items()
+                }
+            )
+    return pd.DataFrame(rows).mean().to_dict()
+
+
+def checks(name: str, frame: pd.DataFrame) -> Iterator[Check]:
+    for figure, share in frame.filter(like="plan covers").mean().items():
+        yield Check.share(name, str(figure), share, low=0.9)

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from abtails.arrays import Estimate, Floats
+from abtails.decisions.ideas import spanning
 from abtails.decisions.rules import WIN_Z
 from abtails.decisions.sizing import Planner, Size
 from abtails.papers.planning import Ideas
@@ -81,17 +82,17 @@ class Planning:
 
 
 def plan_tests(planner: Planner, cost: float) -> Planning:
-    se, good = planner.typical_se, planner.ideas.capped(planner.cap).worthwhile()
+    se = planner.typical_se
     worth, *smaller = (value_tests(planner, share * planner.cap, cost) for share in (1.0, *_SMALLER_CAPS))
-    good = np.maximum(good, 1e-3 * se)
-    multiple, even = Estimate.from_median((planner.detects * se / good) ** 2), worth.break_even[2.0]
+    good = np.maximum([fresh.capped(planner.cap).worthwhile() for fresh in planner.accounts], 1e-3 * se)
+    multiple, even = spanning((planner.detects * se / good) ** 2), worth.break_even[2.0]
     supported = even.upper < _LOOSE * even.lower and all(each.more_ideas[2.0].sign > 0 for each in (worth, *smaller))
     curve = {traffic: planner.at(se / traffic**0.5) for traffic in TRAFFIC}
     return Planning(
         verdict="underpowered" if multiple.mean > _TOO_SMALL else "more_ideas" if supported else "keep",
         typical=curve[1.0],
         usual=planner.usual(),
-        worthwhile=Estimate.from_median(good),
+        worthwhile=spanning(good),
         enough=planner.at(se / multiple.mean**0.5),
         multiple=multiple,
         curve=curve,
@@ -102,12 +103,13 @@ def plan_tests(planner: Planner, cost: float) -> Planning:
 
 
 def value_tests(planner: Planner, cap: float, cost: float) -> Worth:
-    """Each figure is its median over the draws of the model's parameters, with their central 95%."""
-    se, noise, fresh = planner.typical_se, planner.noise, planner.ideas.capped(cap)
-    draws = [Ideas(fresh.effect, mass, se * noise, cost) for mass in fresh.mass]
+    """Each figure is its median over the draws of the model's parameters. Its interval spans all the `accounts`."""
+    se, noise = planner.typical_se, planner.noise
+    capped = [fresh.capped(cap) for fresh in planner.accounts]
+    draws = [[Ideas(fresh.effect, mass, se * noise, cost) for mass in fresh.mass] for fresh in capped]
 
     def each(figure: Callable[..., float], *arguments: float) -> Floats:
-        return np.array([figure(ideas, *arguments) for ideas in draws])
+        return np.array([[figure(ideas, *arguments) for ideas in account] for account in draws])
 
     value = {traffic: each(Ideas.value, traffic) for traffic in {*TRAFFIC, *(1 / k for k in MORE_IDEAS)}}
     # A test that changes no decision has no worth to compare with.
@@ -116,14 +118,14 @@ def value_tests(planner: Planner, cap: float, cost: float) -> Worth:
         se=se,
         cap=cap,
         cost=cost,
-        bar_z=Estimate.from_median(bar * noise),
-        bar_effect=Estimate.from_median(bar * noise * se),
-        bar_p=Estimate.from_median(special.ndtr(-bar * noise)),
-        cost_for_significance=Estimate.from_median(each(Ideas.posterior_mean, WIN_Z / noise)),
-        value={traffic: Estimate.from_median(value[traffic]) for traffic in TRAFFIC},
-        lost_to_significance=Estimate.from_median(value[1.0] - each(lambda ideas: ideas.value(bar=WIN_Z / noise))),
-        more_ideas={k: Estimate.from_median(k * value[1 / k] / base - 1) for k in MORE_IDEAS},
-        break_even={k: Estimate.from_median((k * value[1 / k] - value[1.0]) / (k - 1)) for k in MORE_IDEAS},
-        more_traffic=Estimate.from_median(value[2.0] / base - 1),
-        top_share=Estimate.from_median(each(Ideas.top_share)),
+        bar_z=spanning(bar * noise),
+        bar_effect=spanning(bar * noise * se),
+        bar_p=spanning(special.ndtr(-bar * noise)),
+        cost_for_significance=spanning(each(Ideas.posterior_mean, WIN_Z / noise)),
+        value={traffic: spanning(value[traffic]) for traffic in TRAFFIC},
+        lost_to_significance=spanning(value[1.0] - each(lambda ideas: ideas.value(bar=WIN_Z / noise))),
+        more_ideas={k: spanning(k * value[1 / k] / base - 1) for k in MORE_IDEAS},
+        break_even={k: spanning((k * value[1 / k] - value[1.0]) / (k - 1)) for k in MORE_IDEAS},
+        more_traffic=spanning(value[2.0] / base - 1),
+        top_share=spanning(each(Ideas.top_share)),
     )

@@ -21,6 +21,7 @@ class Reasons:
         self._comparisons = comparisons = beliefs.comparisons
         self._keys = comparisons.about[KEY].to_numpy()
         self._z = dict(zip(comparisons.metrics, comparisons.z.T, strict=True))
+        self._informed = np.isfinite(comparisons.on(beliefs.evidence).effect).any(axis=1)
         self._ships = self._rule.ships(comparisons, self._outlook)
         self._worthwhile = self._rule.worthwhile(self._outlook)
         eligible = self._rule.eligible(comparisons, self._outlook)
@@ -42,6 +43,8 @@ class Reasons:
         today = self._rule.threshold
         if today and np.isnan(self._z[today.metric][i]):
             return "cannot_tell", f"Today's rule, which the report keeps, needs a result on {self._name(today.metric)}."
+        if not today and not self._informed[i]:
+            return "cannot_tell", f"It has no result that the model links to {self._name(self._rule.goal)}."
         if self._ships[i]:
             said = [*(self._by_today(i, today) if today else []), self._goal(i), *self._guarded(i)]
             return "ship", " ".join(said)
@@ -112,7 +115,7 @@ class Reasons:
         return name if any(map(str.isalpha, name)) else f"metric {name}"
 
     def _size(self, value: float, *, sign: bool = False) -> str:
-        digits = np.format_float_positional(value + 0.0, 2, fractional=False, trim="-", sign=sign and value != 0)
+        digits = np.format_float_positional(value + 0.0, 2, fractional=False, trim="-", sign=bool(sign and value))
         return digits + "%" * self._terms.percent
 
     def _change(self, effect: float, metric: str) -> str:

@@ -43,12 +43,13 @@ class Beliefs:
 
     Attributes:
         outlook: What the rules go by; None if the goal is withheld.
-        basis: The metrics that it rests on, in words.
+        evidence: The metrics that it rests on, and `basis` the same in words.
     """
 
     comparisons: Comparisons
     posterior: Posterior
     outlook: Outlook | None
+    evidence: list[str]
     basis: str
 
 
@@ -84,6 +85,8 @@ class Scorer:
         needed = set() if isinstance(rule, Withheld) else {rule.goal, *rule.guardrails}
         if not needed <= modelled == set(self.caps) == set(self.past.metrics if self.past else []):
             raise ValueError("the rule, the model and the history do not have the same metrics")
+        if (past := self.past) and not past.se.shape == past.own_se.shape == (len(past.about), len(past.metrics)):
+            raise ValueError("the history's arrays do not match")
 
     def believe(self, rows: pd.DataFrame) -> Beliefs | None:
         model, rule = self.model, self.terms.rule
@@ -92,7 +95,7 @@ class Scorer:
         comparisons = Comparisons.from_rows(rows, model.metrics)
         outlook = None if isinstance(rule, Withheld) else rule.outlook(model, comparisons)
         basis = {1: "goal alone", 2: "proxy and goal"}.get(len(model.metrics), "all metrics")
-        return Beliefs(comparisons, model.posterior(comparisons), outlook, basis)
+        return Beliefs(comparisons, model.posterior(comparisons), outlook, model.blocks[0].metrics, basis)
 
     def planner(self, metric: str, area: str | None = None) -> Planner | Withheld:
         if isinstance(self.model, Withheld) or self.past is None or metric not in self.caps:

@@ -1,25 +1,27 @@
 """What a new test of some size would detect, and what its significant wins would be worth."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy import optimize, special
 
-from abtails.arrays import Estimate, Floats
-from abtails.decisions.ideas import Fresh, too_few
+from abtails.arrays import Estimate, Flags, Floats
+from abtails.decisions.ideas import Fresh, spanning, too_few
 from abtails.decisions.rules import WIN_Z
 from abtails.errors import InputError
+from abtails.model.block import Block
 from abtails.model.comparisons import Comparisons
 from abtails.model.effects import EffectModel
 from abtails.withheld import Withheld
 
 POWER = 0.8
 _USUAL = (0.1, 0.25, 0.5, 0.75, 0.9)
-# The share of past tests that count as recent, or as near a new one in size.
-_ALIKE = 1 / 3
+# No history can tell no effect from a tiny one. All exact zeros are no gain, and half of tiny effects: an estimate
+# takes the share between. Its interval reaches from exact zeros to effects of this many typical errors.
+_FALSE_ZEROS, _TINY = 0.75, 0.3
 # A win rate is sought between errors this many times below and above the typical one.
 _REACH = 100.0
 
@@ -61,6 +63,7 @@ class Planner:
     past: Comparisons
     metric: str
     cap: float
+    _thirds: dict[int, Fresh] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(cls, model: EffectModel, past: Comparisons, metric: str, cap: float, area: str | None) -> Self | Withheld:
@@ -82,7 +85,7 @@ class Planner:
     @cached_property
     def noise(self) -> float:
         """How many times the stated error the real noise is."""
-        return math.sqrt(self.model.noise([self.metric]).item())
+        return float(np.median(self._noise))
 
     @cached_property
     def sigma(self) -> float:
@@ -95,15 +98,21 @@ class Planner:
     def ideas(self) -> Fresh:
         return Fresh.like(self.model, self.past, self.metric, self.typical_se)
 
+    @cached_property
+    def accounts(self) -> list[Fresh]:
+        """`ideas`, and then plainly normal ones unless the history rules them out."""
+        normal = Fresh.if_normal(self._block, self.model.pooled(self.past), self.metric, self.noise, self.typical_se)
+        return [self.ideas, normal] if normal else [self.ideas]
+
     def at(self, se: float) -> Size:
         """A test with this standard error."""
         about, users = self.past.about, (self.sigma / se) ** 2
-        alike = [self.ideas, *self._recent, *self._nearest(np.abs(np.log(self._errors / se)))]
-        rates = [[Estimate.from_median(draws) for draws in self._rates(each, se)] for each in alike]
-        spans = (
-            Estimate(each[0].mean, min(e.lower for e in each), max(e.upper for e in each))
-            for each in zip(*rates, strict=True)
-        )
+        accounts = [*self.accounts, *self._recent, self._by_size(se)]
+        rates = [self._rates(self.ideas, se, _FALSE_ZEROS)]
+        rates += [
+            self._rates(each, se) for ideas in accounts for each in (ideas, ideas.softened(_TINY * self.typical_se))
+        ]
+        spans = map(spanning, zip(*rates, strict=True))
         days = users / (about["n"] / about["days"].where(about["days"] > 0)).median()
         return Size(float(np.ceil(round(users, 3))), float(np.ceil(days)), se, se * self.detects, *spans)
 
@@ -143,13 +152,22 @@ class Planner:
             raise InputError(f"Even a tiny test wins {wins(high):.1%} of the time, by luck. Ask for a higher rate.")
         return math.exp(optimize.brentq(lambda log_se: wins(log_se) - rate, low, high, xtol=1e-6))
 
-    def _rates(self, ideas: Fresh, se: float) -> tuple[Floats, Floats, Floats]:
-        margin = (ideas.effect / se - WIN_Z) / self.noise
+    def _rates(self, ideas: Fresh, se: float, zeros: float = 1.0) -> tuple[Floats, Floats, Floats]:
+        """The last three fields of `Size`, for each draw. The share `zeros` of the model's exact zeros are no gain."""
+        margin = (ideas.effect / se - WIN_Z) / self._noise[:, None]
         won = ideas.mass * special.ndtr(margin)
         wins, true = won.sum(axis=1), won @ ideas.effect.clip(-self.cap, self.cap)
-        luck = se * self.noise * ideas.mass @ np.exp(-(margin**2) / 2) / math.sqrt(2 * math.pi)
+        luck = se * self._noise * (ideas.mass * np.exp(-(margin**2) / 2)).sum(axis=1) / math.sqrt(2 * math.pi)
         with np.errstate(divide="ignore"):
-            return wins, won @ (ideas.effect <= 0) / wins, 1 + luck / np.where(true > 0, true, 0.0)
+            return wins, won @ np.heaviside(-ideas.effect, zeros) / wins, 1 + luck / np.where(true > 0, true, 0.0)
+
+    @property
+    def _block(self) -> Block:
+        return next(block for block in self.model.blocks if self.metric in block.metrics[: block.own])
+
+    @cached_property
+    def _noise(self) -> Floats:
+        return np.asarray(np.linalg.norm(self._block.noise_root[:, self._block.metrics.index(self.metric)], axis=1))
 
     @cached_property
     def _errors(self) -> Floats:
@@ -158,10 +176,15 @@ class Planner:
     @cached_property
     def _recent(self) -> list[Fresh]:
         date = self.past.about["date"]
-        return self._nearest((date.max() - date).dt.days.to_numpy(float))
+        return [self._like((date >= date.quantile(2 / 3)).to_numpy())] if date.notna().any() else []
 
-    def _nearest(self, distance: Floats) -> list[Fresh]:
-        if np.isnan(distance).all():
-            return []
-        near = distance <= np.nanquantile(distance, _ALIKE)
-        return [Fresh.like(self.model, self.past[near], self.metric, self.typical_se)]
+    def _by_size(self, se: float) -> Fresh:
+        """The ideas of the third of past tests that this error would fall in."""
+        edges = np.nanquantile(self._errors, [0, 1 / 3, 2 / 3, 1], method="nearest")
+        third = int(np.searchsorted(edges[1:3], se))
+        if third not in self._thirds:
+            self._thirds[third] = self._like((self._errors >= edges[third]) & (self._errors <= edges[third + 1]))
+        return self._thirds[third]
+
+    def _like(self, chosen: Flags) -> Fresh:
+        return Fresh.like(self.model, self.past[chosen], self.metric, self.typical_se)

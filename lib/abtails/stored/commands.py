@@ -18,6 +18,7 @@ from abtails.decisions.scorer import Scorer
 from abtails.decisions.scoring import score_history
 from abtails.decisions.sizing import Size
 from abtails.errors import InputError
+from abtails.model.effects import UNSETTLED
 from abtails.stored.run import Run
 from abtails.stored.version1 import REBUILD, Released
 from abtails.withheld import Withheld
@@ -127,7 +128,7 @@ def _load(run: Run) -> Scorer | Released:
         return run.load("models.json", Released)
     scorer = run.load("models.json", Scorer)
     if not isinstance(scorer.model, Withheld) and not scorer.model.converged:
-        warnings.warn("The run's model did not converge, so these figures are rough.", stacklevel=3)
+        warnings.warn(UNSETTLED, RuntimeWarning, stacklevel=3)
     return scorer
 
 
