@@ -75,3 +75,11 @@ def test_a_released_run_can_be_the_previous_one():
 def test_each_cause_has_its_sentence(figures, causes, sentence, monkeypatch):
     monkeypatch.setattr(summary, "compare", lambda *_: Changes("v", figures, [Setting("seed", 1, 2)], causes))
     assert sentence in run_chapter("summary", analyse(DATA, previous=RELEASED / "runs/proxy"))
+
+
+def test_impact_leads_with_its_figure_unless_it_is_withheld():
+    analysis = analyse(RELEASED / "sides.csv")
+    page = run_chapter("summary", analysis, findings={"impact": found()})
+    assert page.index("**Because.**") < page.index("#fig-summary") < page.index("What to do")
+    vars(analysis)["impact"] = Withheld("Broken.", "")
+    assert not run_chapter("summary", analysis, findings={"impact": found()}).images
