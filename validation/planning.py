@@ -9,12 +9,13 @@ import pandas as pd
 from scipy import special
 
 from abtails import Analysis, Prior
+from abtails.decisions.planning import TRAFFIC, value_tests
 from abtails.papers.planning import Ideas
 from validation.checks import Check
 from validation.companies import Company, aligned, future
 from validation.histories import analysed, recipe, repeat
 
-HISTORIES = 60
+HISTORIES, SMALL = 60, 45
 WEAK, FAT = Prior(0.0, 0.5, math.inf), Prior(-0.1, 0.7, 3.0)
 USERS = (100_000, 600_000, 3_000_000)
 
@@ -29,7 +30,8 @@ def _covers(size, true: np.ndarray, se: float) -> dict[str, float]:
 
 
 def _worth(truth: Prior, cost: float, rng: np.random.Generator) -> dict[str, float]:
-    found = analysed(recipe(500, truth, se=1.0), rng, ship_cost=cost)[0].planning.worth
+    planner = analysed(recipe(500, truth, se=1.0), rng)[0].planner("goal")
+    found = value_tests(planner, planner.cap, cost)
     ideas = Ideas.from_prior(truth, se=found.se, cap=math.inf, cost=cost)
     return {
         "the best bar": float(found.bar_z.covers(ideas.bar())),
@@ -51,20 +53,25 @@ def coverage() -> Iterator[Check]:
 
 
 def _sizes(truth: Prior, experiments: int, rng: np.random.Generator) -> dict[str, float]:
-    planning = analysed(recipe(experiments, truth, se=1.0), rng)[0].planning
-    true = truth.draw(np.ones(200_000), rng)
-    covered = pd.DataFrame(_covers(size, true, size.se) for size in planning.curve.values()).mean()
-    return covered.to_dict() | {"smaller": float(planning.verdict == "more_ideas")}
+    analysis = analysed(recipe(experiments, truth, se=1.0), rng)[0]
+    planner, true = analysis.planner("goal"), truth.draw(np.ones(200_000), rng)
+    covered = pd.DataFrame(_covers(planner.at(x**-0.5), true, x**-0.5) for x in TRAFFIC).mean().to_dict()
+    return covered | ({"warned": float(analysis.planning.verdict == "underpowered")} if experiments == SMALL else {})
 
 
 def plans() -> Iterator[Check]:
     """With one metric, at sizes from a sixteenth of the typical one to eight times it."""
-    scenarios = {"45 tests, normal at half the noise": (WEAK, 45), "500 such tests": (WEAK, 500)}
+    scenarios = {
+        f"{SMALL} tests, normal at half the noise": (WEAK, SMALL),
+        "500 such tests": (WEAK, 500),
+        "500 tests, α = 3": (FAT, 500),
+    }
     for name, (truth, experiments) in scenarios.items():
         found = repeat(name, partial(_sizes, truth, experiments), HISTORIES).mean()
         for figure in "win rate", "false-win rate":
             yield Check.share(name, f"interval covers the {figure}", found[figure], low=0.9)
-        yield Check.share(name, "told to run more, smaller tests", found["smaller"], high=0.05)
+        if "warned" in found:
+            yield Check.share(name, "told that its tests are too small, and what would do", found["warned"], low=0.9)
 
 
 @cache

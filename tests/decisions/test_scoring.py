@@ -74,7 +74,7 @@ def test_each_decision_names_its_cause(run_with):
     assert [decision for decision, _ in found.values()] == ["ship", *["do_not_ship"] * 3, "ship"]
     assert "change in lifetime value is +" in found["a/good"][1]
     assert "Variant good is the better choice" in found["a/less"][1]
-    assert "guardrail on refunds: the chance of a rise of more than 2% is over 99%" in found["b/pushy"][1]
+    assert "guardrail on refunds (over 99% likely to rise by over 2%)" in found["b/pushy"][1]
     assert found["c/bad"][1].endswith("which is no gain.")
     assert "judged from the other metrics" in found["d/early"][1]
 

@@ -125,5 +125,5 @@ class Fresh:
 
     def worthwhile(self) -> Floats:
         """For each draw, the effect above which half of all the ideas' gains lie."""
-        gains = (self.mass * self.effect.clip(0)).cumsum(axis=1)
-        return np.asarray(self.effect[(gains > gains[:, -1:] / 2).argmax(axis=1)])
+        gains = self.mass * self.effect.clip(0)
+        return np.array([np.interp(each.sum() / 2, each.cumsum() - each / 2, self.effect) for each in gains]).clip(0)

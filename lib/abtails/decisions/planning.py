@@ -1,7 +1,7 @@
 """How large a test should be, and whether more ideas would beat bigger tests. docs/methods.md has the equations."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -16,8 +16,9 @@ from abtails.papers.planning import Ideas
 TRAFFIC = (0.0625, 0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
 MORE_IDEAS = (1.1, 1.2, 2.0, 4.0)
 _SMALLER_CAPS = (0.5, 0.25)
-# Tests are underpowered if they would need this many times their users to be large enough.
-_TOO_SMALL = 2.0
+# Tests are underpowered if they would need this many times their users to be large enough, and if more than this
+# share of their wins may be false.
+_TOO_SMALL, _OFTEN_FALSE = 2.0, 0.1
 # A break-even cost whose interval's ends are further apart than this factor is nothing to act on.
 _LOOSE = 5.0
 
@@ -58,9 +59,9 @@ class Planning:
     """How to size tests on the goal.
 
     Attributes:
-        verdict: `underpowered` if a typical test has under half the users that are `enough`. Otherwise `more_ideas`
-            if twice the ideas clearly gain under every cap, at a break-even cost that is known well enough to act
-            on, and else `keep`.
+        verdict: `underpowered` if a typical test has under half the users that are `enough`, and over a tenth of
+            its wins may be false. Otherwise `more_ideas` if twice the ideas clearly gain under every cap, at a
+            break-even cost that is known well enough to act on, and else `keep`.
         typical: A test of the typical size, and `usual` tests of the history's usual sizes.
         worthwhile: The effect above which half of all the ideas' gains lie.
         enough: The test that detects it, and `multiple` its traffic over a typical test's.
@@ -88,8 +89,9 @@ def plan_tests(planner: Planner, cost: float) -> Planning:
     multiple, even = spanning((planner.detects * se / good) ** 2), worth.break_even[2.0]
     supported = even.upper < _LOOSE * even.lower and all(each.more_ideas[2.0].sign > 0 for each in (worth, *smaller))
     curve = {traffic: planner.at(se / traffic**0.5) for traffic in TRAFFIC}
+    too_small = multiple.mean > _TOO_SMALL and curve[1.0].false_win_rate.upper > _OFTEN_FALSE
     return Planning(
-        verdict="underpowered" if multiple.mean > _TOO_SMALL else "more_ideas" if supported else "keep",
+        verdict="underpowered" if too_small else "more_ideas" if supported else "keep",
         typical=curve[1.0],
         usual=planner.usual(),
         worthwhile=spanning(good),
@@ -107,6 +109,9 @@ def value_tests(planner: Planner, cap: float, cost: float) -> Worth:
     se, noise = planner.typical_se, planner.noise
     capped = [fresh.capped(cap) for fresh in planner.accounts]
     draws = [[Ideas(fresh.effect, mass, se * noise, cost) for mass in fresh.mass] for fresh in capped]
+    # A test is worth most if the mean idea just covers its cost. Every draw misses that peak, though the truth may not.
+    if not Estimate.from_median(surplus := capped[-1].mass @ capped[-1].effect - cost).sign:
+        draws.append([replace(each, effect=each.effect - by) for each, by in zip(draws[-1], surplus, strict=True)])
 
     def each(figure: Callable[..., float], *arguments: float) -> Floats:
         return np.array([[figure(ideas, *arguments) for ideas in account] for account in draws])

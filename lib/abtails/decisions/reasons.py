@@ -9,6 +9,8 @@ from abtails.audit.validity import KEY
 from abtails.decisions.rules import GUARDRAIL_RISK, Rule, Threshold, best_of_each
 from abtails.decisions.scorer import Beliefs, Terms
 
+_CLOSE_CALL = 0.7
+
 
 class Reasons:
     """Effects are written in each metric's own direction, so a rise in refunds has a plus sign."""
@@ -46,8 +48,10 @@ class Reasons:
         if not today and not self._informed[i]:
             return "cannot_tell", f"It has no result that the model links to {self._name(self._rule.goal)}."
         if self._ships[i]:
-            said = [*(self._by_today(i, today) if today else []), self._goal(i), *self._guarded(i)]
-            return "ship", " ".join(said)
+            said = [*(self._by_today(i, today) if today else []), self._goal(i)]
+            if not today and self._outlook.prob_positive[i] < _CLOSE_CALL:
+                said.append("It is a close call, but what could be gained outweighs what could be lost.")
+            return "ship", " ".join([*said, *self._guarded(i)])
         against = [*self._breaches(i), *(self._against_today(i, today) if today else [])]
         if not against and self._worthwhile[i]:
             against = [self._rival(i)]
@@ -68,14 +72,15 @@ class Reasons:
         return f"{said}; the chance of a gain is {_chance(posterior.prob_positive[i, at])}."
 
     def _breaches(self, i: int) -> Iterator[str]:
-        for metric, harm in self._rule.guardrails.items():
-            if (risk := self._outlook.risk[metric][i]) >= GUARDRAIL_RISK:
-                way = "rise" if metric in self._terms.turned else "fall"
-                unseen = ", which was not measured" if np.isnan(self._z[metric][i]) else ""
-                yield (
-                    f"It fails the guardrail on {self._name(metric)}{unseen}: the chance of a {way} of more than "
-                    f"{self._size(harm)} is {_chance(risk)}, and must be under {GUARDRAIL_RISK:.0%}."
-                )
+        failed = [
+            f"on {self._name(metric)}{', which was not measured' * bool(np.isnan(self._z[metric][i]))} "
+            f"({_chance(risk)} likely to {'rise' if metric in self._terms.turned else 'fall'} "
+            f"by over {self._size(harm)})"
+            for metric, harm in self._rule.guardrails.items()
+            if (risk := self._outlook.risk[metric][i]) >= GUARDRAIL_RISK
+        ]
+        if failed:
+            yield f"It fails the guardrail {' and '.join(failed)}; the risk must be under {GUARDRAIL_RISK:.0%}."
 
     def _guarded(self, i: int) -> Iterator[str]:
         if self._rule.guardrails:

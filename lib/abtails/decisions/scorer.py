@@ -5,6 +5,7 @@ from typing import Protocol
 
 import pandas as pd
 
+from abtails.audit.validity import KEY
 from abtails.decisions.priors import Normals
 from abtails.decisions.rules import Outlook, Rule
 from abtails.decisions.sizing import Planner
@@ -87,6 +88,14 @@ class Scorer:
             raise ValueError("the rule, the model and the history do not have the same metrics")
         if (past := self.past) and not past.se.shape == past.own_se.shape == (len(past.about), len(past.metrics)):
             raise ValueError("the history's arrays do not match")
+
+    def answered(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A table of results, with the worksheet's answers on any comparison that it had."""
+        if self.answers.empty:
+            return table
+        found = table[KEY].join(self.answers.set_index(KEY), on=KEY)
+        idea = found["idea"].where(found["idea"] != "").fillna(table["idea"])
+        return table.assign(valid_prob=found["valid_prob"].fillna(table["valid_prob"]), idea=idea)
 
     def believe(self, rows: pd.DataFrame) -> Beliefs | None:
         model, rule = self.model, self.terms.rule

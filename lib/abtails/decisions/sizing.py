@@ -21,7 +21,7 @@ POWER = 0.8
 _USUAL = (0.1, 0.25, 0.5, 0.75, 0.9)
 # No history can tell no effect from a tiny one. All exact zeros are no gain, and half of tiny effects: an estimate
 # takes the share between. Its interval reaches from exact zeros to effects of this many typical errors.
-_FALSE_ZEROS, _TINY = 0.75, 0.3
+_FALSE_ZEROS, _TINY = 0.75, 0.5
 # A win rate is sought between errors this many times below and above the typical one.
 _REACH = 100.0
 

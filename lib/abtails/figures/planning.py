@@ -18,7 +18,7 @@ def wins(planning: Planning) -> Figure:
     _by_traffic(right, {traffic: test.false_win_rate for traffic, test in planning.curve.items()}, RED)
     for axes, title in (left, "Ideas that win"), (right, "Wins that are false"):
         axes.set_title(title)
-        axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
+        axes.yaxis.set_major_formatter(ticker.FuncFormatter(lambda share, _: f"{100 * share:g}%"))
     return figure
 
 

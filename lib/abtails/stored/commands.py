@@ -13,7 +13,6 @@ import pandas as pd
 
 from abtails.arrays import Estimate
 from abtails.audit.filters import require_known
-from abtails.audit.validity import KEY
 from abtails.decisions.scorer import Scorer
 from abtails.decisions.scoring import score_history
 from abtails.decisions.sizing import Size
@@ -44,11 +43,7 @@ def score(run: str | Path, data: str | Path | pd.DataFrame) -> pd.DataFrame:
     filters = params.filters.model_copy(update={"since": None, "until": None})
     new = params.model_copy(update={"filters": filters}).load(data, partial=True)
     if isinstance(judge, Scorer):
-        known, answers = judge.terms.metrics, judge.answers.set_index(KEY)
-        if len(answers):
-            given = new.table.replace({"idea": {"": None}})
-            answered = given[KEY].join(answers.replace({"idea": {"": None}}), on=KEY)[["valid_prob", "idea"]]
-            new = replace(new, table=new.table.assign(**answered.fillna(given).fillna({"idea": ""})))
+        known, new = judge.terms.metrics, replace(new, table=judge.answered(new.table))
     else:
         known = [*judge.terms.metrics, *(stored.results.get("audit") or {}).get("metrics", [])]
     _check_names(list(new.table["metric"].unique()), list(dict.fromkeys(known)))

@@ -19,7 +19,7 @@ def size(test: Size, units: Units) -> str:
     """A test's size for a sentence: its users and days where they are known, and otherwise its standard error."""
     if math.isnan(test.users):
         return f"a standard error of {units(test.se)}"
-    return f"{number(test.users)} users" + ("" if math.isnan(test.days) else f" over about {number(test.days)} days")
+    return f"{_users(test.users)} users" + ("" if math.isnan(test.days) else f" over about {number(test.days)} days")
 
 
 def exaggeration(estimate: Estimate) -> str:
@@ -28,7 +28,7 @@ def exaggeration(estimate: Estimate) -> str:
 
 def sizes(tests: list[Size], units: Units) -> Rows:
     return [
-        ({"Standard error": units(test.se)} if math.isnan(test.users) else {"Users": number(test.users)})
+        ({"Standard error": units(test.se)} if math.isnan(test.users) else {"Users": _users(test.users)})
         | {
             "Detects": units(test.mde),
             "Ideas that win": SHARE.cell(test.win_rate),
@@ -97,6 +97,13 @@ def results(planning: Planning, normals: Normals | Withheld, paper: Reproduction
 
 def published(paper: Reproduction | Withheld) -> dict[str, Any]:
     return {"published": None if isinstance(paper, Withheld) else paper.recomputed}
+
+
+def _users(users: float) -> str:
+    for power, name in (9, "billion"), (6, "million"):
+        if users >= 0.995 * 10**power:
+            return f"{number(users / 10**power)} {name}"
+    return number(users)
 
 
 def _bar(estimate: Estimate, units: Units) -> str:
