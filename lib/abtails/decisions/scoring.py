@@ -61,7 +61,8 @@ def _on_the_goal(beliefs: Beliefs, terms: Terms) -> pd.DataFrame:
 def _left_out(new: History, terms: Terms) -> pd.DataFrame:
     """What to say of each comparison, unless the rule comes to judge it."""
     table, labels = new.table, dict(zip(new.funnel["reason"], new.funnel["label"], strict=True))
-    why = ("Left out of the analysis. " + table["excluded_by"].map(labels).astype("string") + ".").astype(object)
+    said = {key: f"{'' if text.startswith('Left out') else 'Left out: '}{text}." for key, text in labels.items()}
+    why = table["excluded_by"].map(said).astype(object)
     why = why.mask(~table.index.isin(trusted(table).index), "The audit found this test invalid.")
     modelled = table["metric"].isin(set(terms.metrics) - set(terms.obstacles))
     reason = why.where(modelled).groupby([table[column] for column in KEY]).first()
