@@ -111,9 +111,7 @@ def _ten_null_metrics(rng: np.random.Generator) -> tuple[Analysis, pd.DataFrame]
 def _claims(world: World, rng: np.random.Generator) -> dict[str, float]:
     analysis, truth = world(rng)
     release = analysis.release
-    return _against_truth(analysis, truth) | {
-        "switch": not isinstance(release, Withheld) and release.verdict == "switch"
-    }
+    return _against_truth(analysis, truth) | {"switch": not isinstance(release, Withheld) and release.verdict != "keep"}
 
 
 def pure_noise() -> Iterator[Check]:

@@ -28,7 +28,7 @@ def measures(company: Company, analysis: Analysis, _truth: pd.DataFrame, _rng: n
     as_many = np.flatnonzero(best)[np.argsort(-outlook.mean[best])[: house.sum()]]
     broken = np.any([true[metric] < -harm for metric, harm in release.rule.guardrails.items()], axis=0)
     return {
-        "switch": release.verdict == "switch",
+        "switch": release.verdict != "keep",
         "house gain": goal[house].sum(),
         "advised gain": goal[advised].sum(),
         "best gain": goal[best].sum(),
@@ -74,7 +74,7 @@ def _switches(count: int, mean: float, spread: float, cost: float, rng: np.rando
     rows = _history(rng, rng.normal(mean, spread, count))
     best = mean + spread**2 / (spread**2 + 1) * (rows["effect"] - mean) > cost
     release = abtails.analyse(rows.assign(shipped=best), ship_cost=cost).release
-    return {"switch": not isinstance(release, Withheld) and release.verdict == "switch"}
+    return {"switch": not isinstance(release, Withheld) and release.verdict != "keep"}
 
 
 def already_best() -> Iterator[Check]:

@@ -9,6 +9,7 @@ import math
 import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -24,7 +25,6 @@ FINE, COARSE = 19.0, 9.0
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "cache": True}
-_DIGEST = zlib.crc32(Path(__file__).read_bytes())
 
 
 def kernel(function: _Function) -> _Function:
@@ -36,10 +36,17 @@ def inlined(function: _Function) -> _Function:
 
 
 def _compiled(function: _Function, **options: bool) -> _Function:
-    # Numba's cache watches only a function's own file, and is named after the function. With this file's digest
-    # in the name, code that inlined an older version of it is never loaded.
-    function.__qualname__ += f"_{_DIGEST:08x}"
+    # Numba's cache watches only a function's own file, and is named after the function. With a digest in the
+    # name, code that inlined an older version of another file is never loaded.
+    function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent):08x}"
     return cast(_Function, numba.njit(**_OPTIONS, **options)(function))
+
+
+@cache
+def _digest(folder: Path) -> int:
+    """Of this file, and of those in `folder` that define compiled code."""
+    sources = [path.read_bytes() for path in (Path(__file__), *sorted(folder.glob("*.py")))]
+    return zlib.crc32(b"".join(source for source in sources if b"@kernel" in source or b"intrinsic" in source))
 
 
 def in_chunks(work: Callable[[slice], object], total: int, size: int) -> None:

@@ -37,7 +37,11 @@ SENTENCES = {
         "partly": "measured for some",
         "learnt": "learnt from the history",
     },
-    ("release", "release", Release, "verdict"): {"switch": "**Yes.", "keep": "keep today's rule"},
+    ("release", "release", Release, "verdict"): {
+        "switch": "**Yes.",
+        "safer": "for safety",
+        "keep": "keep today's rule",
+    },
     ("release", "release", Release, "practice"): {
         "assumed": "does not say what shipped",
         "followed": "follows a simple rule closely",

@@ -74,7 +74,7 @@ class Modelled(Described):
         """The measured correlations of the noise, signed as the effects are. The model learns those that are NaN."""
         metrics = self.comparisons.metrics
         noise = (pd.DataFrame() if self._matrix is None else self._matrix).reindex(index=metrics, columns=metrics)
-        sign = np.where(np.isin(metrics, self.params.lower_is_better), -1.0, 1.0)
+        sign = self.audit.rows.groupby("metric")["sign"].first()[metrics].to_numpy(float)
         noise = noise.astype(float) * np.outer(sign, sign)
         for metric, measured in self._measured_noise.items():
             # The A/A tests are in the model already.

@@ -53,7 +53,7 @@ def find_launches(history: History, comparisons: Comparisons, practice: Practice
 def _left_out(history: History, practice: Practice, counted: pd.Series) -> pd.DataFrame:
     table = history.table
     gone = (table["excluded_by"] != "") | (table["valid_prob"] < INVALID_BELOW)
-    rows = table[gone & (table["excluded_by"] != "holdback") & ~table["aa"] & ~table["experiment"].isin(counted)]
+    rows = table[gone & ~table["holdback"] & ~table["aa"] & ~table["experiment"].isin(counted)]
     shipped = shipping_record(table).astype(float).reindex(pd.MultiIndex.from_frame(rows[KEY])).to_numpy()
     wins = (rows["metric"] == practice.rule.metric) & (rows["effect"] / rows["se"] > practice.rule.z)
     rows = rows[(shipped == 1) | (pd.isna(shipped) & wins)].drop_duplicates("experiment")

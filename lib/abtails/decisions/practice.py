@@ -51,7 +51,7 @@ def shipping_record(table: pd.DataFrame) -> pd.Series:
 
     The mark may be on any of a comparison's rows. In a column that never says no, a blank means no.
     """
-    table = table[(table["excluded_by"] != "holdback") & ~table["aa"]]
+    table = table[~table["holdback"] & ~table["aa"]]
     marks = table["shipped"]
     recorded = table["experiment"].isin(table.loc[marks.notna(), "experiment"].unique())
     recorded |= bool((marks == 1).any() and not (marks == 0).any())

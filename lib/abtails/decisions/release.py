@@ -106,7 +106,8 @@ class Release:
     """The rule to use, beside today's practice.
 
     Attributes:
-        verdict: `switch` if the model's rule clearly gains over today's practice, and otherwise `keep`.
+        verdict: `switch` if the model's rule clearly gains over today's practice; `safer` if it clearly does so
+            once today's launches must meet the guardrails too; otherwise `keep`.
         rule: The rule to use, which `score` applies: the model's, or today's within the guardrails.
         practice, today_rule, agreement: `Practice`'s verdict, rule and agreement.
         known: The metrics that are in when the decision is made.
@@ -118,7 +119,7 @@ class Release:
         waiting: The gain from waiting for it; None with one metric.
     """
 
-    verdict: Literal["switch", "keep"]
+    verdict: Literal["switch", "safer", "keep"]
     rule: Rule
     practice: Literal["assumed", "followed", "loose"]
     today_rule: Threshold
@@ -159,11 +160,12 @@ def choose_rule(
         waiting = scales.gain(rule.ships(comparisons, full), rule.ships(comparisons, before)).times(
             1 / max(measured, 0.1)
         )
-    switch, today = best.lead.sign > 0, int(scales.today.sum())
+    safer, today = scales.gain(ships, scales.today & outlook.safe).sign > 0, int(scales.today.sum())
+    verdict: Literal["switch", "safer", "keep"] = "switch" if best.lead.sign > 0 else "safer" if safer else "keep"
     counts = sorted({round(share * ships.sum()) for share in _CURVE} - {0})
     return Release(
-        verdict="switch" if switch else "keep",
-        rule=rule if switch else replace(rule, threshold=practice.rule),
+        verdict=verdict,
+        rule=replace(rule, threshold=practice.rule) if verdict == "keep" else rule,
         practice=practice.verdict,
         today_rule=practice.rule,
         agreement=practice.agreement,

@@ -1,7 +1,7 @@
 """The fitted distribution of true effects on a group of metrics, as draws of its parameters."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -41,7 +41,7 @@ class Block:
         units: Each metric's typical size.
         averaged: How many of the draws a posterior is averaged over; a large history needs few.
         weights: The share of ideas of each size.
-        root, noise_root: The Cholesky factors of S and of N.
+        root, noise_root: Matrices whose products with their own transposes are S and N.
         shifts: The skew g, then the centre's coefficients.
         slopes: The log scale's coefficients.
     """
@@ -69,6 +69,14 @@ class Block:
     def noise(self) -> Floats:
         """Draws of the covariance of the noise in z-scores."""
         return np.asarray(self.noise_root @ self.noise_root.mT)
+
+    def speaking_for(self, metrics: list[str], own: int) -> "Block":
+        """With its metrics in another order."""
+        at, errors = self._at(metrics), self.covariates.log_errors
+        covariates = replace(self.covariates, log_errors=[errors[j] for j in at] if errors else [])
+        root, noise_root, shifts = self.root.take(at, 1), self.noise_root.take(at, 1), self.shifts.take(at, 2)
+        arrays = self.weights, root, noise_root, shifts, self.slopes
+        return Block(metrics, own, self.units[at], covariates, self.convergence, self.averaged, *arrays)
 
     def laws(self, comparisons: Comparisons, draws: int | None = None) -> Iterator[Law]:
         for_scale, for_centre = map(bundled, self.covariates.design(comparisons.on(self.metrics)))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from abtails.arrays import Floats
 from abtails.model.block import Block, Convergence, scores_of
@@ -20,7 +21,9 @@ DRAWS = 200
 MAX_RHAT = 1.1
 # Variants of an experiment share half their noise, and usually about as much of their idea.
 _SHARED = 0.5
-_AA_TESTS = 5
+# A metric's errors may be too small if its A/A tests stray as far as chance would this seldom. Otherwise they are
+# trusted, since a factor that a few such tests leave free would also explain away real effects.
+_DOUBT, _DOUBT_IN_ALL = 0.05, 0.25
 _LEAPS = 8
 # A measured noise correlation is taken to be right to about this, on Fisher's scale.
 _MEASURED_TO = 0.02
@@ -48,20 +51,25 @@ def fit_model(
     apart, blocks = disagreement(ideas), []
     together = pooled(comparisons, apart)
     for metrics, own in group_metrics(ideas, needed)[: 1 if only_needed else None]:
-        given = (pd.DataFrame() if noise is None else noise).reindex(index=metrics, columns=metrics).to_numpy(float)
+        order = _strongest_first(ideas, metrics, needed)
+        given = (pd.DataFrame() if noise is None else noise).reindex(index=order, columns=order).to_numpy(float)
         measured = np.array([np.arctanh(np.nan_to_num(given).clip(-0.999, 0.999)), ~np.isnan(given) / _MEASURED_TO**2])
-        part = together.on(metrics)
+        part = together.on(order)
         part = part[np.isfinite(part.effect).any(axis=1)]
         kept = DRAWS // 4 if blocks else DRAWS
-        blocks.append(_fit_block(part, own, measured.astype(np.float32).astype(float), errors, kept, rng))
+        blocks.append(_fit_block(part, _single(measured), errors, kept, rng).speaking_for(metrics, own))
     unaudited = ideas.about.loc[ideas.about["valid_prob"].isna(), "validity"]
     validity = float(unaudited.mean()) if len(unaudited) else 1.0
     return EffectModel(blocks, dict(zip(comparisons.metrics, apart.tolist(), strict=True)), validity)
 
 
-def _fit_block(
-    comparisons: Comparisons, own: int, measured: Floats, errors: bool, draws: int, rng: np.random.Generator
-) -> Block:
+def _strongest_first(comparisons: Comparisons, metrics: list[str], needed: Sequence[str]) -> list[str]:
+    """The order that the priors of the correlations suit: what the team ships on, then the clearest, then the goal."""
+    strength = pd.DataFrame(comparisons.z, columns=comparisons.metrics).abs().mean().round(4).fillna(0.0)
+    return sorted(metrics, key=lambda m: (m == comparisons.metrics[0], m not in needed[:1], -strength[m]))
+
+
+def _fit_block(comparisons: Comparisons, measured: Floats, errors: bool, draws: int, rng: np.random.Generator) -> Block:
     real = ~comparisons.about["aa"].to_numpy()
     ideas, k = comparisons[real], len(comparisons.metrics)
     units, covariates = _typical_sizes(ideas), Covariates.of(ideas, errors=errors)
@@ -82,15 +90,19 @@ def _fit_block(
         totals = []
         for at in points:
             here = law(at, watched.for_scale, watched.for_centre, watched.real)
-            _, share, mean, _ = components(watched.scores, here, np.arange(own))
+            _, share, mean, _ = components(watched.scores, here, np.arange(k))
             totals.append(np.einsum("gbl,gkbl->k", share, mean))
         if (rhat := _split_rhat(np.array(totals))) <= MAX_RHAT:
             break
     kept = rng.permutation(len(points))[:draws]
-    fields = (np.array(field)[kept].astype(np.float32).astype(float) for field in zip(*points, strict=True))
+    fields = (_single(np.array(field)[kept]) for field in zip(*points, strict=True))
     averaged = int(np.clip(1e6 / (len(ideas) * k), 12, draws))
     convergence = Convergence(rhat, retries, rhat <= MAX_RHAT)
-    return Block(comparisons.metrics, own, units, covariates, convergence, averaged, *fields)
+    return Block(comparisons.metrics, k, units, covariates, convergence, averaged, *fields)
+
+
+def _single(values: Floats) -> Floats:
+    return values.astype(np.float32).astype(float, order="C")
 
 
 def _typical_sizes(comparisons: Comparisons) -> Floats:
@@ -104,8 +116,9 @@ def _evidence(comparisons: Comparisons, units: Floats, covariates: Covariates, m
     # Variants that are named as one idea already share their weight.
     ideas = about["weight"].div(about["validity"].clip(lower=1e-9)).groupby([experiment, aa]).transform("sum")
     weight = about["weight"].to_numpy() / (1 + _SHARED * np.maximum(ideas.to_numpy() - 1, 0))
-    for_scale, for_centre = (bundled(each.astype(np.float32)) for each in covariates.design(comparisons))
-    doubted = (np.isfinite(comparisons.effect[aa]).sum(axis=0) >= _AA_TESTS).astype(float)
+    for_scale, for_centre = (bundled(_single(each)) for each in covariates.design(comparisons))
+    tests, squares = np.isfinite(comparisons.z[aa]).T @ weight[aa], np.nan_to_num(comparisons.z[aa]).T ** 2 @ weight[aa]
+    doubted = (special.chdtrc(tests, squares) < max(_DOUBT, _DOUBT_IN_ALL / len(units))).astype(float)
     scores = scores_of(comparisons, units)
     return Evidence(scores, bundled(weight), bundled(~aa), for_scale, for_centre, measured, doubted)
 

@@ -21,8 +21,6 @@ _NULL_LOG_ODDS = (-0.5, 1.6)
 _LOG_TAIL_INDEX = (math.log(4.0), 0.9)
 _LOG_EXCESS_NOISE = (-2.0, 2.0)
 _DEPARTURE, _SKEW = 0.5, 0.2
-# A half would make all correlation matrices about equally likely. Real metrics, and their noise above all, are closer.
-_TRUE_NARROWING, _NOISE_NARROWING = 0.4, 0.15
 # A little noise of each metric's own keeps the density finite where one is a copy or a sum of others.
 _OWN_NOISE = 0.003
 
@@ -63,27 +61,28 @@ def dimension(evidence: Evidence) -> int:
 
 
 @kernel
-def _width(k: int, column: int, narrowing: float) -> float:
-    """The prior's width for a partial correlation: the more metrics are left to explain it, the narrower."""
-    return 0.8 / (k - 1 - column) ** narrowing
+def _width(column: int) -> float:
+    """The prior's width for a partial correlation, on Fisher's scale. The first metrics may explain much of the others,
+    and each later one less of what is left."""
+    return 1 / math.sqrt(column + 1)
 
 
 @kernel
-def _root(scores: Floats, lengths: Floats, narrowing: float) -> Floats:
+def _root(scores: Floats, lengths: Floats) -> Floats:
     """The Cholesky factor whose rows have these lengths, from the scores of its partial correlations."""
     k, at = lengths.size, 0
     root = np.zeros((k, k))
     for i in range(k):
         left = lengths[i]
         for j in range(i):
-            x = scores[at] * _width(k, j, narrowing)
+            x = scores[at] * _width(j)
             root[i, j], left, at = left * math.tanh(x), left / math.cosh(x), at + 1
         root[i, i] = left
     return root
 
 
 @kernel
-def _through_root(scores: Floats, root: Floats, by_root: Floats, by_scores: Floats, narrowing: float) -> Floats:
+def _through_root(scores: Floats, root: Floats, by_root: Floats, by_scores: Floats) -> Floats:
     """Carry derivatives in a factor back to its scores, and return those in the logs of its rows' lengths."""
     k, at = len(root), scores.size
     by_length = np.zeros(k)
@@ -91,7 +90,7 @@ def _through_root(scores: Floats, root: Floats, by_root: Floats, by_scores: Floa
         later, squares = by_root[i, i] * root[i, i], root[i, i] ** 2
         for j in range(i - 1, -1, -1):
             at, squares = at - 1, squares + root[i, j] ** 2
-            corr = math.tanh(scores[at] * _width(k, j, narrowing))
+            corr = math.tanh(scores[at] * _width(j))
             by_scores[at] = (by_root[i, j] * math.sqrt(squares) * (1 - corr * corr) - corr * later) * _width(
                 k, j, narrowing
             )
@@ -127,10 +126,10 @@ def point(x: Floats, evidence: Evidence) -> Point:
         lengths[i] = math.exp(_LOG_SCALE[0] + _LOG_SCALE[1] * x[cut[1] + i])
         if evidence.doubted[i]:
             noise[i] = math.sqrt(1 + math.exp(_LOG_EXCESS_NOISE[0] + _LOG_EXCESS_NOISE[1] * x[cut[3] + i]))
-    root = _root(x[cut[2] : cut[3]], lengths, _TRUE_NARROWING)
+    root = _root(x[cut[2] : cut[3]], lengths)
     shifts = _product(np.sinh(x[cut[5] : cut[6]]).reshape(-1, k), root)
     shifts[0] *= _SKEW
-    return Point(weights, root, _root(x[cut[4] : cut[5]], noise, _NOISE_NARROWING), shifts, x[cut[6] :].copy())
+    return Point(weights, root, _root(x[cut[4] : cut[5]], noise), shifts, x[cut[6] :].copy())
 
 
 @kernel
@@ -182,7 +181,7 @@ def log_posterior(x: Floats, evidence: Evidence) -> tuple[float, Floats]:
                 where = cut[5] + c * k + j
                 by_root[i, j] += pull * math.sinh(x[where])
                 slope[where] += pull * at.root[i, j] * math.cosh(x[where])
-    by_length = _through_root(x[cut[2] : cut[3]], at.root, by_root, slope[cut[2] : cut[3]], _TRUE_NARROWING)
+    by_length = _through_root(x[cut[2] : cut[3]], at.root, by_root, slope[cut[2] : cut[3]])
     for i in range(k):
         slope[cut[1] + i] = _LOG_SCALE[1] * by_length[i]
 
@@ -199,7 +198,7 @@ def log_posterior(x: Floats, evidence: Evidence) -> tuple[float, Floats]:
                 by_noise[i, i] -= pull * corr / noise[i, i]
                 by_noise[j, j] -= pull * corr / noise[j, j]
     by_root = 2 * _product(by_noise, at.noise_root.T)
-    by_length = _through_root(x[cut[4] : cut[5]], at.noise_root, by_root, slope[cut[4] : cut[5]], _NOISE_NARROWING)
+    by_length = _through_root(x[cut[4] : cut[5]], at.noise_root, by_root, slope[cut[4] : cut[5]])
     for i in range(k):
         if evidence.doubted[i]:
             slope[cut[3] + i] = 0.5 * _LOG_EXCESS_NOISE[1] * (1 - 1 / noise[i, i]) * by_length[i]
