@@ -91,9 +91,7 @@ def _through_root(scores: Floats, root: Floats, by_root: Floats, by_scores: Floa
         for j in range(i - 1, -1, -1):
             at, squares = at - 1, squares + root[i, j] ** 2
             corr = math.tanh(scores[at] * _width(j))
-            by_scores[at] = (by_root[i, j] * math.sqrt(squares) * (1 - corr * corr) - corr * later) * _width(
-                k, j, narrowing
-            )
+            by_scores[at] = (by_root[i, j] * math.sqrt(squares) * (1 - corr * corr) - corr * later) * _width(j)
             later += by_root[i, j] * root[i, j]
         by_length[i] = later
     return by_length
