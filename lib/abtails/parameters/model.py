@@ -137,7 +137,7 @@ class Parameters(DataParameters):
     engine: Literal["importance", "nuts"] = Field(default="importance", description="How to compute that fit.")
     compare_engines: bool = Field(default=False, description="Also fit the paper's latent model in PyMC, and compare.")
     corpora: int = Field(
-        default=200, ge=2, le=1_000_000, description="How many corpora that paper's release study simulates."
+        default=100, ge=2, le=1_000_000, description="How many corpora that paper's release study simulates."
     )
     corpus_size: int | None = Field(
         default=None,
@@ -146,7 +146,7 @@ class Parameters(DataParameters):
         description="Experiments in each; by default as many as the history has, up to 100.",
     )
     sensitivity_corpora: int = Field(
-        default=50, ge=0, description="How many corpora each scenario of the sensitivity study has; 0 skips it."
+        default=20, ge=0, description="How many corpora each scenario of the sensitivity study has; 0 skips it."
     )
     sequential: bool = Field(default=False, description="Whether a simulated decision uses only earlier experiments.")
     world: StudyWorld | None = Field(
