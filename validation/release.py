@@ -39,6 +39,8 @@ def measures(company: Company, analysis: Analysis, _truth: pd.DataFrame, _rng: n
         "covers lead": release.best.lead.covers(goal[best].sum() - goal[house].sum()),
         "advised launches": advised.sum(),
         "advised breaks": broken[advised].sum(),
+        "predicted harmful": release.best.harmful,
+        "harmful": np.mean(goal[best] < 0),
         "house breaks": broken[house].mean(),
     }
 
@@ -60,6 +62,9 @@ def checks(name: str, found: pd.DataFrame) -> Iterator[Check]:
     yield ratio("predicted gain, over the true one", mean["predicted gain"] / mean["best gain"], 0.85, 1.2)
     lead = mean["predicted lead"] / (mean["best gain"] - house)
     yield ratio("the same for its gain over the house rule", lead, 0.85, 1.2)
+    yield Check(
+        name, "launches that harm the goal: predicted, true", f"{mean['predicted harmful']:.0%}, {mean['harmful']:.0%}"
+    )
     breaks = mean["advised breaks"] / mean["advised launches"]
     yield Check.share(name, "launches whose harm passes a guardrail", breaks, high=0.04)
     yield Check.share(name, "the same under the house rule", mean["house breaks"])

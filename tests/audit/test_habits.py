@@ -60,7 +60,7 @@ def test_the_factor_of_independent_aa_tests_has_the_chi_square_interval(rng):
 
 def test_errors_are_never_narrowed_nor_judged_from_a_few_tests(rng):
     audit = audit_of(pitfall("small_errors", factor=2.0)(rng))
-    assert (audit.aa.verdict, audit.error_factors["metric"].upper) == ("sound", 1)
+    assert (audit.aa.verdict, audit.error_factors) == ("sound", {})
     assert audit.aa.measured["metric"].covers(0.5)
     audit = audit_of(pitfall("small_errors", aa=4)(rng))
     assert (audit.aa.verdict, audit.error_factors) == ("too_few", {})

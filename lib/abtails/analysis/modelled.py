@@ -99,7 +99,10 @@ class Modelled(Described):
         needed = [*drivers, *self.params.guardrails, *self.proxies]
         # With no durations, the final error of a test that stopped early would tell the prior how it ended.
         errors &= has_days(self.comparisons) or not self.audit.stopped_early
-        return fit_model(comparisons, rng, noise=self.noise, needed=needed, errors=errors, only_needed=only_needed)
+        doubted = self.audit.aa.doubted
+        return fit_model(
+            comparisons, rng, noise=self.noise, doubted=doubted, needed=needed, errors=errors, only_needed=only_needed
+        )
 
     @cached_property
     def experiments_unfitted(self) -> pd.DataFrame:

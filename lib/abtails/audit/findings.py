@@ -47,7 +47,7 @@ class Audit:
 
     @property
     def error_factors(self) -> dict[str, Estimate]:
-        """By how much A/A tests show each metric's errors to be too small, where there are enough. Never below 1."""
+        """By how much A/A tests show each metric's errors to be too small, where they doubt them. Never below 1."""
         return self.aa.factors
 
     @property

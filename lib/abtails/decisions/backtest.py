@@ -84,7 +84,7 @@ def backtest(
             "posterior_95": full.prob_positive >= 0.95,
             "posterior_mean": full.mean > 0,
         }
-        worths = {"shipped": 1.0, "gain": paid - rule.bar}
+        worths: dict[str, float | Floats] = {"shipped": 1.0, "gain": paid - rule.bar}
         means = {
             (what, name): (x * w).reshape(splits, -1).mean(axis=0)
             for name, x in ships.items()

@@ -48,7 +48,7 @@ class Impact:
             what as many random ideas would have delivered.
         spans_stopping: Whether intervals span the fits with and without test size, since durations are not known.
         on_record, won_on, repeats, left_out: As in `Launches`.
-        expected_harmful: The expected number of launches that harmed the goal.
+        expected_harmful: The expected number of launches that harmed the goal, with half of those too small to tell.
         largest, riskiest: The launches with the largest likely effects, and those that probably did harm.
         dominant: The experiment whose launch outweighs all the others together, if there is one.
     """
@@ -119,6 +119,7 @@ class Delivery:
         total, measured = metrics[goal].total, self.total(goal, np.isfinite(self._own.effect[:, 0]))
         each = self._each()
         sizes = each["posterior_mean"].abs()
+        dominated = len(each) > 2 and sizes.max() > sizes.sum() / 2
         return Impact(
             verdict=("unclear", "gain", "loss")[total.delivered.sign] if total.launches else "none",
             clear_gain=total.delivered.sign > 0,
@@ -136,10 +137,10 @@ class Delivery:
             won_on=launches.won_on,
             repeats=launches.repeats,
             left_out=launches.left_out,
-            expected_harmful=float(each["prob_harm"].sum()),
+            expected_harmful=float((1 + each["prob_harm"] - each["prob_positive"]).sum() / 2),
             largest=each[each["posterior_mean"] > 0].nlargest(_LISTED, "posterior_mean"),
             riskiest=each[each["prob_harm"] > 0.5].nlargest(_LISTED, "prob_harm"),
-            dominant=each["experiment"][sizes.idxmax()] if len(each) > 2 and sizes.max() > sizes.sum() / 2 else None,
+            dominant=each["experiment"].iloc[int(sizes.argmax())] if dominated else None,
         )
 
     def _each(self) -> pd.DataFrame:

@@ -58,4 +58,5 @@ def _left_out(history: History, practice: Practice, counted: pd.Series) -> pd.Da
     wins = (rows["metric"] == practice.rule.metric) & (rows["effect"] / rows["se"] > practice.rule.z)
     rows = rows[(shipped == 1) | (pd.isna(shipped) & wins)].drop_duplicates("experiment")
     labels = dict(zip(history.funnel["reason"], history.funnel["label"], strict=True)) | {"": "Audited as invalid"}
-    return rows[KEY].assign(reason=rows["excluded_by"].map(labels).astype(str)).reset_index(drop=True)
+    reasons = rows["excluded_by"].map(labels).astype(str)
+    return pd.DataFrame(rows[KEY]).assign(reason=reasons).reset_index(drop=True)

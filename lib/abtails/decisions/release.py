@@ -44,7 +44,7 @@ class Outcome:
 
     Attributes:
         gain: Its gain over shipping nothing, and `lead` its gain over today's practice.
-        harmful: The share of its launches that harm the goal.
+        harmful: The share of its launches that harm the goal, with half of those too small to tell from nothing.
         breaking: The share whose true harm passes a guardrail's tolerance.
         bar: The likely effect that its launches must beat, if it is a rule of the model's.
     """
@@ -73,7 +73,8 @@ class Scales:
         self._per = pace.experiments / comparisons.about["experiment"].nunique()
         self._mean, self._variance = model.moments(comparisons, [rule.goal])[rule.goal]
         self._worth = self._mean - rule.bar
-        self._harm = model.mixtures(comparisons, [rule.goal])[rule.goal].below(0.0)
+        goal = model.mixtures(comparisons, [rule.goal])[rule.goal]
+        self._harm = goal.below(0.0) + goal.null / 2
         true = model.draw(comparisons, list(rule.guardrails), rng)
         draws = min(map(len, true.values()), default=1)
         broken = [np.zeros((draws, len(today))), *(true[m][:draws] < -harm for m, harm in rule.guardrails.items())]
@@ -82,7 +83,7 @@ class Scales:
     def true_sum(self, weights: Floats) -> Estimate:
         """A weighted sum of these very comparisons' true effects on the goal."""
         sums = self._mean @ weights
-        return Estimate.from_error(sums.mean(), np.sqrt(sums.var() + self._variance.mean(axis=0) @ weights**2))
+        return Estimate.from_error(sums.mean(), float(np.sqrt(sums.var() + self._variance.mean(axis=0) @ weights**2)))
 
     def gain(self, ships: Flags, over: Flags | None = None) -> Estimate:
         """The interval allows for the model's parameters, and for the history being a sample of the team's ideas."""
@@ -176,7 +177,7 @@ def choose_rule(
         best=best,
         same_launches=_best_few(scales, ships, outlook, today, rule.bar) if 0 < today < ships.sum() else None,
         curve=[_best_few(scales, ships, outlook, count, rule.bar) for count in counts],
-        without_goal=before and scales.outcome(rule.ships(comparisons, before), rule.bar),
+        without_goal=scales.outcome(rule.ships(comparisons, before), rule.bar) if before else None,
         with_goal=scales.outcome(rule.ships(comparisons, full), rule.bar),
         waiting=waiting,
     )

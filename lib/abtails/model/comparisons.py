@@ -44,7 +44,7 @@ class Comparisons:
         effect[place], se[place] = rows["effect"], rows["se"]
         ways = {"idea": "first", "area": "first", "date": "min", "shipped": "max", "aa": "max"}
         ways |= dict.fromkeys(_NUMBERS, "median") | {"n": "max"}
-        blanked = rows.reindex(columns=list(ways)).replace({"idea": {"": None}, "area": {"": None}})
+        blanked = rows.reindex(columns=list(ways)).replace({"idea": "", "area": ""}, np.nan)
         about = blanked.groupby(place[0]).agg(ways).astype({"idea": object, "area": object})
         about = about.fillna({"idea": "", "area": ""} | _NUMBERS)
         about = about.astype({"idea": str, "area": str, "date": "datetime64[us]"}).assign(aa=about["aa"] == 1)

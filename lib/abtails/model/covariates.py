@@ -79,10 +79,11 @@ class Covariates:
 
     def design(self, comparisons: Comparisons) -> tuple[Floats, Floats]:
         """The covariates of the log scale and of the centre, a row each, times the widths of their priors."""
-        about, for_scale, for_centre = comparisons.about, [], [np.full(len(comparisons), _CENTRE)]
+        for_scale: list[Floats] = []
+        about, for_centre = comparisons.about, [np.full(len(comparisons), _CENTRE)]
         if self.log_errors:
             level = _log_errors(comparisons, self.days).sub(self.log_errors).mean(axis=1).fillna(0.0)
-            for_scale.append(_BY_ERROR * level.clip(*self.error_range).to_numpy())
+            for_scale.append(_BY_ERROR * level.clip(*self.error_range).to_numpy(float))
         if self.dates:
             first, mean, last, spread = self.dates
             when = (_day(about["date"]).fillna(self.undated).clip(first, last).to_numpy() - mean) / spread

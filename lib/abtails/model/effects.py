@@ -74,8 +74,9 @@ class EffectModel:
         self, comparisons: Comparisons, metrics: Sequence[str], draws: int | None = None
     ) -> dict[str, Mixture]:
         """The whole posterior on each of `metrics`. Fewer `draws` of the parameters give it roughly and quickly."""
-        comparisons, found = self.pooled(comparisons), {}
+        comparisons = self.pooled(comparisons)
         valid = self._validity(comparisons)
+        found: dict[str, Mixture] = {}
         for block, own in self._owners(metrics):
             found |= dict(zip(own, block.mixtures(comparisons, own, draws or block.averaged), strict=True))
         return {metric: replace(found[metric], weight=found[metric].weight * valid) for metric in metrics}
@@ -95,7 +96,8 @@ class EffectModel:
 
     def draw(self, comparisons: Comparisons, metrics: Sequence[str], rng: np.random.Generator) -> dict[str, Floats]:
         """Joint draws of the true effects from their posterior, with a row for each draw of the parameters."""
-        comparisons, found = self.pooled(comparisons), {}
+        comparisons = self.pooled(comparisons)
+        found: dict[str, Floats] = {}
         for block, own in self._owners(metrics):
             true = block.draw(comparisons, rng)
             true *= (rng.random(true.shape[:2]) < self._validity(comparisons))[..., None]

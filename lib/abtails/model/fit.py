@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from abtails.arrays import Floats
 from abtails.model.block import Block, Convergence, scores_of
@@ -21,12 +20,12 @@ DRAWS = 200
 MAX_RHAT = 1.1
 # Variants of an experiment share half their noise, and usually about as much of their idea.
 _SHARED = 0.5
-# A metric's errors may be too small if its A/A tests stray as far as chance would this seldom. Otherwise they are
-# trusted, since a factor that a few such tests leave free would also explain away real effects.
-_DOUBT, _DOUBT_IN_ALL = 0.05, 0.25
 _LEAPS = 8
 # A measured noise correlation is taken to be right to about this, on Fisher's scale.
 _MEASURED_TO = 0.02
+
+_Known = tuple[Floats, Floats]
+"""What is known of the noise: the `measured` and `doubted` of an `Evidence`."""
 
 
 def fit_model(
@@ -34,6 +33,7 @@ def fit_model(
     rng: np.random.Generator,
     *,
     noise: pd.DataFrame | None = None,
+    doubted: Sequence[str] = (),
     needed: Sequence[str] = (),
     errors: bool = True,
     only_needed: bool = False,
@@ -43,12 +43,14 @@ def fit_model(
     Args:
         comparisons: The history, with its A/A tests and with the goal first.
         noise: Measured correlations of the noise, for effects signed so that positive is good; NaN where unknown.
+        doubted: Metrics whose standard errors may be too small, by a factor that the A/A tests measure.
         needed: Metrics that must be modelled with the goal, however many others there are.
         errors: Whether the size of effects may follow the planned standard error.
         only_needed: Leave out the metrics that are not modelled with the goal.
     """
     ideas = comparisons[~comparisons.about["aa"].to_numpy()]
-    apart, blocks = disagreement(ideas), []
+    apart = disagreement(ideas)
+    blocks: list[Block] = []
     together = pooled(comparisons, apart)
     for metrics, own in group_metrics(ideas, needed)[: 1 if only_needed else None]:
         order = _strongest_first(ideas, metrics, needed)
@@ -57,7 +59,8 @@ def fit_model(
         part = together.on(order)
         part = part[np.isfinite(part.effect).any(axis=1)]
         kept = DRAWS // 4 if blocks else DRAWS
-        blocks.append(_fit_block(part, _single(measured), errors, kept, rng).speaking_for(metrics, own))
+        known = _single(measured), np.isin(order, doubted).astype(float)
+        blocks.append(_fit_block(part, known, errors, kept, rng).speaking_for(metrics, own))
     unaudited = ideas.about.loc[ideas.about["valid_prob"].isna(), "validity"]
     validity = float(unaudited.mean()) if len(unaudited) else 1.0
     return EffectModel(blocks, dict(zip(comparisons.metrics, apart.tolist(), strict=True)), validity)
@@ -69,16 +72,16 @@ def _strongest_first(comparisons: Comparisons, metrics: list[str], needed: Seque
     return sorted(metrics, key=lambda m: (m == comparisons.metrics[0], m not in needed[:1], -strength[m]))
 
 
-def _fit_block(comparisons: Comparisons, measured: Floats, errors: bool, draws: int, rng: np.random.Generator) -> Block:
+def _fit_block(comparisons: Comparisons, known: _Known, errors: bool, draws: int, rng: np.random.Generator) -> Block:
     real = ~comparisons.about["aa"].to_numpy()
     ideas, k = comparisons[real], len(comparisons.metrics)
     units, covariates = _typical_sizes(ideas), Covariates.of(ideas, errors=errors)
     sample = comparisons[comparisons.sample(int(np.clip(3e5 / k**2, 2500, 20_000)), rng)]
     # Comparisons that are alike in size share a bundle, and so the sizes that it can skip.
     sample = sample[np.argsort(np.nansum(sample.z**2, axis=1).astype(np.float32), kind="stable")]
-    evidence = _evidence(sample, units, covariates, measured)
+    evidence = _evidence(sample, units, covariates, known)
     best = ideas[np.argsort(-np.nan_to_num(ideas.z, nan=-9.0).max(axis=1), kind="stable")[:48]]
-    watched = _evidence(best, units, covariates, measured)
+    watched = _evidence(best, units, covariates, known)
 
     chains = Chains.start(evidence, rng)
     for retries in range(3):
@@ -107,20 +110,19 @@ def _single(values: Floats) -> Floats:
 
 def _typical_sizes(comparisons: Comparisons) -> Floats:
     effect, se = pd.DataFrame(comparisons.effect), pd.DataFrame(comparisons.se)
-    return np.asarray(np.maximum(se.median(), 1.4826 * (effect - effect.median()).abs().median()).fillna(1.0))
+    sizes = np.maximum(se.median(), 1.4826 * (effect - effect.median()).abs().median())
+    return np.asarray(pd.Series(sizes).fillna(1.0))
 
 
-def _evidence(comparisons: Comparisons, units: Floats, covariates: Covariates, measured: Floats) -> Evidence:
+def _evidence(comparisons: Comparisons, units: Floats, covariates: Covariates, known: _Known) -> Evidence:
     about, experiment = comparisons.about, comparisons.experiment
     aa = about["aa"].to_numpy()
     # Variants that are named as one idea already share their weight.
     ideas = about["weight"].div(about["validity"].clip(lower=1e-9)).groupby([experiment, aa]).transform("sum")
     weight = about["weight"].to_numpy() / (1 + _SHARED * np.maximum(ideas.to_numpy() - 1, 0))
     for_scale, for_centre = (bundled(_single(each)) for each in covariates.design(comparisons))
-    tests, squares = np.isfinite(comparisons.z[aa]).T @ weight[aa], np.nan_to_num(comparisons.z[aa]).T ** 2 @ weight[aa]
-    doubted = (special.chdtrc(tests, squares) < max(_DOUBT, _DOUBT_IN_ALL / len(units))).astype(float)
     scores = scores_of(comparisons, units)
-    return Evidence(scores, bundled(weight), bundled(~aa), for_scale, for_centre, measured, doubted)
+    return Evidence(scores, bundled(weight), bundled(~aa), for_scale, for_centre, *known)
 
 
 def _split_rhat(values: Floats) -> float:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import special
 
 from abtails.arrays import Floats
@@ -28,7 +27,7 @@ class Mixture:
     def mean(self) -> Floats:
         return np.asarray((self.weight * self.centre).sum(axis=0))
 
-    def above(self, bar: ArrayLike) -> Floats:
+    def above(self, bar: float) -> Floats:
         """The chance that each effect is strictly above `bar`."""
         chance = (self.weight * special.ndtr((self.centre - bar) / self.spread)).sum(axis=0)
         return np.asarray(np.clip(chance + self.null * np.less(bar, 0), 0.0, 1.0))

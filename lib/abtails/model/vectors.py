@@ -7,7 +7,7 @@ unasked. `get` and `put` move a vector from and to the last axis of an array, wh
 import operator
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable

@@ -60,7 +60,7 @@ def outcomes(release: Release, words: Wording) -> Rows:
             gain = words.units.cell(words.paced(each.gain, release.pace))
             cells = {"Launches": number(each.launches), "Gain": gain, "Harm the goal": percent(each.harmful)}
             guarded = {"Break a guardrail": percent(each.breaking)} if release.rule.guardrails else {}
-            rows.append({"Rule": name} | cells | guarded)
+            rows.append({"Rule": name, **cells, **guarded})
     return rows
 
 
