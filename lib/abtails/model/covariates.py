@@ -9,6 +9,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from abtails.arrays import Floats
 from abtails.model.comparisons import Comparisons
@@ -79,11 +80,12 @@ class Covariates:
 
     def design(self, comparisons: Comparisons) -> tuple[Floats, Floats]:
         """The covariates of the log scale and of the centre, a row each, times the widths of their priors."""
-        for_scale: list[Floats] = []
-        about, for_centre = comparisons.about, [np.full(len(comparisons), _CENTRE)]
+        about = comparisons.about
+        for_scale: list[NDArray[np.floating]] = []
+        for_centre: list[NDArray[np.floating]] = [np.full(len(comparisons), _CENTRE)]
         if self.log_errors:
             level = _log_errors(comparisons, self.days).sub(self.log_errors).mean(axis=1).fillna(0.0)
-            for_scale.append(_BY_ERROR * level.clip(*self.error_range).to_numpy(float))
+            for_scale.append(_BY_ERROR * level.clip(*self.error_range).to_numpy())
         if self.dates:
             first, mean, last, spread = self.dates
             when = (_day(about["date"]).fillna(self.undated).clip(first, last).to_numpy() - mean) / spread

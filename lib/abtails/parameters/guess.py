@@ -119,7 +119,8 @@ def _columns(sheet: Sheet, headers: list[str], *, several: bool) -> dict[str, st
     columns |= own
     if "experiment" in options and "experiment" not in own:
         # Names are easier to read than ids, but two experiments may share one.
-        columns["experiment"] = max(options["experiment"], key=lambda name: values.tidy(cells[name]).nunique())
+        distinct = {name: values.tidy(cells[name]).nunique() for name in options["experiment"]}
+        columns["experiment"] = max(distinct, key=distinct.__getitem__)
     elif several and "experiment" not in own:
         columns["experiment"] = FILE_NAME
     if (role := columns.get("is_control")) and "is_control" not in own:
@@ -143,7 +144,12 @@ def _scale(sheet: Sheet, used: dict[str, Any]) -> dict[str, Any]:
     """What the headers and the percent signs say of the effects and their intervals."""
     settings: dict[str, Any] = {}
     name = used.get("effect")
-    if name in sheet.cells and plain(name) != "effect" and not _NOT_RELATIVE.search(words_of(name)):
+    if (
+        name is not None
+        and name in sheet.cells
+        and plain(name) != "effect"
+        and not _NOT_RELATIVE.search(words_of(name))
+    ):
         signs = values.tidy(sheet.cells[name]).str.endswith("%").any()
         if "risk" in words_of(name):
             settings["effects_are"] = "multiplier"
