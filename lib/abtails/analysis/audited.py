@@ -1,6 +1,6 @@
 """The first layer of an analysis: the history, the roles of its metrics, and its audit."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -20,16 +20,6 @@ from abtails.form import Table
 from abtails.parameters.model import Parameters
 from abtails.simulate import company
 from abtails.simulate.history import Recipe, audit_by_truth, simulate_with_truth
-
-
-@dataclass(frozen=True)
-class _SharedHistory(History):
-    """A history with a stored form, so that a run reads its data once."""
-
-    table: Table
-    funnel: Table
-    split: Table
-    bad_values: Table
 
 
 class Audited(Parts):
@@ -54,7 +44,7 @@ class Audited(Parts):
         return self._simulation[1] if self.simulated else None
 
     @part
-    def history(self) -> _SharedHistory:
+    def history(self) -> History:
         """Every comparison, with a filled-in worksheet applied. If simulated, its table has `true_effect`."""
         params = self.params
         history = self._read_simulation() if self._source is None else params.load(self._source)
@@ -72,7 +62,7 @@ class Audited(Parts):
         if self.simulated and params.simulate.audited:
             listed = choose(table[used], self._plan(known), self.rng("worksheet"))
             history = replace(history, table=audit_by_truth(table, listed))
-        return _SharedHistory(**vars(history))
+        return history
 
     @cached_property
     def metrics(self) -> list[str]:

@@ -16,6 +16,7 @@ from abtails.audit.filters import (
     unwanted_segments,
 )
 from abtails.audit.split import THRESHOLD, check_splits
+from abtails.form import Table
 from abtails.reader.arms import called
 from abtails.reader.control import Choice
 from abtails.reader.effects import FAULTS, estimate
@@ -61,7 +62,7 @@ _OPTIONAL_NUMBERS = [
 class History:
     """A team's experiments, read and screened."""
 
-    table: pd.DataFrame
+    table: Table
     """One row for each comparison and metric, sorted by metric, experiment and variant.
 
     It has `COLUMNS`, and `offline:NAME` for each offline score. `effect` is multiplied by `sign`, so that
@@ -76,11 +77,11 @@ class History:
     """Whether the effects were computed from arms, or the user said what they are."""
     rows_read: int
     """The rows of input. With side-by-side metrics, a row counts once for each metric."""
-    funnel: pd.DataFrame
+    funnel: Table
     """`reason`, `label`, `rows` and `remaining`: `read`, then each reason that took rows, then `used`."""
-    split: pd.DataFrame
+    split: Table
     """Each experiment's sample-ratio check: `experiment`, `date`, `ratio`, `p_value`, `status`."""
-    bad_values: pd.DataFrame
+    bad_values: Table
     """`row`, `column`, `problem` and `file` for each value that could not be used."""
 
 

@@ -9,6 +9,7 @@ from openpyxl import Workbook, load_workbook
 from openpyxl.styles import Font, PatternFill
 from openpyxl.worksheet.datavalidation import DataValidation
 
+from abtails.audit.validity import KEY
 from abtails.errors import InputError
 from abtails.reader import values
 from abtails.reader.layout import find_column
@@ -17,7 +18,6 @@ from abtails.reader.sheet import Dialect, Sheet
 
 FORMAT_VERSION = 1
 
-_KEY = ["experiment", "variant"]
 _ANSWERS = ["valid_prob", "idea", "selected_as"]
 _WIDTHS = {
     "experiment": 32,
@@ -87,12 +87,12 @@ def apply_worksheet(table: pd.DataFrame, path: str | Path) -> pd.DataFrame:
     (sheet,) = read_sheets(path, _WIDTHS, Dialect())
     _check_version(Path(path).expanduser())
     answers, names = _read_answers(sheet)
-    ids = table[_KEY].apply(lambda column: column.astype(str).str.replace(_UNPRINTABLE, "\ufffd", regex=True))
+    ids = table[KEY].apply(lambda column: column.astype(str).str.replace(_UNPRINTABLE, "\ufffd", regex=True))
     keys = pd.MultiIndex.from_frame(ids)
 
-    unknown = answers[~pd.MultiIndex.from_frame(answers[_KEY]).isin(keys)]
+    unknown = answers[~pd.MultiIndex.from_frame(answers[KEY]).isin(keys)]
     if not unknown.empty:
-        experiment, variant = unknown.iloc[0][_KEY]
+        experiment, variant = unknown.iloc[0][KEY]
         if ids["experiment"].eq(experiment).any():
             problem = f"experiment {experiment!r} has no variant {variant!r} in the data."
             raise sheet.refuse(unknown.index[0], names.get("variant", "variant"), problem)
@@ -100,15 +100,15 @@ def apply_worksheet(table: pd.DataFrame, path: str | Path) -> pd.DataFrame:
         raise sheet.refuse(unknown.index[0], names["experiment"], problem)
 
     for name in ("valid_prob", "idea"):
-        given = answers.dropna(subset=name).drop_duplicates([*_KEY, name])
-        clash = given[given.duplicated(_KEY, keep=False)].sort_values(_KEY, kind="stable")
+        given = answers.dropna(subset=name).drop_duplicates([*KEY, name])
+        clash = given[given.duplicated(KEY, keep=False)].sort_values(KEY, kind="stable")
         if not clash.empty:
             problem = f"this differs from row {clash.index[0]}, which is the same experiment and variant."
             raise sheet.refuse(clash.index[1], names[name], problem)
 
-    merged = answers.groupby(_KEY)[["valid_prob", "idea"]].first()
-    selections = answers.dropna(subset="selected_as").drop_duplicates([*_KEY, "selected_as"])
-    merged["selected_as"] = selections.sort_values("selected_as").groupby(_KEY)["selected_as"].agg(", ".join)
+    merged = answers.groupby(KEY)[["valid_prob", "idea"]].first()
+    selections = answers.dropna(subset="selected_as").drop_duplicates([*KEY, "selected_as"])
+    merged["selected_as"] = selections.sort_values("selected_as").groupby(KEY)["selected_as"].agg(", ".join)
     found = merged.reindex(keys).set_axis(table.index)
     return table.assign(
         valid_prob=found["valid_prob"].fillna(table["valid_prob"]),
@@ -139,14 +139,14 @@ def _check_version(path: Path) -> None:
 def _read_answers(sheet: Sheet) -> tuple[pd.DataFrame, dict[str, str]]:
     """The worksheet's rows, with empty answers missing, and its spelling of our column names."""
     headers = list(sheet.cells.columns)
-    names = {name: header for name in (*_KEY, *_ANSWERS) if (header := find_column(headers, name))}
+    names = {name: header for name in (*KEY, *_ANSWERS) if (header := find_column(headers, name))}
     for name in ("experiment", "valid_prob"):
         if name not in names:
             raise InputError(f"The audit worksheet {sheet.name} has no column {name!r}. It has {headers}.")
     answers = pd.DataFrame(index=sheet.cells.index)
-    for name in (*_KEY, "idea", "selected_as"):
+    for name in (*KEY, "idea", "selected_as"):
         words = values.text(sheet, names[name]) if name in names else pd.Series("", answers.index, "string")
-        answers[name] = words.astype(str) if name in _KEY else words.mask(words == "")
+        answers[name] = words.astype(str) if name in KEY else words.mask(words == "")
     column = names["valid_prob"]
     validity = answers["valid_prob"] = values.fractions(sheet, column, values.decimal_mark(sheet, [column]))
     outside = validity[(validity < 0) | (validity > 1)]

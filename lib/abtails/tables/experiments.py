@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from abtails.arrays import Estimate, Floats
+from abtails.audit.validity import KEY
 from abtails.text import DASH, Units, Wording, percent, shorten
 from abtails.text.searchable import Column
 
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
     from abtails.analysis.whole import Analysis
 
 MOST_VARIANTS = 30_000
-_KEY = ["experiment", "variant"]
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,8 @@ def catalogue(analysis: "Analysis", words: Wording, most: int = MOST_VARIANTS) -
     metric, table = analysis.metrics[0], analysis.experiments
     every = _one_row_each(table, metric)
     rows = every.sort_values(["launched", "size"], ascending=False, kind="stable").head(most)
-    arms = analysis.history.table.query("metric == @metric").drop_duplicates(_KEY).set_index(_KEY)
-    share = (arms["treatment_n"] / (arms["treatment_n"] + arms["control_n"])).reindex(rows.set_index(_KEY).index)
+    arms = analysis.history.table.query("metric == @metric").drop_duplicates(KEY).set_index(KEY)
+    share = (arms["treatment_n"] / (arms["treatment_n"] + arms["control_n"])).reindex(rows.set_index(KEY).index)
 
     def lift(column: str) -> Floats:
         return words.lift(rows[column].to_numpy(dtype=float), metric, share.to_numpy(dtype=float))
@@ -90,7 +90,7 @@ def _one_row_each(table: pd.DataFrame, metric: str) -> pd.DataFrame:
     """Each variant's row for the metric. One that lacks it keeps its name and its launch, with no numbers."""
     table = table.assign(launched=table["launched"].fillna(False).astype(bool), other=table["metric"] != metric)
     rows = table.assign(unused=table["excluded_by"] != "").sort_values(["other", "unused"], kind="stable")
-    rows = rows.drop_duplicates(_KEY).reset_index(drop=True)
+    rows = rows.drop_duplicates(KEY).reset_index(drop=True)
     rows.loc[rows["other"], ["effect", "posterior_mean", "lower", "upper", "prob_positive"]] = np.nan
     return rows.assign(size=rows["posterior_mean"].abs())
 
