@@ -95,3 +95,18 @@ def test_a_split_that_many_share_is_a_design(rng, plan, equal):
 def test_faults_are_no_design(rng, lost):
     shares = [*(np.array([1, 1 - each]) / (2 - each) for each in lost), *[(0.5, 0.5)] * 80]
     assert set(splits(drawn(rng, shares))["status"][: lost.size]) == {"failed"}
+
+
+@pytest.mark.parametrize(("arms", "equal"), [(2, 8), (2, 15), (2, 80), (4, 15)])
+def test_five_experiments_that_lose_the_same_users_are_no_design(rng, arms, equal):
+    lossy = np.array([1, *[0.96] * (arms - 1)])
+    found = splits(drawn(rng, [*[lossy / lossy.sum()] * 5, *[(0.5, 0.5)] * equal], 200_000))
+    assert found["status"].tolist() == ["failed"] * 5 + ["passed"] * equal
+
+
+@pytest.mark.parametrize(
+    ("plan", "count"), [((0.6, 0.4), 4), ((2 / 3, 1 / 3), 4), ((0.55, 0.45), 4), ((0.51, 0.49), 20)]
+)
+def test_a_round_split_or_one_that_much_of_the_history_has_is_a_design(rng, plan, count):
+    found = splits(drawn(rng, [*[plan] * count, *[(0.5, 0.5)] * 30], 200_000))
+    assert found["status"].tolist() == ["unchecked"] * count + ["passed"] * 30

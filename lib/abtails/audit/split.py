@@ -62,7 +62,8 @@ def _shared_design(arms: pd.DataFrame, test: pd.Series, unequal: pd.Series) -> p
     """The `unequal` experiments that give the control a whole percentage of the users, as many others do.
 
     Faults scatter, and plans do not. So four experiments or more must fit one such share, and far outnumber
-    those that miss it narrowly. A share that is no multiple of 5% also needs a quarter of those with as many arms.
+    those that miss it narrowly. One bug can still cost several experiments the same users, so a share that people
+    seldom plan needs more: see `_needed`.
     """
     control = arms["control_n"].groupby(test).max()
     variants = test.groupby(test).size()
@@ -77,17 +78,27 @@ def _shared_design(arms: pd.DataFrame, test: pd.Series, unequal: pd.Series) -> p
             z = miss / error[peers]
             fits = (z < -ndtri(THRESHOLD / 2)) & even[peers]
             near = ~fits & (miss < 0.025)
-            enough = max(4, 3 * near.sum(), (variants == count).sum() / 4 if percent % 5 else 0)
+            enough = max(4, 3 * near.sum(), _needed(percent, count, variants))
             if fits.sum() >= enough and chdtrc(fits.sum(), (z[fits] ** 2).sum()) >= THRESHOLD:
                 design.loc[fits.index[fits]] = True
     return design
+
+
+def _needed(percent: float, count: int, variants: pd.Series) -> float:
+    """How many of the experiments must give the control this percentage, beside `count` variants, to show a plan."""
+    if percent % 5 == 0:
+        return 0
+    if percent == 100 - count * (100 // (count + 1)):  # An equal split in whole percentages, such as 34:33:33.
+        return float((variants == count).sum() / 4)
+    return max(10, len(variants) / 3)
 
 
 def _evenly(users: pd.Series, test: pd.Series) -> pd.Series:
     """Whether each experiment's treatments are of one size."""
     expected = users.groupby(test).transform("mean")
     statistic = ((users - expected) ** 2 / expected).groupby(test).sum()
-    return ~(chdtrc(users.groupby(test).size() - 1, statistic) < THRESHOLD) | (statistic == 0)
+    uneven = pd.Series(chdtrc(users.groupby(test).size() - 1, statistic) < THRESHOLD)
+    return ~uneven | (statistic == 0)
 
 
 def _fullest_metric(table: pd.DataFrame) -> pd.DataFrame:
