@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from abtails.errors import InputError, ReportError
 
@@ -81,21 +82,31 @@ def _parser() -> argparse.ArgumentParser:
 def _report(options: argparse.Namespace) -> None:
     # If it can, nbformat's validator loads this grammar of web addresses, which takes a second and is never used.
     sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
-    from abtails.parameters.load import override
-    from abtails.report.project import HOME
     from abtails.report.runner import build_report
-    from abtails.stored.paths import read_parameters
 
-    given = Path(options.input or HOME / "params/example.yml")
-    values = read_parameters(given) if given.suffix.lower() in (".yml", ".yaml") else {"data": options.input}
     folder = build_report(
-        override(values, options.set),
+        _parameters(options.input, options.set),
         only=_split(options.only),
         formats=[] if options.format == "none" else _split(options.format),
         out=options.out,
         notebooks=options.notebooks,
     )
     print(folder)
+
+
+def _parameters(given: str | None, settings: list[str]) -> dict[str, Any]:
+    from abtails.parameters.load import override
+    from abtails.report.project import HOME
+    from abtails.stored.paths import read_parameters
+
+    if given:
+        is_file = Path(given).suffix.lower() in (".yml", ".yaml")
+        return override(read_parameters(Path(given)) if is_file else {"data": given}, settings)
+    # The example's goal, guardrails and labels are its company's, and mean nothing for any other history.
+    values = override(read_parameters(HOME / "params/example.yml"), settings)
+    simulate = values["simulate"] if isinstance(values["simulate"], dict) else {}
+    company = simulate.get("company") and simulate.keys() <= {"company", "experiments", "audited"}
+    return values if company and values.get("data") is None else override({}, settings)
 
 
 def _init(options: argparse.Namespace) -> None:

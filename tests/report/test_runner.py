@@ -15,6 +15,7 @@ import pytest
 
 from abtails import InputError, ReportError, build_report
 from abtails.cli import main
+from abtails.parameters.load import validate
 from tests.report.own import project
 from tests.support import BIN, ROOT, abtails, report, results
 
@@ -45,6 +46,24 @@ def test_a_mistake_exits_with_2_before_any_work(arguments, message, tmp_path, mo
     assert main(["report", *arguments]) == 2
     assert message in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("settings", "goal"),
+    [
+        (["seed=2", "simulate.experiments=50"], "revenue_120d"),
+        (["data=mine.csv"], None),
+        (["data=mine.csv", "goal=sales"], "sales"),
+        (["simulate.variants=2"], None),
+        (["simulate={experiments: 50}"], None),
+    ],
+)
+def test_only_the_examples_own_history_gets_the_examples_settings(settings, goal, monkeypatch):
+    asked = []
+    monkeypatch.setattr("abtails.report.runner.build_report", lambda values, **_: asked.append(validate(values)))
+    assert main(["report", *(f"--set={each}" for each in settings)]) == 0
+    (params,), company = asked, goal == "revenue_120d"
+    assert (params.goal, params.simulate.company, bool(params.guardrails)) == (goal, company, company)
 
 
 def test_a_missing_quarto_is_reported_before_any_work(tmp_path, monkeypatch):
