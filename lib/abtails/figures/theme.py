@@ -1,5 +1,6 @@
 """The look that all figures share, and the kinds of plot that several chapters use."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -48,6 +49,8 @@ _STYLE: dict[Any, Any] = {
     "lines.markersize": 4,
 }
 mpl.rcParams.update(_STYLE)
+# The fallback fonts have no semibold. Their nearest weight is what is wanted, so that is nothing to warn of.
+logging.getLogger(font_manager.__name__).addFilter(lambda record: "font weight 600" not in record.getMessage())
 
 
 def panels(columns: int = 1, rows: int = 1, *, height: float = 2.6, **options: Any) -> tuple[Figure, list[Axes]]:
