@@ -74,7 +74,7 @@ class Decided(Modelled):
         """The early metrics, by what deciding on each would gain, and the best weighted score of them."""
         if self.obstacle:
             return self.obstacle
-        if not (early := [metric for metric in self._early if metric in self._model.blocks[0].metrics]):
+        if not (early := self._early):
             return Withheld(
                 "There is no usable metric that comes in before the goal.", "A second metric would switch this on."
             )

@@ -13,7 +13,6 @@ from abtails.decisions import views
 from abtails.decisions.launches import Launches, find_launches
 from abtails.decisions.practice import Practice, find_practice, shipping_record
 from abtails.model.comparisons import Comparisons
-from abtails.model.covariates import has_days
 from abtails.model.effects import UNSETTLED, EffectModel, Posterior
 from abtails.model.fit import fit_model
 from abtails.model.fitting import Fitting
@@ -97,8 +96,8 @@ class Modelled(Described):
             comparisons = comparisons.joined(Comparisons.from_rows(tests, comparisons.metrics))
         drivers = [] if isinstance(self.practice, Withheld) else self.practice.drivers
         needed = [*drivers, *self.params.guardrails, *self.proxies]
-        # With no durations, the final error of a test that stopped early would tell the prior how it ended.
-        errors &= has_days(self.comparisons) or not self.audit.stopped_early
+        # Unless durations undo it, the final error of a test that stopped early would tell the prior how it ended.
+        errors &= self.audit.stopping.verdict == "fewer_days" or not self.audit.stopped_early
         doubted = self.audit.aa.doubted
         return fit_model(
             comparisons, rng, noise=self.noise, doubted=doubted, needed=needed, errors=errors, only_needed=only_needed

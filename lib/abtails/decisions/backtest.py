@@ -34,7 +34,7 @@ class Replayed:
 
 @dataclass(frozen=True)
 class Backtest:
-    """The model's rule and today's, replayed on the comparisons whose goal is in.
+    """The model's rule and today's, replayed on each idea's first experiment, if its goal is in.
 
     Attributes:
         verdict: `confirms` or `contradicts` if the model's rule clearly leads or trails today's; otherwise `unclear`.
@@ -69,7 +69,11 @@ def backtest(
 ) -> Backtest:
     """`comparisons` have the goal first, and `noise` is the covariance of their z-scores' noise."""
     rule, has_goal = replace(release.rule, threshold=None), np.isfinite(comparisons.effect[:, 0])
-    fold = rng.permutation(comparisons.idea.max() + 1)[comparisons.idea] % FOLDS
+    idea, experiment = comparisons.idea, comparisons.experiment
+    fold = rng.permutation(idea.max() + 1)[idea[np.unique(experiment, return_index=True)[1]]][experiment] % FOLDS
+    # An idea is paid once, in its first experiment: whether it was run again depended on how that went.
+    about = comparisons.about.assign(number=experiment, idea=idea).sort_values("date", kind="stable")
+    has_goal &= experiment == about.groupby("idea")["number"].transform("first").sort_index().to_numpy()
     splits, parts, converged = 2 * int(np.clip(_DECISIONS / has_goal.sum() / 2, 4, 50)), [], True
     for k in np.unique(fold[has_goal]):
         model, at = fit(comparisons[fold != k]), np.flatnonzero(has_goal & (fold == k))

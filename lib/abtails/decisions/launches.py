@@ -19,7 +19,7 @@ class Launches:
 
     Attributes:
         launched: For each comparison, whether it counts as a launch: the variant on record as shipped, or with no
-            record the one with the best likely effect among those that clear the usual bar.
+            record the one with the best likely effect among those that clear the bar of today's rule.
         unexplained: Whether it is a launch that no exported result accounts for.
         on_record: How many of the launches are on record.
         won_on: The metric on which the others cleared the bar.

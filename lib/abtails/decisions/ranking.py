@@ -74,17 +74,18 @@ class Ranking:
     @property
     def useful_score(self) -> bool:
         """Whether the composite weighs several metrics, and clearly gains."""
-        return len(self.candidates) > 1 and self.together.sign > 0 and self.composite.gain.sign > 0
+        return len(self.composite.weights) > 1 and self.together.sign > 0 and self.composite.gain.sign > 0
 
 
 def rank(
     model: EffectModel, scales: Scales, rule: Rule, pace: Pace, early: list[str], rng: np.random.Generator
 ) -> Ranking:
-    """`early` holds only metrics that are modelled together with the goal."""
     comparisons, free = scales.comparisons, Rule(rule.goal, rule.bar, {})
     before = model.pooled(comparisons).knowing(early)
     together = scales.gain(free.ships(comparisons, free.outlook(model, before)))
     candidates = sorted((_candidate(scales, metric, rule) for metric in early), key=lambda each: -each.gain.mean)
+    # Only the metrics that are modelled with the goal can be weighed against each other.
+    early = [metric for metric in early if metric in model.blocks[0].metrics] or [candidates[0].metric]
     constant, weights = _linear_predictor(model, comparisons, rule.goal, early, rng)
     score = constant + np.nan_to_num(comparisons.on(early).effect) @ weights
     gain = scales.gain(pick(comparisons, score > rule.bar, score))
@@ -128,7 +129,8 @@ def _linear_predictor(
     se = np.nanmedian(own.se, axis=0)
     distance = np.abs(np.nan_to_num(np.log(own.se / se)).mean(axis=1))
     like = comparisons[np.argsort(distance, kind="stable")[:_IDEAS_LIKE]]
-    true = np.array([each.ravel() for each in model.ideas(like, [goal, *early], rng).values()])
+    ideas = list(model.ideas(like, [goal, *early], rng).values())
+    true = np.array([each[: min(map(len, ideas))].ravel() for each in ideas])
     # A few giants would set the weights, and no rule needs help with those.
     size = np.abs(true[1:] / se[:, None]).max(axis=0)
     true = true[:, size <= np.quantile(size, 0.97)]

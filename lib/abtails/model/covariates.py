@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from abtails.arrays import Floats
+from abtails.audit.stopping import has_durations
 from abtails.model.comparisons import Comparisons
 
 # The standard deviations of the priors: for the power of the error, and for the log scale's change by date and area.
@@ -44,7 +45,7 @@ class Covariates:
     @classmethod
     def of(cls, comparisons: Comparisons, *, errors: bool) -> Self:
         about = comparisons.about
-        days = float(about["days"].median()) if has_days(comparisons) else None
+        days = float(about["days"].median()) if has_durations(about["days"].to_numpy(float)) else None
         logs = _log_errors(comparisons, days)
         level = logs.sub(logs.median()).mean(axis=1)
         typical = logs.sub(level, axis=0).median().fillna(0.0)
@@ -96,11 +97,6 @@ class Covariates:
             for_scale.append(_BY_AREA * inside)
             for_centre.append(_AREA_CENTRE * inside)
         return np.reshape(for_scale, (len(for_scale), len(comparisons))), np.array(for_centre)
-
-
-def has_days(comparisons: Comparisons) -> bool:
-    """Whether durations are known well enough to tell a test's planned error from its final one."""
-    return bool((comparisons.about["days"] > 0).mean() >= 0.8)
 
 
 def _log_errors(comparisons: Comparisons, typical_days: float | None) -> pd.DataFrame:

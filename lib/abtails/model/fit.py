@@ -44,7 +44,7 @@ def fit_model(
         comparisons: The history, with its A/A tests and with the goal first.
         noise: Measured correlations of the noise, for effects signed so that positive is good; NaN where unknown.
         doubted: Metrics whose standard errors may be too small, by a factor that the A/A tests measure.
-        needed: Metrics that must be modelled with the goal, however many others there are.
+        needed: Metrics to model with the goal ahead of any others, starting with the one that the team ships on.
         errors: Whether the size of effects may follow the planned standard error.
         only_needed: Leave out the metrics that are not modelled with the goal.
     """
@@ -76,7 +76,7 @@ def _fit_block(comparisons: Comparisons, known: _Known, errors: bool, draws: int
     real = ~comparisons.about["aa"].to_numpy()
     ideas, k = comparisons[real], len(comparisons.metrics)
     units, covariates = _typical_sizes(ideas), Covariates.of(ideas, errors=errors)
-    sample = comparisons[comparisons.sample(int(np.clip(3e5 / k**2, 2500, 20_000)), rng)]
+    sample = comparisons[comparisons.sample(int(np.clip(3e5 / k**2, 2500, 20_000)), rng) | ~real]
     # Comparisons that are alike in size share a bundle, and so the sizes that it can skip.
     sample = sample[np.argsort(np.nansum(sample.z**2, axis=1).astype(np.float32), kind="stable")]
     evidence = _evidence(sample, units, covariates, known)
