@@ -14,7 +14,7 @@ class Action:
         what: What to do, in a short sentence of Markdown.
         gain: What it gains over today's practice, in Markdown.
         risk: What could go wrong, in Markdown.
-        worth: The gain, in the goal's units, at the history's pace. It only ranks the actions; one with none comes last.
+        worth: The gain, in the goal's units at the history's pace. It ranks the actions; one with none comes last.
     """
 
     what: str
