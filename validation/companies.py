@@ -16,7 +16,7 @@ from validation.histories import repeat
 from validation.worlds import company as shop
 from validation.worlds.marketplace import MARKETPLACE
 
-HISTORIES, FRESH = 50, 4000
+HISTORIES, FRESH = 50, 16_000
 KEY = ["experiment", "variant"]
 
 

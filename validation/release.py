@@ -22,7 +22,7 @@ def measures(company: Company, analysis: Analysis, _truth: pd.DataFrame, _rng: n
     comparisons = fresh.comparisons.knowing(fresh.comparisons.metrics[1:])
     true, per = aligned(truth, comparisons), release.pace.experiments / comparisons.about["experiment"].nunique()
     goal, house = per * true[analysis.goal].to_numpy(), (comparisons.about["shipped"] == 1).to_numpy()
-    outlook = release.rule.outlook(analysis.model, comparisons)
+    outlook = release.rule.outlook(analysis.model, comparisons, draws=25)
     advised = release.rule.ships(comparisons, outlook)
     best = replace(release.rule, threshold=None).ships(comparisons, outlook)
     as_many = np.flatnonzero(best)[np.argsort(-outlook.mean[best])[: house.sum()]]

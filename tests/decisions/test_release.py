@@ -19,10 +19,15 @@ def normal_history(count, rng, **columns):
 def test_a_rule_ships_the_best_safe_variant_of_an_experiment_and_an_idea_once():
     about = {"experiment": list("aaabcd"), "variant": list("xyzxxx"), "idea": ["", "", "", "i", "i", ""]}
     data = comparisons([1, 2, 3, 4, 1, 5], 1.0, **about)
-    outlook = Outlook(np.array([3, 2, 1, 1, 2, 0.4]), np.ones(6), {"g": np.array([0.3, 0.1, 0, 0, 0, 0])})
+    outlook = Outlook(np.array([3, 2, 1, 1, 2, 0.4]), np.ones(6), {"g": np.array([0.3, 0.05, 0, 0, 0, 0])})
     assert Rule("m0", 0.5, {"g": 2}).ships(data, outlook).tolist() == [False, True, False, False, True, False]
     kept = Rule("m0", 0.0, {"g": 2}, Threshold("m0", 1.96, []))
     assert kept.ships(data, outlook).tolist() == [False, False, True, True, False, True]
+
+
+def test_a_larger_gain_may_run_more_risk():
+    outlook = Outlook(np.array([0.1, 1.0, 1.0, 9.0, 9.0]), np.ones(5), {"g": np.array([0.15, 0.15, 0.25, 0.25, 0.35])})
+    assert Rule("m0", 0.0, {"g": 2}, large=2.0).safe(outlook).tolist() == [False, True, False, True, False]
 
 
 def test_todays_rule_is_recovered_from_what_shipped(rng):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from abtails.audit.validity import KEY
-from abtails.decisions.rules import GUARDRAIL_RISK, Rule, Threshold, best_of_each
+from abtails.decisions.rules import Rule, Threshold, best_of_each
 from abtails.decisions.scorer import Beliefs, Terms
 
 _CLOSE_CALL = 0.7
@@ -26,6 +26,7 @@ class Reasons:
         self._informed = np.isfinite(comparisons.on(beliefs.evidence).effect).any(axis=1)
         self._ships = self._rule.ships(comparisons, self._outlook)
         self._worthwhile = self._rule.worthwhile(self._outlook)
+        self._allowed = self._rule.allowed_risk(self._outlook)
         eligible = self._rule.eligible(comparisons, self._outlook)
         self._best_run = _chosen(comparisons.idea, self._ships)
         self._best_variant = _chosen(
@@ -77,10 +78,10 @@ class Reasons:
             f"({_chance(risk)} likely to {'rise' if metric in self._terms.turned else 'fall'} "
             f"by over {self._size(harm)})"
             for metric, harm in self._rule.guardrails.items()
-            if (risk := self._outlook.risk[metric][i]) >= GUARDRAIL_RISK
+            if (risk := self._outlook.risk[metric][i]) >= self._allowed[i]
         ]
         if failed:
-            yield f"It fails the guardrail {' and '.join(failed)}; the risk must be under {GUARDRAIL_RISK:.0%}."
+            yield f"It fails the guardrail {' and '.join(failed)}; for this gain, the risk must be under {self._allowed[i]:.0%}."
 
     def _guarded(self, i: int) -> Iterator[str]:
         if self._rule.guardrails:

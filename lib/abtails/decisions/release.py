@@ -153,6 +153,7 @@ def choose_rule(
     full = rule.outlook(model, comparisons)
     before = rule.outlook(model, model.pooled(comparisons).knowing(early)) if early else None
     outlook = full if waits or before is None else before
+    rule = rule.suited_to(outlook)
     ships = rule.ships(comparisons, outlook)
     best, waiting = scales.outcome(ships, rule.bar), None
     if before:
@@ -161,7 +162,7 @@ def choose_rule(
         waiting = scales.gain(rule.ships(comparisons, full), rule.ships(comparisons, before)).times(
             1 / max(measured, 0.1)
         )
-    safer, today = scales.gain(ships, scales.today & outlook.safe).sign > 0, int(scales.today.sum())
+    safer, today = scales.gain(ships, scales.today & rule.safe(outlook)).sign > 0, int(scales.today.sum())
     verdict: Literal["switch", "safer", "keep"] = "switch" if best.lead.sign > 0 else "safer" if safer else "keep"
     counts = sorted({round(share * ships.sum()) for share in _CURVE} - {0})
     return Release(

@@ -1,6 +1,7 @@
 """Release rules. Each ships at most one variant of an experiment, and each idea once."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -11,8 +12,9 @@ from abtails.model.effects import EffectModel
 
 WIN_Z = 1.96
 """A result above this z-score is a significant win."""
-GUARDRAIL_RISK = 0.2
-"""A guardrail is met if the chance that its true harm passes the tolerance is under this."""
+GUARDRAIL_RISK = (0.1, 0.3)
+"""A guardrail is met if the chance that its true harm passes the tolerance is under the first of these, or under up to
+the second for a large gain. Risk that is spent where it pays buys more than one limit for all would."""
 
 
 def best_of_each(group: Ints, eligible: Flags, merit: Floats) -> Flags:
@@ -76,10 +78,6 @@ class Outlook:
         risk = {metric: found[metric].below(-harm) for metric, harm in guardrails.items()}
         return cls(found[goal].mean, found[goal].above(0.0), risk)
 
-    @property
-    def safe(self) -> Flags:
-        return np.asarray(np.max([np.zeros(self.mean.size), *self.risk.values()], axis=0) < GUARDRAIL_RISK)
-
 
 @dataclass(frozen=True)
 class Rule:
@@ -88,6 +86,7 @@ class Rule:
     Attributes:
         bar: The likely effect to beat. At best it is the cost of shipping.
         guardrails: The true harm that is tolerated on each.
+        large: By how much a likely effect must beat the bar to be allowed the most risk.
         threshold: Today's rule, if it is kept. It then picks the variant, and a `bar` of 0 is not applied.
     """
 
@@ -95,9 +94,23 @@ class Rule:
     bar: float
     guardrails: dict[str, float]
     threshold: Threshold | None = None
+    large: float = math.inf
 
     def outlook(self, model: EffectModel, comparisons: Comparisons, draws: int | None = None) -> Outlook:
         return Outlook.of(model, comparisons, self.goal, self.guardrails, draws)
+
+    def suited_to(self, outlook: Outlook) -> Self:
+        """With a large gain taken as twice the average one among these comparisons."""
+        gains = outlook.mean[outlook.mean > self.bar] - self.bar
+        return replace(self, large=2 * float(gains.mean())) if gains.size else self
+
+    def allowed_risk(self, outlook: Outlook) -> Floats:
+        return np.interp((outlook.mean - self.bar) / self.large, (0, 1), GUARDRAIL_RISK)
+
+    def safe(self, outlook: Outlook) -> Flags:
+        return np.asarray(
+            np.max([np.zeros(outlook.mean.size), *outlook.risk.values()], axis=0) < self.allowed_risk(outlook)
+        )
 
     def worthwhile(self, outlook: Outlook) -> Flags:
         return np.asarray((outlook.mean > self.bar) | (self.threshold is not None and self.bar == 0))
@@ -105,7 +118,9 @@ class Rule:
     def eligible(self, comparisons: Comparisons, outlook: Outlook) -> Flags:
         """Those that the rule would ship, if each were the only variant of its experiment and idea."""
         return np.asarray(
-            self.worthwhile(outlook) & outlook.safe & (self.threshold.ships(comparisons) if self.threshold else True)
+            self.worthwhile(outlook)
+            & self.safe(outlook)
+            & (self.threshold.ships(comparisons) if self.threshold else True)
         )
 
     def ships(self, comparisons: Comparisons, outlook: Outlook) -> Flags:

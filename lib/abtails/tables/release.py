@@ -1,11 +1,13 @@
 """The tables of the release rule and of the early metrics, and the rules in words."""
 
+import math
+
 import numpy as np
 
 from abtails.decisions.backtest import Backtest
 from abtails.decisions.ranking import Ranking
 from abtails.decisions.release import Release
-from abtails.decisions.rules import WIN_Z, Rule, Threshold
+from abtails.decisions.rules import GUARDRAIL_RISK, WIN_Z, Rule, Threshold
 from abtails.tables.study import RULE_NAMES
 from abtails.text import DASH, Wording, escape, listing, number, percent, shorten
 
@@ -27,8 +29,13 @@ def rule_in_words(rule: Rule, words: Wording) -> str:
     return f"the best variant when its likely effect on {words.goal} is {bar}{guarded}"
 
 
-def guardrails_in_words(rule: Rule, words: Wording) -> list[str]:
-    return [f"{words.units(harm)} on {escape(words.own(metric))}" for metric, harm in rule.guardrails.items()]
+def guardrails_in_words(rule: Rule, words: Wording) -> str:
+    """A sentence on when they are met, or nothing if there are none."""
+    harms = [f"{words.units(harm)} on {escape(words.own(metric))}" for metric, harm in rule.guardrails.items()]
+    least, most = map(percent, GUARDRAIL_RISK)
+    rising = f", a limit that rises to {most} as the likely gain reaches {words.units(rule.bar + rule.large)}"
+    met = f"is under {least}{rising * math.isfinite(rule.large)}."
+    return f"The guardrails are met if the chance of harm beyond {listing(harms, 'or')} {met}" if harms else ""
 
 
 def risks(release: Release, words: Wording) -> str:
