@@ -81,7 +81,8 @@ class Reasons:
             if (risk := self._outlook.risk[metric][i]) >= self._allowed[i]
         ]
         if failed:
-            yield f"It fails the guardrail {' and '.join(failed)}; for this gain, the risk must be under {self._allowed[i]:.0%}."
+            limit = f"for this gain, the risk must be under {self._allowed[i]:.0%}"
+            yield f"It fails the guardrail {' and '.join(failed)}; {limit}."
 
     def _guarded(self, i: int) -> Iterator[str]:
         if self._rule.guardrails:
