@@ -8,6 +8,7 @@ from nbformat.v4 import new_output
 from abtails import Chapter
 from abtails.report import chapter as chapter_module
 from abtails.report.merge import Assets, chapter_text
+from abtails.report.project import Project
 from abtails.text import show
 from tests.support import ROOT
 
@@ -43,3 +44,15 @@ def run_chapter(name, analysis, *, findings=None):
     page.finding, page.images = namespace["chapter"]._workspace.finding(name), assets.images
     namespace["chapter"]._temporary.cleanup()
     return page
+
+
+def run_chapters(analysis, *names):
+    """The pages of the chapters named, or of them all, and then the summary of those."""
+    pages = {name: run_chapter(name, analysis) for name in names or Project.open().needs["summary"]}
+    findings = {name: page.finding for name, page in pages.items()}
+    return pages | {"summary": run_chapter("summary", analysis, findings=findings)}
+
+
+def results_of(pages):
+    """What `results.json` would hold."""
+    return {name: page.finding.results for name, page in pages.items()}

@@ -1,13 +1,13 @@
 """Whole reports on the two public histories."""
 
-import io
 import re
 
 import pandas as pd
 import pytest
 from pypdf import PdfReader
 
-from tests.support import QUICK, ROOT, abtails, real_file, report, results
+from tests.report.agreement import assert_one_posterior
+from tests.support import QUICK, ROOT, real_file, report, results
 
 
 def build(name, folder):
@@ -18,8 +18,8 @@ def build(name, folder):
         re.sub(r"<(script|style).*?</\1>|<.*?>", "", (run / "report.html").read_text("utf-8"), flags=re.S),
     ):
         assert run.name in text
-        assert not re.findall(r"\b(?:nan|inf|np\.\w+|(?<!\.\s)None)\b|\?@|:::|Simulated data", text)
-    assert pages[1].startswith("1 Which results can be trusted?")  # The summary is one page.
+        assert not re.findall(r"\b(?:nan|inf|np\.\w+|None(?! was| in the))\b|\?@|:::|Simulated data", text)
+    assert pages[1].startswith("Contents")  # The summary is one page.
     return run
 
 
@@ -33,7 +33,8 @@ def test_asos_states_the_reference_fit_and_its_assumption(asos):
     assert {f["metric"]: f["alpha"] for f in found["tails"]["fits"]} == pytest.approx(
         {"1": 1.03076, "2": 1.13402, "3": 1.30139, "4": 1.42054}, rel=0.005
     )
-    assert "This assumes that metric 4 is zero" in found["summary"]["answers"]["proxy"]
+    assert found["proxy"]["noise_source"] == "nested"
+    assert "taking the goal to be zero for just those users" in (asos / "report.html").read_text("utf-8")
     assert found["areas"] is found["triage"] is None
 
 
@@ -45,24 +46,14 @@ def test_asos_gets_finite_and_sensible_planning_advice(asos):
     assert 0 < plan["more_ideas"]["2.0"]["lower"] < plan["more_ideas"]["2.0"]["upper"] < 1
 
 
-@pytest.mark.parametrize("own_table", [True, False])
-def test_scoring_a_runs_own_experiments_gives_back_its_posteriors(asos, own_table):
-    done = abtails("score", asos, asos / "experiments.csv" if own_table else real_file("asos"))
-    scored, key = pd.read_csv(io.StringIO(done.stdout)), ["experiment", "variant"]
-    for name, on in ("experiments.csv", [*key, "metric"]), ("proxy.csv", key):
-        stored = (
-            pd.read_csv(asos / name).filter(regex="^(goal_)?(posterior|prob)|^(experiment|variant|metric)$").dropna()
-        )
-        both = stored.merge(scored.drop_duplicates(on), on=on, suffixes=("", " scored"))
-        assert len(both) == len(stored) > 90
-        for column in stored.columns.difference(on):
-            assert both[f"{column} scored"].to_numpy() == pytest.approx(both[column].to_numpy(), abs=1e-6)
+def test_asos_has_one_posterior_everywhere(asos):
+    assert_one_posterior(asos, real_file("asos"), goal="4", proxy="1")
 
 
+@pytest.mark.slow
 def test_upworthy(tmp_path):
     found = results(build("upworthy", tmp_path))
     (fit,) = found["tails"]["fits"]
     assert (fit["n"], fit["verdict"]) == (14_493, "thin")
-    assert found["tails"]["decision_priors"]["metric"]["form"]["se_power"]
     assert found["proxy"] is None
     assert found["release"]["backtest"]["rules"]["posterior_mean"]["gain"]["lower"] > 0

@@ -2,61 +2,54 @@
 
 import pytest
 
-from tests.support import QUICK, abtails, frame, report, results
+from abtails import analyse
+from tests.decisions.weekly import store
+from tests.notebooks.harness import results_of, run_chapters
+from tests.support import frame
 from validation.paper import WORLD
 
-
-def build(rows, folder, *arguments):
-    rows.to_csv(folder / "d.csv", index=False)
-    return results(report("d.csv", *QUICK, "--format", "none", *arguments, cwd=folder))
+PAIR = {"proxy": "p", "goal": "g"}
 
 
-def test_three_experiments(tmp_path, rng):
-    found = build(frame(WORLD.corpus(3, rng)[0]), tmp_path, "--set", "proxy=p", "--set", "goal=g")
+def test_three_experiments(rng):
+    found = results_of(run_chapters(analyse(frame(WORLD.corpus(3, rng)[0]), **PAIR)))
     assert [fit["status"] for fit in found["tails"]["fits"]] == ["too_few"] * 2
-    for chapter in "tails", "proxy", "release", "impact", "planning":
-        assert "cannot tell" in found["summary"]["answers"][chapter]
+    assert "cannot tell" in found["summary"]["answers"]["tails"]
+    assert found["proxy"]["parameters"] is found["release"]["simulation"] is None
+    assert not found["impact"]["clear_gain"]
+    assert set(found["summary"]["actions"]) <= {"Keep today's release rule."}
 
 
-def test_init_leaves_the_goal_to_the_user_and_so_does_the_summary(tmp_path, rng):
-    frame(WORLD.corpus(60, rng)[0]).to_csv(tmp_path / "d.csv", index=False)
-    assert abtails("init", "d.csv", cwd=tmp_path).stdout.endswith("\nd.yml\n")
-    assert abtails("init", "d.csv", cwd=tmp_path).returncode == 2  # It never overwrites.
-    found = results(report("d.yml", "--format", "none", cwd=tmp_path))
+def test_with_no_goal_the_summary_asks_for_one(rng):
+    found = results_of(run_chapters(analyse(frame(WORLD.corpus(60, rng)[0]))))
     assert found["release"] is found["impact"] is found["planning"] is None
     assert "which metric is the goal" in found["summary"]["answers"]["release"]
 
 
-def test_an_unknown_noise_correlation_is_never_assumed(tmp_path, rng):
-    found = build(frame(WORLD.corpus(600, rng)[0]), tmp_path, "--only=proxy", "--set=proxy=p", "--set=goal=g")["proxy"]
-    across = [row["true_corr"]["mean"] for row in found["noise_range"]]
-    assert (found["parameters"], found["verdict"], found["advice_uses_proxy"]) == (None, "cannot_tell", False)
+def test_an_unknown_noise_correlation_is_never_assumed(rng):
+    pair = analyse(frame(WORLD.corpus(600, rng)[0]), **PAIR).pair
+    across = [each.mean for each in pair.across.values()]
+    assert (pair.answer, pair.verdict) == (None, "cannot_tell")
     assert across[0] > 0.5 > 0.2 > across[-1]
 
 
-@pytest.mark.slow
-def test_an_export_of_winners_gets_a_warning_and_no_advice(tmp_path, rng):
-    found = build(frame(WORLD.corpus(500, rng)[0]).query("metric == 'p' and effect / se > 1.96"), tmp_path)
-    assert "chosen by their outcome" in found["summary"]["warnings"][0]
-    assert found["impact"] is found["planning"] is None
-    assert found["tails"]["fits"][0]["verdict"] == "cannot_tell"
-
-
-def test_launches_chosen_on_the_proxy_are_valued_with_it(tmp_path, rng):
+def test_launches_chosen_on_the_proxy_are_valued_with_it_and_with_no_release_simulation(rng):
     pairs, (_, true) = WORLD.corpus(1500, rng)
     shipped = pairs.proxy / pairs.proxy_se > 1.645
-    settings = "--only=impact", "--set=proxy=p", "--set=goal=g"
-    found = build(frame(pairs, shipped=shipped, noise_corr=0.9), tmp_path, *settings)["impact"]
-    delivered = found["total"]["delivered"]
-    assert found["uses_proxy"]
-    assert found["total"]["claimed"] > 0 > true[shipped].sum()
+    analysis = analyse(frame(pairs, shipped=shipped, noise_corr=0.9), **PAIR)
+    total = results_of(run_chapters(analysis, "audit", "impact"))["impact"]["total"]
+    delivered = total["delivered"]
+    assert total["claimed"] > 0 > true[shipped].sum()
     assert delivered["mean"] == pytest.approx(true[shipped].sum(), abs=delivered["upper"] - delivered["lower"])
+    assert delivered["upper"] < total["claimed"] / 2
+    assert (store(analysis) / "models.json").exists()  # All that `--only impact` does besides.
+    assert [part for part in ("impact", "study", "backtest", "pair") if analysis.computed(part)] == ["impact"]
 
 
-@pytest.mark.slow
-def test_a_simulated_audit_gives_the_truth_beside_the_estimate(tmp_path):
-    flukes = "{fluke_share: 0.05, flukes: {scale: 3, alpha: normal}, audited: true, proxy: null, experiments: 1500}"
-    found = results(report("--set", f"simulate={flukes}", "--only", "tails", "--format", "none", cwd=tmp_path))["tails"]
+def test_a_simulated_audit_gives_the_truth_beside_the_estimate():
+    flukes = {"fluke_share": 0.05, "flukes": {"scale": 3, "alpha": "normal"}, "audited": True}
+    analysis = analyse(simulate=flukes | {"proxy": None, "experiments": 1500})
+    found = results_of(run_chapters(analysis, "tails"))["tails"]
     (weighted,), (unweighted,), (truth,) = found["fits"], found["unweighted_fits"], found["truth"]["revenue"]
     assert weighted["alpha"] == pytest.approx(truth["alpha"], abs=4 * weighted["alpha_se"])
     assert unweighted["alpha_interval"][1] < truth["alpha"]

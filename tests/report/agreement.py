@@ -1,0 +1,50 @@
+"""The check that everything a run gives out rests on one posterior."""
+
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from abtails import score
+from abtails.audit.validity import KEY
+from tests.support import results
+
+POSTERIOR = ["posterior_mean", "prob_positive", "lower", "upper"]
+ROW = [*KEY, "metric"]
+
+
+def table(run, name):
+    return pd.read_csv(run / f"{name}.csv", dtype=dict.fromkeys(ROW, str))
+
+
+def same(left, right):
+    """Equal in every row of the first, to the digits that a file keeps."""
+    assert len(left)
+    assert_allclose(left, right.loc[left.index], rtol=1e-6, atol=1e-6)
+
+
+def assert_one_posterior(run, data, goal, proxy=None):
+    """The three tables, results.json, and `score` on the run's `data` and on its own table."""
+    stored = table(run, "experiments").dropna(subset="posterior_mean").set_index(ROW)
+    on_goal = stored.xs(goal, level="metric")
+    impact, paired = table(run, "impact").set_index(KEY), table(run, "proxy").set_index(KEY)
+    of_the_goal = ["goal_posterior_mean", "goal_prob_positive"]
+    assert len(impact) == len(paired) == len(on_goal)
+    same(on_goal[POSTERIOR], impact[POSTERIOR])
+    same(on_goal[POSTERIOR[:2]], paired[of_the_goal])
+    if proxy:
+        same(stored.xs(proxy, level="metric")["posterior_mean"], paired["proxy_posterior_mean"])
+
+    for rows in data, run / "experiments.csv":
+        scored = score(run, rows).dropna(subset="posterior_mean").set_index(ROW)
+        assert len(scored) == len(stored)
+        same(stored[POSTERIOR], scored[POSTERIOR])
+        same(on_goal[POSTERIOR[:2]], scored.xs(goal, level="metric")[of_the_goal])
+
+    found = results(run)["impact"]
+    assert found["total"] == found["metrics"][goal]["total"]
+    assert found["total"]["launches"] == impact["launched"].sum() == on_goal["launched"].sum()
+    totals = stored[stored["launched"]].groupby("metric")["posterior_mean"].sum().to_dict()
+    delivered = {metric: each["total"]["delivered"]["mean"] for metric, each in found["metrics"].items()}
+    assert delivered == pytest.approx(totals, rel=1e-5, abs=1e-5)
+    listed = pd.DataFrame(found["largest"] + found["riskiest"]).set_index(KEY)
+    same(listed[["posterior_mean", "lower", "upper"]], impact[["posterior_mean", "lower", "upper"]])

@@ -1,0 +1,79 @@
+"""A warehouse's export goes through `init`, one edit, and `report`."""
+
+import re
+
+import pandas as pd
+import pytest
+
+from abtails.audit.validity import KEY
+from abtails.cli import main
+from tests.report.agreement import assert_one_posterior, table
+from tests.support import report, results
+from validation.worlds import company
+
+GOAL = "ltv_90d"
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shop")
+    company.write(company.SHOP, 0, folder)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        assert main(["init", "export.csv"]) == 0
+        assert main(["init", "export.csv"]) == 2  # It never overwrites.
+        assert main(["report", "export.yml"]) == 2  # The goal is the user's to name.
+    text, edits = re.subn("(?m)^goal:.*", f"goal: {GOAL}", (folder / "export.yml").read_text("utf-8"))
+    assert edits == 1
+    (folder / "export.yml").write_text(text, "utf-8")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def run(folder):
+    return report("export.yml", "--only", "impact", "--format", "none", cwd=folder)
+
+
+@pytest.fixture(scope="module")
+def shipped(folder):
+    return pd.read_csv(folder / "truth.csv", parse_dates=["date"]).query("shipped")
+
+
+def near(estimate, truth):
+    """Within the width of the 95% interval, which is about four standard errors."""
+    return abs(estimate["mean"] - truth) < estimate["upper"] - estimate["lower"]
+
+
+def test_the_launches_are_those_of_the_decision_column(run, shipped):
+    launched = table(run, "impact").query("launched")
+    assert launched[KEY].to_numpy().tolist() == shipped[KEY].to_numpy().tolist()
+    assert results(run)["impact"]["on_record"] == len(shipped)
+
+
+def test_every_metric_has_a_total_near_the_truth_with_a_fall_in_refunds_taken_as_good(run, shipped):
+    totals = {metric: each["total"]["delivered"] for metric, each in results(run)["impact"]["metrics"].items()}
+    assert set(totals) == set(company.SHOP.metrics)
+    assert [metric for metric, total in totals.items() if not near(total, shipped[metric].sum())] == []
+
+
+def test_the_holdback_checks_its_year_and_is_no_launch(run, shipped):
+    check, year = results(run)["impact"]["holdbacks"][0], shipped[shipped["date"].dt.year == 2025]
+    assert (check["experiment"], check["metric"], check["verdict"]) == ("HOLDBACK-2025", GOAL, "agrees")
+    assert check["modelled"]["launches"] == len(year)
+    assert near(check["measured"], year[GOAL].sum())
+
+
+def test_there_is_one_posterior_everywhere(run, folder):
+    assert_one_posterior(run, folder / "export.csv", GOAL)
+
+
+def test_only_the_chapters_asked_for_ran(run):
+    assert {path.stem for path in (run / "notebooks").iterdir()} == {"audit", "impact"}
+    assert {name for name, found in results(run).items() if found} == {"audit", "impact"}
+
+
+@pytest.mark.slow
+def test_the_whole_report_gives_the_same_total(run, folder):
+    whole = report("export.yml", cwd=folder)
+    assert results(whole)["impact"] == results(run)["impact"]
+    assert "HOLDBACK-2025" in (whole / "report.html").read_text("utf-8")
