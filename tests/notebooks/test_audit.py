@@ -3,17 +3,17 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
+from abtails import analyse
 from abtails.audit.repeats import Reruns
 from abtails.audit.stopping import Stopping
 from abtails.parameters.load import read_file
-from tests.audit.support import audited
 from tests.notebooks.harness import run_chapter
 from tests.support import ROOT
 from validation.worlds.exports import BROKEN, fat_tails, pitfall
 
 
 def test_the_example_shows_its_habits_and_keeps_the_operators_advice_for_the_notes():
-    page = run_chapter("audit", audited(**read_file(ROOT / "params" / "example.yml")))
+    page = run_chapter("audit", analyse(**read_file(ROOT / "params" / "example.yml")))
     for text in (
         "simulated experiments",
         "It allows for the signs of early stopping and reruns.",
@@ -31,7 +31,7 @@ def test_the_example_shows_its_habits_and_keeps_the_operators_advice_for_the_not
 
 
 def test_a_short_plain_history(rng):
-    page = run_chapter("audit", audited(fat_tails(8)(rng)))
+    page = run_chapter("audit", analyse(fat_tails(8)(rng)))
     for text in (
         "8 experiments: 8 variants on 1 metric, with 8 results in all. It sets none aside.",
         "found nothing else to correct",
@@ -47,17 +47,17 @@ def test_a_short_plain_history(rng):
 
 
 def test_a_selected_export_leads_the_chapter(rng):
-    page = run_chapter("audit", audited(BROKEN["Winners only"](rng)))
+    page = run_chapter("audit", analyse(BROKEN["Winners only"](rng)))
     assert "No advice can rest on the metric" in page.finding.answer
     assert "`complete_export`" in page.finding.warnings[0]
 
 
 def test_errors_that_are_too_small_get_a_warning_and_an_action(rng):
-    page = run_chapter("audit", audited(pitfall("small_errors")(rng)))
+    page = run_chapter("audit", analyse(pitfall("small_errors")(rng)))
     assert "stated errors are too small on 1 metric" in page.finding.warnings[0]
     assert page.finding.warnings[0] in page
     assert "errors are too small" in page.finding.action.what
-    assert "has 3 A/A tests, too few" in run_chapter("audit", audited(pitfall("small_errors", aa=3)(rng)))
+    assert "has 3 A/A tests, too few" in run_chapter("audit", analyse(pitfall("small_errors", aa=3)(rng)))
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_errors_that_are_too_small_get_a_warning_and_an_action(rng):
     ],
 )
 def test_each_habit_has_its_sentence(found, sentence, rng):
-    analysis = audited(fat_tails(30)(rng))
+    analysis = analyse(fat_tails(30)(rng))
     vars(analysis)["audit"] = replace(analysis.audit, **found)
     assert sentence in run_chapter("audit", analysis)
 
@@ -89,14 +89,14 @@ def test_each_habit_has_its_sentence(found, sentence, rng):
 def test_each_verdict_on_splits_has_its_sentence(faulty, check, sentence, rng):
     rows = fat_tails(120)(rng).assign(control_n=10_000, treatment_n=10_000, date=pd.date_range("2024", periods=120))
     rows.loc[list(faulty), "treatment_n"] = 9000
-    assert sentence in run_chapter("audit", audited(rows, split_check=check))
+    assert sentence in run_chapter("audit", analyse(rows, split_check=check))
 
 
 def test_an_audit_that_is_begun_and_one_that_is_done(rng):
     rows = fat_tails(30)(rng)
-    page = run_chapter("audit", audited(rows.assign(valid_prob=[0, 1, 1] + [None] * 27)))
+    page = run_chapter("audit", analyse(rows.assign(valid_prob=[0, 1, 1] + [None] * 27)))
     assert "A person checked 3 variants and found 1 invalid. The list has all 30 variants. That leaves 27" in page
     rows["valid_prob"] = 1.0 * (rows["effect"].abs() < 1)
-    page = run_chapter("audit", audited(rows, audit={"weights": "appendix"}))
+    page = run_chapter("audit", analyse(rows, audit={"weights": "appendix"}))
     for text in "That completes the list", "takes the LASSO's prediction", "it keeps the absolute effect", "fig-lasso":
         assert text in page

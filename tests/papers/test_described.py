@@ -46,7 +46,7 @@ def test_aa_tests_widen_the_errors_and_the_interval_spans_their_range(rng):
 
 
 def test_a_verdict_that_larger_errors_would_undo_is_not_given(rng):
-    rows = export(Prior(0.0, 1.5, np.inf), 2000, rng, aa=[1.0, -1.0] * 3)
+    rows = export(Prior(0.0, 1.5, np.inf), 2000, rng, aa=[1.3, -1.3] * 3)
     assert analyse(rows[:2000]).tails.verdict == "thin"
     found = analyse(rows).tails
     assert (found.verdict, found.fit.verdict) == ("uncertain_errors", "cannot_tell")
