@@ -88,7 +88,7 @@ def catalogue(analysis: "Analysis", words: Wording, most: int = MOST_VARIANTS) -
 
 def _one_row_each(table: pd.DataFrame, metric: str) -> pd.DataFrame:
     """Each variant's row for the metric. One that lacks it keeps its name and its launch, with no numbers."""
-    table = table.assign(launched=table["launched"].fillna(False).astype(bool), other=table["metric"] != metric)
+    table = table.assign(launched=table["launched"] == 1, other=table["metric"] != metric)
     rows = table.assign(unused=table["excluded_by"] != "").sort_values(["other", "unused"], kind="stable")
     rows = rows.drop_duplicates(KEY).reset_index(drop=True)
     rows.loc[rows["other"], ["effect", "posterior_mean", "lower", "upper", "prob_positive"]] = np.nan
