@@ -10,7 +10,7 @@ CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(if $(shell command 
 CREATE := $(CONDA) create --yes --quiet --override-channels --channel conda-forge
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -c constraints.txt
 
-.PHONY: report setup test lab outputs validate bench pins
+.PHONY: report setup test lint kernels lab outputs validate bench pins
 
 report: setup
 ifeq ($(PARAMS),)
@@ -22,10 +22,17 @@ endif
 setup: .conda/.installed
 
 test: setup
+	@$(MAKE) --no-print-directory --jobs 2 lint kernels
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadscope --no-loadscope-reorder \
+		--nbval --nbval-current-env tests reports
+
+lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadscope --nbval --nbval-current-env tests reports
+
+kernels: setup
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python tools/compile_kernels.py
 
 lab: setup
 	$(BIN)/jupyter lab reports

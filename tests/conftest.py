@@ -6,6 +6,11 @@ from abtails.parameters.load import read_file
 from tests.support import ROOT
 
 
+def pytest_collection_modifyitems(items):
+    """The files that build whole reports go first, so that neither worker is left alone with one at the end."""
+    items.sort(key=lambda item: not item.nodeid.startswith(("tests/test_install", "tests/report/", "reports/")))
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
