@@ -98,7 +98,9 @@ class Delivery:
         if launches.unexplained.any():
             beliefs.append(self._if_unexplained_were_random(beliefs[0], rng))
         self._ledgers = {
-            metric: Ledger(self._own.effect[:, j], posterior.mean[at, j], [b[metric] for b in beliefs if metric in b])
+            metric: Ledger(
+                self._own.effect[:, j], posterior.mean[at, j], [b[metric] for b in beliefs if metric in b], model.slack
+            )
             for j, metric in enumerate(model.metrics)
         }
 

@@ -69,7 +69,7 @@ class Scales:
         pace: Pace,
         rng: np.random.Generator,
     ) -> None:
-        self.comparisons, self.today = comparisons, today
+        self.comparisons, self.today, self._slack = comparisons, today, model.slack
         self._per = pace.experiments / comparisons.about["experiment"].nunique()
         self._mean, self._variance = model.moments(comparisons, [rule.goal])[rule.goal]
         self._worth = self._mean - rule.bar
@@ -86,13 +86,14 @@ class Scales:
         return Estimate.from_error(sums.mean(), float(np.sqrt(sums.var() + self._variance.mean(axis=0) @ weights**2)))
 
     def gain(self, ships: Flags, over: Flags | None = None) -> Estimate:
-        """The interval allows for the model's parameters, and for the history being a sample of the team's ideas."""
+        """The interval allows for the model's parameters and shape, and for the history being a sample of ideas."""
         change = ships.astype(float) - (0.0 if over is None else over)
         totals, each = (
             self._per * self._worth @ change,
             cluster_sums(change * self._worth.mean(axis=0), self.comparisons.idea),
         )
-        return Estimate.from_error(totals.mean(), np.sqrt(totals.var() + self._per**2 * each.size * each.var()))
+        variance = totals.var() + (self._slack * totals.mean()) ** 2 + self._per**2 * each.size * each.var()
+        return Estimate.from_error(totals.mean(), np.sqrt(variance))
 
     def outcome(self, ships: Flags, bar: float | None = None) -> Outcome:
         harmful, breaking = (

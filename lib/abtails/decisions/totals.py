@@ -42,18 +42,21 @@ class Ledger:
         effect: Their results, NaN where not measured.
         mean: Their posterior means, whose sum is a total's.
         beliefs: The model's `Moments`, then those under any other account that the history cannot rule out.
+        slack: The model's, which applies to the total or to its distance from the claim, whichever is smaller.
     """
 
     effect: Floats
     mean: Floats
     beliefs: Sequence[Moments]
+    slack: float
 
     def total(self, where: Flags) -> Total:
         """The total of the launches in `where`. Its interval spans what any of the beliefs allows."""
         effect, centre = self.effect[where], float(self.mean[where].sum())
-        ends = [centre, *(end for m, v in self.beliefs for end in _interval(m @ where, np.sqrt(v @ where)))]
-        delivered = Estimate(centre, min(ends), max(ends))
-        return Total(effect.size, int(np.isfinite(effect).sum()), float(np.nansum(effect)), delivered)
+        claimed = float(np.nansum(effect))
+        shape = (self.slack * min(abs(centre), abs(claimed - centre))) ** 2
+        ends = [centre, *(end for m, v in self.beliefs for end in _interval(m @ where, np.sqrt(v @ where + shape)))]
+        return Total(effect.size, int(np.isfinite(effect).sum()), claimed, Estimate(centre, min(ends), max(ends)))
 
 
 def _interval(mean: Floats, sd: Floats) -> list[float]:

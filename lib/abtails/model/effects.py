@@ -56,6 +56,14 @@ class EffectModel:
     def converged(self) -> bool:
         return all(block.convergence.converged for block in self.blocks)
 
+    @property
+    def slack(self) -> float:
+        """The relative standard error that a sum gets for the model's shape, which no history follows exactly.
+
+        It is about the bias that remains in very large histories: more where other metrics speak for the goal.
+        """
+        return 0.15 if len(self.blocks[0].metrics) > 1 else 0.04
+
     def pooled(self, comparisons: Comparisons) -> Comparisons:
         """With reruns pooled. Every method does this; do it first before taking some of the comparisons."""
         return pooled(comparisons, np.array([self.disagreement.get(metric, 0.0) for metric in comparisons.metrics]))
