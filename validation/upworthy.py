@@ -16,7 +16,7 @@ FILE = _ROOT.parent / "shared/data/upworthy_exploratory.csv"
 
 
 def halves(rng: np.random.Generator) -> dict[str, float]:
-    """The mean claim, likely effect and held-out result of the first half's wins, and of those that count as launches."""
+    """The mean claim, likely effect and held-out result of the first half's wins, and of its launches."""
     arms, params = pd.read_csv(FILE), read_file(_ROOT / "params/upworthy.yml")
     shown = rng.binomial(arms["impressions"], 0.5)
     clicks = rng.hypergeometric(arms["clicks"], arms["impressions"] - arms["clicks"], shown)
