@@ -130,3 +130,27 @@ def test_the_real_histories(name, experiments, comparisons):
     found, _, history = run(real_file(name), goal=None)
     assert f"Experiments: {experiments}\n" in found
     assert len(history.table) == comparisons
+
+
+@pytest.mark.parametrize("last", ["note", "rel_lift_p_value"])
+def test_an_error_beside_a_lift_and_a_difference_is_left_open(saved, last):
+    path = saved(f"experiment,abs_diff,rel_lift,se,{last}\na,0.5,5%,0.2,0.01\n")
+    assert yaml.safe_load(starter(path)[1]) == {"data": str(path), "columns": {"effect": "???"}}
+
+
+def test_the_effect_with_an_error_of_its_own_is_chosen(saved):
+    history = run(saved("experiment,lift,delta,delta_se\na,0.05,0.5,0.2\n"))[2]
+    assert history.table[["effect", "se"]].to_numpy().tolist() == [[0.5, 0.2]]
+
+
+def test_a_margin_may_carry_its_sign(saved):
+    history = run(saved("experiment,difference,moe\na,¥500,±¥196\n"))[2]
+    assert history.table["se"].tolist() == pytest.approx([100], rel=1e-4)
+
+
+def test_statsig_metrics_of_one_name_are_told_apart_by_type(saved):
+    path = saved(
+        "experimentName,metricName,metricType,absoluteDelta,absoluteDeltaCI,controlMean\n"
+        "a,buy,count,1,1,10\na,buy,user,0.1,1,1\n"
+    )
+    assert run(path, goal="buy (user)")[2].table["metric"].tolist() == ["buy (count)", "buy (user)"]

@@ -80,3 +80,35 @@ def test_two_controls_are_their_users_together(load, rng):
     assert treatment == pytest.approx(table({"control": both, "new": users["new"]})[0])
     alone = table({"control": users["control_1"], "other": users["control_2"]})[0]
     assert twin == pytest.approx([*alone[:2], "aa_test"])
+
+
+@pytest.mark.parametrize(
+    ("header", "control", "treatment", "field"),
+    [
+        ("Zweig", "A", "B", "variant"),
+        ("flag", "off", "on", "variant"),
+        ("is_treatment", "0", "1", "variant"),
+        ("arm", "0.0", "1.0", "variant"),
+        ("is_baseline", "true", "false", "is_control"),
+    ],
+)
+def test_order_does_not_overrule_an_unmapped_column(load, header, control, treatment, field):
+    top, rows = f"experiment,{header},n,successes\n", [f"a,{control},100,10\n", f"a,{treatment},100,30\n"]
+    assert load(top + "".join(rows)).table["effect"].tolist() == pytest.approx([100])
+    text = top + "".join(reversed(rows))
+    with pytest.raises(InputError, match=f"row 3.*{field}: {header}"):
+        load(text)
+    assert load(text, columns={field: header}).table["effect"].tolist() == pytest.approx([100])
+
+
+def test_a_flag_of_something_else_marks_no_control(load):
+    table = load("experiment,significant,n,successes\na,1,100,10\na,0,100,30\n").table
+    assert table["effect"].tolist() == pytest.approx([100])
+
+
+def test_a_changed_control_is_no_second_control(load):
+    text = ARMS + "a,{},100,30\na,Control,100,10\n"
+    assert load(text.format("Control + B")).table["excluded_by"].tolist() == [""]
+    with pytest.raises(InputError, match="two arms that could be the control"):
+        load(text.format("Control v2"))
+    assert load(text.format("Control v2"), control="Control").table["excluded_by"].tolist() == [""]

@@ -116,3 +116,14 @@ def test_what_is_no_page_is_named(tmp_path, text):
     (tmp_path / "0.json").write_text(text)
     with pytest.raises(InputError, match=r"0\.json is not a page"):
         DataParameters(preset="growthbook_api").load(tmp_path)
+
+
+def test_variations_of_one_name_stay_apart(tmp_path):
+    arms = [
+        {"variationName": "New", "users": 1000, "analyses": [{"mean": mean, "stddev": 1, "denominator": 1000}]}
+        for mean in (1, 3)
+    ]
+    result = {"experimentId": "a", "results": [{"metrics": [{"metricId": "m", "variations": arms}]}]}
+    (tmp_path / "0.json").write_text(json.dumps({"experimentResults": [result]}))
+    table = DataParameters(preset="growthbook_api").load(tmp_path).table
+    assert table[["variant", "effect"]].to_numpy().tolist() == [["New (1)", pytest.approx(100)]]

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -25,6 +27,7 @@ def history(header, *cells):
         (("Variant A", ""), [1, 0, 0]),
         (("ship B", "inconclusive"), [0, 1, 0]),
         (("none", "treatment"), [0, 0, 1]),
+        (("Kept as is", "Shipped 2024-03-01"), [0, 0, 1]),
         (("keep control", "big button"), [0, 0, 1]),
     ],
 )
@@ -45,11 +48,18 @@ def test_an_unknown_word_is_refused(load):
         ("notes", ("rolled back", "launched")),
         ("is_launched", (0, 1)),
         ("Winning variant", ("variant_a", "")),
+        ("Was it shipped?", ("no", "yes")),
+        ("shipped_to_prod", (False, True)),
+        ("Go/No-go", ("No go", "Go")),
+        ("Verdict", ("revert", "keep")),
+        ("Conclusion", ("B won", "Control won")),
+        ("Result", ("variant_a", "control")),
+        ("decision", ("Declined", "Approved")),
     ],
 )
 def test_an_unmapped_record_of_launches_is_refused(load, header, cells):
     text = history(header, *cells)
-    with pytest.raises(InputError, match=f"shipped: '{header}'.*shipped: null"):
+    with pytest.raises(InputError, match=f"shipped: '{re.escape(header)}'.*shipped: null"):
         load(text)
     assert load(text, columns={"shipped": None}).table["shipped"].isna().all()
     assert load(text, columns={"shipped": header}).table["shipped"].notna().all()
@@ -63,6 +73,7 @@ def test_an_unmapped_record_of_launches_is_refused(load, header, cells):
         ("free_shipping", ("yes", "no")),
         ("launch_date", ("2024-01-01", "2024-02-01")),
         ("significant", (True, False)),
+        ("result", ("flat", "not significant")),
     ],
 )
 def test_other_columns_are_left_alone(load, header, cells):
@@ -72,3 +83,8 @@ def test_other_columns_are_left_alone(load, header, cells):
 def test_a_winner_among_numbered_variants_is_a_name(load):
     text = "experiment,variant,n,successes,winner\na,0,99,9,1\na,1,99,9,1\na,2,99,9,1\n"
     assert load(text, columns={"shipped": "winner"}).table["shipped"].tolist() == [1, 0]
+
+
+def test_decisions_in_unknown_words_are_not_passed_over(load):
+    with pytest.raises(InputError, match="'Decision' seems to say what was launched"):
+        load(history("Decision", "verworfen", "übernommen"))

@@ -19,8 +19,8 @@ def check_splits(table: pd.DataFrame, mode: str) -> pd.DataFrame:
     to the plan, and its `p_value` is NaN where the status is `unchecked`.
 
     Under `auto`, an experiment with no plan is tested for equality only if most such experiments pass that
-    test, and fails only if its ratio is clearly under 1.5: 60:40 and beyond is taken for a design. So is
-    a smaller imbalance that many experiments share, and any split of a holdback.
+    test or share a design, and fails only if its ratio is clearly under 1.5: 60:40 and beyond is taken for a design.
+    So is a smaller imbalance that many experiments share, and any split of a holdback.
     """
     table = table.assign(control_n=table.get("split_n", table["control_n"]))
     counted = table[(table["control_n"] >= 1) & (table["treatment_n"] >= 1)]

@@ -16,6 +16,7 @@ from abtails.reader.layout import (
     FIELDS,
     SIDES,
     Layout,
+    find_column,
     find_layout,
     found_unmapped,
     lacking,
@@ -77,7 +78,7 @@ def _recognise(data: Path, found: Guess) -> bool:
     sheet = next(read_sheets(data, names, Dialect(sheet=found.settings.get("sheet"))))
     headers = found.headers = [header for header in sheet.cells.columns if header]
     preset = next(iter(matching_presets(headers)), None)
-    columns = {} if preset else _columns(sheet, headers, several=data.is_dir())
+    columns = _metric_types(sheet, preset) if preset else _columns(sheet, headers, several=data.is_dir())
     layout = _layout(headers, columns, preset)
     if not layout and not preset:
         shared = {field: name for field, name in columns.items() if name}
@@ -95,6 +96,9 @@ def _recognise(data: Path, found: Guess) -> bool:
     found.unused = [header for header in headers if header not in (*taken, *columns.values())]
     found.settings |= {"preset": preset} if preset else _scale(sheet, used)
     found.settings["columns"] = {field: name for field, name in columns.items() if not found_unmapped(field, name)}
+    if not preset and (rivals := _rival_effects(headers, used)):
+        found.open["columns.effect"] = f"The errors could belong to any of {rivals}. Name the one that they describe."
+        found.settings.pop("effects_are", None)
     if not layout:
         for name in lacking(columns):
             found.open[f"columns.{name}"] = "No column was recognised for this. Name yours."
@@ -138,6 +142,23 @@ def _columns(sheet: Sheet, headers: list[str], *, several: bool) -> dict[str, st
         if shape_of(arms) in ("arms", "comparisons"):
             return arms | {field: None for field in _OF_THE_EFFECT[1:] if field in own}
     return columns
+
+
+def _metric_types(sheet: Sheet, preset: str) -> dict[str, str | None]:
+    """In Statsig, the count of an event and its daily users are two metrics of one name."""
+    name, kind = (find_column(list(sheet.cells.columns), header) for header in ("metricName", "metricType"))
+    if preset == "statsig_warehouse" and name and kind and (sheet.cells.groupby(name)[kind].nunique() > 1).any():
+        return {"metric_type": kind}
+    return {}
+
+
+def _rival_effects(headers: list[str], used: dict[str, Any]) -> list[str]:
+    """The columns of effects, where there are several, such as a lift and a difference, for one error or interval."""
+    effects = synonyms.candidates(headers).get("effect", [])
+    if len(effects) < 2 or used.get("effect") not in effects or plain(used["effect"]) == "effect":
+        return []
+    error = next(filter(None, map(used.get, ("se", "ci_lower", "ci_half_width"))), None)
+    return effects if error and error not in synonyms.own_errors(used["effect"], headers).values() else []
 
 
 def _scale(sheet: Sheet, used: dict[str, Any]) -> dict[str, Any]:

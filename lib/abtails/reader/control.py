@@ -47,7 +47,12 @@ class Choice:
 def control_word(name: str) -> str | None:
     """The word that makes `name` a control's and nothing else, as in "Control group" or "control_2"."""
     match = _PLAIN.fullmatch(words_of(name))
-    return match[1] if match else None
+    return match[1] if match and "+" not in name else None
+
+
+def usual_control(name: str) -> bool:
+    """Whether `name` is the control's half of a pair such as A against B, or off against on."""
+    return _label(name) in _AGAINST.keys() - {"c"}
 
 
 def called_control(variants: pd.Series, choice: Choice) -> pd.Series:
@@ -116,8 +121,10 @@ def _stated(experiment: str, marked: dict[str, float], wanted: set[str]) -> list
         or [name for name in free if any(map(control_word, _PARTS.split(name)))]
     )
     word = control_word(found[0]) if found else None
-    # "Control 2" is a second control, but "Original 2" may be a new version of the original.
-    twins = [name for name in marked if control_word(name) == word] if word not in (None, "original") else found[:1]
+    # "Control 2" is a second control, but "Original 2" or "Control v2" may be a new version of the first.
+    twins = [name for name in marked if control_word(name) == word]
+    if word in (None, "original") or any(re.search(r"\bv(?:ersion)? \d", words_of(name)) for name in twins):
+        twins = found[:1]
     if not set(found) <= set(twins):
         raise InputError(
             f"Experiment {experiment!r} has two arms that could be the control, among {sorted(found)}. "
@@ -127,7 +134,7 @@ def _stated(experiment: str, marked: dict[str, float], wanted: set[str]) -> list
 
 
 def _label(name: str) -> str:
-    return _LABEL.sub(r"\1", words_of(name), count=1)
+    return _LABEL.sub(r"\1", words_of(name.removesuffix(".0")), count=1)
 
 
 def _by_convention(names: Sequence[str]) -> str | None:

@@ -15,11 +15,13 @@ _LAUNCH = (
     "ship(?:ped)?|launch(?:ed)?|roll(?:ed)? ?out|releas(?:e|ed)|deploy(?:ed)?|implement(?:ed)?|adopt(?:ed)?"
     "|productioni[sz]ed|promoted|(?:went |go )?live|in production"
 )
-_YES = rf"(?:fully )?(?:{_LAUNCH})(?: it| to (?:all|everyone|100|prod|production))?|kept|keep|won|wins?|winner|go"
+_HOW = r"(?: it| to (?:all|everyone|100|prod|production)(?: users)?|(?: on)? \d{4} \d\d \d\d)?"
+_KEPT = "kept|keep|go|approved?|made permanent"
+_YES = rf"(?:fully )?(?:{_LAUNCH}){_HOW}|{_KEPT}|won|wins?|winner"
 _NO = (
     rf"(?:no|not|never|un|do not|don t|dont|did not|didn t|won t) ?(?:{_YES}|decision|difference|effect|change)"
     rf"|(?:(?:{_LAUNCH}) (?:then |and |but )?)?(?:roll(?:ed)? ?back|revert(?:ed)?)(?: to control)?"
-    "|kill(?:ed)?|abandon(?:ed)?"
+    "|kill(?:ed)?|abandon(?:ed)?|declined?|denied|(?:kept|keep|left) as is"
     "|abort(?:ed)?|discard(?:ed)?|drop(?:ped)?|reject(?:ed)?|cancell?ed|shelved|scrapped|stop(?:ped)?|iterate|rerun"
     "|retest|los[ts]|lose|loser|inconclusive|flat|neutral|tie|draw|not significant|neither|none|dnf|hold|on hold"
     "|running|in progress|pending|undecided|tbd"
@@ -28,10 +30,11 @@ _FLAGS = {words_of(word): flag for word, flag in values.FLAGS.items()}
 _AROUND = re.compile(rf"^(?:{_YES}) | (?:{_YES})$")
 _TREATMENT = re.compile("(?:variant|variation|treatment|test|challenger|new)(?: [1b])?|b")
 _HEADER = re.compile(
-    r"(?:(?:is|was|has|did|final|experiment|test|variant|variation|arm) )*"
-    rf"(?:(?:{_LAUNCH}|winner|winning|chosen)"
-    r"(?: (?:decision|status|flag|variant|variation|arm|group|name|id))*|decision)"
+    r"(?:(?:is|was|has|did|it|this|we|been|final|product|experiment|test|variant|variation|arm) )*"
+    rf"(?:(?:(?:{_LAUNCH}){_HOW}|winner|winning|chosen|made permanent)"
+    r"(?: (?:decision|status|flag|y n|variant|variation|arm|group|name|id))*|decision(?: made| taken)?|go no go)"
 )
+_OUTCOME = re.compile(r"(?:(?:final|experiment|test) )?(?:outcome|result|verdict|conclusion|action)(?: taken)?")
 _SAMPLE = 20_000
 
 
@@ -89,7 +92,11 @@ def launch_column(sheet: Sheet, taken: Collection[str], variants: str | None) ->
         decided = sum(share for word, share in counts.items() if not np.isnan(_meaning(str(word))))
         explicit = any(re.search(rf"\b(?:{_LAUNCH})\b", words_of(word).replace("live", "")) for word in counts.index)
         winners = sum(share for word, share in counts.items() if _winner(str(word), arms or {""}) is not None)
-        if (explicit and decided + winners > 0.5) or (named and (explicit or decided + winners > 0.2)):
+        if _OUTCOME.fullmatch(words_of(str(name))):
+            # Won and lost may only restate the statistics, but to keep an arm or to name one is a decision.
+            named = winners > 0 or any(re.fullmatch(_KEPT, words_of(word)) for word in counts.index)
+        decision = named and "decision" in words_of(str(name)) and len(counts) > 1
+        if decision or (explicit and decided + winners > 0.5) or (named and (explicit or decided + winners > 0.2)):
             scores[str(name)] = (bool(re.search(f"{_LAUNCH}|decision", words_of(str(name)))), explicit, decided)
     return max(scores, key=lambda name: scores[name], default=None)
 

@@ -53,7 +53,8 @@ def _arms(result: dict[str, Any]) -> Iterator[dict[str, Any]]:
             # A missing number is written as 0, so a metric that was never computed is all zeros.
             if not any(stats.get(key) for _, stats in arms for key in ("denominator", "mean", "stddev")):
                 continue
-            for position, (arm, stats) in enumerate(arms):
+            names = [str(arm.get("variationName") or arm.get("variationId") or i) for i, (arm, _) in enumerate(arms)]
+            for position, (name, (arm, stats)) in enumerate(zip(names, arms, strict=True)):
                 measured = stats.get("denominator") != 0 or stats.get("mean")
                 yield {
                     "experiment": str(result["experimentId"]),
@@ -64,7 +65,7 @@ def _arms(result: dict[str, Any]) -> Iterator[dict[str, Any]]:
                     "metricId": str(metric["metricId"]),
                     "metricName": metric.get("metricName") or None,
                     "slice": str(metric["metricId"]).partition("?")[2],
-                    "variant": str(arm.get("variationName") or arm.get("variationId") or position),
+                    "variant": name if names.count(name) == 1 else f"{name} ({position})",
                     "is_control": position == 0,
                     "users": arm["users"],
                     "mean": stats.get("mean") if measured else None,

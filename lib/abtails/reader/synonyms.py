@@ -16,7 +16,7 @@ SYNONYMS = {
         "variant": "variant name, variation name, variation, arm, arm name, group name, group, experiment group, "
         "test group, treatment name, variant key, variation key, variant label, "
         "bucket, branch, cell, treatment group, treatment, "
-        "variant id, variation id, arm id, recipe, experience, version",
+        "variant id, variation id, arm id, recipe, experience, version, is treatment, is variant, treated",
         "metric": "metric name, kpi, kpi name, metric key, measure, goal name, goal, metric id, event name",
         "area": "team, team name, product area, squad, owner team, owning team, surface, pod, tribe",
         "is_control": "is baseline, control flag, is control group, is control arm, arm type, variant type, "
@@ -40,7 +40,8 @@ SYNONYMS = {
         "se": "stderr, std error, standard error, sem",
         "effect": "lift, uplift, relative lift, rel lift, relative uplift, improvement, percent change, pct change, "
         "relative change, relative effect, effect size, treatment effect, delta, estimate, point estimate, "
-        "difference, diff, risk ratio, relative risk",
+        "difference, diff, absolute difference, abs diff, absolute delta, abs delta, absolute change, "
+        "absolute effect, risk ratio, relative risk",
         "ci_lower": "ci low, ci lo, lower ci, lower bound, ci lower bound, conf low, lower, lcl",
         "ci_upper": "ci high, ci hi, upper ci, upper bound, ci upper bound, conf high, upper, ucl",
         "ci_half_width": "margin of error, moe",
@@ -76,15 +77,24 @@ def candidates(headers: Sequence[str]) -> dict[str, list[str]]:
         # With no control beside them, `variant_users` are those of the row's own arm.
         for field in [field for field in found if field.startswith("treatment_")]:
             found.setdefault(field.removeprefix("treatment_"), found.pop(field))
-    if "effect" in found:
-        # An error that repeats the effect's name, as in `lift_se`, is surely that effect's.
-        effect = set(words_of(min(found["effect"])[1]).split()) - {"pct", "percent"}
-        for header in headers:
-            words = words_of(header).split()
-            for field, _ in _meanings(" ".join(w for w in words if w not in effect)) if effect < set(words) else ():
-                if field in _OF_AN_EFFECT:
-                    found.setdefault(field, []).append((-1, header))
-    return {field: [header for _, header in sorted(ranked)] for field, ranked in found.items()}
+    options = {field: [header for _, header in sorted(ranked)] for field, ranked in found.items()}
+    for effect in options.get("effect", []):
+        if own := own_errors(effect, headers):
+            options["effect"].sort(key=effect.__ne__)
+            return options | {field: [header] for field, header in own.items()}
+    return options
+
+
+def own_errors(effect: str, headers: Sequence[str]) -> dict[str, str]:
+    """The errors that repeat the name of the column `effect`, as `lift_se` does, and so are surely its own."""
+    name = set(words_of(effect).split()) - {"pct", "percent"}
+    return {
+        field: header
+        for header in sorted(headers, reverse=True)
+        if name < set(words := words_of(header).split())
+        for field, _ in _meanings(" ".join(word for word in words if word not in name))
+        if field in _OF_AN_EFFECT
+    }
 
 
 def templates(headers: Sequence[str]) -> dict[str, str]:

@@ -206,7 +206,7 @@ def _datetimes(words: pd.Series, style: Literal["ISO8601", "mixed"]) -> pd.Serie
 
 def _bare(words: pd.Series) -> pd.Series:
     """Without percent and currency signs, and with a plain minus for a typographic or bracketed one."""
-    bare = words.str.lower().str.replace("[%$€£]", "", regex=True).str.replace("∞", "inf").str.strip()
+    bare = words.str.lower().str.replace("[%$€£¥₹₩±]", "", regex=True).str.replace("∞", "inf").str.strip()
     return bare.str.replace("^[−–]", "-", regex=True).str.replace(r"^\((.*)\)$", r"-\1", regex=True)
 
 
