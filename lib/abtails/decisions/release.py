@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
+from scipy import special
 
 from abtails.arrays import Estimate, Flags, Floats, cluster_sums
 from abtails.decisions.practice import Practice
@@ -93,7 +94,12 @@ class Scales:
             cluster_sums(change * self._worth.mean(axis=0), self.comparisons.idea),
         )
         variance = totals.var() + (self._slack * totals.mean()) ** 2 + self._per**2 * each.size * each.var()
-        return Estimate.from_error(totals.mean(), np.sqrt(variance))
+        found = Estimate.from_error(totals.mean(), np.sqrt(variance))
+        if not found.upper > found.mean > 0:
+            return found
+        # A history that happens to lack big ideas understates a gain and its error too, so the top is on the log scale.
+        margin = found.upper - found.mean
+        return replace(found, upper=found.mean + margin * float(special.exprel(min(margin / found.mean, 1.5))))
 
     def outcome(self, ships: Flags, bar: float | None = None) -> Outcome:
         harmful, breaking = (
