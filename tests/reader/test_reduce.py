@@ -1,5 +1,7 @@
+import pandas as pd
 import pytest
 
+import abtails
 from abtails.errors import InputError
 
 ARMS = "experiment,variant,n,successes\n"
@@ -100,3 +102,8 @@ def test_a_small_arm_is_no_stray_where_it_is_one_of_two(load):
 def test_a_second_control_among_estimates_is_an_aa_test(load):
     table = load("experiment,variant,effect,se\na,Control 2,1,1\na,new,1,1\na,Total,1,1\n").table
     assert table["excluded_by"].tolist() == ["aa_test", ""]
+
+
+def test_a_row_that_averages_the_arms_is_no_treatment():
+    arms = {"variant": ["control", "B", "Average"], "n": [1000, 1010, 1005], "successes": [50, 60, 55]}
+    assert abtails.read_history(pd.DataFrame({"experiment": "e"} | arms))["variant"].tolist() == ["B"]

@@ -25,11 +25,13 @@ def called(variants: pd.Series, pattern: str) -> pd.Series:
 
 
 def totals(frame: pd.DataFrame, moment: pd.Series) -> pd.Series:
-    """Rows that add up the other arms of their `moment`: one experiment, metric and snapshot."""
+    """Rows that add up or average the other arms of their `moment`: one experiment, metric and snapshot."""
     n, successes = (pd.Series(spread.column(frame, field), frame.index) for field in ("n", "successes"))
     rest = n.groupby(moment).transform("sum") - n
     named = called(frame["variant"], _TOTAL) & (n / rest).between(0.9, 1.1)
     exact = (n == rest) & (2 * successes == successes.groupby(moment).transform("sum"))
+    others = moment.groupby(moment).transform("size") - 1
+    named |= called(frame["variant"], "average|avg|mean") & (others * n / rest).between(0.99, 1.01)
     last = ~moment.duplicated(keep="last")
     # A pivot table writes "banner Total" in the experiment's column, and leaves the variant's empty.
     outlined = called(frame.loc[frame["variant"] == "", "experiment"], _SUM).reindex(n.index, fill_value=False)

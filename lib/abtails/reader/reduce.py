@@ -99,7 +99,7 @@ def comparisons(rows: Rows, unwanted: pd.Series, control: Choice) -> tuple[pd.Da
         frame = paired
         drop(~latest.loc[frame.index], *_SUPERSEDED)
     elif not rows.stored:
-        total = arms.called(frame["variant"], "(?:grand |sub ?)?totals?") & (_variants(frame) > 1)
+        total = arms.called(frame["variant"], "(?:grand |sub ?)?totals?|average") & (_variants(frame) > 1)
         drop(total, "total_row", "Totals of an experiment's arms")
         is_control = called_control(frame["variant"], control) | (frame.get("is_control", 0) == 1)
         if rows.shape == "effects":
