@@ -7,18 +7,25 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 import nbformat
 import numpy as np
+import pandas as pd
 import psutil
 
 from abtails.parameters.simulated import Simulation
+from abtails.report.document import assemble
 from abtails.report.project import Project
-from abtails.report.render import FORMATS, Quarto, merge, render
+from abtails.report.quarto import Quarto
+from abtails.report.render import FORMATS, render
+from abtails.report.workspace import Workspace
 from abtails.simulate.history import simulate_history
+from abtails.stored.run import Run
 from validation.checks import Check
+from validation.worlds import company
 
 
 @dataclass(frozen=True)
@@ -61,10 +68,13 @@ def example() -> Iterator[Check]:
         _report(folder)  # The first run after an install compiles the likelihoods.
         for _ in range(3):
             run = _report(folder)
-            notebooks = [run.folder / f"notebooks/{chapter}.ipynb" for chapter in project.needs]
-            start = time.perf_counter()
-            document = merge(notebooks, title="Floor", subtitle="", appendix="")
-            render(document, list(FORMATS), project, quarto, run.folder)
+            stored, workspace, start = Run.open(run.folder), Workspace(run.folder), time.perf_counter()
+            document = assemble(workspace, project, stored.params, stored.manifest, set())
+            with ThreadPoolExecutor() as pool:
+                for job in [
+                    pool.submit(render, document, each, project, quarto, workspace, lambda _: None) for each in FORMATS
+                ]:
+                    job.result()
             rendering = time.perf_counter() - start
             seconds["report"].append(run.seconds)
             for kind in imports:
@@ -75,24 +85,46 @@ def example() -> Iterator[Check]:
     yield Check(case, "times a floor that loads nothing", f"{report / bare:.1f} (against {bare:.0f} s)")
 
 
+def _pairs(rows: int) -> pd.DataFrame:
+    recipe = Simulation(experiments=rows // 2, missing_goal=0, offline_scores=0).build()
+    return simulate_history(recipe, np.random.default_rng(0)).drop(columns=["true_effect", "fluke"])
+
+
+def _shop(experiments: int) -> pd.DataFrame:
+    return company.simulate(company.SHOP, 0, experiments)[0]
+
+
+def _many_metrics(count: int) -> pd.DataFrame:
+    """300 experiments whose true effects share five factors, and whose noise shares two."""
+    rng = np.random.default_rng(0)
+    true = rng.standard_t(3, (300, 5)) @ rng.normal(0, 0.3, (5, count))
+    noise = rng.standard_normal((300, 2)) @ np.full((2, count), 0.5) + 0.5**0.5 * rng.standard_normal((300, count))
+    se = rng.lognormal(0, 0.5, 300)
+    return pd.concat(
+        pd.DataFrame({"experiment": range(300), "metric": f"m{j}", "effect": true[:, j] + se * noise[:, j], "se": se})
+        for j in range(count)
+    )
+
+
 def scaling() -> Iterator[Check]:
+    pair = ["--set", "goal=revenue", "--set", "proxy=conversion"]
     ladders = {
-        "Whole report": ((1_000, 10_000, 100_000), ["--set", "proxy=conversion"]),
-        "Reading, audit and tails": ((100_000, 1_000_000), ["--only", "tails", "--format", "none"]),
+        "Whole report on the shop, {:,} experiments": (_shop, (360, 3_600), ["--set", "goal=ltv_90d"]),
+        "Whole report, {:,} metrics": (_many_metrics, (200,), ["--set", "goal=m0"]),
+        "Whole report on two metrics, {:,} rows": (_pairs, (10_000, 100_000), pair),
+        "Audit, tails and model, {:,} rows": (_pairs, (100_000, 1_000_000), [*pair, "--only=tails", "--format=none"]),
     }
-    for work, (sizes, arguments) in ladders.items():
+    for work, (history, sizes, arguments) in ladders.items():
         before = None
-        for rows in sizes:
+        for size in sizes:
             with tempfile.TemporaryDirectory() as name:
-                recipe = Simulation(experiments=rows // 2, missing_goal=0, offline_scores=0).build()
-                history = simulate_history(recipe, np.random.default_rng(0)).drop(columns=["true_effect", "fluke"])
-                history.to_csv(Path(name, "history.csv"), index=False)
-                run = _report(Path(name), "history.csv", "--set", "goal=revenue", *arguments)
+                history(size).to_csv(Path(name, "history.csv"), index=False)
+                run = _report(Path(name), "history.csv", *arguments)
                 megabytes = [path.stat().st_size / 1e6 for path in sorted(run.folder.glob("report.*"))]
             growth = run.seconds / (before or run.seconds)
             measured = f"{run.seconds:.0f} s" + f" (× {growth:.1f})" * bool(before) + f", {run.gigabytes:.1f} GB"
-            measured += "".join(f", {size:.1f} MB" for size in megabytes)
+            measured += "".join(f", {each:.1f} MB" for each in megabytes)
             met = growth <= 12 and run.gigabytes < 3 and max(megabytes, default=0) < 15
             figure = "time, memory" + ", HTML, PDF" * bool(megabytes)
-            yield Check(f"{work}, {rows:,} rows", figure, measured, "× 12, 3 GB, 15 MB", met)
+            yield Check(work.format(size), figure, measured, "× 12, 3 GB, 15 MB", met)
             before = run.seconds
