@@ -6,13 +6,14 @@ from typing import get_args, get_type_hints
 
 import pytest
 
-from abtails import Withheld
+from abtails import Estimate, Withheld
 from abtails.decisions.backtest import Backtest
 from abtails.decisions.holdbacks import HoldbackCheck
 from abtails.decisions.impact import Impact
 from abtails.decisions.ranking import Candidate, Ranking
 from abtails.decisions.release import Release
 from abtails.decisions.teams import Teams
+from abtails.decisions.totals import Total
 from abtails.model.fitting import Fitting
 from abtails.text import show
 from tests.notebooks.harness import run_chapter
@@ -33,8 +34,8 @@ SENTENCES = {
     },
     ("impact", "fitting", Fitting, "noise"): {
         "alone": "metrics. Its sampler",
-        "measured": "was measured.",
-        "partly": "measured for some",
+        "measured": "was measured or given.",
+        "partly": "assumed for some",
         "learnt": "learnt from the history",
     },
     ("release", "release", Release, "verdict"): {
@@ -131,6 +132,22 @@ def test_the_action_has_the_gain_over_today_and_a_contradicting_replay_among_its
     assert "over today's practice" in action.gain
     assert "break a guardrail" in action.risk
     assert "clearly worse" in action.risk
+
+
+def test_large_lifts_are_also_given_as_a_platform_shows_them(example, page):
+    assert "as a platform shows" not in page("impact").finding.answer
+    # Arms of 1 and 2 differ by two thirds of their mean, and arms of 2 and 3 by two fifths.
+    measured = Total(1, 1, 200 / 3, Estimate(40.0, 30.0, 50.0))
+    found = page("impact", impact=replace(example.impact, measured=measured, overclaimed=True, dominant=None)).finding
+    assert "67% reads as 100%, and the 40% delivered as 50%" in found.answer
+    assert "Plan on 50% from a launch, not the 100%" in found.action.what
+
+
+def test_a_period_or_a_rule_with_no_launch_is_said_to_have_none(example, page):
+    empty = replace(example.holdbacks[0], modelled=Total(0, 0, 0.0, Estimate(0.0, 0.0, 0.0)))
+    assert "No launch that counts was tested" in page("impact", holdbacks=[empty])
+    release = replace(example.release, best=replace(example.release.best, launches=0.0))
+    assert "That means no launch at all" in page("release", release=release)
 
 
 def test_effects_that_do_not_add_up_are_given_as_averages(example, page):

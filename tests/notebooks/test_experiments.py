@@ -35,11 +35,16 @@ def test_every_variant_has_its_platforms_lift_and_its_fate(analysis):
     rows = pd.DataFrame(columns).set_index("Experiment")
     assert rows["Measured"].to_dict() == {"up": "100%", "down": "−60.0%", "split": "0.0%", "early": "–"}
     assert rows["Status"].to_dict() == {
-        "up": "Launched",
+        "up": "Taken as launched",
         "down": "",
         "split": "Left out: users not split as planned (p < 0.001)",
         "early": "No result on g",
     }
+
+
+def test_only_a_launch_on_record_is_called_one(analysis):
+    analysis.experiments["shipped"] = analysis.experiments["launched"].astype(float)
+    assert tables.catalogue(analysis, Wording(analysis)).columns[-1].cells[0] == "Launched"
 
 
 def test_past_its_size_it_keeps_the_launches_and_says_what_it_omits(analysis, monkeypatch):

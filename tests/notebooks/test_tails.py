@@ -51,9 +51,9 @@ def test_a_withheld_metric_shows_its_reason_and_no_index(page):
 @pytest.mark.parametrize(
     ("advantage", "removed", "sentences"),
     [
-        (1.0, 1, ["clearly better than", "rests on a single experiment", "changes without 1 experiment."]),
+        (1.0, 1, ["clearly better than", "rests on a single experiment", "Removing 1 experiment changes"]),
         (0.0, None, ["not clearly better or worse", "holds in all"]),
-        (-1.0, 3, ["clearly worse than", "changes without 3 experiments."]),
+        (-1.0, 3, ["clearly worse than", "Removing 3 experiments changes"]),
     ],
 )
 def test_each_check_has_its_sentence(page, analysis, advantage, removed, sentences):

@@ -3,7 +3,7 @@ import math
 import pytest
 
 from abtails import Estimate
-from abtails.text.numbers import PLAIN, SHARE, number, percent, with_error
+from abtails.text.numbers import PLAIN, SHARE, chance, number, percent, with_error
 
 
 @pytest.mark.parametrize(
@@ -14,6 +14,11 @@ from abtails.text.numbers import PLAIN, SHARE, number, percent, with_error
         (number(1.234e-8), "1.2e−8"),
         (number(math.nan), "–"),
         (percent(0.9999), "over 99.9%"),
+        (chance(1.0), "over 99.9%"),
+        (chance(math.nan), "–"),
+        (PLAIN.cell(Estimate(13.0, 0.3, 21.0)), "13 (0.3 to 21)"),
+        (PLAIN.cell(Estimate(13.0, -0.3, 21.0)), "13 (0 to 21)"),
+        (PLAIN.point(Estimate(0.092, -0.18, 0.45)), "0.09"),
         (with_error(1.0307634, 0.18131), "1.03 (0.18)"),
         (PLAIN.cell(Estimate(1.0307, 0.712, 1.469)), "1.0 (0.7 to 1.5)"),
         (PLAIN.cell(Estimate(5.2, 2.1, math.inf)), "5 (2 or more)"),

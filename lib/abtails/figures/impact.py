@@ -19,7 +19,7 @@ def claimed_and_delivered(impact: Impact, words: Wording) -> Figure:
     figure, (axes,) = panels(height=1.45)
     axes.barh([1, 0], [claimed, delivered.mean], 0.62, color=[_CLAIM, BLUE])
     axes.plot([delivered.lower, delivered.upper], [0, 0], color="black", linewidth=1.1, marker="|", markersize=7)
-    for y, end, text in (1, claimed, units(claimed)), (0, delivered.upper, units.cell(delivered).partition(" ")[0]):
+    for y, end, text in (1, claimed, units(claimed)), (0, delivered.upper, units.point(delivered)):
         axes.annotate(text, (max(end, 0), y), (6, 0), textcoords="offset points", va="center", weight=600, size=11)
     axes.axvline(0, color=GREY, linewidth=0.8)
     axes.set_yticks([1, 0], ["Claimed", "Delivered"])

@@ -22,7 +22,8 @@ def trade(release: Release, words: Wording) -> Figure:
     right.plot(today.launches, today.harmful, "s", color=ORANGE, markersize=6)
     right.yaxis.set_major_formatter(ticker.PercentFormatter(1))
     right.yaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
-    right.set(ylabel="Launches that harm the goal", ylim=(0, None))
+    top = max((each.harmful for each in (*release.curve, today) if each.launches), default=0.0)
+    right.set(ylabel="Launches that harm the goal", ylim=(0, 1.1 * top or None))
     left.set(ylabel=words.units.axis(f"Gain {words.span(pace, gain=True)}"))
     for axes in left, right:
         axes.set(xlabel=f"Launches {words.span(pace)}", xlim=(0, None))

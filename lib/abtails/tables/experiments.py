@@ -8,7 +8,8 @@ import pandas as pd
 
 from abtails.arrays import Estimate, Floats
 from abtails.audit.validity import KEY
-from abtails.text import DASH, Units, Wording, percent, shorten
+from abtails.text import DASH, Units, Wording, shorten
+from abtails.text.numbers import chance
 from abtails.text.searchable import Column
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ def catalogue(analysis: "Analysis", words: Wording, most: int = MOST_VARIANTS) -
             rows["experiment"], rows["variant"].fillna(""), several | (every["variant"].nunique() > 1), strict=True
         )
     ]
-    chance = rows["prob_positive"].to_numpy(dtype=float).tolist()
+    positive = rows["prob_positive"].to_numpy(dtype=float).tolist()
     columns = [
         Column("Experiment", names, "name"),
         _about(rows),
@@ -71,7 +72,7 @@ def catalogue(analysis: "Analysis", words: Wording, most: int = MOST_VARIANTS) -
             measured.tolist(),
         ),
         Column("Likely effect", ranges, "figure", likely.tolist()),
-        Column("Chance of a gain", list(map(percent, chance)), "figure", chance),
+        Column("Chance of a gain", list(map(chance, positive)), "figure", positive),
         Column("Status", _statuses(rows, analysis.history.funnel, words.own(metric)), "note"),
     ]
     shown = [column for column in columns if set(column.cells) - {"", DASH}]
@@ -88,7 +89,8 @@ def catalogue(analysis: "Analysis", words: Wording, most: int = MOST_VARIANTS) -
 
 def _one_row_each(table: pd.DataFrame, metric: str) -> pd.DataFrame:
     """Each variant's row for the metric. One that lacks it keeps its name and its launch, with no numbers."""
-    table = table.assign(launched=table["launched"] == 1, other=table["metric"] != metric)
+    shipped = (table["shipped"] == 1).groupby([table[column] for column in KEY]).transform("any")
+    table = table.assign(launched=table["launched"] == 1, shipped=shipped, other=table["metric"] != metric)
     rows = table.assign(unused=table["excluded_by"] != "").sort_values(["other", "unused"], kind="stable")
     rows = rows.drop_duplicates(KEY).reset_index(drop=True)
     rows.loc[rows["other"], ["effect", "posterior_mean", "lower", "upper", "prob_positive"]] = np.nan
@@ -119,6 +121,6 @@ def _statuses(rows: pd.DataFrame, funnel: pd.DataFrame, metric: str) -> list[str
 
     notes = map(note, rows["excluded_by"], rows["effect"].isna(), rows["weight"])
     return [
-        ". ".join(filter(None, ["Launched" * launched, shorten(each, 200)]))
-        for launched, each in zip(rows["launched"], notes, strict=True)
+        ". ".join(filter(None, [("Launched" if shipped else "Taken as launched") * launched, shorten(each, 200)]))
+        for launched, shipped, each in zip(rows["launched"], rows["shipped"], notes, strict=True)
     ]

@@ -8,9 +8,12 @@ from abtails.arrays import Estimate
 from abtails.decisions.holdbacks import HoldbackCheck
 from abtails.decisions.impact import Impact
 from abtails.decisions.totals import Total
-from abtails.text import DASH, Wording, escape, percent, shorten
+from abtails.text import DASH, Wording, escape, shorten
+from abtails.text.numbers import chance as probability
 
 Rows = list[dict[str, object]]
+# The two kinds of lift are told apart once they differ by this share.
+_NOTICEABLE = 0.05
 
 
 def totals(impact: Impact, groups: Mapping[str, Total], heading: str, words: Wording) -> Rows:
@@ -45,6 +48,19 @@ def harmed(impact: Impact, words: Wording) -> list[str]:
     return [escape(words.own(m)) for m, each in list(impact.metrics.items())[1:] if each.total.delivered.sign < 0]
 
 
+def on_a_platform(impact: Impact, goal: str, words: Wording) -> str:
+    """A sentence on the average launch's lift over the control, or nothing if the two kinds of lift are alike."""
+    each, units = impact.measured.each, words.units
+    claimed, delivered = words.lift(each.claimed, goal), words.lift(each.delivered, goal)
+    if not abs(claimed - each.claimed) > _NOTICEABLE * abs(each.claimed):
+        return ""
+    return (
+        "These lifts are over the mean of both arms. Over the control, as a platform shows them, the average claim of "
+        f"{units(each.claimed)} reads as {units(claimed)}, and the {units.point(each.delivered)} delivered as "
+        f"{units.point(delivered)}."
+    )
+
+
 def launches(rows: pd.DataFrame, goal: str, words: Wording, *, chance: str) -> Rows:
     """Single launches, as a platform shows lifts, with their `chance` of a `gain` or of `harm`."""
     found: Rows = []
@@ -57,7 +73,7 @@ def launches(rows: pd.DataFrame, goal: str, words: Wording, *, chance: str) -> R
                 if pd.isna(row["effect"])
                 else words.units(words.lift(row["effect"], goal, share)),
                 "Likely effect": words.units.cell(words.lift(likely, goal, share)),
-                f"Chance of {chance}": percent(row["prob_harm" if chance == "harm" else "prob_positive"]),
+                f"Chance of {chance}": probability(row["prob_harm" if chance == "harm" else "prob_positive"]),
             }
         )
     return found

@@ -13,6 +13,7 @@ from abtails.withheld import Withheld
 
 Rows = list[dict[str, object]]
 TIMES = Units("×")
+_MOST_DAYS, _MOST_TRAFFIC = 90, 10
 
 
 def size(test: Size, units: Units) -> str:
@@ -20,6 +21,12 @@ def size(test: Size, units: Units) -> str:
     if math.isnan(test.users):
         return f"a standard error of {units(test.se)}"
     return f"{_users(test.users)} users" + ("" if math.isnan(test.days) else f" over about {number(test.days)} days")
+
+
+def within_reach(planning: Planning) -> bool:
+    """Whether a team could run a test that is large enough: in a quarter, or else on ten times the usual traffic."""
+    days = planning.enough.days
+    return planning.multiple.mean <= _MOST_TRAFFIC if math.isnan(days) else days <= _MOST_DAYS
 
 
 def exaggeration(estimate: Estimate) -> str:
@@ -48,7 +55,7 @@ def bar(planning: Planning, units: Units) -> Rows:
         "Worth of one typical test": units.cell(worth.value[1.0]),
         "Worth lost by waiting for z > 1.96": units.cell(worth.lost_to_significance),
         "Cost of shipping that would justify z > 1.96": units.cell(worth.cost_for_significance),
-        "Share of gains from the top 2% of ideas": SHARE.cell(worth.top_share),
+        "Share of the net gain from the top 2% of ideas": _of_net_gain(worth.top_share),
         "Gain from doubling every test's traffic": SHARE.cell(worth.more_traffic),
     }
     return [{"Quantity": label, "Estimate (95% interval)": text} for label, text in quantities.items()]
@@ -97,6 +104,13 @@ def results(planning: Planning, normals: Normals | Withheld, paper: Reproduction
 
 def published(paper: Reproduction | Withheld) -> dict[str, Any]:
     return {"published": None if isinstance(paper, Withheld) else paper.recomputed}
+
+
+def _of_net_gain(share: Estimate) -> str:
+    """Such a share passes 100% where the other launches together lose."""
+    if share.mean >= 1:
+        return "all of it"
+    return SHARE.cell(share if share.upper <= 1 else Estimate(share.mean, share.lower, math.inf))
 
 
 def _users(users: float) -> str:

@@ -25,7 +25,7 @@ def threshold_in_words(rule: Threshold, words: Wording) -> str:
 def rule_in_words(rule: Rule, words: Wording) -> str:
     """The model's rule, to follow "ship", as Markdown."""
     bar = f"above the cost of shipping, {words.units(rule.bar)}" if rule.bar else "positive"
-    guarded = " and the guardrails are met" * bool(rule.guardrails)
+    guarded = f"{',' * bool(rule.bar)} and the guardrails are met" * bool(rule.guardrails)
     return f"the best variant when its likely effect on {words.goal} is {bar}{guarded}"
 
 
@@ -39,18 +39,18 @@ def guardrails_in_words(rule: Rule, words: Wording) -> str:
 
 
 def risks(release: Release, words: Wording) -> str:
-    """To follow "of which": the shares of the model's launches that do harm, beside today's."""
-    best, today = release.best, release.today
+    """How often the model's rule launches, and the shares of its launches that do harm, beside today's."""
+    best, today, span = release.best, release.today, words.span(release.pace)
 
     def share(what: str, ours: float, theirs: float) -> str:
         return f"{percent(ours)} {what}" + f" (today {percent(theirs)})" * bool(today.launches)
 
     if not best.launches:
-        return "none can do harm"
+        return f"no launch at all, in place of {number(today.launches)} {span}"
     harm = share(f"harm {words.goal}", best.harmful, today.harmful)
-    return (
-        f"{harm} and {share('break a guardrail', best.breaking, today.breaking)}" if release.rule.guardrails else harm
-    )
+    if release.rule.guardrails:
+        harm += f" and {share('break a guardrail', best.breaking, today.breaking)}"
+    return f"{number(best.launches)} launches {span} in place of {number(today.launches)}, of which {harm}"
 
 
 def outcomes(release: Release, words: Wording) -> Rows:
@@ -75,7 +75,7 @@ def replayed(backtest: Backtest, words: Wording) -> Rows:
     return [
         {
             "Rule": RULE_NAMES[name],
-            "Releases": number(each.launches),
+            "Releases": number(round(each.launches, 2)),
             "Gain": words.units.cell(words.paced(each.gain, backtest.pace)),
         }
         for name, each in backtest.rules.items()

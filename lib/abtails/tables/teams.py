@@ -10,7 +10,7 @@ def records(teams: Teams, words: Wording) -> list[dict[str, object]]:
             "Area": shorten(team.area, 30),
             "Experiments": team.experiments,
             "Win rate": percent(team.win_rate),
-            "Gain for each": words.units.cell(team.gain),
+            "Gain for each test": words.units.cell(team.gain),
             "Size of effects": f"× {number(team.size.mean)}" if team.size else DASH,
         }
         for team in teams.teams

@@ -37,6 +37,11 @@ def percent(share: float) -> str:
     return DASH if math.isnan(share) else number(100 * share, place=-1 if fine else 0) + "%"
 
 
+def chance(share: float) -> str:
+    """A model's probability as a percentage, which is never certain."""
+    return percent(share if math.isnan(share) else min(max(share, 1e-6), 1 - 1e-6))
+
+
 def p_value(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {number(p)}"
 
@@ -67,6 +72,10 @@ class Units:
         """For a table: `1.2% (0.8% to 1.6%)`."""
         return self._write(estimate, "") if estimate else DASH
 
+    def point(self, estimate: Estimate) -> str:
+        """The estimate alone, with the digits that it has in a `cell`."""
+        return self.cell(estimate).partition(" ")[0]
+
     def margin(self, estimate: Estimate) -> str:
         """For a crowded table: `1.2 ± 0.4`."""
         e = estimate.times(self.factor)
@@ -89,6 +98,9 @@ class Units:
         def written(value: float) -> str:
             gap = abs(value - e.mean)
             own = max(place, _magnitude(gap) - 2) if place is not None and 0 < gap < math.inf else place
+            # An interval that leaves out zero should not seem to reach it.
+            if own is not None and e.sign and 10.0 ** (own - 2) <= abs(value) <= 10.0**own / 2:
+                own = _magnitude(value)
             return number(value, place=own) + self.suffix * math.isfinite(value)
 
         mean, lower, upper = map(written, (e.mean, e.lower, e.upper))

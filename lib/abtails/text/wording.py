@@ -52,7 +52,7 @@ class Wording:
         """To follow a number of launches, or a `gain`: "a year", or its like."""
         if gain and not pace.additive:
             return "in the average experiment"
-        return "a year" if pace.per == "year" else f"in {pace.per}"
+        return "a year" if pace.per == "year" else f"per {pace.per}"
 
     def paced(self, gain: Estimate, pace: "Pace") -> Estimate:
         """A gain for that span."""
