@@ -2,8 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import abtails
 from abtails.withheld import Withheld
 from tests.audit.support import audit_of
+from validation.worlds import company
 from validation.worlds.exports import BROKEN, HONEST, fat_tails, filtered, own_variances, shop, undeclared
 
 
@@ -62,3 +64,18 @@ def test_a_goal_that_only_early_and_better_ideas_have_is_not_selected(both):
 def test_an_odd_side_metric_condemns_only_itself(both, rng):
     side = both[0][:1000].assign(metric="side", effect=5 + rng.standard_normal(1000))
     assert list(audit_of(pd.concat([both[0], side]), goal="g", proxy="p").obstacles) == ["side"]
+
+
+def test_an_export_of_only_what_shipped_withholds_every_metric_though_no_proxy_is_named():
+    arms = company.simulate(company.SHOP, 1)[0]
+    launched = arms.groupby("experiment")["shipped"].transform("any")
+    arms = arms[launched & (arms["shipped"] | (arms["variant"] == "control"))]
+    assert set(abtails.analyse(arms, goal="ltv_90d").audit.obstacles) == set(company.SHOP.metrics)
+
+
+def test_a_metric_that_every_idea_lifts_by_far_withholds_no_other(rng):
+    effects = {"goal": rng.normal(0, 1.3, 100), "usage": rng.lognormal(3, 0.5, 100)}
+    rows = pd.concat(
+        pd.DataFrame({"experiment": range(100), "metric": m, "effect": y, "se": 1}) for m, y in effects.items()
+    )
+    assert "goal" not in abtails.analyse(rows, goal="goal").audit.obstacles

@@ -102,7 +102,7 @@ def _among_peers(values: Floats, rows: pd.DataFrame) -> Floats:
 
 
 def _against_each_other(checks: dict[str, ExportCheck], rows: pd.DataFrame, key: list[str]) -> dict[str, ExportCheck]:
-    """Find the metric, if any, whose results are not typical of it where a key metric was exported."""
+    """For each metric, find any other whose outcome seems to have decided which of its results were exported."""
     z = rows.assign(z=rows["effect"] / rows["se"]).pivot(index=KEY, columns="metric", values="z")
     scores = (z.rank() / (z.count() + 1)).transform(special.ndtri)
     # A metric may be measured only in some areas or years, where results differ anyway.
@@ -110,15 +110,18 @@ def _against_each_other(checks: dict[str, ExportCheck], rows: pd.DataFrame, key:
     for group in (about["area"], about["date"].dt.to_period("Q")):
         scores -= scores.groupby(group, dropna=False).transform("mean")
     experiment = pd.factorize(scores.index.get_level_values("experiment"))[0]
-    for metric in scores.columns.intersection(key):
+    # A metric that every idea lifts by far, such as the use of a new feature, looks chosen and is not.
+    near_bar = ((z > 0) & (z < 3)).sum() > z.count() / 4
+    filters = [metric for metric in scores.columns if checks[metric].selected and (metric in key or near_bar[metric])]
+    for metric in scores.columns:
         has, suspects = scores[metric].notna().to_numpy(), {}
-        for other in scores.columns.drop(metric):
+        for other in (other for other in (scores.columns if metric in key else filters) if other != metric):
             theirs = scores[other].to_numpy()
             both = has & ~np.isnan(theirs)
             # How the other metric did where this one was exported; over all its own results, that is 0.
             shift = Estimate.from_ratio(np.where(both, theirs, 0.0), both.astype(float), experiment)
-            follows = _beyond_doubt(shift, 0.2) and both.sum() >= _ENOUGH
-            if follows or (other in key and checks[other].selected and both.sum() > 0.9 * has.sum()):
+            follows = metric in key and _beyond_doubt(shift, 0.2) and both.sum() >= _ENOUGH
+            if follows or (other in filters and both.sum() > 0.9 * has.sum()):
                 suspects[other] = abs(shift.mean)
         checks[metric] = replace(checks[metric], chosen_by=max(suspects, key=suspects.__getitem__, default=None))
     return checks

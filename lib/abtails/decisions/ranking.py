@@ -13,6 +13,8 @@ from abtails.model.effects import EffectModel
 
 _BARS = (WIN_Z, 1.0, 0.0)
 _IDEAS_LIKE = 150
+# Fewer wins than this show no pattern in a metric.
+_ENOUGH_WINS = 10
 
 
 @dataclass(frozen=True)
@@ -20,9 +22,9 @@ class Candidate:
     """One early metric. Gains are on the goal, less the cost of shipping, at the history's `Pace`.
 
     Attributes:
-        verdict: `helps` if deciding on it clearly gains; `opposes` if its significant wins tend to harm the goal,
-            and do clearly worse than other ideas; `flatters` if they seem to lift the goal, but clearly deliver under
-            half of that; otherwise `unclear`. To oppose or to flatter is to mislead.
+        verdict: `helps` if deciding on it clearly gains, or its wins clearly did; `opposes` if they tend to harm the
+            goal, and do clearly worse than other ideas; `flatters` if they seem to lift the goal, but clearly
+            deliver under half of that; otherwise `unclear`. To oppose or to flatter is to mislead.
         gain: What shipping its best variant above the z-score `bar` would bring, at the best of three bars.
         wins: The number of its significant wins that have a result on the goal.
         claimed, delivered: Their mean result on the goal, and their mean true effect.
@@ -112,8 +114,10 @@ def _candidate(scales: Scales, metric: str, rule: Rule) -> Candidate:
         return Candidate(metric, "helps" if gains[bar].sign > 0 else "unclear", gains[bar], bar, 0, np.nan, unknown)
     claimed, delivered = float(goal[wins].mean()), scales.true_sum(wins / wins.sum())
     verdict: Literal["helps", "unclear", "flatters", "opposes"] = "unclear"
-    if gains[bar].sign > 0:
+    if gains[bar].sign > 0 or (delivered.lower > rule.bar and wins.sum() >= _ENOUGH_WINS):
         verdict = "helps"
+    elif wins.sum() < _ENOUGH_WINS:
+        verdict = "unclear"
     elif delivered.mean < 0 and scales.true_sum(wins / wins.sum() - 1 / wins.size).sign < 0:
         verdict = "opposes"
     elif Estimate.from_ratio(goal[wins], np.ones(wins.sum())).sign > 0 and delivered.upper < claimed / 2:
