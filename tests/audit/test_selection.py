@@ -66,11 +66,18 @@ def test_an_odd_side_metric_condemns_only_itself(both, rng):
     assert list(audit_of(pd.concat([both[0], side]), goal="g", proxy="p").obstacles) == ["side"]
 
 
-def test_an_export_of_only_what_shipped_withholds_every_metric_though_no_proxy_is_named():
-    arms = company.simulate(company.SHOP, 1)[0]
+@pytest.mark.parametrize("marked", [True, False])
+def test_an_export_of_only_what_shipped_withholds_every_metric_though_no_proxy_is_named(marked):
+    """With no column of launches, it takes results that show the filter: here, a team that ships only wins."""
+    arms = company.simulate(company.SHOP, 0)[0]
+    if not marked:
+        wins = abtails.read_history(arms).query("metric == 'conversion' and effect > 1.96 * se")["experiment"]
+        arms = arms[arms["experiment"].isin(wins)]
     launched = arms.groupby("experiment")["shipped"].transform("any")
     arms = arms[launched & (arms["shipped"] | (arms["variant"] == "control"))]
-    assert set(abtails.analyse(arms, goal="ltv_90d").audit.obstacles) == set(company.SHOP.metrics)
+    assert set(
+        abtails.analyse(arms if marked else arms.drop(columns="shipped"), goal="ltv_90d").audit.obstacles
+    ) == set(company.SHOP.metrics)
 
 
 def test_a_metric_that_every_idea_lifts_by_far_withholds_no_other(rng):

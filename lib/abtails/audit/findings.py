@@ -1,9 +1,10 @@
 """Everything that the audit finds, and the one decision on which metrics can carry advice."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 
 from abtails.arrays import Estimate
 from abtails.audit.aa import AATests, check_errors
@@ -74,7 +75,9 @@ def examine(
     checks = check_exports(
         rows[~rerun] if rerun.any() else rows, key, lift_declared=history.lift_declared, complete=complete
     )
-    found = {m: _obstacle(m, checks[m], metrics[m], names) for m in names if m in checks}
+    if launch_log := None if complete else _only_launches(rows):
+        checks = {metric: replace(check, selected=True) for metric, check in checks.items()}
+    found = {m: launch_log or _obstacle(m, checks[m], metrics[m], names, key) for m in names if m in checks}
     return Audit(
         rows=rows,
         metrics=metrics,
@@ -87,7 +90,21 @@ def examine(
     )
 
 
-def _obstacle(metric: str, check: ExportCheck, audit: MetricAudit, names: dict[str, str]) -> Withheld | None:
+def _only_launches(rows: pd.DataFrame) -> Withheld | None:
+    """No team ships nearly all that it tests, so such a file is a log of launches, however its results look."""
+    shipped = (rows["shipped"] == 1).groupby(rows["experiment"]).any()
+    if len(shipped) < 10 or shipped.mean() < 0.95:
+        return None
+    return Withheld(
+        f"Of the {len(shipped):,} experiments, {shipped.sum():,} shipped. The data seems to hold only launches, which "
+        "would bias every estimate.",
+        _EXPORT_ALL,
+    )
+
+
+def _obstacle(
+    metric: str, check: ExportCheck, audit: MetricAudit, names: dict[str, str], key: list[str]
+) -> Withheld | None:
     name = f"“{names[metric]}”" if len(names) > 1 else "the metric"
     if check.selected:
         return Withheld(
@@ -96,6 +113,7 @@ def _obstacle(metric: str, check: ExportCheck, audit: MetricAudit, names: dict[s
             _EXPORT_ALL,
         )
     if check.chosen_by:
+        name = name if metric in key else "other metrics"  # One warning then serves for them all.
         return Withheld(
             f"The results on {name} look chosen by the outcome on “{names[check.chosen_by]}”, which would bias "
             "every estimate.",
