@@ -14,6 +14,8 @@ if __name__ == "__main__":
             "already-best": release.already_best,
             "backtest": release.backtest,
             "planning": planning.coverage,
+            "plans": planning.plans,
+            "priors": priors.winners,
             "audit": audit.withholding,
             "coverage": tails.coverage,
             "false-alarms": tails.false_alarms,
