@@ -16,16 +16,16 @@ def claimed_and_delivered(impact: Impact, words: Wording) -> Figure:
     """Two bars: in total, or for the average launch where effects do not add up."""
     total, units = impact.total if impact.additive else impact.total.each, words.units
     claimed, delivered = total.claimed, total.delivered
-    figure, (axes,) = panels(height=1.45)
-    axes.barh([1, 0], [claimed, delivered.mean], 0.62, color=[_CLAIM, BLUE])
+    figure, (axes,) = panels(height=1.6)
+    axes.barh([1, 0], [claimed, delivered.mean], 0.52, color=[_CLAIM, BLUE])
     axes.plot([delivered.lower, delivered.upper], [0, 0], color="black", linewidth=1.1, marker="|", markersize=7)
-    for y, end, text in (1, claimed, units(claimed)), (0, delivered.upper, units.point(delivered)):
-        axes.annotate(text, (max(end, 0), y), (6, 0), textcoords="offset points", va="center", weight=600, size=11)
+    for y, end, text in (1, claimed, units(claimed)), (0, delivered.mean, units.point(delivered)):
+        axes.annotate(text, (end, y + 0.26), (0, 2), textcoords="offset points", ha="center", weight=600, size=11)
     axes.axvline(0, color=GREY, linewidth=0.8)
     axes.set_yticks([1, 0], ["Claimed", "Delivered"])
     low, high = min(claimed, delivered.lower, 0), max(claimed, delivered.upper, 0)
     margin = high - low or 1.0
-    axes.set_xlim(low - 0.03 * margin * (low < 0), high + 0.2 * margin)
+    axes.set(xlim=(low - 0.06 * margin * (low < 0), high + 0.06 * margin), ylim=(-0.4, 1.7))
     goal = words.label(next(iter(impact.metrics)))
     axes.set_xlabel(units.axis(f"{'Total effect' if impact.additive else 'Average effect'} on {shorten(goal, 40)}"))
     axes.grid(visible=False, axis="y")

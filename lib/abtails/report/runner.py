@@ -79,7 +79,7 @@ def build_report(
 def _run_chapters(
     stages: Stages, project: Project, chapters: list[str], params: Parameters, workspace: Workspace
 ) -> "Analysis | None":
-    """Execute the notebooks, and meanwhile read the history, if they study one."""
+    """Execute the notebooks, and return their analysis if they study a history."""
     with Kernels(project, params, workspace) as kernels:
         # A chapter starts early, and waits on these for any other whose finding it needs.
         locks = {name: kernels.enter_context(workspace.expect(name)) for name in chapters}
@@ -92,10 +92,8 @@ def _run_chapters(
             if "audit" not in chapters:
                 return None
             from abtails.analysis.whole import Analysis
-
-            analysis = Analysis(params, workspace.parts)
-            _ = analysis.history
-        return analysis
+    # This process loads the history only once the kernels have freed their copies.
+    return Analysis(params, workspace.parts)
 
 
 @contextlib.contextmanager
