@@ -21,7 +21,7 @@ from abtails.withheld import Withheld
 
 
 class Modelled(Described):
-    """An audited history, with the model of all its metrics. A metric that the audit doubts is not in the model."""
+    """An audited history, with the model of all its metrics. One that the audit withholds is not in the model."""
 
     @cached_property
     def comparisons(self) -> Comparisons:

@@ -11,11 +11,11 @@ from abtails.arrays import Flags
 from abtails.audit.validity import KEY
 from abtails.decisions.rules import WIN_Z, Threshold
 from abtails.model.comparisons import Comparisons
+from abtails.papers.rules import SIGNIFICANT_Z
 
 # The usual bar comes first, and is kept unless another explains more.
 _BARS = (WIN_Z, 1.645, 2.58, 1.28, 1.0, 0.5, 0.0, -1.0, -WIN_Z)
 _BETTER_BY, _FOLLOWED = 0.02, 0.75
-_SIGNIFICANT_Z = 1.645
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def find_practice(comparisons: Comparisons, record: pd.Series, usual: str) -> Pr
     rule, agreement = _best_threshold(comparisons[decided], shipped[decided], rule)
     followed = agreement >= _FOLLOWED
     drivers = _drivers(comparisons[decided], shipped[decided])
-    explained = (comparisons.on(drivers).z > _SIGNIFICANT_Z).any(axis=1)
+    explained = (comparisons.on(drivers).z > SIGNIFICANT_Z).any(axis=1)
     # If most launches were chosen on something unseen, those that happen to be significant were too.
     explained &= explained[shipped].mean() >= 0.5
     explained |= followed & rule.clears(comparisons)
@@ -106,7 +106,7 @@ def _best_threshold(comparisons: Comparisons, shipped: Flags, usual: Threshold) 
 
 def _drivers(comparisons: Comparisons, shipped: Flags) -> list[str]:
     """The metrics that are significant far more often among launches, each beyond what those before it explain."""
-    wins, left, found = comparisons.z > _SIGNIFICANT_Z, np.ones(len(shipped), dtype=bool), list[str]()
+    wins, left, found = comparisons.z > SIGNIFICANT_Z, np.ones(len(shipped), dtype=bool), list[str]()
     while (launches := shipped[left].sum()) > 0:
         both, won = wins[left & shipped].sum(axis=0), wins[left].sum(axis=0)
         chance = stats.hypergeom.sf(both - 1, left.sum(), launches, won)

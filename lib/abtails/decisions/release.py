@@ -161,14 +161,14 @@ def choose_rule(
     before = rule.outlook(model, model.pooled(comparisons).knowing(early)) if early else None
     outlook = full if waits or before is None else before
     rule = rule.suited_to(outlook)
-    ships = rule.ships(comparisons, outlook)
+    with_goal = rule.ships(comparisons, full)
+    without_goal = rule.ships(comparisons, before) if before else with_goal
+    ships = with_goal if waits else without_goal
     best, waiting = scales.outcome(ships, rule.bar), None
     if before:
         # Where the goal is not in yet, its result changes nothing so far; the others stand for those.
         measured = np.isfinite(comparisons.on([rule.goal]).effect).mean()
-        waiting = scales.gain(rule.ships(comparisons, full), rule.ships(comparisons, before)).times(
-            1 / max(measured, 0.1)
-        )
+        waiting = scales.gain(with_goal, without_goal).times(1 / max(measured, 0.1))
     safer, today = scales.gain(ships, scales.today & rule.safe(outlook)).sign > 0, int(scales.today.sum())
     verdict: Literal["switch", "safer", "keep"] = "switch" if best.lead.sign > 0 else "safer" if safer else "keep"
     counts = sorted({round(share * ships.sum()) for share in _CURVE} - {0})
@@ -185,8 +185,8 @@ def choose_rule(
         best=best,
         same_launches=_best_few(scales, ships, outlook, today, rule.bar) if 0 < today < ships.sum() else None,
         curve=[_best_few(scales, ships, outlook, count, rule.bar) for count in counts],
-        without_goal=scales.outcome(rule.ships(comparisons, before), rule.bar) if before else None,
-        with_goal=scales.outcome(rule.ships(comparisons, full), rule.bar),
+        without_goal=scales.outcome(without_goal, rule.bar) if before else None,
+        with_goal=scales.outcome(with_goal, rule.bar),
         waiting=waiting,
     )
 
