@@ -84,5 +84,30 @@ def hidden_reason(rng: Generator, n: int = 300, true_corr: float = -0.2, noise_c
     return _effects(true[:, 0], rng).assign(effect=goal, se=1.0, shipped=proxy > 1.645)
 
 
+def best_of_siblings(
+    rng: Generator, n: int = 400, variants: int = 4, alike: float = 0.9, bar: float = 0.0
+) -> pd.DataFrame:
+    """Variants share a control and part of their idea, and the best one ships."""
+
+    def shared(share: float) -> np.ndarray:
+        return share**0.5 * rng.normal(size=(n, 1)) + (1 - share) ** 0.5 * rng.normal(size=(n, variants))
+
+    true = 0.8 * shared(alike)
+    effect = true + shared(0.5)
+    shipped = (effect == effect.max(axis=1, keepdims=True)) & (effect > bar)
+    names = {
+        "experiment": np.repeat([f"e{i}" for i in range(n)], variants),
+        "variant": [f"v{j}" for j in range(variants)] * n,
+    }
+    return pd.DataFrame(names | {"effect": effect.ravel(), "se": 1.0, "shipped": shipped.ravel(), "true": true.ravel()})
+
+
+def log_of_launches(rng: Generator, n: int = 3000, harmless: float = 0.12) -> pd.DataFrame:
+    """Only what launched is exported: clear wins, and changes that only had to do no harm."""
+    made = _effects(0.8 * rng.standard_t(3, n) - 0.2, rng)
+    bar = np.where(rng.random(n) < harmless, rng.normal(-0.6, 0.5, n), rng.normal(2.4, 0.35, n))
+    return made[made["effect"] / made["se"] > bar]
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]](np.random.default_rng(int(sys.argv[2]))).to_csv(sys.stdout, index=False)

@@ -125,6 +125,12 @@ class DataParameters(Section):
         description="What an `effect` column holds: treatment / control − 1 as a fraction or in percent, "
         "treatment / control, a percent lift over the pooled mean, or an absolute difference.",
     )
+    rates_are: Literal["fraction", "percent"] | None = Field(
+        default=None, description="Whether a `rate` of 0.8 is 80% or 0.8%, for a column that does not show it."
+    )
+    cuped: bool | None = Field(
+        default=None, description="Whether a GrowthBook export was adjusted by CUPED, where it cannot show that."
+    )
     confidence_level: float = Field(
         default=0.95,
         ge=0.5,
@@ -164,7 +170,7 @@ class DataParameters(Section):
         that these parameters name may be absent from it.
         """
         reading = self._reading()
-        rows = adapt(read_rows(source, reading, partial=partial), self.preset)
+        rows = adapt(read_rows(source, reading, partial=partial), self.preset, cuped=self.cuped)
         return screen(
             rows,
             control=Choice(otherwise_first=True) if isinstance(self.control, dict) else Choice(self.control),
@@ -183,6 +189,7 @@ class DataParameters(Section):
             columns=self.columns,
             preset=self.preset,
             effects_are=self.effects_are or ("difference" if self.preset in DIFFERENCES else None),
+            rates_are=self.rates_are,
             confidence_level=self.confidence_level,
             offline_scores=self.offline_scores,
             segments=[*self.filters.keep, *self.filters.drop],

@@ -28,6 +28,7 @@ from abtails.reader.rows import Rows
 from abtails.reader.spread import ARM_SPREADS, ERRORS, Arm, Floats, first
 
 FAULTS = {
+    "bandit": "Bandits, whose traffic follows their results",
     "no_control": "No control arm",
     "bad_count": "A count of users or successes that is missing or impossible",
     "missing_effect": "No usable effect or mean",
@@ -52,6 +53,7 @@ class Effects:
 def estimate(rows: Rows, frame: pd.DataFrame, *, scale: str, effects_are: str | None) -> Effects:
     """Compute each comparison's effect. A bad value is listed and marks its row; none is repaired."""
     cells = _Cells(rows, frame)
+    cells.fault[cells["bandit"] == 1] = "bandit"
     with np.errstate(all="ignore"):
         if rows.shape == "effects":
             columns, percent = _from_estimates(cells, scale, effects_are)

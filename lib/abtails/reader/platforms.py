@@ -11,7 +11,7 @@ from abtails.reader.rows import Rows
 from abtails.reader.spread import column
 
 
-def adapt(rows: Rows, preset: str | None) -> Rows:
+def adapt(rows: Rows, preset: str | None, *, cuped: bool | None) -> Rows:
     """`rows`, with the habits of the tool that wrote them undone."""
     adapters = {
         "growthbook": growthbook.from_csv,

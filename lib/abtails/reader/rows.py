@@ -45,6 +45,7 @@ class Reading:
     columns: Mapping[str, str | None]
     preset: str | None
     effects_are: str | None
+    rates_are: str | None
     confidence_level: float
     offline_scores: Sequence[str]
     segments: Sequence[str]

@@ -15,7 +15,12 @@ from abtails.tables.planning import exaggeration
 from abtails.text import SHARE, Units, count, number
 from abtails.text.markdown import one_line
 
-_DECISIONS = {"ship": "SHIP", "do_not_ship": "Do not ship", "cannot_tell": "Cannot tell"}
+_DECISIONS = {
+    "ship": "SHIP",
+    "do_not_ship": "Do not ship",
+    "cannot_tell": "Cannot tell",
+    "keep_running": "Keep running",
+}
 
 
 def answer(command: Callable[[], pd.DataFrame], readable: Callable[[pd.DataFrame], Iterator[str]]) -> None:
@@ -37,7 +42,8 @@ def scores(scored: pd.DataFrame) -> Iterator[str]:
         name = f"{experiment}, {variant}" if variant else experiment
         yield _wrapped(f"{_DECISIONS[decision]:<13}{one_line(f'{name}: {reason}')}", 13)
     counts = variants["decision"].value_counts()
-    ship, stop, unknown = (counts.get(decision, 0) for decision in _DECISIONS)
+    ship, stop = counts.get("ship", 0), counts.get("do_not_ship", 0)
+    unknown = len(variants) - ship - stop
     yield f"\n{count(len(variants), 'variant')}: {ship:,} to ship, {stop:,} not to ship, {unknown:,} undecided."
     if scored["posterior_mean"].notna().any() and scored["lower"].isna().all():
         yield "Pipe this to a file for the posteriors and the four release rules, as CSV."
