@@ -13,7 +13,7 @@ def rows():
     """1,000 comparisons, whose effects fall with their number on the goal and rise with it on the other metric."""
     goal = pd.DataFrame({"experiment": range(1000), "metric": "goal", "effect": np.arange(1000.0, 0, -1)})
     both = pd.concat([goal, goal.assign(metric="other", effect=-goal["experiment"])], ignore_index=True)
-    return both.assign(variant="", se=1.0, valid_prob=np.nan, idea="")
+    return both.assign(variant="", se=1.0, valid_prob=np.nan, idea="", outlier=False)
 
 
 def audited(rows, rng, is_valid):

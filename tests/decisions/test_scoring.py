@@ -27,6 +27,9 @@ def run_with(tmp_path):
     def make(rule=MODELS_RULE, **changes):
         _, analysis, run = shop()
         shutil.copytree(run, tmp_path / "run", dirs_exist_ok=True)
+        if isinstance(rule, Rule):
+            params = analysis.params.model_copy(update={"ship_cost": rule.bar, "guardrails": rule.guardrails})
+            (tmp_path / "run/params.yml").write_text(params.model_dump_json())
         scorer = replace(analysis.scorer, terms=replace(analysis.scorer.terms, rule=rule), **changes)
         (tmp_path / "run/models.json").write_bytes(form.dump(scorer))
         return tmp_path / "run"
@@ -79,15 +82,14 @@ def test_each_decision_names_its_cause(run_with):
     assert "judged from the other metrics" in found["d/early"][1]
 
 
-def test_a_guardrail_with_no_result_is_judged_from_the_others_and_said_to_be(run_with):
+def test_a_guardrail_with_no_result_is_not_met(run_with):
     new = results({"a/x": [3, 3, 1, None]})
     ((decision, reason),) = verdicts(run_with(replace(MODELS_RULE, guardrails={"refund_rate": 0.0})), new).values()
     assert decision == "do_not_ship"
     assert "refunds, which was not measured" in reason
-    for guardrails, said in ({"refund_rate": 90.0}, "no result on refunds"), ({}, "refunds was not checked"):
-        ((decision, reason),) = verdicts(run_with(replace(MODELS_RULE, guardrails=guardrails)), new).values()
-        assert decision == "ship"
-        assert said in reason
+    ((decision, reason),) = verdicts(run_with(replace(MODELS_RULE, guardrails={"refund_rate": 90.0})), new).values()
+    assert decision == "cannot_tell"
+    assert "guardrail on refunds cannot be checked" in reason
 
 
 def test_the_cost_of_shipping_is_the_bar(run_with):
@@ -130,14 +132,13 @@ def test_a_worksheets_answers_hold_for_the_same_experiments(run_with):
     assert [decision for decision, _ in found.values()] == ["cannot_tell", "ship"]
 
 
-def test_a_new_metric_is_unscored_but_a_respelt_one_is_refused(run_with):
+def test_a_new_metric_is_unscored_and_a_respelt_one_is_the_runs_own(run_with):
     run, new = run_with(), results({"a/x": GOOD, "b/x": [None, None, 1, None]})
     with pytest.warns(UserWarning, match="'d28_retention' is not scored"):
         scored = score(run, new.replace({"d7_retention": "d28_retention"}))
     assert set(scored.loc[scored["excluded_by"] == "not_scored", "metric"]) == {"d28_retention"}
     assert scored.groupby("experiment")["decision"].first().tolist() == ["ship", "cannot_tell"]
-    with pytest.raises(InputError, match="Spell them alike"):
-        score(run, new.replace({"refund_rate": "Refund rate"}))
+    pd.testing.assert_frame_equal(score(run, new.replace({"refund_rate": "Refund rate"})), score(run, new))
     with pytest.raises(InputError, match="The run knows the metrics"):
         score(run, new.drop_duplicates("experiment").assign(metric="other"))
 

@@ -44,7 +44,7 @@ def test_a_damaged_file_is_named(folder, name, content):
         Run.open(folder).read(name)
 
 
-@pytest.mark.parametrize(("change", "message"), [({"format_version": 3}, "Upgrade"), ({"run": None}, "damaged")])
+@pytest.mark.parametrize(("change", "message"), [({"format_version": 99}, "Upgrade"), ({"run": None}, "damaged")])
 def test_a_manifest_that_cannot_be_used_says_why(folder, change, message):
     (folder / "manifest.json").write_text(json.dumps(Run.open(folder).manifest | change))
     with pytest.raises(InputError, match=message):

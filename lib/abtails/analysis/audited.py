@@ -92,6 +92,14 @@ class Audited(Parts):
             rng=self.rng("lasso"),
         )
 
+    @cached_property
+    def outliers(self) -> pd.DataFrame:
+        """The results far beyond the rest of their metric's that nobody has audited, with the goal's first."""
+        rows = self.audit.rows
+        found = rows[rows["outlier"] & rows["valid_prob"].isna() & ~rows["metric"].isin(self.audit.obstacles)]
+        found = found.sort_values("metric", key=lambda metric: metric.map(self.metrics.index), kind="stable")
+        return found[[*KEY, "metric", "effect", "se", "control_share"]].reset_index(drop=True)
+
     @part
     def worksheet(self) -> Table:
         """The comparisons for a person to check, as `write_worksheet` takes them."""

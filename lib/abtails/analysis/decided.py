@@ -85,7 +85,8 @@ class Decided(Modelled):
         """Each area's record, and whether ideas are getting smaller."""
         if isinstance(self.impact, Withheld):
             return self.impact
-        found = compare_teams(self._model, self.comparisons, self.impact, self._practice.rule.metric)
+        settled = self.comparisons[self.comparisons.settled]
+        found = compare_teams(self._model, settled, self.impact, self._practice.rule.metric)
         nothing = Withheld(
             "The data has no areas, and no dates that span three months.",
             "A column `area` or `date` would switch this on.",
@@ -102,7 +103,7 @@ class Decided(Modelled):
 
     @cached_property
     def _scales(self) -> Scales:
-        at = self.comparisons.sample(MOST_COMPARISONS, self.rng("rules"))
+        at = self.comparisons.sample(MOST_COMPARISONS, self.rng("rules")) & self.comparisons.settled
         today = self._launches.launched[at]
         return Scales(self._model, self.comparisons[at], today, self._rule, self._pace, self.rng("scales"))
 
@@ -119,7 +120,8 @@ class Decided(Modelled):
     def _additive(self) -> bool:
         if self.params.additive is not None:
             return self.params.additive
-        return not (self.history.percent and self._posterior.mean[self._launches.launched, 0].sum() > TOO_MUCH_TO_ADD)
+        total = self._posterior.mean[self._launches.launched & self.comparisons.settled, 0].sum()
+        return not (self.history.percent and total > TOO_MUCH_TO_ADD)
 
     @property
     def _early(self) -> list[str]:

@@ -36,7 +36,9 @@ class Modelled(Described):
         if self.goal is None:
             return NO_GOAL
         if self.goal in self.comparisons.metrics:
-            return None
+            if np.isfinite(self.comparisons.effect[self.comparisons.settled, 0]).any():
+                return None
+            return Withheld("No test with a result on the goal has finished.", "Add finished tests to the data.")
         none_left = Withheld("No result on the goal is left once the filters and the audit are applied.", "")
         return self.audit.obstacles.get(self.goal, none_left)
 
@@ -89,7 +91,8 @@ class Modelled(Described):
     def fit(
         self, comparisons: Comparisons, rng: np.random.Generator, *, errors: bool = True, only_needed: bool = False
     ) -> EffectModel:
-        """Fit the model to some of `comparisons`, as to all of them."""
+        """Fit the model to some of `comparisons`, as to all of them. It never sees an unconfirmed outlier."""
+        comparisons = comparisons[~comparisons.unconfirmed]
         table = trusted(self.history.table)
         tests = table[table["excluded_by"] == "aa_test"]
         if len(tests):
@@ -112,7 +115,7 @@ class Modelled(Described):
             table.loc[at, "noise_corr"] = measured.by_comparison.reindex(
                 pd.MultiIndex.from_frame(table.loc[at, KEY])
             ).to_numpy()
-        return table.reindex(columns=views.EXPERIMENT_COLUMNS)
+        return views.with_status(table).reindex(columns=views.EXPERIMENT_COLUMNS)
 
     @cached_property
     def experiments(self) -> pd.DataFrame:

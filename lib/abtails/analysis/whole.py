@@ -1,5 +1,6 @@
 """The analysis of one history: its model, and the decisions that rest on it."""
 
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,10 @@ from abtails.audit.validity import KEY
 from abtails.decisions.ideas import largest_effects
 from abtails.decisions.planning import Planning, plan_tests
 from abtails.decisions.priors import Normals, fit_normals
-from abtails.decisions.scorer import NO_RESULT, Scorer, Terms
+from abtails.decisions.scorer import NO_RESULT, Scorer, Terms, named_ideas
 from abtails.decisions.sizing import Planner
 from abtails.model.comparisons import Comparisons
+from abtails.model.effects import Posterior
 from abtails.parameters.load import validate
 from abtails.withheld import Withheld
 
@@ -41,7 +43,7 @@ class Analysis(Decided):
                 "Give the arms' means with `effect_scale: lift`, or say what `effect` holds with `effects_are`.",
             )
         sought, guarded = [self.goal, *self.proxies], self.params.guardrails
-        return fit_normals(self.comparisons, self.posterior, turned=self._turned, sought=sought, guarded=guarded)
+        return fit_normals(*self._confirmed, turned=self._turned, sought=sought, guarded=guarded)
 
     def planner(self, metric: str, area: str | None = None) -> Planner | Withheld:
         """What sizes tests on one metric, as `abtails.plan` does."""
@@ -54,27 +56,35 @@ class Analysis(Decided):
         """What `models.json` stores, for `score`, `plan` and `priors`."""
         table, fitted = self.history.table, not isinstance(self.model, Withheld)
         answered = (table["valid_prob"].notna() | (table["idea"] != "")) & bool(self.params.audit.worksheet)
+        release = self.release
         terms = Terms(
             metrics=self.metrics,
             obstacles=self.audit.obstacles,
             goal=self.goal,
             proxy=next(iter(self.proxies), None),
-            rule=self.release if isinstance(self.release, Withheld) else self.release.rule,
+            rule=release if isinstance(release, Withheld) else replace(release.rule, guardrails=self.params.guardrails),
             percent=self.history.percent,
             turned=self._turned,
         )
         answers = table.loc[answered, [*KEY, "valid_prob", "idea"]].drop_duplicates(KEY, ignore_index=True)
-        return Scorer(
-            terms, self.model, answers, self._past if fitted else None, self._caps if fitted else {}, self.priors
-        )
+        yardstick = self.history.yardstick
+        if not fitted:
+            return Scorer(terms, self.model, answers, None, {}, self.priors, yardstick)
+        named = named_ideas(self.comparisons)
+        return Scorer(terms, self.model, answers, self._past, self._caps, self.priors, yardstick, named)
+
+    @cached_property
+    def _confirmed(self) -> tuple[Comparisons, Posterior]:
+        at = ~self.comparisons.unconfirmed
+        return self.comparisons[at], self._posterior[at]
 
     @cached_property
     def _past(self) -> Comparisons:
-        return self.comparisons[self.comparisons.sample(_MOST_PAST, self.rng("past"))]
+        return self.comparisons[self.comparisons.sample(_MOST_PAST, self.rng("past")) & self.comparisons.settled]
 
     @cached_property
     def _caps(self) -> dict[str, float]:
-        return largest_effects(self.comparisons, self._posterior)
+        return largest_effects(*self._confirmed)
 
     @property
     def _turned(self) -> list[str]:

@@ -15,6 +15,7 @@ class Review:
     Attributes:
         verdict: Whether the worksheet is `untouched`, `begun` or `done`.
         experiments, variants, results: How many are in use. A result is one variant on one metric.
+        running: The experiments among those that have not finished.
         left_out: The results that are not.
         listed: The variants on the worksheet, and `to_check` those of them that have no answer yet.
         audited: The variants with an answer, and `invalid` those more likely wrong than right.
@@ -24,6 +25,7 @@ class Review:
     experiments: int
     variants: int
     results: int
+    running: int
     left_out: int
     listed: int
     to_check: int
@@ -44,6 +46,7 @@ def take_stock(table: pd.DataFrame, rows: pd.DataFrame, worksheet: pd.DataFrame)
         experiments=rows["experiment"].nunique(),
         variants=len(rows.drop_duplicates(KEY)),
         results=len(rows),
+        running=rows.loc[rows["running"], "experiment"].nunique(),
         left_out=len(table) - len(rows),
         listed=len(worksheet),
         to_check=to_check,

@@ -1,8 +1,9 @@
 """The table that every chapter works from, with the reason for each row that is left out."""
 
+import math
 import re
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,9 @@ from abtails.audit.filters import (
     require_known,
     unwanted_segments,
 )
+from abtails.audit.misfits import day_numbers, odd_errors, plausible_days, refuse_other_units
 from abtails.audit.split import THRESHOLD, check_splits
+from abtails.audit.yardstick import Yardstick, against, measure, proven_size, spelt_as
 from abtails.form import Table
 from abtails.reader.arms import called
 from abtails.reader.control import Choice
@@ -44,6 +47,8 @@ COLUMNS = [
     ),
     *(f"{arm}_{name}" for name in ("n", "mean", "variance") for arm in ("control", "treatment")),
     "excluded_by",
+    "running",
+    "outlier",
 ]
 _OPTIONAL_NUMBERS = [
     "days",
@@ -55,6 +60,7 @@ _OPTIONAL_NUMBERS = [
     "triggered",
     "traffic_share",
     "higher_is_better",
+    "running",
 ]
 
 
@@ -67,7 +73,8 @@ class History:
 
     It has `COLUMNS`, and `offline:NAME` for each offline score. `effect` is multiplied by `sign`, so that
     positive is good; the arms' means and `noise_corr` are not. `excluded_by` is "" for a row in use.
-    `holdback` marks every row of a holdback, even one that is left out for a fault.
+    `holdback` marks every row of a holdback, even one that is left out for a fault. `running` marks a test
+    that has not finished, and `outlier` a result far beyond the rest of its metric's.
     """
     shape: Shape
     """The shape of the input."""
@@ -83,6 +90,10 @@ class History:
     """Each experiment's sample-ratio check: `experiment`, `date`, `ratio`, `p_value`, `status`."""
     bad_values: Table
     """`row`, `column`, `problem` and `file` for each value that could not be used."""
+    isolated_dates: Table
+    """The `experiment` and `date` of those dated far from all the others, which count as undated."""
+    yardstick: Yardstick
+    """What every row was measured against."""
 
 
 def screen(
@@ -94,61 +105,84 @@ def screen(
     holdbacks: Collection[str],
     lower_is_better: Sequence[str],
     split_check: str,
+    units_check: bool,
     filters: Filters,
     partial: bool,
+    yardstick: Yardstick | None,
 ) -> History:
     """Compute the effects, and give each comparison the first reason, if any, to leave it out.
 
+    Rows are measured against the `yardstick` of an earlier history, or else against their own.
     A run's own experiments.csv is already converted, signed and screened, so it is taken as it stands.
     """
+    rows = _respelt(rows, yardstick) if yardstick else rows
     frame, steps = comparisons(rows, unwanted_segments(rows.frame, filters, partial=partial), control)
-    effects = estimate(
-        rows,
-        frame,
-        scale=effect_scale,
-        effects_are=None if rows.stored else effects_are,
-    )
+    effects = estimate(rows, frame, scale=effect_scale, effects_are=None if rows.stored else effects_are)
     table = _complete(frame, effects.columns)
     metrics = list(table["metric"].unique())
     table["holdback"] = _holdbacks(table, holdbacks, lenient=partial or rows.stored)
     table["shipped"] = _launches(table)
-    split = check_splits(table, "none" if rows.stored else split_check)
-    broken = [(fault, label, table["fault"] == fault) for fault, label in FAULTS.items()]
-
-    verdicts: list[Verdict]
     if rows.stored:
-        earlier = table["excluded_by"]
-        reasons = sorted(set(earlier.unique()) - {""})
-        verdicts = [(r, f"Left out by the earlier run: {r.replace('_', ' ')}", earlier == r) for r in reasons]
-        verdicts += broken
+        verdicts = _earlier_verdicts(table)
         table["sign"] = 1
-        table["aa"] |= earlier.isin(["aa_test"])
-        table["holdback"] |= table["experiment"].isin(table.loc[earlier == "holdback", "experiment"])
+        table["aa"] |= table["excluded_by"].isin(["aa_test"])
+        table["holdback"] |= table["experiment"].isin(table.loc[table["excluded_by"] == "holdback", "experiment"])
     else:
         if not partial:
             require_known("lower_is_better", lower_is_better, metrics)
             require_known("filters.required_metrics", filters.required_metrics, metrics)
-        failed = table["experiment"].isin(split.loc[split["status"] == "failed", "experiment"])
         verdicts = [
-            *(
-                (reason, label, rejected if reason == "column_filter" else rejected & ~table["holdback"])
-                for reason, label, rejected in apply_filters(table, filters, partial=partial)
-            ),
-            ("split_mismatch", f"Users not split as planned (p < {THRESHOLD})", failed),
-            *broken,
+            (reason, label, rejected if reason == "column_filter" else rejected & ~table["holdback"])
+            for reason, label, rejected in apply_filters(table, filters, partial=partial)
         ]
-        if required := set(filters.required_metrics) & set(metrics):
-            lacking = lacking_metrics(table, table["fault"] == "", required) & ~table["holdback"]
-            verdicts.append(("missing_metric", "No usable result on a required metric", lacking))
-        falling = table.loc[table["higher_is_better"] == 0, "metric"].unique()
+        # A weekly file has no say in a metric's direction.
+        falling = [] if yardstick else list(table.loc[table["higher_is_better"] == 0, "metric"].unique())
         table["sign"] = np.where(table["metric"].isin([*lower_is_better, *falling]), -1, 1)
         # Where the arm that was held back is the one compared, the launches' effect is the opposite of its own.
         table.loc[table["holdback"] & called(table["variant"], "hold ?(?:back|out)(?: group)?"), "effect"] *= -1
-    verdicts += [("aa_test", "A/A tests", table["aa"]), ("holdback", "Holdbacks", table["holdback"])]
-
     table["effect"] *= table["sign"]
+
+    wanted = _unrejected(verdicts, table)
+    days = (yardstick.earliest, math.inf) if yardstick else plausible_days(table.loc[wanted, "date"])
+    isolated = table[wanted & table["date"].notna() & ~day_numbers(table["date"]).between(*days)]
+    table.loc[isolated.index, "date"] = pd.NaT
+
+    split, usual_splits = check_splits(
+        table, "none" if rows.stored else split_check, yardstick.splits if yardstick else None
+    )
+    failed = table["experiment"].isin(split.loc[split["status"] == "failed", "experiment"])
+    verdicts.append(
+        ("split_mismatch", f"Users not split as planned (p < {THRESHOLD}), by a fault or a ramp-up", failed)
+    )
+    verdicts += [(fault, label, table["fault"] == fault) for fault, label in FAULTS.items()]
+
+    usable = _unrejected(verdicts, table)
+    table["size"] = proven_size(table, lifts=yardstick.lifts if yardstick else effects.percent)
+    areas = sorted(set(table["area"].unique()) - {""})
+    used = yardstick or Yardstick(
+        measure(table[usable]), areas, usual_splits, effects.percent, getattr(rows, "rates_are", None), days[0]
+    )
+    fit = against(used.metrics, table)
+    unusual = usable & fit[["error", "rate"]].notna().any(axis=1) & (units_check and not rows.stored)
+    if unusual.any():
+        # A lift that is computed from arms has no units, so only a rate can be in the wrong ones.
+        in_users_units = rows.shape == "effects" or effect_scale == "difference"
+        for what in ("rate", "error") if in_users_units else ("rate",):
+            refuse_other_units(rows, table, fit.loc[usable, what], what, weekly=yardstick is not None)
+    verdicts.append(
+        ("unusual_error", "An error far from the usual one for its metric, perhaps in other units", unusual)
+    )
+
+    if not rows.stored and (required := set(filters.required_metrics) & set(used.metrics if yardstick else metrics)):
+        lacking = lacking_metrics(table, (table["fault"] == "") & ~unusual, required) & ~table["holdback"]
+        verdicts.append(("missing_metric", "No usable result on a required metric", lacking))
+    verdicts += [("aa_test", "A/A tests", table["aa"]), ("holdback", "Holdbacks", table["holdback"])]
     table["excluded_by"], exclusions = _first_reasons(verdicts, len(table))
+    table["outlier"] = fit["outlier"] & (table["excluded_by"] == "")
+
     offline = sorted(name for name in table.columns if name.startswith(OFFLINE))
+    stray_dates = rows.cells(isolated, "is far from all the other dates, and is taken as unknown", "date")
+    bad_values = [effects.bad_values, odd_errors(rows, table[unusual]), stray_dates]
     return History(
         table=table[COLUMNS + offline].astype(dict.fromkeys([*_TEXTS, "excluded_by"], str)),
         shape=rows.shape,
@@ -157,8 +191,32 @@ def screen(
         rows_read=len(rows.frame),
         funnel=_funnel(rows, steps + exclusions),
         split=split,
-        bad_values=effects.bad_values,
+        bad_values=pd.concat(bad_values).sort_values(["file", "row", "column"], ignore_index=True),
+        isolated_dates=isolated[["experiment", "date"]].astype({"experiment": str}).drop_duplicates(ignore_index=True),
+        yardstick=used,
     )
+
+
+def _respelt(rows: Rows, yardstick: Yardstick) -> Rows:
+    """With metrics and areas spelt as the history spells them."""
+    known = {"metric": list(yardstick.metrics), "area": yardstick.areas}
+    respelt = {field: spelt_as(rows.frame[field], names) for field, names in known.items() if field in rows.frame}
+    return replace(rows, frame=rows.frame.assign(**respelt))
+
+
+def _earlier_verdicts(table: pd.DataFrame) -> list[Verdict]:
+    earlier = table["excluded_by"]
+    reasons = sorted(set(earlier.unique()) - {""})
+    return [
+        (reason, f"Left out by the earlier run: {reason.replace('_', ' ')}", earlier == reason) for reason in reasons
+    ]
+
+
+def _unrejected(verdicts: Iterable[Verdict], table: pd.DataFrame) -> pd.Series:
+    kept = pd.Series(True, table.index)
+    for _, _, rejected in verdicts:
+        kept &= ~rejected.to_numpy(dtype=bool)
+    return kept
 
 
 def says_holdback(experiment: str) -> bool:
@@ -175,11 +233,11 @@ def _holdbacks(table: pd.DataFrame, named: Collection[str], *, lenient: bool) ->
 
 
 def _launches(table: pd.DataFrame) -> pd.Series:
-    """A column that says yes, and never no, means no by a blank. A holdback is never a launch."""
-    shipped = table["shipped"].mask(table["holdback"])
+    """A column that says yes, and never no, means no by a blank. Nor has a holdback or a running test launched."""
+    shipped = table["shipped"].mask(table["holdback"] | table["running"])
     if (shipped == 1).any() and not (shipped == 0).any():
         shipped = shipped.fillna(0.0)
-    return shipped.mask(table["holdback"], 0.0)
+    return shipped.mask(table["running"]).mask(table["holdback"], 0.0)
 
 
 def _complete(frame: pd.DataFrame, estimates: pd.DataFrame) -> pd.DataFrame:
@@ -189,7 +247,7 @@ def _complete(frame: pd.DataFrame, estimates: pd.DataFrame) -> pd.DataFrame:
     for name, blank in blanks.items():
         if name not in table:
             table[name] = np.full(len(table), blank)
-    return table.assign(aa=table["aa"] == 1, date=table["date"].astype("datetime64[us]"))
+    return table.assign(aa=table["aa"] == 1, running=table["running"] == 1, date=table["date"].astype("datetime64[us]"))
 
 
 def _first_reasons(verdicts: Iterable[Verdict], size: int) -> tuple[np.ndarray, list[Step]]:

@@ -1,5 +1,7 @@
 """The sample-ratio check: did each experiment's users fall into its arms as planned?"""
 
+from dataclasses import dataclass, field
+
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, ndtri
@@ -7,11 +9,34 @@ from scipy.special import chdtrc, ndtri
 THRESHOLD = 0.001
 """An experiment fails below this p-value."""
 
+_CRITICAL_Z = float(-ndtri(THRESHOLD / 2))
 _BY_DESIGN = 1.5
 _COLUMNS = ["experiment", "date", "ratio", "p_value", "status"]
 
 
-def check_splits(table: pd.DataFrame, mode: str) -> pd.DataFrame:
+@dataclass(frozen=True)
+class Design:
+    """An unequal split that many experiments share.
+
+    Attributes:
+        variants: How many there are beside the control, and `percent` the control's share of the users.
+        usual: Whether most experiments with that many variants have it, so that one which just misses it is faulty.
+    """
+
+    variants: int
+    percent: float
+    usual: bool
+
+
+@dataclass(frozen=True)
+class UsualSplits:
+    """How a history splits users where it states no plan. `even` is whether most splits are equal, or a design."""
+
+    even: bool = True
+    designs: list[Design] = field(default_factory=list)
+
+
+def check_splits(table: pd.DataFrame, mode: str, usual: UsualSplits | None = None) -> tuple[pd.DataFrame, UsualSplits]:
     """A chi-square test over each experiment's arms, on the metric that counts the most users.
 
     `table` has `experiment`, `metric`, `date`, `control_n`, `treatment_n`, `planned_share` and `holdback`.
@@ -20,13 +45,16 @@ def check_splits(table: pd.DataFrame, mode: str) -> pd.DataFrame:
 
     Under `auto`, an experiment with no plan is tested for equality only if most such experiments pass that
     test or share a design, and fails only if its ratio is clearly under 1.5: 60:40 and beyond is taken for a design.
-    So is a smaller imbalance that many experiments share, and any split of a holdback.
+    So is a smaller imbalance that many experiments share, and any split of a holdback. What is `usual` is learnt from
+    these experiments unless it is given, and is returned too.
     """
     table = table.assign(control_n=table.get("split_n", table["control_n"]))
+    table = _past_the_ramps(table) if "checked_control_n" in table else table
     counted = table[(table["control_n"] >= 1) & (table["treatment_n"] >= 1)]
     counted = counted[np.isfinite(counted["control_n"] + counted["treatment_n"])]
     if counted.empty:
-        return pd.DataFrame(columns=_COLUMNS).astype({"date": "datetime64[us]", "ratio": float, "p_value": float})
+        kinds = {"date": "datetime64[us]", "ratio": "float64", "p_value": "float64"}
+        return pd.DataFrame(columns=_COLUMNS).astype(kinds), usual or UsualSplits()
     arms = _fullest_metric(counted)
     test = arms.groupby("experiment", observed=True).ngroup()
     planned = arms["planned_share"].notna().groupby(test).transform("all") & (mode != "equal")
@@ -39,49 +67,88 @@ def check_splits(table: pd.DataFrame, mode: str) -> pd.DataFrame:
         result = result.mask(whole["p_value"] > result["p_value"], whole)
 
     passed = result["p_value"] >= THRESHOLD
-    checked = pd.Series(mode != "none", index=result.index)
+    has_plan, holdback = planned.groupby(test).first(), arms["holdback"].groupby(test).any()
+    checked = (has_plan | ~holdback) & (mode != "none")
     if mode == "auto":
-        has_plan = planned.groupby(test).first()
-        margin = -ndtri(THRESHOLD / 2) * np.sqrt(2 / result["smallest"])
-        near_equal = passed | (np.log(result["ratio"]) + margin < np.log(_BY_DESIGN))
-        free = ~has_plan & ~arms["holdback"].groupby(test).any()
-        design = _shared_design(arms, test, free & ~passed)
-        checked = has_plan | (free & ~design & near_equal & ((passed | design)[free].mean() > 0.5))
-    else:
-        checked &= (planned | ~arms["holdback"]).groupby(test).all()
+        free, shares = ~has_plan & ~holdback, _control_shares(arms, test)
+        usual = usual or _usual_splits(shares[free], passed[free])
+        unexplained = free & ~passed & ~_fit_any(shares, usual.designs)
+        checked = has_plan | (free & usual.even & (passed | (unexplained & _near(result))))
+        for design in (design for design in usual.designs if design.usual):
+            odds = (100 / design.percent - 1) / design.variants
+            as_designed = _chi_square(arms, test, pd.Series(odds, arms.index))
+            missed = unexplained & (shares["variants"] == design.variants) & _near(as_designed)
+            result, checked = result.mask(missed, as_designed), checked | missed
     about = arms.groupby(test).agg(experiment=("experiment", "first"), date=("date", "min"))
-    return about.assign(
+    found = about.assign(
         experiment=about["experiment"].astype(str),
         ratio=result["ratio"],
         p_value=result["p_value"].where(checked),
-        status=np.where(checked, np.where(passed, "passed", "failed"), "unchecked"),
-    ).reset_index(drop=True)
+        status=np.where(checked, np.where(result["p_value"] >= THRESHOLD, "passed", "failed"), "unchecked"),
+    )
+    return found.reset_index(drop=True), usual or UsualSplits()
 
 
-def _shared_design(arms: pd.DataFrame, test: pd.Series, unequal: pd.Series) -> pd.Series:
-    """The `unequal` experiments that give the control a whole percentage of the users, as many others do.
+def _past_the_ramps(table: pd.DataFrame) -> pd.DataFrame:
+    """With each ramp's users cut to the one phase that is left to check, on the metrics that show its stages."""
+    ramped = table["checked_control_n"].notna()
+    shows = ramped.groupby([table["experiment"], table["metric"]], observed=True).transform("any")
+    has_ramp = ramped.groupby(table["experiment"], observed=True).transform("any")
+    names = ("control_n", "treatment_n", "planned_share")
+    return table.assign(**{name: table[f"checked_{name}"].fillna(table[name]) for name in names})[shows | ~has_ramp]
+
+
+def _near(result: pd.DataFrame) -> pd.Series:
+    """Whether each split is clearly too near the one that it was tested against to be another design."""
+    margin = _CRITICAL_Z * np.sqrt(2 / result["smallest"])
+    return pd.Series(np.log(result["ratio"]) + margin < np.log(_BY_DESIGN))
+
+
+def _control_shares(arms: pd.DataFrame, test: pd.Series) -> pd.DataFrame:
+    """For each experiment: its `variants`, whether they are `even`, and the control's `percent` with its `error`."""
+    control = arms["control_n"].groupby(test).max()
+    users = control + arms["treatment_n"].groupby(test).sum()
+    return pd.DataFrame(
+        {
+            "variants": test.groupby(test).size(),
+            "even": _evenly(arms["treatment_n"], test),
+            "percent": 100 * control / users,
+            "error": 100 * np.sqrt(control * (users - control) / users**3),
+        }
+    )
+
+
+def _fit(shares: pd.DataFrame, variants: int, percent: float) -> pd.Series:
+    within_noise = (shares["percent"] - percent).abs() < _CRITICAL_Z * shares["error"]
+    return (shares["variants"] == variants) & shares["even"] & within_noise
+
+
+def _fit_any(shares: pd.DataFrame, designs: list[Design]) -> pd.Series:
+    fits = pd.Series(False, shares.index)
+    for design in designs:
+        fits |= _fit(shares, design.variants, design.percent)
+    return fits
+
+
+def _usual_splits(shares: pd.DataFrame, equal: pd.Series) -> UsualSplits:
+    """A design gives the control a whole percentage of the users, in many experiments.
 
     Faults scatter, and plans do not. So four experiments or more must fit one such share, and far outnumber
     those that miss it narrowly. One bug can still cost several experiments the same users, so a share that people
     seldom plan needs more: see `_needed`.
     """
-    control = arms["control_n"].groupby(test).max()
-    variants = test.groupby(test).size()
-    users = control + arms["treatment_n"].groupby(test).sum()
-    even = _evenly(arms["treatment_n"], test)
-    share, error = control / users, np.sqrt(control * (users - control) / users**3)
-    design = pd.Series(False, index=unequal.index)
-    for count in variants[unequal].unique():
-        peers = unequal & (variants == count)
-        for percent in (100 * share[peers]).round().unique():
-            miss = (share[peers] - percent / 100).abs()
-            z = miss / error[peers]
-            fits = (z < -ndtri(THRESHOLD / 2)) & even[peers]
-            near = ~fits & (miss < 0.025)
-            enough = max(4, 3 * near.sum(), _needed(percent, count, variants))
-            if fits.sum() >= enough and chdtrc(fits.sum(), (z[fits] ** 2).sum()) >= THRESHOLD:
-                design.loc[fits.index[fits]] = True
-    return design
+    designs = []
+    for variants in shares.loc[~equal, "variants"].unique():
+        alike = shares["variants"] == variants
+        peers = shares[alike & ~equal]
+        for percent in peers["percent"].round().clip(1, 99).unique():
+            miss, fits = (peers["percent"] - percent).abs(), _fit(peers, variants, percent)
+            enough = max(4, 3 * (~fits & (miss < 2.5)).sum(), _needed(percent, variants, shares["variants"]))
+            statistic = ((miss / peers["error"])[fits] ** 2).sum()
+            if fits.sum() >= enough and chdtrc(fits.sum(), statistic) >= THRESHOLD:
+                designs.append(Design(int(variants), float(percent), usual=bool(2 * fits.sum() > alike.sum())))
+    planned = equal | _fit_any(shares, designs)
+    return UsualSplits(bool(shares.empty or planned.mean() > 0.5), designs)
 
 
 def _needed(percent: float, count: int, variants: pd.Series) -> float:

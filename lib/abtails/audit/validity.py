@@ -81,6 +81,7 @@ def choose(used: pd.DataFrame, plan: AuditPlan, rng: np.random.Generator) -> pd.
     reasons = {
         "largest": first & (rank < plan.largest),
         "top share": used["metric"].isin(plan.metrics).to_numpy() & (rank < np.ceil(plan.top_share * size)),
+        "outlier": used["outlier"].to_numpy(bool),
         "random": drawn | _listed_as(used, "random"),
         "audited": used["valid_prob"].notna().to_numpy(),
     }

@@ -1,12 +1,12 @@
 """What launches claimed, and what they delivered."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from abtails.arrays import Floats
+from abtails.arrays import Estimate, Floats
 from abtails.audit.validity import KEY
 from abtails.decisions.launches import Launches
 from abtails.decisions.totals import Ledger, Moments, Total
@@ -41,6 +41,9 @@ class Impact:
         clear_gain: Whether the verdict is `gain`.
         overclaimed: Whether the launches that have a result on the goal clearly delivered less than they claimed.
         additive: Whether effects add up. If not, only the total for the average launch means something.
+        total: Of all the launches. An unconfirmed outlier counts as no effect, but the interval allows that it is real.
+        confirmed: The total without such outliers, as all the breakdowns are, and `if_real` the total with them.
+        inferred: The launches that are not on record, and are counted for their results.
         by_period: By quarter for a history of up to three years, and otherwise by year.
         metrics: Every metric's totals, the goal's first. Another metric's cover the launches that measured it.
         measured: The launches that have a result on the goal.
@@ -58,6 +61,9 @@ class Impact:
     overclaimed: bool
     additive: bool
     total: Total
+    confirmed: Total
+    if_real: Total
+    inferred: Total
     by_period: dict[str, Total]
     by_year: dict[str, Total]
     by_area: dict[str, Total]
@@ -92,6 +98,7 @@ class Delivery:
     ) -> None:
         at = launches.launched
         self.launches, self.about, self.spans_stopping = launches, comparisons[at].about, rival is not None
+        self._confirmed = ~comparisons.unconfirmed[at]
         self._model, self._posterior, self._own = model, posterior, comparisons[at].on(model.metrics)
         self._pooled, self._goal = model.pooled(comparisons)[at].on(model.metrics), model.metrics[0]
         beliefs = [each.moments(self._pooled, each.metrics) for each in (model, rival) if each]
@@ -105,12 +112,20 @@ class Delivery:
         }
 
     def total(self, metric: str, where: pd.Series | np.ndarray | bool = True) -> Total:
-        ledger = self._ledgers[metric]
-        return ledger.total(np.asarray(where) & (np.isfinite(ledger.effect) | (metric == self._goal)))
+        """With each unconfirmed outlier as no effect, and an interval that spans its being real too."""
+        confirmed, if_real = self._sum(metric, where & self._confirmed), self._sum(metric, where)
+        ends = [end for each in (confirmed, if_real) for end in (each.delivered.lower, each.delivered.upper)]
+        delivered = Estimate(confirmed.delivered.mean, min(ends), max(ends))
+        return replace(if_real, claimed=confirmed.claimed, delivered=delivered)
 
     def by(self, metric: str, labels: pd.Series) -> dict[str, Total]:
-        """A total for each label, in order. Launches with an empty label are left out."""
-        return {label: self.total(metric, labels == label) for label in sorted(set(labels) - {""})}
+        """A total for each label, in order. Launches with an empty label are left out, and so are outliers."""
+        named = sorted(set(labels[self._confirmed]) - {""})
+        return {label: self._sum(metric, (labels == label) & self._confirmed) for label in named}
+
+    def _sum(self, metric: str, where: pd.Series | np.ndarray | bool) -> Total:
+        ledger = self._ledgers[metric]
+        return ledger.total(np.asarray(where) & (np.isfinite(ledger.effect) | (metric == self._goal)))
 
     def impact(self, *, additive: bool) -> Impact:
         goal, date, launches = self._goal, self.about["date"], self.launches
@@ -118,8 +133,8 @@ class Delivery:
         metrics = {
             m: Breakdown(self.total(m), self.by(m, years), self.by(m, self.about["area"])) for m in self._ledgers
         }
-        total, measured = metrics[goal].total, self.total(goal, np.isfinite(self._own.effect[:, 0]))
-        each = self._each()
+        total, measured = metrics[goal].total, self._sum(goal, np.isfinite(self._own.effect[:, 0]) & self._confirmed)
+        each = self._each()[self._confirmed]
         sizes = each["posterior_mean"].abs()
         dominated = len(each) > 2 and sizes.max() > sizes.sum() / 2
         return Impact(
@@ -128,6 +143,9 @@ class Delivery:
             overclaimed=measured.claimed > max(measured.delivered.upper, 0),
             additive=additive,
             total=total,
+            confirmed=self._sum(goal, self._confirmed),
+            if_real=self._sum(goal, True),
+            inferred=self.total(goal, launches.inferred[launches.launched]),
             by_period=metrics[goal].by_year if long else self.by(goal, _periods(date, "Q")),
             by_year=metrics[goal].by_year,
             by_area=metrics[goal].by_area,

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from abtails.arrays import Flags, Floats
@@ -19,15 +20,17 @@ class Launches:
 
     Attributes:
         launched: For each comparison, whether it counts as a launch: the variant on record as shipped, or with no
-            record the one with the best likely effect among those that clear the bar of today's rule.
+            record the one with the best likely effect among those that pass `Practice.rule`. A running test is none.
+        inferred: Whether it is a launch that is not on record.
         unexplained: Whether it is a launch that no exported result accounts for.
         on_record: How many of the launches are on record.
-        won_on: The metric on which the others cleared the bar.
+        won_on: The metric on which the others passed.
         repeats: How many more shipped or won, as a later or an earlier run of an idea that is counted.
         left_out: The `experiment`, `variant` and `reason` of each launch that a filter or the audit left out.
     """
 
     launched: Flags
+    inferred: Flags
     unexplained: Flags
     on_record: int
     won_on: str
@@ -37,11 +40,14 @@ class Launches:
 
 def find_launches(history: History, comparisons: Comparisons, practice: Practice, merit: Floats) -> Launches:
     """`merit` is each comparison's likely effect on the goal."""
-    eligible = practice.shipped | (~practice.recorded & practice.rule.clears(comparisons))
-    each = best_of_each(comparisons.experiment, eligible, merit)
-    launched = best_of_each(comparisons.idea, each, merit)
+    passes = practice.rule.clears(comparisons) & ~practice.rule.vetoed(comparisons).any(axis=1)
+    unknown = ~practice.recorded & ~comparisons.about["running"].to_numpy()
+    each = best_of_each(comparisons.experiment, practice.shipped | (unknown & passes), merit)
+    idea_on_record = np.isin(comparisons.idea, comparisons.idea[practice.shipped])
+    launched = best_of_each(comparisons.idea, each & (practice.shipped | ~idea_on_record), merit)
     return Launches(
         launched=launched,
+        inferred=launched & ~practice.recorded,
         unexplained=launched & ~practice.explained,
         on_record=int((launched & practice.recorded).sum()),
         won_on=practice.rule.metric,
@@ -53,7 +59,7 @@ def find_launches(history: History, comparisons: Comparisons, practice: Practice
 def _left_out(history: History, practice: Practice, counted: pd.Series) -> pd.DataFrame:
     table = history.table
     gone = (table["excluded_by"] != "") | (table["valid_prob"] < INVALID_BELOW)
-    rows = table[gone & ~table["holdback"] & ~table["aa"] & ~table["experiment"].isin(counted)]
+    rows = table[gone & ~table["holdback"] & ~table["aa"] & ~table["running"] & ~table["experiment"].isin(counted)]
     shipped = shipping_record(table).astype(float).reindex(pd.MultiIndex.from_frame(rows[KEY])).to_numpy()
     wins = (rows["metric"] == practice.rule.metric) & (rows["effect"] / rows["se"] > practice.rule.z)
     rows = rows[(shipped == 1) | (pd.isna(shipped) & wins)].drop_duplicates("experiment")

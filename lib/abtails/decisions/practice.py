@@ -15,7 +15,7 @@ from abtails.papers.rules import SIGNIFICANT_Z
 
 # The usual bar comes first, and is kept unless another explains more.
 _BARS = (WIN_Z, 1.645, 2.58, 1.28, 1.0, 0.5, 0.0, -1.0, -WIN_Z)
-_BETTER_BY, _FOLLOWED = 0.02, 0.75
+_BETTER_BY, _FOLLOWED, _BY_CHANCE = 0.02, 0.75, 0.05
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,11 @@ class Practice:
     """How launches are chosen today.
 
     Attributes:
-        verdict: `assumed` where the data does not say what shipped; `followed` where the rule explains most of what
-            did and did not; otherwise `loose`.
-        rule: The simple rule that best explains the record, or else significance on the proxy, or else on the goal.
-        agreement: The launches on which the rule and the record agree, over the mean number that the two have.
-        drivers: The metrics that launches were plainly chosen on.
+        verdict: `assumed` where the data does not say what shipped; `followed` where a simple rule explains most of
+            what did and did not; `loose` where none does.
+        rule: The rule that the team follows, or else a significant win on the proxy, or else on the goal.
+        agreement: For the nearest simple rule, the launches that it shares with the record, over their mean number.
+        drivers: That rule's metric, then any others that launches were plainly chosen on.
         recorded, shipped: For each comparison, whether its experiment's decision is on record, and whether it shipped.
         explained: Whether exported results would account for its launch.
     """
@@ -51,7 +51,7 @@ def shipping_record(table: pd.DataFrame) -> pd.Series:
 
     The mark may be on any of a comparison's rows. In a column that never says no, a blank means no.
     """
-    table = table[~table["holdback"] & ~table["aa"]]
+    table = table[~table["holdback"] & ~table["aa"] & ~table["running"]]
     marks = table["shipped"]
     recorded = table["experiment"].isin(table.loc[marks.notna(), "experiment"].unique())
     recorded |= bool((marks == 1).any() and not (marks == 0).any())
@@ -70,23 +70,36 @@ def find_practice(comparisons: Comparisons, record: pd.Series, usual: str) -> Pr
     decided = recorded & (
         np.isin(comparisons.experiment, comparisons.experiment[shipped]) | ~np.isin(idea, idea[shipped])
     )
-    rule, agreement = _best_threshold(comparisons[decided], shipped[decided], rule)
-    followed = agreement >= _FOLLOWED
+    nearest, agreement = _best_threshold(comparisons[decided], shipped[decided], rule)
+    rules_tried = 1 if nearest == rule else len(comparisons.metrics) * len(_BARS)
+    followed = is_followed(nearest.ships(comparisons[decided]), shipped[decided], rules_tried)
+    rule = nearest if followed else rule
     drivers = _drivers(comparisons[decided], shipped[decided])
     explained = (comparisons.on(drivers).z > SIGNIFICANT_Z).any(axis=1)
     # If most launches were chosen on something unseen, those that happen to be significant were too.
     explained &= explained[shipped].mean() >= 0.5
     explained |= followed & rule.clears(comparisons)
-    drivers = list(dict.fromkeys([rule.metric, *drivers]))
+    drivers = list(dict.fromkeys([nearest.metric, *drivers]))
     return Practice(
         "followed" if followed else "loose", rule, agreement, drivers, recorded, shipped, explained | ~recorded
     )
 
 
+def is_followed(ships: Flags, shipped: Flags, rules_tried: int) -> bool:
+    """Whether a rule explains both the launches and the refusals, better than the best of so many would by chance."""
+    chance = stats.hypergeom.sf((ships & shipped).sum() - 1, shipped.size, shipped.sum(), ships.sum())
+    explains = min(_agreement(ships, shipped), _agreement(~ships, ~shipped)) >= _FOLLOWED
+    return bool(explains and chance * rules_tried < _BY_CHANCE)
+
+
+def _agreement(ships: Flags, shipped: Flags) -> float:
+    """Dice's coefficient."""
+    return float(2 * (ships & shipped).sum() / max(int(ships.sum() + shipped.sum()), 1))
+
+
 def _best_threshold(comparisons: Comparisons, shipped: Flags, usual: Threshold) -> tuple[Threshold, float]:
     def agreement(rule: Threshold) -> float:
-        ships = rule.ships(comparisons)
-        return float(2 * (ships & shipped).sum() / (ships.sum() + shipped.sum()))
+        return _agreement(rule.ships(comparisons), shipped)
 
     def better(best: Threshold, candidates: list[Threshold]) -> Threshold:
         rival = max(candidates, key=agreement, default=best)

@@ -19,13 +19,14 @@ _ENOUGH_WINS = 10
 
 @dataclass(frozen=True)
 class Candidate:
-    """One early metric. Gains are on the goal, less the cost of shipping, at the history's `Pace`.
+    """One early metric. Gains are on the goal, over as many launches picked at random, at the history's `Pace`.
 
     Attributes:
         verdict: `helps` if deciding on it clearly gains, or its wins clearly did; `opposes` if they tend to harm the
             goal, and do clearly worse than other ideas; `flatters` if they seem to lift the goal, but clearly
             deliver under half of that; otherwise `unclear`. To oppose or to flatter is to mislead.
-        gain: What shipping its best variant above the z-score `bar` would bring, at the best of three bars.
+        gain: What shipping its best variant above the z-score `bar` would bring, at the best of three bars. Where the
+            average idea is good, any launches would gain over none, so that is no merit of the metric's.
         wins: The number of its significant wins that have a result on the goal.
         claimed, delivered: Their mean result on the goal, and their mean true effect.
     """
@@ -84,13 +85,14 @@ def rank(
 ) -> Ranking:
     comparisons, free = scales.comparisons, Rule(rule.goal, rule.bar, {})
     before = model.pooled(comparisons).knowing(early)
-    together = scales.gain(free.ships(comparisons, free.outlook(model, before)))
-    candidates = sorted((_candidate(scales, metric, rule) for metric in early), key=lambda each: -each.gain.mean)
+    every = np.ones(len(comparisons), dtype=bool)
+    together = scales.gain_over_random(free.ships(comparisons, free.outlook(model, before)), every)
+    candidates = sorted((_candidate(scales, metric, rule) for metric in early), key=_merit, reverse=True)
     # Only the metrics that are modelled with the goal can be weighed against each other.
     early = [metric for metric in early if metric in model.blocks[0].metrics] or [candidates[0].metric]
     constant, weights = _linear_predictor(model, comparisons, rule.goal, early, rng)
     score = constant + np.nan_to_num(comparisons.on(early).effect) @ weights
-    gain = scales.gain(pick(comparisons, score > rule.bar, score))
+    gain = scales.gain_over_random(pick(comparisons, score > rule.bar, score), every)
     keeps = gain.mean / together.mean if together.sign > 0 else np.nan
     users = float(comparisons.about["n"].median()) if comparisons.about["n"].notna().any() else None
     return Ranking(
@@ -103,26 +105,34 @@ def rank(
     )
 
 
+def _merit(candidate: Candidate) -> tuple[bool, float]:
+    return candidate.verdict == "helps", candidate.gain.mean
+
+
 def _candidate(scales: Scales, metric: str, rule: Rule) -> Candidate:
     comparisons = scales.comparisons
     z, goal = comparisons.on([metric]).z[:, 0], comparisons.on([rule.goal]).effect[:, 0]
-    gains = {bar: scales.gain(pick(comparisons, z > bar, z)) for bar in _BARS}
-    bar = max(gains, key=lambda bar: gains[bar].mean)
+    measured = np.isfinite(z)
+    ships = {bar: pick(comparisons, z > bar, z) for bar in _BARS}
+    over_nothing = {bar: scales.gain(ships[bar]).mean for bar in _BARS}
+    bar = max(_BARS, key=over_nothing.__getitem__)
+    gain = scales.gain_over_random(ships[bar], measured)
+    gains = gain.sign > 0 and over_nothing[bar] > 0
     wins = Threshold(metric, WIN_Z, []).ships(comparisons) & np.isfinite(goal)
     if not wins.any():
         unknown = Estimate(np.nan, np.nan, np.nan)
-        return Candidate(metric, "helps" if gains[bar].sign > 0 else "unclear", gains[bar], bar, 0, np.nan, unknown)
+        return Candidate(metric, "helps" if gains else "unclear", gain, bar, 0, np.nan, unknown)
     claimed, delivered = float(goal[wins].mean()), scales.true_sum(wins / wins.sum())
+    over_others = scales.true_sum(wins / wins.sum() - measured / measured.sum())
+    enough = wins.sum() >= _ENOUGH_WINS
     verdict: Literal["helps", "unclear", "flatters", "opposes"] = "unclear"
-    if gains[bar].sign > 0 or (delivered.lower > rule.bar and wins.sum() >= _ENOUGH_WINS):
+    if gains or (enough and delivered.lower > rule.bar and over_others.sign > 0):
         verdict = "helps"
-    elif wins.sum() < _ENOUGH_WINS:
-        verdict = "unclear"
-    elif delivered.mean < 0 and scales.true_sum(wins / wins.sum() - 1 / wins.size).sign < 0:
+    elif enough and delivered.mean < 0 and over_others.sign < 0:
         verdict = "opposes"
-    elif Estimate.from_ratio(goal[wins], np.ones(wins.sum())).sign > 0 and delivered.upper < claimed / 2:
+    elif enough and Estimate.from_ratio(goal[wins], np.ones(wins.sum())).sign > 0 and delivered.upper < claimed / 2:
         verdict = "flatters"
-    return Candidate(metric, verdict, gains[bar], bar, int(wins.sum()), claimed, delivered)
+    return Candidate(metric, verdict, gain, bar, int(wins.sum()), claimed, delivered)
 
 
 def _linear_predictor(

@@ -5,9 +5,11 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pandas as pd
 
+from abtails.audit.screen import History
 from abtails.audit.validity import KEY
-from abtails.decisions.rules import Rule, Threshold, best_of_each
+from abtails.decisions.rules import GUARDRAIL_RISK, Rule, Threshold, best_of_each, pick
 from abtails.decisions.scorer import Beliefs, Terms
+from abtails.reader.effects import FAULTS
 
 _CLOSE_CALL = 0.7
 
@@ -15,24 +17,35 @@ _CLOSE_CALL = 0.7
 class Reasons:
     """Effects are written in each metric's own direction, so a rise in refunds has a plus sign."""
 
-    def __init__(self, beliefs: Beliefs, terms: Terms, labels: Mapping[str, str], guardrails: list[str]) -> None:
+    def __init__(self, beliefs: Beliefs, terms: Terms, labels: Mapping[str, str], new: History) -> None:
         assert isinstance(terms.rule, Rule)
         assert beliefs.outlook
-        self._terms, self._labels, self._guardrails = terms, labels, guardrails
+        self._terms, self._labels = terms, labels
         self._rule, self._outlook, self._posterior = terms.rule, beliefs.outlook, beliefs.posterior
-        self._comparisons = comparisons = beliefs.comparisons
-        self._keys = comparisons.about[KEY].to_numpy()
+        self._comparisons = comparisons = beliefs.pooled
+        self._keys, self._running = comparisons.about[KEY].to_numpy(), comparisons.about["running"].to_numpy()
+        self._valid_prob = comparisons.about["valid_prob"].to_numpy()
         self._z = dict(zip(comparisons.metrics, comparisons.z.T, strict=True))
+        self._pooled = ~np.isclose(comparisons.se, beliefs.comparisons.se, atol=0, equal_nan=True).all(axis=1)
         self._informed = np.isfinite(comparisons.on(beliefs.evidence).effect).any(axis=1)
-        self._ships = self._rule.ships(comparisons, self._outlook)
         self._worthwhile = self._rule.worthwhile(self._outlook)
         self._allowed = self._rule.allowed_risk(self._outlook)
-        eligible = self._rule.eligible(comparisons, self._outlook)
+        self._harms_goal = self._posterior.upper[:, self._posterior.metrics.index(self._rule.goal)] < 0
+        self._eligible = self._rule.eligible(comparisons, self._outlook) & ~self._harms_goal
+
+        today = self._rule.threshold
+        read = [*beliefs.evidence, *self._rule.guardrails, *([today.metric, *today.vetoes] if today else [])]
+        self._unusable = self._unusable_results(new, read)
+        self._outliers = new.table[new.table["outlier"]].groupby(KEY)["metric"].first()
+        unchecked = np.isnan(comparisons.on(list(self._rule.guardrails)).effect).any(axis=1)
+        flawed = pd.MultiIndex.from_frame(comparisons.about[KEY]).isin(self._unusable.index)
+        self._ready = self._eligible & self._informed & comparisons.settled & ~unchecked & ~flawed
+        self._ships = pick(comparisons, self._ready, self._outlook.mean)
         self._best_run = _chosen(comparisons.idea, self._ships)
         self._best_variant = _chosen(
-            comparisons.experiment, best_of_each(comparisons.experiment, eligible, self._outlook.mean)
+            comparisons.experiment, best_of_each(comparisons.experiment, self._ready, self._outlook.mean)
         )
-        if today := self._rule.threshold:
+        if today:
             self._clears, self._vetoed = today.clears(comparisons), today.vetoed(comparisons)
             leads = best_of_each(comparisons.experiment, self._clears, self._z[today.metric])
             self._leader = _chosen(comparisons.experiment, leads)
@@ -40,23 +53,65 @@ class Reasons:
     def verdicts(self) -> pd.DataFrame:
         """`decision` and `reason`, by experiment and variant."""
         keys = pd.MultiIndex.from_frame(self._comparisons.about[KEY])
-        return pd.DataFrame([self._verdict(i) for i in range(len(keys))], keys, ["decision", "reason"])
+        unusable = self._unusable.reindex(keys, fill_value="")
+        return pd.DataFrame([self._verdict(*each) for each in enumerate(unusable)], keys, ["decision", "reason"])
 
-    def _verdict(self, i: int) -> tuple[str, str]:
-        today = self._rule.threshold
+    def _verdict(self, i: int, unusable: str) -> tuple[str, str]:
+        today, breaches = self._rule.threshold, list(self._breaches(i))
+        if self._running[i]:
+            so_far = [*breaches, unusable or self._goal(i)]
+            return "keep_running", " ".join(["The test is still running, so nothing here is final.", *so_far])
+        if unusable and not self._measured_breach(i):
+            return "cannot_tell", unusable
         if today and np.isnan(self._z[today.metric][i]):
             return "cannot_tell", f"Today's rule, which the report keeps, needs a result on {self._name(today.metric)}."
         if not today and not self._informed[i]:
             return "cannot_tell", f"It has no result that the model links to {self._name(self._rule.goal)}."
-        if self._ships[i]:
-            said = [*(self._by_today(i, today) if today else []), self._goal(i)]
-            if not today and self._outlook.prob_positive[i] < _CLOSE_CALL:
-                said.append("It is a close call, but what could be gained outweighs what could be lost.")
-            return "ship", " ".join([*said, *self._guarded(i)])
-        against = [*self._breaches(i), *(self._against_today(i, today) if today else [])]
-        if not against and self._worthwhile[i]:
-            against = [self._rival(i)]
-        return "do_not_ship", " ".join([*against, self._goal(i)])
+        if not self._eligible[i]:
+            against = [*breaches, *(self._against_today(i, today) if today else [])]
+            if today and self._harms_goal[i]:
+                against.append(f"It clearly harms {self._name(self._rule.goal)}.")
+            return "do_not_ship", " ".join([*against, self._goal(i)])
+        if not self._ready[i]:
+            return "cannot_tell", " ".join([*self._doubts(i), self._goal(i)])
+        if not self._ships[i]:
+            return "do_not_ship", f"{self._rival(i)} {self._goal(i)}"
+        said = [*(self._by_today(i, today) if today else []), self._goal(i)]
+        if not today and self._outlook.prob_positive[i] < _CLOSE_CALL:
+            said.append("It is a close call, but what could be gained outweighs what could be lost.")
+        if self._rule.guardrails:
+            said.append("It meets the guardrails.")
+        return "ship", " ".join(said)
+
+    def _unusable_results(self, new: History, metrics: list[str]) -> pd.Series:
+        """A sentence for each comparison with a result on `metrics` that was left out, though it may matter most."""
+        table, labels = new.table, dict(zip(new.funnel["reason"], new.funnel["label"], strict=True))
+        broken = table["excluded_by"].isin([*FAULTS, "unusual_error"]) & table["metric"].isin(metrics)
+        # A result with no effect at all is just not in yet, unless it is a guardrail's.
+        absent = (table["excluded_by"] == "missing_effect") | table["effect"].isna()
+        rows = table[broken & (~absent | table["metric"].isin(self._rule.guardrails))].drop_duplicates(KEY)
+        said = [
+            f"Its row on {'the guardrail ' * (metric in self._rule.guardrails)}{self._name(metric)} cannot be used: "
+            f"{labels[reason][0].lower()}{labels[reason][1:]}. Put that row right, and score it again."
+            for metric, reason in zip(rows["metric"], rows["excluded_by"], strict=True)
+        ]
+        return pd.Series(said, pd.MultiIndex.from_frame(rows[KEY]), dtype=object)
+
+    def _measured_breach(self, i: int) -> bool:
+        risks = self._outlook.risk
+        return any(risks[m][i] > max(GUARDRAIL_RISK) and not np.isnan(self._z[m][i]) for m in self._rule.guardrails)
+
+    def _doubts(self, i: int) -> Iterator[str]:
+        for metric in self._rule.guardrails:
+            if np.isnan(self._z[metric][i]):
+                yield f"The guardrail on {self._name(metric)} cannot be checked, since it has no result by that name."
+        if not self._informed[i]:
+            yield f"It has no result that the model links to {self._name(self._rule.goal)}."
+        if (extreme := self._outliers.get(tuple(self._keys[i]))) and np.isnan(self._valid_prob[i]):
+            yield (
+                f"Its result on {self._name(extreme)} is far beyond any in the history, as a logging fault would be. "
+                "Check the test, and if it is sound, give it a `valid_prob` of 1."
+            )
 
     def _goal(self, i: int) -> str:
         goal, bar, posterior = self._rule.goal, self._rule.bar, self._posterior
@@ -64,6 +119,7 @@ class Reasons:
         ends = sorted([posterior.lower[i, at], posterior.upper[i, at]], reverse=goal in self._terms.turned)
         mean, low, high = (self._change(each, goal) for each in (posterior.mean[i, at], *ends))
         source = ", judged from the other metrics," if np.isnan(self._z[goal][i]) else ""
+        source = ", with the other runs of its idea," if self._pooled[i] else source
         said = f"The likely change in {self._name(goal)}{source} is {mean} (95% interval {low} to {high})"
         if bar > 0:
             does = "covers" if self._worthwhile[i] else "does not cover"
@@ -83,15 +139,6 @@ class Reasons:
         if failed:
             limit = f"for this gain, the risk must be under {self._allowed[i]:.0%}"
             yield f"It fails the guardrail {' and '.join(failed)}; {limit}."
-
-    def _guarded(self, i: int) -> Iterator[str]:
-        if self._rule.guardrails:
-            yield "It meets the guardrails."
-        for metric in self._guardrails:
-            if metric not in self._rule.guardrails:
-                yield f"The guardrail on {self._name(metric)} was not checked, since the report has no model of it."
-            elif np.isnan(self._z[metric][i]):
-                yield f"There is no result on {self._name(metric)}, so its risk is judged from the other metrics."
 
     def _by_today(self, i: int, today: Threshold) -> Iterator[str]:
         passes, above = ("passes", "above") if self._clears[i] else ("fails", "not above")

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from abtails.arrays import Estimate, Flags, Floats, cluster_sums
@@ -16,6 +17,8 @@ MOST_COMPARISONS = 6000
 """Rules are valued on at most about this many comparisons, in whole ideas drawn at random."""
 _CURVE = (0.05, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1.0)
 _LEAST_DAYS = 180
+
+Verdict = Literal["switch", "safer", "keep", "adopt"]
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,10 @@ class Pace:
     @classmethod
     def of(cls, comparisons: Comparisons, *, additive: bool) -> Self:
         date, count = comparisons.about["date"], comparisons.about["experiment"].nunique()
-        if date.notna().mean() < 0.8 or (days := (date.max() - date.min()).days) < _LEAST_DAYS:
+        pauses = date.dropna().dt.normalize().drop_duplicates().sort_values().diff().dt.days
+        # A long break in the record says nothing of how fast tests are run.
+        days = float(pauses.clip(upper=max(_LEAST_DAYS, 5 * pauses.median())).sum())
+        if date.notna().mean() < 0.8 or days < _LEAST_DAYS:
             return cls("100 experiments", 100.0, additive)
         return cls("year", count * 365.25 / days, additive)
 
@@ -86,7 +92,7 @@ class Scales:
         sums = self._mean @ weights
         return Estimate.from_error(sums.mean(), float(np.sqrt(sums.var() + self._variance.mean(axis=0) @ weights**2)))
 
-    def gain(self, ships: Flags, over: Flags | None = None) -> Estimate:
+    def gain(self, ships: Flags, over: Flags | Floats | None = None) -> Estimate:
         """The interval allows for the model's parameters and shape, and for the history being a sample of ideas."""
         change = ships.astype(float) - (0.0 if over is None else over)
         totals, each = (
@@ -100,6 +106,10 @@ class Scales:
         # A history that happens to lack big ideas understates a gain and its error too, so the top is on the log scale.
         margin = found.upper - found.mean
         return replace(found, upper=found.mean + margin * float(special.exprel(min(margin / found.mean, 1.5))))
+
+    def gain_over_random(self, ships: Flags, among: Flags) -> Estimate:
+        """The gain over as many launches picked at random from `among`."""
+        return self.gain(ships, among * ships.sum() / max(int(among.sum()), 1))
 
     def outcome(self, ships: Flags, bar: float | None = None) -> Outcome:
         harmful, breaking = (
@@ -115,7 +125,8 @@ class Release:
 
     Attributes:
         verdict: `switch` if the model's rule clearly gains over today's practice; `safer` if it clearly does so
-            once today's launches must meet the guardrails too; otherwise `keep`.
+            once today's launches must meet the guardrails too; otherwise `keep`, or `adopt` the model's rule if the
+            team follows none that could be kept.
         rule: The rule to use, which `score` applies: the model's, or today's within the guardrails.
         practice, today_rule, agreement: `Practice`'s verdict, rule and agreement.
         known: The metrics that are in when the decision is made.
@@ -127,7 +138,7 @@ class Release:
         waiting: The gain from waiting for it; None with one metric.
     """
 
-    verdict: Literal["switch", "safer", "keep"]
+    verdict: Verdict
     rule: Rule
     practice: Literal["assumed", "followed", "loose"]
     today_rule: Threshold
@@ -146,17 +157,33 @@ class Release:
 
 def early_metrics(comparisons: Comparisons, goal: str) -> list[str]:
     """Those that are in before the goal: all the others, less any that the latest experiments still lack."""
-    date, seen = comparisons.about["date"], np.isfinite(comparisons.effect)
-    latest = (date >= date.quantile(0.97)).to_numpy()
-    late = (seen[latest].sum(axis=0) == 0) & (seen.mean(axis=0) > 0.5) & (latest.sum() >= 5)
-    return [metric for metric, is_late in zip(comparisons.metrics, late, strict=True) if metric != goal and not is_late]
+    about = comparisons.about
+    seen = pd.DataFrame(np.isfinite(comparisons.effect), columns=comparisons.metrics)
+    seen = seen.groupby([about["date"], about["experiment"], about["area"]]).any()
+    return [metric for metric in comparisons.metrics if metric != goal and not _is_late(seen[metric])]
+
+
+def _is_late(seen: pd.Series) -> bool:
+    """Whether the run of experiments that lack a metric, at the end of those by date, is too long for chance.
+
+    Only the areas that ever measure it count.
+    """
+    measured = seen[seen.groupby(level="area").transform("any")].to_numpy()
+    if not measured.any():
+        return False
+    before = np.flatnonzero(measured)[-1] + 1
+    lacking = measured.size - before
+    usually_missing = (before - measured.sum() + 1) / (before + 2)
+    return bool(lacking > 1 and usually_missing**lacking < 0.01)
 
 
 def choose_rule(
     model: EffectModel, scales: Scales, practice: Practice, rule: Rule, pace: Pace, early: list[str]
 ) -> Release:
     comparisons = scales.comparisons
-    waits = not early or practice.rule.metric not in early
+    waits = not early or practice.drivers[0] not in early
+    # A guardrail is not met until it is checked, so a decision waits for it.
+    early = [metric for metric in comparisons.metrics if early and (metric in early or metric in rule.guardrails)]
     full = rule.outlook(model, comparisons)
     before = rule.outlook(model, model.pooled(comparisons).knowing(early)) if early else None
     outlook = full if waits or before is None else before
@@ -170,7 +197,11 @@ def choose_rule(
         measured = np.isfinite(comparisons.on([rule.goal]).effect).mean()
         waiting = scales.gain(with_goal, without_goal).times(1 / max(measured, 0.1))
     safer, today = scales.gain(ships, scales.today & rule.safe(outlook)).sign > 0, int(scales.today.sum())
-    verdict: Literal["switch", "safer", "keep"] = "switch" if best.lead.sign > 0 else "safer" if safer else "keep"
+    verdict: Verdict = "adopt" if practice.verdict == "loose" else "keep"
+    if best.lead.sign > 0:
+        verdict = "switch"
+    elif safer:
+        verdict = "safer"
     counts = sorted({round(share * ships.sum()) for share in _CURVE} - {0})
     return Release(
         verdict=verdict,

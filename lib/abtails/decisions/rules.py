@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy import special
 
 from abtails.arrays import Flags, Floats, Ints
 from abtails.model.comparisons import Comparisons
@@ -74,8 +75,13 @@ class Outlook:
         guardrails: dict[str, float],
         draws: int | None = None,
     ) -> Self:
-        found = model.mixtures(comparisons, [goal, *guardrails], draws)
-        risk = {metric: found[metric].below(-harm) for metric, harm in guardrails.items()}
+        found, risk = model.mixtures(comparisons, [m for m in (goal, *guardrails) if m in model.metrics], draws), {}
+        for metric, harm in guardrails.items():
+            if metric in found:
+                risk[metric] = found[metric].below(-harm)
+            else:  # With no model of it, the result speaks for itself.
+                own = comparisons.on([metric])
+                risk[metric] = np.nan_to_num(special.ndtr((-harm - own.effect) / own.se)[:, 0])
         return cls(found[goal].mean, found[goal].above(0.0), risk)
 
 

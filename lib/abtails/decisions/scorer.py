@@ -1,11 +1,12 @@
 """What a run has learnt, as models.json holds it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import pandas as pd
 
 from abtails.audit.validity import KEY
+from abtails.audit.yardstick import Yardstick
 from abtails.decisions.priors import Normals
 from abtails.decisions.rules import Outlook, Rule
 from abtails.decisions.sizing import Planner
@@ -15,6 +16,11 @@ from abtails.model.effects import EffectModel, Posterior
 from abtails.withheld import Withheld
 
 NO_RESULT = Withheld("The history has no usable result on that metric.", "")
+
+
+def named_ideas(comparisons: Comparisons) -> Comparisons | None:
+    """Those that a rerun could be pooled with."""
+    return comparisons[(comparisons.about["idea"] != "").to_numpy() & ~comparisons.unconfirmed] or None
 
 
 @dataclass(frozen=True)
@@ -44,10 +50,12 @@ class Beliefs:
 
     Attributes:
         outlook: What the rules go by; None if the goal is withheld.
+        pooled: The comparisons with what other runs of their ideas showed, in the new data or in the history.
         evidence: The metrics that it rests on, and `basis` the same in words.
     """
 
     comparisons: Comparisons
+    pooled: Comparisons
     posterior: Posterior
     outlook: Outlook | None
     evidence: list[str]
@@ -72,6 +80,8 @@ class Scorer:
         answers: The `valid_prob` and the `idea` that a worksheet gave, by experiment and variant.
         past: The history's comparisons, or a sample of them; None without a model.
         caps: The largest true effect that the history supports on each metric.
+        yardstick: What new rows are measured against.
+        named: The history's comparisons that name an idea, with which a rerun is pooled.
     """
 
     terms: Terms
@@ -80,14 +90,17 @@ class Scorer:
     past: Comparisons | None
     caps: dict[str, float]
     priors: Normals | Withheld
+    yardstick: Yardstick = field(default_factory=Yardstick)
+    named: Comparisons | None = None
 
     def __post_init__(self) -> None:
         modelled, rule = set() if isinstance(self.model, Withheld) else set(self.model.metrics), self.terms.rule
-        needed = set() if isinstance(rule, Withheld) else {rule.goal, *rule.guardrails}
+        needed = set() if isinstance(rule, Withheld) else {rule.goal}
         if not needed <= modelled == set(self.caps) == set(self.past.metrics if self.past else []):
             raise ValueError("the rule, the model and the history do not have the same metrics")
-        if (past := self.past) and not past.se.shape == past.own_se.shape == (len(past.about), len(past.metrics)):
-            raise ValueError("the history's arrays do not match")
+        for each in filter(None, (self.past, self.named)):
+            if not each.effect.shape == each.se.shape == each.own_se.shape == (len(each.about), len(each.metrics)):
+                raise ValueError("the history's arrays do not match")
 
     def answered(self, table: pd.DataFrame) -> pd.DataFrame:
         """A table of results, with the worksheet's answers on any comparison that it had."""
@@ -101,12 +114,37 @@ class Scorer:
         model, rule = self.model, self.terms.rule
         if isinstance(model, Withheld) or not rows["metric"].isin(model.metrics).any():
             return None
-        comparisons = Comparisons.from_rows(rows, model.metrics)
-        outlook = None if isinstance(rule, Withheld) else rule.outlook(model, comparisons)
+        guardrails = [] if isinstance(rule, Withheld) else rule.guardrails
+        new = Comparisons.from_rows(rows, list(dict.fromkeys([*model.metrics, *guardrails])))
+        runs = self._with_earlier_runs(new)
+        pooled = model.pooled(runs)[: len(new)]
+        outlook = None if isinstance(rule, Withheld) else rule.outlook(model, pooled)
+        posterior = model.posterior(pooled)
         basis = {1: "goal alone", 2: "proxy and goal"}.get(len(model.metrics), "all metrics")
-        return Beliefs(comparisons, model.posterior(comparisons), outlook, model.blocks[0].metrics, basis)
+        pooled = replace(pooled, about=runs.about[: len(new)])
+        return Beliefs(new, pooled, posterior, outlook, model.blocks[0].metrics, basis)
+
+    def _with_earlier_runs(self, new: Comparisons) -> Comparisons:
+        """The `new` comparisons, and then the history's other runs of their ideas. Letter case does not count.
+
+        A comparison that is in both is the new one, and keeps the idea that the history gave it.
+        """
+        ideas = new.about["idea"].str.casefold()
+        if self.named is None:
+            return replace(new, about=new.about.assign(idea=ideas))
+        known = self.named.on(new.metrics)
+        known = replace(known, about=known.about.assign(idea=known.about["idea"].str.casefold()))
+        new_keys, known_keys = _caseless_keys(new), _caseless_keys(known)
+        inherited = known.about["idea"].groupby(known_keys).first().reindex(new_keys, fill_value="")
+        ideas = ideas.where(ideas != "", inherited.set_axis(ideas.index))
+        earlier = known.about["idea"].isin(ideas) & ~known_keys.isin(new_keys)
+        return replace(new, about=new.about.assign(idea=ideas)).joined(known[earlier.to_numpy()])
 
     def planner(self, metric: str, area: str | None = None) -> Planner | Withheld:
         if isinstance(self.model, Withheld) or self.past is None or metric not in self.caps:
             return self.terms.obstacles.get(metric, NO_RESULT)
         return Planner.of(self.model, self.past, metric, self.caps[metric], area)
+
+
+def _caseless_keys(comparisons: Comparisons) -> pd.Series:
+    return (comparisons.about["experiment"] + "\n" + comparisons.about["variant"]).str.casefold()

@@ -19,11 +19,10 @@ _RELEASES = [f"release_{rule}" for rule in RULES]
 _OF_THE_GOAL = ["goal_posterior_mean", "goal_prob_positive", *_RELEASES, "posterior_rules_use"]
 
 
-def score_history(judge: Judge, new: History, labels: Mapping[str, str], guardrails: list[str]) -> pd.DataFrame:
+def score_history(judge: Judge, new: History, labels: Mapping[str, str]) -> pd.DataFrame:
     """A row for each result, and for each goal that is not in yet.
 
     The goal's columns, `decision` and `reason` describe the comparison, and are the same on all of its rows.
-    `guardrails` are those that were asked for, of which the rule may lack some.
     """
     terms, table = judge.terms, new.table
     beliefs = judge.believe(trusted(table[table["excluded_by"] == ""]))
@@ -34,7 +33,7 @@ def score_history(judge: Judge, new: History, labels: Mapping[str, str], guardra
         table = table[table["given"].notna() | table["posterior_mean"].notna()]
         table = table.join(_on_the_goal(beliefs, terms), on=KEY) if goal else table
         if not isinstance(terms.rule, Withheld):
-            verdicts.update(Reasons(beliefs, terms, labels, guardrails).verdicts())
+            verdicts.update(Reasons(beliefs, terms, labels, new).verdicts())
     table = table.reindex(columns=[*_OF_THE_ROW, *(_OF_THE_GOAL if terms.goal else []), "lower", "upper"])
     unscored = table["posterior_mean"].isna() & (table["excluded_by"] == "")
     table = table.assign(excluded_by=table["excluded_by"].mask(unscored, "not_scored")).join(verdicts, on=KEY)

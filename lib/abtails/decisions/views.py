@@ -11,8 +11,13 @@ POSTERIOR_COLUMNS = {"posterior_mean": "mean", "prob_positive": "prob_positive",
 EXPERIMENT_COLUMNS = [
     *("experiment", "variant", "metric", "effect", "se", "weight", "excluded_by", "posterior_mean", "prob_positive"),
     *("area", "date", "noise_corr", "valid_prob", "idea", "shipped", "lower", "upper", "launched", "days", "n"),
+    "status",
 ]
-_OF_THE_COMPARISON = [*KEY, "area", "date", "valid_prob", "idea", "shipped", "days", "n"]
+_OF_THE_COMPARISON = [*KEY, "area", "date", "valid_prob", "idea", "shipped", "days", "n", "status"]
+
+
+def with_status(table: pd.DataFrame) -> pd.DataFrame:
+    return table.assign(status=np.where(table["running"], "running", ""))
 
 
 def with_posteriors(
@@ -23,7 +28,8 @@ def with_posteriors(
     keys = pd.MultiIndex.from_frame(comparisons.about[KEY])
     if goal is not None:
         absent = ~keys.isin(pd.MultiIndex.from_frame(table.loc[table["metric"] == goal, KEY]))
-        added = comparisons.about.loc[absent, table.columns.intersection(_OF_THE_COMPARISON)]
+        about = with_status(comparisons.about)
+        added = about.loc[absent, table.columns.intersection(_OF_THE_COMPARISON)]
         added = added.assign(metric=goal, excluded_by="", **{"weight": 0.0} if "weight" in table else {})
         table = pd.concat([table, added]).sort_values(["metric", *KEY], ignore_index=True)
     row = keys.get_indexer(pd.MultiIndex.from_frame(table[KEY]))

@@ -13,8 +13,8 @@ _CLAIM = "#C9CFD5"
 
 
 def claimed_and_delivered(impact: Impact, words: Wording) -> Figure:
-    """Two bars: in total, or for the average launch where effects do not add up."""
-    total, units = impact.total if impact.additive else impact.total.each, words.units
+    """Two bars: in total, or for the average launch where effects do not add up. Outliers are left out."""
+    total, units = impact.confirmed if impact.additive else impact.confirmed.each, words.units
     claimed, delivered = total.claimed, total.delivered
     figure, (axes,) = panels(height=1.6)
     axes.barh([1, 0], [claimed, delivered.mean], 0.52, color=[_CLAIM, BLUE])

@@ -39,5 +39,5 @@ def candidates(ranking: Ranking, words: Wording) -> Figure:
     return forest(
         [name for name, _ in rows],
         {"Gain": [words.paced(gain, ranking.pace) for _, gain in rows]},
-        xlabel=words.units.axis(f"Gain on the goal {words.span(ranking.pace, gain=True)}"),
+        xlabel=words.units.axis(f"Gain over random launches {words.span(ranking.pace, gain=True)}"),
     )

@@ -13,6 +13,7 @@ from abtails.audit.validity import KEY
 from abtails.form import Table
 
 _NUMBERS = {"weight": 1.0, "validity": 1.0, "valid_prob": np.nan, "control_share": 0.5, "days": np.nan, "n": np.nan}
+_FLAGS = ["aa", "running", "outlier"]
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Comparisons:
         own_se: The errors as the test itself gave them. `se` differs once reruns are pooled, or traffic is split.
         about: A row a comparison: `experiment`, `variant`, `idea`, `area`, `date`, `days`, `n` (users in both arms),
             `control_share` (of the noise), `weight` and `validity` (from the audit), `valid_prob` (if it was itself
-            audited), `shipped` and `aa`.
+            audited), `shipped`, `aa`, `running` and `outlier` (on any metric).
     """
 
     metrics: list[str]
@@ -42,12 +43,13 @@ class Comparisons:
         place = groups.ngroup().to_numpy(), pd.Index(metrics).get_indexer(pd.Index(rows["metric"]))
         effect, se = np.full((2, groups.ngroups, len(metrics)), np.nan)
         effect[place], se[place] = rows["effect"], rows["se"]
-        ways = {"idea": "first", "area": "first", "date": "min", "shipped": "max", "aa": "max"}
+        ways = {"idea": "first", "area": "first", "date": "min", "shipped": "max"} | dict.fromkeys(_FLAGS, "max")
         ways |= dict.fromkeys(_NUMBERS, "median") | {"n": "max"}
         blanked = rows.reindex(columns=list(ways)).replace({"idea": "", "area": ""}, np.nan)
         about = blanked.groupby(place[0]).agg(ways).astype({"idea": object, "area": object})
         about = about.fillna({"idea": "", "area": ""} | _NUMBERS)
-        about = about.astype({"idea": str, "area": str, "date": "datetime64[us]"}).assign(aa=about["aa"] == 1)
+        about = about.astype({"idea": str, "area": str, "date": "datetime64[us]"})
+        about[_FLAGS] = about[_FLAGS] == 1
         return cls(list(metrics), effect, se, se, groups.size().index.to_frame(index=False).join(about))
 
     def __len__(self) -> int:
@@ -60,6 +62,16 @@ class Comparisons:
     @property
     def z(self) -> Floats:
         return self.effect / self.se
+
+    @property
+    def unconfirmed(self) -> Flags:
+        """The outliers that nobody has audited. Each may be a fault or a breakthrough, so no advice rests on it."""
+        return np.asarray(self.about["outlier"] & self.about["valid_prob"].isna())
+
+    @property
+    def settled(self) -> Flags:
+        """Those that have finished, and are not `unconfirmed`."""
+        return np.asarray(~self.about["running"] & ~self.unconfirmed)
 
     @cached_property
     def experiment(self) -> Ints:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from abtails.arrays import Floats
+from abtails.arrays import Flags, Floats
 from abtails.model.block import Block
 from abtails.model.comparisons import Comparisons
 from abtails.model.likelihood import SIZES, unbundled
@@ -32,6 +32,9 @@ class Posterior:
     lower: Floats
     upper: Floats
     prob_positive: Floats
+
+    def __getitem__(self, rows: Flags) -> "Posterior":
+        return Posterior(self.metrics, self.mean[rows], self.lower[rows], self.upper[rows], self.prob_positive[rows])
 
 
 @dataclass(frozen=True)

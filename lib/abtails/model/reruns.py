@@ -25,7 +25,10 @@ def disagreement(comparisons: Comparisons) -> Floats:
 
 
 def pooled(comparisons: Comparisons, apart: Floats) -> Comparisons:
-    """Each comparison, with what its idea's other experiments say of it. `apart` is their `disagreement`."""
+    """Each comparison, with what its idea's other experiments say of it. `apart` is their `disagreement`.
+
+    A result that a run lacks, such as a goal that is not in yet, is that of the other runs.
+    """
     about = comparisons.about
     at = np.flatnonzero(about["idea"] != "")
     if not at.size:
@@ -43,12 +46,12 @@ def pooled(comparisons: Comparisons, apart: Floats) -> Comparisons:
         centre = total(precision * y, idea) / total(precision, idea)
         misfit, freedom = total(precision * (y - centre) ** 2, idea), total(share * (precision > 0), idea) - 1
         # An idea whose runs differ far beyond chance is several ideas, whatever the rest of the history shows.
-        own = np.where(special.chdtrc(freedom, misfit) < 1e-3 / y.shape[1], misfit / freedom - 1, 0.0)
+        several = (freedom > 0.5) & (special.chdtrc(freedom, misfit) < 1e-3 / y.shape[1])
+        own = np.where(several, misfit / freedom - 1, 0.0)
         lent = precision / (1 + 2 * np.maximum(apart, own))
-        others, their_sum = (total(each, idea) - total(each, run) for each in (lent, lent * y))
+        others, their_sum = (total(each, idea) - total(each, run) for each in (lent, np.nan_to_num(lent * y)))
         whole = np.nan_to_num(1 / variance) + others
         effect, se = comparisons.effect.copy(), comparisons.se.copy()
-        measured = ~np.isnan(y)
-        effect[at] = np.where(measured, (y / variance + their_sum) / whole, np.nan)
-        se[at] = np.where(measured, whole**-0.5, np.nan)
+        effect[at] = np.where(whole > 0, (np.nan_to_num(y / variance) + their_sum) / whole, np.nan)
+        se[at] = np.where(whole > 0, whole**-0.5, np.nan)
     return replace(comparisons, effect=effect, se=se, about=about.assign(idea=""))

@@ -12,6 +12,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 
 from abtails.audit.filters import Filters
 from abtails.audit.screen import History, screen
+from abtails.audit.yardstick import Yardstick
 from abtails.reader.control import FIRST, Choice
 from abtails.reader.layout import FIELDS
 from abtails.reader.platforms import adapt
@@ -151,6 +152,10 @@ class DataParameters(Section):
         description="Whether to test each split against its plan or a plausibly equal one (`auto`), always "
         "against an equal one (`equal`), or not at all (`none`).",
     )
+    units_check: bool = Field(
+        default=True,
+        description="Whether to leave out or refuse rows whose error or rate is far from the usual one for its metric.",
+    )
     filters: FilterParameters = Field(default=FilterParameters(), description="Which comparisons to study.")
     decimal: Literal[".", ","] | None = Field(
         default=None, description="The decimal mark, for a file whose numbers do not show it."
@@ -163,11 +168,13 @@ class DataParameters(Section):
     )
     sheet: Name | None = Field(default=None, description="The sheet to read, for a workbook with several tables.")
 
-    def load(self, source: str | Path | pd.DataFrame, *, partial: bool = False) -> History:
+    def load(
+        self, source: str | Path | pd.DataFrame, *, partial: bool = False, yardstick: Yardstick | None = None
+    ) -> History:
         """Read and screen a history.
 
         With `partial`, the data is a few new experiments, so a metric, an optional column or a filter's value
-        that these parameters name may be absent from it.
+        that these parameters name may be absent from it. They are measured against the history's `yardstick`.
         """
         reading = self._reading()
         rows = adapt(read_rows(source, reading, partial=partial), self.preset, cuped=self.cuped)
@@ -179,8 +186,10 @@ class DataParameters(Section):
             holdbacks=list(self.holdbacks),
             lower_is_better=self.lower_is_better,
             split_check=self.split_check,
+            units_check=self.units_check,
             filters=self.filters.resolved(self.exclude_dates, has_triggered=rows.has("triggered")),
             partial=partial,
+            yardstick=yardstick,
         )
 
     def _reading(self) -> Reading:

@@ -29,6 +29,7 @@ from abtails.reader.spread import ARM_SPREADS, ERRORS, Arm, Floats, first
 
 FAULTS = {
     "bandit": "Bandits, whose traffic follows their results",
+    "uneven_exposure": "A ramp-up whose early users went on counting, so that the arms cannot be compared",
     "no_control": "No control arm",
     "bad_count": "A count of users or successes that is missing or impossible",
     "missing_effect": "No usable effect or mean",
@@ -44,7 +45,11 @@ class Effects:
     """The estimates for a frame of comparisons."""
 
     columns: pd.DataFrame
-    """`effect`, `se`, `n`, `control_share`, the arms' columns, and `fault`: a key of `FAULTS`, or ""."""
+    """`effect`, `se`, `n`, `control_share`, the arms' columns, and `fault`: a key of `FAULTS`, or "".
+
+    `stated_se` is the error as the file gives it, which a huge effect does not move, and `given_rate` the control's
+    mean where the file gives it as a rate.
+    """
     percent: bool
     declared: bool
     bad_values: pd.DataFrame
@@ -54,6 +59,7 @@ def estimate(rows: Rows, frame: pd.DataFrame, *, scale: str, effects_are: str | 
     """Compute each comparison's effect. A bad value is listed and marks its row; none is repaired."""
     cells = _Cells(rows, frame)
     cells.fault[cells["bandit"] == 1] = "bandit"
+    cells.fault[cells["drifts"] == 1] = "uneven_exposure"
     with np.errstate(all="ignore"):
         if rows.shape == "effects":
             columns, percent = _from_estimates(cells, scale, effects_are)
@@ -89,16 +95,8 @@ class _Cells:
         if self.rows.shape == "arms":
             prefix = "control_" if fields[0].startswith("control_") else ""
             fields = tuple(field.removeprefix("control_").removeprefix("treatment_") for field in fields)
-        source = self.frame.loc[wrong, [f"{prefix}origin", f"{prefix}row"]].dropna().to_numpy(dtype=int)
-        files = np.array([origin.file for origin in self.rows.origins], dtype=object)
-        names = self.rows.their_names(*fields)
-        found = {
-            "row": source[:, 1],
-            "column": names[source[:, 0]],
-            "problem": problem,
-            "file": files[source[:, 0]],
-        }
-        self._found.append(pd.DataFrame(found))
+        source = self.frame.loc[wrong, [f"{prefix}origin", f"{prefix}row"]].set_axis(["origin", "row"], axis=1)
+        self._found.append(self.rows.cells(source, problem, *fields))
 
     def bad_values(self) -> pd.DataFrame:
         if not self._found:
@@ -134,15 +132,24 @@ def _from_arms(cells: _Cells, scale: str) -> dict[str, Floats]:
     if cells.rows.shape == "arms":
         cells.flag(np.isnan(cells["control_row"]), "no_control", "has no control arm", "variant")
     (n_c, mean_c, var_c, binary_c), (n_t, mean_t, var_t, binary_t) = (_arm(cells, side) for side in SIDES)
+    # Where the split changed, the arms are compared within each stage: see `reader.ramps`.
+    mean_c, mean_t = first(cells["staged_control_mean"], mean_c), first(cells["staged_treatment_mean"], mean_t)
+    per_user = first(1 / cells["staged_information"], 1 / n_c + 1 / n_t)
     pooled = (n_c * mean_c + n_t * mean_t) / (n_c + n_t)
     var_c, var_t = np.where(binary_c, pooled * (1 - pooled), var_c), np.where(binary_t, pooled * (1 - pooled), var_t)
     variance = ((n_c - 1) * var_c + (n_t - 1) * var_t) / (n_c + n_t - 2)
-    se = np.sqrt(variance * (1 / n_c + 1 / n_t))
+    variance = np.where(binary_t, variance, first(cells["staged_variance"], variance))
+    se = np.sqrt(variance * per_user)
     unit = _percent_of(cells, pooled, mean_c) if scale == "lift" else 1.0
     cells.flag(cells["adjusted"] == 1, "adjusted", "was adjusted by CUPED, and perhaps by a prior too", "reported_lift")
+    # An arm whose mean has blown up would make the other's deviation look wrong, so the smaller of each counts.
+    least_variance = _least_positive(var_c, var_t)
+    stated_unit = 100 / _least_positive(np.abs(mean_c), np.abs(mean_t)) if scale == "lift" else 1.0
     return {
         "effect": (mean_t - mean_c) * unit,
         "se": se * unit,
+        "stated_se": np.sqrt(least_variance * per_user) * stated_unit,
+        "given_rate": np.where(binary_c, cells["control_rate"], np.nan),
         "n": n_c + n_t,
         "control_share": n_t / (n_c + n_t),
         "control_n": n_c,
@@ -152,6 +159,10 @@ def _from_arms(cells: _Cells, scale: str) -> dict[str, Floats]:
         "control_variance": var_c,
         "treatment_variance": var_t,
     }
+
+
+def _least_positive(a: Floats, b: Floats) -> Floats:
+    return np.fmin(np.where(a > 0, a, np.nan), np.where(b > 0, b, np.nan))
 
 
 def _percent_of(cells: _Cells, pooled: Floats, control: Floats) -> Floats:
@@ -196,8 +207,9 @@ def _from_estimates(cells: _Cells, scale: str, effects_are: str | None) -> tuple
     percent = effects_are == "pooled_percent" or (effects_are is None and cells.rows.percent_signs)
     if scale == "difference" and effects_are not in (None, "difference"):
         raise InputError(f"`effect_scale: difference` cannot be had from lifts (`effects_are: {effects_are}`).")
+    stated_se = se
     if whole:
-        r = effect / whole
+        r, stated_se = effect / whole, 100 * se / whole
         if effects_are == "ratio" and ((r < -1) & ~(mean_c < 0)).sum() > max(1, 0.05 * len(r)):
             raise InputError(
                 "`effects_are: ratio` takes 0.05 to mean 5%, but many effects are below -1, a fall of "
@@ -218,7 +230,8 @@ def _from_estimates(cells: _Cells, scale: str, effects_are: str | None) -> tuple
     elif effects_are == "difference" and scale == "lift" and cells.rows.has("control_mean"):
         cells.flag(~np.isfinite(mean_c), "missing_effect", "is missing or infinite", "control_mean")
         unit = _percent_of(cells, mean_c + w * first(mean_t - mean_c, effect), mean_c)
+        stated_se = 100 * se / np.abs(mean_c)
         effect, se, percent = effect * unit, se * unit, True
     # With equal variances, the control's share of se² is the treatment's share of the users.
     columns |= {"n": first(total, columns["n"]), "control_share": first(cells["control_share"], share)}
-    return columns | {"effect": effect, "se": se}, percent
+    return columns | {"effect": effect, "se": se, "stated_se": stated_se, "given_rate": cells["rate"]}, percent

@@ -89,6 +89,13 @@ class Rows:
             dtype=object,
         )
 
+    def cells(self, frame: pd.DataFrame, problem: str, *fields: str) -> pd.DataFrame:
+        """The `row`, `column`, `problem` and `file` of each row's cell in the first of `fields` that its file has."""
+        origin, row = frame[["origin", "row"]].dropna().to_numpy(dtype=int).T
+        files = np.array([each.file for each in self.origins], dtype=object)
+        found = {"row": row, "column": self.their_names(*fields)[origin], "problem": problem, "file": files[origin]}
+        return pd.DataFrame(found)
+
 
 def read_rows(source: str | Path | pd.DataFrame, reading: Reading, *, partial: bool) -> Rows:
     """Read and type every row. With `partial`, the optional columns that `reading` names may be absent."""

@@ -1,7 +1,6 @@
 """The weekly commands, which use a stored run with no refit."""
 
 import math
-import re
 import warnings
 from dataclasses import replace
 from difflib import get_close_matches
@@ -13,13 +12,16 @@ import pandas as pd
 
 from abtails.arrays import Estimate
 from abtails.audit.filters import require_known
-from abtails.decisions.scorer import Scorer
+from abtails.audit.screen import History
+from abtails.decisions.scorer import Scorer, Terms
 from abtails.decisions.scoring import score_history
 from abtails.decisions.sizing import Size
 from abtails.errors import InputError
 from abtails.model.effects import UNSETTLED
+from abtails.parameters.model import Parameters
 from abtails.stored.run import Run
 from abtails.stored.version1 import REBUILD, Released
+from abtails.stored.version2 import upgraded
 from abtails.withheld import Withheld
 
 _T = TypeVar("_T")
@@ -40,14 +42,17 @@ def score(run: str | Path, data: str | Path | pd.DataFrame) -> pd.DataFrame:
     stored = Run.open(run)
     judge, params = _load(stored), stored.params
     # Dates that bounded the history must not bar the experiments that came after it.
-    filters = params.filters.model_copy(update={"since": None, "until": None})
-    new = params.model_copy(update={"filters": filters}).load(data, partial=True)
+    changes: dict[str, object] = {"filters": params.filters.model_copy(update={"since": None, "until": None})}
     if isinstance(judge, Scorer):
+        changes |= {"lower_is_better": judge.terms.turned, "rates_are": params.rates_are or judge.yardstick.rates_are}
+        new = params.model_copy(update=changes).load(data, partial=True, yardstick=judge.yardstick)
+        _refuse_contradiction(stored, params, judge.terms, new)
         known, new = judge.terms.metrics, replace(new, table=judge.answered(new.table))
     else:
+        new = params.model_copy(update=changes).load(data, partial=True)
         known = [*judge.terms.metrics, *(stored.results.get("audit") or {}).get("metrics", [])]
     _check_names(list(new.table["metric"].unique()), list(dict.fromkeys(known)))
-    return score_history(judge, new, params.labels, list(params.guardrails))
+    return score_history(judge, new, params.labels)
 
 
 def plan(
@@ -122,6 +127,8 @@ def _load(run: Run) -> Scorer | Released:
     if run.version == 1:
         return run.load("models.json", Released)
     scorer = run.load("models.json", Scorer)
+    if run.version == 2:
+        scorer = upgraded(scorer, run)
     if not isinstance(scorer.model, Withheld) and not scorer.model.converged:
         warnings.warn(UNSETTLED, RuntimeWarning, stacklevel=3)
     return scorer
@@ -140,17 +147,30 @@ def _required(result: _T | Withheld) -> _T:
     return result
 
 
+def _refuse_contradiction(run: Run, params: Parameters, terms: Terms, new: History) -> None:
+    """The stored model was fitted under these keys, so changing one in the run's file cannot change what it says."""
+    stated, turned = set(params.lower_is_better), set(terms.turned)
+    from_the_export = params.preset is not None or bool(params.columns.get("higher_is_better"))
+    agrees = {
+        "lower_is_better": stated <= turned if from_the_export else stated == turned,
+        "goal": params.goal == terms.goal or (params.goal is None and (len(terms.metrics) == 1 or not params.data)),
+        "effect_scale": params.effect_scale == "lift" or not terms.percent or new.percent,
+    }
+    if not isinstance(terms.rule, Withheld):
+        agrees["guardrails"] = params.guardrails == terms.rule.guardrails
+        agrees["ship_cost"] = params.ship_cost == terms.rule.bar
+    for key in (key for key, holds in agrees.items() if not holds):
+        raise InputError(
+            f"`{key}` in {str(run.folder / 'params.yml')!r} contradicts the run's model. Restore the file, or to "
+            "change that key, build the report again."
+        )
+
+
 def _check_names(given: list[str], known: list[str]) -> None:
     """A metric that the run does not know is left unscored, so a misspelt one must not pass for a new one."""
-
-    def bare(metric: str) -> str:
-        return re.sub(r"[\s_-]", "", metric.casefold())
-
-    spellings, absent = {bare(m): m for m in known}, {bare(m): m for m in known if m not in given}
+    absent = {metric.casefold(): metric for metric in known if metric not in given}
     for metric in sorted(set(given) - set(known)):
-        if same := spellings.get(bare(metric)):
-            raise InputError(f"The run knows no metric {metric!r}, but it has {same!r}. Spell them alike.")
-        for near in get_close_matches(bare(metric), absent, n=1, cutoff=0.8):
+        for near in get_close_matches(metric.casefold(), absent, n=1, cutoff=0.8):
             warnings.warn(f"{metric!r} is not scored. If it is the run's {absent[near]!r}, spell it so.", stacklevel=3)
     if not set(given) & set(known):
         raise InputError(f"The run knows the metrics {sorted(known)}, but the new data has {sorted(given)}.")

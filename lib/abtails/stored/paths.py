@@ -42,17 +42,29 @@ def input_hashes(params: Parameters) -> dict[str, str | None]:
     }
 
 
+def whole_parameters(file: Path) -> dict[str, Any]:
+    """The values in a run's own parameter file. A run writes every key, so one that lacks the last was cut short."""
+    values = read_file(file)
+    if "published" not in values:
+        raise InputError(
+            f"{str(file)!r} is damaged: it is cut short, and defaults in place of the keys that it lost could reverse "
+            "signs. Restore it, or build the report again from your own parameter file."
+        )
+    return values
+
+
 def read_parameters(file: Path) -> dict[str, Any]:
     """A parameter file's values. In a run's own file, the paths lead to that run's inputs from any directory.
 
     A run of format 1 recorded paths as they were given, so each is looked for here and in the folders above the
     run. A file with the hash that the run recorded comes first.
     """
-    values, folder = read_file(file), file.expanduser().resolve().parent
+    folder = file.expanduser().resolve().parent
     try:
         manifest = dict(json.loads((folder / "manifest.json").read_bytes())) if file.name == "params.yml" else {}
     except (OSError, ValueError, TypeError):
-        return values
+        manifest = {}
+    values = whole_parameters(file) if "format_version" in manifest else read_file(file)
 
     def find(key: str, path: Path) -> Path:
         places = [place for place in (path, *(above / path for above in folder.parents)) if place.exists()]

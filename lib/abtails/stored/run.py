@@ -6,10 +6,11 @@ from typing import Any, TypeVar
 
 from abtails import form
 from abtails.errors import InputError
-from abtails.parameters.load import read_file, validate
+from abtails.parameters.load import validate
 from abtails.parameters.model import Parameters
+from abtails.stored.paths import whole_parameters
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _T = TypeVar("_T")
 
 
@@ -47,7 +48,7 @@ class Run:
 
     @property
     def params(self) -> Parameters:
-        return validate(read_file(self.folder / "params.yml"))
+        return validate(whole_parameters(self.folder / "params.yml"))
 
     def read(self, name: str) -> dict[str, Any]:
         """One of the run's JSON files, as plain data."""

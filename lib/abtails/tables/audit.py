@@ -1,9 +1,10 @@
 """Tables of the audit, and its part of `results.json`."""
 
 from abtails.analysis.audited import Audited
-from abtails.text import PLAIN, Wording, count, number, percent, shorten
+from abtails.text import PLAIN, Wording, count, escape, listing, number, percent, shorten
 
 _Rows = list[dict[str, object]]
+_MOST_NAMED = 8
 
 
 def checks(analysis: Audited) -> _Rows:
@@ -36,6 +37,36 @@ def checks(analysis: Audited) -> _Rows:
         "Has a person checked tests?": f"Yes, {count(review.audited, 'variant')}" if review.audited else "Not yet",
     }
     return [{"Check": check, "Finding": finding} for check, finding in found.items()]
+
+
+def misfits(analysis: Audited, words: Wording) -> list[str]:
+    """A warning, as Markdown, for each kind of row that does not fit the rest of the history."""
+    history, warnings = analysis.history, []
+    if outliers := analysis.outliers.drop_duplicates("experiment").to_dict("records"):
+        named = [
+            f"“{escape(shorten(row['experiment']))}” moved {escape(words.own(row['metric']))} by "
+            f"{words.units(words.sign(row['metric']) * words.lift(row['effect'], row['metric'], row['control_share']))}"
+            for row in outliers
+        ]
+        warnings.append(
+            f"Far beyond all the other results, {_some(named)}. That may be a logging fault or a breakthrough. No "
+            "advice rests on such a result until a person confirms it in `audit.xlsx`; only the tail fits include it."
+        )
+    if names := list(history.table.loc[history.table["excluded_by"] == "unusual_error", "experiment"].unique()):
+        named = [f"“{escape(shorten(name))}”" for name in names]
+        warnings.append(
+            f"In {count(len(names), 'experiment')}, an error is far from the usual one for its metric, as it would be "
+            f"in other units or under the wrong heading. Those results are not used: {_some(named)}."
+        )
+    if dated := history.isolated_dates.to_numpy().tolist():
+        named = [f"“{escape(shorten(name))}” is dated {day:%Y-%m-%d}" for name, day in dated]
+        warnings.append(f"Far from all the other dates, {_some(named)}. Such a test counts as undated.")
+    return warnings
+
+
+def _some(phrases: list[str]) -> str:
+    more = len(phrases) - _MOST_NAMED
+    return listing([*phrases[:_MOST_NAMED], f"{more:,} more"] if more > 0 else phrases)
 
 
 def funnel(analysis: Audited) -> _Rows:
@@ -110,6 +141,9 @@ def results(analysis: Audited) -> dict[str, object]:
         ],
         "split_check": vars(splits) | {"periods": splits.periods.astype({"start": str, "end": str})},
         "worksheet": {"listed": review.listed, "audited": review.audited, "invalid": review.invalid},
+        "running": review.running,
+        "outliers": analysis.outliers,
+        "isolated_dates": history.isolated_dates,
         "metrics": audit.metrics,
         "lasso": analysis.lasso,
         "export_checks": audit.checks,

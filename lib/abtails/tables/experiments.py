@@ -120,7 +120,9 @@ def _statuses(rows: pd.DataFrame, funnel: pd.DataFrame, metric: str) -> list[str
         return "Left out: the audit found it invalid" if weight == 0 else ""
 
     notes = map(note, rows["excluded_by"], rows["effect"].isna(), rows["weight"])
-    return [
-        ". ".join(filter(None, [("Launched" if shipped else "Taken as launched") * launched, shorten(each, 200)]))
-        for launched, shipped, each in zip(rows["launched"], rows["shipped"], notes, strict=True)
-    ]
+    states = np.select(
+        [rows["status"] == "running", rows["launched"] & rows["shipped"], rows["launched"]],
+        ["Still running", "Launched", "Taken as launched"],
+        "",
+    )
+    return [". ".join(filter(None, [state, shorten(each, 200)])) for state, each in zip(states, notes, strict=True)]

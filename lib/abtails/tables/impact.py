@@ -8,7 +8,7 @@ from abtails.arrays import Estimate
 from abtails.decisions.holdbacks import HoldbackCheck
 from abtails.decisions.impact import Impact
 from abtails.decisions.totals import Total
-from abtails.text import DASH, Wording, escape, shorten
+from abtails.text import DASH, Wording, count, escape, shorten
 from abtails.text.numbers import chance as probability
 
 Rows = list[dict[str, object]]
@@ -46,6 +46,30 @@ def metrics(impact: Impact, words: Wording) -> Rows:
 def harmed(impact: Impact, words: Wording) -> list[str]:
     """The other metrics that the launches clearly made worse, as Markdown."""
     return [escape(words.own(m)) for m, each in list(impact.metrics.items())[1:] if each.total.delivered.sign < 0]
+
+
+def with_outliers(impact: Impact, words: Wording) -> str:
+    """A sentence on the total with the launches that are unconfirmed outliers, or nothing if there are none."""
+    outliers = impact.if_real.launches - impact.confirmed.launches
+    if not outliers:
+        return ""
+    total, units = impact.if_real if impact.additive else impact.if_real.each, words.units
+    return (
+        f"That leaves out {count(outliers, 'launch', 'launches')} with an unconfirmed result far beyond the rest. "
+        f"With {'it' if outliers == 1 else 'them'}, the claim is {units(total.claimed)} and the delivered effect "
+        f"{units.phrase(total.delivered)}."
+    )
+
+
+def inferred(impact: Impact, words: Wording) -> str:
+    """A sentence on the launches that are not on record, where others are."""
+    total = impact.inferred if impact.additive else impact.inferred.each
+    if not (impact.on_record and total.launches):
+        return ""
+    return (
+        f"Only {impact.on_record:,} of the launches are on record. The other {total.launches:,}, inferred from the "
+        f"results, delivered {words.units.phrase(total.delivered)}."
+    )
 
 
 def on_a_platform(impact: Impact, goal: str, words: Wording) -> str:

@@ -1,0 +1,173 @@
+"""What a history shows of each metric, against which every row is measured, in that history or in a weekly file."""
+
+import math
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from abtails.arrays import Floats
+from abtails.audit.split import UsualSplits
+from abtails.audit.validity import INVALID_BELOW
+
+# A value is unusual if it is this many times off the usual one, and the second many beyond the range of its peers.
+_OFF_USUAL, _OFF_RANGE = 20.0, 5.0
+_FEWEST_ROWS = 10
+# Past this z-score the effect may be what is odd, and its error only follows it.
+_ORDINARY_Z = 10.0
+OUTLIER_GAP = 5.0
+"""A result is an outlier if it is this many times the size of the rest."""
+_MOST_OUTLIERS, _FEWEST_EXPERIMENTS = 10, 10
+_NUMBERS = ["effect", "se", "stated_se", "given_rate", "n", "control_share"]
+
+
+@dataclass(frozen=True)
+class Band:
+    """The usual value of a positive quantity, and the range outside which it cannot be the same quantity."""
+
+    lowest: float
+    usual: float
+    highest: float
+
+    @classmethod
+    def of(cls, values: Floats) -> Self | None:
+        """The band of the densest cluster of `values`, which may be as few as a third of them."""
+        logs = np.sort(np.log(values[np.isfinite(values) & (values > 0)]))
+        if logs.size < _FEWEST_ROWS:
+            return None
+        third = max(logs.size // 3, 2)
+        start = np.argmin(logs[third:] - logs[:-third])
+        centre, reach = logs[start + third // 2], math.log(10)
+        for _ in range(5):
+            peers = logs[np.abs(logs - centre) <= reach]
+            centre = np.median(peers)
+            robust_sd = 1.4826 * np.median(np.abs(peers - centre))
+            reach = max(math.log(10), 3.5 * robust_sd)
+        least, usual, most = np.exp([peers[0], centre, peers[-1]]).tolist()
+        return cls(min(usual / _OFF_USUAL, least / _OFF_RANGE), usual, max(usual * _OFF_USUAL, most * _OFF_RANGE))
+
+    def misfit(self, values: Floats) -> Floats:
+        """Each value as a multiple of the usual one, where it lies outside the band; otherwise NaN."""
+        outside = (values > 0) & ((values < self.lowest) | (values > self.highest)) & np.isfinite(values)
+        return np.where(outside, values / self.usual, np.nan)
+
+
+@dataclass(frozen=True)
+class Metric:
+    """What is usual for one metric. A band is None where the history has too few rows to show it.
+
+    Attributes:
+        error: The stated standard error, and `user_error` that times the root of the users, at an even split.
+        rate: The control's rate, where it was given as one, and so could be a fraction or a percentage.
+        limit: The `proven_size` beyond which a result is an outlier.
+    """
+
+    error: Band | None
+    user_error: Band | None
+    rate: Band | None
+    limit: float
+
+    @classmethod
+    def of(cls, rows: pd.DataFrame) -> Self:
+        ordinary = rows[_is_ordinary(rows)]
+        bands = map(Band.of, (ordinary["stated_se"].to_numpy(), _user_error(ordinary), rows["given_rate"].to_numpy()))
+        error, user_error, rate = bands
+        fitting = np.isnan(cls(error, user_error, rate, math.inf).error_misfit(rows))
+        trusted = ~(rows["valid_prob"] < INVALID_BELOW)
+        return cls(error, user_error, rate, _limit(rows[fitting & trusted & ~rows["holdback"]]))
+
+    def error_misfit(self, rows: pd.DataFrame) -> Floats:
+        """Each row's error as a multiple of the usual one, for its users where known; NaN where it fits."""
+        misfit = self.error.misfit(rows["stated_se"].to_numpy()) if self.error else np.full(len(rows), np.nan)
+        if self.user_error:
+            each = _user_error(rows)
+            misfit = np.where(each > 0, self.user_error.misfit(each), misfit)
+        return np.where((misfit > 1) & ~_is_ordinary(rows), np.nan, misfit)
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    """What is known of a history. It is worked out once, and stored with the run.
+
+    Attributes:
+        areas: Their names, as the history spells them.
+        lifts: Whether its effects are known to be percent lifts.
+        rates_are: What a rate with no percent sign was taken for.
+        earliest: The day, counted from 1970, before which a date is isolated.
+    """
+
+    metrics: dict[str, Metric] = field(default_factory=dict)
+    areas: list[str] = field(default_factory=list)
+    splits: UsualSplits = field(default_factory=UsualSplits)
+    lifts: bool = False
+    rates_are: str | None = None
+    earliest: float = -math.inf
+
+
+def proven_size(rows: pd.DataFrame, *, lifts: bool) -> pd.Series:
+    """The least size that each result vouches for, so that a noisy one neither is an outlier nor hides one.
+
+    A lift over the pooled mean stops at 200%, however large the fault, so it is taken over the smaller arm.
+    """
+    size = rows["effect"].abs() - 2 * rows["se"]
+    return size / (1 - size / 200).clip(lower=0.01) if lifts else size
+
+
+def measure(rows: pd.DataFrame) -> dict[str, Metric]:
+    """From usable results, with `stated_se` and `given_rate` as `reader.effects` gives them, and their `size`."""
+    columns = [*_NUMBERS, "experiment", "size", "holdback", "valid_prob"]
+    return {str(name): Metric.of(own) for name, own in rows[columns].groupby(rows["metric"], observed=True)}
+
+
+def against(metrics: dict[str, Metric], table: pd.DataFrame) -> pd.DataFrame:
+    """For each row: its `error` and its `rate` as multiples of the usual ones where they do not fit, and whether it
+    is an `outlier`."""
+    error, rate = np.full((2, len(table)), np.nan)
+    limit = np.full(len(table), np.inf)
+    numbers = table[_NUMBERS]
+    for name, at in table.groupby("metric", observed=True).indices.items():
+        if usual := metrics.get(str(name)):
+            rows = numbers.iloc[at]
+            error[at], limit[at] = usual.error_misfit(rows), usual.limit
+            if usual.rate:
+                rate[at] = usual.rate.misfit(rows["given_rate"].to_numpy())
+    return pd.DataFrame({"error": error, "rate": rate, "outlier": table["size"] > limit}, table.index)
+
+
+def spelt_as(names: pd.Series, known: Collection[str]) -> pd.Series:
+    """`names`, with each that differs from a `known` one only in letter case and spacing spelt as that one."""
+
+    def bare(name: str) -> str:
+        return re.sub(r"[\s_-]", "", name.casefold())
+
+    spelling = {bare(name): name for name in known}
+    changes = {name: spelling[bare(name)] for name in names.unique() if name not in known and bare(name) in spelling}
+    if not changes:
+        return names
+    respelt = names.astype("string").replace(changes)
+    return respelt.astype("category") if names.dtype == "category" else respelt
+
+
+def _is_ordinary(rows: pd.DataFrame) -> np.ndarray:
+    return (rows["effect"].abs() < _ORDINARY_Z * rows["se"]).to_numpy()
+
+
+def _user_error(rows: pd.DataFrame) -> Floats:
+    share = rows["control_share"].fillna(0.5)
+    even_users = (4 * share * (1 - share) * rows["n"]).clip(lower=0)
+    return np.asarray(rows["stated_se"] * np.sqrt(even_users), dtype=float)
+
+
+def _limit(rows: pd.DataFrame) -> float:
+    """`OUTLIER_GAP` times the largest result, once the few experiments that far beyond all the others are set apart."""
+    sizes = rows["size"].groupby(rows["experiment"], observed=True).max()
+    if len(sizes) < _FEWEST_EXPERIMENTS:
+        return math.inf
+    few = min(max(len(sizes) // 20, 2), _MOST_OUTLIERS)
+    # Noise alone gives results of three errors, so nothing smaller is a measure of the rest.
+    largest = sizes.nlargest(few + 1).clip(lower=3 * rows["se"].median()).to_numpy()
+    gaps = np.flatnonzero(largest[:-1] > OUTLIER_GAP * largest[1:])
+    return OUTLIER_GAP * float(largest[gaps[-1] + 1] if gaps.size else largest[0])

@@ -1,0 +1,178 @@
+"""Tests whose split changed while they ran, as in a ramp-up from 10:90 to 50:50.
+
+Their arms hold different mixes of early and late users, so the totals differ wherever the baseline moved. A *stage*
+is a part of the users, or those who came between two snapshots. The arms are compared within each stage `s`:
+
+    h_s = n_c·n_t / (n_c + n_t)        mean = Σ h_s·mean_s / Σ h_s        se² = variance / Σ h_s
+
+A *phase* is a run of stages with one split.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from abtails.reader.layout import SIDES
+
+_LEVEL = 0.001
+_CRITICAL_Z = float(-special.ndtri(_LEVEL / 2))
+# The shares that people give a step of a ramp, and the odds from which a step is plainly no even split.
+_ROUND = np.array([1, 2, *range(5, 100, 5), 100 / 3, 200 / 3, 98, 99]) / 100
+_UNEVEN = 1.4
+# Past this z-score, the first stage and the later ones do not measure the same thing.
+_DRIFT_Z = 5.0
+
+
+class _Phase(NamedTuple):
+    control: float
+    treated: float
+    plan: float
+    stages: int = 1
+
+    @property
+    def share(self) -> float:
+        return self.treated / (self.control + self.treated)
+
+    @property
+    def imbalance(self) -> float:
+        return max(self.treated / self.control, self.control / self.treated)
+
+    def fits(self, shares: np.ndarray) -> bool:
+        error = np.sqrt(shares * (1 - shares) / (self.control + self.treated))
+        return bool((np.abs(self.share - shares) < _CRITICAL_Z * error).any())
+
+    def plus(self, other: "_Phase") -> "_Phase":
+        return _Phase(
+            self.control + other.control, self.treated + other.treated, other.plan, self.stages + other.stages
+        )
+
+
+@np.errstate(all="ignore")
+def within_stages(stages: pd.DataFrame, *, cumulative: bool) -> pd.DataFrame:
+    """What the stages say of each comparison whose split changed, indexed by `comparison`.
+
+    Args:
+        stages: In order, with `comparison`, its experiment's number of `variants`, the pair's `planned_share`, and
+            each side's `n`, `mean` and `variance`.
+        cumulative: Whether each row holds the users of those before it, as a snapshot does.
+
+    Returns:
+        The `staged_` means, variance and information that replace the totals'. For a ramp, the users and the plan of
+        the phase that is left for the split check, as `checked_`, and whether it `drifts`.
+    """
+    stages = _increments(stages) if cumulative else stages
+    stages = stages[(stages["control_n"] >= 1) & (stages["treatment_n"] >= 1)]
+    stages = stages[_split_changes(stages)]
+    checked = {}
+    for comparison, own in stages.groupby("comparison"):
+        counts = own[["control_n", "treatment_n", "planned_share"]].fillna(0.0).itertuples(index=False, name=None)
+        if phase := _phase_to_check(tuple(counts), int(own["variants"].iloc[0]), cumulative):
+            checked[comparison] = phase.control, phase.treated, phase.plan or np.nan
+    names = ["checked_control_n", "checked_treatment_n", "checked_planned_share"]
+    ramps = pd.DataFrame(list(checked.values()), index=list(checked), columns=names, dtype=float)
+    if not cumulative:
+        return _compared(stages).join(ramps)
+    # Differences between snapshots are only as good as the counts, so they are used for nothing but a plain ramp.
+    stages = stages[stages["comparison"].isin(ramps.index)]
+    return _compared(stages).join(ramps).assign(drifts=_drifts(stages))
+
+
+def _increments(snapshots: pd.DataFrame) -> pd.DataFrame:
+    """The users who came between snapshots. The variance stays that of all so far, since a difference's is noisy."""
+    comparison, stages = snapshots["comparison"], snapshots.copy()
+    for side in SIDES:
+        totals = pd.DataFrame({"n": snapshots[side + "n"], "sum": snapshots[side + "n"] * snapshots[side + "mean"]})
+        added = totals - totals.groupby(comparison).shift(fill_value=0.0)
+        stages[side + "n"], stages[side + "mean"] = added["n"], added["sum"] / added["n"]
+    shrinks = ((stages["control_n"] < 0) | (stages["treatment_n"] < 0)).groupby(comparison).transform("any")
+    return stages[~shrinks]
+
+
+def _split_changes(stages: pd.DataFrame) -> pd.Series:
+    """Whether each row's comparison fails a chi-square test of one split in all its stages."""
+
+    def total(values: pd.Series) -> pd.Series:
+        return values.groupby(stages["comparison"]).transform("sum")
+
+    treated, users = stages["treatment_n"], stages["control_n"] + stages["treatment_n"]
+    share = total(treated) / total(users)
+    statistic = total((treated - share * users) ** 2 / (users * share * (1 - share)))
+    freedom = total(pd.Series(1, stages.index)) - 1
+    return pd.Series((freedom > 0) & (special.chdtrc(freedom, statistic) < _LEVEL))
+
+
+@lru_cache(maxsize=4096)
+def _phase_to_check(counts: tuple[tuple[float, float, float], ...], variants: int, cumulative: bool) -> _Phase | None:
+    """For a ramp, the phase that its plan or a round share does not explain, or else the most even one.
+
+    None if the change looks like no ramp, and the totals are to be checked. A plan of 0 is unknown.
+    """
+    stages = [_Phase(*each) for each in counts]
+    phases = _phases(stages if cumulative else sorted(stages, key=lambda stage: stage.share))
+    steps = np.diff([phase.share for phase in phases])
+    if not ((steps > 0).all() or (steps < 0).all()):
+        return None
+    has_plans = len({stage.plan for stage in stages}) > 1
+    # A round share may be the pair's, or that of all the treatments together.
+    round_shares = np.append(_ROUND, _ROUND / (_ROUND + variants * (1 - _ROUND)))
+    planned = [phase for phase in phases if phase.fits(np.array([phase.plan]) if has_plans else round_shares)]
+    # The split seldom changes just at a snapshot, so one stage may mix two splits. A first one near even is a fault.
+    mixable = phases[int(phases[0].imbalance < _UNEVEN or has_plans) : -1] if cumulative else []
+    mixed = [phase for phase in mixable if phase.stages == 1]
+    unexplained = [phase for phase in phases if phase not in planned and phase not in mixed]
+    is_ramp = any(phase.imbalance >= _UNEVEN for phase in planned + mixed)
+    if not has_plans and (not is_ramp or any(phase.imbalance >= _UNEVEN for phase in unexplained)):
+        return None
+    if unexplained:
+        return max(unexplained, key=lambda phase: phase.imbalance)
+    return min(planned, key=lambda phase: phase.imbalance)
+
+
+def _phases(stages: list[_Phase]) -> list[_Phase]:
+    phases = stages[:1]
+    for stage in stages[1:]:
+        both = phases[-1].plus(stage)
+        variance = both.share * (1 - both.share) * sum(1 / (x.control + x.treated) for x in (phases[-1], stage))
+        # Many stages are tested in turn, so the bar is higher than for one.
+        alike = (stage.share - phases[-1].share) ** 2 < special.chdtri(1, _LEVEL / len(stages)) * variance
+        if alike and stage.plan == phases[-1].plan:
+            phases[-1] = both
+        else:
+            phases.append(stage)
+    return phases
+
+
+def _information(stages: pd.DataFrame) -> pd.Series:
+    return 1 / (1 / stages["control_n"] + 1 / stages["treatment_n"])
+
+
+def _variance(stages: pd.DataFrame) -> pd.Series:
+    users = stages["control_n"] + stages["treatment_n"]
+    return pd.Series(sum(stages[side + "n"] * stages[side + "variance"] for side in SIDES) / users)
+
+
+def _compared(stages: pd.DataFrame) -> pd.DataFrame:
+    values = stages[["control_mean", "treatment_mean"]].assign(variance=_variance(stages))
+    known = values.notna().all(axis=1)
+    information = _information(stages).where(known, 0.0)
+    total = information.groupby(stages["comparison"]).sum()
+    means = values.mul(information, axis=0).groupby(stages["comparison"]).sum().div(total, axis=0)
+    return means.assign(information=total.where(total > 0)).add_prefix("staged_")
+
+
+def _drifts(stages: pd.DataFrame) -> pd.Series:
+    """Whether the first stage's difference is far from the later ones'.
+
+    So it is where early users go on adding to the metric: that is counted to the later users, and most of it to the
+    arm that began larger. Snapshots cannot part the two.
+    """
+    is_first = ~stages["comparison"].duplicated()
+    first, later = _compared(stages[is_first]), _compared(stages[~is_first])
+    gap, variance = 0.0, 0.0
+    for sign, each in (1, first), (-1, later):
+        gap = gap + sign * (each["staged_treatment_mean"] - each["staged_control_mean"])
+        variance = variance + each["staged_variance"] / each["staged_information"]
+    return pd.Series(np.square(gap) > _DRIFT_Z**2 * variance)
