@@ -5,10 +5,14 @@ from scipy import stats
 
 import abtails
 from abtails.decisions.practice import find_practice
+from abtails.decisions.release import early_metrics
 from abtails.decisions.rules import Outlook, Rule, Threshold
 from abtails.simulate import company
+from tests.decisions.weekly import store
 from tests.model.support import comparisons
+from tests.notebooks.harness import run_chapter
 from validation.companies import aligned
+from validation.worlds import company as shop
 
 
 def normal_history(count, rng, **columns):
@@ -87,3 +91,67 @@ def test_the_ranking_names_a_metric_that_opposes_the_goal_and_weighs_the_rest(rn
     assert [(each.metric, each.verdict) for each in ranking.candidates] == [("good", "helps"), ("bad", "opposes")]
     assert ranking.composite.weights == pytest.approx({"good": 0.8 / 1.09, "bad": -0.6 / 1.09}, abs=0.12)
     assert ranking.composite.keeps == pytest.approx(1, abs=0.03)
+
+
+def record_of(data, shipped):
+    return pd.Series(shipped, pd.MultiIndex.from_frame(data.about[["experiment", "variant"]]))
+
+
+@pytest.mark.parametrize(("count", "share"), [(25, 0.05), (40, 0.3), (300, 0.9)])
+def test_launches_picked_at_random_follow_no_rule(rng, count, share):
+    verdicts = []
+    for _ in range(20):
+        data = comparisons(rng.normal(0, 1.3, (count, 10)), 1.0)
+        practice = find_practice(data, record_of(data, rng.random(count) < share), "m0")
+        verdicts.append(practice.verdict)
+        assert practice.verdict == "followed" or practice.rule == Threshold("m0", 1.96, [])
+    assert verdicts.count("followed") <= 1
+
+
+def test_a_team_that_ships_whatever_does_no_harm_follows_that_rule(rng):
+    z = rng.normal(0, 1.5, (300, 3))
+    data = comparisons(z, 1.0)
+    practice = find_practice(data, record_of(data, z[:, 1] > -1.96), "m0")
+    assert (practice.verdict, practice.rule) == ("followed", Threshold("m1", -1.96, []))
+
+
+def test_where_no_rule_explains_the_record_the_models_is_applied():
+    arms = shop.simulate(shop.SHOP, 8, 40)[0]
+    guarded = {"lower_is_better": list(shop.SHOP.guardrails), "guardrails": dict.fromkeys(shop.SHOP.guardrails, 2)}
+    analysis = abtails.analyse(arms, goal="ltv_90d", corpora=2, sensitivity_corpora=0, **guarded)
+    release = analysis.release
+    assert (release.verdict, release.practice, release.rule.threshold) == ("adopt", "loose", None)
+    assert "No simple rule explains what shipped" in run_chapter("release", analysis)
+    shipped = abtails.score(store(analysis), shop.simulate(shop.SHOP, 9, 60)[0]).query("decision == 'ship'")
+    assert len(shipped)
+    assert (shipped["goal_posterior_mean"] > 0).all()
+
+
+def test_a_blank_record_is_a_launch_only_for_a_significant_win_and_is_counted_apart(rng):
+    rows = normal_history(200, rng)
+    rows["shipped"] = np.where(rows.index < 100, rng.random(200) < 0.6, np.nan)
+    impact = abtails.analyse(rows).impact
+    assert impact.on_record == rows["shipped"].sum()
+    assert impact.inferred.launches == (rows["effect"][100:] > 1.96).sum() == impact.total.launches - impact.on_record
+
+
+def test_a_metric_that_is_pure_noise_does_not_help_though_the_average_idea_is_good(rng):
+    true = rng.normal(1.0, 0.8, 400)
+    seen = {"goal": rng.normal(true, 1), "useful": rng.normal(1.5 * true - 1, 1), "noise": rng.standard_normal(400)}
+    rows = pd.concat(
+        pd.DataFrame({"experiment": range(400), "metric": m, "effect": y, "se": 1.0}) for m, y in seen.items()
+    )
+    useful, noise = abtails.analyse(rows, goal="goal", proxy="useful", noise_correlation=0).ranking.candidates
+    assert (useful.metric, useful.verdict, noise.verdict) == ("useful", "helps", "unclear")
+    assert noise.gain.covers(0.0)
+
+
+@pytest.mark.parametrize("count", [40, 120, 1000])
+def test_a_late_metric_is_not_early_in_a_history_of_any_size(rng, count):
+    area, z = rng.choice(["a", "b"], count), rng.standard_normal((count, 5))
+    area[-3:] = "a"
+    z[-count // 12 :, :2] = np.nan
+    z[area == "a", 3] = np.nan  # Only one team measures it.
+    z[:-3:4, 4] = np.nan
+    data = comparisons(z, 1.0, area=area, date=pd.date_range("2024-01-01", periods=count))
+    assert early_metrics(data, "m0") == ["m2", "m3", "m4"]

@@ -92,13 +92,19 @@ class Scales:
         sums = self._mean @ weights
         return Estimate.from_error(sums.mean(), float(np.sqrt(sums.var() + self._variance.mean(axis=0) @ weights**2)))
 
-    def gain(self, ships: Flags, over: Flags | Floats | None = None) -> Estimate:
+    def gain(self, ships: Flags, over: Flags | None = None) -> Estimate:
         """The interval allows for the model's parameters and shape, and for the history being a sample of ideas."""
-        change = ships.astype(float) - (0.0 if over is None else over)
-        totals, each = (
-            self._per * self._worth @ change,
-            cluster_sums(change * self._worth.mean(axis=0), self.comparisons.idea),
-        )
+        return self._paced(ships.astype(float) - (0.0 if over is None else over), self._worth)
+
+    def gain_over_random(self, ships: Flags, among: Flags) -> Estimate:
+        """The gain over as many launches picked at random from `among`."""
+        count = max(int(among.sum()), 1)
+        average = self._worth @ among / count
+        return self._paced(ships - among * ships.sum() / count, self._worth - average[:, None])
+
+    def _paced(self, change: Floats, worth: Floats) -> Estimate:
+        totals = self._per * worth @ change
+        each = cluster_sums(change * worth.mean(axis=0), self.comparisons.idea)
         variance = totals.var() + (self._slack * totals.mean()) ** 2 + self._per**2 * each.size * each.var()
         found = Estimate.from_error(totals.mean(), np.sqrt(variance))
         if not found.upper > found.mean > 0:
@@ -106,10 +112,6 @@ class Scales:
         # A history that happens to lack big ideas understates a gain and its error too, so the top is on the log scale.
         margin = found.upper - found.mean
         return replace(found, upper=found.mean + margin * float(special.exprel(min(margin / found.mean, 1.5))))
-
-    def gain_over_random(self, ships: Flags, among: Flags) -> Estimate:
-        """The gain over as many launches picked at random from `among`."""
-        return self.gain(ships, among * ships.sum() / max(int(among.sum()), 1))
 
     def outcome(self, ships: Flags, bar: float | None = None) -> Outcome:
         harmful, breaking = (

@@ -171,8 +171,6 @@ def _drifts(stages: pd.DataFrame) -> pd.Series:
     """
     is_first = ~stages["comparison"].duplicated()
     first, later = _compared(stages[is_first]), _compared(stages[~is_first])
-    gap, variance = 0.0, 0.0
-    for sign, each in (1, first), (-1, later):
-        gap = gap + sign * (each["staged_treatment_mean"] - each["staged_control_mean"])
-        variance = variance + each["staged_variance"] / each["staged_information"]
-    return pd.Series(np.square(gap) > _DRIFT_Z**2 * variance)
+    differences = [each["staged_treatment_mean"] - each["staged_control_mean"] for each in (first, later)]
+    variances = [each["staged_variance"] / each["staged_information"] for each in (first, later)]
+    return (differences[0] - differences[1]) ** 2 > _DRIFT_Z**2 * (variances[0] + variances[1])
