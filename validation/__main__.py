@@ -1,6 +1,6 @@
 from functools import partial
 
-from validation import audit, companies, impact, planning, priors, proxy, release, tails, upworthy
+from validation import audit, companies, impact, planning, priors, proxy, release, safeguards, tails, upworthy
 from validation.checks import main
 
 if __name__ == "__main__":
@@ -17,6 +17,7 @@ if __name__ == "__main__":
             "plans": planning.plans,
             "priors": priors.winners,
             "audit": audit.withholding,
+            "safeguards": safeguards.checks,
             "coverage": tails.coverage,
             "false-alarms": tails.false_alarms,
             "tables": proxy.tables,

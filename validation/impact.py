@@ -18,6 +18,7 @@ from validation.histories import WIDE_FLUKES, analysed, bing_like, recipe, repea
 from validation.worlds import pitfalls
 
 HISTORIES = 200
+SWITCH = ("switch", "safer")
 _T3, _NOTHING = Prior(0.0, 0.02, 3.0), Prior(0.0, 0.0, math.inf)
 World = Callable[[np.random.Generator], tuple[Analysis, pd.DataFrame]]
 
@@ -111,7 +112,7 @@ def _ten_null_metrics(rng: np.random.Generator) -> tuple[Analysis, pd.DataFrame]
 def _claims(world: World, rng: np.random.Generator) -> dict[str, float]:
     analysis, truth = world(rng)
     release = analysis.release
-    return _against_truth(analysis, truth) | {"switch": not isinstance(release, Withheld) and release.verdict != "keep"}
+    return _against_truth(analysis, truth) | {"switch": not isinstance(release, Withheld) and release.verdict in SWITCH}
 
 
 def pure_noise() -> Iterator[Check]:
