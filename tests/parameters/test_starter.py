@@ -6,6 +6,7 @@ from abtails.parameters.load import validate
 from abtails.parameters.proposals import falling_metrics
 from abtails.parameters.starter import starter
 from tests.support import real_file
+from validation.worlds import studio, travel
 
 
 def run(path, **edits):
@@ -89,6 +90,10 @@ def test_other_names_are_guessed(saved, content, effect, se):
         ("test,arm,users,clicks\na,red,9,1\na,blue,9,2\n", "`control`"),
         ("test;date;effect;se\na;01/02/2024;1,234;1\n", "`decimal` and `day_first`"),
         ("test,effect,se,decision\na,1,1,shipped\nb,1,1,ask legal\n", "`columns.shipped`"),
+        ("test,effect,se,result\na,1,1,Winner\nb,1,1,Loser\n", "`columns.shipped`"),
+        ("test,arm,users,cvr\na,A,900,0.9\na,B,900,1.1\n", "`rates_are`"),
+        ("test,arm,n,mean,sd,denominator\na,A,9,1,1,4\na,B,9,1,1,5\n", "`columns.denominator_sum`"),
+        ("feature,owner,effect,se\na,Kim,1,1\nb,Lee,1,1\n", "`columns.experiment`"),
     ],
 )
 def test_what_the_data_leaves_open_is_marked(saved, content, keys):
@@ -154,3 +159,42 @@ def test_statsig_metrics_of_one_name_are_told_apart_by_type(saved):
         "a,buy,count,1,1,10\na,buy,user,0.1,1,1\n"
     )
     assert run(path, goal="buy (user)")[2].table["metric"].tolist() == ["buy (count)", "buy (user)"]
+
+
+@pytest.mark.parametrize(
+    ("content", "columns"),
+    [
+        ("feature,owner,effect,se,x\na,Kim,1,1,0.5\nb,Kim,1,1,0.7\n", {"experiment": "feature"}),
+        ("idea,effect,se\na,1,1\nb,1,1\n", {"experiment": "idea"}),
+        (
+            "ticket,key,note,n,successes\n7,control,p,9,1\n7,x,q,9,2\n8,control,r,9,1\n8,x,s,9,2\n",
+            {"experiment": "ticket", "variant": "key"},
+        ),
+        ("experiment,effect,se,state\na,1,1,RUNNING\nb,1,1,STOPPED\n", {"status": "state"}),
+        ("experiment,effect,se,state\na,1,1,Texas\nb,1,1,Ohio\n", None),
+        ("experiment,effect,se,launch_date\na,1,1,2024-01-05\nb,1,1,2024-02-05\n", {"date": "launch_date"}),
+        ("experiment,effect,se,launch_date\na,1,1,2024-01-05\nb,1,1,\n", {"shipped": "launch_date"}),
+        ("experiment,effect,se,rollout_pct\na,1,1,100\nb,1,1,0\n", {"shipped": "rollout_pct"}),
+        ("experiment,effect,se,rollout_pct\na,1,1,100\nb,1,1,20\n", {"shipped": "???"}),
+        ("experiment,variant,other,effect,se\na,B,A,1,1\na,A,B,-1,1\n", {"compared_with": "other"}),
+        ("experiment,variant,phase,n,successes\na,A,1,9,1\na,B,1,9,1\nb,A,2,9,1\nb,B,2,9,1\n", None),
+        (
+            "experiment,variant,Ramp stage,n,successes\na,A,10%,90,9\na,B,10%,10,1\na,A,50%,50,4\na,B,50%,50,5\n",
+            {"part": "Ramp stage"},
+        ),
+    ],
+)
+def test_the_cells_settle_what_the_headers_do_not(saved, content, columns):
+    found, text = starter(saved(content))
+    assert yaml.safe_load(text).get("columns") == columns
+    assert "cannot be read" not in found
+
+
+@pytest.mark.parametrize("world", [travel, studio])
+def test_weekly_snapshots_give_the_last_weeks_results(saved, world):
+    weekly, final = (
+        run(saved(world.simulate(1, 12, weekly=weekly)[0].to_csv(index=False)), goal=world.GOAL)[2].table
+        for weekly in (True, False)
+    )
+    columns = ["experiment", "variant", "metric", "days", "control_n", "treatment_n", "shipped"]
+    assert weekly[columns].equals(final[columns])

@@ -71,6 +71,23 @@ def read(request, tmp_path):
         ("far_cell.xlsx", {}, {"excluded_by": [""] * 40}),
         ("gb_by_day.csv", {"preset": "growthbook"}, {"effect": [16.51], "se": [5.89]}),
         ("gb_zero_arm.csv", {"preset": "growthbook"}, {"effect": [-200], "se": [28.14]}),
+        (
+            "one_rate_above_1.csv",
+            {"rates_are": "fraction"},
+            {
+                "effect": [7.16, 15.19, 8.96, 4.0],
+                "se": [NAN, 5.81, 4.11, 2.76],
+                "excluded_by": ["bad_count", "", "", ""],
+            },
+        ),
+        ("all_among_parts.csv", {"columns": {"part": "country"}}, {"effect": [2.30, 7.46], "se": [2.94, 2.96]}),
+        ("total_row.csv", {}, {"effect": [9.52, 2.32]}),
+        ("ratio_metric.csv", {"columns": {"n": "users"}}, {"effect": [-7.29], "se": [1.57]}),
+        ("ratio_metric.csv", PROPOSED, {"effect": [-7.29], "se": [1.57]}),
+        ("holdout_arm.csv", {}, {"variant": ["test"] * 4, "excluded_by": [""] * 4}),
+        ("both_directions.csv", {"control": "control", "effects_are": "ratio"}, {"effect": [1.19, 3.92]}),
+        ("winner_index.csv", PROPOSED, {"variant": ["Blue", "Green", "Short", "Large"], "shipped": [1, 0, 0, 1]}),
+        ("winner_id.csv", PROPOSED, {"variant": ["Blue", "Green", "Short", "Large"], "shipped": [1, 0, 0, 1]}),
     ],
 )
 def test_the_right_values(read, name, settings, right):
@@ -88,13 +105,31 @@ def test_the_original_is_the_control_however_the_rows_are_sorted(read):
     assert table["effect"][0] == pytest.approx(100 * (283 / 10_530 - 286 / 10_422) / (569 / 20_952))
 
 
-def test_a_stray_arm_is_counted_apart(read):
-    assert read("stray_arm.csv", {}).funnel.set_index("reason").loc["stray_arm", "rows"] == 1
+@pytest.mark.parametrize(
+    ("name", "reason", "rows"),
+    [
+        ("stray_arm.csv", "stray_arm", 1),
+        ("total_row.csv", "total_row", 1),
+        ("holdout_arm.csv", "holdout_arm", 3),
+        ("both_directions.csv", "other_pair", 2),
+    ],
+)
+def test_rows_that_are_no_result_are_counted_apart(read, name, reason, rows):
+    assert read(name, {}).funnel.set_index("reason").loc[reason, "rows"] == rows
+
+
+@pytest.mark.parametrize(("name", "columns"), [("ramp_phases.csv", {"part": "phase"}), ("still_running.csv", None)])
+def test_the_proposed_columns(name, columns):
+    assert yaml.safe_load(starter(CASES / name)[1]).get("columns") == columns
 
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("restart_unnamed.csv", "2024-03-01 and 2024-11-25"), ("risk_ratio.csv", "`effects_are: multiplier`")],
+    [
+        ("restart_unnamed.csv", "2024-03-01 and 2024-11-25"),
+        ("risk_ratio.csv", "`effects_are: multiplier`"),
+        ("one_rate_above_1.csv", "has 1.0433.*`rates_are: fraction`"),
+    ],
 )
 def test_the_refusals(read, name, message):
     with pytest.raises(InputError, match=message):

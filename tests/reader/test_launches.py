@@ -44,17 +44,27 @@ def test_an_unknown_word_is_refused(load):
 @pytest.mark.parametrize(
     ("header", "cells"),
     [
-        ("Outcome", ("shipped", "not shipped")),
+        ("Outcome", ("not shipped", "shipped")),
         ("notes", ("rolled back", "launched")),
         ("is_launched", (0, 1)),
-        ("Winning variant", ("variant_a", "")),
+        ("Winning variant", ("", "Big button")),
         ("Was it shipped?", ("no", "yes")),
         ("shipped_to_prod", (False, True)),
         ("Go/No-go", ("No go", "Go")),
         ("Verdict", ("revert", "keep")),
-        ("Conclusion", ("B won", "Control won")),
-        ("Result", ("variant_a", "control")),
+        ("Conclusion", ("Control won", "B won")),
+        ("Result", ("control", "Big button")),
         ("decision", ("Declined", "Approved")),
+        ("shipped_at", ("", "2024-03-01 10:00:00")),
+        ("launched_on", ("", "3 March 2024")),
+        ("Launch date", ("1970-01-01", "01/03/2024")),
+        ("released_at", ("", 1709287200)),
+        ("rollout_pct", (0, 100)),
+        ("Rollout %", ("", "95%")),
+        ("rollout", ("0.0", "1.0")),
+        ("result", ("Loser", "Winner")),
+        ("status", ("Loser", "Winner")),
+        ("status", ("running", "shipped")),
     ],
 )
 def test_an_unmapped_record_of_launches_is_refused(load, header, cells):
@@ -62,7 +72,7 @@ def test_an_unmapped_record_of_launches_is_refused(load, header, cells):
     with pytest.raises(InputError, match=f"shipped: '{re.escape(header)}'.*shipped: null"):
         load(text)
     assert load(text, columns={"shipped": None}).table["shipped"].isna().all()
-    assert load(text, columns={"shipped": header}).table["shipped"].notna().all()
+    assert load(text, columns={"shipped": header}).table["shipped"].tolist() == [0, 0, 1]
     assert len(load(text, partial=True).table) == 3
 
 
@@ -72,6 +82,9 @@ def test_an_unmapped_record_of_launches_is_refused(load, header, cells):
         ("status", ("stopped", "running")),
         ("free_shipping", ("yes", "no")),
         ("launch_date", ("2024-01-01", "2024-02-01")),
+        ("launched_on", ("2024-01-01", "2024-02-01")),
+        ("rollout_pct", (20, 50)),
+        ("release_id", (17, 18)),
         ("significant", (True, False)),
         ("result", ("flat", "not significant")),
     ],
@@ -88,3 +101,44 @@ def test_a_winner_among_numbered_variants_is_a_name(load):
 def test_decisions_in_unknown_words_are_not_passed_over(load):
     with pytest.raises(InputError, match="'Decision' seems to say what was launched"):
         load(history("Decision", "verworfen", "übernommen"))
+
+
+def test_a_partial_rollout_is_unknown(load):
+    text = "experiment,effect,se,rollout_pct\na,1,1,0\nb,1,1,1\nc,1,1,50\nd,1,1,100\n"
+    np.testing.assert_array_equal(
+        load(text, columns={"shipped": "rollout_pct"}).table["shipped"], [0, np.nan, np.nan, 1]
+    )
+
+
+@pytest.mark.parametrize(
+    ("ids", "winners", "shipped"),
+    [
+        ((0, 1, 2, 0, 1), (2, -1), [0, 1, 0]),
+        ((0, 1, 2, 0, 1), (1, ""), [1, 0, 0]),
+        ((1, 2, 3, 1, 2), (3, 1), [0, 1, 0]),
+        ((70511, 70512, 70513, 70514, 70515), (70511, 70515), [0, 0, 1]),
+        (("v_k", "v_l", "v_m", "v_n", "v_o"), ("v_l", "none"), [1, 0, 0]),
+    ],
+)
+@pytest.mark.parametrize("shape", ["n,successes", "effect,se"])
+def test_a_winners_id_is_looked_up(load, ids, winners, shipped, shape):
+    arms = [("a", "control"), ("a", "blue"), ("a", "green"), ("b", "control"), ("b", "large")]
+    text = f"experiment,variant,arm_id,winner,{shape}\n" + "".join(
+        f"{test},{arm},{key},{winners[test == 'b']},100,10\n"
+        for (test, arm), key in zip(arms, ids, strict=True)
+        if arm != "control" or shape == "n,successes"
+    )
+    with pytest.raises(InputError, match="'winner' seems to say what was launched"):
+        load(text)
+    assert load(text, columns={"shipped": "winner"}).table["shipped"].tolist() == shipped
+
+
+def test_a_winner_that_marks_one_row_is_a_yes(load):
+    rows = "a,control,0,0,99,9\na,blue,1,0,99,9\na,green,2,1,99,9\n"
+    table = load("experiment,variant,arm_id,winner,n,successes\n" + rows, columns={"shipped": "winner"}).table
+    assert table["shipped"].tolist() == [0, 1]
+
+
+def test_a_winners_number_that_no_column_explains_is_refused(load):
+    with pytest.raises(InputError, match="several treatments of experiment 'a'"):
+        load(history("winner", 1, 0), columns={"shipped": "winner"})

@@ -64,7 +64,6 @@ def test_rows_are_numbered_as_a_spreadsheet_shows_them(load):
         ("", "is empty"),
         ("experiment,effect,se\n", "no rows"),
         ("experiment,effect,se\na,1,1\nb,1,234.5,1\n", "row 3 does not have the header's 3 cells"),
-        ("experiment,effect,se\na,1,1\nTotal,1,1\n", "row 3.*totals"),
         ("experiment,effect,se\0\n", "not plain text"),
         ('experiment,effect,se,area\na,1,1,"x\nb,2,1,y\n', "row 2 opens a quotation mark"),
         ("just some words\n", "data.csv"),

@@ -1,3 +1,5 @@
+from itertools import combinations, permutations
+
 import pandas as pd
 import pytest
 
@@ -107,3 +109,98 @@ def test_a_second_control_among_estimates_is_an_aa_test(load):
 def test_a_row_that_averages_the_arms_is_no_treatment():
     arms = {"variant": ["control", "B", "Average"], "n": [1000, 1010, 1005], "successes": [50, 60, 55]}
     assert abtails.read_history(pd.DataFrame({"experiment": "e"} | arms))["variant"].tolist() == ["B"]
+
+
+@pytest.mark.parametrize(
+    "totals",
+    ["TOTAL,,400,1.5\n", "Total,control,300,30\nTotal,B,300,90\n", "Alles,control,310,31\nAlles,B,310,93\n"],
+)
+def test_the_files_totals_are_no_experiment(load, totals):
+    rows = "".join(f"e{n},control,{n},{n // 10}\ne{n},B,{n},{3 * n // 10}\n" for n in (90, 100, 120))
+    history = load(ARMS + totals + rows)
+    assert history.table["experiment"].tolist() == ["e100", "e120", "e90"]
+    assert counts(history)["total_row"] == totals.count("\n")
+
+
+def test_an_arm_of_any_name_that_adds_up_the_others_is_a_total(load):
+    rows = "a,Toutes,201,41\na,control,100,10\na,B,101,31\nb,B,100,10\nb,C,100,10\nb,control,200,20\n"
+    assert load(ARMS + rows).table["variant"].tolist() == ["B", "B", "C"]
+
+
+def segments(*parts):
+    """Each part has its name, its users in each arm, and the control's successes. The treatment has thrice those."""
+    rows = (f"a,{arm},{n},{k * successes},{name}\n" for arm, k in (("A", 1), ("B", 3)) for name, n, successes in parts)
+    return "experiment,variant,n,successes,segment\n" + "".join(rows)
+
+
+COUNTRIES, DEVICES = [("US", 60, 7), ("DE", 40, 3)], [("phone", 70, 5), ("desktop", 30, 5)]
+
+
+@pytest.mark.parametrize("name", ["All", "Total", "", "Tous"])
+@pytest.mark.parametrize(("parts", "reason"), [(COUNTRIES, "total_row"), (COUNTRIES + DEVICES, "within_total")])
+def test_a_total_among_parts_counts_its_users_once(load, name, parts, reason):
+    history = load(segments((name, 100, 10), *parts), columns={"part": "segment"})
+    assert history.table.loc[0, ["control_n", "effect"]].tolist() == pytest.approx([100, 100])
+    assert reason in counts(history)
+
+
+@pytest.mark.parametrize(
+    ("parts", "filters", "users"),
+    [
+        ([("all", 100, 10), COUNTRIES[0]], {}, 100),
+        ([("", 100, 12), *COUNTRIES], {}, 200),
+        ([("all", 100, 10), *COUNTRIES], {"drop": {"segment": "DE"}}, 60),
+        ([("all", 100, 10), *COUNTRIES], {"keep": {"segment": "all"}}, 100),
+    ],
+)
+def test_parts_that_do_not_make_up_a_total(load, parts, filters, users):
+    assert load(segments(*parts), columns={"part": "segment"}, filters=filters).table["control_n"].tolist() == [users]
+
+
+def test_of_estimates_by_part_the_total_is_used(load):
+    text = "experiment,segment,effect,se\na,US,1,2\na,overall,2,1\na,DE,3,2\n"
+    assert load(text, columns={"part": "segment"}).table["effect"].tolist() == [2]
+
+
+@pytest.mark.parametrize(
+    ("experiment", "names", "control", "variants"),
+    [
+        ("a", ["control", "B", "Global holdout"], [], ["B"]),
+        ("a", ["control", "holdout"], [], ["holdout"]),
+        ("a", ["holdout", "x", "y"], "holdout", ["x", "y"]),
+        ("Q1 holdback", ["control", "holdout", "launches"], [], ["holdout", "launches"]),
+    ],
+)
+def test_a_holdout_is_dropped_only_beside_a_test_of_something_else(load, experiment, names, control, variants):
+    text = ARMS + "".join(f"{experiment},{name},100,{10 + i}\n" for i, name in enumerate(names))
+    assert load(text, control=control).table["variant"].tolist() == variants
+
+
+def test_a_holdout_among_estimates_is_no_idea(load):
+    assert load("experiment,variant,effect,se\na,new,1,1\na,holdout-7,-9,1\n").table["variant"].tolist() == ["new"]
+
+
+@pytest.mark.parametrize(
+    ("header", "names", "parameters"),
+    [
+        ("gegen", ["control", "x", "y"], {}),
+        ("gegen", ["red", "x", "y"], {"control": "red"}),
+        ("gegen", ["A", "B", "C"], {"columns": {"compared_with": "gegen"}}),
+        ("compared_to", ["0", "1", "2"], {}),
+    ],
+)
+@pytest.mark.parametrize("pairs", [permutations, combinations])
+def test_of_all_pairs_only_those_against_the_control_stay(load, header, names, parameters, pairs):
+    rows = "".join(f"a,{names[j]},{names[i]},{j**2 - i**2},1\n" for i, j in pairs(range(3), 2))
+    table = load(f"experiment,variant,{header},effect,se\n" + rows, **parameters).table
+    assert table[["variant", "effect"]].to_numpy().tolist() == [[names[1], 1], [names[2], 4]]
+
+
+def test_pairs_without_a_known_control_are_a_question(load):
+    with pytest.raises(InputError, match="nothing says which is the control"):
+        load("experiment,variant,vs,effect,se\na,red,blue,1,1\na,blue,red,-1,1\n")
+
+
+def test_a_controls_row_with_an_effect_is_no_variant(load):
+    history = load("experiment,variant,effect,se\na,new,4,1\na,Control,-4,1\n")
+    assert history.table["variant"].tolist() == ["new"]

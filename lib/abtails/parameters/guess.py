@@ -7,9 +7,9 @@ from typing import Any
 
 from abtails.audit.screen import History
 from abtails.errors import InputError
+from abtails.parameters.contents import drop_misfits, key_columns
 from abtails.parameters.data import DataParameters
 from abtails.reader import synonyms, values
-from abtails.reader.control import control_word
 from abtails.reader.header import plain, words_of
 from abtails.reader.launches import launch_column
 from abtails.reader.layout import (
@@ -24,6 +24,7 @@ from abtails.reader.layout import (
     shape_of,
 )
 from abtails.reader.pages import holds_pages
+from abtails.reader.pairs import reference_column
 from abtails.reader.presets import FILE_NAME, PRESETS
 from abtails.reader.read import read_sheets
 from abtails.reader.sheet import Dialect, Sheet, UndecidedError
@@ -87,13 +88,15 @@ def _recognise(data: Path, found: Guess) -> bool:
             columns = dict(wide)
     if layout and layout.stored:
         return True
-    used = {field: name for part in layout.parts.values() for field, name in part.items()} if layout else columns
-    taken = {name for part in layout.parts.values() for name in part.values()} if layout else set(columns.values())
-    taken = set(filter(None, taken))
+    used = layout.used if layout else {field: name for field, name in columns.items() if name}
+    unused = layout.unused(sheet) if layout else _unused(sheet, columns)
     columns = {field: name for field, name in columns.items() if field in used or name is None}
-    if "shipped" not in used and (launches := launch_column(sheet, taken, used.get("variant"))):
-        columns["shipped"] = launches
-    found.unused = [header for header in headers if header not in (*taken, *columns.values())]
+    if layout and (reference := reference_column(sheet, layout)):
+        columns["compared_with"] = reference
+    # A column that is not sure stays unmapped, so that reading the data asks about it.
+    if "shipped" not in used and (launches := launch_column(sheet, unused, used)) and launches.sure:
+        columns["shipped"] = launches.name
+    found.unused = [header for header in unused if header not in columns.values()]
     found.settings |= {"preset": preset} if preset else _scale(sheet, used)
     found.settings["columns"] = {field: name for field, name in columns.items() if not found_unmapped(field, name)}
     if not preset and (rivals := _rival_effects(headers, used)):
@@ -105,6 +108,10 @@ def _recognise(data: Path, found: Guess) -> bool:
         if not lacking(columns):
             find_layout(headers, columns, preset)
     return layout is not None
+
+
+def _unused(sheet: Sheet, columns: dict[str, str | None]) -> list[str]:
+    return [name for name in sheet.cells.columns.drop_duplicates(keep=False) if name and name not in columns.values()]
 
 
 def _layout(headers: list[str], columns: dict[str, str | None], preset: str | None) -> Layout | None:
@@ -127,10 +134,8 @@ def _columns(sheet: Sheet, headers: list[str], *, several: bool) -> dict[str, st
         columns["experiment"] = max(distinct, key=distinct.__getitem__)
     elif several and "experiment" not in own:
         columns["experiment"] = FILE_NAME
-    if (role := columns.get("is_control")) and "is_control" not in own:
-        words = values.tidy(cells[role]).str.lower()
-        if not (any(map(control_word, words.unique())) or words.isin(["", *values.FLAGS]).all()):
-            del columns["is_control"]
+    columns = drop_misfits(sheet, columns)
+    columns |= key_columns(sheet, columns, _unused(sheet, columns))
     for side in ("", *SIDES):
         mean = columns.get(side + "mean")
         spread = columns.keys() & {side + "sd", side + "variance"}

@@ -1,41 +1,28 @@
 """Rows of arms: those that are no arm at all, those that add up to one, and each treatment beside its control."""
 
-import re
-
 import numpy as np
 import pandas as pd
 
 from abtails.reader import spread
-from abtails.reader.header import words_of
-from abtails.reader.layout import ARM
+from abtails.reader.header import called
+from abtails.reader.layout import ARM, RATIO
 from abtails.reader.rows import OFFLINE, SOURCE
 
-_SUM = "(?:.* )?(?:sub ?)?totals?"
-_TOTAL = (
-    f"{_SUM}(?: .*)?|all(?: (?:users|visitors|traffic|variants|variations|arms|groups))?"
-    "|overall|combined|sum|summe|gesamt.*|both|"
-)
+__all__ = ["called", "holdouts", "pair", "pool", "strays"]
+
+_HOLDOUT = r"(?!no[nt]? )(?:.* )?hold(?:out|back)s?(?: .*)?|(?:global )?hold (?:out|back)(?: group)?(?: \d+)*"
 _PLACEHOLDER = "undefined|null|nan|n a|na|not set|unknown|unassigned|blank|other|multiple(?: exposures?)?|"
 _OF_THE_EXPERIMENT = ("date", "days", "noise_corr", "valid_prob", "aa", "triggered", "traffic_share")
 
 
-def called(variants: pd.Series, pattern: str) -> pd.Series:
-    """The rows whose variant's words match `pattern`."""
-    return variants.isin([name for name in variants.unique() if re.fullmatch(pattern, words_of(name))])
-
-
-def totals(frame: pd.DataFrame, moment: pd.Series) -> pd.Series:
-    """Rows that add up or average the other arms of their `moment`: one experiment, metric and snapshot."""
-    n, successes = (pd.Series(spread.column(frame, field), frame.index) for field in ("n", "successes"))
-    rest = n.groupby(moment).transform("sum") - n
-    named = called(frame["variant"], _TOTAL) & (n / rest).between(0.9, 1.1)
-    exact = (n == rest) & (2 * successes == successes.groupby(moment).transform("sum"))
-    others = moment.groupby(moment).transform("size") - 1
-    named |= called(frame["variant"], "average|avg|mean") & (others * n / rest).between(0.99, 1.01)
-    last = ~moment.duplicated(keep="last")
-    # A pivot table writes "banner Total" in the experiment's column, and leaves the variant's empty.
-    outlined = called(frame.loc[frame["variant"] == "", "experiment"], _SUM).reindex(n.index, fill_value=False)
-    return outlined | ((named | (exact & last)) & (moment.groupby(moment).transform("size") > 2))
+def holdouts(frame: pd.DataFrame, is_treatment: pd.Series) -> pd.Series:
+    """Users who were kept out of a test of something else. An experiment that is itself a holdback keeps its arms."""
+    held = is_treatment & called(frame["variant"], _HOLDOUT)
+    if not held.any():
+        return held
+    tests_an_idea = (is_treatment & ~held).groupby(frame["experiment"], observed=True).transform("any")
+    is_holdback = called(frame.loc[held, "experiment"], r".*hold ?(?:out|back)s?\b.*")
+    return held & tests_an_idea & ~is_holdback.reindex(frame.index, fill_value=False)
 
 
 def strays(frame: pd.DataFrame, moment: pd.Series) -> pd.Series:
@@ -63,6 +50,9 @@ def pool(frame: pd.DataFrame, group: pd.Series) -> pd.DataFrame:
     squares = total((n - 1) * variance.where(variance >= 0) + n * (mean - centre) ** 2)
     binary = binary.groupby(by).transform("all")
     merged = {"n": users, "mean": centre, "rate": centre.where(binary), "variance": squares.mask(binary) / (users - 1)}
+    if "denominator_sum" in parts:
+        # A ratio's parts weigh as their denominators do, so its sums are added up instead.
+        merged |= {name: total(parts[name].where(parts["denominator_sum"].notna())) for name in RATIO}
     at = pooled.index.intersection(parts.index)
     pooled.loc[at, [name for name in ARM if name in pooled]] = np.nan
     for name, values in merged.items():

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import lru_cache
 
+import pandas as pd
+
 HEADER_WITHIN = 50
 
 
@@ -17,6 +19,11 @@ def plain(name: str) -> str:
 def words_of(name: str) -> str:
     """A name as lower-case words and numbers: "controlGroup_2" is "control group 2"."""
     return " ".join(re.findall(r"[^\W\d_]+|\d+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
+
+
+def called(names: pd.Series, pattern: str) -> pd.Series:
+    """The rows whose name's words match `pattern`."""
+    return names.isin([name for name in names.unique() if re.fullmatch(pattern, words_of(name))])
 
 
 def find_header(rows: Sequence[Sequence[str]], known: Collection[str]) -> tuple[int, int]:

@@ -9,6 +9,7 @@ from typing import Literal
 from abtails.errors import InputError
 from abtails.reader.header import plain
 from abtails.reader.presets import FILE_NAME, PRESETS
+from abtails.reader.sheet import Sheet
 from abtails.reader.synonyms import SYNONYMS
 
 Shape = Literal["effects", "comparisons", "arms"]
@@ -16,7 +17,9 @@ Shape = Literal["effects", "comparisons", "arms"]
 OFFLINE = "offline:"
 SEGMENT = "segment:"
 SIDES = ("control_", "treatment_")
-ARM = ("n", "successes", "rate", "mean", "sum", "sum_squares", "variance", "sd", "se", "ci_lower", "ci_upper")
+RATIO = ("sum", "sum_squares", "denominator_sum", "denominator_sum_squares", "sum_product")
+"""The sums over an arm's users that a ratio metric needs."""
+ARM = ("n", "successes", "rate", "mean", *RATIO, "variance", "sd", "se", "ci_lower", "ci_upper")
 _BOTH_ARMS = tuple(side + field for side in SIDES for field in ARM)
 _ESTIMATE: tuple[str, ...] = ("effect", "se", "effect_variance", "variance", "sd", "ci_lower", "ci_upper", "statistic")
 _ESTIMATE += ("ci_half_width", "p_value")
@@ -26,7 +29,7 @@ MEASURES: dict[Shape, tuple[str, ...]] = {
     "arms": ARM,
     "effects": _ESTIMATE + _CONTEXT,
 }
-TEXTS = ("experiment", "variant", "metric", "area", "idea", "metric_type", "slice", "part")
+TEXTS = ("experiment", "variant", "metric", "area", "idea", "metric_type", "slice", "part", "status", "compared_with")
 DATES = ("date", "end_date")
 FLAGS = ("shipped", "aa", "triggered", "is_control", "higher_is_better", "frequentist")
 _REPORTED = ("reported_total", "reported_lift", "reported_lower", "reported_upper")
@@ -51,6 +54,16 @@ class Layout:
     stored: bool = False
     """Whether this is a run's own experiments.csv."""
 
+    @property
+    def used(self) -> dict[str, str]:
+        """Our names to theirs, with one metric's columns standing for all that are side by side."""
+        return {field: name for part in self.parts.values() for field, name in part.items()}
+
+    def unused(self, sheet: Sheet) -> list[str]:
+        """The headers that are not read, except those that are empty or repeated."""
+        taken = {"", *(name for part in self.parts.values() for name in part.values())}
+        return [name for name in sheet.cells.columns.drop_duplicates(keep=False) if name not in taken]
+
 
 def find_layout(
     headers: Sequence[str], columns: Mapping[str, str | None], preset: str | None, *, partial: bool = False
@@ -61,7 +74,7 @@ def find_layout(
     """
     if set(_RUN) <= {plain(header) for header in headers}:
         names = [*_RUN[:5], "excluded_by", "area", "idea", "date", "days", "noise_corr", "valid_prob"]
-        names += ["shipped", "aa", *_CONTEXT, "control_variance", "treatment_variance"]
+        names += ["shipped", "status", "aa", *_CONTEXT, "control_variance", "treatment_variance"]
         own = {name: header for name in names if (header := find_column(headers, name))}
         return Layout("effects", {None: own}, stored=True)
 
@@ -165,6 +178,8 @@ def _used(found: Mapping[str, str], shape: Shape) -> dict[str, str]:
             used.pop(side + "rate", None)
     if not any(field.endswith(("ci_lower", "ci_half_width", "reported_lower")) for field in used):
         used.pop("confidence_level", None)
+    if shape == "arms":
+        used.pop("compared_with", None)
     if shape != "effects":
         return used
     if used.keys() & {"se", "effect_variance"}:

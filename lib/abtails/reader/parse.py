@@ -14,7 +14,9 @@ from abtails.reader.header import plain
 from abtails.reader.launches import read_launches
 from abtails.reader.layout import DATES, FLAGS, OFFLINE, SEGMENT, TEXTS, Shape
 from abtails.reader.presets import FILE_NAME
+from abtails.reader.rates import BARE
 from abtails.reader.sheet import TEXT, Dialect, Sheet, UndecidedError
+from abtails.reader.status import read_running
 
 _IN_EFFECT_UNITS = ("effect", "se", "ci_lower", "ci_upper", "ci_half_width", "effect_variance")
 _USUAL_LEVELS = (0.8, 0.85, 0.9, 0.95, 0.975, 0.98, 0.99, 0.995, 0.999)
@@ -54,10 +56,10 @@ def parse(
             if not sheet.name or not is_text(field):
                 raise InputError(f"The {field} cannot come from a file name here. Add a column `{field}`.")
             frame[field] = pd.Series(Path(sheet.name).stem, index=frame.index, dtype=TEXT)
+        elif field in ("shipped", "status"):
+            continue
         elif is_text(field):
             frame[field] = values.text(sheet, name)
-        elif field == "shipped":
-            continue
         elif field == "is_control" and any(map(control_word, (roles := values.text(sheet, name)).unique())):
             frame[field] = roles.isin(list(filter(control_word, roles.unique()))).astype(float).mask(roles == "")
         elif field in FLAGS:
@@ -73,13 +75,15 @@ def parse(
         elif field == "confidence_level":
             frame[field] = _levels(sheet, name, decimal)
         elif field.endswith("rate") and not field.startswith(OFFLINE):
-            frame[field] = _rates(sheet, name, decimal)
+            frame[field], frame[BARE + field] = _rates(sheet, name, decimal)
         else:
             frame[field] = values.fractions(sheet, name, decimal)
     _fill_outline(frame)
     _refuse_impossible(sheet, frame, columns, shape)
     if "shipped" in columns:
-        frame["shipped"] = read_launches(sheet, columns["shipped"], frame.get("variant"), frame["experiment"])
+        frame["shipped"] = read_launches(sheet, columns["shipped"], frame, lists_controls=shape == "arms")
+    if "status" in columns or "shipped" in columns:
+        frame["running"] = read_running(sheet, columns.get("status"), columns.get("shipped"), frame)
 
     marked = any(sign.any() for sign in signs.values())
     for field, sign in signs.items() if marked else ():
@@ -115,11 +119,11 @@ def _levels(sheet: Sheet, name: str, decimal: str) -> pd.Series:
     return levels
 
 
-def _rates(sheet: Sheet, name: str, decimal: str) -> pd.Series:
-    """A share of users. It is in percent if the cell or the header says so, or if many are above 1."""
+def _rates(sheet: Sheet, name: str, decimal: str) -> tuple[pd.Series, pd.Series]:
+    """Shares of users: as fractions, those whose cell or header says percent; and the others as they are written."""
     rates, signs = values.numbers(sheet, name, decimal)
-    percent = bool(re.search("%|pct|percent", name, re.IGNORECASE)) or (rates[~signs] > 1).mean() > 0.1
-    return rates.mask(signs | percent, rates / 100)
+    percent = signs | bool(re.search("%|pct|percent", name, re.IGNORECASE))
+    return rates.where(percent) / 100, rates.mask(percent)
 
 
 def _fill_outline(frame: pd.DataFrame) -> None:
@@ -138,11 +142,6 @@ def _refuse_impossible(sheet: Sheet, frame: pd.DataFrame, columns: Mapping[str, 
             row = wrong.astype(bool).idxmax()
             raise sheet.refuse(row, columns[field], problem.format(frame.at[row, field]))
 
-    unnamed_arm = shape == "arms" and "variant" in frame and frame["variant"].iloc[-1] == ""
-    last = frame["experiment"].iloc[-1].casefold()
-    if last in ("sum", "average") or (last in ("total", "totals", "grand total") and not unnamed_arm):
-        problem = "this looks like a row of totals. Remove it, or rename the experiment."
-        raise sheet.refuse(frame.index[-1], columns["experiment"], problem)
     for field in ("experiment", "metric"):
         if field in frame:
             refuse(field, frame[field] == "", f"the {field} is empty. Fill it in on every row.")

@@ -1,21 +1,37 @@
 """From the rows read to one row for each comparison and metric, counting every row that goes."""
 
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from abtails.errors import InputError
-from abtails.reader import arms, spread
-from abtails.reader.control import FIRST, Choice, called_control, rank_controls
+from abtails.reader import arms, pairs, spread, status, totals
+from abtails.reader.control import FIRST, Choice, called_control, rank_controls, usual_control
+from abtails.reader.header import called
 from abtails.reader.layout import SIDES
 from abtails.reader.presets import STATSIG_TOTAL
 from abtails.reader.rows import RESULT, SEGMENT, SOURCE, Rows
 from abtails.reader.sheet import UndecidedError
 
 _MOMENT = ["metric", "experiment", "snapshot"]
-_SUPERSEDED = ("superseded", "Earlier snapshots of the same comparison")
-_PARTS = ("added_up", "Further parts of an arm's users, which were added up")
+_SNAPSHOT = [*RESULT, "snapshot"]
+_LABELS = {
+    "total_row": "Totals of other rows",
+    "not_in_yet": "Results that were not in yet",
+    "metric_slice": "Slices of a metric",
+    "other_segment": "Other segments of the same comparison",
+    "other_pair": "Comparisons with an arm that is not the control",
+    "duplicate": "Exact duplicates",
+    "superseded": "Earlier snapshots of the same comparison",
+    "within_total": "Parts of an arm's users, whose total was used",
+    "added_up": "Further parts of an arm's users, which were added up",
+    "stray_arm": "Stray arms, with next to no users",
+    "holdout_arm": "Holdout arms, beside a control and a treatment",
+    "lone_arm": "Arms with nothing to compare them with",
+    "control_arm": "Control arms",
+}
 
 
 class Step(NamedTuple):
@@ -26,93 +42,200 @@ class Step(NamedTuple):
     rows: int
 
 
+@dataclass
+class _Funnel:
+    """The rows that are left, and the count of those that went."""
+
+    frame: pd.DataFrame
+    steps: dict[str, Step] = field(default_factory=dict)
+
+    def drop(self, gone: pd.Series, reason: str) -> None:
+        if gone.any():
+            self.replace(self.frame[~gone.astype(bool)], reason)
+
+    def replace(self, fewer: pd.DataFrame, reason: str, note: str = "") -> None:
+        if count := len(self.frame) - len(fewer):
+            earlier = self.steps[reason].rows if reason in self.steps else 0
+            self.steps[reason] = Step(reason, _LABELS[reason] + note, earlier + count)
+        self.frame = fewer
+
+
 def comparisons(rows: Rows, unwanted: pd.Series, control: Choice) -> tuple[pd.DataFrame, list[Step]]:
     """Reduce `rows`, and say what went.
 
     `unwanted` marks rows that a filter rejects. They stay, marked in a column of that name, unless they
     are one segment among several of the same comparison. Arms come back as `control_` and `treatment_`
-    columns, with the control's place in `control_row` and `control_origin`.
+    columns, with the control's place in `control_row` and `control_origin`. `running` is 1, 0 or NaN, and the
+    same on all the rows of an experiment.
     """
-    frame = rows.frame.assign(unwanted=unwanted)
-    steps: dict[str, Step] = {}
+    funnel = _Funnel(rows.frame.assign(unwanted=unwanted))
+    _drop_non_results(rows, funnel)
+    _drop_other_segments(funnel)
+    funnel.frame = _with_snapshots(rows, funnel.frame)
+    funnel.frame["running"] = status.of_experiments(funnel.frame)
+    if rows.shape == "arms":
+        _reduce_arms(rows, funnel, control)
+    else:
+        _reduce_estimates(rows, funnel, control)
+    return funnel.frame.sort_values(RESULT, ignore_index=True), list(funnel.steps.values())
 
-    def drop(gone: pd.Series, reason: str, label: str) -> None:
-        nonlocal frame
-        if gone.any():
-            steps[reason] = Step(reason, label, int(gone.sum()) + (steps[reason].rows if reason in steps else 0))
-            frame = frame[~gone.astype(bool)]
 
-    if rows.stored:
-        absent = frame["effect"].isna() & frame["se"].isna() & (frame["excluded_by"] == "")
-        drop(absent, "not_in_yet", "Results that were not in yet")
-    if "slice" in frame:
-        drop(~frame["slice"].isin([STATSIG_TOTAL, ""]), "metric_slice", "Slices of a metric")
-    if frame["unwanted"].any():
-        segment = _group(frame, [name for name in frame.columns if name.startswith(SEGMENT)])
-        several = segment.groupby(_group(frame, RESULT)).transform("nunique") > 1
-        drop(frame["unwanted"] & several, "other_segment", "Other segments of the same comparison")
-    if frame.empty:
-        raise InputError("No row is left once other segments and slices are set aside. Check `filters`.")
-    if "snapshot" not in frame:
-        frame["snapshot"] = 0.0
-    _refuse_undated_snapshots(rows, frame)
-    frame["snapshot"] = frame["snapshot"].fillna(0.0)
-
-    of_arms = rows.shape == "arms"
-    if of_arms and not rows.has("variant"):
-        drop(_repeated_experiments(frame), "duplicate", "Exact duplicates")
-        if not control.otherwise_first:
-            _refuse_restarts(rows, frame)
-        position = frame.groupby(_MOMENT, observed=True).cumcount()
-        frame = frame.assign(variant=position.astype(str).astype("category"))
-        control = Choice(control.names, otherwise_first=not control.names)
-
-    latest = frame["snapshot"] == frame["snapshot"].groupby(_group(frame, RESULT)).transform("max")
+def _reduce_arms(rows: Rows, funnel: _Funnel, control: Choice) -> None:
+    if not rows.has("variant"):
+        control = _number_arms(rows, funnel, control)
     # Arms that ran on stay for now, since a variant that stopped early meets the control as it stood then.
-    current = latest.groupby(_group(frame, _MOMENT)).transform("any") if of_arms else latest
-    drop(~current, *_SUPERSEDED)
-    drop(_duplicates(rows, frame), "duplicate", "Exact duplicates")
+    current = _latest(funnel.frame)
+    funnel.drop(~current.groupby(_group(funnel.frame, _MOMENT)).transform("any"), "superseded")
+    funnel.drop(_duplicates(rows, funnel.frame, by_part=True), "duplicate")
+    if "part" in funnel.frame:
+        _choose_parts_or_total(funnel, can_pool=True)
+        _pool_parts(funnel)
+    _drop_false_arms(funnel, control)
+    _refuse_blank_variants(rows, funnel.frame)
+    _pair_arms(funnel, control, current)
 
-    if of_arms and "part" in frame:
-        arm = _group(frame, [*RESULT, "snapshot"])
-        drop((frame["n"] == 0) & (frame["n"].groupby(arm).transform("max") > 0), *_PARTS)
-        whole = arms.pool(frame, arm.loc[frame.index])
-        drop(pd.Series(~frame.index.isin(whole.index), frame.index), *_PARTS)
-        frame = whole
-    if of_arms:
-        drop(arms.totals(frame, _group(frame, _MOMENT)), "total_row", "Totals of an experiment's arms")
-        drop(arms.strays(frame, _group(frame, _MOMENT)), "stray_arm", "Stray arms, with next to no users")
-        _refuse_blank_variants(rows, frame)
-        rank, by_position = rank_controls(frame, control)
-        stale = ~latest.loc[frame.index]
-        needed = (~stale & (rank != 1)).groupby(_group(frame, _MOMENT)).transform("any")
-        drop(stale & ~((rank > 0) & needed), *_SUPERSEDED)
-        moment, rank = _group(frame, _MOMENT), rank.loc[frame.index]
-        alone = moment.groupby(moment).transform("size") == 1
-        lone = alone & ((rank > 0) | (_variants(frame) == 1))
-        drop(lone, "lone_arm", "Arms with nothing to compare them with")
-        if frame.empty:
-            raise InputError("No experiment has two arms for one metric, so there is nothing to compare.")
-        paired = arms.pair(frame, rank[~lone], moment[~lone])
-        note = f" (the first arm listed, in {by_position:,} of the experiments)" if by_position else ""
-        drop(pd.Series(~frame.index.isin(paired.index), frame.index), "control_arm", f"Control arms{note}")
-        frame = paired
-        drop(~latest.loc[frame.index], *_SUPERSEDED)
-    elif not rows.stored:
-        total = arms.called(frame["variant"], "(?:grand |sub ?)?totals?|average") & (_variants(frame) > 1)
-        drop(total, "total_row", "Totals of an experiment's arms")
-        is_control = called_control(frame["variant"], control) | (frame.get("is_control", 0) == 1)
-        if rows.shape == "effects":
-            itself = frame["effect"].fillna(0) == 0
-        else:
-            base, other = (spread.arm(frame, side) for side in SIDES)
-            itself = pd.Series((base.n == other.n) & (base.mean == other.mean), frame.index)
-        drop(is_control & itself, "control_arm", "Control arms")
-        twin = arms.called(frame["variant"], "(?:control|ctrl)(?: group)? (?:\\d+|[a-z])")
-        frame = frame.assign(aa=np.where(twin, 1.0, spread.column(frame, "aa")))
-        if frame.empty:
-            raise InputError("Every row is a control arm, so there is nothing to compare.")
-    return frame.sort_values(RESULT, ignore_index=True), list(steps.values())
+
+def _reduce_estimates(rows: Rows, funnel: _Funnel, control: Choice) -> None:
+    """For the shapes in which a row is already a comparison."""
+    if "compared_with" in funnel.frame:
+        funnel.drop(pairs.against_others(funnel.frame, control), "other_pair")
+    funnel.drop(~_latest(funnel.frame), "superseded")
+    if "part" in funnel.frame:
+        funnel.drop(_duplicates(rows, funnel.frame, by_part=True), "duplicate")
+        _choose_parts_or_total(funnel, can_pool=False)
+    funnel.drop(_duplicates(rows, funnel.frame, by_part=False), "duplicate")
+    if rows.stored:
+        return
+    if rows.shape == "comparisons":
+        _drop_total_experiments(funnel, "treatment_")
+    funnel.drop(totals.of_comparisons(funnel.frame, _variants(funnel.frame)), "total_row")
+    twin = called(funnel.frame["variant"], r"(?:control|ctrl)(?: group)? (?:\d+|[a-z])")
+    funnel.frame = funnel.frame.assign(aa=np.where(twin, 1.0, spread.column(funnel.frame, "aa")))
+    funnel.drop(_control_rows(rows, funnel.frame, control), "control_arm")
+    if funnel.frame.empty:
+        raise InputError("Every row is a control arm, so there is nothing to compare.")
+    funnel.drop(arms.holdouts(funnel.frame, funnel.frame["aa"] != 1), "holdout_arm")
+
+
+def _drop_non_results(rows: Rows, funnel: _Funnel) -> None:
+    if "is_total" in funnel.frame:
+        funnel.drop(funnel.frame["is_total"] == 1, "total_row")
+    if rows.stored:
+        frame = funnel.frame
+        funnel.drop(frame["effect"].isna() & frame["se"].isna() & (frame["excluded_by"] == ""), "not_in_yet")
+    if "slice" in funnel.frame:
+        funnel.drop(~funnel.frame["slice"].isin([STATSIG_TOTAL, ""]), "metric_slice")
+
+
+def _drop_other_segments(funnel: _Funnel) -> None:
+    frame = funnel.frame
+    if frame["unwanted"].any():
+        result = _group(frame, RESULT)
+        segment = _group(frame, [name for name in frame.columns if name.startswith(SEGMENT)])
+        gone = frame["unwanted"] & (segment.groupby(result).transform("nunique") > 1)
+        if "part" in frame:
+            # A total still holds the users of a part that a filter took.
+            part_gone = gone.groupby([result, frame["part"]]).transform("all")
+            funnel.frame = frame.assign(lost_a_part=part_gone.groupby(result).transform("any"))
+        funnel.drop(gone, "other_segment")
+    if funnel.frame.empty:
+        raise InputError("No row is left once other segments and slices are set aside. Check `filters`.")
+
+
+def _with_snapshots(rows: Rows, frame: pd.DataFrame) -> pd.DataFrame:
+    if "snapshot" not in frame:
+        return frame.assign(snapshot=0.0)
+    _refuse_undated_snapshots(rows, frame)
+    return frame.assign(snapshot=frame["snapshot"].fillna(0.0))
+
+
+def _latest(frame: pd.DataFrame) -> pd.Series:
+    """The rows of each result's last snapshot."""
+    return frame["snapshot"] == frame["snapshot"].groupby(_group(frame, RESULT)).transform("max")
+
+
+def _number_arms(rows: Rows, funnel: _Funnel, control: Choice) -> Choice:
+    """Name each arm by its position, and return what that makes of the choice of control."""
+    funnel.drop(_repeated_experiments(funnel.frame), "duplicate")
+    if not control.otherwise_first:
+        _refuse_restarts(rows, funnel.frame)
+    position = funnel.frame.groupby(_MOMENT, observed=True).cumcount()
+    funnel.frame = funnel.frame.assign(variant=position.astype(str).astype("category"))
+    return Choice(control.names, otherwise_first=not control.names)
+
+
+def _choose_parts_or_total(funnel: _Funnel, *, can_pool: bool) -> None:
+    """Keep the parts if they make up their total in every arm. If they overlap or fall short, keep the total."""
+    frame = funnel.frame
+    arm = _group(frame, _SNAPSHOT)
+    is_total, times = totals.of_parts(frame, arm)
+    if not is_total.any():
+        return
+    made_up = (times == 1) | ((times < 1) & frame.get("lost_a_part", False))
+    parts_serve = (made_up | ~is_total).groupby(_group(frame, _MOMENT)).transform("all") & can_pool
+    # Each breakdown may bring a total of its own.
+    further = is_total & (is_total.groupby(arm).cumsum() > 1)
+    within = ~is_total & is_total.groupby(arm).transform("any") & ~parts_serve
+    funnel.drop((is_total & parts_serve) | further, "total_row")
+    funnel.drop(within.loc[funnel.frame.index], "within_total")
+
+
+def _pool_parts(funnel: _Funnel) -> None:
+    """Leave one row for each arm and snapshot."""
+    n, arm = funnel.frame["n"], _group(funnel.frame, _SNAPSHOT)
+    funnel.drop((n == 0) & (n.groupby(arm).transform("max") > 0), "added_up")
+    funnel.replace(arms.pool(funnel.frame, arm.loc[funnel.frame.index]), "added_up")
+
+
+def _drop_false_arms(funnel: _Funnel, control: Choice) -> None:
+    frame = funnel.frame
+    usual = frame["variant"].isin(list(filter(usual_control, frame["variant"].cat.categories)))
+    may_be_control = usual | called_control(frame["variant"], control) | (frame.get("is_control", 0) == 1)
+    funnel.drop(totals.of_arms(frame, _group(frame, _MOMENT), may_be_control), "total_row")
+    _drop_total_experiments(funnel, "")
+    funnel.drop(arms.strays(funnel.frame, _group(funnel.frame, _MOMENT)), "stray_arm")
+
+
+def _drop_total_experiments(funnel: _Funnel, side: str) -> None:
+    funnel.drop(totals.of_experiments(funnel.frame, _group(funnel.frame, ["metric", "variant"]), side), "total_row")
+
+
+def _pair_arms(funnel: _Funnel, control: Choice, current: pd.Series) -> None:
+    """Put each treatment's last snapshot, which `current` marks, beside its control's of the same time."""
+    rank, by_position = rank_controls(funnel.frame, control)
+    has_control = (rank > 0).groupby(funnel.frame["experiment"], observed=True).transform("any")
+    funnel.drop(arms.holdouts(funnel.frame, has_control & (rank == 0)), "holdout_arm")
+
+    moment = _group(funnel.frame, _MOMENT)
+    rank, stale = rank.loc[moment.index], ~current.loc[moment.index]
+    awaited = (~stale & (rank != 1)).groupby(moment).transform("any")
+    funnel.drop(stale & ~((rank > 0) & awaited), "superseded")
+
+    moment, rank = moment.loc[funnel.frame.index], rank.loc[funnel.frame.index]
+    alone = moment.groupby(moment).transform("size") == 1
+    lone = alone & ((rank > 0) | (_variants(funnel.frame) == 1))
+    funnel.drop(lone, "lone_arm")
+    if funnel.frame.empty:
+        raise InputError("No experiment has two arms for one metric, so there is nothing to compare.")
+
+    note = f" (the first arm listed, in {by_position:,} of the experiments)" if by_position else ""
+    funnel.replace(arms.pair(funnel.frame, rank[~lone], moment[~lone]), "control_arm", note)
+    funnel.drop(~current.loc[funnel.frame.index], "superseded")
+
+
+def _control_rows(rows: Rows, frame: pd.DataFrame, control: Choice) -> pd.Series:
+    """A control's own rows among comparisons. One that shows an effect is a comparison the other way round."""
+    marks = pd.Series(spread.column(frame, "is_control"), frame.index)
+    named = called_control(frame["variant"], control)
+    if rows.shape == "effects":
+        itself = frame["effect"].fillna(0) == 0
+    else:
+        base, other = (spread.arm(frame, side) for side in SIDES)
+        itself = pd.Series((base.n == other.n) & (base.mean == other.mean), frame.index)
+    # With an effect, "Control 2" is an A/A test, and "Original v2" may be a new design.
+    numbered = called(frame["variant"], r".*\d.*") & ~frame["variant"].isin(control.names)
+    surely = (marks == 1) | (named & ~numbered & (marks != 0))
+    return ((named | surely) & itself) | (surely & (frame["aa"] != 1))
 
 
 def _group(frame: pd.DataFrame, keys: list[str]) -> pd.Series:
@@ -170,20 +293,20 @@ def _repeated_experiments(frame: pd.DataFrame) -> pd.Series:
     return (same.groupby(test).transform("nunique") > 1) & (same.groupby(same).cumcount() >= copies / times)
 
 
-def _duplicates(rows: Rows, frame: pd.DataFrame) -> pd.Series:
+def _duplicates(rows: Rows, frame: pd.DataFrame, *, by_part: bool) -> pd.Series:
     """Which rows repeat an earlier one. Rows that share a key and differ are refused."""
-    key = _group(frame, [*RESULT, "snapshot", *(["part"] if rows.shape == "arms" and "part" in frame else [])])
+    key = _group(frame, [*_SNAPSHOT, "part"] if by_part and "part" in frame else _SNAPSHOT)
     shared = frame[key.duplicated(keep=False)]
     exact = shared.drop(columns=SOURCE).duplicated()
     distinct = key.loc[shared.index[~exact]]
     if distinct.duplicated().any():
         pair = frame.loc[distinct.index[distinct == distinct[distinct.duplicated()].iloc[0]][:2]]
-        field = next(name for name, cells in pair.drop(columns=SOURCE).items() if cells.nunique(False) > 1)
+        differing = next(name for name, cells in pair.drop(columns=SOURCE).items() if cells.nunique(False) > 1)
         first, second = pair.iloc[0], pair.iloc[1]
         what = ", ".join(f"{name} {first[name]!r}" for name in ("experiment", "variant", "metric") if rows.has(name))
         raise InputError(
             f"{rows.place(first)} and {rows.place(second).replace('Row', 'row', 1)} are both {what}, but "
-            f"differ in column {rows.their_names(str(field))[second['origin']]!r}. Remove one; or, if they "
+            f"differ in column {rows.their_names(str(differing))[second['origin']]!r}. Remove one; or, if they "
             "are different variants, metrics or snapshots, name that column under `columns`; or pick one "
             "segment with `filters.keep`."
         )

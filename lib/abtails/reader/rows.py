@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from abtails.errors import InputError
-from abtails.reader import values
+from abtails.reader import totals, values
 from abtails.reader.launches import launch_column
 from abtails.reader.layout import (
     ARM,
@@ -22,8 +22,11 @@ from abtails.reader.layout import (
     missing_column,
 )
 from abtails.reader.pages import holds_pages, read_pages
+from abtails.reader.pairs import reference_column
 from abtails.reader.parse import holds_dates, is_number, is_text, parse
 from abtails.reader.presets import PRESETS
+from abtails.reader.rates import settle_rates
+from abtails.reader.ratios import mark_ratios, refuse_unread_denominators
 from abtails.reader.read import read_sheets
 from abtails.reader.sheet import TEXT, Dialect, Sheet, UndecidedError, check_size, place
 from abtails.reader.spelling import one_spelling
@@ -68,13 +71,18 @@ class Rows:
     """Everything that was read."""
 
     frame: pd.DataFrame
-    """The fields that were found, with `row` and `origin`. The columns of `RESULT` are sorted categories."""
+    """The fields that were found, with `row` and `origin`. The columns of `RESULT` are sorted categories.
+
+    A `status` is read into `running`. A spreadsheet's rows of totals are empty but for a 1 in `is_total`.
+    """
     origins: Sequence[Origin]
     shape: Shape
     stored: bool
     """Whether the rows are a run's own experiments.csv."""
     percent_signs: bool
     """Whether the effects were written as 1.2%."""
+    rates_are: str | None = None
+    """The unit of the rates that had no percent sign, `fraction` or `percent`, if there were any."""
 
     def has(self, field: str) -> bool:
         return any(field in origin.columns for origin in self.origins)
@@ -111,10 +119,13 @@ def read_rows(source: str | Path | pd.DataFrame, reading: Reading, *, partial: b
         check_size(total)
         if sheet.cells.empty:
             continue
-        if not (partial or layout.stored or "shipped" in reading.columns):
-            _refuse_unmapped_launches(sheet, layout)
+        sheet, total_rows = _without_totals(sheet, layout)
+        if not layout.stored:
+            extra |= _unmapped_columns(sheet, layout, reading, partial)
         for metric, columns, frame, marked in _parse_sheet(sheet, layout, extra, reading):
             signs.setdefault(marked, f"{sheet.name} {metric or ''}".strip())
+            if not total_rows.empty:
+                frame = pd.concat([frame, pd.DataFrame({"row": total_rows, "is_total": 1.0})])
             frames.append(frame.assign(origin=len(origins), **({"metric": metric} if metric else {})))
             origins.append(Origin(sheet.name, columns))
     if not frames:
@@ -128,13 +139,37 @@ def read_rows(source: str | Path | pd.DataFrame, reading: Reading, *, partial: b
             "Say what the plain numbers are with `effects_are`."
         )
     shape, stored = next(iter(kinds))
-    return Rows(_stack(frames, shape, reading), origins, shape, stored, percent_signs=list(signs) == [True])
+    rows = Rows(_stack(frames, shape, reading), origins, shape, stored, percent_signs=list(signs) == [True])
+    frame, rates_are = settle_rates(rows.frame, reading.rates_are, rows.place)
+    return replace(rows, frame=mark_ratios(frame), rates_are=rates_are)
+
+
+def _without_totals(sheet: Sheet, layout: Layout) -> tuple[Sheet, pd.Index]:
+    """The sheet without the rows that are labelled as totals, whose cells may hold anything, and their numbers."""
+    keys = {field: name for field, name in layout.used.items() if field in (*RESULT, "part") and name in sheet.cells}
+    if layout.stored or "experiment" not in keys:
+        return sheet, pd.Index([])
+    is_total = totals.labelled(pd.DataFrame({field: values.text(sheet, name) for field, name in keys.items()}))
+    if is_total.all() or not is_total.any():
+        return sheet, pd.Index([])
+    return replace(sheet, cells=sheet.cells[~is_total]), sheet.cells.index[is_total]
+
+
+def _unmapped_columns(sheet: Sheet, layout: Layout, reading: Reading, partial: bool) -> dict[str, str]:
+    """Look among the unused columns for those that change the answer. Refuse them, or return those that are sure."""
+    if not (partial or "shipped" in reading.columns or "shipped" in layout.used):
+        _refuse_unmapped_launches(sheet, layout)
+    if layout.shape != "effects" and not reading.preset:
+        refuse_unread_denominators(sheet, layout, reading.columns)
+    if reading.columns.get("compared_with", "") is not None and (name := reference_column(sheet, layout)):
+        return {"compared_with": name}
+    return {}
 
 
 def _refuse_unmapped_launches(sheet: Sheet, layout: Layout) -> None:
     """Without the record, launches are guessed from significance, which can multiply the total."""
-    used = {field: name for part in layout.parts.values() for field, name in part.items()}
-    if "shipped" not in used and (name := launch_column(sheet, set(used.values()), used.get("variant"))):
+    if found := launch_column(sheet, layout.unused(sheet), layout.used):
+        name = found.name
         raise UndecidedError(
             f"{sheet.name or 'The data'}: the column {name!r} seems to say what was launched. To count the launches "
             f"from it, write `columns: {{shipped: {name!r}}}`. If it does not, write `columns: {{shipped: null}}`.",

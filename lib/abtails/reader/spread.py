@@ -8,6 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from abtails.reader.layout import RATIO
+
 Floats = NDArray[np.float64]
 
 ARM_SPREADS = ("variance", "sd", "se", "ci_lower", "sum_squares")
@@ -50,8 +52,29 @@ def arm(frame: pd.DataFrame, side: str = "") -> Arm:
     se = first(column(frame, side + "se"), width / (2 * _two_sided(frame)))
     from_sums = (column(frame, side + "sum_squares") - n * mean**2) / (n - 1)
     variance = first(column(frame, side + "variance"), sd * np.abs(sd), n * se * np.abs(se), from_sums)
-    binary = ~np.isnan(successes) | (np.isnan(variance) & (mean == rate))
-    return Arm(n, mean, np.where(binary, mean * (1 - mean), variance), binary)
+    binary = ~np.isnan(successes) | ((mean == rate) & (np.isnan(variance) | (rate > 1)))
+    # A spread in percentage points beside a rate gives 10,000 times the variance that a share of users has.
+    in_points = (mean == rate) & (variance > 1000 * rate * (1 - rate))
+    variance = np.select([binary, in_points], [mean * (1 - mean), variance / 100**2], variance)
+    is_ratio = ~np.isnan(column(frame, side + "denominator_sum"))
+    if not is_ratio.any():
+        return Arm(n, mean, variance, binary)
+    ratio, linearised = _delta_method(frame, side)
+    return Arm(n, np.where(is_ratio, ratio, mean), np.where(is_ratio, linearised, variance), binary & ~is_ratio)
+
+
+def _delta_method(frame: pd.DataFrame, side: str) -> tuple[Floats, Floats]:
+    """A ratio of sums over users, and the variance for each user that gives it its error.
+
+    With each user's numerator `x` and denominator `y`, the ratio `r = Σx / Σy` varies as the mean of
+    `(x − r·y) / ȳ` does. Those terms add up to zero, so
+
+        variance = (Σx² − 2·r·Σxy + r²·Σy²) / ((n − 1)·ȳ²)
+    """
+    n, x, xx, y, yy, xy = (column(frame, side + field) for field in ("n", *RATIO))
+    ratio = x / y
+    squares = xx - 2 * ratio * xy + ratio**2 * yy
+    return ratio, squares / ((n - 1) * (y / n) ** 2)
 
 
 @np.errstate(all="ignore")

@@ -10,9 +10,9 @@ from abtails.reader.header import words_of
 SYNONYMS = {
     field: tuple(names.split(", "))
     for field, names in {
-        "experiment": "experiment name, test name, exp name, experiment key, experiment id, test id, exp id, test, "
-        "exp, ab test, ab test name, ab test id, experiment title, clickability test id, campaign name, campaign, "
-        "flag key, feature flag, trial",
+        "experiment": "experiment name, test name, exp name, experiment key, exp key, experiment id, test id, exp id, "
+        "test, exp, ab test, ab test name, ab test id, experiment title, clickability test id, campaign name, "
+        "campaign, flag key, feature flag, trial",
         "variant": "variant name, variation name, variation, arm, arm name, group name, group, experiment group, "
         "test group, treatment name, variant key, variation key, variant label, "
         "bucket, branch, cell, treatment group, treatment, "
@@ -21,6 +21,10 @@ SYNONYMS = {
         "area": "team, team name, product area, squad, owner team, owning team, surface, pod, tribe",
         "is_control": "is baseline, control flag, is control group, is control arm, arm type, variant type, "
         "group type, variation type, role",
+        "compared_with": "compared to, comparison to branch, compared against, reference variant, reference arm, "
+        "reference branch, baseline variant, baseline variation, baseline arm, versus, vs",
+        "status": "experiment status, test status, experiment state, test state, state, run status, lifecycle, "
+        "is running, running, is active",
         "aa": "is aa, aa test, is aa test",
         "date": "start date, started at, start, started, started on, start time, date started, launch date, created at",
         "end_date": "ended at, end, ended, ended on, end time, stop date, date ended, stopped at",
@@ -33,8 +37,14 @@ SYNONYMS = {
         "success, buyers, purchasers, signups, clicks",
         "rate": "conversion rate, conv rate, cvr, cr, success rate, ctr, click through rate",
         "mean": "avg, average",
-        "sum": "total, sum x",
-        "sum_squares": "sum sq, sum squared, sum square, sum x 2, ss",
+        "sum": "total, sum x, numerator sum, sum numerator, main sum, num sum, numerator",
+        "sum_squares": "sum sq, sum squared, sum square, sum x 2, ss, numerator sum squares, numerator sum sq, "
+        "main sum squares, num sum squares, num sum sq",
+        "denominator_sum": "sum denominator, denom sum, den sum, denominator total, denominator, denom",
+        "denominator_sum_squares": "denominator sum sq, denominator sum squared, sum squares denominator, "
+        "denom sum squares, denom sum sq, den sum squares, den sum sq, denominator ss",
+        "sum_product": "numerator denominator sum product, main denominator sum product, sum products, product sum, "
+        "cross product, sum cross product, cross sum, sum cross, num denom sum product, num den sum product, sum xy",
         "variance": "var, var samp",
         "sd": "std, stddev, stdev, standard deviation, std deviation, stddev samp",
         "se": "stderr, std error, standard error, sem",
@@ -55,7 +65,8 @@ _SIDES = {
     "control_": {"control", "ctrl", "baseline", "original", "c", "a"},
     "treatment_": {"treatment", "test", "treat", "variant", "variation", "challenger", "t", "b"},
 }
-_OF_AN_ARM = ("n", "successes", "rate", "mean", "sum", "sum_squares", "variance", "sd", "se")
+_OF_AN_ARM: tuple[str, ...] = ("n", "successes", "rate", "mean", "sum", "sum_squares", "variance", "sd", "se")
+_OF_AN_ARM += ("denominator_sum", "denominator_sum_squares", "sum_product")
 _OF_AN_EFFECT = ("se", "ci_lower", "ci_upper", "ci_half_width", "p_value")
 _PADDING = re.compile(
     r"\b(?:metric|value|experiment|exp|of|per (?:user|visitor|unit)|pct|percent|[89]\d|sample|group)\b"
