@@ -6,6 +6,7 @@ import pytest
 
 import abtails
 from abtails import Withheld
+from tests.support import ROOT
 from validation.companies import aligned
 from validation.impact import pitfall
 
@@ -112,3 +113,10 @@ def test_an_export_of_winners_withholds_every_decision_for_one_reason(rng):
     assert isinstance(reason, Withheld)
     assert "chosen by their outcome" in reason.reason
     assert analysis.experiments["posterior_mean"].isna().all()
+
+
+def test_a_running_test_has_not_launched():
+    analysis = abtails.analyse(ROOT / "tests/reader/cases/still_running.csv", effects_are="pooled_percent")
+    assert (analysis.impact.total.launches, analysis.impact.inferred.launches, analysis.review.running) == (6, 0, 8)
+    assert analysis.experiments["status"].eq("running").sum() == 8
+    assert analysis.release.today.launches == pytest.approx(100 * 6 / 42)

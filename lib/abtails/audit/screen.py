@@ -159,9 +159,7 @@ def screen(
     usable = _unrejected(verdicts, table)
     table["size"] = proven_size(table, lifts=yardstick.lifts if yardstick else effects.percent)
     areas = sorted(set(table["area"].unique()) - {""})
-    used = yardstick or Yardstick(
-        measure(table[usable]), areas, usual_splits, effects.percent, getattr(rows, "rates_are", None), days[0]
-    )
+    used = yardstick or Yardstick(measure(table[usable]), areas, usual_splits, effects.percent, rows.rates_are, days[0])
     fit = against(used.metrics, table)
     unusual = usable & fit[["error", "rate"]].notna().any(axis=1) & (units_check and not rows.stored)
     if unusual.any():

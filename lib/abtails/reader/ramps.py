@@ -16,6 +16,8 @@ import pandas as pd
 from scipy import special
 
 from abtails.reader.layout import SIDES
+from abtails.reader.rows import RESULT, SOURCE
+from abtails.reader.spread import arm, column
 
 _LEVEL = 0.001
 _CRITICAL_Z = float(-special.ndtri(_LEVEL / 2))
@@ -50,8 +52,44 @@ class _Phase(NamedTuple):
         )
 
 
+def with_stages(comparisons: pd.DataFrame, stages: pd.DataFrame) -> pd.DataFrame:
+    """`comparisons`, with the columns of `_within_stages` where the split changed between their `stages`."""
+    by = "part" if "part" in stages else "snapshot"
+    keys = [*RESULT, "snapshot"] if by == "part" else RESULT
+    stages = stages.drop_duplicates([*keys, by])
+    if not stages.duplicated(keys).any() or (by == "part" and "control_row" not in comparisons):
+        return comparisons
+    variants = comparisons["variant"].cat.codes.groupby(comparisons["experiment"].cat.codes).transform("nunique")
+    wanted = comparisons[keys].assign(comparison=comparisons.index, variants=variants)
+    if "control_row" in comparisons:
+        controls = comparisons[["metric", "control_row", "control_origin"]].set_axis(["metric", *SOURCE], axis=1)
+        names = controls.merge(stages[["metric", *SOURCE, "variant"]], how="left")["variant"]
+        paired = _paired(wanted.assign(control=names.to_numpy()), stages, [*keys, by])
+    else:
+        sides = {**_users(stages, "control_", "control_"), **_users(stages, "treatment_", "treatment_")}
+        paired = wanted.merge(stages[[*keys, by]].assign(planned_share=column(stages, "planned_share"), **sides))
+    found = _within_stages(paired.sort_values(["comparison", by], ignore_index=True), cumulative=by == "snapshot")
+    comparisons = comparisons.join(found)
+    drifts = pd.Series(column(comparisons, "drifts") == 1, comparisons.index)
+    return comparisons.assign(drifts=drifts.groupby(comparisons["experiment"], observed=True).transform("any"))
+
+
+def _users(rows: pd.DataFrame, side: str, prefix: str) -> dict[str, np.ndarray]:
+    users = arm(rows, side)
+    return {prefix + "n": users.n, prefix + "mean": users.mean, prefix + "variance": users.variance}
+
+
+def _paired(wanted: pd.DataFrame, arms: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """Each stage of the `wanted` variants, beside the same stage of their `control`."""
+    control, treated = (
+        arms[keys].assign(**_users(arms, "", side), **{side + "plan": column(arms, "planned_share")}) for side in SIDES
+    )
+    paired = wanted.merge(treated).merge(control.rename(columns={"variant": "control"}))
+    return paired.assign(planned_share=paired["treatment_plan"] / (paired["treatment_plan"] + paired["control_plan"]))
+
+
 @np.errstate(all="ignore")
-def within_stages(stages: pd.DataFrame, *, cumulative: bool) -> pd.DataFrame:
+def _within_stages(stages: pd.DataFrame, *, cumulative: bool) -> pd.DataFrame:
     """What the stages say of each comparison whose split changed, indexed by `comparison`.
 
     Args:

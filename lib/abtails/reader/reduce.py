@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from abtails.errors import InputError
-from abtails.reader import arms, pairs, spread, status, totals
+from abtails.reader import arms, pairs, ramps, spread, status, totals
 from abtails.reader.control import FIRST, Choice, called_control, rank_controls, usual_control
 from abtails.reader.header import called
 from abtails.reader.layout import SIDES
@@ -73,39 +73,45 @@ def comparisons(rows: Rows, unwanted: pd.Series, control: Choice) -> tuple[pd.Da
     _drop_other_segments(funnel)
     funnel.frame = _with_snapshots(rows, funnel.frame)
     funnel.frame["running"] = status.of_experiments(funnel.frame)
-    if rows.shape == "arms":
-        _reduce_arms(rows, funnel, control)
-    else:
-        _reduce_estimates(rows, funnel, control)
-    return funnel.frame.sort_values(RESULT, ignore_index=True), list(funnel.steps.values())
+    reduce = _reduce_arms if rows.shape == "arms" else _reduce_estimates
+    stages = reduce(rows, funnel, control)
+    frame = funnel.frame.sort_values(RESULT, ignore_index=True)
+    if rows.shape != "effects":
+        frame = ramps.with_stages(frame, stages)
+    return frame, list(funnel.steps.values())
 
 
-def _reduce_arms(rows: Rows, funnel: _Funnel, control: Choice) -> None:
+def _reduce_arms(rows: Rows, funnel: _Funnel, control: Choice) -> pd.DataFrame:
+    """Returns the rows of each stage: the parts of the last snapshot, or with no parts all the snapshots."""
     if not rows.has("variant"):
         control = _number_arms(rows, funnel, control)
+    stages = funnel.frame
     # Arms that ran on stay for now, since a variant that stopped early meets the control as it stood then.
     current = _latest(funnel.frame)
     funnel.drop(~current.groupby(_group(funnel.frame, _MOMENT)).transform("any"), "superseded")
     funnel.drop(_duplicates(rows, funnel.frame, by_part=True), "duplicate")
     if "part" in funnel.frame:
         _choose_parts_or_total(funnel, can_pool=True)
+        stages = funnel.frame
         _pool_parts(funnel)
     _drop_false_arms(funnel, control)
     _refuse_blank_variants(rows, funnel.frame)
     _pair_arms(funnel, control, current)
+    return stages
 
 
-def _reduce_estimates(rows: Rows, funnel: _Funnel, control: Choice) -> None:
-    """For the shapes in which a row is already a comparison."""
+def _reduce_estimates(rows: Rows, funnel: _Funnel, control: Choice) -> pd.DataFrame:
+    """For the shapes in which a row is already a comparison. Returns the rows of all the snapshots."""
     if "compared_with" in funnel.frame:
         funnel.drop(pairs.against_others(funnel.frame, control), "other_pair")
+    stages = funnel.frame
     funnel.drop(~_latest(funnel.frame), "superseded")
     if "part" in funnel.frame:
         funnel.drop(_duplicates(rows, funnel.frame, by_part=True), "duplicate")
         _choose_parts_or_total(funnel, can_pool=False)
     funnel.drop(_duplicates(rows, funnel.frame, by_part=False), "duplicate")
     if rows.stored:
-        return
+        return stages
     if rows.shape == "comparisons":
         _drop_total_experiments(funnel, "treatment_")
     funnel.drop(totals.of_comparisons(funnel.frame, _variants(funnel.frame)), "total_row")
@@ -115,6 +121,7 @@ def _reduce_estimates(rows: Rows, funnel: _Funnel, control: Choice) -> None:
     if funnel.frame.empty:
         raise InputError("Every row is a control arm, so there is nothing to compare.")
     funnel.drop(arms.holdouts(funnel.frame, funnel.frame["aa"] != 1), "holdout_arm")
+    return stages
 
 
 def _drop_non_results(rows: Rows, funnel: _Funnel) -> None:

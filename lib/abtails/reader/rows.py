@@ -234,7 +234,7 @@ def _stack(frames: Sequence[pd.DataFrame], shape: Shape, reading: Reading) -> pd
     if shape == "arms":
         frame["experiment"] = one_spelling(frame, "experiment", ["variant", "metric"])
     frame["metric"] = one_spelling(frame, "metric", ["experiment", "variant"], reading.metrics)
-    if "area" in frame:
-        frame["area"] = one_spelling(frame, "area", [])
+    for field in frame.columns.intersection(["area", "idea"]):
+        frame[field] = one_spelling(frame, field, [])
     frame["confidence_level"] = first(column(frame, "confidence_level"), np.full(len(frame), reading.confidence_level))
     return frame.astype(dict.fromkeys(RESULT, "category"))
