@@ -65,6 +65,7 @@ def test_an_unknown_word_is_refused(load):
         ("result", ("Loser", "Winner")),
         ("status", ("Loser", "Winner")),
         ("status", ("running", "shipped")),
+        ("status", ("Rolled back", "Live")),
     ],
 )
 def test_an_unmapped_record_of_launches_is_refused(load, header, cells):
@@ -115,6 +116,7 @@ def test_a_partial_rollout_is_unknown(load):
     [
         ((0, 1, 2, 0, 1), (2, -1), [0, 1, 0]),
         ((0, 1, 2, 0, 1), (1, ""), [1, 0, 0]),
+        ((0, 1, 2, 0, 1), ("1.0", "0.0"), [1, 0, 0]),
         ((1, 2, 3, 1, 2), (3, 1), [0, 1, 0]),
         ((70511, 70512, 70513, 70514, 70515), (70511, 70515), [0, 0, 1]),
         (("v_k", "v_l", "v_m", "v_n", "v_o"), ("v_l", "none"), [1, 0, 0]),
@@ -133,10 +135,11 @@ def test_a_winners_id_is_looked_up(load, ids, winners, shipped, shape):
     assert load(text, columns={"shipped": "winner"}).table["shipped"].tolist() == shipped
 
 
-def test_a_winner_that_marks_one_row_is_a_yes(load):
-    rows = "a,control,0,0,99,9\na,blue,1,0,99,9\na,green,2,1,99,9\n"
+@pytest.mark.parametrize(("cells", "shipped"), [("001", [0, 1]), ("  1", [0, 1]), (" 11", [1, 0])])
+def test_a_winner_of_one_is_a_yes_where_it_marks_one_row(load, cells, shipped):
+    rows = "a,control,0,{},99,9\na,blue,1,{},99,9\na,green,2,{},99,9\n".format(*cells)
     table = load("experiment,variant,arm_id,winner,n,successes\n" + rows, columns={"shipped": "winner"}).table
-    assert table["shipped"].tolist() == [0, 1]
+    assert table["shipped"].tolist() == shipped
 
 
 def test_a_winners_number_that_no_column_explains_is_refused(load):

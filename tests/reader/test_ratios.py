@@ -80,6 +80,11 @@ def test_a_denominator_is_never_passed_over(arms, name):
     assert per_user.tolist() == pytest.approx([arms["sum"][0] / 500])
 
 
+def test_a_sum_of_products_gives_away_a_denominator_of_any_name(arms):
+    with pytest.raises(UndecidedError, match="'sum_product' seems to belong to a ratio"):
+        table(arms.rename(columns={"denominator_sum": "orders", "denominator_sum_squares": "orders_squared"}))
+
+
 def test_a_denominator_that_counts_the_users_is_no_ratios(load):
     text = "experiment,variant,n,successes,denominator\na,A,100,10,100\na,B,100,30,100\n"
     assert load(text).table["effect"].tolist() == pytest.approx([100])

@@ -113,7 +113,13 @@ def test_a_row_that_averages_the_arms_is_no_treatment():
 
 @pytest.mark.parametrize(
     "totals",
-    ["TOTAL,,400,1.5\n", "Total,control,300,30\nTotal,B,300,90\n", "Alles,control,310,31\nAlles,B,310,93\n"],
+    [
+        "TOTAL,,400,1.5\n",
+        ",Total,620,124\n",
+        "Total (3 tests),,620,124\n",
+        "Total,control,300,30\nTotal,B,300,90\n",
+        "Alles,control,310,31\nAlles,B,310,93\n",
+    ],
 )
 def test_the_files_totals_are_no_experiment(load, totals):
     rows = "".join(f"e{n},control,{n},{n // 10}\ne{n},B,{n},{3 * n // 10}\n" for n in (90, 100, 120))
@@ -187,6 +193,7 @@ def test_a_holdout_among_estimates_is_no_idea(load):
         ("gegen", ["red", "x", "y"], {"control": "red"}),
         ("gegen", ["A", "B", "C"], {"columns": {"compared_with": "gegen"}}),
         ("compared_to", ["0", "1", "2"], {}),
+        ("baseline", ["0", "1", "2"], {}),
     ],
 )
 @pytest.mark.parametrize("pairs", [permutations, combinations])
@@ -201,6 +208,12 @@ def test_pairs_without_a_known_control_are_a_question(load):
         load("experiment,variant,vs,effect,se\na,red,blue,1,1\na,blue,red,-1,1\n")
 
 
-def test_a_controls_row_with_an_effect_is_no_variant(load):
-    history = load("experiment,variant,effect,se\na,new,4,1\na,Control,-4,1\n")
+@pytest.mark.parametrize("name", ["Control", "Blue (control)"])
+def test_a_controls_row_with_an_effect_is_no_variant(load, name):
+    history = load(f"experiment,variant,effect,se\na,new,4,1\na,{name},-4,1\n")
     assert history.table["variant"].tolist() == ["new"]
+
+
+def test_a_part_whose_experiment_is_in_another_case_is_not_lost(load):
+    text = segments(*COUNTRIES).replace("a,A,60", "A,A,60")
+    assert load(text, columns={"part": "segment"}).table["control_n"].tolist() == [100]

@@ -61,6 +61,11 @@ def called_control(variants: pd.Series, choice: Choice) -> pd.Series:
     return variants.isin([name for name in variants.unique() if name.casefold() in wanted or control_word(name)])
 
 
+def labelled_control(variants: pd.Series) -> pd.Series:
+    """The rows whose arm says control in or before brackets, as "Blue (control)" and "Control (current)" do."""
+    return variants.isin([name for name in variants.unique() if any(map(control_word, re.split(r"[()\[\]]", name)))])
+
+
 def rank_controls(frame: pd.DataFrame, choice: Choice) -> tuple[pd.Series, int]:
     """For each arm's row, 0 for a treatment, 1 for the control, and more for a further control.
 

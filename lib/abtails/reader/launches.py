@@ -73,8 +73,8 @@ def read_launches(sheet: Sheet, column: str, frame: pd.DataFrame, *, lists_contr
 
     `frame` has each row's `experiment`, and perhaps its `variant`. With `lists_controls`, controls have rows too.
     """
-    words, experiments = values.text(sheet, column), frame["experiment"]
-    variants = frame.get("variant", pd.Series("", frame.index))
+    words, experiments = _whole(values.text(sheet, column)), frame["experiment"]
+    variants = _whole(frame.get("variant", pd.Series("", frame.index)))
     names_arms = bool(_OF_AN_ARM.fullmatch(words_of(column)))
     flags = words.astype(object).map({word: _meaning(word) for word in words.unique()}).astype(float)
     if (shares := _shares(words, column)).any():
@@ -85,14 +85,10 @@ def read_launches(sheet: Sheet, column: str, frame: pd.DataFrame, *, lists_contr
         flags = flags.fillna(_dated(unread, column))
     said = ~values.is_missing(words) | flags.notna()
     all_decisions = flags[said].notna().all()
-    # A winner of 1 is a yes if it marks one arm among several, and may be an arm's number if it is on all.
-    may_be_numbers = (
-        names_arms and words[said].isin(["0", "1"]).all() and words.groupby(experiments).nunique().max() == 1
-    )
-    if all_decisions and not may_be_numbers:
+    rows = pd.DataFrame({"experiment": experiments, "word": words, "variant": variants})
+    if all_decisions and not (names_arms and _may_number_arms(rows, said)):
         return flags
 
-    rows = pd.DataFrame({"experiment": experiments, "word": words, "variant": variants})
     ids = _arm_ids(sheet, column, rows, said)
     if ids is not None:
         rows["variant"] = ids
@@ -103,6 +99,23 @@ def read_launches(sheet: Sheet, column: str, frame: pd.DataFrame, *, lists_contr
             return flags
     are_ids = ids is not None or (names_arms and bool(variants.str.fullmatch(r"\d+").all()))
     return _from_winners(sheet, column, rows, flags, said, unlisted_ids=are_ids and not lists_controls)
+
+
+def _whole(words: pd.Series) -> pd.Series:
+    """A column of whole numbers with blanks is often saved as 1.0, and its neighbour as 1."""
+    return words.str.replace(r"^(-?\d+)[.,]0{1,2}$", r"\1", regex=True)
+
+
+def _may_number_arms(rows: pd.DataFrame, said: pd.Series) -> bool:
+    """Whether a winner of 1 may be an arm's number. It is a yes if it picks one row out from zeros or blanks."""
+    given = rows[said]
+    if given.empty or not given["word"].isin(["0", "1"]).all():
+        return False
+    by_experiment = given.groupby("experiment")
+    if by_experiment["word"].nunique().max() > 1:
+        return False
+    beside_blanks = rows.loc[~said, "experiment"].isin(given["experiment"].unique()).any()
+    return bool(not beside_blanks or (given["word"] == "0").any() or by_experiment["variant"].nunique().max() > 1)
 
 
 def _shares(words: pd.Series, header: str) -> pd.Series:
@@ -146,7 +159,7 @@ def _arm_ids(sheet: Sheet, column: str, rows: pd.DataFrame, said: pd.Series) -> 
         header = words_of(name)
         if name == column or _HEADER.fullmatch(header) or (numbered and not _OF_IDS.search(header)):
             continue
-        ids = values.tidy(sheet.cells[name])
+        ids = _whole(values.tidy(sheet.cells[name]))
         if not ids.isin(winners.levels[1]).any():
             continue
         arms = rows[["experiment", "variant"]].assign(id=ids).drop_duplicates()
@@ -270,8 +283,8 @@ def _by_words(header: str, words: pd.Series, arms: Collection[str]) -> tuple[boo
         return not only_started, decided + explicit
     if named and (("decision" in header and len(shares) > 1) or (shares and _OF_AN_ARM.fullmatch(header))):
         return True, decided
-    # Won and lost may only restate the statistics.
-    return (False if decided > 0.5 and says(f"^(?:{_WON})$") else None), decided
+    # Won and lost may only restate the statistics, and a test can be rolled back as well as a launch.
+    return (False if decided > 0.5 and says(f"^(?:{_WON}|rolled back|reverted)$") else None), decided
 
 
 def _meaning(word: str) -> float:

@@ -1,5 +1,6 @@
 """Exports that compare each arm with every other, of which only the comparisons with the control count."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -30,11 +31,12 @@ def reference_column(sheet: Sheet, layout: Layout) -> str | None:
     treated = ~called_control(variants, Choice()) & (variants != "")
     treatments = variants[treated].unique()
     for name in unused:
-        if sheet.cells[name].dtype.kind != "O":
+        # Numbers would match numbered variants by chance, so for them the header must give a hint.
+        hinted = bool(re.search("base|control|ref|compar|against", name, re.IGNORECASE))
+        if sheet.cells[name].dtype.kind != "O" and not hinted:
             continue
         others = values.tidy(sheet.cells[name])
-        # A column of small numbers would match numbered variants by chance.
-        named = others.isin(treatments) & others.str.contains(r"[^\d.,]")
+        named = others.isin(treatments) & (others.str.contains(r"[^\d.,]") | hinted)
         if named.any() and not (others == variants)[treated].any():
             arms = pd.MultiIndex.from_arrays([experiments, variants])
             if pd.MultiIndex.from_arrays([experiments[named], others[named]]).isin(arms).any():

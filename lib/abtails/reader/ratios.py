@@ -9,7 +9,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from abtails.reader import values
+from abtails.reader import synonyms, values
 from abtails.reader.header import words_of
 from abtails.reader.layout import RATIO, SIDES, Layout
 from abtails.reader.sheet import Sheet, UndecidedError
@@ -25,7 +25,7 @@ def refuse_unread_denominators(sheet: Sheet, layout: Layout, mapping: Mapping[st
     def refusal(name: str, field: str, found: Mapping[str, str]) -> UndecidedError:
         lacking = ", ".join(f"`{each}`" for each in needed if each not in found)
         return UndecidedError(
-            f"{sheet.name or 'The data'}: the column {name!r} seems to hold the denominator of a ratio metric. To "
+            f"{sheet.name or 'The data'}: the column {name!r} seems to belong to a ratio metric. To "
             f"read the ratio, map these sums over users under `columns`: {lacking}. To read the other columns "
             f"without it, write `columns: {{{field}: null}}`.",
             f"columns.{field}",
@@ -38,7 +38,9 @@ def refuse_unread_denominators(sheet: Sheet, layout: Layout, mapping: Mapping[st
                 raise refusal(part[field], field, part)
     if any(mapping.get(field, "") is None or field in part for field in _DENOMINATORS for part in parts):
         return
-    for name in filter(_says_denominator, layout.unused(sheet)):
+    # A sum of products gives a ratio away, whatever its denominator is called.
+    products = [name for part in parts for field, name in part.items() if field.endswith("sum_product")]
+    for name in [*products, *filter(_of_a_ratio, layout.unused(sheet))]:
         users = (values.text(sheet, part[side + "n"]) for part in parts for side in sides)
         cells = values.text(sheet, name)
         given = ~values.is_missing(cells) & ~cells.str.fullmatch(r"0(?:[.,]0+)?")
@@ -46,8 +48,9 @@ def refuse_unread_denominators(sheet: Sheet, layout: Layout, mapping: Mapping[st
             raise refusal(name, sides[0] + "denominator_sum", parts[0])
 
 
-def _says_denominator(header: str) -> bool:
-    return bool(re.search(r"\bden(?:om(?:inators?)?)?\b", words_of(header)))
+def _of_a_ratio(header: str) -> bool:
+    says_denominator = bool(re.search(r"\bden(?:om(?:inators?)?)?\b", words_of(header)))
+    return says_denominator or any(field.endswith("sum_product") for field in synonyms.candidates([header]))
 
 
 def mark_ratios(frame: pd.DataFrame) -> pd.DataFrame:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from abtails.errors import InputError
 from abtails.reader import arms, pairs, spread, status, totals
-from abtails.reader.control import FIRST, Choice, called_control, rank_controls, usual_control
+from abtails.reader.control import FIRST, Choice, called_control, labelled_control, rank_controls, usual_control
 from abtails.reader.header import called
 from abtails.reader.layout import SIDES
 from abtails.reader.presets import STATSIG_TOTAL
@@ -226,7 +226,7 @@ def _pair_arms(funnel: _Funnel, control: Choice, current: pd.Series) -> None:
 def _control_rows(rows: Rows, frame: pd.DataFrame, control: Choice) -> pd.Series:
     """A control's own rows among comparisons. One that shows an effect is a comparison the other way round."""
     marks = pd.Series(spread.column(frame, "is_control"), frame.index)
-    named = called_control(frame["variant"], control)
+    named = called_control(frame["variant"], control) | labelled_control(frame["variant"])
     if rows.shape == "effects":
         itself = frame["effect"].fillna(0) == 0
     else:

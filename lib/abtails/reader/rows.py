@@ -225,7 +225,8 @@ def _stack(frames: Sequence[pd.DataFrame], shape: Shape, reading: Reading) -> pd
         words = frame[field] if field in frame else pd.Series(default, index=frame.index)
         frame[field] = words.astype(TEXT).fillna(default)
     if shape == "arms":
-        frame["experiment"] = one_spelling(frame, "experiment", ["variant", "metric"])
+        within = [field for field in ("variant", "metric", "part") if field in frame]
+        frame["experiment"] = one_spelling(frame, "experiment", within)
     frame["metric"] = one_spelling(frame, "metric", ["experiment", "variant"], reading.metrics)
     if "area" in frame:
         frame["area"] = one_spelling(frame, "area", [])

@@ -12,7 +12,7 @@ from abtails.reader import spread
 from abtails.reader.header import called
 
 _TOTAL = "(?:grand ?|sub ?)?totals?"
-_SURE = f"{_TOTAL}|sum|summe|gesamt(?:ergebnis|summe)?|average|all (?:experiments|tests)"
+_SURE = f"{_TOTAL}|sum|summe|gesamt(?:ergebnis|summe)?|average|overall|all (?:experiments|tests)"
 # "Show total" and "Combined" may be real arms, so these names count only where the numbers agree.
 _LIKELY = (
     f"{_SURE}|(?:.* )?{_TOTAL}(?: .*)?|(?:all|overall)(?: .*)?|combined|both|everyone|global|worldwide|any|avg|mean"
@@ -26,7 +26,9 @@ def labelled(keys: pd.DataFrame) -> pd.Series:
 
     `keys` holds the text of `experiment`, and of any further columns that name a row.
     """
-    found = keys["experiment"].str.fullmatch(rf"(?:{_SURE}):?", case=False).astype(bool)
+    found = keys["experiment"].str.fullmatch(rf"(?:{_SURE}|all)(?::| \(\d.*\))?", case=False).astype(bool)
+    if "variant" in keys:
+        found |= (keys["experiment"] == "") & called(keys["variant"], _TOTAL)
     blank = (keys == "").any(axis=1)
     for _, names in keys.items() if blank.any() else ():
         whole = set(names[~blank].unique())
