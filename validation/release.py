@@ -12,6 +12,7 @@ from abtails import Analysis, Withheld
 from validation.checks import Check
 from validation.companies import Company, aligned, future
 from validation.histories import repeat
+from validation.impact import SWITCH
 
 
 def measures(company: Company, analysis: Analysis, _truth: pd.DataFrame, _rng: np.random.Generator) -> dict[str, float]:
@@ -28,7 +29,7 @@ def measures(company: Company, analysis: Analysis, _truth: pd.DataFrame, _rng: n
     as_many = np.flatnonzero(best)[np.argsort(-outlook.mean[best])[: house.sum()]]
     broken = np.any([true[metric] < -harm for metric, harm in release.rule.guardrails.items()], axis=0)
     return {
-        "switch": release.verdict != "keep",
+        "switch": release.verdict in SWITCH,
         "house gain": goal[house].sum(),
         "advised gain": goal[advised].sum(),
         "best gain": goal[best].sum(),
@@ -79,7 +80,7 @@ def _switches(count: int, mean: float, spread: float, cost: float, rng: np.rando
     rows = _history(rng, rng.normal(mean, spread, count))
     best = mean + spread**2 / (spread**2 + 1) * (rows["effect"] - mean) > cost
     release = abtails.analyse(rows.assign(shipped=best), ship_cost=cost).release
-    return {"switch": not isinstance(release, Withheld) and release.verdict != "keep"}
+    return {"switch": not isinstance(release, Withheld) and release.verdict in SWITCH}
 
 
 def already_best() -> Iterator[Check]:

@@ -73,7 +73,7 @@ def test_an_unmapped_record_of_launches_is_refused(load, header, cells):
     with pytest.raises(InputError, match=f"shipped: '{re.escape(header)}'.*shipped: null"):
         load(text)
     assert load(text, columns={"shipped": None}).table["shipped"].isna().all()
-    assert load(text, columns={"shipped": header}).table["shipped"].tolist() == [0, 0, 1]
+    assert load(text, columns={"shipped": header}).table["shipped"].eq(1).tolist() == [False, False, True]
     assert len(load(text, partial=True).table) == 3
 
 

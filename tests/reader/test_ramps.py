@@ -97,7 +97,7 @@ def test_the_travel_site_loses_no_ramp_with_snapshots_and_is_told_of_them_withou
     ramped = first.index[first["treatment"] < first["control"] / 2]
     table = read_history(arms)
     assert len(ramped) > 30
-    assert table.loc[table["excluded_by"] != "", "experiment"].nunique() <= 1  # One in a thousand fails by chance.
+    assert set(table.loc[table["experiment"].isin(ramped), "excluded_by"]) == {""}
     last = analyse(travel.simulate(0)[0], goal="margin")
     assert last.splits.failed >= 10
     assert "A ramp-up" in run_chapter("audit", last)

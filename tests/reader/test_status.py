@@ -46,7 +46,7 @@ def test_a_column_of_launches_may_say_running(running):
 def test_one_column_may_be_the_status_and_the_launches(running, load):
     text = "experiment,effect,se,status\na,1,1,shipped\nb,1,1,active\nc,1,1,completed\n"
     assert running(text, columns={"shipped": "status"}) == [0, 1, 0]
-    np.testing.assert_array_equal(load(text, columns={"shipped": "status"}).table["shipped"], [1, 0, 0])
+    np.testing.assert_array_equal(load(text, columns={"shipped": "status"}).table["shipped"], [1, np.nan, 0])
 
 
 def test_a_flag_may_be_the_status(running):
