@@ -49,13 +49,6 @@ def test_sound_arms_are_read_in_any_order(rng, method):
     np.testing.assert_allclose(table[["effect", "se"]], expected, rtol=1e-5)
 
 
-def test_cuped_is_refused_without_advice_to_read_the_lift(rng):
-    frame = pd.concat(download(*analyse(rng, "cuped")).assign(metric=name) for name in ("spend", "visits"))
-    with pytest.raises(InputError, match=r"column 'percentChange'.*Turn CUPED off") as caught:
-        DataParameters(preset="growthbook").load(frame.assign(experiment="a"))
-    assert "effects_are" not in str(caught.value)
-
-
 def test_a_dimension_is_added_up_and_a_slice_is_left_out(rng, load):
     whole = download(*analyse(rng, "plain"))
     parts = pd.concat([whole, whole, whole.assign(metric="spend (device: phone)")])
@@ -96,11 +89,11 @@ def test_pages_are_one_history(pages, tmp_path):
     assert "preset: growthbook_api" in starter(tmp_path)[1]
     table = DataParameters(preset="growthbook_api").load(tmp_path).table
     assert table[["experiment", "variant", "metric", "days", "excluded_by"]].to_numpy().tolist() == [
-        [name, "Control", "spend", 14, reason] for name, reason in zip("abc", ["", "adjusted", ""], strict=True)
+        [name, "Control", "spend", 14, ""] for name in "abc"
     ]
     np.testing.assert_allclose(table.loc[0, ["effect", "se"]].tolist(), from_arms(*pages[0]))
-    lift = pages[2][2]
-    assert table["effect"][2] == pytest.approx(100 * lift / (1 + lift / 2))
+    lift = np.array([pages[1][2], pages[2][2]])
+    np.testing.assert_allclose(table["effect"][1:], 100 * lift / (1 + lift / 2))
 
 
 @pytest.mark.parametrize("offset", [0, 5, 10])

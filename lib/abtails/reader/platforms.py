@@ -1,6 +1,8 @@
 """What each preset's numbers need, beyond our names for its columns."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,9 +15,9 @@ from abtails.reader.spread import column
 
 def adapt(rows: Rows, preset: str | None, *, cuped: bool | None) -> Rows:
     """`rows`, with the habits of the tool that wrote them undone."""
-    adapters = {
-        "growthbook": growthbook.from_csv,
-        "growthbook_api": growthbook.from_api,
+    adapters: dict[str, Callable[[Rows], pd.DataFrame]] = {
+        "growthbook": partial(growthbook.from_csv, cuped=cuped),
+        "growthbook_api": partial(growthbook.from_api, cuped=cuped),
         "statsig_warehouse": _statsig_warehouse,
         "tea_tasting": _tea_tasting,
     }

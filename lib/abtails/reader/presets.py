@@ -9,6 +9,11 @@ STATSIG_TOTAL = "!statsig_topline"
 DIFFERENCES = ("statsig_warehouse", "tea_tasting")
 """The presets whose effects are absolute differences."""
 
+GROWTHBOOK_FIELDS = tuple(
+    f"reported_{name}" for name in ("p_value", "chance", "quantile", "cuped", "bandit", "running")
+)
+"""Numbers that only GrowthBook's adapter reads."""
+
 _STATSIG = {
     "experiment": "name",
     "metric": "metric_name",
@@ -40,9 +45,10 @@ PRESETS: dict[str, dict[str, str]] = {
         "reported_lift": "percentChange",
         "reported_lower": "percentChangeCILower",
         "reported_upper": "percentChangeCIUpper",
+        "reported_p_value": "percentChangePValue",
+        "reported_chance": "chanceToBeatControl",
     },
     "growthbook_api": {
-        "snapshot": "phase",
         "date": "dateStart",
         "end_date": "dateEnd",
         "part": "dimension",
@@ -50,10 +56,16 @@ PRESETS: dict[str, dict[str, str]] = {
         "n": "users",
         "sd": "stddev",
         "frequentist": "frequentist",
-        "reported_total": "numerator",
+        "reported_total": "total",
         "reported_lift": "percentChange",
         "reported_lower": "ciLow",
         "reported_upper": "ciHigh",
+        "reported_p_value": "pValue",
+        "reported_chance": "chanceToBeatControl",
+        "reported_quantile": "quantile",
+        "reported_cuped": "cuped",
+        "reported_bandit": "bandit",
+        "reported_running": "running",
     },
     "statsig_warehouse": {
         "experiment": "experimentName",
