@@ -18,6 +18,7 @@ from abtails.audit.worksheet import apply_worksheet
 from abtails.errors import InputError
 from abtails.form import Table
 from abtails.parameters.model import Parameters
+from abtails.reader.pages import other_names
 from abtails.simulate import company
 from abtails.simulate.history import Recipe, audit_by_truth, simulate_with_truth
 
@@ -49,7 +50,8 @@ class Audited(Parts):
         params = self.params
         history = self._read_simulation() if self._source is None else params.load(self._source)
         if params.audit.worksheet:
-            history = replace(history, table=apply_worksheet(history.table, params.audit.worksheet))
+            audited = apply_worksheet(history.table, params.audit.worksheet, other_names(self._source))
+            history = replace(history, table=audited)
         table, used = history.table, history.table["excluded_by"] == ""
         known = list(table["metric"].unique())
         for key, names in params.named_metrics.items():

@@ -4,6 +4,7 @@ import codecs
 from collections.abc import Mapping, Sequence
 from datetime import date
 from difflib import get_close_matches
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -195,6 +196,7 @@ class DataParameters(Section):
             segments=[*self.filters.keep, *self.filters.drop],
             metrics=[*self.lower_is_better, *filter(None, [dict(self).get("goal")])],
             dialect=Dialect(self.decimal, self.day_first, self.encoding, self.sheet),
+            experiments=[*self.holdbacks, *chain(*self.filters.keep.values(), *self.filters.drop.values())],
         )
 
     @model_validator(mode="before")

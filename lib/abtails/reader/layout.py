@@ -8,7 +8,7 @@ from typing import Literal
 
 from abtails.errors import InputError
 from abtails.reader.header import plain
-from abtails.reader.presets import FILE_NAME, PRESETS
+from abtails.reader.presets import FILE_NAME, GROWTHBOOK_FIELDS, PRESETS
 from abtails.reader.synonyms import SYNONYMS
 
 Shape = Literal["effects", "comparisons", "arms"]
@@ -29,7 +29,7 @@ MEASURES: dict[Shape, tuple[str, ...]] = {
 TEXTS = ("experiment", "variant", "metric", "area", "idea", "metric_type", "slice", "part")
 DATES = ("date", "end_date")
 FLAGS = ("shipped", "aa", "triggered", "is_control", "higher_is_better", "frequentist")
-_REPORTED = ("reported_total", "reported_lift", "reported_lower", "reported_upper")
+_REPORTED = ("reported_total", "reported_lift", "reported_lower", "reported_upper", *GROWTHBOOK_FIELDS)
 NUMBERS = ("days", "planned_share", "traffic_share", "noise_corr", "valid_prob", "confidence_level", *_REPORTED)
 _DESCRIPTIVE = (*TEXTS, *DATES, *FLAGS, *NUMBERS, "snapshot")
 FIELDS = tuple(dict.fromkeys((*_DESCRIPTIVE, *_ESTIMATE, *_CONTEXT, *ARM, *_BOTH_ARMS)))

@@ -53,6 +53,8 @@ class Reading:
     metrics: Sequence[str]
     """Metrics that the parameters name, whose spelling wins where the data has several."""
     dialect: Dialect
+    experiments: Sequence[str] = ()
+    """Names in the parameters, which win where an experiment has several."""
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,8 @@ def read_rows(source: str | Path | pd.DataFrame, reading: Reading, *, partial: b
     signs: dict[bool, str] = {}
     total = 0
     paged = reading.preset == "growthbook_api" and holds_pages(source)
-    for sheet in read_pages(source, partial=partial) if paged else read_sheets(source, names, reading.dialect):
+    pages = read_pages(source, partial=partial, named=reading.experiments)
+    for sheet in pages if paged else read_sheets(source, names, reading.dialect):
         headers = list(sheet.cells.columns)
         try:
             layout = find_layout(headers, reading.columns, reading.preset, partial=partial)
