@@ -1,6 +1,7 @@
 """The Excel worksheet on which a person records which experiments are valid."""
 
 import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from openpyxl.worksheet.datavalidation import DataValidation
 from abtails.audit.validity import KEY
 from abtails.errors import InputError
 from abtails.reader import values
+from abtails.reader.export import CONTROLS
 from abtails.reader.layout import find_column
 from abtails.reader.read import read_sheets
 from abtails.reader.sheet import Dialect, Sheet
@@ -38,7 +40,6 @@ _INSTRUCTIONS = (
     "Keep experiment, variant and selected_as as they are. You may sort the rows and add columns for notes.",
     "Then name your copy in the audit section of the parameter file, and build the report again.",
 )
-_UNPRINTABLE = "[\x00-\x08\x0b-\x1f]"
 
 
 def write_worksheet(rows: pd.DataFrame, path: str | Path) -> None:
@@ -57,7 +58,7 @@ def write_worksheet(rows: pd.DataFrame, path: str | Path) -> None:
             if name in ("effect", "se", "valid_prob"):
                 cell.value = float(value) if pd.notna(value) and np.isfinite(value) else None
             else:
-                cell.value = "" if pd.isna(value) else re.sub(_UNPRINTABLE, "\ufffd", str(value))
+                cell.value = "" if pd.isna(value) else re.sub(CONTROLS, "", str(value))
                 cell.data_type, cell.number_format = "s", "@"
             if name in ("valid_prob", "idea"):
                 cell.fill = shade
@@ -76,18 +77,22 @@ def write_worksheet(rows: pd.DataFrame, path: str | Path) -> None:
     book.save(path)
 
 
-def apply_worksheet(table: pd.DataFrame, path: str | Path) -> pd.DataFrame:
+def apply_worksheet(
+    table: pd.DataFrame, path: str | Path, other_names: Mapping[str, Sequence[str]] | None = None
+) -> pd.DataFrame:
     """`table` with the answers of a filled-in worksheet on every metric of each comparison.
 
     An empty answer leaves the table's own `valid_prob` or `idea`. The new column `selected_as` is "" for
-    comparisons that are not on the worksheet.
+    comparisons that are not on the worksheet. It may call an experiment by any of its `other_names`.
     """
     if not Path(path).expanduser().is_file():
         raise InputError(f"There is no audit worksheet {str(path)!r}. Paths start at the working directory.")
     (sheet,) = read_sheets(path, _WIDTHS, Dialect())
     _check_version(Path(path).expanduser())
     answers, names = _read_answers(sheet)
-    ids = table[KEY].apply(lambda column: column.astype(str).str.replace(_UNPRINTABLE, "\ufffd", regex=True))
+    ids = table[KEY].astype(str)
+    answers["experiment"] = _as_in_the_data(answers["experiment"], ids["experiment"], other_names or {})
+    answers["variant"] = _as_in_the_data(answers["variant"], ids["variant"], {})
     keys = pd.MultiIndex.from_frame(ids)
 
     unknown = answers[~pd.MultiIndex.from_frame(answers[KEY]).isin(keys)]
@@ -115,6 +120,18 @@ def apply_worksheet(table: pd.DataFrame, path: str | Path) -> pd.DataFrame:
         idea=found["idea"].astype("string").fillna(table["idea"]).astype(str),
         selected_as=found["selected_as"].astype("string").fillna("").astype(str),
     )
+
+
+def _as_in_the_data(written: pd.Series, known: pd.Series, other_names: Mapping[str, Sequence[str]]) -> pd.Series:
+    """The data's spelling of each name. An older worksheet has U+FFFD where a name had a control character."""
+    distinct = known.drop_duplicates()
+    names = dict(zip(values.tidy(distinct), distinct, strict=True)) | dict(zip(distinct, distinct, strict=True))
+    restored = values.tidy(written.str.replace("\ufffd", "\x01"))
+    spellings = {
+        name: next((names[each] for each in (name, bare, *other_names.get(name, ())) if each in names), name)
+        for name, bare in zip(written, restored, strict=True)
+    }
+    return written.map(spellings).astype(str)
 
 
 def _check_version(path: Path) -> None:

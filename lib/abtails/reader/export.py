@@ -5,12 +5,15 @@ from typing import TextIO
 
 import pandas as pd
 
+CONTROLS = "[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]"
+"""The characters that a terminal would obey, apart from tabs and the ends of lines."""
+
 # Text that already starts with apostrophes gets one more, so that removing one is always the inverse.
 _FORMULA = r"'*[=+\-@\t\r]"
 
 
 def write_csv(frame: pd.DataFrame, target: str | Path | TextIO) -> None:
-    """Write UTF-8 with full float precision, and an apostrophe before text that would run as a formula."""
+    """Write UTF-8 with full float precision, no control characters, and an apostrophe before a would-be formula."""
     safe = frame.copy()
     for name, column in frame.items():
         if column.dtype.kind == "O":
@@ -28,4 +31,5 @@ def unescape(text: pd.Series) -> pd.Series:
 
 
 def _escape(text: pd.Series) -> pd.Series:
-    return text.str.replace(f"^({_FORMULA})", r"'\1", regex=True)
+    printable = text.str.replace(CONTROLS, "", regex=True)
+    return printable.str.replace(f"^({_FORMULA})", r"'\1", regex=True)

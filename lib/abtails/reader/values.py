@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from abtails.errors import InputError
+from abtails.reader.export import CONTROLS
 from abtails.reader.sheet import TEXT, Sheet, UndecidedError, place
 
 _MISSING = ["", "-", "--", "---", "–", "—", "na", "n/a", "nan", "nat", "null", "none", "<na>", "\\n"]
@@ -53,9 +54,11 @@ def tidy(cells: pd.Series) -> pd.Series:
 
 
 def _visible(name: str) -> str:
-    """Pasted names bring odd spaces, and accents saved as two characters. Joiners are part of a spelling."""
+    """Pasted names bring odd spaces, control characters, and accents saved as two. Joiners are part of a spelling."""
     name = re.sub("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]", "", unicodedata.normalize("NFC", name))
-    return " ".join(name.split())
+    # Some control characters part words, as a space does.
+    spaced = " ".join(name.split())
+    return " ".join(re.sub(CONTROLS, "", spaced).split())
 
 
 def decimal_mark(sheet: Sheet, columns: Collection[str], counts: Collection[str] = ()) -> str:
