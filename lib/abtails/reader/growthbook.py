@@ -87,7 +87,8 @@ def _corrected(rows: Rows, frame: pd.DataFrame, cuped: bool | None) -> pd.DataFr
 def _lifts(frame: pd.DataFrame, result: pd.Series) -> pd.DataFrame:
     """For each treatment that has a lift: what GrowthBook reports, and what the arms give on the same scale."""
     reported = ["lift", "lower", "upper", "p_value", "chance", "total", "cuped", "quantile"]
-    lifts: pd.DataFrame = frame.filter(["experiment", "metric", "confidence_level", "origin", "row", "slice"]).assign(
+    lifts = frame.filter(["experiment", "metric", "confidence_level", "origin", "row"]).assign(
+        slice=frame.get("slice", ""),
         **{name: column(frame, name) for name in ("n", "mean", "sd", "frequentist")},
         **{name: column(frame, f"reported_{name}") for name in reported},
     )
@@ -102,7 +103,7 @@ def _lifts(frame: pd.DataFrame, result: pd.Series) -> pd.DataFrame:
     lifts["summed"] = np.isclose(lifts["total"] / lifts["n"], lifts["mean"], rtol=1e-3, atol=0) | lifts["total"].isna()
     lifts["rounded"] = lifts["lift"] == lifts["lift"].round(7)
     lifts = lifts.join(_reported_errors(lifts))
-    return lifts.join(_from_arms(lifts))
+    return pd.concat([lifts, _from_arms(lifts)], axis=1)
 
 
 def _reported_errors(lifts: pd.DataFrame) -> pd.DataFrame:
@@ -193,6 +194,8 @@ def _error_of_own_lift(lifts: pd.DataFrame) -> pd.Series:
     rounding = error * np.where(lifts["rounded"], 0.1, 1e-5)
     # Below zero, a lift may be over the baseline or over its size.
     unmoved = ((lift - raw).abs() <= rounding) | ((lifts["unit"] < 0) & ((lift + raw).abs() <= rounding))
+    # A prior that narrows the interval moves the lift too, so there the two agree only by chance.
+    unmoved &= ~(lifts["bayesian"] & lifts["summed"] & (kept < _HARDLY_NARROWED))
 
     pull = lift - kept * raw
     prior_mean, prior_sd = pull / (1 - kept), lifts["reported_error"] / (1 - kept) ** 0.5
