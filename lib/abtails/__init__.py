@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from abtails.machine import provide_caches, require_posix
+
 if TYPE_CHECKING:
     from abtails.analysis.calls import fit_proxy, read_history, simulate_release
     from abtails.analysis.whole import Analysis, analyse
@@ -43,10 +45,15 @@ __all__ = [
     "read_history", "score", "show", "simulate_release",
 ]  # fmt: skip
 
+# Numba and Matplotlib choose their caches as they are imported.
+provide_caches()
+
 
 def __getattr__(name: str) -> Any:
     for module, names in _HOMES.items():
         if name in names:
+            if module != "errors":
+                require_posix()
             return getattr(import_module(f"abtails.{module}"), name)
     raise AttributeError(f"module 'abtails' has no attribute {name!r}")
 

@@ -1,6 +1,7 @@
 """The command line."""
 
 import argparse
+import contextlib
 import signal
 import sys
 from collections.abc import Sequence
@@ -9,19 +10,22 @@ from pathlib import Path
 from typing import Any
 
 from abtails.errors import InputError, ReportError
+from abtails.machine import require_posix
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exits with 2 for a user's mistake, 1 for any other failure, and 130 when interrupted."""
     options = _parser().parse_args(arguments)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        require_posix()
+        _stop_tidily_on(signal.SIGTERM, signal.SIGHUP)
         options.command(options)
     except (InputError, ReportError) as error:
         print(f"abtails: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
-        print("abtails: interrupted.", file=sys.stderr)
+        with contextlib.suppress(OSError):  # After a hang-up, the terminal is gone.
+            print("abtails: interrupted.", file=sys.stderr)
         return 130
     except BrokenPipeError:  # The output went to a program, such as `head`, that has seen enough.
         sys.stderr.close()
@@ -29,6 +33,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"abtails: {error.strerror}{f': {error.filename!r}' if error.filename else ''}.", file=sys.stderr)
         return 2
     return 0
+
+
+def _stop_tidily_on(*signals: signal.Signals) -> None:
+    """Treat these as Ctrl-C, but only once: a closing terminal sends several, which would cut the tidying short."""
+    heard = [each for each in signals if signal.getsignal(each) != signal.SIG_IGN]  # `nohup` ignores SIGHUP.
+
+    def stop(*_: object) -> None:
+        for each in heard:
+            signal.signal(each, lambda *_: None)
+        raise KeyboardInterrupt
+
+    for each in heard:
+        signal.signal(each, stop)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -115,11 +132,20 @@ def _init(options: argparse.Namespace) -> None:
     found, text = starter(options.data)
     target = options.out or Path(f"{options.data.resolve().stem}.yml")
     try:
-        with target.open("x", encoding="utf-8") as file:
-            file.write(text)
+        _create(target, text)
     except OSError as error:
         raise InputError(f"Cannot write {str(target)!r}: {error.strerror}. Name another file with --out.") from None
     print(f"{found.rstrip()}\n\nCheck this parameter file, then give it to `abtails report`:\n{target}")
+
+
+def _create(path: Path, text: str) -> None:
+    """Write a new file whole, or leave none: a part of one would block the next try."""
+    path.touch(exist_ok=False)
+    try:
+        path.write_text(text, "utf-8")
+    except BaseException:
+        path.unlink()
+        raise
 
 
 def _score(options: argparse.Namespace) -> None:

@@ -24,7 +24,7 @@ LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
 FINE, COARSE = 19.0, 9.0
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "cache": True}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
 
 
 def kernel(function: _Function) -> _Function:
@@ -39,7 +39,10 @@ def _compiled(function: _Function, **options: bool) -> _Function:
     # Numba's cache watches only a function's own file, and is named after the function. With a digest in the
     # name, code that inlined an older version of another file is never loaded.
     function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent):08x}"
-    return cast(_Function, numba.njit(**_OPTIONS, **options)(function))
+    try:
+        return cast(_Function, numba.njit(cache=True, **_OPTIONS, **options)(function))
+    except RuntimeError:  # No folder takes the cache, so each process compiles for itself.
+        return cast(_Function, numba.njit(**_OPTIONS, **options)(function))
 
 
 @cache

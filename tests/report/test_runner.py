@@ -6,8 +6,10 @@ import resource
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
+from pathlib import Path
 
 import nbformat
 import psutil
@@ -164,6 +166,40 @@ def test_two_runs_at_once_and_stopped_runs_damage_nothing(tmp_path):
         assert [p for p in psutil.wait_procs(kernels, 20)[1] if p.status() != psutil.STATUS_ZOMBIE] == []
         assert len(list(tmp_path.glob(f"runs/*{suffix}"))) == 1
     assert before.items() <= contents(tmp_path / "runs").items()
+
+
+@pytest.mark.parametrize("ignored", [False, True])
+def test_a_hang_up_leaves_no_scratch_files_and_nohup_runs_on(tmp_path, ignored):
+    wait = "while not pathlib.Path('go').exists(): time.sleep(0.05)"
+    project(tmp_path, slow=f"import pathlib, time\npathlib.Path('started').touch()\n{wait}")
+    temporary = tempfile.mkdtemp()  # The path of a socket file must be short.
+    process = subprocess.Popen(
+        [BIN / "abtails", "report", *OWN],
+        cwd=tmp_path,
+        env=os.environ | {"TMPDIR": temporary},
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN if ignored else signal.SIG_DFL),
+    )
+    while process.poll() is None and not (tmp_path / "started").exists():
+        time.sleep(0.05)
+    for _ in range(3):
+        process.send_signal(signal.SIGHUP)
+        time.sleep(0.03)
+    (tmp_path / "go").touch()
+    assert process.wait(60) == (0 if ignored else 130)
+    assert [run.suffix for run in (tmp_path / "runs").iterdir()] == ["" if ignored else ".failed"]
+    assert not list(tmp_path.glob("runs/*/scratch"))
+    Path(temporary).rmdir()  # Only an empty folder can be removed.
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces the limit.")
+def test_quarto_out_of_address_space_names_the_limit(tmp_path):
+    project(tmp_path, quick="show.say('Hello.')")
+    limit = (8 << 30,) * 2
+    arguments = ("report", "--notebooks", "own", "--format", "html")
+    done = abtails(*arguments, cwd=tmp_path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, limit))
+    assert done.returncode == 2
+    assert "ulimit -v" in done.stderr
+    assert "stack trace" not in done.stderr.lower()
 
 
 def test_a_runs_parameters_work_from_elsewhere_and_changed_data_gets_another_name(tmp_path):

@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ from pathlib import Path
 from abtails.errors import InputError, ReportError
 
 _OLDEST = (1, 5)
+_OUT_OF_MEMORY = "out of memory|Fatal (?:process )?OOM|cannot allocate memory|failed to reserve|memory allocation of"
 _REMEDY = (
     "Install it with `micromamba install -c conda-forge quarto` or from https://quarto.org, or pass `--format none` "
     "for the numbers alone."
@@ -47,19 +49,29 @@ class Quarto:
         """Quarto's output. `started` is told the id of its process."""
         # Under `quarto render`, these would point at the outer project.
         environment = {key: value for key, value in os.environ.items() if not key.startswith("QUARTO_PROJECT")}
-        with subprocess.Popen(
-            [*self.command, *arguments],
-            cwd=folder,
-            env=environment,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-            errors="replace",
-        ) as process:
+        # A Quarto that is stopped leaves its temporary files.
+        with (
+            tempfile.TemporaryDirectory(prefix="abtails-", ignore_cleanup_errors=True) as temporary,
+            subprocess.Popen(
+                [*self.command, *arguments],
+                cwd=folder,
+                env=environment | {"TMPDIR": temporary},
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                text=True,
+                errors="replace",
+            ) as process,
+        ):
             started(process.pid)
             output, errors = process.communicate()
+        if process.returncode and re.search(_OUT_OF_MEMORY, errors, re.IGNORECASE):
+            raise InputError(
+                "Quarto ran out of memory or of address space. It reserves far more address space than it uses, so "
+                "lift any limit on that (`ulimit -v unlimited`), or pass `--format none` for the numbers alone."
+            )
         if process.returncode:
             # Its own stack trace would bury the cause.
-            cause = re.sub(r"\x1b\[[\d;]*m", "", errors).split("Stack trace:")[0].strip()
+            plain = re.sub(r"\x1b\[[\d;]*m", "", errors)
+            cause = re.split("Stack trace:|=+ C stack trace", plain)[0].strip()
             raise ReportError(f"Quarto failed:\n{cause[-2000:]}")
         return output
