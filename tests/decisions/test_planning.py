@@ -58,6 +58,8 @@ def test_errors_that_are_too_small_raise_the_detectable_effect(rng):
     run = store(analyse(rows))
     assert plan(run, se=1)["mde"].item() == pytest.approx(1.96 + 0.8416 * 1.5, rel=0.05)
     assert plan(run, effect=2)["users"].isna().all()
+    with pytest.raises(InputError, match="too large"):
+        plan(run, effect=1e6)
     with pytest.raises(InputError, match=r"no user counts.*--se"):
         plan(run, users=1000)
 
@@ -68,6 +70,9 @@ def test_errors_that_are_too_small_raise_the_detectable_effect(rng):
         ({"users": 0}, "a count of 2 or more"),
         ({"users": math.nan}, "a count of 2 or more"),
         ({"effect": -1}, "a positive number"),
+        ({"effect": 1e6}, "too large to size a test for"),
+        ({"se": 1e6}, "too large to size a test for"),
+        ({"effect": 1e-9}, "too small to size a test for"),
         ({"win_rate": 20}, "between 0 and 1"),
         ({"win_rate": 0.9}, "No test wins 90%"),
         ({"win_rate": 0.01}, "by luck"),

@@ -12,16 +12,20 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from abtails.arrays import Estimate, Floats, cluster_sums
 from abtails.decisions.release import Pace, Release
 from abtails.model.comparisons import Comparisons
 from abtails.model.effects import EffectModel
 from abtails.papers.rules import SIGNIFICANT_Z
+from abtails.withheld import Withheld
 
 TAU, FOLDS = 0.25, 3
 MIN_EXPERIMENTS = 20
 _DECISIONS, _DRAWS = 60_000, 8
+# The chance that an honest history of ideas with no effect is taken for one with too little noise.
+_TOO_QUIET = 1e-4
 
 
 @dataclass(frozen=True)
@@ -66,8 +70,14 @@ def backtest(
     proxy: str | None,
     learnt_noise: bool,
     rng: np.random.Generator,
-) -> Backtest:
+) -> Backtest | Withheld:
     """`comparisons` have the goal first, and `noise` is the covariance of their z-scores' noise."""
+    if _quieter_than_noise(comparisons, noise[0, 0]):
+        return Withheld(
+            "The goal's results scatter less than their standard errors say that noise alone would, so a replay "
+            "would understate every rule's gain.",
+            "Check the standard errors.",
+        )
     rule, has_goal = replace(release.rule, threshold=None), np.isfinite(comparisons.effect[:, 0])
     idea, experiment = comparisons.idea, comparisons.experiment
     fold = rng.permutation(idea.max() + 1)[idea[np.unique(experiment, return_index=True)[1]]][experiment] % FOLDS
@@ -119,6 +129,14 @@ def backtest(
         learnt_noise=learnt_noise,
         converged=converged,
     )
+
+
+def _quieter_than_noise(comparisons: Comparisons, variance: float) -> bool:
+    """The two parts are independent only if the results have the noise that they state. With less, they are opposed."""
+    z = comparisons.z[:, 0]
+    has_goal = np.isfinite(z)
+    ideas = np.unique(comparisons.idea[has_goal]).size
+    return bool(special.chdtr(ideas, ideas * np.mean(z[has_goal] ** 2) / variance) < _TOO_QUIET)
 
 
 def _split(own: Comparisons, noise: Floats, splits: int, rng: np.random.Generator) -> tuple[Comparisons, Floats]:

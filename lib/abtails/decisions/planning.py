@@ -88,14 +88,14 @@ def plan_tests(planner: Planner, cost: float) -> Planning:
     good = np.maximum([fresh.capped(planner.cap).worthwhile() for fresh in planner.accounts], 1e-3 * se)
     multiple, even = spanning((planner.detects * se / good) ** 2), worth.break_even[2.0]
     supported = even.upper < _LOOSE * even.lower and all(each.more_ideas[2.0].sign > 0 for each in (worth, *smaller))
-    curve = {traffic: planner.at(se / traffic**0.5) for traffic in TRAFFIC}
+    curve = {traffic: planner.size(se / traffic**0.5) for traffic in TRAFFIC}
     too_small = multiple.mean > _TOO_SMALL and curve[1.0].false_win_rate.upper > _OFTEN_FALSE
     return Planning(
         verdict="underpowered" if too_small else "more_ideas" if supported else "keep",
         typical=curve[1.0],
         usual=planner.usual(),
         worthwhile=spanning(good),
-        enough=planner.at(se / multiple.mean**0.5),
+        enough=planner.size(se / multiple.mean**0.5),
         multiple=multiple,
         curve=curve,
         noise=planner.noise,

@@ -24,6 +24,8 @@ _USUAL = (0.1, 0.25, 0.5, 0.75, 0.9)
 _FALSE_ZEROS, _TINY = 0.75, 0.5
 # A win rate is sought between errors this many times below and above the typical one.
 _REACH = 100.0
+# The users that a test can have. Without counts, its error is within this factor of the typical one.
+_USERS, _FARTHEST = (2, 1e12), 1000.0
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,10 @@ class Planner:
     def of(cls, model: EffectModel, past: Comparisons, metric: str, cap: float, area: str | None) -> Self | Withheld:
         if few := too_few(past, metric):
             return few
+        if cap == 0:
+            return Withheld(
+                "Every result on the metric is exactly zero, which no real test gives.", "Check the export."
+            )
         if area is not None:
             areas = sorted(set(past.about["area"]) - {""})
             if area not in areas:
@@ -105,7 +111,21 @@ class Planner:
         return [self.ideas, normal] if normal else [self.ideas]
 
     def at(self, se: float) -> Size:
-        """A test with this standard error."""
+        """A test with this standard error, which is refused if no test could have it."""
+        users = round((self.sigma / se) ** 2, 3)
+        too_large = se > _FARTHEST * self.typical_se if math.isnan(users) else users < _USERS[0]
+        too_small = se < self.typical_se / _FARTHEST if math.isnan(users) else users > _USERS[1]
+        if too_large or too_small:
+            raise InputError(
+                f"An effect of {se * self.detects:.3g}, or a standard error of {se:.3g}, is too "
+                f"{'large' if too_large else 'small'} to size a test for. A typical past test detects "
+                f"{self.typical_se * self.detects:.3g}, with a standard error of {self.typical_se:.3g}. Check the "
+                "units: with lifts, 2 is 2%."
+            )
+        return self.size(se)
+
+    def size(self, se: float) -> Size:
+        """A test with this standard error, however many or few users that takes."""
         about, users = self.past.about, (self.sigma / se) ** 2
         accounts = [*self.accounts, *self._recent, self._by_size(se)]
         rates = [self._rates(self.ideas, se, _FALSE_ZEROS)]
@@ -127,7 +147,7 @@ class Planner:
             errors = {float(f"{se:.2g}") for se in np.nanquantile(self._errors, _USUAL)}
         else:
             errors = {self.error_with(float(f"{n:.2g}")) for n in self.past.about["n"].quantile(_USUAL)}
-        return [self.at(se) for se in sorted(errors, reverse=True)]
+        return [self.size(se) for se in sorted(errors, reverse=True)]
 
     def error_with(self, users: float) -> float:
         if math.isnan(self.sigma):
@@ -155,11 +175,12 @@ class Planner:
     def _rates(self, ideas: Fresh, se: float, zeros: float = 1.0) -> tuple[Floats, Floats, Floats]:
         """The last three fields of `Size`, for each draw. The share `zeros` of the model's exact zeros are no gain."""
         margin = (ideas.effect / se - WIN_Z) / self._noise[:, None]
-        won = ideas.mass * special.ndtr(margin)
+        # Shares of the wins stay defined where the chance of a win underflows.
+        won = ideas.mass * special.ndtr(margin).clip(1e-200)
         wins, true = won.sum(axis=1), won @ ideas.effect.clip(-self.cap, self.cap)
         luck = se * self._noise * (ideas.mass * np.exp(-(margin**2) / 2)).sum(axis=1) / math.sqrt(2 * math.pi)
-        with np.errstate(divide="ignore"):
-            return wins, won @ np.heaviside(-ideas.effect, zeros) / wins, 1 + luck / np.where(true > 0, true, 0.0)
+        exaggeration = 1 + np.divide(luck, true, out=np.full_like(luck, np.inf), where=true > 0)
+        return wins, won @ np.heaviside(-ideas.effect, zeros) / wins, exaggeration
 
     @property
     def _block(self) -> Block:
