@@ -1,3 +1,7 @@
+import re
+from pathlib import Path
+
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -58,6 +62,15 @@ def test_statsig_warehouse(load):
     table = load(text, preset="statsig_warehouse").table
     np.testing.assert_allclose(table[["effect", "se", "days"]], [[2, 1, 14], [0, 1, 14], [-50, 1, 14]], rtol=1e-4)
     assert table.loc[0, ["variant", "area", "date"]].tolist() == ["Green", "Search", pd.Timestamp("2024-03-01")]
+
+
+def test_the_manuals_sql_keeps_each_experiments_last_load():
+    page = (Path(__file__).parents[2] / "docs/platforms.md").read_text("utf-8")
+    (sql,) = re.findall("```sql\n(.*?)```", page, re.DOTALL)
+    loads = pd.DataFrame({"experimentName": list("aaabb"), "ds": [1, 2, 2, 1, 3], "metricName": list("xxyxx")})
+    with duckdb.connect() as connection:
+        kept = connection.register("statsig_daily_results", loads).sql(sql).fetchall()
+    assert sorted(kept) == [("a", 2, "x"), ("a", 2, "y"), ("b", 3, "x")]
 
 
 @pytest.fixture(scope="module")

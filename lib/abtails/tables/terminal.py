@@ -84,10 +84,12 @@ def priors(normals: pd.DataFrame) -> Iterator[str]:
         yield f"{name:<{width}}  {mean:>10}  {sd:>10}  {at_zero:>12}"
     yield "\nEach is a relative lift as a fraction (0.01 is 1%), in the metric's own direction.\n"
     for line in (
-        "GrowthBook: in each metric's `priorSettings`, set `override` and `proper` to true, `mean` to its Mean and "
-        "`stddev` to its SD.",
-        'Statsig: turn on "Use Proper Priors", and give the Mean and the SD. Its docs state no unit, so multiply by '
-        "100 if the form shows a percent sign.",
+        'GrowthBook, Bayesian engine only: on each metric, tick "Override organization-level settings" and "Use '
+        'proper prior for this metric". Type the Mean as "Prior Mean" and the SD as "Prior Standard Deviation".',
+        'GrowthBook with CUPED, or a quantile metric: leave "Prior Mean" at 0 and type the last column instead, since '
+        "only then can abtails undo the prior in your exports. With CUPED, also put `cuped: true` in your parameters.",
+        'Statsig, Bayesian mode only, which is chosen before a test starts: turn on "Use Proper Priors", and give the '
+        "Mean and the SD. Its docs state no unit, so multiply by 100 if the form shows a percent sign.",
         f"Eppo: it takes one standard deviation for all metrics. Give {number(normals['sd_at_zero'].iloc[0])}, which "
         f"suits {names[0]}, or the last column's figure for the metric that you decide on.",
     ):
