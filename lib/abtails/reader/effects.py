@@ -36,7 +36,7 @@ FAULTS = {
     "zero_baseline": "A baseline of zero, so no lift",
     "missing_se": "No standard error or variance",
     "bad_se": "A standard error or variance that is zero, negative or infinite",
-    "adjusted": "Raw means beside deviations that CUPED adjusted",
+    "adjusted": "A GrowthBook result whose prior or adjustment cannot be undone",
 }
 
 
@@ -141,7 +141,9 @@ def _from_arms(cells: _Cells, scale: str) -> dict[str, Floats]:
     variance = np.where(binary_t, variance, first(cells["staged_variance"], variance))
     se = np.sqrt(variance * per_user)
     unit = _percent_of(cells, pooled, mean_c) if scale == "lift" else 1.0
-    cells.flag(cells["adjusted"] == 1, "adjusted", "was adjusted by CUPED, and perhaps by a prior too", "reported_lift")
+    cells.flag(
+        cells["adjusted"] == 1, "adjusted", "has a prior or an adjustment that cannot be undone", "reported_lift"
+    )
     # An arm whose mean has blown up would make the other's deviation look wrong, so the smaller of each counts.
     least_variance = _least_positive(var_c, var_t)
     stated_unit = 100 / _least_positive(np.abs(mean_c), np.abs(mean_t)) if scale == "lift" else 1.0
