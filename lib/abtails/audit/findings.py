@@ -8,6 +8,8 @@ import pandas as pd
 
 from abtails.arrays import Estimate
 from abtails.audit.aa import AATests, check_errors
+from abtails.audit.gaps import find_missing_errors
+from abtails.audit.launch_log import find_launch_log
 from abtails.audit.repeats import Holdbacks, Reruns, find_holdbacks, find_reruns, is_rerun
 from abtails.audit.screen import History
 from abtails.audit.selection import ExportCheck, check_exports
@@ -75,6 +77,8 @@ def examine(
     checks = check_exports(
         rows[~rerun] if rerun.any() else rows, key, lift_declared=history.lift_declared, complete=complete
     )
+    for metric, missing in ({} if complete else find_missing_errors(table)).items():
+        checks[metric] = replace(checks[metric], selected=True, missing_errors=missing)
     if launch_log := None if complete else _only_launches(rows):
         checks = {metric: replace(check, selected=True) for metric, check in checks.items()}
     found = {m: launch_log or _obstacle(m, checks[m], metrics[m], names, key) for m in names if m in checks}
@@ -91,21 +95,23 @@ def examine(
 
 
 def _only_launches(rows: pd.DataFrame) -> Withheld | None:
-    """No team ships nearly all that it tests, so such a file is a log of launches, however its results look."""
-    shipped = (rows["shipped"] == 1).groupby(rows["experiment"]).any()
-    if len(shipped) < 10 or shipped.mean() < 0.95:
+    if (sign := find_launch_log(rows)) is None:
         return None
-    return Withheld(
-        f"Of the {len(shipped):,} experiments, {shipped.sum():,} shipped. The data seems to hold only launches, which "
-        "would bias every estimate.",
-        _EXPORT_ALL,
-    )
+    return Withheld(f"{sign} The data seems to hold only launches, which would bias every estimate.", _EXPORT_ALL)
 
 
 def _obstacle(
     metric: str, check: ExportCheck, audit: MetricAudit, names: dict[str, str], key: list[str]
 ) -> Withheld | None:
     name = f"“{names[metric]}”" if len(names) > 1 else "the metric"
+    if missing := check.missing_errors:
+        return Withheld(
+            f"The standard errors on {name} are missing or unusable for {missing.count:,} of {missing.results:,} "
+            f"results, and mostly for the {missing.kind}. What is left was chosen by its outcome, which would bias "
+            "every estimate.",
+            "Export an unadjusted standard error for every result, in place of corrected intervals or p-values such "
+            "as `<0.001` and `n.s.`; if the errors are missing for another reason, set `complete_export`.",
+        )
     if check.selected:
         return Withheld(
             f"The results on {name} look chosen by their outcome, which would bias every estimate: "

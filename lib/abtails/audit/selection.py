@@ -10,6 +10,7 @@ from scipy import special
 
 from abtails.arrays import Z95, Estimate, Floats, Ints
 from abtails.audit.cliffs import find_cliff
+from abtails.audit.gaps import MissingErrors
 from abtails.audit.stopping import has_durations
 from abtails.audit.validity import KEY
 
@@ -31,6 +32,7 @@ class ExportCheck:
         ratio_lifts: Whether effects of undeclared kind rise or fall with errors that follow the noise itself, as
             ratio lifts do, and each arm's own variance under an unequal split.
         chosen_by: Another metric whose outcome seems to have decided which results on this one were exported.
+        missing_errors: The results that have no usable error, if their outcome decided that. The rest are `selected`.
     """
 
     positive_share: float
@@ -40,6 +42,7 @@ class ExportCheck:
     effect_error_corr: Estimate
     ratio_lifts: bool
     chosen_by: str | None = None
+    missing_errors: MissingErrors | None = None
 
     @property
     def verdict(self) -> Literal["selected", "chosen_by_another", "errors_follow_effects", "sound"]:
@@ -54,28 +57,32 @@ def check_exports(rows: pd.DataFrame, key: list[str], *, lift_declared: bool, co
     Leave reruns out of `rows`, since only winners get them. With `complete`, the user vouches that no result was
     left out for its outcome.
     """
+    metrics = rows[["experiment", "area", "date", "effect", "se", "sign", "days"]].groupby(rows["metric"])
+    # One metric that looks selected can withhold the others, so the side metrics share one chance of a false alarm.
     checks = {
-        str(metric): _check(part, lift_declared=lift_declared, complete=complete)
-        for metric, part in rows[["experiment", "area", "date", "effect", "se", "sign", "days"]].groupby(rows["metric"])
+        str(metric): _check(part, 1 if metric in key else len(metrics), lift_declared=lift_declared, complete=complete)
+        for metric, part in metrics
     }
     return checks if complete or len(checks) < 2 else _against_each_other(checks, rows, key)
 
 
-def _check(rows: pd.DataFrame, *, lift_declared: bool, complete: bool) -> ExportCheck:
+def _check(rows: pd.DataFrame, among: int, *, lift_declared: bool, complete: bool) -> ExportCheck:
     effect, se, sign, days = (rows[name].to_numpy(float) for name in ("effect", "se", "sign", "days"))
     experiment = pd.factorize(rows["experiment"])[0]
     z, timed = effect / se, has_durations(days)
-    cliff = find_cliff(z, se, days if timed else None)
+    cliff = find_cliff(effect, se, days if timed else None, among=among)
     planned = se * np.sqrt(np.where(days > 0, days, np.median(days[days > 0]))) if timed else se
     corr = _rank_correlation(effect * sign, planned, experiment)
     follows = not lift_declared and _beyond_doubt(corr, 0.1) and int(experiment.max()) + 1 >= _ENOUGH
+    ratio_lifts = follows and _in_the_noise(corr.sign * sign * z, _among_peers(np.log(planned), rows), experiment)
     return ExportCheck(
         positive_share=float((z > 0).mean()),
         significant_share=float((np.abs(z) > 1.96).mean()),
-        selected=cliff == "filter" and not complete,
+        # Errors that follow the results squeeze one side of z, much as a filter would.
+        selected=cliff == "filter" and not ratio_lifts and not complete,
         piled_up=cliff == "pile_up",
         effect_error_corr=corr,
-        ratio_lifts=follows and _in_the_noise(corr.sign * sign * z, _among_peers(np.log(planned), rows), experiment),
+        ratio_lifts=ratio_lifts,
     )
 
 
