@@ -1,12 +1,28 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import abtails
+from abtails.audit.cliffs import find_cliff
+from abtails.audit.gaps import MissingErrors
+from abtails.audit.launch_log import find_launch_log
+from abtails.audit.shapes import fit_shape
 from abtails.withheld import Withheld
 from tests.audit.support import audit_of
-from validation.worlds import company
-from validation.worlds.exports import BROKEN, HONEST, fat_tails, filtered, own_variances, shop, undeclared
+from validation.worlds import company, exports, studio, travel
+from validation.worlds.exports import (
+    BROKEN,
+    HONEST,
+    MISSING_ERRORS,
+    fat_tails,
+    filtered,
+    own_variances,
+    shop,
+    undeclared,
+)
 
 
 @pytest.mark.parametrize("name", HONEST)
@@ -86,3 +102,94 @@ def test_a_metric_that_every_idea_lifts_by_far_withholds_no_other(rng):
         pd.DataFrame({"experiment": range(100), "metric": m, "effect": y, "se": 1}) for m, y in effects.items()
     )
     assert "goal" not in abtails.analyse(rows, goal="goal").audit.obstacles
+
+
+def share_taken_for_a_filter(world, rng, histories=100):
+    samples = (world(rng) for _ in range(histories))
+    return np.mean([find_cliff(each["effect"].to_numpy(), each["se"].to_numpy(), None) == "filter" for each in samples])
+
+
+def test_a_log_of_launches_is_caught_though_some_only_had_to_do_no_harm(rng):
+    assert share_taken_for_a_filter(exports.pitfall("log_of_launches"), rng) >= 0.9
+
+
+@pytest.mark.parametrize(
+    "world",
+    [fat_tails(25), exports.conservative(fat_tails(300), 1.4), exports.small_surfaces(0.0)],
+    ids=["small", "conservative", "good ideas"],
+)
+def test_complete_histories_are_seldom_taken_for_a_filter(world, rng):
+    assert share_taken_for_a_filter(world, rng) <= 0.03
+
+
+def test_rounding_is_no_cliff_though_every_test_has_one_size(rng):
+    effect = rng.normal(rng.standard_t(3, 5000), 1)
+    assert find_cliff(0.7 * np.round(effect / 0.7), np.ones(5000), None) == "none"
+
+
+def test_the_filter_that_made_an_export_is_the_one_that_fits(rng):
+    z = rng.normal(0, 1.4, 200_000)
+    fitted = fit_shape(z[(np.abs(z) > 1.96) | (rng.random(z.size) < 0.08)]).filter
+    assert (fitted.bar, fitted.two_sided, fitted.others) == (pytest.approx(1.96, abs=0.001), True, 0.08)
+
+
+def test_the_evidence_for_positive_noise_is_a_half_normals_over_the_best_unit_normals():
+    """No mixture beats one normal on data narrower than it. The tolerance is for the bins and the grid of means."""
+    z = stats.halfnorm.ppf((np.arange(1000) + 0.5) / 1000)
+    best_normal = stats.norm.logpdf(z, z.mean()).sum()
+    assert fit_shape(z).over_complete == pytest.approx(stats.halfnorm.logpdf(z).sum() - best_normal, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("world", "params"),
+    [
+        (exports.game_studio, {"goal": studio.GOAL, "lower_is_better": studio.GUARDRAILS}),
+        (exports.travel_site(), {"goal": travel.GOAL, "lower_is_better": travel.LOWER_IS_BETTER}),
+    ],
+    ids=["studio", "travel"],
+)
+def test_the_launches_of_teams_that_each_ship_on_their_own_metric_are_caught(world, params, rng):
+    arms = world(rng)
+    assert audit_of(arms, **params).obstacles == {}
+    launches = exports.launches_only(lambda _: arms)(rng)
+    assert "teams whose every test won" in audit_of(launches, **params).obstacles[params["goal"]].reason
+    assert audit_of(launches, complete_export=True, **params).obstacles == {}
+
+
+def test_running_tests_do_not_hide_a_log_of_launches(rng):
+    rows = audit_of(fat_tails(40)(rng).assign(shipped=np.arange(40) < 30)).rows
+    assert find_launch_log(rows.assign(running=False)) is None
+    assert find_launch_log(rows.assign(running=rows["shipped"] == 0)) == "Of the 30 experiments, 30 shipped."
+
+
+def test_intervals_that_are_infinite_for_the_dullest_results_withhold_the_rest():
+    export = pd.read_csv(Path(__file__).parent / "cases" / "adjusted_intervals.csv")
+    audit = audit_of(export, effects_are="pooled_percent")
+    assert audit.checks["metric"].missing_errors == MissingErrors("dullest", 119, 200)
+    assert audit.checks["metric"].verdict == "selected"
+    assert "119 of 200 results, and mostly for the dullest" in audit.obstacles["metric"].reason
+    assert "unadjusted standard error" in audit.obstacles["metric"].remedy
+    assert audit_of(export, effects_are="pooled_percent", complete_export=True).obstacles == {}
+
+
+@pytest.mark.parametrize("name", MISSING_ERRORS)
+def test_errors_that_are_missing_for_their_outcome_are_named_as_the_cause(name, rng):
+    kind = "clearest" if "under" in name else "dullest"
+    assert f"mostly for the {kind}" in audit_of(MISSING_ERRORS[name](rng)).obstacles["metric"].reason
+
+
+@pytest.mark.parametrize(("text", "kind"), [("<0.01", "clearest"), ("n.s.", "dullest")])
+def test_p_values_that_are_not_numbers_withhold_only_their_own_metric(text, kind, both):
+    rows = both[0]
+    p_value = pd.Series(2 * stats.norm.sf(rows["effect"].abs()))
+    in_words = (p_value < 0.01 if kind == "clearest" else p_value > 0.05) & (rows["metric"] == "p")
+    export = rows.drop(columns="se").assign(p_value=p_value.astype(str).mask(in_words, text))
+    audit = audit_of(export, goal="g", effects_are="difference")
+    assert audit.checks["p"].missing_errors == MissingErrors(kind, in_words.sum(), 1000)
+    assert list(audit.obstacles) == ["p"]
+
+
+def test_a_metric_that_some_tests_report_as_zero_with_no_error_is_not_withheld(rng):
+    rows = fat_tails(300)(rng)
+    rows.loc[:99, ["effect", "se"]] = 0.0
+    assert audit_of(rows).obstacles == {}

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.random import Generator
 
 from abtails.parameters.data import DataParameters
-from validation.worlds import company, pitfalls
+from validation.worlds import company, pitfalls, studio, travel
 
 World = Callable[[Generator], pd.DataFrame]
 
@@ -19,6 +19,26 @@ def pitfall(name: str, *without: str, **settings: float) -> World:
 def shop(*without: str, **changes: float) -> World:
     each = company.Company(**vars(company.SHOP) | changes)
     return lambda rng: company.simulate(each, int(rng.integers(2**31)))[0].drop(columns=list(without))
+
+
+def game_studio(rng: Generator) -> pd.DataFrame:
+    return studio.simulate(int(rng.integers(2**31)))[0]
+
+
+def travel_site(traffic: float = 1.0) -> World:
+    return lambda rng: travel.simulate(int(rng.integers(2**31)), traffic=traffic)[0]
+
+
+def launches_only(world: World) -> World:
+    """The arms that shipped and their controls, with no column that says so."""
+
+    def export(rng: Generator) -> pd.DataFrame:
+        arms = world(rng)
+        shipped = arms["shipped"].eq(True)
+        launched = shipped.groupby(arms["experiment"]).transform("any")
+        return arms[launched & (shipped | (arms["variant"] == "control"))].drop(columns="shipped")
+
+    return export
 
 
 def undeclared(world: World) -> World:
@@ -47,6 +67,32 @@ def fat_tails(experiments: int) -> World:
         return effects(rng.normal(rng.standard_t(3, experiments), se), se)
 
     return export
+
+
+def conservative(world: World, factor: float) -> World:
+    """Errors that are stated as this many times the real noise."""
+    return lambda rng: world(rng).assign(se=lambda rows: factor * rows["se"])
+
+
+def rounded(world: World, unit: float) -> World:
+    return lambda rng: world(rng).assign(effect=lambda rows: unit * (rows["effect"] / unit).round())
+
+
+def without_errors(world: World, lacks: Callable[[pd.Series], pd.Series]) -> World:
+    """Every effect, but no error where the z-score passes `lacks`."""
+    return lambda rng: world(rng).assign(se=lambda rows: rows["se"].mask(lacks(rows["effect"] / rows["se"])))
+
+
+def errors_lost_at_random(rng: Generator) -> pd.DataFrame:
+    rows = fat_tails(300)(rng)
+    return rows.assign(se=rows["se"].mask(rng.random(len(rows)) < 0.3))
+
+
+def one_team_without_errors(rng: Generator) -> pd.DataFrame:
+    """The team that exports no errors runs small tests, whose effects are five times the others'."""
+    rows = fat_tails(300)(rng).assign(area=rng.choice(["Search", "Checkout", "CRM"], 300))
+    small = rows["area"] == "CRM"
+    return rows.assign(effect=rows["effect"] * np.where(small, 5, 1), se=rows["se"].mask(small))
 
 
 def small_surfaces(power: float) -> World:
@@ -104,12 +150,38 @@ HONEST: dict[str, World] = {name: pitfall(name) for name in PITFALLS} | {
     "Effects grow with the root of the error": small_surfaces(0.5),
     "Effects grow faster than the error": small_surfaces(1.5),
     "Traffic grows while ideas dry up": growing_traffic,
+    "20 experiments": fat_tails(20),
+    "60 experiments": fat_tails(60),
+    "60 experiments, stopped early": pitfall("stopped_early", n=60),
+    "100,000 experiments": fat_tails(100_000),
+    "Every idea is about as good as its error": pitfall("mostly_null", n=60, real=1.0, mean=1.0, spread=0.0),
+    "Ideas are good on average": small_surfaces(0.0),
+    "Four ideas in ten win by far, and the rest do nothing": pitfall("mostly_null", real=0.4),
+    "Four variants to a control": pitfall("best_of_siblings", n=50),
+    "Errors are 1.4 times too large": conservative(fat_tails(300), 1.4),
+    "Errors are twice too large, in 5,000": conservative(fat_tails(5000), 2.0),
+    "Effects are rounded to about one error": rounded(fat_tails(2000), 1.0),
+    "Errors are missing at random": errors_lost_at_random,
+    "One team exports no errors": one_team_without_errors,
+    "The three clearest results have no error": without_errors(fat_tails(100), lambda z: (-z.abs()).rank() <= 3),
+}
+# Complete histories that have much the shape of a log of launches.
+LOOK_ALIKES: dict[str, World] = {
+    "Errors are 1.4 times too large, and ideas are good on average": conservative(small_surfaces(0.0), 1.4),
+    "Errors are 1.4 times too large, and a fifth of ideas win": conservative(pitfall("mostly_null", real=0.2), 1.4),
+}
+MISSING_ERRORS: dict[str, World] = {
+    "No error unless significant": without_errors(fat_tails(300), lambda z: z.abs() < 1.96),
+    "No error unless a winner": without_errors(fat_tails(300), lambda z: z < 1.96),
+    "No error where p is over 0.5": without_errors(fat_tails(300), lambda z: z.abs() < 0.674),
+    "No error where p is under 0.001": without_errors(fat_tails(300), lambda z: z.abs() > 3.29),
 }
 BROKEN: dict[str, World] = {
     "Winners only": filtered(fat_tails(300), _wins),
     "Positive results only": filtered(fat_tails(300), lambda z: z > 0),
     "Significant results only": filtered(fat_tails(300), lambda z: z.abs() > 1.96),
     "Winners only, stopped early": filtered(undeclared(pitfall("stopped_early", n=400)), _wins),
+    "Launches only, of 10,000": pitfall("log_of_launches", n=10_000),
     "Ratio lifts": ratio_lifts(0.0),
     "Each arm's own variance, 10:90": own_variances(10_000, 90_000),
     "Each arm's own variance, 90:10": own_variances(90_000, 10_000),
@@ -119,4 +191,8 @@ HARD_TO_SEE: dict[str, World] = {
     "Winners and a tenth of the rest, of 300": filtered(fat_tails(300), _wins, 0.1),
     "Winners and a tenth of the rest, of 1,000": filtered(fat_tails(1000), _wins, 0.1),
     "Winners and a fifth of the rest, of 5,000": filtered(fat_tails(5000), _wins, 0.2),
+} | {
+    f"Launches only, of {n:,}, with {harmless:.0%} harmless": pitfall("log_of_launches", n=n, harmless=harmless)
+    for n in (1000, 3000)
+    for harmless in (0.03, 0.12, 0.3)
 }
