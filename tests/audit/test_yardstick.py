@@ -150,3 +150,21 @@ def test_a_confirmed_breakthrough_counts_in_full(rng):
     assert confirmed.outliers.empty
     assert confirmed.impact.total.delivered.mean == pytest.approx(doubted.impact.total.delivered.mean + 60, abs=6)
     assert doubted.impact.total.delivered.covers(confirmed.impact.total.delivered.mean)
+
+
+def test_several_bugs_do_not_hide_each_other(rng):
+    rows = history(rng, 40)[0]
+    rows.loc[:2, "effect"] = 10_000.0
+    assert analyse(rows, effects_are="ratio_percent").outliers["experiment"].tolist() == ["e000", "e001", "e002"]
+
+
+@pytest.mark.parametrize("form", ["successes", "percent signs", "fractions"])
+def test_pages_with_very_different_rates_are_all_used(rng, form):
+    arms = pd.DataFrame({"experiment": np.arange(200) // 2, "variant": ["control", "b"] * 100, "n": 50_000})
+    successes = rng.binomial(50_000, np.where(arms.index < 160, 0.75, 0.0008))
+    given = {
+        "successes": {"successes": successes},
+        "percent signs": {"rate": [f"{each / 500}%" for each in successes]},
+        "fractions": {"rate": successes / 50_000},
+    }
+    assert set(read_history(arms.assign(**given[form]))["excluded_by"]) == {""}

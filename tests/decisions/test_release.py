@@ -155,3 +155,13 @@ def test_a_late_metric_is_not_early_in_a_history_of_any_size(rng, count):
     z[:-3:4, 4] = np.nan
     data = comparisons(z, 1.0, area=area, date=pd.date_range("2024-01-01", periods=count))
     assert early_metrics(data, "m0") == ["m2", "m3", "m4"]
+
+
+def test_nor_does_a_metric_that_ideas_lift_for_reasons_of_its_own(rng):
+    seen = {"goal": rng.normal(1, 1.41, 300), "clicks": rng.normal(1, 1.3, 300)}
+    rows = pd.concat(
+        pd.DataFrame({"experiment": range(300), "metric": m, "effect": y, "se": 1.0}) for m, y in seen.items()
+    )
+    ranking = abtails.analyse(rows, goal="goal").ranking
+    assert (ranking.verdict, ranking.candidates[0].verdict) == ("cannot_tell", "unclear")
+    assert ranking.candidates[0].gain.covers(0.0)

@@ -74,7 +74,8 @@ def test_a_blank_goal_is_only_not_in_yet():
 
 
 def test_a_renamed_guardrail_is_not_met():
-    decision, reason = verdict(results("a", GOOD).replace({"refunds": "money back"}))
+    with pytest.warns(UserWarning, match="'money back' is not scored"):
+        decision, reason = verdict(results("a", GOOD).replace({"refunds": "money back"}))
     assert decision != "ship"
     assert "refunds" in reason
 
@@ -204,3 +205,60 @@ def test_a_moved_run_with_another_data_path_still_works(moved):
 def test_a_running_test_gets_no_final_decision():
     new = pd.concat([results("a", GOOD, status="Running"), results("b", GOOD, status="stopped")])
     assert score(run(), new).drop_duplicates(KEY)["decision"].tolist() == ["keep_running", "ship"]
+
+
+def test_an_earlier_run_does_not_vouch_for_a_reruns_guardrail():
+    new = pd.concat([results("a", GOOD, idea="one"), results("b", {"revenue": 4.0, "orders": 4.0}, idea="one")])
+    decision, reason = verdict(new, "b")
+    assert (decision, "guardrail on refunds cannot be checked" in reason) == ("cannot_tell", True)
+
+
+def test_an_unconfirmed_outlier_lends_nothing_to_its_rerun():
+    rerun = results("b", {"orders": -1.0, "refunds": 0.0}, idea="one")
+    assert verdict(pd.concat([results("a", GOOD | {"revenue": 900.0}, idea="one"), rerun]), "b") == verdict(rerun)
+
+
+@pytest.mark.parametrize("idea", ["Banner", "BAN_NER"])
+def test_runs_that_flatly_disagree_do_not_ship(idea):
+    decision, reason = verdict(results("again", GOOD, idea=idea))
+    assert (decision, "flatly disagree on revenue" in reason) == ("cannot_tell", True)
+
+
+@pytest.mark.parametrize("idea", ["-", "n/a", "TBD"])
+def test_a_placeholder_is_no_idea(idea):
+    new = pd.concat([results("a", GOOD, idea=idea), results("b", GOOD, idea=idea)])
+    assert set(score(run(), new)["decision"]) == {"ship"}
+
+
+@pytest.mark.parametrize("effect", [-100.0, -np.inf])
+def test_a_goal_that_cannot_be_converted_is_not_taken_for_absent(effect):
+    assert verdict(results("a", GOOD | {"revenue": effect}))[0] == "cannot_tell"
+
+
+def test_one_odd_error_stops_one_variant_and_not_the_command():
+    assert verdict(results("a", GOOD, se=[0.5, 0.5, 80.0]))[0] == "cannot_tell"
+
+
+def test_a_history_of_a_few_tests_is_a_yardstick_too():
+    with pytest.raises(InputError, match="the units differ"):
+        score(store(analyse(HISTORY.head(12), **SETTINGS)), CASES / "weekly_fractions.csv")
+
+
+@pytest.mark.parametrize(("treated", "reason"), [(25_000, ""), (60_000, "split_mismatch")])
+def test_a_wide_split_must_be_round_where_the_historys_are(treated, reason):
+    assert set(score(run(), results("a", GOOD, users=(100_000, treated)))["excluded_by"]) == {reason}
+
+
+@pytest.mark.parametrize(
+    ("header", "word", "decision"),
+    [
+        ("status", "running, interim", "keep_running"),
+        ("status", "Not finished", "keep_running"),
+        ("state", "running", "keep_running"),
+        ("experiment_status", "incomplete", "keep_running"),
+        ("status", "stopped running", "ship"),
+        ("state", "Texas", "ship"),
+    ],
+)
+def test_other_words_for_a_running_test(header, word, decision):
+    assert verdict(results("a", GOOD, **{header: word}))[0] == decision

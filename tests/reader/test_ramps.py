@@ -101,3 +101,23 @@ def test_the_travel_site_loses_no_ramp_with_snapshots_and_is_told_of_them_withou
     last = analyse(travel.simulate(0)[0], goal="margin")
     assert last.splits.failed >= 10
     assert "A ramp-up" in run_chapter("audit", last)
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, as_snapshots])
+@pytest.mark.parametrize("keep_empty_rows", [True, False])
+@pytest.mark.parametrize(
+    "stages",
+    [[EVEN, (0, 100_000)], [(100_000, 0), EVEN], [EVEN, (50_000, 0)], [RAMP, EVEN, RAMP]],
+    ids=["rolled out", "began late", "stopped early", "up and down"],
+)
+def test_only_stages_with_both_arms_compare_them(form, keep_empty_rows, stages):
+    rows = form(phases(*stages))
+    rows = rows if keep_empty_rows else rows[rows["n"] > 0]
+    row = read_history(rows, columns={"part": "phase"} if form is pd.DataFrame else {}, split_check="equal").iloc[0]
+    assert (row["excluded_by"], row["effect"]) == ("", pytest.approx(0, abs=1e-9))
+
+
+def test_a_snapshot_that_is_only_missing_is_no_late_start():
+    snapshots = as_snapshots(phases(EVEN, EVEN, EVEN, lift=0.1))
+    whole, gappy = read_history(snapshots), read_history(snapshots.drop(index=1))
+    pd.testing.assert_frame_equal(gappy, whole)

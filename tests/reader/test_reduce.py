@@ -217,3 +217,8 @@ def test_a_controls_row_with_an_effect_is_no_variant(load, name):
 def test_a_part_whose_experiment_is_in_another_case_is_not_lost(load):
     text = segments(*COUNTRIES).replace("a,A,60", "A,A,60")
     assert load(text, columns={"part": "segment"}).table["control_n"].tolist() == [100]
+
+
+def test_a_real_arm_with_half_the_users_is_no_total(load):
+    text = "experiment,variant,n,successes\na,control,2500,250\na,red,2500,260\na,both,5000,560\n"
+    assert load(text).table["variant"].tolist() == ["both", "red"]

@@ -29,7 +29,10 @@ def refuse_other_units(rows: Rows, table: pd.DataFrame, misfit: pd.Series, what:
     hundredfold = misfit.where(misfit > 1, 1 / misfit).between(*_HUNDREDFOLD)
     by_metric = pd.DataFrame({"odd": odd, "hundredfold": hundredfold}).groupby(metric, observed=True)
     share, count = by_metric["odd"].mean(), by_metric.sum()
-    changed = share > 0.5 if weekly else (count["hundredfold"] >= 3) | ((count["odd"] >= 3) & (share >= 0.1))
+    if weekly:
+        changed = (share > 0.5) & (odd.sum() >= min(2, len(odd)))
+    else:
+        changed = (count["hundredfold"] >= 3) | ((count["odd"] >= 3) & (share >= 0.1))
     if not changed.any():
         return
     name = changed.idxmax()

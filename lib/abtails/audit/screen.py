@@ -17,7 +17,7 @@ from abtails.audit.filters import (
     unwanted_segments,
 )
 from abtails.audit.misfits import day_numbers, odd_errors, plausible_days, refuse_other_units
-from abtails.audit.split import THRESHOLD, check_splits
+from abtails.audit.split import check_splits
 from abtails.audit.yardstick import Yardstick, against, measure, proven_size, spelt_as
 from abtails.form import Table
 from abtails.reader.arms import called
@@ -25,6 +25,7 @@ from abtails.reader.control import Choice
 from abtails.reader.effects import FAULTS, estimate
 from abtails.reader.header import words_of
 from abtails.reader.layout import Shape
+from abtails.reader.ramps import THRESHOLD
 from abtails.reader.reduce import Step, comparisons
 from abtails.reader.rows import OFFLINE, Rows
 
@@ -49,6 +50,7 @@ COLUMNS = [
     "excluded_by",
     "running",
     "outlier",
+    "blank",
 ]
 _OPTIONAL_NUMBERS = [
     "days",
@@ -74,7 +76,8 @@ class History:
     It has `COLUMNS`, and `offline:NAME` for each offline score. `effect` is multiplied by `sign`, so that
     positive is good; the arms' means and `noise_corr` are not. `excluded_by` is "" for a row in use.
     `holdback` marks every row of a holdback, even one that is left out for a fault. `running` marks a test
-    that has not finished, and `outlier` a result far beyond the rest of its metric's.
+    that has not finished, and `outlier` a result far beyond the rest of its metric's. `blank` marks a row that
+    gives no result at all, as for a goal that is not in yet.
     """
     shape: Shape
     """The shape of the input."""
@@ -160,7 +163,9 @@ def screen(
     table["size"] = proven_size(table, lifts=yardstick.lifts if yardstick else effects.percent)
     areas = sorted(set(table["area"].unique()) - {""})
     used = yardstick or Yardstick(measure(table[usable]), areas, usual_splits, effects.percent, rows.rates_are, days[0])
-    fit = against(used.metrics, table)
+    fit = against(used, table, own=yardstick is None)
+    if rows.rates_are is None:  # Each rate has its percent sign.
+        fit["rate"] = np.nan
     unusual = usable & fit[["error", "rate"]].notna().any(axis=1) & (units_check and not rows.stored)
     if unusual.any():
         # A lift that is computed from arms has no units, so only a rate can be in the wrong ones.
@@ -245,7 +250,12 @@ def _complete(frame: pd.DataFrame, estimates: pd.DataFrame) -> pd.DataFrame:
     for name, blank in blanks.items():
         if name not in table:
             table[name] = np.full(len(table), blank)
-    return table.assign(aa=table["aa"] == 1, running=table["running"] == 1, date=table["date"].astype("datetime64[us]"))
+    return table.assign(
+        aa=table["aa"] == 1,
+        running=table["running"] == 1,
+        blank=table["blank"] == 1,
+        date=table["date"].astype("datetime64[us]"),
+    )
 
 
 def _first_reasons(verdicts: Iterable[Verdict], size: int) -> tuple[np.ndarray, list[Step]]:

@@ -4,12 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc, ndtri
+from scipy.special import chdtrc
 
-THRESHOLD = 0.001
-"""An experiment fails below this p-value."""
+from abtails.reader.ramps import CRITICAL_Z, ROUND_SHARES, THRESHOLD
 
-_CRITICAL_Z = float(-ndtri(THRESHOLD / 2))
 _BY_DESIGN = 1.5
 _COLUMNS = ["experiment", "date", "ratio", "p_value", "status"]
 
@@ -30,9 +28,15 @@ class Design:
 
 @dataclass(frozen=True)
 class UsualSplits:
-    """How a history splits users where it states no plan. `even` is whether most splits are equal, or a design."""
+    """How a history splits users where it states no plan.
+
+    Attributes:
+        even: Whether most splits are equal, or a design.
+        round: Whether nearly all the unchecked ones are round, such as 80:20, so that a new one which is not is faulty.
+    """
 
     even: bool = True
+    round: bool = False
     designs: list[Design] = field(default_factory=list)
 
 
@@ -71,9 +75,11 @@ def check_splits(table: pd.DataFrame, mode: str, usual: UsualSplits | None = Non
     checked = (has_plan | ~holdback) & (mode != "none")
     if mode == "auto":
         free, shares = ~has_plan & ~holdback, _control_shares(arms, test)
-        usual = usual or _usual_splits(shares[free], passed[free])
+        near, is_round = _near(result), _is_round(shares)
+        faulty = near | (~is_round & (usual is not None and usual.round))
+        usual = usual or _usual_splits(shares[free], passed[free], (near | is_round)[free])
         unexplained = free & ~passed & ~_fit_any(shares, usual.designs)
-        checked = has_plan | (free & usual.even & (passed | (unexplained & _near(result))))
+        checked = has_plan | (free & usual.even & (passed | (unexplained & faulty)))
         for design in (design for design in usual.designs if design.usual):
             odds = (100 / design.percent - 1) / design.variants
             as_designed = _chi_square(arms, test, pd.Series(odds, arms.index))
@@ -100,7 +106,7 @@ def _past_the_ramps(table: pd.DataFrame) -> pd.DataFrame:
 
 def _near(result: pd.DataFrame) -> pd.Series:
     """Whether each split is clearly too near the one that it was tested against to be another design."""
-    margin = _CRITICAL_Z * np.sqrt(2 / result["smallest"])
+    margin = CRITICAL_Z * np.sqrt(2 / result["smallest"])
     return pd.Series(np.log(result["ratio"]) + margin < np.log(_BY_DESIGN))
 
 
@@ -119,7 +125,7 @@ def _control_shares(arms: pd.DataFrame, test: pd.Series) -> pd.DataFrame:
 
 
 def _fit(shares: pd.DataFrame, variants: int, percent: float) -> pd.Series:
-    within_noise = (shares["percent"] - percent).abs() < _CRITICAL_Z * shares["error"]
+    within_noise = (shares["percent"] - percent).abs() < CRITICAL_Z * shares["error"]
     return (shares["variants"] == variants) & shares["even"] & within_noise
 
 
@@ -130,7 +136,12 @@ def _fit_any(shares: pd.DataFrame, designs: list[Design]) -> pd.Series:
     return fits
 
 
-def _usual_splits(shares: pd.DataFrame, equal: pd.Series) -> UsualSplits:
+def _is_round(shares: pd.DataFrame) -> pd.Series:
+    misses = np.abs(shares[["percent"]].to_numpy() - 100 * ROUND_SHARES).min(axis=1)
+    return pd.Series(shares["error"] * CRITICAL_Z > misses)
+
+
+def _usual_splits(shares: pd.DataFrame, equal: pd.Series, ordinary: pd.Series) -> UsualSplits:
     """A design gives the control a whole percentage of the users, in many experiments.
 
     Faults scatter, and plans do not. So four experiments or more must fit one such share, and far outnumber
@@ -148,7 +159,7 @@ def _usual_splits(shares: pd.DataFrame, equal: pd.Series) -> UsualSplits:
             if fits.sum() >= enough and chdtrc(fits.sum(), statistic) >= THRESHOLD:
                 designs.append(Design(int(variants), float(percent), usual=bool(2 * fits.sum() > alike.sum())))
     planned = equal | _fit_any(shares, designs)
-    return UsualSplits(bool(shares.empty or planned.mean() > 0.5), designs)
+    return UsualSplits(bool(shares.empty or planned.mean() > 0.5), bool((planned | ordinary).mean() > 0.95), designs)
 
 
 def _needed(percent: float, count: int, variants: pd.Series) -> float:

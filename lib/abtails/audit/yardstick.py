@@ -15,12 +15,13 @@ from abtails.audit.validity import INVALID_BELOW
 
 # A value is unusual if it is this many times off the usual one, and the second many beyond the range of its peers.
 _OFF_USUAL, _OFF_RANGE = 20.0, 5.0
-_FEWEST_ROWS = 10
+# So many rows make a band for new rows, and the second so many can judge each other.
+_FEWEST_ROWS, _FEWEST_TO_JUDGE = 3, 10
 # Past this z-score the effect may be what is odd, and its error only follows it.
 _ORDINARY_Z = 10.0
 OUTLIER_GAP = 5.0
 """A result is an outlier if it is this many times the size of the rest."""
-_MOST_OUTLIERS, _FEWEST_EXPERIMENTS = 10, 10
+_MOST_OUTLIERS = 10
 _NUMBERS = ["effect", "se", "stated_se", "given_rate", "n", "control_share"]
 
 
@@ -122,26 +123,35 @@ def measure(rows: pd.DataFrame) -> dict[str, Metric]:
     return {str(name): Metric.of(own) for name, own in rows[columns].groupby(rows["metric"], observed=True)}
 
 
-def against(metrics: dict[str, Metric], table: pd.DataFrame) -> pd.DataFrame:
+def against(yardstick: Yardstick, table: pd.DataFrame, *, own: bool) -> pd.DataFrame:
     """For each row: its `error` and its `rate` as multiples of the usual ones where they do not fit, and whether it
-    is an `outlier`."""
+    is an `outlier`. With `own`, the yardstick was made from these rows."""
     error, rate = np.full((2, len(table)), np.nan)
     limit = np.full(len(table), np.inf)
     numbers = table[_NUMBERS]
     for name, at in table.groupby("metric", observed=True).indices.items():
-        if usual := metrics.get(str(name)):
+        if usual := yardstick.metrics.get(str(name)):
             rows = numbers.iloc[at]
-            error[at], limit[at] = usual.error_misfit(rows), usual.limit
+            limit[at] = usual.limit
+            if own and len(at) < _FEWEST_TO_JUDGE:
+                continue
+            error[at] = usual.error_misfit(rows)
             if usual.rate:
                 rate[at] = usual.rate.misfit(rows["given_rate"].to_numpy())
+    if yardstick.lifts:  # A lift's error from counts has no units to be wrong in.
+        error[table["counted"] == 1] = np.nan
+    if own:  # One metric's rates may truly be far apart, as on different pages.
+        rate[~(np.abs(np.abs(np.log10(rate)) - 2) < 0.3)] = np.nan
     return pd.DataFrame({"error": error, "rate": rate, "outlier": table["size"] > limit}, table.index)
+
+
+def bare(name: str) -> str:
+    """A name without its letter case and spacing. Numbers stay apart, so that "v1-2" is not "v12"."""
+    return re.sub(r"(?<!\d)[\s_-]+|[\s_-]+(?!\d)", "", name.casefold())
 
 
 def spelt_as(names: pd.Series, known: Collection[str]) -> pd.Series:
     """`names`, with each that differs from a `known` one only in letter case and spacing spelt as that one."""
-
-    def bare(name: str) -> str:
-        return re.sub(r"[\s_-]", "", name.casefold())
 
     spelling = {bare(name): name for name in known}
     changes = {name: spelling[bare(name)] for name in names.unique() if name not in known and bare(name) in spelling}
@@ -164,9 +174,9 @@ def _user_error(rows: pd.DataFrame) -> Floats:
 def _limit(rows: pd.DataFrame) -> float:
     """`OUTLIER_GAP` times the largest result, once the few experiments that far beyond all the others are set apart."""
     sizes = rows["size"].groupby(rows["experiment"], observed=True).max()
-    if len(sizes) < _FEWEST_EXPERIMENTS:
+    if len(sizes) < _FEWEST_ROWS:
         return math.inf
-    few = min(max(len(sizes) // 20, 2), _MOST_OUTLIERS)
+    few = min(len(sizes) // 5, _MOST_OUTLIERS)
     # Noise alone gives results of three errors, so nothing smaller is a measure of the rest.
     largest = sizes.nlargest(few + 1).clip(lower=3 * rows["se"].median()).to_numpy()
     gaps = np.flatnonzero(largest[:-1] > OUTLIER_GAP * largest[1:])

@@ -85,14 +85,14 @@ def rank(
 ) -> Ranking:
     comparisons, free = scales.comparisons, Rule(rule.goal, rule.bar, {})
     before = model.pooled(comparisons).knowing(early)
-    every = np.ones(len(comparisons), dtype=bool)
-    together = scales.gain_over_random(free.ships(comparisons, free.outlook(model, before)), every)
+    outlook = free.outlook(model, before)
+    together = scales.gain_over_random(free.ships(comparisons, outlook), outlook.mean)
     candidates = sorted((_candidate(scales, metric, rule) for metric in early), key=_merit, reverse=True)
     # Only the metrics that are modelled with the goal can be weighed against each other.
     early = [metric for metric in early if metric in model.blocks[0].metrics] or [candidates[0].metric]
     constant, weights = _linear_predictor(model, comparisons, rule.goal, early, rng)
     score = constant + np.nan_to_num(comparisons.on(early).effect) @ weights
-    gain = scales.gain_over_random(pick(comparisons, score > rule.bar, score), every)
+    gain = scales.gain_over_random(pick(comparisons, score > rule.bar, score), score)
     keeps = gain.mean / together.mean if together.sign > 0 else np.nan
     users = float(comparisons.about["n"].median()) if comparisons.about["n"].notna().any() else None
     return Ranking(
@@ -116,7 +116,7 @@ def _candidate(scales: Scales, metric: str, rule: Rule) -> Candidate:
     ships = {bar: pick(comparisons, z > bar, z) for bar in _BARS}
     over_nothing = {bar: scales.gain(ships[bar]).mean for bar in _BARS}
     bar = max(_BARS, key=over_nothing.__getitem__)
-    gain = scales.gain_over_random(ships[bar], measured)
+    gain = scales.gain_over_random(ships[bar], z)
     gains = gain.sign > 0 and over_nothing[bar] > 0
     wins = Threshold(metric, WIN_Z, []).ships(comparisons) & np.isfinite(goal)
     if not wins.any():
@@ -126,7 +126,8 @@ def _candidate(scales: Scales, metric: str, rule: Rule) -> Candidate:
     over_others = scales.true_sum(wins / wins.sum() - measured / measured.sum())
     enough = wins.sum() >= _ENOUGH_WINS
     verdict: Literal["helps", "unclear", "flatters", "opposes"] = "unclear"
-    if gains or (enough and delivered.lower > rule.bar and over_others.sign > 0):
+    wins_gained = enough and delivered.lower > rule.bar and over_others.sign > 0
+    if gains or (wins_gained and scales.goes_with_goal(z)):
         verdict = "helps"
     elif enough and delivered.mean < 0 and over_others.sign < 0:
         verdict = "opposes"

@@ -37,9 +37,12 @@ class Reasons:
         read = [*beliefs.evidence, *self._rule.guardrails, *([today.metric, *today.vetoes] if today else [])]
         self._unusable = self._unusable_results(new, read)
         self._outliers = new.table[new.table["outlier"]].groupby(KEY)["metric"].first()
-        unchecked = np.isnan(comparisons.on(list(self._rule.guardrails)).effect).any(axis=1)
+        # An earlier run does not vouch for this one's guardrails, since a rerun is seldom quite the same change.
+        self._unchecked = np.isnan(beliefs.comparisons.on(list(self._rule.guardrails)).effect)
+        self._conflicts = beliefs.conflicts & np.isin(comparisons.metrics, read)
+        doubted = self._unchecked.any(axis=1) | self._conflicts.any(axis=1)
         flawed = pd.MultiIndex.from_frame(comparisons.about[KEY]).isin(self._unusable.index)
-        self._ready = self._eligible & self._informed & comparisons.settled & ~unchecked & ~flawed
+        self._ready = self._eligible & self._informed & comparisons.settled & ~doubted & ~flawed
         self._ships = pick(comparisons, self._ready, self._outlook.mean)
         self._best_run = _chosen(comparisons.idea, self._ships)
         self._best_variant = _chosen(
@@ -88,7 +91,7 @@ class Reasons:
         table, labels = new.table, dict(zip(new.funnel["reason"], new.funnel["label"], strict=True))
         broken = table["excluded_by"].isin([*FAULTS, "unusual_error"]) & table["metric"].isin(metrics)
         # A result with no effect at all is just not in yet, unless it is a guardrail's.
-        absent = (table["excluded_by"] == "missing_effect") | table["effect"].isna()
+        absent = table["blank"] | (table["excluded_by"] == "zero_baseline")
         rows = table[broken & (~absent | table["metric"].isin(self._rule.guardrails))].drop_duplicates(KEY)
         said = [
             f"Its row on {'the guardrail ' * (metric in self._rule.guardrails)}{self._name(metric)} cannot be used: "
@@ -102,8 +105,13 @@ class Reasons:
         return any(risks[m][i] > max(GUARDRAIL_RISK) and not np.isnan(self._z[m][i]) for m in self._rule.guardrails)
 
     def _doubts(self, i: int) -> Iterator[str]:
-        for metric in self._rule.guardrails:
-            if np.isnan(self._z[metric][i]):
+        for at in np.flatnonzero(self._conflicts[i])[:1]:
+            yield (
+                f"The runs of its idea flatly disagree on {self._name(self._comparisons.metrics[at])}. If they tested "
+                "different things, give each its own `idea`."
+            )
+        for metric, unchecked in zip(self._rule.guardrails, self._unchecked[i], strict=True):
+            if unchecked:
                 yield f"The guardrail on {self._name(metric)} cannot be checked, since it has no result by that name."
         if not self._informed[i]:
             yield f"It has no result that the model links to {self._name(self._rule.goal)}."

@@ -96,11 +96,23 @@ class Scales:
         """The interval allows for the model's parameters and shape, and for the history being a sample of ideas."""
         return self._paced(ships.astype(float) - (0.0 if over is None else over), self._worth)
 
-    def gain_over_random(self, ships: Flags, among: Flags) -> Estimate:
-        """The gain over as many launches picked at random from `among`."""
+    def gain_over_random(self, ships: Flags, guide: Floats) -> Estimate:
+        """The gain over as many launches picked at random, among the comparisons that have a value of `guide`.
+
+        The interval reaches zero unless the guide `goes_with_goal`, since the model alone can invent such a link.
+        """
+        among = np.isfinite(guide)
         count = max(int(among.sum()), 1)
         average = self._worth @ among / count
-        return self._paced(ships - among * ships.sum() / count, self._worth - average[:, None])
+        gain = self._paced(ships - among * ships.sum() / count, self._worth - average[:, None])
+        return gain if self.goes_with_goal(guide) else replace(gain, lower=min(gain.lower, 0.0))
+
+    def goes_with_goal(self, guide: Floats) -> bool:
+        """Whether it clearly correlates with the goal's own z-scores. No few large results decide that."""
+        both = pd.DataFrame({"guide": guide, "goal": self.comparisons.z[:, 0]}).dropna()
+        both = both.clip(both.quantile(0.02), both.quantile(0.98), axis=1)
+        products = (both - both.mean()).prod(axis=1).to_numpy()
+        return Estimate.from_ratio(products, np.ones(len(both)), self.comparisons.idea[both.index]).sign > 0
 
     def _paced(self, change: Floats, worth: Floats) -> Estimate:
         totals = self._per * worth @ change

@@ -5,14 +5,16 @@ from typing import Protocol
 
 import pandas as pd
 
+from abtails.arrays import Flags
 from abtails.audit.validity import KEY
-from abtails.audit.yardstick import Yardstick
+from abtails.audit.yardstick import Yardstick, bare
 from abtails.decisions.priors import Normals
 from abtails.decisions.rules import Outlook, Rule
 from abtails.decisions.sizing import Planner
 from abtails.form import Table
 from abtails.model.comparisons import Comparisons
 from abtails.model.effects import EffectModel, Posterior
+from abtails.model.reruns import conflicts
 from abtails.withheld import Withheld
 
 NO_RESULT = Withheld("The history has no usable result on that metric.", "")
@@ -51,11 +53,13 @@ class Beliefs:
     Attributes:
         outlook: What the rules go by; None if the goal is withheld.
         pooled: The comparisons with what other runs of their ideas showed, in the new data or in the history.
+        conflicts: For each comparison and metric, whether those runs flatly disagree.
         evidence: The metrics that it rests on, and `basis` the same in words.
     """
 
     comparisons: Comparisons
     pooled: Comparisons
+    conflicts: Flags
     posterior: Posterior
     outlook: Outlook | None
     evidence: list[str]
@@ -122,18 +126,18 @@ class Scorer:
         posterior = model.posterior(pooled)
         basis = {1: "goal alone", 2: "proxy and goal"}.get(len(model.metrics), "all metrics")
         pooled = replace(pooled, about=runs.about[: len(new)])
-        return Beliefs(new, pooled, posterior, outlook, model.blocks[0].metrics, basis)
+        return Beliefs(new, pooled, conflicts(runs)[: len(new)], posterior, outlook, model.blocks[0].metrics, basis)
 
     def _with_earlier_runs(self, new: Comparisons) -> Comparisons:
-        """The `new` comparisons, and then the history's other runs of their ideas. Letter case does not count.
+        """The `new` comparisons, and then the history's other runs of their ideas. Case and spacing do not count.
 
         A comparison that is in both is the new one, and keeps the idea that the history gave it.
         """
-        ideas = new.about["idea"].str.casefold()
+        ideas = new.about["idea"].map(bare)
         if self.named is None:
             return replace(new, about=new.about.assign(idea=ideas))
         known = self.named.on(new.metrics)
-        known = replace(known, about=known.about.assign(idea=known.about["idea"].str.casefold()))
+        known = replace(known, about=known.about.assign(idea=known.about["idea"].map(bare)))
         new_keys, known_keys = _caseless_keys(new), _caseless_keys(known)
         inherited = known.about["idea"].groupby(known_keys).first().reindex(new_keys, fill_value="")
         ideas = ideas.where(ideas != "", inherited.set_axis(ideas.index))

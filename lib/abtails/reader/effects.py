@@ -29,7 +29,7 @@ from abtails.reader.spread import ARM_SPREADS, ERRORS, Arm, Floats, first
 
 FAULTS = {
     "bandit": "Bandits, whose traffic follows their results",
-    "uneven_exposure": "A ramp-up whose early users went on counting, so that the arms cannot be compared",
+    "uneven_exposure": "Arms that began at different times, and cannot be compared within a stage",
     "no_control": "No control arm",
     "bad_count": "A count of users or successes that is missing or impossible",
     "missing_effect": "No usable effect or mean",
@@ -48,7 +48,8 @@ class Effects:
     """`effect`, `se`, `n`, `control_share`, the arms' columns, and `fault`: a key of `FAULTS`, or "".
 
     `stated_se` is the error as the file gives it, which a huge effect does not move, and `given_rate` the control's
-    mean where the file gives it as a rate.
+    mean where the file gives it as a rate. `counted` marks an error that follows from a share of users alone, and
+    `blank` a row that gives no result at all.
     """
     percent: bool
     declared: bool
@@ -152,6 +153,8 @@ def _from_arms(cells: _Cells, scale: str) -> dict[str, Floats]:
         "se": se * unit,
         "stated_se": np.sqrt(least_variance * per_user) * stated_unit,
         "given_rate": np.where(binary_c, cells["control_rate"], np.nan),
+        "counted": np.asarray(binary_c & binary_t, dtype=float),
+        "blank": np.asarray(np.isnan(mean_t) | np.isnan(mean_c), dtype=float),
         "n": n_c + n_t,
         "control_share": n_t / (n_c + n_t),
         "control_n": n_c,
@@ -236,4 +239,5 @@ def _from_estimates(cells: _Cells, scale: str, effects_are: str | None) -> tuple
         effect, se, percent = effect * unit, se * unit, True
     # With equal variances, the control's share of se² is the treatment's share of the users.
     columns |= {"n": first(total, columns["n"]), "control_share": first(cells["control_share"], share)}
+    columns |= {"counted": np.zeros(len(frame)), "blank": np.isnan(cells["effect"]).astype(float)}
     return columns | {"effect": effect, "se": se, "stated_se": stated_se, "given_rate": cells["rate"]}, percent

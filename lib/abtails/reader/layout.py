@@ -92,8 +92,10 @@ def find_layout(
             raise InputError(missing_column(f"columns.{field}", name, headers))
     for field in FIELDS:
         if field not in found and field not in _ONLY_MAPPED and columns.get(field, "") is not None:
-            # To overlook the level of an interval would be to misread it, so its other names count too.
-            names = [field, *SYNONYMS[field]] if field == "confidence_level" else [field]
+            # To overlook an interval's level, or that a test is running, would be to misread it.
+            names = [field, *SYNONYMS[field]] if field in ("confidence_level", "status") else [field]
+            if field == "status" and not partial:  # In a history, a state may be the users' own.
+                names = [name for name in names if name.endswith("status")]
             header = next(filter(None, (find_column(headers, name) for name in names)), None)
             # `days` may double as the snapshot, but a column mapped to one measure is not also another.
             if header and (field in _DESCRIPTIVE or header not in found.values()):

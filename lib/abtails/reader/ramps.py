@@ -19,10 +19,12 @@ from abtails.reader.layout import SIDES
 from abtails.reader.rows import RESULT, SOURCE
 from abtails.reader.spread import arm, column
 
-_LEVEL = 0.001
-_CRITICAL_Z = float(-special.ndtri(_LEVEL / 2))
-# The shares that people give a step of a ramp, and the odds from which a step is plainly no even split.
-_ROUND = np.array([1, 2, *range(5, 100, 5), 100 / 3, 200 / 3, 98, 99]) / 100
+THRESHOLD = 0.001
+"""A split is not as planned, or not the same throughout, below this p-value."""
+CRITICAL_Z = float(-special.ndtri(THRESHOLD / 2))
+ROUND_SHARES = np.array([1, 2, *range(5, 100, 5), 100 / 3, 200 / 3, 98, 99]) / 100
+"""The shares that people give an arm."""
+# The odds from which one split is plainly not another.
 _UNEVEN = 1.4
 # Past this z-score, the first stage and the later ones do not measure the same thing.
 _DRIFT_Z = 5.0
@@ -44,7 +46,7 @@ class _Phase(NamedTuple):
 
     def fits(self, shares: np.ndarray) -> bool:
         error = np.sqrt(shares * (1 - shares) / (self.control + self.treated))
-        return bool((np.abs(self.share - shares) < _CRITICAL_Z * error).any())
+        return bool((np.abs(self.share - shares) < CRITICAL_Z * error).any())
 
     def plus(self, other: "_Phase") -> "_Phase":
         return _Phase(
@@ -84,8 +86,29 @@ def _paired(wanted: pd.DataFrame, arms: pd.DataFrame, keys: list[str]) -> pd.Dat
     control, treated = (
         arms[keys].assign(**_users(arms, "", side), **{side + "plan": column(arms, "planned_share")}) for side in SIDES
     )
-    paired = wanted.merge(treated).merge(control.rename(columns={"variant": "control"}))
+    control = wanted.merge(control.rename(columns={"variant": "control"}))
+    paired = wanted.merge(treated).merge(control, how="outer").sort_values(["comparison", keys[-1]])
+    if keys[-1] == "snapshot":
+        paired = _from_the_variants_start(paired)
+    paired = paired.fillna({"control_n": 0.0, "treatment_n": 0.0})
     return paired.assign(planned_share=paired["treatment_plan"] / (paired["treatment_plan"] + paired["control_plan"]))
+
+
+@np.errstate(all="ignore")
+def _from_the_variants_start(paired: pd.DataFrame) -> pd.DataFrame:
+    """The snapshots that have both arms, and those before a variant that began late.
+
+    One whose first snapshots are only missing from the file has as many users as the control when it appears.
+    """
+    comparison, both = paired["comparison"], paired["control_n"].notna() & paired["treatment_n"].notna()
+    before = paired["control_n"].notna() & (both.groupby(comparison).cumsum() == 0)
+    users = paired.loc[both, ["control_n", "treatment_n"]].groupby(comparison).first()
+    earlier = paired.loc[before, "control_n"].groupby(comparison).last().reindex(users.index)
+    new_controls = users["control_n"] - earlier
+    late = np.abs(np.log(users["treatment_n"] / new_controls)) < np.abs(
+        np.log(users["treatment_n"] / users["control_n"])
+    )
+    return paired[both | (before & comparison.isin(new_controls.index[late]))]
 
 
 @np.errstate(all="ignore")
@@ -102,20 +125,25 @@ def _within_stages(stages: pd.DataFrame, *, cumulative: bool) -> pd.DataFrame:
         the phase that is left for the split check, as `checked_`, and whether it `drifts`.
     """
     stages = _increments(stages) if cumulative else stages
-    stages = stages[(stages["control_n"] >= 1) & (stages["treatment_n"] >= 1)]
+    stages = stages[stages["control_n"] + stages["treatment_n"] >= 1]
     stages = stages[_split_changes(stages)]
-    checked = {}
+    plain_changes, checked = [], {}
     for comparison, own in stages.groupby("comparison"):
         counts = own[["control_n", "treatment_n", "planned_share"]].fillna(0.0).itertuples(index=False, name=None)
-        if phase := _phase_to_check(tuple(counts), int(own["variants"].iloc[0]), cumulative):
+        plain, phase = _judged(tuple(counts), int(own["variants"].iloc[0]), cumulative)
+        # Differences between snapshots are only as good as the counts, so a slight change is left to the totals.
+        if plain or phase or not cumulative:
+            plain_changes.append(comparison)
+        if phase:
             checked[comparison] = phase.control, phase.treated, phase.plan or np.nan
     names = ["checked_control_n", "checked_treatment_n", "checked_planned_share"]
     ramps = pd.DataFrame(list(checked.values()), index=list(checked), columns=names, dtype=float)
-    if not cumulative:
-        return _compared(stages).join(ramps)
-    # Differences between snapshots are only as good as the counts, so they are used for nothing but a plain ramp.
-    stages = stages[stages["comparison"].isin(ramps.index)]
-    return _compared(stages).join(ramps).assign(drifts=_drifts(stages))
+    changed = stages[stages["comparison"].isin(plain_changes)]
+    shared = changed[(changed["control_n"] >= 1) & (changed["treatment_n"] >= 1)]
+    found = _compared(shared).reindex(plain_changes).join(ramps)
+    drifts = _drifts(shared).reindex(found.index, fill_value=False) & cumulative
+    never_together = ~found.index.isin(shared["comparison"])
+    return found.assign(drifts=drifts | never_together)
 
 
 def _increments(snapshots: pd.DataFrame) -> pd.DataFrame:
@@ -123,6 +151,7 @@ def _increments(snapshots: pd.DataFrame) -> pd.DataFrame:
     comparison, stages = snapshots["comparison"], snapshots.copy()
     for side in SIDES:
         totals = pd.DataFrame({"n": snapshots[side + "n"], "sum": snapshots[side + "n"] * snapshots[side + "mean"]})
+        totals["sum"] = totals["sum"].mask(totals["n"] == 0, 0.0)
         added = totals - totals.groupby(comparison).shift(fill_value=0.0)
         stages[side + "n"], stages[side + "mean"] = added["n"], added["sum"] / added["n"]
     shrinks = ((stages["control_n"] < 0) | (stages["treatment_n"] < 0)).groupby(comparison).transform("any")
@@ -139,26 +168,39 @@ def _split_changes(stages: pd.DataFrame) -> pd.Series:
     share = total(treated) / total(users)
     statistic = total((treated - share * users) ** 2 / (users * share * (1 - share)))
     freedom = total(pd.Series(1, stages.index)) - 1
-    return pd.Series((freedom > 0) & (special.chdtrc(freedom, statistic) < _LEVEL))
+    return pd.Series((freedom > 0) & (special.chdtrc(freedom, statistic) < THRESHOLD))
 
 
 @lru_cache(maxsize=4096)
-def _phase_to_check(counts: tuple[tuple[float, float, float], ...], variants: int, cumulative: bool) -> _Phase | None:
+def _judged(
+    counts: tuple[tuple[float, float, float], ...], variants: int, cumulative: bool
+) -> tuple[bool, _Phase | None]:
+    """Whether the split plainly changed, and the phase to check in place of the totals. A plan of 0 is unknown."""
+    stages = [_Phase(*each) for each in counts if min(each[:2]) >= 1]
+    if not stages:
+        return True, None
+    phases = _phases(stages if cumulative else sorted(stages, key=lambda stage: stage.share))
+    # An arm that began late or stopped early has stages with no users.
+    paused = sum(phase.control + phase.treated for phase in phases) < 0.99 * sum(sum(each[:2]) for each in counts)
+    odds = [phase.treated / phase.control for phase in phases]
+    if paused and len(phases) == 1:
+        return True, phases[0]
+    return paused or max(odds) >= _UNEVEN * min(odds), _phase_to_check(stages, phases, variants, cumulative)
+
+
+def _phase_to_check(stages: list[_Phase], phases: list[_Phase], variants: int, cumulative: bool) -> _Phase | None:
     """For a ramp, the phase that its plan or a round share does not explain, or else the most even one.
 
-    None if the change looks like no ramp, and the totals are to be checked. A plan of 0 is unknown.
+    None if the change looks like no ramp, and the totals are to be checked.
     """
-    stages = [_Phase(*each) for each in counts]
-    phases = _phases(stages if cumulative else sorted(stages, key=lambda stage: stage.share))
     steps = np.diff([phase.share for phase in phases])
-    if not ((steps > 0).all() or (steps < 0).all()):
-        return None
+    one_way = (steps > 0).all() or (steps < 0).all()
     has_plans = len({stage.plan for stage in stages}) > 1
     # A round share may be the pair's, or that of all the treatments together.
-    round_shares = np.append(_ROUND, _ROUND / (_ROUND + variants * (1 - _ROUND)))
+    round_shares = np.append(ROUND_SHARES, ROUND_SHARES / (ROUND_SHARES + variants * (1 - ROUND_SHARES)))
     planned = [phase for phase in phases if phase.fits(np.array([phase.plan]) if has_plans else round_shares)]
     # The split seldom changes just at a snapshot, so one stage may mix two splits. A first one near even is a fault.
-    mixable = phases[int(phases[0].imbalance < _UNEVEN or has_plans) : -1] if cumulative else []
+    mixable = phases[int(phases[0].imbalance < _UNEVEN or has_plans) : -1] if cumulative and one_way else []
     mixed = [phase for phase in mixable if phase.stages == 1]
     unexplained = [phase for phase in phases if phase not in planned and phase not in mixed]
     is_ramp = any(phase.imbalance >= _UNEVEN for phase in planned + mixed)
@@ -175,7 +217,7 @@ def _phases(stages: list[_Phase]) -> list[_Phase]:
         both = phases[-1].plus(stage)
         variance = both.share * (1 - both.share) * sum(1 / (x.control + x.treated) for x in (phases[-1], stage))
         # Many stages are tested in turn, so the bar is higher than for one.
-        alike = (stage.share - phases[-1].share) ** 2 < special.chdtri(1, _LEVEL / len(stages)) * variance
+        alike = (stage.share - phases[-1].share) ** 2 < special.chdtri(1, THRESHOLD / len(stages)) * variance
         if alike and stage.plan == phases[-1].plan:
             phases[-1] = both
         else:

@@ -238,6 +238,10 @@ def _stack(frames: Sequence[pd.DataFrame], shape: Shape, reading: Reading) -> pd
         within = [field for field in ("variant", "metric", "part") if field in frame]
         frame["experiment"] = one_spelling(frame, "experiment", within)
     frame["metric"] = one_spelling(frame, "metric", ["experiment", "variant"], reading.metrics)
+    if "idea" in frame:  # A placeholder would pool unrelated tests.
+        frame["idea"] = frame["idea"].mask(
+            values.is_missing(frame["idea"]) | frame["idea"].isin(["TBD", "tbd", "?"]), ""
+        )
     for field in frame.columns.intersection(["area", "idea"]):
         frame[field] = one_spelling(frame, field, [])
     frame["confidence_level"] = first(column(frame, "confidence_level"), np.full(len(frame), reading.confidence_level))

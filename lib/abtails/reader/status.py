@@ -15,6 +15,12 @@ RUNNING = (
     r"|collecting(?: data)?)(?: (?:\d+|at|since|day|week|of))*"
 )
 """The words for a test that has not ended."""
+# In a status, these say so wherever they stand, unless a word such as "not" or "stopped" comes before.
+_ENDED = r"not|no|was|stop\w*|end\w*|finish\w*|complet\w*|done"
+_UNFINISHED = (
+    rf"{RUNNING}|(?!(?:{_ENDED}) )(?:.* )?(?:running|in progress|ongoing|interim|preliminary|live test)(?: .*)?"
+    "|(?:un|in|not |not yet )(?:finished|completed?|ended|done|final)"
+)
 
 
 def read_running(sheet: Sheet, status: str | None, shipped: str | None, frame: pd.DataFrame) -> pd.Series:
@@ -24,7 +30,7 @@ def read_running(sheet: Sheet, status: str | None, shipped: str | None, frame: p
         words = values.text(sheet, status)
         # A launch is live too. It is marked on one arm, and the status on all.
         launched = frame["experiment"].isin(frame.loc[spread.column(frame, "shipped") == 1, "experiment"].unique())
-        says_so = called(words, RUNNING) | (called(words, "live") & ~launched)
+        says_so = called(words, _UNFINISHED) | (called(words, "live") & ~launched)
         if re.fullmatch(RUNNING, words_of(status)):
             says_so |= words.str.lower().isin([word for word, flag in values.FLAGS.items() if flag])
         running = says_so.astype(float).mask(values.is_missing(words))

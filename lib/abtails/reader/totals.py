@@ -49,7 +49,9 @@ def of_arms(frame: pd.DataFrame, siblings: pd.Series, is_control: pd.Series) -> 
     named = called(frame["variant"], f"{_LIKELY}|")
     averages = called(frame["variant"], "average|avg|mean") & (sums.times / sums.others).between(0.99, 1.01)
     unnamed = _throughout(sums.adds_up & (sums.times == 1), frame, "variant") & ~is_control
-    return ((named & sums.times.between(0.9, 1.1)) | averages | unnamed) & (sums.others > 1)
+    # An arm called "Both" may have half the users by design, but then it has a mean of its own.
+    agrees = sums.times.between(0.9, 1.1) & (sums.same_mean | called(frame["variant"], f"{_SURE}|all|"))
+    return pd.Series(((named & agrees) | averages | unnamed) & (sums.others > 1))
 
 
 def of_comparisons(frame: pd.DataFrame, variants: pd.Series) -> pd.Series:
@@ -82,8 +84,8 @@ class _Siblings:
         amount = pd.Series(spread.first(spread.column(frame, side + "sum"), arm.n * arm.mean), frame.index)
         rest = amount.groupby(group).transform("sum") - amount
         whole_times = (self.times >= 1) & (self.times % 1 == 0)
-        same_mean = np.isclose(rest, self.times * amount, rtol=_ROUNDING, atol=0)
-        self.adds_up = whole_times & same_mean & (self.n == self.largest)
+        self.same_mean = np.isclose(rest, self.times * amount, rtol=_ROUNDING, atol=0)
+        self.adds_up = whole_times & self.same_mean & (self.n == self.largest)
 
 
 def _throughout(holds: pd.Series, frame: pd.DataFrame, field: str) -> pd.Series:

@@ -168,9 +168,10 @@ def _refuse_contradiction(run: Run, params: Parameters, terms: Terms, new: Histo
 
 def _check_names(given: list[str], known: list[str]) -> None:
     """A metric that the run does not know is left unscored, so a misspelt one must not pass for a new one."""
-    absent = {metric.casefold(): metric for metric in known if metric not in given}
-    for metric in sorted(set(given) - set(known)):
-        for near in get_close_matches(metric.casefold(), absent, n=1, cutoff=0.8):
-            warnings.warn(f"{metric!r} is not scored. If it is the run's {absent[near]!r}, spell it so.", stacklevel=3)
     if not set(given) & set(known):
         raise InputError(f"The run knows the metrics {sorted(known)}, but the new data has {sorted(given)}.")
+    absent = {metric.casefold(): metric for metric in known if metric not in given}
+    for metric in sorted(set(given) - set(known)):
+        near = get_close_matches(metric.casefold(), absent, n=1, cutoff=0.5)
+        hint = f" If it is the run's {absent[near[0]]!r}, spell it so." if near else ""
+        warnings.warn(f"{metric!r} is not scored, since the run does not know it.{hint}", stacklevel=3)

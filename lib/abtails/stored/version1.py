@@ -101,6 +101,6 @@ class Released:
             found[:, :, 0], goal = np.where(np.isnan(goal), joint, goal), joint if helps else goal
         posterior = Posterior(metrics, found[0], found[0] * np.nan, found[0] * np.nan, found[1])
         outlook = Outlook(goal[0], goal[1], {}) if self.goal else None
-        return Beliefs(
-            comparisons, comparisons, posterior, outlook, metrics[:2], "proxy and goal" if helps else "goal alone"
-        )
+        conflicts = np.zeros(comparisons.effect.shape, dtype=bool)
+        basis = "proxy and goal" if helps else "goal alone"
+        return Beliefs(comparisons, comparisons, conflicts, posterior, outlook, metrics[:2], basis)
