@@ -11,6 +11,8 @@ from abtails.audit.shapes import MILDEST, Shape, fit_shape
 # The complete histories that are most like a filter, whose ideas all have much the same effect, reach this log
 # likelihood ratio about once in 100.
 _EVIDENCE = 4.0
+# Histories with early stopping reach this one, for a floor under the results, at most about as often.
+_EVIDENCE_OF_FLOOR = 2.0
 # Stopping that makes a cliff leaves the results past it with log errors larger by at least this. The errors themselves
 # show less of it than the days do, since tests that were planned to be large win more often.
 _STOPPING_IN_DAYS, _STOPPING_IN_ERRORS = 0.3, 0.2
@@ -56,10 +58,11 @@ def _could_be_stopping(shape: Shape, z: Floats, se: Floats, days: Floats | None)
     """Stopping keeps the losses and puts shorter tests past the bar. A filter leaves like tests on both sides."""
     fitted = shape.filter
     past_bar = (np.abs(z) if fitted.two_sided else z) - fitted.bar
-    if fitted.bar == 0 or shape.over_no_floor > _EVIDENCE or (past_bar > -fitted.blur).mean() > _MOST_THAT_STOP:
+    lacks_losses = fitted.bar == 0 or shape.over_no_floor > _EVIDENCE_OF_FLOOR
+    if lacks_losses or (past_bar > -fitted.blur).mean() > _MOST_THAT_STOP:
         return False
     # A few looks make a low cliff, and shorten the tests by too little to show.
-    if fitted.others == MILDEST and shape.over_no_floor < 1:
+    if fitted.others == MILDEST:
         return True
     below, above = (past_bar >= -1) & (past_bar < 0), (past_bar >= 0) & (past_bar < 0.5)
     by_error = _jump(np.log(se), below, above)

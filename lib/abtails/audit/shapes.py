@@ -132,9 +132,11 @@ def _filtered() -> tuple[list[Filter], Floats]:
     """The filters, and for each the components of what it lets through."""
     shares, floors = (0.02, 0.04, 0.08, 0.16, MILDEST), (-1.6, -1.1, -0.6, 0.0)
     wins = [(1.645, _SHARP, False), (Z95, _SHARP, False), (Z95, 0.3, False), (2.4, 0.3, False)]
-    bars = [*wins, (1.645, _SHARP, True), (Z95, _SHARP, True), (0.0, _SHARP, False)]
+    bars = [*wins, (1.645, _SHARP, True), (Z95, _SHARP, True)]
     filters = [Filter(*bar, others) for bar, others in product(bars, (0.0, *shares))]
     filters += [Filter(*bar, others, floor) for bar, others, floor in product(wins, shares, floors)]
+    # The mildest filter at zero is left out: the noise of a skewed metric under an unequal split looks like it.
+    filters += [Filter(0.0, _SHARP, False, others) for others in (0.0, *shares[:-1])]
 
     anywhere = np.column_stack([_normals(0, [1, 1.4, 2, 3, 5, 10]), _normals([-2, -1, 1, 2, 3], 1)])
     # A floor under ideas that are mostly good would mimic errors that are too large, so these centre on zero.
