@@ -165,9 +165,10 @@ def test_running_tests_do_not_hide_a_log_of_launches(rng):
 def test_intervals_that_are_infinite_for_the_dullest_results_withhold_the_rest():
     export = pd.read_csv(Path(__file__).parent / "cases" / "adjusted_intervals.csv")
     audit = audit_of(export, effects_are="pooled_percent")
-    assert audit.checks["metric"].missing_errors == MissingErrors("dullest", 119, 200)
+    # One more interval is so wide that its row is left out as an unusual error.
+    assert audit.checks["metric"].missing_errors == MissingErrors("dullest", 119, 199)
     assert audit.checks["metric"].verdict == "selected"
-    assert "119 of 200 results, and mostly for the dullest" in audit.obstacles["metric"].reason
+    assert "119 of 199 results, and mostly for the dullest" in audit.obstacles["metric"].reason
     assert "unadjusted standard error" in audit.obstacles["metric"].remedy
     assert audit_of(export, effects_are="pooled_percent", complete_export=True).obstacles == {}
 

@@ -42,11 +42,12 @@ SENTENCES = {
         "switch": "**Yes.",
         "safer": "for safety",
         "keep": "keep today's rule",
+        "adopt": "there is none to keep",
     },
     ("release", "release", Release, "practice"): {
         "assumed": "does not say what shipped",
         "followed": "follows a simple rule closely",
-        "loose": "No simple rule fits",
+        "loose": "No simple rule explains that record",
     },
     ("release", "backtest", Backtest, "verdict"): {
         "confirms": "replay confirms",

@@ -21,6 +21,7 @@ def analysis():
     likely = table["effect"].where(table["excluded_by"] == "") / 2
     vars(analysis)["experiments"] = table.assign(
         weight=1.0,
+        status="",
         posterior_mean=likely,
         lower=likely - 10,
         upper=likely + 10,
@@ -37,7 +38,7 @@ def test_every_variant_has_its_platforms_lift_and_its_fate(analysis):
     assert rows["Status"].to_dict() == {
         "up": "Taken as launched",
         "down": "",
-        "split": "Left out: users not split as planned (p < 0.001)",
+        "split": "Left out: users not split as planned (p < 0.001), by a fault or a ramp-up",
         "early": "No result on g",
     }
 

@@ -73,7 +73,9 @@ def test_another_withheld_metric_is_in_no_total_or_rule_and_the_goal_is_still_de
     assert not re.search("sales", str([found["impact"], found["release"], found["planning"]]))
     assert table(as_other.run, "proxy")["proxy_posterior_mean"].isna().all()
     assert scored["release_proxy_significant"].isna().all()
-    assert set(scored["decision"]) == {"ship", "do_not_ship"}
     # A guardrail that could not be checked must not pass for one that held.
-    assert scored.loc[scored["decision"] == "ship", "reason"].str.contains("sales").all()
+    has_result = scored["experiment"].isin(scored.loc[scored["metric"] == "sales", "experiment"])
+    assert set(scored.loc[has_result, "decision"]) <= {"ship", "do_not_ship"}
+    assert set(scored.loc[~has_result, "decision"]) == {"cannot_tell", "do_not_ship"}
+    assert scored.loc[scored["decision"] == "cannot_tell", "reason"].str.contains("sales cannot be checked").all()
     assert any("cannot check sales" in each for each in found["summary"]["warnings"])

@@ -29,6 +29,8 @@ def find_cliff(
     """
     if _one_kind_only(effect / se):
         return "filter"
+    if not effect.any():
+        return "none"
     z = _unrounded(effect) / se
     shape = fit_shape(z)
     too_sharp = shape.over_complete > _EVIDENCE + math.log(among)

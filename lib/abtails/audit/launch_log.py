@@ -10,8 +10,7 @@ _MARKED, _IN_A_TEAM, _IN_ALL = 10, 5, 15
 
 def find_launch_log(rows: pd.DataFrame) -> str | None:
     """What shows that these rows are a log of launches, as a sentence. Tests that are still running do not count."""
-    running = rows.get("running")
-    finished = rows if running is None else rows[~running]
+    finished = rows[~rows["running"]]
     shipped = (finished["shipped"] == 1).groupby(finished["experiment"]).any()
     total = len(shipped)
     # No team ships nearly all that it tests.

@@ -45,7 +45,8 @@ def _on_the_goal(beliefs: Beliefs, terms: Terms) -> pd.DataFrame:
     """The goal's posterior, and the decisions of the paper's four rules where each has its evidence."""
     comparisons, posterior, outlook = beliefs.comparisons, beliefs.posterior, beliefs.outlook
     assert outlook
-    both, at = comparisons.on([terms.proxy or "", str(terms.goal)]), posterior.metrics.index(str(terms.goal))
+    both = comparisons.on(posterior.metrics).on([terms.proxy or "", str(terms.goal)])
+    at = posterior.metrics.index(str(terms.goal))
     pairs = Pairs(both.effect[:, 0], both.effect[:, 1], both.se[:, 0], both.se[:, 1], both.z[:, 0], both.experiment)
     keys, blank = pd.MultiIndex.from_frame(comparisons.about[KEY]), np.isnan(outlook.mean)
     released = pd.DataFrame(decide(pairs, outlook.mean, outlook.prob_positive).T, keys, _RELEASES, dtype="boolean")

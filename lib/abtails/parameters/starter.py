@@ -40,9 +40,8 @@ def _describe(found: Guess, metrics: list[str]) -> Iterator[str]:
         launches = table.loc[table["shipped"] == 1, "experiment"].nunique()
         recorded = table.loc[~table["holdback"], "shipped"].notna().any()
         yield f"Launches: {f'{launches:,}' if recorded else 'not recorded'}"
-        running = table.get("running")
-        if running is not None and running.any():
-            yield f"Still running: {table.loc[running, 'experiment'].nunique():,}"
+        if running := table.loc[table["running"], "experiment"].nunique():
+            yield f"Still running: {running:,}"
     elif found.headers:
         yield f"Columns: {_some(found.headers)}"
     if found.headers:

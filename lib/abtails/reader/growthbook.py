@@ -48,7 +48,7 @@ def from_csv(rows: Rows, cuped: bool | None) -> pd.DataFrame:
 
 def from_api(rows: Rows, cuped: bool | None) -> pd.DataFrame:
     """Saved pages, with what the list of experiments says of each."""
-    frame = rows.frame.rename(columns={"reported_bandit": "bandit", "reported_running": "running"})
+    frame = rows.frame.rename(columns={"reported_bandit": "bandit"})
     return _corrected(rows, frame, cuped)
 
 

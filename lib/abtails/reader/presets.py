@@ -9,9 +9,7 @@ STATSIG_TOTAL = "!statsig_topline"
 DIFFERENCES = ("statsig_warehouse", "tea_tasting")
 """The presets whose effects are absolute differences."""
 
-GROWTHBOOK_FIELDS = tuple(
-    f"reported_{name}" for name in ("p_value", "chance", "quantile", "cuped", "bandit", "running")
-)
+GROWTHBOOK_FIELDS = tuple(f"reported_{name}" for name in ("p_value", "chance", "quantile", "cuped", "bandit"))
 """Numbers that only GrowthBook's adapter reads."""
 
 _STATSIG = {
@@ -65,7 +63,7 @@ PRESETS: dict[str, dict[str, str]] = {
         "reported_quantile": "quantile",
         "reported_cuped": "cuped",
         "reported_bandit": "bandit",
-        "reported_running": "running",
+        "status": "running",
     },
     "statsig_warehouse": {
         "experiment": "experimentName",
