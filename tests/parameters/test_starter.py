@@ -1,6 +1,7 @@
 import pytest
 import yaml
 
+import abtails
 from abtails.errors import InputError
 from abtails.parameters.load import validate
 from abtails.parameters.proposals import falling_metrics
@@ -198,3 +199,13 @@ def test_weekly_snapshots_give_the_last_weeks_results(saved, world):
     )
     columns = ["experiment", "variant", "metric", "days", "control_n", "treatment_n", "shipped"]
     assert weekly[columns].equals(final[columns])
+
+
+def test_the_travel_sites_export_has_its_true_launches(tmp_path):
+    arms, truth = travel.simulate(1, 80, weekly=True)
+    arms.to_csv(tmp_path / "travel.csv", index=False)
+    found, text = starter(tmp_path / "travel.csv")
+    assert f"Launches: {truth['shipped'].sum()}\n" in found
+    analysis = abtails.analyse(**yaml.safe_load(text) | {"goal": "margin"})
+    launched = analysis.comparisons.about.loc[analysis.launches.launched, "experiment"]
+    assert set(launched) == set(truth.loc[truth["shipped"], "experiment"])

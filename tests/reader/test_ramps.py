@@ -121,3 +121,8 @@ def test_a_snapshot_that_is_only_missing_is_no_late_start():
     snapshots = as_snapshots(phases(EVEN, EVEN, EVEN, lift=0.1))
     whole, gappy = read_history(snapshots), read_history(snapshots.drop(index=1))
     pd.testing.assert_frame_equal(gappy, whole)
+
+
+def test_users_who_are_logged_a_snapshot_late_change_nothing():
+    snapshots = as_snapshots(phases(*[(5_000_000, 5_000_000)] * 2, (0, 20_000), (30_000, 10_000), EVEN))
+    pd.testing.assert_frame_equal(read_history(snapshots), read_history(snapshots.tail(2)))

@@ -26,6 +26,8 @@ ROUND_SHARES = np.array([1, 2, *range(5, 100, 5), 100 / 3, 200 / 3, 98, 99]) / 1
 """The shares that people give an arm."""
 # The odds from which one split is plainly not another.
 _UNEVEN = 1.4
+# The arms' shares of their users so far may differ by the first of these through late logging. The second is a change.
+_SLIGHT, _PLAIN = 0.005, 0.02
 # Past this z-score, the first stage and the later ones do not measure the same thing.
 _DRIFT_Z = 5.0
 
@@ -176,16 +178,19 @@ def _judged(
     counts: tuple[tuple[float, float, float], ...], variants: int, cumulative: bool
 ) -> tuple[bool, _Phase | None]:
     """Whether the split plainly changed, and the phase to check in place of the totals. A plan of 0 is unknown."""
+    so_far = np.cumsum(counts, axis=0)[:, :2]
+    mix_gap = np.abs(np.diff(so_far / so_far[-1])).max()
+    if cumulative and mix_gap < _SLIGHT:
+        return False, None
     stages = [_Phase(*each) for each in counts if min(each[:2]) >= 1]
     if not stages:
         return True, None
     phases = _phases(stages if cumulative else sorted(stages, key=lambda stage: stage.share))
     # An arm that began late or stopped early has stages with no users.
     paused = sum(phase.control + phase.treated for phase in phases) < 0.99 * sum(sum(each[:2]) for each in counts)
-    odds = [phase.treated / phase.control for phase in phases]
     if paused and len(phases) == 1:
         return True, phases[0]
-    return paused or max(odds) >= _UNEVEN * min(odds), _phase_to_check(stages, phases, variants, cumulative)
+    return bool(mix_gap >= _PLAIN), _phase_to_check(stages, phases, variants, cumulative)
 
 
 def _phase_to_check(stages: list[_Phase], phases: list[_Phase], variants: int, cumulative: bool) -> _Phase | None:

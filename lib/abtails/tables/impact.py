@@ -72,6 +72,14 @@ def inferred(impact: Impact, words: Wording) -> str:
     )
 
 
+def not_valued(impact: Impact) -> str:
+    """A sentence on the launches on record that are in no total, or nothing if there are none."""
+    missing = len(impact.left_out)
+    if not (impact.on_record and missing):
+        return ""
+    return f"Of {impact.total.launches + missing:,} launches in all, {missing:,} could not be valued."
+
+
 def on_a_platform(impact: Impact, goal: str, words: Wording) -> str:
     """A sentence on the average launch's lift over the control, or nothing if the two kinds of lift are alike."""
     each, units = impact.measured.each, words.units
