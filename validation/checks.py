@@ -20,7 +20,7 @@ class Check:
         bounds = {
             (True, True): f"{low:.0%} to {high:.0%}",
             (True, False): f"≥ {low:.0%}",
-            (False, True): f"≤ {high:.0%}",
+            (False, True): f"≤ {100 * high:g}%",
         }
         target = bounds.get((low > 0, high < 1), "")
         return cls(subject, figure, f"{value:.1%}", target, bool(low <= value <= high) if target else None)

@@ -120,3 +120,7 @@ def test_both_encodings_of_an_accent_are_one_name(load):
 def test_a_point_in_a_count_is_not_taken_for_a_fraction(load):
     with pytest.raises(InputError, match=r"'10\.000' could hold.*`decimal`"):
         load("experiment,n,rate\na,10.000,5%\na,10.000,6%\n")
+
+
+def test_a_terminals_colour_codes_are_no_part_of_a_name(load):
+    assert load("experiment,effect,se\n\x1b[32mbanner\x1b[0m,1,1\n").table["experiment"].tolist() == ["banner"]

@@ -58,7 +58,8 @@ def _visible(name: str) -> str:
     name = re.sub("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]", "", unicodedata.normalize("NFC", name))
     # Some control characters part words, as a space does.
     spaced = " ".join(name.split())
-    return " ".join(re.sub(CONTROLS, "", spaced).split())
+    without_colours = re.sub(r"\x1b\[[\d;]*m", "", spaced)
+    return " ".join(re.sub(CONTROLS, "", without_colours).split())
 
 
 def decimal_mark(sheet: Sheet, columns: Collection[str], counts: Collection[str] = ()) -> str:
