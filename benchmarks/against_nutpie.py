@@ -11,8 +11,8 @@ import nutpie
 from arviz_stats.base import array_stats
 
 from abtails.arrays import Floats
-from abtails.papers import importance
-from abtails.papers.engines import fit_history
+from abtails.papers import proxy as importance
+from abtails.papers.assessment import fit_history
 from abtails.papers.pairs import Pairs
 from abtails.papers.proxy_pymc import latent_model
 from validation import paper

@@ -16,11 +16,10 @@ import numpy as np
 import pandas as pd
 import psutil
 
-from abtails.parameters.simulated import Simulation
+from abtails.parameters.model import Simulation
 from abtails.report.document import assemble
 from abtails.report.project import Project
-from abtails.report.quarto import Quarto
-from abtails.report.render import FORMATS, render
+from abtails.report.render import FORMATS, Quarto, render
 from abtails.report.workspace import Workspace
 from abtails.simulate.history import simulate_history
 from abtails.stored.run import Run

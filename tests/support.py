@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from abtails.papers.estimates import Observations
+from abtails.papers.prior import Observations
 from abtails.parameters.load import read_file, validate
 
 ROOT = Path(__file__).parents[1]

@@ -18,8 +18,8 @@ MODULES = {
     for path in (ROOT / "lib/abtails").rglob("*.py")
 }
 LAYERS = [
-    "arrays errors machine withheld form lanes", "reader", "audit", "model papers", "decisions", "simulate",
-    "parameters", "analysis", "stored", "text", "figures tables", "report", "cli",
+    "arrays errors form lanes machine", "history", "audit", "model papers", "decisions", "simulate", "parameters",
+    "parts", "analysis init", "stored", "text", "figures tables", "report", "cli",
 ]  # fmt: skip
 LAYER = {name: rank for rank, names in enumerate(LAYERS) for name in names.split()}
 

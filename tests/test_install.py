@@ -7,7 +7,7 @@ import subprocess
 import pytest
 import yaml
 
-from abtails.report.quarto import Quarto
+from abtails.report.render import Quarto
 from tests.support import BIN, QUICK, ROOT, report, results
 
 

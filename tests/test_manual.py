@@ -1,4 +1,4 @@
-"""The manual's examples. Those of docs/your-data.md are in tests/reader."""
+"""The manual's examples. Those of docs/your-data.md are in tests/history."""
 
 import doctest
 import re

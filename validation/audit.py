@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from abtails.analysis.audited import Audited
+from abtails.analysis import Analysis
 from abtails.parameters.load import validate
 from abtails.simulate import company
 from validation.checks import Check
@@ -33,7 +33,7 @@ _LAUNCH_LOGS = ("The shop", "The studio", "The travel site", "The travel site, w
 
 
 def _audit(world: World, params: dict[str, Any], rng: np.random.Generator) -> dict[str, float]:
-    audited = Audited(validate(params), data=world(rng))
+    audited = Analysis(validate(params), data=world(rng))
     audit = audited.audit
     return {
         "withheld": bool(audit.obstacles),

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from abtails import Analysis, Prior, analyse
 from abtails.simulate.history import Metric, Recipe, audit_by_truth, simulate_with_truth
-from abtails.simulate.replicates import replicate
+from abtails.simulate.study import replicate
 
 BING = Prior(-0.00094648, 0.00295552, 1.308969)
 WIDE_FLUKES = Prior(0.0, 0.15, np.inf)

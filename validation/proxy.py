@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from abtails.papers import marginal2d
-from abtails.papers.engines import compare_engines
+from abtails.papers.assessment import compare_engines
 from abtails.papers.proxy import fit_importance
 from abtails.parameters.model import PriorParameters
 from abtails.simulate.study import DRAWS

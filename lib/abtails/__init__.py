@@ -6,38 +6,34 @@ from typing import TYPE_CHECKING, Any
 from abtails.machine import provide_caches, require_posix
 
 if TYPE_CHECKING:
-    from abtails.analysis.calls import fit_proxy, read_history, simulate_release
-    from abtails.analysis.whole import Analysis, analyse
+    from abtails.analysis import Analysis, analyse, fit_proxy, read_history, simulate_release
     from abtails.arrays import Estimate
-    from abtails.errors import InputError, ReportError
+    from abtails.errors import InputError, ReportError, Withheld
     from abtails.model.comparisons import Comparisons
     from abtails.model.effects import EffectModel
     from abtails.papers.marginal import posterior
     from abtails.papers.prior import Prior
     from abtails.papers.tails import TailFit, fit_tails
     from abtails.report.chapter import Chapter
-    from abtails.report.finding import Action
     from abtails.report.runner import build_report
+    from abtails.report.workspace import Action
     from abtails.stored.commands import plan, priors, score
     from abtails.text import show
-    from abtails.withheld import Withheld
 
 # Each name is imported on first use, so that a simulation's workers do not load the report's machinery.
 _HOMES = {
-    "analysis.calls": ["fit_proxy", "read_history", "simulate_release"],
-    "analysis.whole": ["Analysis", "analyse"],
+    "analysis": ["Analysis", "analyse", "fit_proxy", "read_history", "simulate_release"],
     "arrays": ["Estimate"],
-    "errors": ["InputError", "ReportError"],
+    "errors": ["InputError", "ReportError", "Withheld"],
     "model.comparisons": ["Comparisons"],
     "model.effects": ["EffectModel"],
     "papers.marginal": ["posterior"],
     "papers.prior": ["Prior"],
     "papers.tails": ["TailFit", "fit_tails"],
     "report.chapter": ["Chapter", "show"],
-    "report.finding": ["Action"],
+    "report.workspace": ["Action"],
     "report.runner": ["build_report"],
     "stored.commands": ["plan", "priors", "score"],
-    "withheld": ["Withheld"],
 }
 __all__ = [
     "Action", "Analysis", "Chapter", "Comparisons", "EffectModel", "Estimate", "InputError", "Prior", "ReportError",

@@ -114,7 +114,7 @@ def _report(options: argparse.Namespace) -> None:
 def _parameters(given: str | None, settings: list[str]) -> dict[str, Any]:
     from abtails.parameters.load import override
     from abtails.report.project import HOME
-    from abtails.stored.paths import read_parameters
+    from abtails.stored.run import read_parameters
 
     if given:
         is_file = Path(given).suffix.lower() in (".yml", ".yaml")
@@ -127,7 +127,7 @@ def _parameters(given: str | None, settings: list[str]) -> dict[str, Any]:
 
 
 def _init(options: argparse.Namespace) -> None:
-    from abtails.parameters.starter import starter
+    from abtails.init.starter import starter
 
     found, text = starter(options.data)
     target = options.out or Path(f"{options.data.resolve().stem}.yml")

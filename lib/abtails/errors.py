@@ -1,4 +1,6 @@
-"""The errors that the command line reports without a traceback."""
+"""What stands in place of an answer: the errors that need no traceback, and a result that is withheld."""
+
+from dataclasses import dataclass
 
 
 class InputError(ValueError):
@@ -7,3 +9,19 @@ class InputError(ValueError):
 
 class ReportError(RuntimeError):
     """A chapter or Quarto failed, through no known mistake of the user's."""
+
+
+@dataclass(frozen=True)
+class Withheld:
+    """Why there is no result, and what would lift that. Each is plain text in whole sentences.
+
+    Attributes:
+        reason: What is wrong with the data, or missing from it.
+        remedy: What to do about it; keys and columns stand in backticks.
+    """
+
+    reason: str
+    remedy: str
+
+    def __str__(self) -> str:
+        return f"{self.reason} {self.remedy}".strip()

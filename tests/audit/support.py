@@ -1,9 +1,9 @@
-from abtails.analysis.audited import Audited
+from abtails.analysis import Analysis
 from abtails.parameters.load import validate
 
 
 def audited(data=None, folder=None, **params):
-    return Audited(validate(params), folder, data)
+    return Analysis(validate(params), folder, data)
 
 
 def audit_of(data, **params):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from abtails.audit.aa import check_errors
+from abtails.audit.habits import check_errors
 from tests.audit.support import audit_of
 from validation.worlds import pitfalls
 from validation.worlds.exports import fat_tails, pitfall, shop

@@ -1,4 +1,4 @@
-from abtails.audit.periods import failures_by_period
+from abtails.audit.split import failures_by_period
 from tests.support import real
 
 

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 from abtails.errors import InputError
+from abtails.history.noise import nested_correlation
 from abtails.parameters.data import DataParameters
 from abtails.parameters.load import read_file, validate
-from abtails.reader.noise import nested_correlation
 from tests.support import ROOT, real
 
 

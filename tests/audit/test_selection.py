@@ -6,11 +6,9 @@ import pytest
 from scipy import stats
 
 import abtails
-from abtails.audit.cliffs import find_cliff
-from abtails.audit.gaps import MissingErrors
-from abtails.audit.launch_log import find_launch_log
-from abtails.audit.shapes import fit_shape
-from abtails.withheld import Withheld
+from abtails.audit.cliffs import find_cliff, fit_shape
+from abtails.audit.selection import MissingErrors, find_launch_log
+from abtails.errors import Withheld
 from tests.audit.support import audit_of
 from validation.worlds import company, exports, studio, travel
 from validation.worlds.exports import (

@@ -2,8 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from abtails.audit.lasso import fit_lasso
-from abtails.audit.validity import AuditPlan, choose, weigh
+from abtails.audit.validity import AuditPlan, choose, fit_lasso, weigh
 
 PLAN = AuditPlan(["goal", "other"], largest=40, top_share=0.02, random=50)
 

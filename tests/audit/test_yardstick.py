@@ -9,8 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from abtails import InputError, analyse, read_history
-from abtails.audit.misfits import day_numbers, plausible_days
-from abtails.audit.yardstick import Band
+from abtails.audit.yardstick import Band, day_numbers, plausible_days
 from tests.notebooks.harness import run_chapter, run_chapters
 from validation.worlds import studio, travel
 

@@ -116,7 +116,7 @@ def test_an_export_of_winners_withholds_every_decision_for_one_reason(rng):
 
 
 def test_a_running_test_has_not_launched():
-    analysis = abtails.analyse(ROOT / "tests/reader/cases/still_running.csv", effects_are="pooled_percent")
+    analysis = abtails.analyse(ROOT / "tests/history/cases/still_running.csv", effects_are="pooled_percent")
     assert (analysis.impact.total.launches, analysis.impact.inferred.launches, analysis.review.running) == (6, 0, 8)
     assert analysis.experiments["status"].eq("running").sum() == 8
     assert analysis.release.today.launches == pytest.approx(100 * 6 / 42)

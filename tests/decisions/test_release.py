@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 import abtails
-from abtails.decisions.practice import find_practice
+from abtails.decisions.launches import find_practice
 from abtails.decisions.release import early_metrics
 from abtails.decisions.rules import Outlook, Rule, Threshold
 from abtails.simulate import company

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from abtails import analyse
-from abtails.stored.write import store_analysis, store_record
+from abtails.stored.run import store_analysis, store_record
 from validation.worlds import company
 
 _HOME = tempfile.TemporaryDirectory(prefix="abtails-tests-")

@@ -7,7 +7,7 @@ from nbformat.v4 import new_output
 
 from abtails import Chapter
 from abtails.report import chapter as chapter_module
-from abtails.report.merge import Assets, chapter_text
+from abtails.report.document import Assets, chapter_text
 from abtails.report.project import Project
 from abtails.text import show
 from tests.support import ROOT

@@ -6,10 +6,9 @@ import pandas as pd
 import pytest
 
 from abtails import Action, Withheld, analyse
-from abtails.report import summary
-from abtails.report.finding import Finding
-from abtails.stored.changes import Changes, Figure
-from abtails.stored.settings import Setting
+from abtails.report import chapter as summary
+from abtails.report.workspace import Finding
+from abtails.stored.changes import Changes, Figure, Setting
 from tests.notebooks.harness import run_chapter
 
 RELEASED = Path(__file__).parents[1] / "stored/version_1"

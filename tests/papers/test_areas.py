@@ -2,8 +2,7 @@ import numpy as np
 import pandas as pd
 
 from abtails import Prior
-from abtails.papers.areas import fit_areas
-from abtails.papers.description import MetricRows
+from abtails.papers.description import MetricRows, fit_areas
 from tests.support import estimates
 
 

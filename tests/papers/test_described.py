@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from abtails import Prior, Withheld, analyse, fit_tails, form
-from abtails.analysis.described import Described
+from abtails.analysis import Analysis
 from abtails.parameters.load import read_file, validate
 from tests.support import ROOT, estimates, frame
 from validation.paper import WORLD
@@ -101,7 +101,7 @@ def test_every_part_is_the_same_after_storing(tmp_path):
     params = validate(
         {"simulate": {"experiments": 120}, "corpora": 4, "sensitivity_corpora": 2, "published": published}
     )
-    direct, stored = Described(params), Described(params, tmp_path)
+    direct, stored = Analysis(params), Analysis(params, tmp_path)
     for name in "tails", "area_tails", "pair", "triage", "study", "reproduction":
         one, other = getattr(direct, name), getattr(stored, name)
         assert type(one) is type(other) is not Withheld

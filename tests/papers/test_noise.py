@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from abtails import InputError, read_history
-from abtails.papers.noise import measured_noise, pair_with_noise
+from abtails.papers.pairs import measured_noise, pair_with_noise
 from tests.support import frame
 from validation.paper import WORLD
 

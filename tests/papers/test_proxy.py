@@ -7,9 +7,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 from abtails import InputError, ReportError, fit_proxy
-from abtails.papers import importance, marginal2d, proxy_pymc
-from abtails.papers.engines import fit_history
-from abtails.papers.noise import pair_with_noise
+from abtails.papers import marginal2d, proxy_pymc
+from abtails.papers import proxy as importance
+from abtails.papers.assessment import fit_history
+from abtails.papers.pairs import pair_with_noise
 from abtails.papers.proxy import typical_sizes
 from abtails.parameters.model import PriorParameters
 from tests.support import frame, real

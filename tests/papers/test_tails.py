@@ -8,8 +8,9 @@ from numpy.testing import assert_allclose
 from scipy import optimize
 
 from abtails import InputError, Prior, fit_tails
-from abtails.papers import marginal, tail_checks, tails
-from abtails.papers.estimates import Observations
+from abtails.papers import marginal, tails
+from abtails.papers.description import advantage_over_normal, envelopes, without_most_influential
+from abtails.papers.prior import Observations
 from tests.support import estimates, real
 
 FAT = Prior(-0.1, 0.8, 1.4)
@@ -122,7 +123,7 @@ def test_a_tail_faked_by_three_flukes_goes_with_them(rng):
     data = estimates(Prior(0.0, 2.0, np.inf), 600, rng)[0]
     data = Observations.of([*data.effect, 400, -900, 2000], [*data.se, 1, 1, 1])
     fit = tails.fit(data)
-    refit = tail_checks.without_most_influential(data, fit.prior, tails.fit)[3]
+    refit = without_most_influential(data, fit.prior, tails.fit)[3]
     assert fit.alpha < 4
     assert refit.loglik == tails.fit(data[np.arange(600)]).loglik
     assert refit.verdict == "thin"
@@ -130,10 +131,10 @@ def test_a_tail_faked_by_three_flukes_goes_with_them(rng):
 
 def test_a_wrong_tail_leaves_the_band_on_the_right_side(rng):
     data = estimates(Prior(0.0, 2.0, 3.0), 5000, rng)[0]
-    thinner, fatter = (tail_checks.envelopes(data, Prior(0.0, 2.0, alpha), rng)[1].misfit for alpha in (8.0, 1.5))
+    thinner, fatter = (envelopes(data, Prior(0.0, 2.0, alpha), rng)[1].misfit for alpha in (8.0, 1.5))
     assert fatter < -0.5 < 0.5 < thinner
 
 
 def test_held_out_likelihood_prefers_the_student_t_only_for_fat_tails(rng):
-    assert tail_checks.advantage_over_normal(estimates(Prior(0.0, 1.0, 2.5), 3000, rng)[0], rng).lower > 0
-    assert abs(tail_checks.advantage_over_normal(estimates(Prior(0.0, 1.0, np.inf), 3000, rng)[0], rng).mean) < 0.005
+    assert advantage_over_normal(estimates(Prior(0.0, 1.0, 2.5), 3000, rng)[0], rng).lower > 0
+    assert abs(advantage_over_normal(estimates(Prior(0.0, 1.0, np.inf), 3000, rng)[0], rng).mean) < 0.005

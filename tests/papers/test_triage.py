@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from abtails.history.layout import OFFLINE
 from abtails.papers.triage import assess_triage
-from abtails.reader.rows import OFFLINE
 
 
 def rows(score, effect):

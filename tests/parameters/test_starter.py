@@ -3,9 +3,8 @@ import yaml
 
 import abtails
 from abtails.errors import InputError
+from abtails.init.starter import falling_metrics, starter
 from abtails.parameters.load import validate
-from abtails.parameters.proposals import falling_metrics
-from abtails.parameters.starter import starter
 from tests.support import real_file
 from validation.worlds import studio, travel
 

@@ -7,20 +7,20 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_output
 
 from abtails import Estimate, InputError
 from abtails.figures.theme import legend_above, panels
-from abtails.report import kept
-from abtails.report.merge import Assets, chapter_text
+from abtails.report.document import Assets, chapter_text
+from abtails.report.workspace import dump_kept, load_kept
 
 
 def test_kept_values_come_back_as_they_were():
     table = pd.DataFrame({"id": ["007", "NA"], "x": [0.1, np.nan]}, index=[3, 5])
     values = {"n": np.int64(2), "nested": {"e": [Estimate(1, 0, np.inf)], "text": "NaN"}}
-    back = kept.load(kept.dump(values | {"table": table, "column": table["x"], "array": np.eye(2)}))
+    back = load_kept(dump_kept(values | {"table": table, "column": table["x"], "array": np.eye(2)}))
     pd.testing.assert_frame_equal(back.pop("table"), table)
     pd.testing.assert_series_equal(back.pop("column"), table["x"])
     np.testing.assert_array_equal(back.pop("array"), np.eye(2))
     assert back == values
     with pytest.raises(InputError, match="cannot keep a function"):
-        kept.dump({"f": lambda: 0})
+        dump_kept({"f": lambda: 0})
 
 
 def test_optional_prose_goes_with_its_cell_and_nothing_follows_a_stop():

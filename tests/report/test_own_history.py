@@ -12,7 +12,7 @@ from pypdf import PdfReader
 
 from abtails import Prior, analyse
 from abtails.simulate.history import Area, Metric, Recipe, simulate_history
-from abtails.stored.paths import read_parameters
+from abtails.stored.run import read_parameters
 from tests.notebooks.harness import results_of, run_chapters
 from tests.report.browser import chromium
 from tests.support import ROOT, abtails, report, results

@@ -7,9 +7,8 @@ from joblib import parallel_config
 from numpy.testing import assert_array_equal
 
 from abtails import simulate_release
-from abtails.papers import importance
-from abtails.simulate.study import run_study
-from abtails.simulate.world import misspecified
+from abtails.papers import proxy as importance
+from abtails.simulate.study import misspecified, run_study
 from validation import paper
 from validation.paper import ANALYST, WORLD, gaps
 

@@ -9,9 +9,7 @@ import pytest
 from abtails import Estimate, InputError
 from abtails.parameters.load import validate
 from abtails.stored.changes import compare, earlier_headlines
-from abtails.stored.paths import input_hashes, read_parameters
-from abtails.stored.run import Run
-from abtails.stored.write import store_record
+from abtails.stored.run import Run, input_hashes, read_parameters, store_record
 
 RELEASED = Path(__file__).parent / "version_1"
 

@@ -7,16 +7,22 @@ import numpy as np
 import pandas as pd
 
 from abtails.arrays import Estimate
-from abtails.audit.aa import AATests, check_errors
-from abtails.audit.gaps import find_missing_errors
-from abtails.audit.launch_log import find_launch_log
-from abtails.audit.repeats import Holdbacks, Reruns, find_holdbacks, find_reruns, is_rerun
+from abtails.audit.habits import (
+    AATests,
+    Holdbacks,
+    Reruns,
+    Stopping,
+    check_errors,
+    find_holdbacks,
+    find_reruns,
+    find_stopping,
+    is_rerun,
+)
 from abtails.audit.screen import History
-from abtails.audit.selection import ExportCheck, check_exports
-from abtails.audit.stopping import Stopping, find_stopping
+from abtails.audit.selection import ExportCheck, check_exports, find_launch_log, find_missing_errors
 from abtails.audit.validity import AuditPlan, MetricAudit, weigh
+from abtails.errors import Withheld
 from abtails.form import Table
-from abtails.withheld import Withheld
 
 _EXPORT_ALL = "Export every result, whatever it showed; if you have, set `complete_export`."
 

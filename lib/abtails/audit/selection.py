@@ -10,9 +10,96 @@ from scipy import special
 
 from abtails.arrays import Z95, Estimate, Floats, Ints
 from abtails.audit.cliffs import find_cliff
-from abtails.audit.gaps import MissingErrors
-from abtails.audit.stopping import has_durations
+from abtails.audit.habits import has_durations
 from abtails.audit.validity import KEY
+
+# Dropping these shares of a history's results moves the total of its other launches by about half a standard error.
+_SHARE_THAT_MATTERS = {"dullest": 0.15, "clearest": 0.02}
+_FEW = 5
+# A team whose effects are three times the size of the others' is about this far apart from them.
+_APART = 0.5
+_LEVEL = 0.001
+
+
+@dataclass(frozen=True)
+class MissingErrors:
+    """The errors are unusable for `count` of a metric's `results`, and those are mostly of one `kind`."""
+
+    kind: Literal["dullest", "clearest"]
+    count: int
+    results: int
+
+
+def find_missing_errors(table: pd.DataFrame) -> dict[str, MissingErrors]:
+    """The metrics of a history's table that lose enough of their smallest or largest effects to bias the rest."""
+    # An effect of exactly zero with no error stands for a metric that the test did not measure.
+    has_effect = table["effect"].notna() & (table["effect"] != 0)
+    lacks_error = table["excluded_by"].isin(["missing_se", "bad_se"]) & has_effect & ~table["aa"] & ~table["holdback"]
+    in_question = table["metric"].isin(table.loc[lacks_error, "metric"]) & (lacks_error | (table["excluded_by"] == ""))
+    rows = table.loc[in_question, ["metric", "area", "date", "effect"]].assign(lost=lacks_error[in_question])
+    found = {str(metric): _compare(part) for metric, part in rows.groupby("metric")}
+    return {metric: missing for metric, missing in found.items() if missing}
+
+
+def _compare(rows: pd.DataFrame) -> MissingErrors | None:
+    """Mann and Whitney's test of |effect|, lost against kept, within each area and year.
+
+    Over the pairs of a lost and a kept result in one such group,
+
+        apart = P(the lost one is larger) − P(it is smaller)
+
+    A team or a year that has no errors at all makes no pair, and so does not count.
+    """
+    groups = [rows["area"], rows["date"].dt.year.fillna(0)]
+    ranks = rows["effect"].abs().groupby(groups).rank()
+    size = ranks.groupby(groups).size()
+    lost = rows["lost"].groupby(groups).sum()
+    pairs = lost * (size - lost)
+    count = int(lost[pairs > 0].sum())
+    if count <= _FEW:
+        return None
+
+    excess = ranks[rows["lost"]].sum() - (lost * (size + 1) / 2).sum()
+    p_value = 2 * special.ndtr(-abs(excess) / np.sqrt((pairs * (size + 1) / 12).sum()))
+    apart = 2 * excess / pairs.sum()
+    kind: Literal["dullest", "clearest"] = "clearest" if apart > 0 else "dullest"
+    if p_value > _LEVEL or abs(apart) < _APART or count < _SHARE_THAT_MATTERS[kind] * len(rows):
+        return None
+    return MissingErrors(kind, int(rows["lost"].sum()), len(rows))
+
+
+# The fewest experiments that show it: when they are marked as shipped, in one team, and in all teams that always win.
+_MARKED, _IN_A_TEAM, _IN_ALL = 10, 5, 15
+
+
+def find_launch_log(rows: pd.DataFrame) -> str | None:
+    """What shows that these rows are a log of launches, as a sentence. Tests that are still running do not count."""
+    finished = rows[~rows["running"]]
+    shipped = (finished["shipped"] == 1).groupby(finished["experiment"]).any()
+    total = len(shipped)
+    # No team ships nearly all that it tests.
+    if total >= _MARKED and shipped.mean() >= 0.95:
+        return f"Of the {total:,} experiments, {shipped.sum():,} shipped."
+    winners = _in_teams_that_always_win(finished[[*KEY, "area", "metric", "effect", "se"]])
+    if winners >= max(_IN_ALL, total / 4):
+        return f"Of the {total:,} experiments, {winners:,} are from teams whose every test won on one metric."
+    return None
+
+
+def _in_teams_that_always_win(rows: pd.DataFrame) -> int:
+    """Where each team ships on a metric of its own, no metric looks chosen over the whole history."""
+    z = rows["effect"] / rows["se"]
+    best = z.groupby([rows["area"], rows["metric"], rows["experiment"]]).max()
+    teams = best.groupby(["area", "metric"])
+    wins = best[(teams.transform("min") > 1.645) & (teams.transform("size") >= _IN_A_TEAM)]
+    # One metric that always wins is judged by its own results, so it takes two.
+    if wins.index.get_level_values("metric").nunique() < 2:
+        return 0
+    # Metrics that every idea lifts by far, such as the use of a new feature, have few results near the bar.
+    if (wins < 3).mean() < 0.1:
+        return 0
+    return int(wins.index.get_level_values("experiment").nunique())
+
 
 # Fewer experiments than this show no pattern.
 _ENOUGH = 20

@@ -1,6 +1,7 @@
-"""Which comparisons to audit, and the weight that an audit gives to every row."""
+"""Which comparisons a person should audit, and the weight that the answers give to every row."""
 
 import math
+import warnings
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -8,7 +9,53 @@ import numpy as np
 import pandas as pd
 
 from abtails.arrays import Floats
-from abtails.audit.lasso import Lasso, fit_lasso
+
+TERMS = ("effect", "absolute effect", "squared effect")
+_FOLDS = 10
+
+
+@dataclass(frozen=True)
+class Lasso:
+    """The cross-validation path, and the simplest model within one standard error of the best."""
+
+    penalties: Floats
+    error: Floats
+    error_se: Floats
+    penalty: float
+    intercept: float
+    coefficients: Floats  # of `TERMS`, in the units of the effects
+
+    @property
+    def terms(self) -> list[str]:
+        return [term for term, value in zip(TERMS, self.coefficients, strict=True) if value]
+
+    def predict(self, effect: Floats) -> Floats:
+        return np.clip(self.intercept + _features(effect) @ self.coefficients, 0.0, 1.0)
+
+
+def fit_lasso(effect: Floats, validity: Floats, rng: np.random.Generator) -> Lasso | None:
+    """None if there are under two rows a fold, or nothing varies."""
+    if effect.size < 2 * _FOLDS or np.ptp(validity) == 0 or np.ptp(np.abs(effect)) == 0:
+        return None
+    from sklearn import linear_model, model_selection
+
+    centre, spread = _features(effect).mean(axis=0), _features(effect).std(axis=0)
+    x = (_features(effect) - centre) / spread
+    splits = model_selection.KFold(_FOLDS, shuffle=True, random_state=int(rng.integers(2**31)))
+    with warnings.catch_warnings(action="ignore"):  # The smallest penalties, never chosen, converge slowly.
+        path = linear_model.LassoCV(cv=splits).fit(x, validity)
+        error, error_se = path.mse_path_.mean(axis=1), path.mse_path_.std(axis=1, ddof=1) / np.sqrt(_FOLDS)
+        penalty = path.alphas_[error <= (error + error_se)[error.argmin()]].max()
+        model = linear_model.Lasso(penalty).fit(x, validity)
+    coefficients = np.where(np.abs(model.coef_) < 1e-10, 0.0, model.coef_) / spread
+    return Lasso(
+        path.alphas_, error, error_se, float(penalty), float(model.intercept_ - centre @ coefficients), coefficients
+    )
+
+
+def _features(effect: Floats) -> Floats:
+    return np.column_stack([effect, np.abs(effect), effect**2])
+
 
 KEY = ["experiment", "variant"]
 INVALID_BELOW = 0.5
@@ -156,3 +203,50 @@ def _comparisons_and_ranks(used: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     """A number for each row's comparison, and its place among its metric's effects, largest in size first."""
     rank = used["effect"].abs().groupby(used["metric"]).rank(method="first", ascending=False)
     return used.groupby(KEY).ngroup().to_numpy(), rank.to_numpy(int) - 1
+
+
+@dataclass(frozen=True)
+class Review:
+    """The counts that the audit reports.
+
+    Attributes:
+        verdict: Whether the worksheet is `untouched`, `begun` or `done`.
+        experiments, variants, results: How many are in use. A result is one variant on one metric.
+        running: The experiments among those that have not finished.
+        left_out: The results that are not.
+        listed: The variants on the worksheet, and `to_check` those of them that have no answer yet.
+        audited: The variants with an answer, and `invalid` those more likely wrong than right.
+    """
+
+    verdict: Literal["untouched", "begun", "done"]
+    experiments: int
+    variants: int
+    results: int
+    running: int
+    left_out: int
+    listed: int
+    to_check: int
+    audited: int
+    invalid: int
+
+    @property
+    def lists_all(self) -> bool:
+        """Whether the worksheet holds every variant, so that none of it is a sample."""
+        return self.listed == self.variants
+
+
+def take_stock(table: pd.DataFrame, rows: pd.DataFrame, worksheet: pd.DataFrame) -> Review:
+    """Count the `rows` in use, of a history's `table`, and their worksheet."""
+    checked, to_check = rows[rows["valid_prob"].notna()].drop_duplicates(KEY), int(worksheet["valid_prob"].isna().sum())
+    return Review(
+        verdict="untouched" if checked.empty else "begun" if to_check else "done",
+        experiments=rows["experiment"].nunique(),
+        variants=len(rows.drop_duplicates(KEY)),
+        results=len(rows),
+        running=rows.loc[rows["running"], "experiment"].nunique(),
+        left_out=len(table) - len(rows),
+        listed=len(worksheet),
+        to_check=to_check,
+        audited=len(checked),
+        invalid=len(checked) - len(trusted(checked)),
+    )

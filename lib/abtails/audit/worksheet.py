@@ -12,11 +12,10 @@ from openpyxl.worksheet.datavalidation import DataValidation
 
 from abtails.audit.validity import KEY
 from abtails.errors import InputError
-from abtails.reader import values
-from abtails.reader.export import CONTROLS
-from abtails.reader.layout import find_column
-from abtails.reader.read import read_sheets
-from abtails.reader.sheet import Dialect, Sheet
+from abtails.history import values
+from abtails.history.files import CONTROLS, read_sheets
+from abtails.history.layout import find_column
+from abtails.history.sheet import Dialect, Sheet
 
 FORMAT_VERSION = 1
 

@@ -16,10 +16,10 @@ from scipy import special
 
 from abtails.arrays import Estimate, Floats, cluster_sums
 from abtails.decisions.release import Pace, Release
+from abtails.errors import Withheld
 from abtails.model.comparisons import Comparisons
 from abtails.model.effects import EffectModel
-from abtails.papers.rules import SIGNIFICANT_Z
-from abtails.withheld import Withheld
+from abtails.papers.pairs import SIGNIFICANT_Z
 
 TAU, FOLDS = 0.25, 3
 MIN_EXPERIMENTS = 20

@@ -1,18 +1,80 @@
-"""What launches claimed, and what they delivered."""
+"""What launches claimed, what they delivered, and whether a holdback agrees."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 from typing import Literal
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
-from abtails.arrays import Estimate, Floats
+from abtails.arrays import Estimate, Flags, Floats
 from abtails.audit.validity import KEY
 from abtails.decisions.launches import Launches
-from abtails.decisions.totals import Ledger, Moments, Total
 from abtails.form import Table
 from abtails.model.comparisons import Comparisons
 from abtails.model.effects import EffectModel, Posterior
+
+Moments = tuple[Floats, Floats]
+"""Posterior means and variances, with a row for each draw of the parameters and a column a comparison."""
+
+
+@dataclass(frozen=True)
+class Total:
+    """What some launches claimed and what they delivered, on one metric. Effects add up, and do not compound.
+
+    Attributes:
+        measured: How many of the launches have a result on it. Only those make a claim.
+        claimed: The sum of those results.
+        delivered: The sum of all the launches' true effects.
+    """
+
+    launches: int
+    measured: int
+    claimed: float
+    delivered: Estimate
+
+    @property
+    def each(self) -> "Total":
+        """The same for the average launch."""
+        delivered = self.delivered.times(1 / max(self.launches, 1))
+        return replace(self, claimed=self.claimed / max(self.measured, 1), delivered=delivered)
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """Some launches' results on one metric, and what is believed of their true effects.
+
+    Attributes:
+        effect: Their results, NaN where not measured.
+        mean: Their posterior means, whose sum is a total's.
+        beliefs: The model's `Moments`, then those under any other account that the history cannot rule out.
+        slack: The model's, which applies to the total or to its distance from the claim, whichever is smaller.
+    """
+
+    effect: Floats
+    mean: Floats
+    beliefs: Sequence[Moments]
+    slack: float
+
+    def total(self, where: Flags) -> Total:
+        """The total of the launches in `where`. Its interval spans what any of the beliefs allows."""
+        effect, centre = self.effect[where], float(self.mean[where].sum())
+        claimed = float(np.nansum(effect))
+        shape = (self.slack * min(abs(centre), abs(claimed - centre))) ** 2
+        ends = [centre, *(end for m, v in self.beliefs for end in _interval(m @ where, np.sqrt(v @ where + shape)))]
+        return Total(effect.size, int(np.isfinite(effect).sum()), claimed, Estimate(centre, min(ends), max(ends)))
+
+
+def _interval(mean: Floats, sd: Floats) -> list[float]:
+    """The central 95% of an equal mixture of normals."""
+    if not sd.any():
+        return [float(mean.mean())]
+    grid = np.linspace((mean - 3 * sd).min(), (mean + 3 * sd).max(), 400)
+    below = special.ndtr((grid[:, None] - mean) / np.maximum(sd, 1e-9 * sd.max())).mean(axis=1)
+    return [float(end) for end in np.interp([0.025, 0.975], below, grid)]
+
 
 TOO_MUCH_TO_ADD = 500.0
 """Launches on one product never add up to this many percent. Those on separate items, such as headlines, soon do."""
@@ -194,3 +256,48 @@ class Delivery:
 def _periods(date: pd.Series, length: str) -> pd.Series:
     labels: pd.Series = date.dt.to_period(length).astype(str)
     return labels.where(date.notna(), "")
+
+
+@dataclass(frozen=True)
+class HoldbackCheck:
+    """One holdback on one metric, beside the launches that were tested between its dates.
+
+    Attributes:
+        verdict: `agrees` unless it clearly measured `more` or `less` than the modelled total.
+        rules_out_claim: Whether it clearly measured less than the launches claimed.
+    """
+
+    experiment: str
+    metric: str
+    first: date
+    last: date
+    measured: Estimate
+    modelled: Total
+    verdict: Literal["agrees", "more", "less"]
+    rules_out_claim: bool
+
+
+def check_holdbacks(
+    table: pd.DataFrame,
+    spans: Mapping[str, tuple[date, date]],
+    delivery: Delivery,
+    factors: Mapping[str, float],
+) -> list[HoldbackCheck]:
+    """`factors` has each modelled metric, the goal first, with the factor by which its errors are too small."""
+    rows, checks = table[(table["excluded_by"] == "holdback") & table["experiment"].isin(spans)], []
+    day = delivery.about["date"].dt.normalize()
+    for metric, factor in factors.items():
+        own = rows[rows["metric"] == metric].sort_values("se").drop_duplicates("experiment").sort_values("experiment")
+        for experiment, effect, se in own[["experiment", "effect", "se"]].to_numpy():
+            first, last = spans[experiment]
+            total = delivery.total(metric, day.between(pd.Timestamp(first), pd.Timestamp(last)))
+            measured, modelled = Estimate.from_error(effect, se * factor), total.delivered
+            # The total's interval may be lopsided, so the side that faces the holdback counts.
+            facing = modelled.upper if effect > modelled.mean else 2 * modelled.mean - modelled.lower
+            differs = measured.differs_from(Estimate(modelled.mean, modelled.lower, facing))
+            verdict: Literal["agrees", "more", "less"] = "more" if effect > modelled.mean else "less"
+            claim = total.claimed > max(measured.upper, 0)
+            checks.append(
+                HoldbackCheck(experiment, metric, first, last, measured, total, verdict if differs else "agrees", claim)
+            )
+    return checks

@@ -8,9 +8,8 @@ import numpy as np
 from scipy import special
 
 from abtails.arrays import Estimate, Floats
-from abtails.decisions.ideas import spanning
 from abtails.decisions.rules import WIN_Z
-from abtails.decisions.sizing import Planner, Size
+from abtails.decisions.sizing import Planner, Size, spanning
 from abtails.papers.planning import Ideas
 
 TRAFFIC = (0.0625, 0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)

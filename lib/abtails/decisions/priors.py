@@ -9,11 +9,11 @@ import numpy as np
 from scipy import optimize
 
 from abtails.arrays import Floats
-from abtails.decisions.ideas import too_few
 from abtails.decisions.rules import WIN_Z
+from abtails.decisions.sizing import too_few
+from abtails.errors import Withheld
 from abtails.model.comparisons import Comparisons
 from abtails.model.effects import Posterior
-from abtails.withheld import Withheld
 
 # With fewer significant results than this, the best so many stand in for them.
 _LEAST = 8

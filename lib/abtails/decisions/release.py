@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special
 
 from abtails.arrays import Estimate, Flags, Floats, cluster_sums
-from abtails.decisions.practice import Practice
+from abtails.decisions.launches import Practice
 from abtails.decisions.rules import Outlook, Rule, Threshold
 from abtails.model.comparisons import Comparisons
 from abtails.model.effects import EffectModel

@@ -11,11 +11,11 @@ from abtails.audit.yardstick import Yardstick, bare
 from abtails.decisions.priors import Normals
 from abtails.decisions.rules import Outlook, Rule
 from abtails.decisions.sizing import Planner
+from abtails.errors import Withheld
 from abtails.form import Table
 from abtails.model.comparisons import Comparisons
 from abtails.model.effects import EffectModel, Posterior
 from abtails.model.reruns import conflicts
-from abtails.withheld import Withheld
 
 NO_RESULT = Withheld("The history has no usable result on that metric.", "")
 

@@ -12,7 +12,7 @@ from abtails.papers.assessment import Assessment
 from abtails.papers.marginal2d import PARAMETERS
 from abtails.papers.proxy import ProxyFit
 from abtails.simulate.history import Recipe
-from abtails.simulate.world import World
+from abtails.simulate.study import World
 from abtails.tables.pair import titles, truth_of
 from abtails.text import Wording
 

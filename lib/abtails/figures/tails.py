@@ -7,10 +7,8 @@ from matplotlib.figure import Figure
 
 from abtails.arrays import Estimate
 from abtails.figures.theme import BLUE, GREY, ORANGE, forest, legend_above, panels, plain_ticks
-from abtails.papers.areas import AreaFits
-from abtails.papers.description import Tails
+from abtails.papers.description import AreaFits, Checks, Tails
 from abtails.papers.prior import Prior
-from abtails.papers.tail_checks import Checks
 from abtails.papers.tails import FAT_BELOW, TailFit
 from abtails.simulate.history import Recipe
 from abtails.text import Wording

@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from abtails.arrays import Floats
-from abtails.audit.stopping import has_durations
+from abtails.audit.habits import has_durations
 from abtails.model.comparisons import Comparisons
 
 # The standard deviations of the priors: for the power of the error, and for the log scale's change by date and area.

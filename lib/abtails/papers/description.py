@@ -1,19 +1,133 @@
-"""The tail fit of every metric, with the verdict on the first and the checks behind it."""
+"""The tail fits of a history, by metric and by area, with the verdict on the first and the checks behind it."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
-from abtails.arrays import Estimate
+from abtails.arrays import Estimate, Floats
+from abtails.errors import Withheld
 from abtails.form import Table
-from abtails.papers import tail_checks, tails
-from abtails.papers.estimates import Observations
-from abtails.papers.tail_checks import Checks
-from abtails.papers.tails import TailFit
-from abtails.withheld import Withheld
+from abtails.papers import marginal, tails
+from abtails.papers.prior import Observations, Prior, at_most, design_effect, folds
+from abtails.papers.tails import ALPHA_RANGE, TailFit
+
+# Cross-validation uses at most this many comparisons, which is ample to tell models apart.
+HELD_OUT_ROWS = 20_000
+REMOVED = (1, 3, 10)
+
+
+@dataclass(frozen=True)
+class Envelope:
+    """A statistic of the data at several points, beside its 95% band, median and mean under the fitted model."""
+
+    at: Floats
+    observed: Floats
+    lower: Floats
+    median: Floats
+    upper: Floats
+    mean: Floats
+
+    @property
+    def misfit(self) -> float:
+        """Over the upper half of the points, the share that lie above the band less the share below it."""
+        outside = (self.observed > self.upper).astype(float) - (self.observed < self.lower)
+        return float(outside[self.at.size // 2 :].mean())
+
+
+@dataclass(frozen=True)
+class Checks:
+    """How well a tail fit describes its data.
+
+    Attributes:
+        quantiles, survival: The z-scores' quantiles, and the share above each size, against the fit.
+        normal_survival: The second of those against the best normal distribution.
+        advantage: The fit's gain in held-out log density over that normal, for the average result.
+        refits: The fit without each number of the experiments that do most to lower α; empty if α is infinite.
+        changes_without: The fewest of those whose removal changes the verdict, if any does.
+    """
+
+    quantiles: Envelope
+    survival: Envelope
+    normal_survival: Envelope
+    advantage: Estimate
+    refits: dict[int, TailFit]
+    changes_without: int | None
+
+    @property
+    def large_results(self) -> Literal["as_expected", "commoner", "rarer"]:
+        """How often large results occur, against what the fit expects."""
+        misfit = self.survival.misfit
+        return "as_expected" if abs(misfit) <= 0.25 else "commoner" if misfit > 0 else "rarer"
+
+
+def check(
+    data: Observations, fit: TailFit, refit: Callable[[Observations], TailFit], rng: np.random.Generator
+) -> Checks | None:
+    """Every check of a fit that `refit` made; None if it found no distribution."""
+    if fit.prior is None:
+        return None
+    refits = without_most_influential(data, fit.prior, refit) if fit.status == "ok" else {}
+    return Checks(
+        *envelopes(data, fit.prior, rng),
+        envelopes(data, tails.fit_normal(data)[0], rng)[1],
+        advantage_over_normal(data, rng),
+        refits,
+        next((count for count, other in refits.items() if other.verdict != fit.verdict), None),
+    )
+
+
+def envelopes(data: Observations, prior: Prior, rng: np.random.Generator) -> tuple[Envelope, Envelope]:
+    """The weighted quantiles of z = effect / se, and the weighted share of |z| above each threshold."""
+    n, z = len(data), data.effect / data.se
+    outer = np.unique(np.round(np.geomspace(1, n / 2, 40))) - 0.5
+    levels = np.concatenate([outer / n, 1 - outer[::-1] / n])
+    thresholds = np.geomspace(0.5, max(np.abs(z).max(), 3.0), 50) * (1 - 1e-9)
+    share = data.weight / data.weight.sum()
+
+    def summaries(z: Floats) -> tuple[Floats, Floats]:
+        order = np.argsort(z)
+        quantiles = z[order][np.searchsorted(np.cumsum(share[order]), levels).clip(max=n - 1)]
+        passed = np.bincount(np.searchsorted(thresholds, np.abs(z)), share, thresholds.size + 1)
+        return quantiles, np.cumsum(passed[::-1])[::-1][1:]
+
+    copies = [
+        summaries(prior.draw(data.se, rng) / data.se + rng.standard_normal(n))
+        for _ in range(int(np.clip(2e6 / n, 40, 300)))
+    ]
+
+    def envelope(k: int, at: Floats) -> Envelope:
+        simulated = np.array([copy[k] for copy in copies])
+        lower, median, upper = np.quantile(simulated, [0.025, 0.5, 0.975], axis=0)
+        return Envelope(at, summaries(z)[k], lower, median, upper, simulated.mean(axis=0))
+
+    return envelope(0, levels), envelope(1, thresholds)
+
+
+def advantage_over_normal(data: Observations, rng: np.random.Generator) -> Estimate:
+    """The Student-t prior's gain in held-out log density over a normal prior, for the average comparison."""
+    data = data[at_most(HELD_OUT_ROWS, data.cluster, rng)]
+    gain = np.zeros(len(data))
+    for held in folds(data.cluster, rng):
+        train, effect, se = data[~held], data.effect[held], data.se[held]
+        normal = tails.fit_normal(train)[0]
+        student = tails.fit(train, interval=False).prior or normal
+        gain[held] = marginal.log_density(effect, se, student) - marginal.log_density(effect, se, normal)
+    return Estimate.from_ratio(gain * data.weight, data.weight, data.cluster)
+
+
+def without_most_influential(
+    data: Observations, prior: Prior, refit: Callable[[Observations], TailFit]
+) -> dict[int, TailFit]:
+    """Refits without the experiments that do most to lower α, for each number in `REMOVED`."""
+    pull = np.bincount(data.cluster, tails.influence_on_alpha(data, prior))
+    order = np.argsort(pull, kind="stable")
+    return {count: refit(data[~np.isin(data.cluster, order[:count])]) for count in REMOVED}
+
 
 TailsVerdict = Literal[
     "fat", "fat_losses", "thin", "cannot_tell", "uncertain_errors", "no_signal", "too_few", "failed", "withheld"
@@ -103,7 +217,7 @@ def describe_tails(metrics: Mapping[str, MetricRows], error_factor: Estimate | N
         unweighted=unweighted,
         obstacles={metric: each.obstacle for metric, each in metrics.items() if each.obstacle},
         error_factor=error_factor,
-        checks=tail_checks.check(data[lead], fit, first.fit, rng) if tells else None,
+        checks=check(data[lead], fit, first.fit, rng) if tells else None,
         unchecked=_unchecked(first.rows if tells else first.rows[:0]),
     )
 
@@ -141,3 +255,48 @@ def _unchecked(rows: pd.DataFrame) -> pd.DataFrame:
     top = rows.loc[unaudited.index if unaudited.max() >= size.nlargest(10).min() else []]
     columns = ["experiment", "variant", "effect", "control_share"]
     return top[columns].assign(z=top["effect"] / top["se"]).reset_index(drop=True)
+
+
+MOST_METRICS = 10
+"""How many of a history's metrics are fitted by area, starting with the goal and its proxies."""
+
+
+@dataclass(frozen=True)
+class AreaFits:
+    """One metric's fit in each area, largest first, and the likelihood-ratio test that all share one distribution.
+
+    The test covers the `compared` areas that are large enough to fit. `p_value` is NaN without two of them, and
+    for a metric that can have no verdict.
+    """
+
+    fits: dict[str, TailFit]
+    compared: int
+    p_value: float
+
+    @property
+    def verdict(self) -> Literal["differ", "alike", "too_few"]:
+        return "too_few" if math.isnan(self.p_value) else "differ" if self.p_value < 0.05 else "alike"
+
+    def areas_that_are(self, verdict: tails.Verdict) -> list[str]:
+        return [area for area, fit in self.fits.items() if fit.verdict == verdict]
+
+
+def fit_areas(metric: MetricRows) -> AreaFits:
+    """Fit one metric's rows area by area. Rows with no area are left out."""
+    rows = metric.rows[metric.rows["area"] != ""]
+    fits = {str(area): metric.fit(Observations.from_rows(part)) for area, part in rows.groupby("area")}
+    fits = dict(sorted(fits.items(), key=lambda item: -item[1].n))
+    large = [area for area, fit in fits.items() if fit.status != "too_few"]
+    untested = AreaFits(fits, len(large), math.nan)
+    if len(large) < 2 or metric.obstacle:
+        return untested
+    data = Observations.from_rows(rows[rows["area"].isin(large)])
+    pooled = tails.fit(data, interval=False)
+    scores = ((data.effect - pooled.location) / data.se**2)[:, None]
+    if pooled.prior is not None:
+        finite = min(pooled.prior.alpha, ALPHA_RANGE[1])
+        prior = Prior(pooled.location, pooled.scale, finite)
+        scores = marginal.derivatives(data.effect, data.se, prior, data.weight).scores
+    inflation = data.weight_inflation * design_effect(scores * data.weight[:, None], data.cluster)
+    statistic = 2 * (sum(fits[area].loglik for area in large) - pooled.loglik) / inflation
+    return replace(untested, p_value=float(special.chdtrc(3 * (len(large) - 1), max(statistic, 0.0))))

@@ -21,8 +21,7 @@ from abtails import lanes
 from abtails.arrays import Floats
 from abtails.errors import InputError
 from abtails.lanes import FINE, LANES, LOG_ROOT_2PI, exp, kernel, normal_cdf, scaled_tail
-from abtails.papers.estimates import Observations
-from abtails.papers.prior import Prior
+from abtails.papers.prior import Observations, Prior
 
 _CHUNK = 128 * LANES
 

@@ -1,11 +1,17 @@
-"""A proxy's and a goal's estimates, side by side, with the covariance of their noise."""
+"""A proxy's and a goal's estimates side by side, the correlation of their noise, and the paper's four rules on them."""
 
+import math
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
+import pandas as pd
 
-from abtails.arrays import Array, Floats, Ints
+from abtails.arrays import Z95, Array, Estimate, Flags, Floats, Ints
+from abtails.audit.validity import KEY, trusted
+from abtails.errors import InputError
+from abtails.history.noise import nested_correlation
 from abtails.lanes import LOG_ROOT_2PI
 
 
@@ -57,3 +63,164 @@ def correlated_normals(corr: Floats | float, shape: tuple[int, ...], rng: np.ran
     """Two arrays of standard normals with the given correlation, stacked."""
     first, other = rng.standard_normal((2, *shape))
     return np.array([first, corr * first + np.sqrt(1 - np.square(corr)) * other])
+
+
+Setting = float | Literal["nested", "aa"] | None
+Source = Literal["number", "column", "matrix", "nested", "aa"]
+MIN_AA_TESTS = 20
+_LIMIT = 0.9999
+
+
+@dataclass(frozen=True)
+class MeasuredNoise:
+    """The correlation of two metrics' noise, for effects signed so that positive is good.
+
+    Attributes:
+        typical: Its median over the comparisons, with an interval if it was estimated from A/A tests.
+        by_comparison: Its value in each trusted comparison that has either metric, by experiment and variant. One
+            with no value of its own has the typical one.
+    """
+
+    source: Source
+    typical: Estimate
+    by_comparison: pd.Series
+
+
+@dataclass(frozen=True)
+class Matching:
+    """The comparisons that have either metric.
+
+    Attributes:
+        proxy_rows, goal_rows: Aligned rows of the table, indexed by experiment and variant; NaN where absent.
+        pairs: The same as arrays. `noise_corr` is for effects signed so that positive is good, or NaN.
+        source: Where the noise correlation came from, if anywhere.
+        typical: Its median, with the interval of an estimate from A/A tests.
+    """
+
+    proxy_rows: pd.DataFrame
+    goal_rows: pd.DataFrame
+    pairs: Pairs
+    source: Source | None = None
+    typical: Estimate | None = None
+
+    @property
+    def complete(self) -> np.ndarray:
+        return np.asarray(~np.isnan(self.pairs.proxy) & ~np.isnan(self.pairs.goal))
+
+    @property
+    def experiments(self) -> int:
+        """How many have both metrics."""
+        return int(np.unique(self.pairs.cluster[self.complete]).size)
+
+    @property
+    def sign(self) -> Floats:
+        """−1 where just one of the metrics was turned round, which turns their correlation round too."""
+        return (self.proxy_rows["sign"] * self.goal_rows["sign"]).to_numpy(float)
+
+    def with_noise(self, source: Source, each: Floats, typical: Estimate) -> "Matching":
+        """With a correlation for each comparison, and the typical one wherever that is NaN."""
+        corr = np.where(np.isnan(each), typical.mean, each)
+        if (perfect := self.complete & (np.abs(corr) > _LIMIT)).any():
+            experiment = self.goal_rows.index[int(perfect.argmax())][0]
+            raise InputError(
+                f"The noise correlation is {corr[perfect][0]:.4g} for experiment {experiment!r}. At 1 or −1, "
+                "one metric is a copy of the other, and the model has no density. Check `noise_corr`, or "
+                "choose another `proxy`."
+            )
+        return replace(self, pairs=replace(self.pairs, noise_corr=corr), source=source, typical=typical)
+
+    def from_column(self) -> Floats:
+        given = self.proxy_rows["noise_corr"].fillna(self.goal_rows["noise_corr"])
+        return np.asarray(given.to_numpy(float) * self.sign)
+
+    def from_nesting(self) -> Floats:
+        corr, at = np.full(len(self.pairs), np.nan), self.complete
+        corr[at] = nested_correlation(self.proxy_rows[at], self.goal_rows[at])
+        return np.asarray(corr * self.sign)
+
+
+def pair_up(rows: pd.DataFrame, proxy: str | None, goal: str) -> Matching:
+    """Align the two metrics' rows. With no proxy, the pairs hold the goal alone."""
+    proxy_rows, goal_rows = (rows[rows["metric"] == metric].set_index(KEY) for metric in (proxy, goal))
+    proxy_rows, goal_rows = proxy_rows.align(goal_rows, join="outer", axis=0)
+    columns = [side[column].to_numpy(float) for column in ("effect", "se") for side in (proxy_rows, goal_rows)]
+    cluster = pd.factorize(goal_rows.index.get_level_values("experiment"))[0]
+    proxy_effect, goal_effect, proxy_se, goal_se = columns
+    pairs = Pairs(proxy_effect, goal_effect, proxy_se, goal_se, np.full(cluster.size, np.nan), cluster)
+    return Matching(proxy_rows, goal_rows, pairs)
+
+
+def measured_noise(
+    table: pd.DataFrame, proxy: str, goal: str, setting: Setting, matrix: pd.DataFrame | None = None
+) -> MeasuredNoise | None:
+    """The noise correlation that `pair_with_noise` finds, if there is one."""
+    found = pair_with_noise(table, proxy, goal, setting, matrix)
+    if found.source is None or found.typical is None:
+        return None
+    return MeasuredNoise(found.source, found.typical, pd.Series(found.pairs.noise_corr, found.goal_rows.index))
+
+
+def pair_with_noise(
+    table: pd.DataFrame, proxy: str, goal: str, setting: Setting, matrix: pd.DataFrame | None = None
+) -> Matching:
+    """Pair the table's trusted rows, with the noise correlation from `setting`, else `matrix`, else the column."""
+    table = trusted(table[table["metric"].isin([proxy, goal])])
+    matching = pair_up(table[table["excluded_by"] == ""], proxy, goal)
+    both = matching.pairs.complete
+    if len(both) >= 3 and abs(_uncentred_correlation(both)) > 1 - 1e-9:
+        raise InputError(
+            "The proxy has the same z-score as the goal in every experiment, so it is a copy of the goal and "
+            "adds nothing. Choose another `proxy`, or remove it."
+        )
+    if not len(both):
+        return matching
+    if setting == "aa":
+        tests = pair_up(table[table["excluded_by"] == "aa_test"], proxy, goal).pairs.complete
+        return matching.with_noise("aa", np.full(len(matching.pairs), np.nan), _from_aa_tests(tests))
+    source: Source = "column" if setting is None else "nested" if setting == "nested" else "number"
+    if setting is None and matrix is not None:
+        entry = matrix.reindex(index=[proxy], columns=[goal]).to_numpy(float).item()
+        source, setting = (source, None) if math.isnan(entry) else ("matrix", entry)
+    if isinstance(setting, int | float):
+        each = setting * matching.sign
+    else:
+        each = matching.from_nesting() if setting else matching.from_column()
+    if np.isnan(each).all():
+        return matching
+    median = float(np.nanmedian(each))
+    return matching.with_noise(source, each, Estimate(median, median, median))
+
+
+def _uncentred_correlation(pairs: Pairs) -> float:
+    a, b = pairs.proxy / pairs.proxy_se, pairs.goal / pairs.goal_se
+    return float(a @ b / math.sqrt((a @ a) * (b @ b) or 1.0))
+
+
+def _from_aa_tests(tests: Pairs) -> Estimate:
+    """In an A/A test both z-scores are pure noise, with a mean of 0."""
+    count = np.unique(tests.cluster).size
+    if count < MIN_AA_TESTS:
+        raise InputError(
+            f"`noise_correlation: aa` needs at least {MIN_AA_TESTS} A/A tests with both metrics, marked true in "
+            f"a column `aa`; the data has {count}."
+        )
+    centre = math.atanh(np.clip(_uncentred_correlation(tests), -_LIMIT, _LIMIT))
+    margin = Z95 / math.sqrt(count - 2)
+    return Estimate(math.tanh(centre), math.tanh(centre - margin), math.tanh(centre + margin))
+
+
+RULES = ("proxy_significant", "goal_significant", "posterior_95", "posterior_mean")
+# Two-sided 0.1, on the positive side.
+SIGNIFICANT_Z = 1.645
+
+
+def decide(pairs: Pairs, goal_mean: Floats, goal_prob_positive: Floats) -> Flags:
+    """Whether to release: a row for each of `RULES`. A rule that lacks its evidence does not release."""
+    return np.array(
+        [
+            pairs.proxy / pairs.proxy_se > SIGNIFICANT_Z,
+            pairs.goal / pairs.goal_se > SIGNIFICANT_Z,
+            goal_prob_positive >= 0.95,
+            goal_mean > 0,
+        ]
+    )

@@ -9,7 +9,7 @@ from scipy import special
 
 from abtails.arrays import Estimate
 from abtails.form import Table
-from abtails.reader.rows import OFFLINE
+from abtails.history.layout import OFFLINE
 
 
 @dataclass(frozen=True)

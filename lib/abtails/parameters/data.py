@@ -11,15 +11,13 @@ from typing import Annotated, Any, Literal, Self
 import pandas as pd
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
-from abtails.audit.filters import Filters
-from abtails.audit.screen import History, screen
+from abtails.audit.screen import Filters, History, screen
 from abtails.audit.yardstick import Yardstick
-from abtails.reader.control import FIRST, Choice
-from abtails.reader.layout import FIELDS
-from abtails.reader.platforms import adapt
-from abtails.reader.presets import DIFFERENCES
-from abtails.reader.rows import Reading, read_rows
-from abtails.reader.sheet import Dialect
+from abtails.history.control import FIRST, Choice
+from abtails.history.layout import DIFFERENCES, FIELDS
+from abtails.history.platforms import adapt
+from abtails.history.rows import Reading, read_rows
+from abtails.history.sheet import Dialect
 
 OPEN = "???"
 """What `abtails init` writes for a value that only the user can give."""

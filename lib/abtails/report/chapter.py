@@ -1,8 +1,10 @@
-"""A notebook's link to its run: its parameters, its analysis, and a place for its conclusion."""
+"""A notebook's link to its run: its parameters, its analysis, and the conclusions that make the first page."""
 
+import math
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -10,20 +12,58 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import numpy as np
 
-from abtails.analysis.parts import Parts
-from abtails.errors import InputError
+from abtails.errors import InputError, Withheld
 from abtails.parameters.load import validate
-from abtails.report.finding import Action, Finding
-from abtails.report.project import Project
-from abtails.report.summary import Summary, summarise
-from abtails.report.workspace import PROJECT_VARIABLE, WORK_VARIABLE, Workspace
-from abtails.stored.changes import Headline
-from abtails.stored.plain import plain
+from abtails.parameters.model import Parameters
+from abtails.parts import Parts
+from abtails.report.project import Project, software
+from abtails.report.workspace import PROJECT_VARIABLE, WORK_VARIABLE, Action, Finding, Workspace
+from abtails.stored.changes import Changes, Headline, compare
+from abtails.stored.run import Run, plain
 from abtails.text import Wording, prose, show
-from abtails.withheld import Withheld
 
 if TYPE_CHECKING:
-    from abtails.analysis.whole import Analysis
+    from abtails.analysis import Analysis
+
+MOST_ACTIONS = 3
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The findings of several chapters.
+
+    Attributes:
+        findings: Each chapter's, by name.
+        actions: The few that are worth most, best first, by the name of the chapter with the evidence.
+        warnings: Every chapter's, each once.
+        headlines: The figures to compare between runs.
+        changes: How they differ from those of the run named by `previous`.
+    """
+
+    findings: dict[str, Finding]
+    actions: dict[str, Action]
+    warnings: list[str]
+    headlines: dict[str, Headline]
+    changes: Changes | None
+
+    @property
+    def answered(self) -> dict[str, Finding]:
+        """The findings of the chapters that had something to say."""
+        return {name: found for name, found in self.findings.items() if found.answer and found.results is not None}
+
+
+def summarise(findings: dict[str, Finding], params: Parameters, project: Project) -> Summary:
+    actions = sorted(((name, found.action) for name, found in findings.items() if found.action), key=_rank)
+    warnings = dict.fromkeys(warning for found in findings.values() for warning in found.warnings)
+    headlines = {label: value for found in findings.values() for label, value in found.headlines.items()}
+    changes = compare(Run.open(params.previous), params, headlines, software(project)) if params.previous else None
+    return Summary(findings, dict(actions[:MOST_ACTIONS]), list(warnings), headlines, changes)
+
+
+def _rank(named: tuple[str, Action]) -> float:
+    worth = named[1].worth
+    return math.inf if worth is None or math.isnan(worth) else -worth
+
 
 _T = TypeVar("_T")
 _PLAIN_VALUES = (str, int, float, list, dict, type(None))
@@ -53,7 +93,7 @@ class Chapter:
     @cached_property
     def analysis(self) -> "Analysis":
         """The run's one analysis. Whichever chapter first asks for a part computes it for them all."""
-        from abtails.analysis.whole import Analysis
+        from abtails.analysis import Analysis
 
         return Analysis(self.params, self._workspace.parts)
 

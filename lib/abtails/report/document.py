@@ -1,21 +1,132 @@
 """One document from a run's executed notebooks: the chapters, the glossary and the appendices."""
 
+import base64
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from datetime import date
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 import nbformat
 
 from abtails.parameters.model import Parameters
-from abtails.report.appendices import appendices
-from abtails.report.merge import Assets, chapter_text
 from abtails.report.project import Project
-from abtails.report.workspace import Workspace
+from abtails.report.workspace import Finding, Workspace
+from abtails.stored.changes import differences, portable
+from abtails.stored.run import PATH_KEYS, paths_in
+from abtails.tables.summary import against_defaults
 from abtails.text import glossary
+from abtails.text.markdown import escape, pipe_table
 
 if TYPE_CHECKING:
-    from abtails.analysis.whole import Analysis
+    from abtails.analysis import Analysis
+
+
+@dataclass(frozen=True)
+class Assets:
+    """What the Markdown refers to.
+
+    Attributes:
+        images: The figures, by file name.
+        narrow: A phone's version of a figure, in base 64, by the class that its image has.
+        fragments: HTML that Quarto must not touch, by the comment that holds its place.
+    """
+
+    images: dict[str, bytes] = field(default_factory=dict)
+    narrow: dict[str, str] = field(default_factory=dict)
+    fragments: dict[str, str] = field(default_factory=dict)
+
+
+def chapter_text(cells: list[Any], assets: Assets) -> str:
+    """The cells' prose and displayed outputs, in order, adding to `assets`. Code and printed text are left out.
+
+    A Markdown cell tagged `if-next` is left out too, if the code cell after it shows nothing.
+    """
+    return "\n\n".join(_blocks(cells, assets))
+
+
+def _blocks(cells: list[Any], assets: Assets) -> Iterator[str]:
+    waiting: list[Any] = []
+    for cell in cells:
+        if cell.cell_type == "markdown":
+            waiting.append(cell)
+        elif cell.cell_type == "code":
+            outputs = list(takewhile(lambda output: output.output_type != "error", cell.outputs))
+            shown = [text for output in outputs if (text := _output(output, assets))]
+            yield from (prose.source for prose in waiting if shown or "if-next" not in prose.metadata.get("tags", []))
+            yield from shown
+            if len(outputs) < len(cell.outputs):  # The chapter stopped here.
+                return
+            waiting = []
+    yield from (prose.source for prose in waiting)
+
+
+def _output(output: Any, assets: Assets) -> str:
+    data, about = output.get("data", {}), output.get("metadata", {}).get("abtails")
+    if "image/png" in data:
+        name = f"figure-{len(assets.images) + 1}"
+        assets.images[f"{name}.png"] = base64.b64decode(data["image/png"])
+        if not about:
+            return f"![]({name}.png)"
+        if about.get("narrow"):
+            assets.narrow[f"abtails-{name}"] = about["narrow"]
+        return f'![{about.caption}]({name}.png){{#fig-{about.label} .abtails-{name} fig-alt="{about.alt}" width=100%}}'
+    if about and "text/html" in data:
+        place = f"<!--abtails-fragment-{len(assets.fragments) + 1}-->"
+        assets.fragments[place] = data["text/html"]
+        return (
+            f'::: {{.content-visible when-format="html"}}\n{about.about}\n\n```{{=html}}\n{place}\n```\n:::\n\n'
+            f'::: {{.content-hidden when-format="html"}}\n{data["text/markdown"]}\n:::'
+        )
+    if "text/markdown" in data:
+        return str(data["text/markdown"])
+    return "  \n".join(escape(line) for line in data.get("text/plain", "").splitlines())
+
+
+_FILES = {"data": "Data", "audit.worksheet": "Audit worksheet", "noise_correlation": "Noise correlations"}
+
+
+def appendices(findings: Mapping[str, Finding], params: Parameters, manifest: dict[str, Any]) -> list[str]:
+    return [page for page in (_notes(findings), _settings(params), _provenance(params, manifest)) if page]
+
+
+def _notes(findings: Mapping[str, Finding]) -> str:
+    """Each chapter's notes, and why any chapter had nothing to say."""
+    notes = {f.question: f.notes or ((f.answer,) if f.results is None and f.answer else ()) for f in findings.values()}
+    lists = [
+        f"**{question}**\n\n" + "\n".join(f"- {note}" for note in each) for question, each in notes.items() if each
+    ]
+    lead = "What whoever builds this report could add or check, to learn more."
+    return _page("Notes for the analyst", "notes", lead, *lists) if lists else ""
+
+
+def _settings(params: Parameters) -> str:
+    changed = differences(Parameters(), params)
+    if not changed:
+        return _page("Settings", "settings", "Every setting is at its default.")
+    return _page(
+        "Settings", "settings", "These differ from the defaults.", pipe_table(against_defaults(changed), text_columns=2)
+    )
+
+
+def _provenance(params: Parameters, manifest: dict[str, Any]) -> str:
+    names = paths_in(portable(params))
+    facts = {"Version": manifest["run"], "Built": manifest["created"], "Data": "Simulated"}
+    for key in (key for key in _FILES if key in names):
+        facts[_FILES[key]] = f"{names[key]}, SHA-256 {manifest[PATH_KEYS[key] + '_hash'][:16]}"
+    facts |= {
+        "Seed": str(params.seed),
+        "Code": f"SHA-256 {manifest['code_hash'][:16]}",
+        "Software": ", ".join(f"{name} {number}" for name, number in manifest["packages"].items()),
+    }
+    rows = [{"Item": item, "Record": record} for item, record in facts.items()]
+    return _page("Provenance", "provenance", pipe_table(rows, text_columns=2))
+
+
+def _page(title: str, name: str, *blocks: str) -> str:
+    return "\n\n".join([f"# {title} {{#appendix-{name} .unnumbered .back}}", *blocks])
+
 
 _REFERENCES = "# References {#appendix-references .unnumbered .back}\n\n::: {#refs}\n:::"
 _AFTER_SUMMARY = "```{=typst}\n#pagebreak(weak: true)\n#outline(title: [Contents], depth: 1)\n```"

@@ -1,9 +1,13 @@
-"""The notebooks and settings that make up a report: the package's own, or a user's copy."""
+"""What a report is made from: its notebooks and settings, and the manifest that records them."""
 
+import hashlib
+import json
+import platform
 import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +15,9 @@ import yaml
 
 from abtails.errors import InputError
 from abtails.parameters.load import read_file
+from abtails.parameters.model import Parameters
+from abtails.stored.changes import portable
+from abtails.stored.run import hash_files, input_hashes
 
 PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries the project inside the package; a checkout has it at its root.
@@ -84,3 +91,42 @@ class Project:
         for path in self.files:
             shutil.copyfile(path, folder / path.name)
         (folder / "_quarto.yml").write_text(yaml.safe_dump(self.quarto_settings, sort_keys=False), "utf-8")
+
+
+_PACKAGES = (
+    "abtails",
+    "numpy",
+    "scipy",
+    "pandas",
+    "numba",
+    "pymc",
+    "arviz",
+    "scikit-learn",
+    "statsmodels",
+    "papermill",
+)
+
+
+def software(project: Project) -> dict[str, Any]:
+    """A hash of the package and the chapters, and the versions of what computes for them."""
+    return {
+        "code_hash": hash_files([*sorted(PACKAGE.rglob("*.py")), *project.files, project.quarto_file]),
+        "packages": {name: version(name) for name in _PACKAGES} | {"python": platform.python_version()},
+    }
+
+
+def new_manifest(params: Parameters, project: Project, chapters: list[str], quarto: str | None) -> dict[str, Any]:
+    """The manifest, less the run's name and time. `hash` covers the inputs, the parameters and the code."""
+    settings, code = json.dumps([portable(params), chapters], sort_keys=True).encode(), software(project)
+    hashes = input_hashes(params) | {
+        "params_hash": hashlib.sha256(settings).hexdigest(),
+        "code_hash": code["code_hash"],
+    }
+    return {
+        "hash": hashlib.sha256(json.dumps(hashes).encode()).hexdigest(),
+        **hashes,
+        "simulated": params.data is None,
+        "seed": params.seed,
+        "chapters": chapters,
+        "packages": code["packages"] | {"quarto": quarto},
+    }

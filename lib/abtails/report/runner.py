@@ -11,21 +11,16 @@ from typing import TYPE_CHECKING, Any
 from abtails.errors import InputError, ReportError
 from abtails.parameters.load import validate
 from abtails.parameters.model import Parameters
-from abtails.report import provenance
 from abtails.report.document import assemble, users_names
-from abtails.report.execute import Kernels
-from abtails.report.project import Project
-from abtails.report.quarto import Quarto
-from abtails.report.render import FORMATS, render
-from abtails.report.stages import Stages, Started
+from abtails.report.execute import Kernels, Stages, Started
+from abtails.report.project import Project, new_manifest, software
+from abtails.report.render import FORMATS, Quarto, render
 from abtails.report.workspace import Workspace
 from abtails.stored.changes import compare
-from abtails.stored.paths import input_hashes
-from abtails.stored.run import Run
-from abtails.stored.write import store_analysis, store_record
+from abtails.stored.run import Run, input_hashes, store_analysis, store_record
 
 if TYPE_CHECKING:
-    from abtails.analysis.whole import Analysis
+    from abtails.analysis import Analysis
 
 # A run with any of these chapters stores the model, and the tables that rest on it.
 _MODELLED = {"tails", "areas", "proxy", "release", "impact", "planning", "experiments"}
@@ -53,9 +48,9 @@ def build_report(
     if unknown := set(formats) - set(FORMATS):
         raise InputError(f"There is no format {min(unknown)!r}; choose from html, pdf and none.")
     if checked.previous:  # A damaged run should stop this one now, and not at its summary.
-        compare(Run.open(checked.previous), checked, {}, provenance.software(project))
+        compare(Run.open(checked.previous), checked, {}, software(project))
     quarto = Quarto.find() if formats else None
-    manifest = provenance.describe(checked, project, chapters, quarto.version if quarto else None)
+    manifest = new_manifest(checked, project, chapters, quarto.version if quarto else None)
     with _new_run(Path(out).expanduser(), manifest["hash"]) as (workspace, now):
         manifest = {"run": workspace.folder.stem, "created": f"{now:%Y-%m-%d %H:%M:%S} UTC"} | manifest
         stages = Stages(workspace, len(chapters) + len(formats))
@@ -91,7 +86,7 @@ def _run_chapters(
         with stages.running({name: partial(run, name) for name in chapters}):
             if "audit" not in chapters:
                 return None
-            from abtails.analysis.whole import Analysis
+            from abtails.analysis import Analysis
     # This process loads the history only once the kernels have freed their copies.
     return Analysis(params, workspace.parts)
 

@@ -1,16 +1,102 @@
-"""The working folder through which one run's chapters share what they compute and conclude."""
+"""The working folder through which one run's chapters share what they conclude and keep."""
 
 import fcntl
 import json
 import os
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TextIO
 
+import numpy as np
+import pandas as pd
+
 from abtails import form
-from abtails.report import kept
-from abtails.report.finding import Finding
+from abtails.arrays import Estimate
+from abtails.errors import InputError
+from abtails.stored.changes import Headline
+
+
+@dataclass(frozen=True)
+class Action:
+    """A change that a chapter recommends. The first page shows the three that are worth most.
+
+    Attributes:
+        what: What to do, in a short sentence of Markdown.
+        gain: What it gains over today's practice, in Markdown.
+        risk: What could go wrong, in Markdown.
+        worth: The gain, in the goal's units at the history's pace. It ranks the actions; one with none comes last.
+    """
+
+    what: str
+    gain: str = ""
+    risk: str = ""
+    worth: float | None = None
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What a chapter concluded. All its text is Markdown.
+
+    Attributes:
+        question: What it asks, and `answer` its reply.
+        action: What to do about it, if anything.
+        warnings: What must stand at the top of the summary.
+        notes: Advice for whoever builds the report, which an appendix gathers.
+        headlines: The figures to compare between runs, by label: an estimate, a count or a word.
+        results: Its part of `results.json`; None if it had nothing to say.
+    """
+
+    question: str
+    answer: str
+    action: Action | None = None
+    warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    headlines: dict[str, Headline] = field(default_factory=dict)
+    results: dict[str, Any] | None = None
+
+
+_MARK = "abtails:kind"
+
+
+def dump_kept(kept: dict[str, Any]) -> str:
+    return json.dumps(kept, default=_marked)
+
+
+def load_kept(stored: str) -> dict[str, Any]:
+    return dict(json.loads(stored, object_hook=_restored))
+
+
+def _marked(value: object) -> object:
+    match value:
+        case np.generic():
+            return value.item()
+        case np.ndarray():
+            return {_MARK: "array", "value": value.tolist()}
+        case Estimate():
+            return {_MARK: "estimate", "value": vars(value)}
+        case pd.Series():
+            return {_MARK: "series", "value": value.to_frame("value"), "name": value.name}
+        case pd.DataFrame():
+            return {_MARK: "table", "value": form.dump(value).decode()}
+    raise InputError(
+        f"`finish` cannot keep a {type(value).__name__}. It keeps numbers, text, lists, dictionaries, estimates, "
+        "arrays and data frames."
+    )
+
+
+def _restored(stored: dict[str, Any]) -> object:
+    match stored.get(_MARK):
+        case "array":
+            return np.array(stored["value"])
+        case "estimate":
+            return Estimate(**stored["value"])
+        case "series":
+            return stored["value"]["value"].rename(stored["name"])
+        case "table":
+            return form.load(form.Table, stored["value"].encode())
+    return stored
+
 
 WORK_VARIABLE, PROJECT_VARIABLE = "ABTAILS_WORK", "ABTAILS_PROJECT"
 
@@ -41,7 +127,7 @@ class Workspace:
         return (self.scratch / f"{chapter}.finding").exists()
 
     def save(self, chapter: str, finding: Finding, values: dict[str, Any]) -> None:
-        self._publish(f"{chapter}.kept", kept.dump(values).encode())
+        self._publish(f"{chapter}.kept", dump_kept(values).encode())
         self._publish(f"{chapter}.finding", form.dump(finding))
 
     def expect(self, chapter: str) -> TextIO:
@@ -58,7 +144,7 @@ class Workspace:
         return form.load(Finding, (self.scratch / f"{chapter}.finding").read_bytes()) if self.has(chapter) else None
 
     def kept(self, chapter: str) -> dict[str, Any]:
-        return kept.load((self.scratch / f"{chapter}.kept").read_text()) if self.has(chapter) else {}
+        return load_kept((self.scratch / f"{chapter}.kept").read_text()) if self.has(chapter) else {}
 
     def report_progress(self, label: str, done: int, total: int) -> None:
         self._publish("progress", json.dumps([label, done, total]).encode())

@@ -1,18 +1,147 @@
-"""Scoring the release rules on simulated corpora, with the model refitted to each, as in the paper."""
+"""The second paper's study of release rules: simulated corpora, with the model refitted to each."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise, permutations
+from typing import Literal, Self, TypeVar
 
 import numpy as np
+from joblib import Parallel, delayed
+from scipy import special
 
 from abtails.arrays import Estimate, Floats
 from abtails.lanes import COARSE
-from abtails.papers.pairs import Pairs
-from abtails.papers.proxy import Hyperpriors, fit_importance
-from abtails.papers.rules import RULES, decide
-from abtails.simulate.replicates import replicate
-from abtails.simulate.world import World
+from abtails.papers.pairs import RULES, Pairs, correlated_normals, decide
+from abtails.papers.prior import Prior, mixing_factor
+from abtails.papers.proxy import Hyperpriors, fit_importance, typical_sizes
+
+Progress = Callable[[int, int], None]
+"""Told how many replicates are done, and how many there are."""
+
+_T = TypeVar("_T")
+
+
+def replicate(
+    work: Callable[[np.random.Generator], _T],
+    count: int,
+    rng: np.random.Generator,
+    *,
+    workers: int | None,
+    progress: Progress | None = None,
+) -> list[_T]:
+    """`work` on `count` independent streams. It runs in threads, since the likelihoods release the interpreter's
+    lock, or on whatever backend `joblib.parallel_config` has chosen."""
+    seed = int(rng.integers(2**63))
+    batches = [range(start, min(start + 10, count)) for start in range(0, count, 10)]
+    results: list[_T] = []
+    for batch in Parallel(workers or -1, prefer="threads", return_as="generator")(
+        delayed(_run)(work, seed, at) for at in batches
+    ):
+        results += batch
+        if progress:
+            progress(len(results), count)
+    return results
+
+
+def _run(work: Callable[[np.random.Generator], _T], seed: int, numbers: range) -> list[_T]:
+    return [work(np.random.default_rng([seed, number])) for number in numbers]
+
+
+_POOL = 2000
+
+
+@dataclass(frozen=True)
+class World:
+    """Where corpora come from.
+
+    Attributes:
+        truths: Rows of the joint model's parameters, of which each corpus takes one at random; or a prior of the
+            goal alone.
+        tests: Each experiment takes its standard errors and noise correlation from one of these.
+        cap: No true effect on the goal is larger in size.
+
+    The other fields make the world differ from the model that the rules assume:
+        noise_error: Added to the noise correlation that the rules are told.
+        loss_factor: Multiplies effects below the centre.
+        null_share: The share of ideas that do nothing at all.
+        shift: Added to every effect, in units of its scale.
+        tail_factor: Multiplies the degrees of freedom.
+    """
+
+    truths: Floats | Prior
+    tests: Pairs
+    cap: float = np.inf
+    noise_error: float = 0.0
+    loss_factor: float = 1.0
+    null_share: float = 0.0
+    shift: float = 0.0
+    tail_factor: float = 1.0
+
+    @classmethod
+    def from_parameters(cls, truth: Floats, *, se: tuple[float, float], se_spread: float, noise_corr: float) -> Self:
+        """One known truth, with both standard errors multiplied by a log-normal factor, as in the paper."""
+        factor = np.exp(se_spread * special.ndtri((np.arange(_POOL) + 0.5) / _POOL))
+        zero = np.zeros(_POOL)
+        return cls(truth[None], Pairs(zero, zero, se[0] * factor, se[1] * factor, zero + noise_corr, np.arange(_POOL)))
+
+    @classmethod
+    def from_fit(cls, truths: Floats | Prior, history: Pairs, cap: float) -> Self:
+        """A fit, with the history's own standard errors."""
+        tests = history.without_proxy() if isinstance(truths, Prior) else history.complete
+        tests = tests[~np.isnan(tests.goal)]
+        return cls(truths, tests[:: 1 + len(tests) // _POOL], cap)
+
+    @property
+    def has_proxy(self) -> bool:
+        return not isinstance(self.truths, Prior)
+
+    def typical_sizes(self) -> tuple[float, float]:
+        """The unit of each metric that default priors follow."""
+        return typical_sizes(self.corpus(_POOL, np.random.default_rng(0))[0])
+
+    def corpus(self, size: int, rng: np.random.Generator) -> tuple[Pairs, Floats]:
+        """Experiments as the rules see them, and their true effects on the proxy and the goal."""
+        truth = self.truths if isinstance(self.truths, Prior) else self.truths[rng.integers(len(self.truths))]
+        tests = self.tests[rng.integers(len(self.tests), size=size)]
+        true = self._effects(truth, tests.goal_se, rng)
+        for _ in range(100):
+            if not (over := np.abs(true[1]) > self.cap).any():
+                break
+            true[:, over] = self._effects(truth, tests.goal_se[over], rng)
+        true[1] = true[1].clip(-self.cap, self.cap)
+        corr = tests.noise_corr if self.has_proxy else np.zeros(size)
+        proxy, goal = true + correlated_normals(corr, (size,), rng) * [tests.proxy_se, tests.goal_se]
+        limit = np.maximum(np.abs(corr), 0.97)
+        told = np.clip(corr + self.noise_error, -limit, limit)
+        return replace(tests, proxy=proxy, goal=goal, noise_corr=told, cluster=np.arange(size)), true
+
+    def _effects(self, truth: Floats | Prior, se: Floats, rng: np.random.Generator) -> Floats:
+        if isinstance(truth, Prior):
+            prior = replace(truth, alpha=truth.alpha * self.tail_factor)
+            centre, scale = np.array([[np.nan], [prior.location]]), np.array([[np.nan], [prior.scale]])
+            spread = np.array([np.zeros(se.size), prior.draw(se, rng) - prior.location])
+        else:
+            centre, scale = truth[4:, None], truth[:2, None]
+            factor = mixing_factor(np.full(se.size, truth[3] * self.tail_factor), rng)
+            spread = scale * factor * correlated_normals(truth[2], se.shape, rng)
+        true = centre + self.shift * scale + np.where(spread < 0, self.loss_factor, 1.0) * spread
+        return np.asarray(true * (rng.random(se.size) >= self.null_share))
+
+
+def misspecified(world: World) -> dict[str, World]:
+    """The same world with one of the model's assumptions broken at a time."""
+    wrong_noise = {
+        "noise_understated": replace(world, noise_error=-0.3),
+        "noise_overstated": replace(world, noise_error=0.3),
+    }
+    return (wrong_noise if world.has_proxy else {}) | {
+        "skewed": replace(world, loss_factor=2.0),
+        "mostly_null": replace(world, null_share=0.8),
+        "negative_mean": replace(world, shift=-1.0),
+        "heavier_tails": replace(world, tail_factor=0.5),
+    }
+
 
 THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 """Bars on the posterior probability that the goal improved, for the curve of gain against risk."""
@@ -148,3 +277,55 @@ def _one_corpus(world: World, analyst: Analyst, size: int, rng: np.random.Genera
 
 def _share(estimate: Estimate) -> Estimate:
     return Estimate(*map(float, np.clip([estimate.mean, estimate.lower, estimate.upper], 0.0, 1.0)))
+
+
+SIZES = (10, 20, 50, 100)
+
+
+@dataclass(frozen=True)
+class RuleContest:
+    """The four release rules of Gazvoda and Katsimerou, scored on simulated experiments.
+
+    Attributes:
+        source: Whether the world came from the `parameters`, the joint fit of the `pair`, or the goal's `tails`.
+        main: The study itself.
+        scenarios: Its repeats, by the name of a wrong world or as `size_N` for another size of corpus.
+        cap: No simulated true effect on the goal is larger in size.
+        sequential: Whether each decision used only earlier experiments.
+    """
+
+    source: Literal["parameters", "pair", "tails"]
+    main: Study
+    scenarios: dict[str, Study]
+    cap: float
+    sequential: bool
+
+    @property
+    def best(self) -> str:
+        return self.main.ranking[0]
+
+    @property
+    def verdict(self) -> Literal["leads", "close", "no_gain"]:
+        """Whether the best rule clearly gains, and if so, whether it clearly leads the next."""
+        if self.main.gain(self.best).sign <= 0:
+            return "no_gain"
+        return "leads" if self.main.gain(self.best, over=self.main.ranking[1]).sign > 0 else "close"
+
+    @property
+    def reversals(self) -> dict[str, list[tuple[str, str]]]:
+        """For each scenario that clearly changes the ranking, the rules overtaken and those that overtake them."""
+        return {name: pairs for name, other in self.scenarios.items() if (pairs := self.main.reversals(other))}
+
+
+def run_scenarios(
+    world: World, analyst: Analyst, *, corpora: int, size: int, rng: np.random.Generator, workers: int | None
+) -> dict[str, Study]:
+    """Repeat a study with one thing changed at a time, on the same random numbers."""
+    cases = {name: (wrong, size) for name, wrong in misspecified(world).items()}
+    cases |= {f"size_{other}": (world, other) for other in SIZES if other != size}
+    seed = rng.integers(2**63)
+    return {
+        name: run_study(each, analyst, corpora=corpora, size=n, rng=np.random.default_rng(seed), workers=workers)
+        for name, (each, n) in cases.items()
+        if corpora
+    }

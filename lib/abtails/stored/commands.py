@@ -11,18 +11,15 @@ from typing import TypeVar
 import pandas as pd
 
 from abtails.arrays import Estimate
-from abtails.audit.filters import require_known
-from abtails.audit.screen import History
+from abtails.audit.screen import History, require_known
 from abtails.decisions.scorer import Scorer, Terms
 from abtails.decisions.scoring import score_history
 from abtails.decisions.sizing import Size
-from abtails.errors import InputError
+from abtails.errors import InputError, Withheld
 from abtails.model.effects import UNSETTLED
 from abtails.parameters.model import Parameters
+from abtails.stored.earlier import REBUILD, Released, upgraded
 from abtails.stored.run import Run
-from abtails.stored.version1 import REBUILD, Released
-from abtails.stored.version2 import upgraded
-from abtails.withheld import Withheld
 
 _T = TypeVar("_T")
 _BOUNDS = {"users": (1, 1e12), "se": (1e-30, 1e30), "effect": (1e-30, 1e30), "win_rate": (0, 1)}

@@ -1,13 +1,13 @@
 """Tables of the audit, and its part of `results.json`."""
 
-from abtails.analysis.audited import Audited
+from abtails.analysis import Analysis
 from abtails.text import PLAIN, Wording, count, escape, listing, number, percent, shorten
 
 _Rows = list[dict[str, object]]
 _MOST_NAMED = 8
 
 
-def checks(analysis: Audited) -> _Rows:
+def checks(analysis: Analysis) -> _Rows:
     """Each check, and what it found, in a few words."""
     audit, splits, review = analysis.audit, analysis.splits, analysis.review
 
@@ -39,7 +39,7 @@ def checks(analysis: Audited) -> _Rows:
     return [{"Check": check, "Finding": finding} for check, finding in found.items()]
 
 
-def misfits(analysis: Audited, words: Wording) -> list[str]:
+def misfits(analysis: Analysis, words: Wording) -> list[str]:
     """A warning, as Markdown, for each kind of row that does not fit the rest of the history."""
     history, warnings = analysis.history, []
     if outliers := analysis.outliers.drop_duplicates("experiment").to_dict("records"):
@@ -69,7 +69,7 @@ def _some(phrases: list[str]) -> str:
     return listing([*phrases[:_MOST_NAMED], f"{more:,} more"] if more > 0 else phrases)
 
 
-def funnel(analysis: Audited) -> _Rows:
+def funnel(analysis: Analysis) -> _Rows:
     """What was read, and what became of it."""
     steps = analysis.history.funnel[["reason", "label", "rows", "remaining"]].to_numpy()
     return [
@@ -82,7 +82,7 @@ def funnel(analysis: Audited) -> _Rows:
     ]
 
 
-def bad_values(analysis: Audited) -> _Rows:
+def bad_values(analysis: Analysis) -> _Rows:
     """The values that could not be used."""
     return [
         {
@@ -95,7 +95,7 @@ def bad_values(analysis: Audited) -> _Rows:
     ]
 
 
-def error_factors(analysis: Audited) -> _Rows:
+def error_factors(analysis: Analysis) -> _Rows:
     """The noise in A/A tests as a multiple of the stated errors, for each metric with enough of them."""
     aa, words = analysis.audit.aa, Wording(analysis)
     return [
@@ -105,7 +105,7 @@ def error_factors(analysis: Audited) -> _Rows:
     ]
 
 
-def validity(analysis: Audited) -> _Rows:
+def validity(analysis: Analysis) -> _Rows:
     """What a person's checks found, for each metric that had any."""
     audit, words = analysis.audit, Wording(analysis)
     weights = audit.rows.groupby("metric")["weight"].mean()
@@ -122,7 +122,7 @@ def validity(analysis: Audited) -> _Rows:
     ]
 
 
-def results(analysis: Audited) -> dict[str, object]:
+def results(analysis: Analysis) -> dict[str, object]:
     """Everything that the audit found, for programs."""
     history, audit, review, splits = analysis.history, analysis.audit, analysis.review, analysis.splits
     return {

@@ -13,7 +13,7 @@ from abtails.text.numbers import chance
 from abtails.text.searchable import Column
 
 if TYPE_CHECKING:
-    from abtails.analysis.whole import Analysis
+    from abtails.analysis import Analysis
 
 MOST_VARIANTS = 30_000
 

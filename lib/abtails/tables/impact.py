@@ -5,9 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from abtails.arrays import Estimate
-from abtails.decisions.holdbacks import HoldbackCheck
-from abtails.decisions.impact import Impact
-from abtails.decisions.totals import Total
+from abtails.decisions.impact import HoldbackCheck, Impact, Total
 from abtails.text import DASH, Wording, count, escape, shorten
 from abtails.text.numbers import chance as probability
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from abtails.errors import Withheld
 from abtails.papers.assessment import Assessment
 from abtails.papers.marginal2d import PARAMETERS
 from abtails.simulate.history import Recipe
 from abtails.text import PLAIN, Wording, count, number
-from abtails.withheld import Withheld
 
 Rows = list[dict[str, object]]
 

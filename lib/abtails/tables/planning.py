@@ -7,9 +7,9 @@ from abtails.arrays import Estimate
 from abtails.decisions.planning import Planning
 from abtails.decisions.priors import Normals
 from abtails.decisions.sizing import Size
+from abtails.errors import Withheld
 from abtails.papers.planning import Reproduction
 from abtails.text import PLAIN, SHARE, Units, Wording, number, percent
-from abtails.withheld import Withheld
 
 Rows = list[dict[str, object]]
 TIMES = Units("×")

@@ -5,11 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from abtails.arrays import Estimate
-from abtails.papers.rules import RULES
-from abtails.simulate.sensitivity import RuleContest
-from abtails.simulate.study import THRESHOLDS, Study
+from abtails.errors import Withheld
+from abtails.papers.pairs import RULES
+from abtails.simulate.study import THRESHOLDS, RuleContest, Study
 from abtails.text import PLAIN, SHARE, Units, Wording, count, listing, number
-from abtails.withheld import Withheld
 
 Rows = list[dict[str, object]]
 Published = Mapping[str, Mapping[str, float]]

@@ -4,8 +4,7 @@ import json
 from collections.abc import Iterable
 
 from abtails.arrays import Estimate
-from abtails.stored.changes import Changes, Figure, Headline
-from abtails.stored.settings import Setting
+from abtails.stored.changes import Changes, Figure, Headline, Setting
 from abtails.text import DASH, PLAIN, number, shorten
 
 _CAUSES = {"data": "the data", "audit": "the audit's answers", "settings": "the settings", "code": "the software"}

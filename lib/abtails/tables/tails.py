@@ -6,15 +6,13 @@ from dataclasses import asdict
 from typing import Any
 
 from abtails.arrays import Estimate
-from abtails.papers.areas import AreaFits
-from abtails.papers.description import Tails
+from abtails.errors import Withheld
+from abtails.papers.description import AreaFits, Checks, Tails
 from abtails.papers.planning import Reproduction
 from abtails.papers.prior import Prior
-from abtails.papers.tail_checks import Checks
 from abtails.papers.tails import FAT_BELOW, TailFit, Verdict
 from abtails.simulate.history import Recipe
 from abtails.text import DASH, Wording, escape, listing, number, shorten, with_error
-from abtails.withheld import Withheld
 
 Rows = list[dict[str, object]]
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from abtails.arrays import Estimate
 from abtails.audit.validity import KEY
-from abtails.reader.export import write_csv
+from abtails.history.files import write_csv
 from abtails.tables.planning import exaggeration
 from abtails.text import SHARE, Units, count, number
 from abtails.text.markdown import one_line

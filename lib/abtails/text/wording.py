@@ -11,14 +11,14 @@ from abtails.text.markdown import Markup, escape, metric_name
 from abtails.text.numbers import Units
 
 if TYPE_CHECKING:
-    from abtails.analysis.audited import Audited
+    from abtails.analysis import Analysis
     from abtails.decisions.release import Pace
 
 
 class Wording:
     """The names and units of an analysis, as its reader knows them."""
 
-    def __init__(self, analysis: "Audited") -> None:
+    def __init__(self, analysis: "Analysis") -> None:
         self._analysis = analysis
 
     @property

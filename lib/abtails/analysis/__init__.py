@@ -1,1 +1,0 @@
-"""One history and its parameters, with each result computed on first use."""

@@ -1,0 +1,328 @@
+"""From the rows read to one row for each comparison and metric, counting every row that goes."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from abtails.errors import InputError
+from abtails.history import arms, ramps, spread
+from abtails.history.arms import total_arms, total_comparisons, total_experiments, total_parts
+from abtails.history.control import (
+    FIRST,
+    Choice,
+    against_others,
+    called_control,
+    labelled_control,
+    rank_controls,
+    usual_control,
+)
+from abtails.history.launches import running_experiments
+from abtails.history.layout import RESULT, SEGMENT, SIDES, SOURCE, STATSIG_TOTAL
+from abtails.history.rows import Rows
+from abtails.history.sheet import UndecidedError, called
+
+_MOMENT = ["metric", "experiment", "snapshot"]
+_SNAPSHOT = [*RESULT, "snapshot"]
+_LABELS = {
+    "total_row": "Totals of other rows",
+    "not_in_yet": "Results that were not in yet",
+    "metric_slice": "Slices of a metric",
+    "other_segment": "Other segments of the same comparison",
+    "other_pair": "Comparisons with an arm that is not the control",
+    "duplicate": "Exact duplicates",
+    "superseded": "Earlier snapshots of the same comparison",
+    "within_total": "Parts of an arm's users, whose total was used",
+    "added_up": "Further parts of an arm's users, which were added up",
+    "stray_arm": "Stray arms, with next to no users",
+    "holdout_arm": "Holdout arms, beside a control and a treatment",
+    "lone_arm": "Arms with nothing to compare them with",
+    "control_arm": "Control arms",
+}
+
+
+class Step(NamedTuple):
+    """Rows that went for one reason."""
+
+    reason: str
+    label: str
+    rows: int
+
+
+@dataclass
+class _Funnel:
+    """The rows that are left, and the count of those that went."""
+
+    frame: pd.DataFrame
+    steps: dict[str, Step] = field(default_factory=dict)
+
+    def drop(self, gone: pd.Series, reason: str) -> None:
+        if gone.any():
+            self.replace(self.frame[~gone.astype(bool)], reason)
+
+    def replace(self, fewer: pd.DataFrame, reason: str, note: str = "") -> None:
+        if count := len(self.frame) - len(fewer):
+            earlier = self.steps[reason].rows if reason in self.steps else 0
+            self.steps[reason] = Step(reason, _LABELS[reason] + note, earlier + count)
+        self.frame = fewer
+
+
+def comparisons(rows: Rows, unwanted: pd.Series, control: Choice) -> tuple[pd.DataFrame, list[Step]]:
+    """Reduce `rows`, and say what went.
+
+    `unwanted` marks rows that a filter rejects. They stay, marked in a column of that name, unless they
+    are one segment among several of the same comparison. Arms come back as `control_` and `treatment_`
+    columns, with the control's place in `control_row` and `control_origin`. `running` is 1, 0 or NaN, and the
+    same on all the rows of an experiment.
+    """
+    funnel = _Funnel(rows.frame.assign(unwanted=unwanted))
+    _drop_non_results(rows, funnel)
+    _drop_other_segments(funnel)
+    funnel.frame = _with_snapshots(rows, funnel.frame)
+    funnel.frame["running"] = running_experiments(funnel.frame)
+    reduce = _reduce_arms if rows.shape == "arms" else _reduce_estimates
+    stages = reduce(rows, funnel, control)
+    frame = funnel.frame.sort_values(RESULT, ignore_index=True)
+    if rows.shape != "effects":
+        frame = ramps.with_stages(frame, stages)
+    return frame, list(funnel.steps.values())
+
+
+def _reduce_arms(rows: Rows, funnel: _Funnel, control: Choice) -> pd.DataFrame:
+    """Returns the rows of each stage: the parts of the last snapshot, or with no parts all the snapshots."""
+    if not rows.has("variant"):
+        control = _number_arms(rows, funnel, control)
+    stages = funnel.frame
+    # Arms that ran on stay for now, since a variant that stopped early meets the control as it stood then.
+    current = _latest(funnel.frame)
+    funnel.drop(~current.groupby(_group(funnel.frame, _MOMENT)).transform("any"), "superseded")
+    funnel.drop(_duplicates(rows, funnel.frame, by_part=True), "duplicate")
+    if "part" in funnel.frame:
+        _choose_parts_or_total(funnel, can_pool=True)
+        stages = funnel.frame
+        _pool_parts(funnel)
+    _drop_false_arms(funnel, control)
+    _refuse_blank_variants(rows, funnel.frame)
+    _pair_arms(funnel, control, current)
+    return stages
+
+
+def _reduce_estimates(rows: Rows, funnel: _Funnel, control: Choice) -> pd.DataFrame:
+    """For the shapes in which a row is already a comparison. Returns the rows of all the snapshots."""
+    if "compared_with" in funnel.frame:
+        funnel.drop(against_others(funnel.frame, control), "other_pair")
+    stages = funnel.frame
+    funnel.drop(~_latest(funnel.frame), "superseded")
+    if "part" in funnel.frame:
+        funnel.drop(_duplicates(rows, funnel.frame, by_part=True), "duplicate")
+        _choose_parts_or_total(funnel, can_pool=False)
+    funnel.drop(_duplicates(rows, funnel.frame, by_part=False), "duplicate")
+    if rows.stored:
+        return stages
+    if rows.shape == "comparisons":
+        _drop_total_experiments(funnel, "treatment_")
+    funnel.drop(total_comparisons(funnel.frame, _variants(funnel.frame)), "total_row")
+    twin = called(funnel.frame["variant"], r"(?:control|ctrl)(?: group)? (?:\d+|[a-z])")
+    funnel.frame = funnel.frame.assign(aa=np.where(twin, 1.0, spread.column(funnel.frame, "aa")))
+    funnel.drop(_control_rows(rows, funnel.frame, control), "control_arm")
+    if funnel.frame.empty:
+        raise InputError("Every row is a control arm, so there is nothing to compare.")
+    funnel.drop(arms.holdouts(funnel.frame, funnel.frame["aa"] != 1), "holdout_arm")
+    return stages
+
+
+def _drop_non_results(rows: Rows, funnel: _Funnel) -> None:
+    if "is_total" in funnel.frame:
+        funnel.drop(funnel.frame["is_total"] == 1, "total_row")
+    if rows.stored:
+        frame = funnel.frame
+        funnel.drop(frame["effect"].isna() & frame["se"].isna() & (frame["excluded_by"] == ""), "not_in_yet")
+    if "slice" in funnel.frame:
+        funnel.drop(~funnel.frame["slice"].isin([STATSIG_TOTAL, ""]), "metric_slice")
+
+
+def _drop_other_segments(funnel: _Funnel) -> None:
+    frame = funnel.frame
+    if frame["unwanted"].any():
+        result = _group(frame, RESULT)
+        segment = _group(frame, [name for name in frame.columns if name.startswith(SEGMENT)])
+        gone = frame["unwanted"] & (segment.groupby(result).transform("nunique") > 1)
+        if "part" in frame:
+            # A total still holds the users of a part that a filter took.
+            part_gone = gone.groupby([result, frame["part"]]).transform("all")
+            funnel.frame = frame.assign(lost_a_part=part_gone.groupby(result).transform("any"))
+        funnel.drop(gone, "other_segment")
+    if funnel.frame.empty:
+        raise InputError("No row is left once other segments and slices are set aside. Check `filters`.")
+
+
+def _with_snapshots(rows: Rows, frame: pd.DataFrame) -> pd.DataFrame:
+    if "snapshot" not in frame:
+        return frame.assign(snapshot=0.0)
+    _refuse_undated_snapshots(rows, frame)
+    return frame.assign(snapshot=frame["snapshot"].fillna(0.0))
+
+
+def _latest(frame: pd.DataFrame) -> pd.Series:
+    """The rows of each result's last snapshot."""
+    return frame["snapshot"] == frame["snapshot"].groupby(_group(frame, RESULT)).transform("max")
+
+
+def _number_arms(rows: Rows, funnel: _Funnel, control: Choice) -> Choice:
+    """Name each arm by its position, and return what that makes of the choice of control."""
+    funnel.drop(_repeated_experiments(funnel.frame), "duplicate")
+    if not control.otherwise_first:
+        _refuse_restarts(rows, funnel.frame)
+    position = funnel.frame.groupby(_MOMENT, observed=True).cumcount()
+    funnel.frame = funnel.frame.assign(variant=position.astype(str).astype("category"))
+    return Choice(control.names, otherwise_first=not control.names)
+
+
+def _choose_parts_or_total(funnel: _Funnel, *, can_pool: bool) -> None:
+    """Keep the parts if they make up their total in every arm. If they overlap or fall short, keep the total."""
+    frame = funnel.frame
+    arm = _group(frame, _SNAPSHOT)
+    is_total, times = total_parts(frame, arm)
+    if not is_total.any():
+        return
+    made_up = (times == 1) | ((times < 1) & frame.get("lost_a_part", False))
+    parts_serve = (made_up | ~is_total).groupby(_group(frame, _MOMENT)).transform("all") & can_pool
+    # Each breakdown may bring a total of its own.
+    further = is_total & (is_total.groupby(arm).cumsum() > 1)
+    within = ~is_total & is_total.groupby(arm).transform("any") & ~parts_serve
+    funnel.drop((is_total & parts_serve) | further, "total_row")
+    funnel.drop(within.loc[funnel.frame.index], "within_total")
+
+
+def _pool_parts(funnel: _Funnel) -> None:
+    """Leave one row for each arm and snapshot."""
+    n, arm = funnel.frame["n"], _group(funnel.frame, _SNAPSHOT)
+    funnel.drop((n == 0) & (n.groupby(arm).transform("max") > 0), "added_up")
+    funnel.replace(arms.pool(funnel.frame, arm.loc[funnel.frame.index]), "added_up")
+
+
+def _drop_false_arms(funnel: _Funnel, control: Choice) -> None:
+    frame = funnel.frame
+    usual = frame["variant"].isin(list(filter(usual_control, frame["variant"].cat.categories)))
+    may_be_control = usual | called_control(frame["variant"], control) | (frame.get("is_control", 0) == 1)
+    funnel.drop(total_arms(frame, _group(frame, _MOMENT), may_be_control), "total_row")
+    _drop_total_experiments(funnel, "")
+    funnel.drop(arms.strays(funnel.frame, _group(funnel.frame, _MOMENT)), "stray_arm")
+
+
+def _drop_total_experiments(funnel: _Funnel, side: str) -> None:
+    funnel.drop(total_experiments(funnel.frame, _group(funnel.frame, ["metric", "variant"]), side), "total_row")
+
+
+def _pair_arms(funnel: _Funnel, control: Choice, current: pd.Series) -> None:
+    """Put each treatment's last snapshot, which `current` marks, beside its control's of the same time."""
+    rank, by_position = rank_controls(funnel.frame, control)
+    has_control = (rank > 0).groupby(funnel.frame["experiment"], observed=True).transform("any")
+    funnel.drop(arms.holdouts(funnel.frame, has_control & (rank == 0)), "holdout_arm")
+
+    moment = _group(funnel.frame, _MOMENT)
+    rank, stale = rank.loc[moment.index], ~current.loc[moment.index]
+    awaited = (~stale & (rank != 1)).groupby(moment).transform("any")
+    funnel.drop(stale & ~((rank > 0) & awaited), "superseded")
+
+    moment, rank = moment.loc[funnel.frame.index], rank.loc[funnel.frame.index]
+    alone = moment.groupby(moment).transform("size") == 1
+    lone = alone & ((rank > 0) | (_variants(funnel.frame) == 1))
+    funnel.drop(lone, "lone_arm")
+    if funnel.frame.empty:
+        raise InputError("No experiment has two arms for one metric, so there is nothing to compare.")
+
+    note = f" (the first arm listed, in {by_position:,} of the experiments)" if by_position else ""
+    funnel.replace(arms.pair(funnel.frame, rank[~lone], moment[~lone]), "control_arm", note)
+    funnel.drop(~current.loc[funnel.frame.index], "superseded")
+
+
+def _control_rows(rows: Rows, frame: pd.DataFrame, control: Choice) -> pd.Series:
+    """A control's own rows among comparisons. One that shows an effect is a comparison the other way round."""
+    marks = pd.Series(spread.column(frame, "is_control"), frame.index)
+    named = called_control(frame["variant"], control) | labelled_control(frame["variant"])
+    if rows.shape == "effects":
+        itself = frame["effect"].fillna(0) == 0
+    else:
+        base, other = (spread.arm(frame, side) for side in SIDES)
+        itself = pd.Series((base.n == other.n) & (base.mean == other.mean), frame.index)
+    # With an effect, "Control 2" is an A/A test, and "Original v2" may be a new design.
+    numbered = called(frame["variant"], r".*\d.*") & ~frame["variant"].isin(control.names)
+    surely = (marks == 1) | (named & ~numbered & (marks != 0))
+    return ((named | surely) & itself) | (surely & (frame["aa"] != 1))
+
+
+def _group(frame: pd.DataFrame, keys: list[str]) -> pd.Series:
+    return frame.groupby(keys, observed=True, sort=False, dropna=False).ngroup()
+
+
+def _variants(frame: pd.DataFrame) -> pd.Series:
+    """How many variants each row's experiment has."""
+    return frame["variant"].cat.codes.groupby(frame["experiment"].cat.codes).transform("nunique")
+
+
+def _refuse_blank_variants(rows: Rows, frame: pd.DataFrame) -> None:
+    for _, row in frame[frame["variant"] == ""].head(1).iterrows():
+        column = rows.their_names("variant")[row["origin"]]
+        raise InputError(f"{rows.place(row)}, column {column!r}: the variant is empty. Fill it in on every row.")
+
+
+def _refuse_restarts(rows: Rows, frame: pd.DataFrame) -> None:
+    """With no names for the arms, a second run's control would pass for a treatment of the first run."""
+    if "date" not in frame:
+        return
+    test, day = _group(frame, _MOMENT), frame["date"].dt.normalize()
+    span = day.groupby(test).transform("max") - day.groupby(test).transform("min")
+    in_sets = (test.groupby([test, day]).transform("size") > 1).groupby(test).transform("all")
+    apart = (span > pd.Timedelta(days=7)) & (test.groupby(test).transform("size") > 2)
+    for index, row in frame[(span > pd.Timedelta(0)) & (in_sets | apart)].head(1).iterrows():
+        days = sorted({f"{each:%Y-%m-%d}" for each in day[test == test.at[index]].dropna()})
+        raise UndecidedError(
+            f"{rows.place(row)}: experiment {row['experiment']!r} has arms dated {' and '.join(days[:5])}, so it "
+            "seems to have run more than once. Give each run its own name, or map the date as the `snapshot` "
+            "if the rows are cumulative. If they are all arms of one test, write `control: {otherwise: first}`.",
+            "control",
+            FIRST,
+        )
+
+
+def _refuse_undated_snapshots(rows: Rows, frame: pd.DataFrame) -> None:
+    blank = frame["snapshot"].isna()
+    if blank.any():
+        unclear = frame[blank & (~blank).groupby(_group(frame, RESULT)).transform("any")]
+        if not unclear.empty:
+            row = unclear.iloc[0]
+            raise InputError(
+                f"{rows.place(row)}, column {rows.their_names('snapshot')[row['origin']]!r}: the snapshot is "
+                "empty, but other rows of this comparison have one, so the last cannot be told. Fill it in."
+            )
+
+
+def _repeated_experiments(frame: pd.DataFrame) -> pd.Series:
+    """Copies among unnamed arms. Two arms can tie by chance, so only a whole repeated experiment counts."""
+    same = _group(frame, [name for name in frame.columns if name not in SOURCE])
+    test = _group(frame, _MOMENT)
+    copies = same.groupby(same).transform("size")
+    times = copies.groupby(test).transform("min")
+    return (same.groupby(test).transform("nunique") > 1) & (same.groupby(same).cumcount() >= copies / times)
+
+
+def _duplicates(rows: Rows, frame: pd.DataFrame, *, by_part: bool) -> pd.Series:
+    """Which rows repeat an earlier one. Rows that share a key and differ are refused."""
+    key = _group(frame, [*_SNAPSHOT, "part"] if by_part and "part" in frame else _SNAPSHOT)
+    shared = frame[key.duplicated(keep=False)]
+    exact = shared.drop(columns=SOURCE).duplicated()
+    distinct = key.loc[shared.index[~exact]]
+    if distinct.duplicated().any():
+        pair = frame.loc[distinct.index[distinct == distinct[distinct.duplicated()].iloc[0]][:2]]
+        differing = next(name for name, cells in pair.drop(columns=SOURCE).items() if cells.nunique(False) > 1)
+        first, second = pair.iloc[0], pair.iloc[1]
+        what = ", ".join(f"{name} {first[name]!r}" for name in ("experiment", "variant", "metric") if rows.has(name))
+        raise InputError(
+            f"{rows.place(first)} and {rows.place(second).replace('Row', 'row', 1)} are both {what}, but "
+            f"differ in column {rows.their_names(str(differing))[second['origin']]!r}. Remove one; or, if they "
+            "are different variants, metrics or snapshots, name that column under `columns`; or pick one "
+            "segment with `filters.keep`."
+        )
+    return exact.reindex(frame.index, fill_value=False)

@@ -1,0 +1,1 @@
+"""`abtails init`: every guess about some data, for a person to confirm."""

@@ -1,0 +1,191 @@
+"""A first parameter file for a user's data, with what its names suggest."""
+
+import re
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import date
+from pathlib import Path
+
+import pandas as pd
+import yaml
+
+from abtails.audit.screen import History
+from abtails.history.sheet import words_of
+from abtails.init.guess import Guess, guess
+from abtails.parameters.data import OPEN
+
+_FALLING = re.compile(
+    r"\b(?:(?:refund|chargeback|error|crash|churn|bounce|complaint|timeout|defect|fraud|dispute)(?:e?s|e?d)?"
+    r"|latenc(?:y|ies)|cancel\w*|unsub\w*|uninstall\w*|abandon\w*|fail(?:ures?|ed)?|opt ?outs?|drop ?offs?|spam"
+    r"|page ?load(?! (?:count|success))|(?:load|loading|response|wait|render|startup) (?:times?|ms|sec\w*|duration)"
+    r"|(?:support|service|cs) (?:contact|ticket|call|request|case)s?|contact rate|rebuffer\w*|ttfb|lcp|cac|cpa)\b"
+)
+_PERHAPS_FALLING = re.compile(r"\b(?:returns?|costs?|exits?|tickets?|ms|delays?|late|time to|zero results?|bugs?)\b")
+_REVERSED = re.compile(
+    r"\b(?:free|no|non|not|without|net|after|less|minus|excl\w*|saved?|saves|prevent\w*|avoid\w*|recover\w*|resol\w*"
+    r"|reduc\w*|retained|winback|deflect\w*|speed|score|success\w*|satisfaction|adj\w*|revenue)\b"
+)
+
+
+def falling_metrics(metrics: Iterable[str]) -> tuple[list[str], list[str]]:
+    """The metrics whose names plainly say that lower is better, and those whose names only hint at it."""
+    words = {metric: words_of(metric) for metric in metrics}
+    plain = [metric for metric, name in words.items() if _FALLING.search(name) and not _REVERSED.search(name)]
+    hinted = [metric for metric, name in words.items() if _FALLING.search(name) or _PERHAPS_FALLING.search(name)]
+    return plain, [metric for metric in hinted if metric not in plain]
+
+
+def holdback_dates(table: pd.DataFrame) -> dict[str, tuple[date, date] | None]:
+    """For each holdback, the year, half or quarter in its name, or else the span since the holdback before it."""
+    dates = table[table["holdback"]].groupby("experiment")["date"].min()
+    spans: dict[str, tuple[date, date] | None] = {}
+    for name, own in dates.items():
+        start = dates[dates < own].max() if (dates < own).any() else table["date"].min()
+        eve = own - pd.Timedelta(days=1)
+        before = (start.date(), eve.date()) if start <= eve else None
+        spans[str(name)] = _named_period(str(name), own) or before
+    return spans
+
+
+def _named_period(name: str, own: pd.Timestamp) -> tuple[date, date] | None:
+    words = words_of(name)
+    part = re.search(r"\b(q [1-4]|h [12])\b", words)
+    months, number = ({"q": 3, "h": 6}[part[1][0]], int(part[1][2])) if part else (12, 1)
+    month = months * (number - 1) + 1
+    years = [int(year) for year in re.findall(r"\b20\d\d\b", words)]
+    if not years and part:
+        years = [2000 + int(year) for year in re.findall(r"\b\d\d\b", words)]
+    # A number far from the experiment's own date is an id, and no year.
+    years = [year for year in years if pd.isna(own) or abs(year - own.year) <= 2]
+    if not years and part and pd.notna(own):
+        years = [own.year - (month > own.month)]
+    if not years:
+        return None
+    end = pd.Timestamp(max(years), month, 1) + pd.DateOffset(months=months, days=-1)
+    return date(min(years), month, 1), end.date()
+
+
+_SHOWN = 60
+
+
+def starter(data: Path) -> tuple[str, str]:
+    """What `data` holds, in a few lines, and the text of a commented parameter file that reads it.
+
+    What the data does not show is written as `OPEN`, which validation refuses.
+    """
+    found = guess(data)
+    metrics = sorted(found.history.table["metric"].unique()) if found.history else []
+    if len(metrics) > 1:
+        found.open["goal"] = f"The one metric that you want to improve. The metrics are {_some(metrics)}."
+    blocks = [*_reading(data, found), *(_studying(found.history, metrics) if found.history else ())]
+    return "\n".join(_describe(found, metrics)), "\n\n".join(blocks) + "\n"
+
+
+def _describe(found: Guess, metrics: list[str]) -> Iterator[str]:
+    if history := found.history:
+        table = history.table
+        used = int((table["excluded_by"] == "").sum())
+        yield f"Shape: {history.shape}, in {history.rows_read:,} rows"
+        yield f"Experiments: {table['experiment'].nunique():,}"
+        yield f"Comparisons: {len(table):,} over all metrics, of which {used:,} are usable"
+        yield f"Metrics: {_some(metrics)}"
+        yield f"Lower is probably better for: {_some(_falling(history, metrics)[0]) or 'none'}"
+        yield f"Areas: {_some(sorted(set(table['area'].unique()) - {''})) or 'none'}"
+        launches = table.loc[table["shipped"] == 1, "experiment"].nunique()
+        recorded = table.loc[~table["holdback"], "shipped"].notna().any()
+        yield f"Launches: {f'{launches:,}' if recorded else 'not recorded'}"
+        if running := table.loc[table["running"], "experiment"].nunique():
+            yield f"Still running: {running:,}"
+    elif found.headers:
+        yield f"Columns: {_some(found.headers)}"
+    if found.headers:
+        yield f"Unused columns: {_some(found.unused) or 'none'}"
+    if found.settings.get("preset"):
+        yield f"The data is read by the {found.settings['preset']} preset."
+    if found.settings.get("columns"):
+        yield "Some column names were guessed. Confirm them under `columns`."
+    if found.problem:
+        yield f"The data cannot be read yet. {found.problem}"
+    for key, reason in found.open.items():
+        yield f"To settle, where the file says {OPEN}: `{key}`. {reason}"
+
+
+def _reading(data: Path, found: Guess) -> Iterator[str]:
+    settings = found.settings
+    if found.problem:
+        yield _comment(f"The data cannot be read yet. {found.problem}")
+    yield _entry("Paths start at the directory in which you run abtails.", "data", _quoted(str(data)))
+    for key, reason in found.open.items():
+        if not key.startswith("columns."):
+            yield _entry(reason, key, _quoted(OPEN))
+    for key, note in {
+        "preset": "The tool that wrote the data.",
+        "effects_are": "Confirm what the effects are: `ratio_percent` is treatment / control - 1, in percent.",
+        "confidence_level": "The level of the intervals.",
+    }.items():
+        if key in settings and key not in found.open:
+            yield _entry(note, key, str(settings[key]))
+    lines = {
+        ours: f"  {_quoted(ours)}: {_quoted(name) if name else 'null'}"
+        for ours, name in settings.get("columns", {}).items()
+    }
+    for key, reason in found.open.items():
+        if (ours := key.removeprefix("columns.")) != key:
+            lines[ours] = textwrap.indent(_entry(reason, _quoted(ours), _quoted(OPEN)), "  ")
+    if lines:
+        yield "\n".join(["# Confirm these guesses: our name, then yours.", "columns:", *lines.values()])
+    if found.unused:
+        yield _comment(f"Unused columns: {_some(found.unused)}.")
+
+
+def _studying(history: History, metrics: list[str]) -> Iterator[str]:
+    falling, perhaps = _falling(history, metrics)
+    note = "Confirm the metrics for which a fall is good." + (f" Perhaps also {_some(perhaps)}." if perhaps else "")
+    names = ", ".join(map(_quoted, falling or ["METRIC"]))
+    yield _entry(note, "lower_is_better" if falling else "# lower_is_better", f"[{names}]")
+    if len(metrics) > 1:
+        harms = ", ".join(f"{_quoted(metric)}: 2" for metric in falling[:10] or ["METRIC"])
+        note = "Metrics that a launch must not hurt, each with the true harm that you tolerate: with lifts, 2 is 2%."
+        yield _entry(note, "# guardrails", f"{{{harms}}}")
+    yield _entry("What shipping one change costs, as an effect on the goal: 0.05 is 0.05%.", "# ship_cost", "0.05")
+    if spans := holdback_dates(history.table):
+        note = "Confirm the first and last day on which the launches that each holdback measures were tested."
+        lines = [
+            f'  {_quoted(name)}: ["{span[0]}", "{span[1]}"]' if span else f'  # {_quoted(name)}: ["FROM", "TO"]'
+            for name, span in spans.items()
+        ]
+        yield "\n".join([_comment(note), "holdbacks:" if any(spans.values()) else "# holdbacks:", *lines])
+    if not history.lift_declared:
+        note = (
+            "Say what the effects are. Most platforms export treatment / control - 1, which must be converted: `ratio` "
+            "if 0.05 means 5%, or `ratio_percent` if 5 does. The others are `multiplier`, `pooled_percent` and "
+            "`difference`."
+        )
+        yield _entry(note, "# effects_are", "ratio")
+    if history.table["date"].notna().any():
+        yield _entry("Periods to leave out.", "# exclude_dates", '[["2024-01-01", "2024-01-31"]]')
+
+
+def _falling(history: History, metrics: list[str]) -> tuple[list[str], list[str]]:
+    """A platform's own record of each metric's direction goes ahead of its name."""
+    recorded = sorted(history.table.loc[history.table["sign"] < 0, "metric"].unique())
+    return (recorded, []) if recorded else falling_metrics(metrics)
+
+
+def _entry(note: str, key: str, value: str) -> str:
+    return f"{_comment(note)}\n{key}: {value}"
+
+
+def _comment(text: str) -> str:
+    printable = "".join(character if character.isprintable() else " " for character in text)
+    return textwrap.fill(printable, 110, initial_indent="# ", subsequent_indent="# ", break_on_hyphens=False)
+
+
+def _quoted(name: str) -> str:
+    """`name` as a YAML string on one line."""
+    return yaml.safe_dump(str(name), default_style='"', allow_unicode=True, width=float("inf")).strip()
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else ""
+    return ", ".join(map(_quoted, names[:_SHOWN])) + more

@@ -1,0 +1,122 @@
+"""Exports made here by the formulas that GrowthBook documents for each of its methods."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from abtails.errors import InputError
+from abtails.init.starter import starter
+from abtails.parameters.data import DataParameters
+
+USERS, Z = 4000, 1.959964
+
+
+def analyse(rng, method):
+    """Two arms' means and deviations, and the reported lift and interval."""
+    stratum, before = rng.integers(0, 2, (2, USERS)), rng.normal(0, 3, (2, USERS))
+    spent = 10 + 6 * stratum + before + rng.normal(0, 3, (2, USERS)) + [[0], [0.2]]
+    by_stratum = np.array([spent[stratum == k].mean() for k in (0, 1)])[stratum]
+    adjusted = {"cuped": spent - before, "strata": spent - by_stratum}.get(method, spent)
+    mean, sd = spent.mean(axis=1), (adjusted if method == "cuped" else spent).std(axis=1, ddof=1)
+    lift = np.diff(adjusted.mean(axis=1))[0] / mean[0]
+    se = np.hypot(*(adjusted.std(axis=1, ddof=1) * [mean[1] / mean[0], 1])) / np.sqrt(USERS) / mean[0]
+    if method == "prior":
+        kept = 1 / (1 + se**2 / 0.01**2)
+        lift, se = lift * kept, se * np.sqrt(kept)
+    se *= {"sequential": 1.6, "quantile": 4.3}.get(method, 1)
+    return mean, sd, lift, lift - Z * se, lift + Z * se
+
+
+def download(mean, sd, lift, low, high):
+    arms = {"metric": "spend", "variation": ["Blue", "Green"], "users": USERS, "totalValue": mean * USERS}
+    reported = {"percentChange": lift, "percentChangeCILower": low, "percentChangeCIUpper": high}
+    columns = arms | {"perUserValue": mean, "perUserValueStdDev": sd} | {k: [None, v] for k, v in reported.items()}
+    return pd.DataFrame(columns)
+
+
+def from_arms(mean, sd, *_):
+    return 100 * np.array([mean[1] - mean[0], np.hypot(*sd) / np.sqrt(USERS)]) / mean.mean()
+
+
+@pytest.mark.parametrize("method", ["plain", "prior", "strata", "sequential", "quantile"])
+def test_sound_arms_are_read_in_any_order(rng, method):
+    results = [analyse(rng, method) for _ in range(60)]
+    frame = pd.concat(download(*result)[::-1].assign(experiment=f"{i:02}") for i, result in enumerate(results))
+    table = DataParameters(preset="growthbook").load(frame).table
+    expected = np.array([from_arms(*result) for result in results]) * [1, 4.3 if method == "quantile" else 1]
+    np.testing.assert_allclose(table[["effect", "se"]], expected, rtol=1e-5)
+
+
+def test_a_dimension_is_added_up_and_a_slice_is_left_out(rng, load):
+    whole = download(*analyse(rng, "plain"))
+    parts = pd.concat([whole, whole, whole.assign(metric="spend (device: phone)")])
+    parts.insert(0, "Country", ["US", "US", "FR", "FR", "US", "US"])
+    history = load(parts.to_csv(index=False), preset="growthbook")
+    assert history.table[["metric", "n"]].to_numpy().tolist() == [["spend", 4 * USERS]]
+    assert history.funnel["reason"].tolist() == ["read", "metric_slice", "added_up", "control_arm", "used"]
+
+
+def result(name, analysis, engine="bayesian"):
+    mean, sd, *reported = analysis
+
+    def arm(i, numbers):
+        stats = dict(zip(("percentChange", "ciLow", "ciHigh"), reported if i else (0, 0, 0), strict=True))
+        stats |= {"numerator": mean[i] * USERS, "denominator": USERS, "mean": mean[i], "stddev": sd[i]}
+        stats = {key: value * numbers for key, value in stats.items()} | {"engine": engine}
+        return {"variationId": f"v{i}", "variationName": ["Blue", "Control"][i], "users": USERS, "analyses": [stats]}
+
+    metrics = [
+        {"metricId": key, "metricName": label, "variations": [arm(0, numbers), arm(1, numbers)]}
+        for key, label, numbers in (("m1", "spend", 1), ("m1?dim:os=ios", "spend on iOS", 1), ("m2", "absent", 0))
+    ]
+    when = {"dateStart": "2024-03-01T00:00:00.000Z", "dateEnd": "2024-03-15T00:00:00.000Z"}
+    return {"experimentId": name, "phase": "0", **when, "results": [{"dimension": "", "metrics": metrics}]}
+
+
+@pytest.fixture
+def pages(rng, tmp_path):
+    analyses = [analyse(rng, method) for method in ("prior", "cuped", "cuped")]
+    contents = [[result("a", analyses[0])], [], [result("b", analyses[1]), result("c", analyses[2], "frequentist")]]
+    for i, results in enumerate(contents):
+        paging = {"offset": 5 * i, "hasMore": i < 2, "nextOffset": 5 * i + 5 if i < 2 else None}
+        (tmp_path / f"{5 * i}.json").write_text(json.dumps({"experimentResults": results} | paging))
+    return analyses
+
+
+def test_pages_are_one_history(pages, tmp_path):
+    assert "preset: growthbook_api" in starter(tmp_path)[1]
+    table = DataParameters(preset="growthbook_api").load(tmp_path).table
+    assert table[["experiment", "variant", "metric", "days", "excluded_by"]].to_numpy().tolist() == [
+        [name, "Control", "spend", 14, ""] for name in "abc"
+    ]
+    np.testing.assert_allclose(table.loc[0, ["effect", "se"]].tolist(), from_arms(*pages[0]))
+    lift = np.array([pages[1][2], pages[2][2]])
+    np.testing.assert_allclose(table["effect"][1:], 100 * lift / (1 + lift / 2))
+
+
+@pytest.mark.parametrize("offset", [0, 5, 10])
+def test_a_missing_page_is_refused(pages, tmp_path, offset):
+    (tmp_path / f"{offset}.json").unlink()
+    with pytest.raises(InputError, match=f"incomplete.*offset {offset}"):
+        DataParameters(preset="growthbook_api").load(tmp_path)
+    assert len(DataParameters(preset="growthbook_api").load(tmp_path, partial=True).table)
+
+
+@pytest.mark.parametrize("text", ['{"message": "Invalid API key"}', '{"experimentResults": [{"res', "[]"])
+def test_what_is_no_page_is_named(tmp_path, text):
+    (tmp_path / "0.json").write_text(text)
+    with pytest.raises(InputError, match=r"0\.json is not a page"):
+        DataParameters(preset="growthbook_api").load(tmp_path)
+
+
+def test_variations_of_one_name_stay_apart(tmp_path):
+    arms = [
+        {"variationName": "New", "users": 1000, "analyses": [{"mean": mean, "stddev": 1, "denominator": 1000}]}
+        for mean in (1, 3)
+    ]
+    result = {"experimentId": "a", "results": [{"metrics": [{"metricId": "m", "variations": arms}]}]}
+    (tmp_path / "0.json").write_text(json.dumps({"experimentResults": [result]}))
+    table = DataParameters(preset="growthbook_api").load(tmp_path).table
+    assert table[["variant", "effect"]].to_numpy().tolist() == [["New (1)", pytest.approx(100)]]

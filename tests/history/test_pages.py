@@ -1,0 +1,122 @@
+"""GrowthBook's list of experiments, saved beside its results."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import abtails
+from abtails.errors import InputError
+from abtails.history.platforms import adapt
+from abtails.history.rows import read_rows
+from abtails.parameters.data import DataParameters
+from tests.history.growthbook_engine import Settings, analyse, result
+from tests.history.test_growthbook_methods import undecidable
+
+API = DataParameters(preset="growthbook_api")
+
+
+def entry(key, name, *, outcome="won", released="var_1", weights=(0.5, 0.5), **others):
+    split = [{"variationId": f"var_{i}", "weight": weight} for i, weight in enumerate(weights)]
+    return {
+        "id": f"exp_{key}",
+        "trackingKey": key,
+        "name": name,
+        "type": "standard",
+        "project": "prj_1",
+        "status": "stopped",
+        "phases": [{"trafficSplit": split}],
+        "resultSummary": {"status": outcome, "releasedVariationId": released},
+    } | others
+
+
+LISTED = [
+    entry("a", "Banner"),
+    entry("b", "banner", outcome="lost", released="var_0", project=""),
+    entry("c", "Footer", outcome="inconclusive", released=""),
+    entry("d", "Menu", released=""),
+    entry("e", "Price", status="running", resultSummary=None),
+    entry("f", "Headline", type="multi-armed-bandit", weights=(0.1, 0.9)),
+    entry("g", "Ramp", weights=(0.6, 0.4)),
+]
+
+
+def save(folder, name, **page):
+    (folder / name).write_text(json.dumps(page))
+
+
+@pytest.fixture
+def folder(rng, tmp_path):
+    pages = tmp_path / "pages"
+    pages.mkdir()
+    save(pages, "0.json", experimentResults=[result(key, {"m": analyse(rng, Settings())}) for key in "abcdefgh"])
+    save(pages, "all.json", experiments=LISTED[:3], offset=0, hasMore=True, nextOffset=3)
+    save(pages, "more.json", experiments=LISTED[3:], offset=3, hasMore=False, nextOffset=None)
+    return pages
+
+
+def test_the_list_gives_names_launches_areas_shares_and_bandits(folder):
+    table = API.load(folder).table.set_index("experiment")
+    assert table["excluded_by"].drop("Price").to_dict() == {
+        **dict.fromkeys(["Banner (a)", "banner (b)", "Footer", "Menu", "h"], ""),
+        "Headline": "bandit",
+        "Ramp": "split_mismatch",
+    }
+    shipped = table.loc[["Banner (a)", "banner (b)", "Footer", "Menu", "h"], "shipped"]
+    np.testing.assert_equal(shipped.to_numpy(), [1, 0, 0, np.nan, np.nan])
+    assert table.loc[["Banner (a)", "banner (b)", "h"], "area"].tolist() == ["prj_1", "", ""]
+
+    save(folder, "projects.json", projects=[{"id": "prj_1", "name": "Checkout"}])
+    assert set(API.load(folder).table["area"]) == {"Checkout", ""}
+
+
+def test_a_running_test_is_marked_and_has_no_launch(folder):
+    frame = adapt(read_rows(folder, API._reading(), partial=False), API.preset, cuped=None).frame
+    tests = frame.groupby("experiment", observed=True)[["running", "shipped"]].max()
+    np.testing.assert_equal(tests.loc[["Price", "Footer", "h"]].to_numpy(), [[1, np.nan], [0, 0], [np.nan, np.nan]])
+
+
+def test_a_missing_page_of_the_list_is_refused(folder):
+    (folder / "more.json").unlink()
+    with pytest.raises(InputError, match=r"list of experiments is incomplete.*offset 3"):
+        API.load(folder)
+
+
+def test_the_list_alone_is_refused(folder):
+    (folder / "0.json").unlink()
+    with pytest.raises(InputError, match="no results"):
+        API.load(folder)
+
+
+def test_only_the_last_phase_counts(rng, tmp_path):
+    for phase, users in ((1, 3000), (0, 2000)):
+        arms = analyse(rng, Settings(), users=users)
+        save(tmp_path, f"{1 - phase}.json", experimentResults=[result("a", {"m": arms}, phase)])
+    history = API.load(tmp_path)
+    assert history.table["n"].tolist() == [6000]
+    assert history.rows_read == 2
+
+
+@pytest.mark.parametrize("cuped", [False, True])
+def test_the_list_says_whether_cuped_was_on(rng, tmp_path, cuped):
+    save(tmp_path, "0.json", result=result("a", undecidable(rng)["a"]))
+    told = DataParameters(preset="growthbook_api", cuped=cuped).load(tmp_path).table
+    save(tmp_path, "list.json", experiment=entry("a", "A", settings={"regressionAdjustmentEnabled": cuped}))
+    assert API.load(tmp_path).table["effect"].tolist() == told["effect"].tolist()
+
+
+def test_parameters_and_worksheets_may_use_ids_and_keys(folder, tmp_path):
+    worksheet = tmp_path / "audit.csv"
+    answers = {"experiment": ["exp_a", "d", "Ramp", "Footer"], "variant": "Arm 1", "valid_prob": [0.1, 0.2, 0.3, 0.4]}
+    pd.DataFrame(answers).to_csv(worksheet, index=False)
+    analysis = abtails.analyse(
+        data=folder,
+        preset="growthbook_api",
+        holdbacks={"exp_c": ["2024-01-01", "2024-02-01"]},
+        filters={"drop": {"experiment": ["exp_b"]}},
+        audit={"worksheet": worksheet},
+    )
+    table = analysis.history.table.set_index("experiment")
+    assert table["valid_prob"].dropna().to_dict() == {"Banner (a)": 0.1, "Menu": 0.2, "Ramp": 0.3, "exp_c": 0.4}
+    assert table.loc[["exp_b", "exp_c"], "excluded_by"].tolist() == ["column_filter", "holdback"]
