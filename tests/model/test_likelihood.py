@@ -25,7 +25,7 @@ def case(seed, k, count=37):
     about["date"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 700, count), "D")
     data, measured = comparisons(effect, rng.lognormal(0, 0.5, (count, k)), **about), np.zeros((2, k, k))
     measured[:, -1, 0] = 0.4, 50.0
-    evidence = fit._evidence(data, np.ones(k), Covariates.of(data, errors=True), (measured, np.arange(k) % 2.0))
+    evidence = fit._evidence(data, np.ones(k), Covariates.of(data), (measured, np.arange(k) % 2.0))
     return evidence, 0.7 * rng.standard_normal(prior.dimension(evidence)), count
 
 

@@ -6,13 +6,17 @@ from typing import Literal
 import numpy as np
 from scipy import special
 
-from abtails.arrays import Estimate
+from abtails.arrays import Estimate, Floats
 from abtails.decisions.impact import Impact
 from abtails.decisions.rules import WIN_Z
+from abtails.errors import Withheld
+from abtails.model.block import Block
 from abtails.model.comparisons import Comparisons
 from abtails.model.effects import EffectModel
 
 _ZERO = Estimate(0.0, 0.0, 0.0)
+
+Trend = Literal["worse", "better", "smaller", "larger", "steady", "undated"]
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,7 @@ class Teams:
         teams: Most experiments first.
     """
 
-    trend: Literal["worse", "better", "smaller", "larger", "steady", "undated"]
+    trend: Trend
     growth: Estimate | None
     drift: Estimate | None
     verdict: Literal["differ", "alike", "too_few"]
@@ -60,27 +64,49 @@ class Teams:
         return sorted((team for team in self.teams if team.size), key=lambda team: -(team.size or _ZERO).mean)
 
 
-def compare_teams(model: EffectModel, comparisons: Comparisons, impact: Impact, won_on: str) -> Teams:
+def compare_teams(model: EffectModel, comparisons: Comparisons, impact: Impact) -> Teams | Withheld:
     block = model.blocks[0]
-    logs = block.covariates.by_area(block.slopes)
-    sizes = {area: Estimate.from_median(np.exp(values)) for area, values in logs.items()}
-    tests = comparisons.about.assign(won=comparisons.on([won_on]).z[:, 0] > WIN_Z).query("area != ''")
-    tests = tests.groupby(["area", "experiment"])["won"].any().groupby("area").agg(["size", "mean"])
+    log_sizes = _log_sizes(block)
+    about = comparisons.about.assign(won=comparisons.z_on(impact.won_on) > WIN_Z)
+    about = about[comparisons.settled & (about["area"] != "")]
+    won = about.groupby(["area", "experiment"])["won"].any()
     teams = []
-    for area, (count, rate) in zip(tests.index, tests.to_numpy(), strict=True):
+    for area, count, win_rate in won.groupby("area").agg(["size", "mean"]).itertuples():
         total = impact.by_area.get(area)
         gain = total.delivered.times(1 / count) if total else _ZERO
-        teams.append(Team(area, int(count), rate, total.launches if total else 0, gain, sizes.get(area)))
-    growth = drift = None
-    trend: Literal["worse", "better", "smaller", "larger", "steady", "undated"] = "undated"
-    if block.covariates.dates:
-        by_scale, by_centre = block.covariates.by_year(block.slopes, block.shifts[:, 1:, 0] * block.units[0])
-        growth, drift = Estimate.from_median(np.expm1(by_scale)), Estimate.from_median(by_centre)
-        trend = ("", "better", "worse")[drift.sign] or ("steady", "larger", "smaller")[growth.sign]  # type: ignore[assignment]
+        size = Estimate.from_median(np.exp(log_sizes[area])) if area in log_sizes else None
+        teams.append(Team(area, count, win_rate, total.launches if total else 0, gain, size))
+    teams.sort(key=lambda team: -team.experiments)
+    trend, growth, drift = _trend(block)
+    if not teams and not growth:
+        return Withheld(
+            "The data has no areas, and no dates that span three months.",
+            "A column `area` or `date` would switch this on.",
+        )
     verdict: Literal["differ", "alike", "too_few"] = "too_few"
-    if logs:
-        verdict = "differ" if _differ(np.array(list(logs.values()))) else "alike"
-    return Teams(trend, growth, drift, verdict, won_on, sorted(teams, key=lambda team: -team.experiments))
+    if log_sizes:
+        verdict = "differ" if _differ(np.array(list(log_sizes.values()))) else "alike"
+    return Teams(trend, growth, drift, verdict, impact.won_on, teams)
+
+
+def _log_sizes(block: Block) -> dict[str, Floats]:
+    """Draws of each area's log scale, less the mean over the areas."""
+    if (area := block.covariates.area) is None:
+        return {}
+    draws = np.array([block.scale_coefficients[name] for name in area.names])
+    return dict(zip(area.areas, draws - draws.mean(axis=0), strict=True))
+
+
+def _trend(block: Block) -> tuple[Trend, Estimate | None, Estimate | None]:
+    """The first three fields of `Teams`."""
+    if (date := block.covariates.date) is None:
+        return "undated", None, None
+    years = date.sd / 365.25
+    growth = Estimate.from_median(np.expm1(block.scale_coefficients["date"] / years))
+    drift = Estimate.from_median(block.centre_coefficients["date"] / years)
+    if drift.sign:
+        return "better" if drift.sign > 0 else "worse", growth, drift
+    return ("steady", "larger", "smaller")[growth.sign], growth, drift
 
 
 def _differ(logs: np.ndarray) -> bool:

@@ -59,7 +59,8 @@ class Block:
     slopes: Floats
 
     def __post_init__(self) -> None:
-        draws, k, (slopes, centres) = len(self.weights), len(self.metrics), self.covariates.counts
+        draws, k = len(self.weights), len(self.metrics)
+        slopes, centres = len(self.covariates.scale_sds), len(self.covariates.centre_sds)
         arrays = self.units, self.weights, self.root, self.noise_root, self.shifts, self.slopes
         shapes = (k,), (draws, SIZES.size), (draws, k, k), (draws, k, k), (draws, 1 + centres, k), (draws, slopes)
         if tuple(each.shape for each in arrays) != shapes or not all(np.isfinite(each).all() for each in arrays):
@@ -70,10 +71,21 @@ class Block:
         """Draws of the covariance of the noise in z-scores."""
         return np.asarray(self.noise_root @ self.noise_root.mT)
 
+    @property
+    def scale_coefficients(self) -> dict[str, Floats]:
+        """Draws of each covariate's coefficient in the log scale, by name."""
+        return self.covariates.on_scale(self.slopes)
+
+    @property
+    def centre_coefficients(self) -> dict[str, Floats]:
+        """The same in the centre of the first metric, in its own units."""
+        return self.covariates.on_centre(self.shifts[:, 1:, 0] * self.units[0])
+
     def speaking_for(self, metrics: list[str], own: int) -> "Block":
         """With its metrics in another order."""
-        at, errors = self._at(metrics), self.covariates.log_errors
-        covariates = replace(self.covariates, log_errors=[errors[j] for j in at] if errors else [])
+        at, covariates = self._at(metrics), self.covariates
+        if error := covariates.error:
+            covariates = replace(covariates, error=replace(error, typical=[error.typical[j] for j in at]))
         root, noise_root, shifts = self.root.take(at, 1), self.noise_root.take(at, 1), self.shifts.take(at, 2)
         arrays = self.weights, root, noise_root, shifts, self.slopes
         return Block(metrics, own, self.units[at], covariates, self.convergence, self.averaged, *arrays)

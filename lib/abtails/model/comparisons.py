@@ -64,6 +64,11 @@ class Comparisons:
         return self.effect / self.se
 
     @property
+    def index(self) -> pd.MultiIndex:
+        """Each comparison's experiment and variant."""
+        return pd.MultiIndex.from_frame(self.about[KEY])
+
+    @property
     def unconfirmed(self) -> Flags:
         """The outliers that nobody has audited. Each may be a fault or a breakthrough, so no advice rests on it."""
         return np.asarray(self.about["outlier"] & self.about["valid_prob"].isna())
@@ -89,6 +94,9 @@ class Comparisons:
         at = np.array([self.metrics.index(metric) if metric in self.metrics else -1 for metric in metrics], dtype=int)
         effect, se, own_se = (np.where(at >= 0, each[:, at], np.nan) for each in (self.effect, self.se, self.own_se))
         return replace(self, metrics=list(metrics), effect=effect, se=se, own_se=own_se)
+
+    def z_on(self, metric: str) -> Floats:
+        return self.on([metric]).z[:, 0]
 
     def knowing(self, metrics: Sequence[str]) -> Self:
         """As they stood when only these metrics were in."""

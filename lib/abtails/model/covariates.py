@@ -1,102 +1,210 @@
 """What was known of a test before it ran, on which the size and the centre of its effects may depend.
 
-A posterior holds under any stopping rule, if the prior does not look at when the test stopped. So a test's size is
-measured by `se·√days`, which stopping does not change.
+To add a covariate, write a `Covariate`, and give it a field in `Covariates`. The fit, the stored form and every
+posterior then take it up, and `Covariates.on_scale` and `on_centre` give its coefficients by name.
 """
 
+from abc import ABC, abstractmethod
+from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, ClassVar, Self, get_args, get_type_hints
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from pydantic import model_validator
 
 from abtails.arrays import Floats
 from abtails.audit.habits import has_durations
 from abtails.model.comparisons import Comparisons
 
-# The standard deviations of the priors: for the power of the error, and for the log scale's change by date and area.
-_BY_ERROR, _BY_DATE, _BY_AREA = 0.5, 0.3, 0.35
-# The same for the centre, in scales: its level, and its change by date and by area.
-_CENTRE, _TREND, _AREA_CENTRE = 0.2, 0.2, 0.1
-_MOST_AREAS, _SMALLEST_AREA = 10, 5
+# The standard deviation of the prior on the centre's level, in scales.
+_LEVEL_SD = 0.2
+_LEAST_DAYS, _MOST_AREAS, _SMALLEST_AREA = 90, 10, 5
+
+
+class Covariate(ABC):
+    """A frozen dataclass of what places a comparison among a history's. It extrapolates nothing beyond their range.
+
+    Attributes:
+        scale_sd: The standard deviation of the prior on each of its coefficients in the log scale.
+        centre_sd: The same in the centre, in scales; 0 if the centre does not depend on it.
+    """
+
+    scale_sd: ClassVar[float]
+    centre_sd: ClassVar[float] = 0.0
+
+    @classmethod
+    @abstractmethod
+    def of(cls, history: Comparisons) -> Self | None:
+        """None if the history does not vary in it."""
+
+    @property
+    @abstractmethod
+    def names(self) -> list[str]:
+        """One for each of its columns, unlike any other covariate's."""
+
+    @abstractmethod
+    def columns(self, comparisons: Comparisons) -> list[Floats]:
+        """Its values for these comparisons, in the order of `names`."""
+
+
+@dataclass(frozen=True)
+class PlannedError(Covariate):
+    """The log of a test's standard error, less the typical one, averaged over its metrics.
+
+    A posterior holds under any stopping rule, if the prior does not look at when the test stopped. So the error is
+    taken as `se·√days`, which stopping does not change.
+
+    Attributes:
+        typical: The typical log error of each metric.
+        limits: The least and the most by which a past test exceeds that.
+        days: The typical duration; None if durations are not known.
+    """
+
+    typical: list[float]
+    limits: tuple[float, float]
+    days: float | None
+
+    scale_sd = 0.5
+
+    @classmethod
+    def of(cls, history: Comparisons) -> Self | None:
+        durations = history.about["days"]
+        days = float(durations.median()) if has_durations(durations.to_numpy(float)) else None
+        logs = _log_errors(history, days)
+        # One round of a median polish, since not every test has every metric.
+        level = logs.sub(logs.median()).mean(axis=1)
+        typical = logs.sub(level, axis=0).median().fillna(0.0)
+        level = logs.sub(typical).mean(axis=1)
+        return cls(typical.tolist(), (float(level.min()), float(level.max())), days) if level.std() > 0.01 else None
+
+    @property
+    def names(self) -> list[str]:
+        return ["error"]
+
+    def columns(self, comparisons: Comparisons) -> list[Floats]:
+        level = _log_errors(comparisons, self.days).sub(self.typical).mean(axis=1)
+        return [level.fillna(0.0).clip(*self.limits).to_numpy()]
+
+
+@dataclass(frozen=True)
+class Date(Covariate):
+    """A test's date, standardised. The fields are in days since 1970.
+
+    Attributes:
+        undated: The date taken for a comparison without one: the last, unless the history has such comparisons too.
+    """
+
+    first: float
+    mean: float
+    last: float
+    sd: float
+    undated: float
+
+    scale_sd, centre_sd = 0.3, 0.2
+
+    @classmethod
+    def of(cls, history: Comparisons) -> Self | None:
+        day = _day(history)
+        first, mean, last, sd = map(float, (day.min(), day.mean(), day.max(), day.std()))
+        return cls(first, mean, last, sd, mean if day.isna().any() else last) if last - first >= _LEAST_DAYS else None
+
+    @property
+    def names(self) -> list[str]:
+        return ["date"]
+
+    def columns(self, comparisons: Comparisons) -> list[Floats]:
+        day = _day(comparisons).fillna(self.undated).clip(self.first, self.last)
+        return [(day.to_numpy() - self.mean) / self.sd]
+
+
+@dataclass(frozen=True)
+class Area(Covariate):
+    """Whether a test is in each of the `areas` that have enough experiments for a scale of their own."""
+
+    areas: list[str]
+
+    scale_sd, centre_sd = 0.35, 0.1
+
+    @classmethod
+    def of(cls, history: Comparisons) -> Self | None:
+        named = history.about[history.about["area"] != ""]
+        sizes = named.groupby("area")["experiment"].nunique().nlargest(_MOST_AREAS)
+        areas = sorted(sizes.index[sizes >= _SMALLEST_AREA])
+        return cls(areas) if len(areas) > 1 else None
+
+    @property
+    def names(self) -> list[str]:
+        return [f"area:{area}" for area in self.areas]
+
+    def columns(self, comparisons: Comparisons) -> list[Floats]:
+        return [np.asarray(comparisons.about["area"] == area, dtype=float) for area in self.areas]
 
 
 @dataclass(frozen=True)
 class Covariates:
-    """How to place a comparison among a history's. Nothing is extrapolated beyond the history's range.
+    """Every covariate; None for one that a fit did not use. Stored coefficients follow this order."""
 
-    Attributes:
-        log_errors: The typical log of each metric's planned error; empty if errors are not used.
-        error_range: The least and the most by which a test's log error exceeds that.
-        days: The typical duration, if errors are multiplied by the root of the duration.
-        dates: The first, the mean and the last date, and their standard deviation, in days since 1970; or empty.
-        undated: The date taken for a comparison without one: the last, unless the history has such comparisons too.
-        areas: Those with enough experiments to have a scale of their own.
-    """
-
-    log_errors: list[float]
-    error_range: tuple[float, float]
-    days: float | None
-    dates: list[float]
-    undated: float
-    areas: list[str]
+    error: PlannedError | None = None
+    date: Date | None = None
+    area: Area | None = None
 
     @classmethod
-    def of(cls, comparisons: Comparisons, *, errors: bool) -> Self:
-        about = comparisons.about
-        days = float(about["days"].median()) if has_durations(about["days"].to_numpy(float)) else None
-        logs = _log_errors(comparisons, days)
-        level = logs.sub(logs.median()).mean(axis=1)
-        typical = logs.sub(level, axis=0).median().fillna(0.0)
-        level = logs.sub(typical).mean(axis=1)
-        day = _day(about["date"])
-        dates = [day.min(), day.mean(), day.max(), day.std()] if day.max() - day.min() >= 90 else []
-        sizes = about[about["area"] != ""].groupby("area")["experiment"].nunique().nlargest(_MOST_AREAS)
-        areas = sorted(sizes.index[sizes >= _SMALLEST_AREA])
-        return cls(
-            log_errors=typical.tolist() if errors and level.std() > 0.01 else [],
-            error_range=(float(level.min()), float(level.max())),
-            days=days,
-            dates=list(map(float, dates)),
-            undated=float(dates[1 if day.isna().any() else 2]) if dates else 0.0,
-            areas=areas if len(areas) > 1 else [],
-        )
+    def of(cls, history: Comparisons, *, without: Collection[str] = ()) -> Self:
+        kinds = {name: get_args(hint)[0] for name, hint in get_type_hints(cls).items() if name not in without}
+        return cls(**{name: kind.of(history) for name, kind in kinds.items()})
 
     @property
-    def counts(self) -> tuple[int, int]:
-        """How many covariates the log scale has, and how many the centre."""
-        shared = bool(self.dates) + len(self.areas)
-        return bool(self.log_errors) + shared, 1 + shared
+    def scale_sds(self) -> dict[str, float]:
+        """The prior's standard deviation for each of the log scale's coefficients."""
+        return {name: each.scale_sd for each in self._used for name in each.names}
 
-    def by_area(self, slopes: Floats) -> dict[str, Floats]:
-        """Draws of each area's log scale, less the mean over the areas."""
-        own = _BY_AREA * slopes[:, slopes.shape[1] - len(self.areas) :]
-        return {area: own[:, k] - own.mean(axis=1) for k, area in enumerate(self.areas)}
-
-    def by_year(self, slopes: Floats, centres: Floats) -> tuple[Floats, Floats]:
-        """Draws of the yearly change in the log scale and in the centre, from their coefficients. It needs `dates`."""
-        years = self.dates[3] / 365.25
-        return _BY_DATE * slopes[:, int(bool(self.log_errors))] / years, _TREND * centres[:, 1] / years
+    @property
+    def centre_sds(self) -> dict[str, float]:
+        """The same for the centre's."""
+        moving = [each for each in self._used if each.centre_sd]
+        return {"level": _LEVEL_SD} | {name: each.centre_sd for each in moving for name in each.names}
 
     def design(self, comparisons: Comparisons) -> tuple[Floats, Floats]:
-        """The covariates of the log scale and of the centre, a row each, times the widths of their priors."""
-        about = comparisons.about
-        for_scale: list[NDArray[np.floating]] = []
-        for_centre: list[NDArray[np.floating]] = [np.full(len(comparisons), _CENTRE)]
-        if self.log_errors:
-            level = _log_errors(comparisons, self.days).sub(self.log_errors).mean(axis=1).fillna(0.0)
-            for_scale.append(_BY_ERROR * level.clip(*self.error_range).to_numpy())
-        if self.dates:
-            first, mean, last, spread = self.dates
-            when = (_day(about["date"]).fillna(self.undated).clip(first, last).to_numpy() - mean) / spread
-            for_scale.append(_BY_DATE * when)
-            for_centre.append(_TREND * when)
-        for area in self.areas:
-            inside = (about["area"] == area).to_numpy(float)
-            for_scale.append(_BY_AREA * inside)
-            for_centre.append(_AREA_CENTRE * inside)
-        return np.reshape(for_scale, (len(for_scale), len(comparisons))), np.array(for_centre)
+        """The covariates of the log scale and of the centre, a row each, times their priors' standard deviations."""
+        columns = {"level": np.ones(len(comparisons))}
+        for each in self._used:
+            columns.update(zip(each.names, each.columns(comparisons), strict=True))
+        for_scale, for_centre = (
+            np.reshape([sd * columns[name] for name, sd in sds.items()], (len(sds), len(comparisons)))
+            for sds in (self.scale_sds, self.centre_sds)
+        )
+        return for_scale, for_centre
+
+    def on_scale(self, draws: Floats) -> dict[str, Floats]:
+        """Draws of the log scale's coefficients, by name, from those on the rows of `design`."""
+        return _named(draws, self.scale_sds)
+
+    def on_centre(self, draws: Floats) -> dict[str, Floats]:
+        """The same for the centre's."""
+        return _named(draws, self.centre_sds)
+
+    @property
+    def _used(self) -> list[Covariate]:
+        return [each for each in vars(self).values() if each]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_2(cls, stored: Any) -> Any:
+        """That format has the fields of all three covariates side by side."""
+        match stored:
+            case {"log_errors": typical, "error_range": limits, "days": days, "dates": list(dates), "areas": areas}:
+                date = dict(zip(("first", "mean", "last", "sd"), dates, strict=False))
+                return {
+                    "error": {"typical": typical, "limits": limits, "days": days} if typical else None,
+                    "date": date | {"undated": stored.get("undated")} if dates else None,
+                    "area": {"areas": areas} if areas else None,
+                }
+        return stored
+
+
+def _named(draws: Floats, sds: dict[str, float]) -> dict[str, Floats]:
+    return {name: sd * column for (name, sd), column in zip(sds.items(), draws.T, strict=True)}
 
 
 def _log_errors(comparisons: Comparisons, typical_days: float | None) -> pd.DataFrame:
@@ -107,5 +215,5 @@ def _log_errors(comparisons: Comparisons, typical_days: float | None) -> pd.Data
     return logs.add(0.5 * np.log(days.where(days > 0, typical_days) / typical_days), axis=0)
 
 
-def _day(date: pd.Series) -> pd.Series:
-    return (date - pd.Timestamp(0)) / pd.Timedelta(days=1)
+def _day(comparisons: Comparisons) -> pd.Series:
+    return (comparisons.about["date"] - pd.Timestamp(0)) / pd.Timedelta(days=1)

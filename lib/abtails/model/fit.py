@@ -75,7 +75,7 @@ def _strongest_first(comparisons: Comparisons, metrics: list[str], needed: Seque
 def _fit_block(comparisons: Comparisons, known: _Known, errors: bool, draws: int, rng: np.random.Generator) -> Block:
     real = ~comparisons.about["aa"].to_numpy()
     ideas, k = comparisons[real], len(comparisons.metrics)
-    units, covariates = _typical_sizes(ideas), Covariates.of(ideas, errors=errors)
+    units, covariates = _typical_sizes(ideas), Covariates.of(ideas, without=[] if errors else ["error"])
     sample = comparisons[comparisons.sample(int(np.clip(3e5 / k**2, 2500, 20_000)), rng) | ~real]
     # Comparisons that are alike in size share a bundle, and so the sizes that it can skip.
     sample = sample[np.argsort(np.nansum(sample.z**2, axis=1).astype(np.float32), kind="stable")]
