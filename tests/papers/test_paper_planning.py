@@ -3,7 +3,8 @@ import pytest
 from scipy import stats
 
 from abtails import Prior
-from abtails.papers.planning import Ideas, largest_supported, paper_figures
+from abtails.model.ideas import Ideas
+from abtails.papers.planning import ideas_from_prior, largest_supported, paper_figures
 from abtails.parameters.load import read_file, validate
 from tests.support import ROOT
 
@@ -18,7 +19,7 @@ def test_bings_published_prior_gives_the_reference_figures():
 
 @pytest.mark.parametrize("cost", [0.0, 0.4])
 def test_a_normal_prior_has_closed_forms(cost):
-    ideas = Ideas.from_prior(Prior(-0.2, 1.0, np.inf), se=2.0, cap=50.0, cost=cost)
+    ideas = ideas_from_prior(Prior(-0.2, 1.0, np.inf), se=2.0, cap=50.0, cost=cost)
     spread = 1 / np.sqrt(5)  # of the posterior mean
     gap = (-0.2 - cost) / spread
     assert ideas.bar() == pytest.approx((5 * (cost + 0.2) - 0.2) / 2, rel=1e-3)
@@ -26,7 +27,7 @@ def test_a_normal_prior_has_closed_forms(cost):
 
 
 def test_a_cap_makes_cauchy_effects_finite_as_simulation_finds(rng):
-    ideas = Ideas.from_prior(Prior(-0.1, 0.3, 1.0), se=1.0, cap=20.0, cost=0.0)
+    ideas = ideas_from_prior(Prior(-0.1, 0.3, 1.0), se=1.0, cap=20.0, cost=0.0)
     true = -0.1 + 0.3 * rng.standard_cauchy(2_000_000)
     true = true[np.abs(true) < 20]
     gain = true * (true + rng.standard_normal(true.size) > ideas.bar())
@@ -49,7 +50,7 @@ def test_the_cap_is_the_largest_shrunk_effect_unless_noise_hides_larger_ones(rng
 def test_units_change_no_advice(unit):
     def advice(factor):
         prior = Prior(-0.1, 0.3, 1.2).times(factor)
-        ideas = Ideas.from_prior(prior, se=factor, cap=30 * factor, cost=0.1 * factor)
+        ideas = ideas_from_prior(prior, se=factor, cap=30 * factor, cost=0.1 * factor)
         return ideas.bar(), ideas.value() / factor, ideas.value(0.5) / factor
 
     assert advice(unit) == pytest.approx(advice(1.0), rel=1e-6)

@@ -10,7 +10,7 @@ from scipy import special
 from abtails.arrays import Estimate, Floats
 from abtails.decisions.rules import WIN_Z
 from abtails.decisions.sizing import Planner, Size, spanning
-from abtails.papers.planning import Ideas
+from abtails.model.ideas import Ideas
 
 TRAFFIC = (0.0625, 0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
 MORE_IDEAS = (1.1, 1.2, 2.0, 4.0)
@@ -84,7 +84,8 @@ class Planning:
 def plan_tests(planner: Planner, cost: float) -> Planning:
     se = planner.typical_se
     worth, *smaller = (value_tests(planner, share * planner.cap, cost) for share in (1.0, *_SMALLER_CAPS))
-    good = np.maximum([fresh.capped(planner.cap).worthwhile() for fresh in planner.accounts], 1e-3 * se)
+    worthwhile = [[draw.worthwhile() for draw in prior.capped(planner.cap).draws()] for prior in planner.priors]
+    good = np.maximum(worthwhile, 1e-3 * se)
     multiple, even = spanning((planner.detects * se / good) ** 2), worth.break_even[2.0]
     supported = even.upper < _LOOSE * even.lower and all(each.more_ideas[2.0].sign > 0 for each in (worth, *smaller))
     curve = {traffic: planner.size(se / traffic**0.5) for traffic in TRAFFIC}
@@ -104,16 +105,16 @@ def plan_tests(planner: Planner, cost: float) -> Planning:
 
 
 def value_tests(planner: Planner, cap: float, cost: float) -> Worth:
-    """Each figure is its median over the draws of the model's parameters. Its interval spans all the `accounts`."""
+    """Each figure is its median over the draws of the model's parameters. Its interval spans the planner's `priors`."""
     se, noise = planner.typical_se, planner.noise
-    capped = [fresh.capped(cap) for fresh in planner.accounts]
-    draws = [[Ideas(fresh.effect, mass, se * noise, cost) for mass in fresh.mass] for fresh in capped]
+    capped = [replace(prior.capped(cap), se=se * noise, cost=cost) for prior in planner.priors]
+    draws = [prior.draws() for prior in capped]
     # A test is worth most if the mean idea just covers its cost. Every draw misses that peak, though the truth may not.
     if not Estimate.from_median(surplus := capped[-1].mass @ capped[-1].effect - cost).sign:
         draws.append([replace(each, effect=each.effect - by) for each, by in zip(draws[-1], surplus, strict=True)])
 
     def each(figure: Callable[..., float], *arguments: float) -> Floats:
-        return np.array([[figure(ideas, *arguments) for ideas in account] for account in draws])
+        return np.array([[figure(ideas, *arguments) for ideas in prior] for prior in draws])
 
     value = {traffic: each(Ideas.value, traffic) for traffic in {*TRAFFIC, *(1 / k for k in MORE_IDEAS)}}
     # A test that changes no decision has no worth to compare with.

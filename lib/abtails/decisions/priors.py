@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from abtails.arrays import Floats
 from abtails.decisions.rules import WIN_Z
@@ -15,6 +15,10 @@ from abtails.errors import Withheld
 from abtails.model.comparisons import Comparisons
 from abtails.model.effects import Posterior
 
+NOT_LIFTS = Withheld(
+    "A platform's prior is on the relative lift, and this history's effects are not known to be lifts.",
+    "Give the arms' means with `effect_scale: lift`, or say what `effect` holds with `effects_are`.",
+)
 # With fewer significant results than this, the best so many stand in for them.
 _LEAST = 8
 # A metric is mostly harmed if its wins are worth less than this share of its losses.
@@ -100,7 +104,9 @@ def _fit(effect: Floats, se: Floats, z: Floats, true: Floats, weight: Floats, si
         def excess(log_sd: float) -> float:
             return float(side * (shrunk(effect[chosen], se[chosen], centre, math.exp(log_sd)) - true[chosen]).sum())
 
-        return math.exp(low if excess(low) >= 0 else high if excess(high) <= 0 else optimize.brentq(excess, low, high))
+        if excess(low) >= 0:
+            return math.exp(low)
+        return math.exp(high if excess(high) <= 0 else scipy.optimize.brentq(excess, low, high))
 
     sd = spread(mean)
     normal = shrunk(effect, se, mean, sd)

@@ -1,4 +1,7 @@
-"""What a new test of some size would detect, for fresh ideas like a history's."""
+"""What a new test of some size would detect, for new ideas like a history's.
+
+`ideas_like` and `normal_ideas` give the priors of a new idea's effect, and a `Planner` gives each `Size` from those.
+"""
 
 import math
 from collections.abc import Iterable
@@ -7,7 +10,8 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy import optimize, special
+import scipy
+from scipy import special
 
 from abtails.arrays import Estimate, Flags, Floats
 from abtails.decisions.rules import WIN_Z
@@ -15,6 +19,7 @@ from abtails.errors import InputError, Withheld
 from abtails.model.block import Block
 from abtails.model.comparisons import Comparisons
 from abtails.model.effects import EffectModel, Posterior
+from abtails.model.ideas import Ideas
 from abtails.model.mixture import Mixture
 
 # The grid is even within this many typical errors of zero, geometric beyond, and ends at the second.
@@ -22,13 +27,22 @@ _FINE, _FAR, _STEP = 0.02, 1e3, 0.06
 # Past tests are merged into groups of about one scale, which end at these shares of them.
 _GROUPS = np.array([0.1, 0.3, 0.5, 0.7, 0.85, 0.95])
 _LEAST_EXPERIMENTS = 10
-# An account is ruled out if the log-likelihood at its best is this far below the model's.
+# A normal prior is ruled out if the log-likelihood at its best is this far below the model's.
 _RULED_OUT = 3.0
+POWER = 0.8
+_USUAL = (0.1, 0.25, 0.5, 0.75, 0.9)
+# No history can tell no effect from a tiny one. All exact zeros are no gain, and half of tiny effects: an estimate
+# takes the share between. Its interval reaches from exact zeros to effects of this many typical errors.
+_FALSE_ZEROS, _TINY = 0.75, 0.5
+# A win rate is sought between errors this many times below and above the typical one.
+_REACH = 100.0
+# The users that a test can have. Without counts, its error is within this factor of the typical one.
+_USERS, _FARTHEST = (2, 1e12), 1000.0
 
 
-def spanning(accounts: Iterable[Floats]) -> Estimate:
-    """From draws of one figure under several accounts: the first's median, and an interval that holds all of theirs."""
-    first, *others = map(Estimate.from_median, accounts)
+def spanning(priors: Iterable[Floats]) -> Estimate:
+    """From draws of one figure under several priors: the first's median, and an interval that holds all of theirs."""
+    first, *others = map(Estimate.from_median, priors)
     return Estimate(first.mean, min(e.lower for e in (first, *others)), max(e.upper for e in (first, *others)))
 
 
@@ -53,93 +67,58 @@ def largest_effects(comparisons: Comparisons, posterior: Posterior) -> dict[str,
     return dict(zip(posterior.metrics, caps.tolist(), strict=True))
 
 
-@dataclass(frozen=True)
-class Fresh:
-    """`mass` has a row for each draw, and a column for each `effect`. Those increase, and one is exactly zero."""
-
-    effect: Floats
-    mass: Floats
-
-    @classmethod
-    def like(cls, model: EffectModel, past: Comparisons, metric: str, se: float) -> Self:
-        """Ideas from the same surfaces, areas and dates as `past`. `se` is a typical error, which sets the grid."""
-        weight, laws = past.about["weight"].to_numpy() + 1e-9, []
-        for law in model.priors(past, metric):
-            order = np.argsort(law.spread[0], kind="stable")
-            share = weight[order] / weight.sum()
-            starts = np.unique(
-                np.append(0, np.searchsorted(share.cumsum() - share / 2, _GROUPS)).clip(max=len(past) - 1)
-            )
-            inside, first, second = (
-                np.add.reduceat((law.weight * each)[:, order] * share, starts, axis=1).ravel()
-                for each in (1.0, law.centre, law.centre**2 + law.spread**2)
-            )
-            used = inside > 1e-7
-            inside, centre = inside[used], first[used] / inside[used]
-            spread = np.sqrt(np.maximum(second[used] / inside - centre**2, 1e-12 * centre**2 + 1e-200))
-            laws.append(Mixture(inside * model.unaudited_validity, centre, spread))
-        return cls._of(laws, se)
-
-    @classmethod
-    def if_normal(cls, block: Block, past: Comparisons, metric: str, noise: float, se: float) -> Self | None:
-        """Ideas that are plainly normal, under flat priors on their mean and spread; None if `past` rules that out.
-
-        The model expects exact zeros and fat tails. Weak normal effects do not overturn that, so its own intervals
-        would miss them.
-        """
-        past = past[np.isfinite(past.on([metric]).effect[:, 0])].knowing([metric])
-        effect, error = (each[:, past.metrics.index(metric)] for each in (past.effect, noise * past.se))
-        weight, count = past.about["weight"].to_numpy() + 1e-9, len(block.weights)
-        spreads = np.geomspace(se / 200, 2 * max(np.ptp(effect), se), 600)
-        precision = 1 / (spreads[:, None] ** 2 + error**2)
-        total = precision @ weight
-        centres = precision @ (weight * effect) / total
-        fit = (np.log(precision / math.tau) - precision * (effect - centres[:, None]) ** 2) @ weight / 2
-        if fit.max() < block.log_density(past) @ weight - _RULED_OUT:
-            return None
-        mass = np.exp(fit - fit.max()) * spreads / np.sqrt(total)
-        steps = np.arange(count) + 0.5
-        at = np.searchsorted(mass.cumsum() / mass.sum(), steps / count)
-        # Multiples of the golden ratio spread the means evenly over their range, at every spread.
-        means = centres[at] + special.ndtri(steps * (5**0.5 - 1) / 2 % 1) / np.sqrt(total[at])
-        return cls._of([Mixture(*np.array([[1.0], [m], [s]])) for m, s in zip(means, spreads[at], strict=True)], se)
-
-    @classmethod
-    def _of(cls, laws: list[Mixture], se: float) -> Self:
-        side = _FINE * se * np.sinh(np.arange(_STEP, np.arcsinh(_FAR / _FINE), _STEP))
-        edges, middles = np.concatenate([-side[-2::-1], [0.0], side[:-1]]), (side + np.append(0.0, side[:-1])) / 2
-        masses = []
-        for law in laws:
-            below = special.ndtr((edges[:, None] - law.centre) / law.spread) @ law.weight
-            masses.append(np.insert(np.diff(below, prepend=0.0, append=law.weight.sum()).clip(0), side.size, law.null))
-        return cls(np.concatenate([-middles[::-1], [0.0], middles]), np.array(masses))
-
-    def capped(self, cap: float) -> "Fresh":
-        """With every effect beyond ±`cap` counted as just that large."""
-        effect, starts = np.unique(self.effect.clip(-cap, cap), return_index=True)
-        return Fresh(effect, np.add.reduceat(self.mass, starts, axis=1))
-
-    def softened(self, width: float) -> "Fresh":
-        """With the exact zeros spread out as a normal."""
-        zero, shape = self.effect == 0, np.exp(-((self.effect / width) ** 2) / 2) * np.gradient(self.effect)
-        shape[zero] = 0.0
-        return Fresh(self.effect, self.mass * ~zero + self.mass[:, zero] * shape / shape.sum())
-
-    def worthwhile(self) -> Floats:
-        """For each draw, the effect above which half of all the ideas' gains lie."""
-        gains = self.mass * self.effect.clip(0)
-        return np.array([np.interp(each.sum() / 2, each.cumsum() - each / 2, self.effect) for each in gains]).clip(0)
+def ideas_like(model: EffectModel, past: Comparisons, metric: str, se: float) -> Ideas:
+    """Ideas from the same surfaces, areas and dates as `past`. `se` is a typical error, which sets the grid."""
+    weight, laws = past.about["weight"].to_numpy() + 1e-9, []
+    for law in model.priors(past, metric):
+        order = np.argsort(law.spread[0], kind="stable")
+        share = weight[order] / weight.sum()
+        starts = np.searchsorted(share.cumsum() - share / 2, _GROUPS)
+        starts = np.unique(np.append(0, starts).clip(max=len(past) - 1))
+        inside, first, second = (
+            np.add.reduceat((law.weight * each)[:, order] * share, starts, axis=1).ravel()
+            for each in (1.0, law.centre, law.centre**2 + law.spread**2)
+        )
+        used = inside > 1e-7
+        inside, centre = inside[used], first[used] / inside[used]
+        spread = np.sqrt(np.maximum(second[used] / inside - centre**2, 1e-12 * centre**2 + 1e-200))
+        laws.append(Mixture(inside * model.unaudited_validity, centre, spread))
+    return _on_a_grid(laws, se)
 
 
-POWER = 0.8
-_USUAL = (0.1, 0.25, 0.5, 0.75, 0.9)
-# No history can tell no effect from a tiny one. All exact zeros are no gain, and half of tiny effects: an estimate
-# takes the share between. Its interval reaches from exact zeros to effects of this many typical errors.
-_FALSE_ZEROS, _TINY = 0.75, 0.5
-# A win rate is sought between errors this many times below and above the typical one.
-_REACH = 100.0
-# The users that a test can have. Without counts, its error is within this factor of the typical one.
-_USERS, _FARTHEST = (2, 1e12), 1000.0
+def normal_ideas(block: Block, past: Comparisons, metric: str, noise: float, se: float) -> Ideas | None:
+    """Ideas that are plainly normal, under flat priors on their mean and spread; None if `past` rules that out.
+
+    The model expects exact zeros and fat tails. Weak normal effects do not overturn that, so its own intervals
+    would miss them.
+    """
+    past = past[np.isfinite(past.on([metric]).effect[:, 0])].knowing([metric])
+    effect, error = (each[:, past.metrics.index(metric)] for each in (past.effect, noise * past.se))
+    weight, count = past.about["weight"].to_numpy() + 1e-9, len(block.weights)
+    spreads = np.geomspace(se / 200, 2 * max(np.ptp(effect), se), 600)
+    precision = 1 / (spreads[:, None] ** 2 + error**2)
+    total = precision @ weight
+    centres = precision @ (weight * effect) / total
+    fit = (np.log(precision / math.tau) - precision * (effect - centres[:, None]) ** 2) @ weight / 2
+    if fit.max() < block.log_density(past) @ weight - _RULED_OUT:
+        return None
+    mass = np.exp(fit - fit.max()) * spreads / np.sqrt(total)
+    steps = np.arange(count) + 0.5
+    at = np.searchsorted(mass.cumsum() / mass.sum(), steps / count)
+    # Multiples of the golden ratio spread the means evenly over their range, at every spread.
+    means = centres[at] + special.ndtri(steps * (5**0.5 - 1) / 2 % 1) / np.sqrt(total[at])
+    return _on_a_grid([Mixture(*np.array([[1.0], [m], [s]])) for m, s in zip(means, spreads[at], strict=True)], se)
+
+
+def _on_a_grid(laws: list[Mixture], se: float) -> Ideas:
+    side = _FINE * se * np.sinh(np.arange(_STEP, np.arcsinh(_FAR / _FINE), _STEP))
+    edges, middles = np.concatenate([-side[-2::-1], [0.0], side[:-1]]), (side + np.append(0.0, side[:-1])) / 2
+    masses = []
+    for law in laws:
+        below = special.ndtr((edges[:, None] - law.centre) / law.spread) @ law.weight
+        between = np.diff(below, prepend=0.0, append=law.weight.sum()).clip(0)
+        masses.append(np.insert(between, side.size, law.null))
+    return Ideas(np.concatenate([-middles[::-1], [0.0], middles]), np.array(masses), se)
 
 
 @dataclass(frozen=True)
@@ -179,7 +158,7 @@ class Planner:
     past: Comparisons
     metric: str
     cap: float
-    _thirds: dict[int, Fresh] = field(default_factory=dict, init=False, repr=False)
+    _thirds: dict[int, Ideas] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(cls, model: EffectModel, past: Comparisons, metric: str, cap: float, area: str | None) -> Self | Withheld:
@@ -215,13 +194,13 @@ class Planner:
         return float(each.where(each > 0).median())
 
     @cached_property
-    def ideas(self) -> Fresh:
-        return Fresh.like(self.model, self.past, self.metric, self.typical_se)
+    def ideas(self) -> Ideas:
+        return ideas_like(self.model, self.past, self.metric, self.typical_se)
 
     @cached_property
-    def accounts(self) -> list[Fresh]:
+    def priors(self) -> list[Ideas]:
         """`ideas`, and then plainly normal ones unless the history rules them out."""
-        normal = Fresh.if_normal(self._block, self.model.pooled(self.past), self.metric, self.noise, self.typical_se)
+        normal = normal_ideas(self._block, self.model.pooled(self.past), self.metric, self.noise, self.typical_se)
         return [self.ideas, normal] if normal else [self.ideas]
 
     def at(self, se: float) -> Size:
@@ -241,10 +220,10 @@ class Planner:
     def size(self, se: float) -> Size:
         """A test with this standard error, however many or few users that takes."""
         about, users = self.past.about, (self.sigma / se) ** 2
-        accounts = [*self.accounts, *self._recent, self._by_size(se)]
+        priors = [*self.priors, *self._recent, self._by_size(se)]
         rates = [self._rates(self.ideas, se, _FALSE_ZEROS)]
         rates += [
-            self._rates(each, se) for ideas in accounts for each in (ideas, ideas.softened(_TINY * self.typical_se))
+            self._rates(each, se) for ideas in priors for each in (ideas, ideas.softened(_TINY * self.typical_se))
         ]
         spans = map(spanning, zip(*rates, strict=True))
         days = users / (about["n"] / about["days"].where(about["days"] > 0)).median()
@@ -284,9 +263,9 @@ class Planner:
             )
         if wins(high) >= rate:
             raise InputError(f"Even a tiny test wins {wins(high):.1%} of the time, by luck. Ask for a higher rate.")
-        return math.exp(optimize.brentq(lambda log_se: wins(log_se) - rate, low, high, xtol=1e-6))
+        return math.exp(scipy.optimize.brentq(lambda log_se: wins(log_se) - rate, low, high, xtol=1e-6))
 
-    def _rates(self, ideas: Fresh, se: float, zeros: float = 1.0) -> tuple[Floats, Floats, Floats]:
+    def _rates(self, ideas: Ideas, se: float, zeros: float = 1.0) -> tuple[Floats, Floats, Floats]:
         """The last three fields of `Size`, for each draw. The share `zeros` of the model's exact zeros are no gain."""
         margin = (ideas.effect / se - WIN_Z) / self._noise[:, None]
         # Shares of the wins stay defined where the chance of a win underflows.
@@ -309,11 +288,11 @@ class Planner:
         return self.past.on([self.metric]).own_se[:, 0]
 
     @cached_property
-    def _recent(self) -> list[Fresh]:
+    def _recent(self) -> list[Ideas]:
         date = self.past.about["date"]
         return [self._like((date >= date.quantile(2 / 3)).to_numpy())] if date.notna().any() else []
 
-    def _by_size(self, se: float) -> Fresh:
+    def _by_size(self, se: float) -> Ideas:
         """The ideas of the third of past tests that this error would fall in."""
         edges = np.nanquantile(self._errors, [0, 1 / 3, 2 / 3, 1], method="nearest")
         third = int(np.searchsorted(edges[1:3], se))
@@ -321,5 +300,5 @@ class Planner:
             self._thirds[third] = self._like((self._errors >= edges[third]) & (self._errors <= edges[third + 1]))
         return self._thirds[third]
 
-    def _like(self, chosen: Flags) -> Fresh:
-        return Fresh.like(self.model, self.past[chosen], self.metric, self.typical_se)
+    def _like(self, chosen: Flags) -> Ideas:
+        return ideas_like(self.model, self.past[chosen], self.metric, self.typical_se)
