@@ -48,6 +48,11 @@ def test_imports_point_only_backwards():
     assert [(a, b) for a, b in pairs if b == "abtails" or LAYER[b.split(".")[1]] > LAYER[a.split(".")[1]]] == []
 
 
+def test_no_decision_rests_on_the_papers_fits():
+    used = {other for module, others in graph().items() if module.startswith("abtails.decisions") for other in others}
+    assert [other for other in used if other.startswith("abtails.papers")] == []
+
+
 @pytest.mark.parametrize("path", sorted((ROOT / "reports").glob("*.ipynb")), ids=lambda path: path.stem)
 def test_a_notebook_uses_only_public_names(path):
     cells = [cell.source for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]

@@ -1,4 +1,8 @@
-"""One history and its parameters, with each result computed on first use."""
+"""One history and its parameters, with each result computed on first use.
+
+`Analysis` reads in the order of the work: the history, its audit, the papers' fits, the model, the decisions, and what
+a run stores. A part only hands other parts to the room that computes it.
+"""
 
 import warnings
 from dataclasses import replace
@@ -15,16 +19,15 @@ from abtails.audit.screen import History, require_known
 from abtails.audit.split import Splits, summarise_splits
 from abtails.audit.validity import KEY, AuditPlan, Lasso, Review, choose, fit_lasso, take_stock, trusted
 from abtails.audit.worksheet import apply_worksheet
-from abtails.decisions import views
-from abtails.decisions.backtest import MIN_EXPERIMENTS, Backtest, backtest
-from abtails.decisions.impact import TOO_MUCH_TO_ADD, Delivery, HoldbackCheck, Impact, check_holdbacks
+from abtails.decisions import rules, views
+from abtails.decisions.backtest import Backtest, backtest
+from abtails.decisions.impact import Delivery, HoldbackCheck, Impact, adds_up, check_holdbacks
 from abtails.decisions.launches import Launches, Practice, find_launches, find_practice, shipping_record
 from abtails.decisions.planning import Planning, plan_tests
-from abtails.decisions.priors import Normals, fit_normals
-from abtails.decisions.ranking import Ranking, rank
-from abtails.decisions.release import MOST_COMPARISONS, Pace, Release, Scales, choose_rule, early_metrics
-from abtails.decisions.rules import Rule
-from abtails.decisions.scorer import NO_RESULT, Scorer, Terms, named_ideas
+from abtails.decisions.priors import NOT_LIFTS, Normals, fit_normals
+from abtails.decisions.ranking import NO_EARLY_METRIC, Ranking, rank
+from abtails.decisions.release import MOST_COMPARISONS, Pace, Release, Valuation, choose_rule, early_metrics
+from abtails.decisions.scorer import NO_RESULT, Scorer, Terms, named_ideas, worksheet_answers
 from abtails.decisions.sizing import Planner, largest_effects
 from abtails.decisions.teams import Teams, compare_teams
 from abtails.errors import InputError, ReportError, Withheld
@@ -34,7 +37,7 @@ from abtails.history.pages import other_names
 from abtails.model.comparisons import Comparisons
 from abtails.model.effects import UNSETTLED, EffectModel, Posterior
 from abtails.model.fit import fit_model
-from abtails.model.fitting import Fitting
+from abtails.model.fitting import Fitting, known_noise
 from abtails.papers import proxy as joint
 from abtails.papers import tails as fitting
 from abtails.papers.assessment import Assessment, assess_proxy, compare_engines, fit_history
@@ -45,7 +48,7 @@ from abtails.papers.proxy import ProxyFit, typical_sizes
 from abtails.papers.triage import Triage, assess_triage, score_columns
 from abtails.parameters.load import validate
 from abtails.parameters.model import Parameters
-from abtails.parts import Parts, part
+from abtails.parts import Parts, local_part, need, part
 from abtails.simulate import company
 from abtails.simulate.history import Recipe, audit_by_truth, simulate_with_truth
 from abtails.simulate.study import Analyst, RuleContest, Study, World, run_scenarios, run_study
@@ -104,6 +107,12 @@ class Analysis(Parts):
         return self._in_order(list(self.history.table["metric"].unique()))
 
     @cached_property
+    def turned(self) -> list[str]:
+        """The metrics for which a fall is good. Their effects have been turned, so that positive is good."""
+        table = self.history.table
+        return sorted({*table.loc[table["sign"] < 0, "metric"].unique(), *self.params.lower_is_better})
+
+    @cached_property
     def goal(self) -> str | None:
         return self._goal_among(self.metrics)
 
@@ -111,6 +120,8 @@ class Analysis(Parts):
     def proxies(self) -> list[str]:
         proxy = self.recipe.proxy if self.recipe else None
         return self.params.proxies or ([proxy.name] if proxy and proxy.name != self._named_goal else [])
+
+    # The audit
 
     @part
     def audit(self) -> Audit:
@@ -193,6 +204,8 @@ class Analysis(Parts):
         true = truth.melt(var_name="metric", value_name="true_effect", ignore_index=False)
         table = history.table.join(true.set_index("metric", append=True), on=[*KEY, "metric"])
         return replace(history, table=table.join(export.groupby(KEY)["fluke"].first(), on=KEY))
+
+    # The two papers' fits, on which no decision rests
 
     @part
     def tails(self) -> Tails:
@@ -328,6 +341,8 @@ class Analysis(Parts):
             return "pair", World.from_fit(pair.answer.equal_draws(2000), pair.pairs, cap)
         return "tails", World.from_fit(fit.prior, alone, cap)
 
+    # The model
+
     @cached_property
     def comparisons(self) -> Comparisons:
         """The trusted results, with the goal first."""
@@ -347,6 +362,14 @@ class Analysis(Parts):
         none_left = Withheld("No result on the goal is left once the filters and the audit are applied.", "")
         return self.audit.obstacles.get(self.goal, none_left)
 
+    @cached_property
+    def noise(self) -> pd.DataFrame:
+        """The measured correlations of the noise, signed as the effects are. The model learns those that are NaN."""
+        signs = self.audit.rows.groupby("metric")["sign"].first()[self.comparisons.metrics]
+        # The A/A tests are in the model already.
+        with_goal = {metric: each.typical.mean for metric, each in self._measured_noise.items() if each.source != "aa"}
+        return known_noise(self._matrix, signs, with_goal)
+
     @part
     def model(self) -> EffectModel | Withheld:
         """The distribution of true effects on all the metrics."""
@@ -354,44 +377,18 @@ class Analysis(Parts):
             return next(iter(self.audit.obstacles.values()), Withheld("The audit found every result invalid.", ""))
         model = self.fit(self.comparisons, self.rng("model"))
         if not model.converged:
-            warnings.warn(UNSETTLED, RuntimeWarning, stacklevel=4)
+            warnings.warn(UNSETTLED, RuntimeWarning, stacklevel=5)
         return model
+
+    @local_part
+    def fitting(self) -> Fitting | Withheld:
+        """What the model saw, what it was told, and how its sampler did."""
+        return Fitting.of(need(self.model), self.noise)
 
     @part
     def posterior(self) -> Posterior | Withheld:
         """Each of `comparisons`' true effects. Every file, table and rule takes them from here."""
-        return self.model if isinstance(self.model, Withheld) else self.model.posterior(self.comparisons)
-
-    @cached_property
-    def practice(self) -> Practice | Withheld:
-        """How launches are chosen today."""
-        usual = next((metric for metric in (*self.proxies, self.goal) if metric in self.comparisons.metrics), "")
-        return self.obstacle or find_practice(self.comparisons, shipping_record(self.history.table), usual)
-
-    @cached_property
-    def launches(self) -> Launches | Withheld:
-        """Which of `comparisons` count as launches."""
-        if isinstance(self.practice, Withheld):
-            return self.practice
-        return find_launches(self.history, self.comparisons, self.practice, self._posterior.mean[:, 0])
-
-    @cached_property
-    def noise(self) -> pd.DataFrame:
-        """The measured correlations of the noise, signed as the effects are. The model learns those that are NaN."""
-        metrics = self.comparisons.metrics
-        noise = (pd.DataFrame() if self._matrix is None else self._matrix).reindex(index=metrics, columns=metrics)
-        sign = self.audit.rows.groupby("metric")["sign"].first()[metrics].to_numpy(float)
-        noise = noise.astype(float) * np.outer(sign, sign)
-        for metric, measured in self._measured_noise.items():
-            # The A/A tests are in the model already.
-            if measured.source != "aa":
-                noise.loc[metric, self.goal] = noise.loc[self.goal, metric] = measured.typical.mean
-        return noise.mask(np.eye(len(metrics), dtype=bool))
-
-    @cached_property
-    def fitting(self) -> Fitting | Withheld:
-        """What the model saw, what it was told, and how its sampler did."""
-        return self.model if isinstance(self.model, Withheld) else Fitting.of(self.model, self.noise)
+        return need(self.model).posterior(self.comparisons)
 
     def fit(
         self, comparisons: Comparisons, rng: np.random.Generator, *, errors: bool = True, only_needed: bool = False
@@ -402,7 +399,7 @@ class Analysis(Parts):
         tests = table[table["excluded_by"] == "aa_test"]
         if len(tests):
             comparisons = comparisons.joined(Comparisons.from_rows(tests, comparisons.metrics))
-        drivers = [] if isinstance(self.practice, Withheld) else self.practice.drivers
+        drivers = [] if self.obstacle else need(self.practice).drivers
         needed = [*drivers, *self.params.guardrails, *self.proxies]
         # Unless durations undo it, the final error of a test that stopped early would tell the prior how it ended.
         errors &= self.audit.stopping.verdict == "fewer_days" or not self.audit.stopped_early
@@ -411,67 +408,44 @@ class Analysis(Parts):
             comparisons, rng, noise=self.noise, doubted=doubted, needed=needed, errors=errors, only_needed=only_needed
         )
 
-    @cached_property
-    def experiments_unfitted(self) -> pd.DataFrame:
-        """The rows of `experiments.csv`, before any model is fitted."""
-        table = self.history.table.assign(weight=self.audit.rows["weight"]).fillna({"weight": 0.0})
-        for metric, measured in self._measured_noise.items():
-            at = table["metric"] == metric
-            table.loc[at, "noise_corr"] = measured.by_comparison.reindex(
-                pd.MultiIndex.from_frame(table.loc[at, KEY])
-            ).to_numpy()
-        return views.with_status(table).reindex(columns=views.EXPERIMENT_COLUMNS)
-
-    @cached_property
-    def experiments(self) -> pd.DataFrame:
-        """`experiments.csv`: every result with its posterior, and a row for each goal that is not in yet."""
-        if isinstance(self.posterior, Withheld):
-            return self.experiments_unfitted
-        goal = None if self.obstacle else self.goal
-        table = views.with_posteriors(self.experiments_unfitted, self.comparisons, self.posterior, goal)
-        if isinstance(self.launches, Withheld):
-            return table
-        launched = pd.MultiIndex.from_frame(self.comparisons.about.loc[self.launches.launched, KEY])
-        return table.assign(launched=pd.MultiIndex.from_frame(table[KEY]).isin(launched))
+    @property
+    def _goal(self) -> str:
+        """The goal, for a part that an `obstacle` withholds."""
+        return need(self.obstacle or str(self.goal))
 
     @property
-    def impact_table(self) -> pd.DataFrame | Withheld:
-        """`impact.csv`: the goal's rows of `experiments` that have a posterior."""
-        return self.obstacle or views.impact_table(self.experiments, str(self.goal))
-
-    @property
-    def proxy_table(self) -> pd.DataFrame | Withheld:
-        """`proxy.csv`: each comparison's posterior on the goal and on the first proxy."""
-        return self.obstacle or views.proxy_table(self.comparisons, self._posterior, next(iter(self.proxies), None))
+    def _usable_proxies(self) -> list[str]:
+        return [metric for metric in self.proxies if metric in self.comparisons.metrics]
 
     @cached_property
     def _measured_noise(self) -> dict[str, MeasuredNoise]:
-        known = [] if self.obstacle else [metric for metric in self.proxies if metric in self.comparisons.metrics]
+        known = [] if self.obstacle else self._usable_proxies
         return {metric: measured for metric in known if (measured := self.measured_noise(metric))}
 
-    @property
-    def _model(self) -> EffectModel:
-        """The model, for a part that has already found no `obstacle`."""
-        assert isinstance(self.model, EffectModel)
-        return self.model
+    # What launched, and what it delivered
 
-    @property
-    def _posterior(self) -> Posterior:
-        assert isinstance(self.posterior, Posterior)
-        return self.posterior
+    @local_part
+    def practice(self) -> Practice | Withheld:
+        """How launches are chosen today."""
+        usual, *_ = *self._usable_proxies, self._goal
+        return find_practice(self.comparisons, shipping_record(self.history.table), usual)
+
+    @local_part
+    def launches(self) -> Launches | Withheld:
+        """Which of `comparisons` count as launches."""
+        return find_launches(self.history, self.comparisons, need(self.practice), need(self.posterior).mean[:, 0])
 
     @part
     def impact(self) -> Impact | Withheld:
         """What launches claimed and delivered, on every metric."""
-        return self.obstacle or self._delivery.impact(additive=self._additive)
+        return self._delivery.impact(additive=self._additive)
 
     @property
     def true_total(self) -> float | None:
         """In a simulated history, what the launches truly delivered on the goal."""
         if self.truth is None or self.obstacle:
             return None
-        launched = pd.MultiIndex.from_frame(self.comparisons.about.loc[self._launches.launched, KEY])
-        return float(self.truth[self.goal].reindex(launched).sum())
+        return float(self.truth[self.goal].reindex(self._launched).sum())
 
     @part
     def holdbacks(self) -> list[HoldbackCheck] | Withheld:
@@ -480,152 +454,93 @@ class Analysis(Parts):
             return self.obstacle or []
         if self.comparisons.about["date"].isna().all():
             return Withheld("A holdback cannot be checked without the experiments' dates.", "Add a column `date`.")
-        factors = {metric: self._factor(metric).mean for metric in self._model.metrics}
+        factors = {metric: self._factor(metric).mean for metric in need(self.model).metrics}
         return check_holdbacks(self.history.table, self.params.holdbacks, self._delivery, factors)
-
-    @part
-    def release(self) -> Release | Withheld:
-        """The release rule to use, and what it gains over today's practice."""
-        if self.obstacle:
-            return self.obstacle
-        return choose_rule(self._model, self._scales, self._practice, self._rule, self._pace, self._early)
-
-    @part
-    def backtest(self) -> Backtest | Withheld:
-        """The model's rule and today's, replayed on the history with no trust in the model's account of it."""
-        if isinstance(release := self.release, Withheld):
-            return release
-        proxy = next((metric for metric in self.proxies if metric in self._model.metrics), None)
-        needed = [*self._model.blocks[0].metrics, *release.rule.guardrails, release.today_rule.metric]
-        comparisons = self._scales.comparisons.on(list(dict.fromkeys([*needed, *release.today_rule.vetoes])))
-        if (count := np.unique(comparisons.idea[np.isfinite(comparisons.effect[:, 0])]).size) < MIN_EXPERIMENTS:
-            return Withheld(f"A replay needs the goal's result on {MIN_EXPERIMENTS} ideas, and there are {count}.", "")
-        rng, noise = self.rng("backtest"), self._model.noise(comparisons.metrics)
-        learnt = bool(self.noise.loc[comparisons.metrics[1:], self.goal].isna().any())
-        return backtest(
-            comparisons, partial(self.fit, rng=rng), release, noise, proxy=proxy, learnt_noise=learnt, rng=rng
-        )
-
-    @part
-    def ranking(self) -> Ranking | Withheld:
-        """The early metrics, by what deciding on each would gain, and the best weighted score of them."""
-        if self.obstacle:
-            return self.obstacle
-        if not (early := self._early):
-            return Withheld(
-                "There is no usable metric that comes in before the goal.", "A second metric would switch this on."
-            )
-        return rank(self._model, self._scales, self._rule, self._pace, early, self.rng("composite"))
 
     @part
     def teams(self) -> Teams | Withheld:
         """Each area's record, and whether ideas are getting smaller."""
-        if isinstance(self.impact, Withheld):
-            return self.impact
-        settled = self.comparisons[self.comparisons.settled]
-        found = compare_teams(self._model, settled, self.impact, self._practice.rule.metric)
-        nothing = Withheld(
-            "The data has no areas, and no dates that span three months.",
-            "A column `area` or `date` would switch this on.",
-        )
-        return found if found.teams or found.growth else nothing
+        impact = need(self.impact)
+        return compare_teams(need(self.model), self.comparisons, impact)
 
     @cached_property
     def _delivery(self) -> Delivery:
-        model, rival = self._model, None
-        covariates = model.blocks[0].covariates
-        if covariates.log_errors and covariates.days is None:
+        launches, model, rival = need(self.launches), need(self.model), None
+        error = model.blocks[0].covariates.error
+        if error and error.days is None:
             rival = self.fit(self.comparisons, self.rng("rival"), errors=False, only_needed=True)
-        return Delivery(model, rival, self.comparisons, self._posterior, self._launches, self.rng("impact"))
-
-    @cached_property
-    def _scales(self) -> Scales:
-        at = self.comparisons.sample(MOST_COMPARISONS, self.rng("rules")) & self.comparisons.settled
-        today = self._launches.launched[at]
-        return Scales(self._model, self.comparisons[at], today, self._rule, self._pace, self.rng("scales"))
+        return Delivery(model, rival, self.comparisons, need(self.posterior), launches, self.rng("impact"))
 
     @property
-    def _rule(self) -> Rule:
-        guardrails = {metric: harm for metric, harm in self.params.guardrails.items() if metric in self._model.metrics}
-        return Rule(str(self.goal), self.params.ship_cost, guardrails)
-
-    @property
-    def _pace(self) -> Pace:
-        return Pace.of(self.comparisons, additive=self._additive)
+    def _launched(self) -> pd.MultiIndex:
+        return self.comparisons[need(self.launches).launched].index
 
     @property
     def _additive(self) -> bool:
         if self.params.additive is not None:
             return self.params.additive
-        total = self._posterior.mean[self._launches.launched & self.comparisons.settled, 0].sum()
-        return not (self.history.percent and total > TOO_MUCH_TO_ADD)
+        counted = need(self.launches).launched & self.comparisons.settled
+        return adds_up(need(self.posterior).mean[counted, 0], percent=self.history.percent)
 
-    @property
+    # Release rules
+
+    @part
+    def release(self) -> Release | Withheld:
+        """The release rule to use, and what it gains over today's practice."""
+        return choose_rule(self._valuation, need(self.practice), self._early, next(iter(self._usable_proxies), None))
+
+    @part
+    def backtest(self) -> Backtest | Withheld:
+        """Each rule, replayed on the history with no trust in the model's estimates."""
+        release, rng = need(self.release), self.rng("backtest")
+        return backtest(self._valuation, release, partial(self.fit, rng=rng), self.noise, rng)
+
+    @part
+    def ranking(self) -> Ranking | Withheld:
+        """The early metrics, by what deciding on each would gain, and the best weighted score of them."""
+        if not self._early:
+            return NO_EARLY_METRIC
+        return rank(self._valuation, self._early, self.rng("composite"))
+
+    @cached_property
+    def _valuation(self) -> Valuation:
+        launched, model, comparisons = need(self.launches).launched, need(self.model), self.comparisons
+        guardrails = {metric: harm for metric, harm in self.params.guardrails.items() if metric in model.metrics}
+        policy = rules.Policy(self._goal, self.params.ship_cost, guardrails)
+        pace = Pace.of(comparisons, additive=self._additive)
+        at = comparisons.sample(MOST_COMPARISONS, self.rng("rules")) & comparisons.settled
+        return Valuation(model, comparisons[at], launched[at], policy, pace, self.rng("scales"))
+
+    @cached_property
     def _early(self) -> list[str]:
-        early = early_metrics(self.comparisons, str(self.goal))
-        return [metric for metric in self.comparisons.metrics if metric in early or metric in self.proxies]
+        return early_metrics(self.comparisons, self._goal, self.proxies)
 
-    @property
-    def _practice(self) -> Practice:
-        assert isinstance(self.practice, Practice)
-        return self.practice
-
-    @property
-    def _launches(self) -> Launches:
-        assert isinstance(self.launches, Launches)
-        return self.launches
+    # New tests
 
     @part
     def planning(self) -> Planning | Withheld:
         """What tests on the goal can detect, what size is enough, and whether more ideas would beat bigger tests."""
-        planner = self.obstacle or self.planner(str(self.goal))
-        return planner if isinstance(planner, Withheld) else plan_tests(planner, self.params.ship_cost)
-
-    @cached_property
-    def priors(self) -> Normals | Withheld:
-        """Each metric's normal prior, for a testing platform."""
-        if isinstance(self.posterior, Withheld):
-            return self.posterior
-        if not self.history.percent:
-            return Withheld(
-                "A platform's prior is on the relative lift, and this history's effects are not known to be lifts.",
-                "Give the arms' means with `effect_scale: lift`, or say what `effect` holds with `effects_are`.",
-            )
-        sought, guarded = [self.goal, *self.proxies], self.params.guardrails
-        return fit_normals(*self._confirmed, turned=self._turned, sought=sought, guarded=guarded)
+        return plan_tests(need(self.planner(self._goal)), self.params.ship_cost)
 
     def planner(self, metric: str, area: str | None = None) -> Planner | Withheld:
         """What sizes tests on one metric, as `abtails.plan` does."""
         if metric not in self.comparisons.metrics:
             return self.audit.obstacles.get(metric, NO_RESULT)
-        return Planner.of(self._model, self._past, metric, self._caps[metric], area)
+        return Planner.of(need(self.model), self._past, metric, self._caps[metric], area)
 
-    @cached_property
-    def scorer(self) -> Scorer:
-        """What `models.json` stores, for `score`, `plan` and `priors`."""
-        table, fitted = self.history.table, not isinstance(self.model, Withheld)
-        answered = (table["valid_prob"].notna() | (table["idea"] != "")) & bool(self.params.audit.worksheet)
-        release = self.release
-        terms = Terms(
-            metrics=self.metrics,
-            obstacles=self.audit.obstacles,
-            goal=self.goal,
-            proxy=next(iter(self.proxies), None),
-            rule=release if isinstance(release, Withheld) else replace(release.rule, guardrails=self.params.guardrails),
-            percent=self.history.percent,
-            turned=self._turned,
-        )
-        answers = table.loc[answered, [*KEY, "valid_prob", "idea"]].drop_duplicates(KEY, ignore_index=True)
-        yardstick = self.history.yardstick
-        if not fitted:
-            return Scorer(terms, self.model, answers, None, {}, self.priors, yardstick)
-        named = named_ideas(self.comparisons)
-        return Scorer(terms, self.model, answers, self._past, self._caps, self.priors, yardstick, named)
+    @local_part
+    def priors(self) -> Normals | Withheld:
+        """Each metric's normal prior, for a testing platform."""
+        comparisons, posterior = self._confirmed
+        if not self.history.percent:
+            return NOT_LIFTS
+        sought, guarded = [self.goal, *self.proxies], self.params.guardrails
+        return fit_normals(comparisons, posterior, turned=self.turned, sought=sought, guarded=guarded)
 
     @cached_property
     def _confirmed(self) -> tuple[Comparisons, Posterior]:
-        at = ~self.comparisons.unconfirmed
-        return self.comparisons[at], self._posterior[at]
+        posterior, at = need(self.posterior), ~self.comparisons.unconfirmed
+        return self.comparisons[at], posterior[at]
 
     @cached_property
     def _past(self) -> Comparisons:
@@ -635,26 +550,94 @@ class Analysis(Parts):
     def _caps(self) -> dict[str, float]:
         return largest_effects(*self._confirmed)
 
-    @property
-    def _turned(self) -> list[str]:
-        table = self.history.table
-        return sorted({*table.loc[table["sign"] < 0, "metric"].unique(), *self.params.lower_is_better})
+    # What a run stores
+
+    @cached_property
+    def experiments_unfitted(self) -> pd.DataFrame:
+        """The rows of `experiments.csv`, before any model is fitted."""
+        noise_corr = {metric: each.by_comparison for metric, each in self._measured_noise.items()}
+        return views.experiments_table(self.history.table, self.audit.rows["weight"], noise_corr)
+
+    @cached_property
+    def experiments(self) -> pd.DataFrame:
+        """`experiments.csv`: every result with its posterior, and a row for each goal that is not in yet."""
+        if isinstance(self.posterior, Withheld):
+            return self.experiments_unfitted
+        goal = None if self.obstacle else self.goal
+        table = views.with_posteriors(self.experiments_unfitted, self.comparisons, self.posterior, goal)
+        return table if self.obstacle else views.with_launches(table, self._launched)
+
+    @local_part
+    def impact_table(self) -> pd.DataFrame | Withheld:
+        """`impact.csv`: the goal's rows of `experiments` that have a posterior."""
+        return self.obstacle or views.impact_table(self.experiments, self._goal)
+
+    @local_part
+    def proxy_table(self) -> pd.DataFrame | Withheld:
+        """`proxy.csv`: each comparison's posterior on the goal and on the first proxy."""
+        proxy = next(iter(self.proxies), None)
+        return self.obstacle or views.proxy_table(self.comparisons, need(self.posterior), proxy)
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        """What `models.json` stores, for `score`, `plan` and `priors`."""
+        table, yardstick = self.history.table, self.history.yardstick
+        terms = Terms(
+            metrics=self.metrics,
+            obstacles=self.audit.obstacles,
+            goal=self.goal,
+            proxy=next(iter(self.proxies), None),
+            rule=self._applied_rule,
+            percent=self.history.percent,
+            turned=self.turned,
+        )
+        answers = worksheet_answers(table if self.params.audit.worksheet else table.head(0))
+        if isinstance(self.model, Withheld):
+            return Scorer(terms, self.model, answers, None, {}, self.priors, yardstick)
+        named = named_ideas(self.comparisons)
+        return Scorer(terms, self.model, answers, self._past, self._caps, self.priors, yardstick, named)
+
+    @local_part
+    def _applied_rule(self) -> rules.Policy | Withheld:
+        """With every guardrail, since a new test may measure one that the history has no model of."""
+        return replace(need(self.release).applying(rules.APPLIED), guardrails=self.params.guardrails)
 
 
 def analyse(data: str | Path | pd.DataFrame | None = None, **params: Any) -> Analysis:
-    """Analyse a file, a folder or a data frame, under a report's parameters. With no data, a history is simulated."""
+    """Analyse a file, a folder or a data frame, under a report's parameters. With no data, a history is simulated.
+
+    >>> tests = pd.DataFrame({"experiment": list("abcd"), "effect": [3.0, -1.0, 0.5, 2.5], "se": 1.0})
+    >>> total = analyse(tests).impact.total
+    >>> total.launches, total.claimed
+    (2, 5.5)
+    """
     if isinstance(data, pd.DataFrame):
         return Analysis(validate(params), data=data)
     return Analysis(validate(params | {"data": data}))
 
 
 def read_history(data: str | Path | pd.DataFrame, **params: Any) -> pd.DataFrame:
-    """A row for each comparison and metric, with its `effect`, its `se` and any reason in `excluded_by`."""
+    """A row for each comparison and metric, with its `effect`, its `se` and any reason in `excluded_by`.
+
+    >>> tests = pd.DataFrame({"experiment": ["a", "b"], "effect": [1.5, -0.5], "se": [1.0, 0.8]})
+    >>> read_history(tests)[["experiment", "effect", "se"]]
+      experiment  effect   se
+    0          a     1.5  1.0
+    1          b    -0.5  0.8
+    """
     return validate(params).load(data).table
 
 
 def fit_proxy(data: str | Path | pd.DataFrame, *, proxy: str, goal: str, **params: Any) -> ProxyFit:
-    """Fit the joint model of a proxy and a goal. A fit that fails its diagnostics raises `ReportError`."""
+    """Fit the joint model of a proxy and a goal. A fit that fails its diagnostics raises `ReportError`.
+
+    >>> rng = np.random.default_rng(0)
+    >>> true = rng.standard_normal(200)
+    >>> seen = {"orders_effect": rng.normal(true, 0.6), "revenue_effect": rng.normal(true, 1.2)}
+    >>> tests = pd.DataFrame({"experiment": range(200), "orders_se": 0.3, "revenue_se": 1.0} | seen)
+    >>> fit_proxy(tests, proxy="orders", goal="revenue", noise_correlation=0).estimate("true_corr").sign
+    1
+    """
     frame = data if isinstance(data, pd.DataFrame) else None
     checked = validate(params | {"proxy": proxy, "goal": goal} | ({"data": str(data)} if frame is None else {}))
     matching = Analysis(checked, data=frame).matching(checked.proxies[0], str(checked.goal))
@@ -672,7 +655,11 @@ def fit_proxy(data: str | Path | pd.DataFrame, *, proxy: str, goal: str, **param
 
 
 def simulate_release(*, corpus_size: int, **params: Any) -> Study:
-    """Score the four release rules on corpora from `world`, which is by default the paper's."""
+    """Score the four release rules on corpora from `world`, which is by default the paper's.
+
+    >>> sorted(simulate_release(corpus_size=20, corpora=4, workers=1).ranking)
+    ['goal_significant', 'posterior_95', 'posterior_mean', 'proxy_significant']
+    """
     checked = validate({"world": {}, "corpus_size": corpus_size} | params)
     if checked.world is None:
         raise InputError("`world` cannot be null here, since there is no history to fit.")

@@ -3,15 +3,44 @@
 import fcntl
 import zlib
 from collections.abc import Callable
+from functools import cached_property, wraps
 from pathlib import Path
 from typing import Any, Generic, TypeVar, get_type_hints
 
 import numpy as np
 
 from abtails import form
+from abtails.errors import Withheld
 from abtails.parameters.model import Parameters
 
 _T = TypeVar("_T")
+
+
+class _WithheldError(Exception):
+    """Carries a `Withheld` from `need` out to the part that needed it."""
+
+
+def need(result: _T | Withheld) -> _T:
+    """Another part's result. If that is withheld, so is the part that is being computed, for the same reason."""
+    if isinstance(result, Withheld):
+        raise _WithheldError(result)
+    return result
+
+
+def _or_withheld(compute: Callable[[Any], _T]) -> Callable[[Any], _T]:
+    @wraps(compute)
+    def attempt(parts: Any) -> _T:
+        try:
+            return compute(parts)
+        except _WithheldError as error:
+            return error.args[0]  # type: ignore[no-any-return]
+
+    return attempt
+
+
+def local_part(compute: Callable[[Any], _T]) -> cached_property[_T]:
+    """A `part` that is so quick that each process computes its own."""
+    return cached_property(_or_withheld(compute))
 
 
 class Parts:
@@ -30,10 +59,11 @@ class Parts:
 
 
 class part(Generic[_T]):
-    """Like `functools.cached_property`, for a method whose return type has a stored form."""
+    """Like `functools.cached_property`, for a method whose return type has a stored form. If it calls `need`, that
+    type must allow a `Withheld`."""
 
     def __init__(self, compute: Callable[[Any], _T]) -> None:
-        self._compute, self.__doc__ = compute, compute.__doc__
+        self._compute, self.__doc__ = _or_withheld(compute), compute.__doc__
 
     def __get__(self, parts: Parts | None, _owner: type | None = None) -> _T:
         if parts is None:

@@ -6,7 +6,7 @@ from scipy import stats
 import abtails
 from abtails.decisions.launches import find_practice
 from abtails.decisions.release import early_metrics
-from abtails.decisions.rules import Outlook, Rule, Threshold
+from abtails.decisions.rules import GoalPosterior, Policy, Threshold
 from abtails.simulate import company
 from tests.decisions.weekly import store
 from tests.model.support import comparisons
@@ -23,15 +23,23 @@ def normal_history(count, rng, **columns):
 def test_a_rule_ships_the_best_safe_variant_of_an_experiment_and_an_idea_once():
     about = {"experiment": list("aaabcd"), "variant": list("xyzxxx"), "idea": ["", "", "", "i", "i", ""]}
     data = comparisons([1, 2, 3, 4, 1, 5], 1.0, **about)
-    outlook = Outlook(np.array([3, 2, 1, 1, 2, 0.4]), np.ones(6), {"g": np.array([0.3, 0.05, 0, 0, 0, 0])})
-    assert Rule("m0", 0.5, {"g": 2}).ships(data, outlook).tolist() == [False, True, False, False, True, False]
-    kept = Rule("m0", 0.0, {"g": 2}, Threshold("m0", 1.96, []))
-    assert kept.ships(data, outlook).tolist() == [False, False, True, True, False, True]
+    posterior = GoalPosterior(np.array([3, 2, 1, 1, 2, 0.4]), np.ones(6), {"g": np.array([0.3, 0.05, 0, 0, 0, 0])})
+    assert Policy("m0", 0.5, {"g": 2}).ships(data, posterior).tolist() == [False, True, False, False, True, False]
+    kept = Policy("m0", 0.0, {"g": 2}, Threshold("m0", 1.96, []))
+    assert kept.ships(data, posterior).tolist() == [False, False, True, True, False, True]
 
 
 def test_a_larger_gain_may_run_more_risk():
-    outlook = Outlook(np.array([0.1, 1.0, 1.0, 9.0, 9.0]), np.ones(5), {"g": np.array([0.15, 0.15, 0.25, 0.25, 0.35])})
-    assert Rule("m0", 0.0, {"g": 2}, large=2.0).safe(outlook).tolist() == [False, True, False, True, False]
+    posterior = GoalPosterior(
+        np.array([0.1, 1.0, 1.0, 9.0, 9.0]), np.ones(5), {"g": np.array([0.15, 0.15, 0.25, 0.25, 0.35])}
+    )
+    assert Policy("m0", 0.0, {"g": 2}, large=2.0).meets_guardrails(posterior).tolist() == [
+        False,
+        True,
+        False,
+        True,
+        False,
+    ]
 
 
 def test_todays_rule_is_recovered_from_what_shipped(rng):
@@ -71,7 +79,7 @@ def test_todays_rule_is_kept_where_the_cost_of_shipping_makes_it_the_best(rng):
 
 def test_in_a_company_it_decides_before_the_goal_and_truly_beats_the_house_rule(example):
     release, data = example.release, example.comparisons
-    ships = release.rule.ships(data, release.rule.outlook(example.model, data.knowing(release.known)))
+    ships = release.rule.ships(data, release.rule.posterior(example.model, data.knowing(release.known)))
     true = aligned(example.truth, data)[example.goal]
     assert (release.today_rule.metric, release.waits_for_goal) == (company.SHIPS_ON, False)
     assert true[ships].sum() > true[example.launches.launched].sum()

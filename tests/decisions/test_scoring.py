@@ -12,11 +12,11 @@ import pytest
 from abtails import InputError, Withheld, analyse, form, score
 from abtails.audit.validity import KEY
 from abtails.cli import main
-from abtails.decisions.rules import Rule, Threshold
+from abtails.decisions.rules import Policy, Threshold
 from tests.decisions.weekly import METRICS, SHOP, shop, store
 
 POSTERIOR = ["posterior_mean", "prob_positive", "lower", "upper"]
-MODELS_RULE = Rule("ltv_90d", 0.0, {"refund_rate": 2.0})
+MODELS_RULE = Policy("ltv_90d", 0.0, {"refund_rate": 2.0})
 GOOD, PUSHY, BAD = [3, 3, 1, 0], [3, 6, 1, 18], [-3, -3, -1, 0]
 
 
@@ -27,7 +27,7 @@ def run_with(tmp_path):
     def make(rule=MODELS_RULE, **changes):
         _, analysis, run = shop()
         shutil.copytree(run, tmp_path / "run", dirs_exist_ok=True)
-        if isinstance(rule, Rule):
+        if isinstance(rule, Policy):
             params = analysis.params.model_copy(update={"ship_cost": rule.bar, "guardrails": rule.guardrails})
             (tmp_path / "run/params.yml").write_text(params.model_dump_json())
         scorer = replace(analysis.scorer, terms=replace(analysis.scorer.terms, rule=rule), **changes)
@@ -66,7 +66,7 @@ def test_a_runs_own_data_gets_the_posteriors_in_its_files_and_its_rules_launches
         table = pd.read_csv(run / file).set_index(KEY)
         np.testing.assert_allclose(each.loc[table.index, "goal_posterior_mean"], table[column], atol=1e-6)
     rule, comparisons = analysis.release.rule, analysis.comparisons
-    ships = comparisons.about.loc[rule.ships(comparisons, rule.outlook(analysis.model, comparisons)), KEY]
+    ships = comparisons.about.loc[rule.ships(comparisons, rule.posterior(analysis.model, comparisons)), KEY]
     assert set(each.index[each["decision"] == "ship"]) == set(map(tuple, ships.to_numpy()))
     assert ships["experiment"].is_unique
 

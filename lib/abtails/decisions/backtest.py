@@ -1,4 +1,4 @@
-"""Checking a rule on the real history, without trusting the model's account of the effects.
+"""Checking a rule on the real history, without trusting the model's estimates of the effects.
 
 Draw `e` from the noise's own distribution. Then `y + √τ·e` and `y − e/√τ` are independent given the true effect, as
 if the test's traffic had been split four to one. A rule decides on the first, with a model fitted on other
@@ -14,12 +14,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from abtails.arrays import Estimate, Floats, cluster_sums
-from abtails.decisions.release import Pace, Release
+from abtails.arrays import Estimate, Flags, Floats, Ints, cluster_sums
+from abtails.decisions.release import Pace, Release, Valuation
+from abtails.decisions.rules import Policy, Rule, Threshold
 from abtails.errors import Withheld
 from abtails.model.comparisons import Comparisons
 from abtails.model.effects import EffectModel
-from abtails.papers.pairs import SIGNIFICANT_Z
 
 TAU, FOLDS = 0.25, 3
 MIN_EXPERIMENTS = 20
@@ -43,7 +43,7 @@ class Backtest:
     Attributes:
         verdict: `confirms` or `contradicts` if the model's rule clearly leads or trails today's; otherwise `unclear`.
         gain: The gain of the model's rule, and `lead` its paired lead over the simple rule that explains today's.
-        rules: Gazvoda and Katsimerou's four, each variant on its own, as far as the metrics allow.
+        rules: Those that `Release` lists, by name, such as Gazvoda and Katsimerou's four.
         shipped: For each comparison replayed, the share of the splits in which the model's rule shipped it.
         learnt_noise: Whether the splits rest on a noise correlation that was learnt, not measured.
         converged: Whether every fold's fit did.
@@ -62,51 +62,45 @@ class Backtest:
 
 
 def backtest(
-    comparisons: Comparisons,
-    fit: Callable[[Comparisons], EffectModel],
+    value: Valuation,
     release: Release,
-    noise: Floats,
-    *,
-    proxy: str | None,
-    learnt_noise: bool,
+    fit: Callable[[Comparisons], EffectModel],
+    measured_noise: pd.DataFrame,
     rng: np.random.Generator,
 ) -> Backtest | Withheld:
-    """`comparisons` have the goal first, and `noise` is the covariance of their z-scores' noise."""
+    """Replay every rule on the comparisons that were valued. `measured_noise` has correlations, NaN where learnt."""
+    policy, listed = release.applying(Policy.name), [rule for rule, _ in release.listed]
+    rules: list[Rule] = [policy, release.today_rule, *listed]
+    read = [metric for rule in rules for metric in rule.metrics]
+    metrics = list(dict.fromkeys([*value.model.blocks[0].metrics, *policy.guardrails, *read]))
+    comparisons, noise = value.comparisons.on(metrics), value.model.noise(metrics)
+    has_goal = np.isfinite(comparisons.effect[:, 0])
+    if (count := np.unique(comparisons.idea[has_goal]).size) < MIN_EXPERIMENTS:
+        return Withheld(f"A replay needs the goal's result on {MIN_EXPERIMENTS} ideas, and there are {count}.", "")
     if _quieter_than_noise(comparisons, noise[0, 0]):
         return Withheld(
             "The goal's results scatter less than their standard errors say that noise alone would, so a replay "
             "would understate every rule's gain.",
             "Check the standard errors.",
         )
-    rule, has_goal = replace(release.rule, threshold=None), np.isfinite(comparisons.effect[:, 0])
-    idea, experiment = comparisons.idea, comparisons.experiment
-    fold = rng.permutation(idea.max() + 1)[idea[np.unique(experiment, return_index=True)[1]]][experiment] % FOLDS
+    fold = _folds(comparisons, rng)
     # An idea is paid once, in its first experiment: whether it was run again depended on how that went.
-    about = comparisons.about.assign(number=experiment, idea=idea).sort_values("date", kind="stable")
-    has_goal &= experiment == about.groupby("idea")["number"].transform("first").sort_index().to_numpy()
-    splits, parts, converged = 2 * int(np.clip(_DECISIONS / has_goal.sum() / 2, 4, 50)), [], True
-    for k in np.unique(fold[has_goal]):
-        model, at = fit(comparisons[fold != k]), np.flatnonzero(has_goal & (fold == k))
+    counted = has_goal & _in_first_experiment(comparisons)
+    splits = 2 * int(np.clip(_DECISIONS / counted.sum() / 2, 4, 50))
+    parts, converged = [], True
+    for k in np.unique(fold[counted]):
+        model, at = fit(comparisons[fold != k]), np.flatnonzero(counted & (fold == k))
         seen, paid = _split(comparisons[at], noise, splits, rng)
-        full = rule.outlook(model, seen, _DRAWS)
-        outlook = full if release.waits_for_goal else rule.outlook(model, seen.knowing(release.known), _DRAWS)
-        ships = {
-            "model": rule.ships(seen, outlook),
-            "today": release.today_rule.ships(seen),
-            **({"proxy_significant": seen.on([proxy]).z[:, 0] > SIGNIFICANT_Z} if proxy else {}),
-            "goal_significant": seen.z[:, 0] > SIGNIFICANT_Z,
-            "posterior_95": full.prob_positive >= 0.95,
-            "posterior_mean": full.mean > 0,
-        }
-        worths: dict[str, float | Floats] = {"shipped": 1.0, "gain": paid - rule.bar}
-        means = {
-            (what, name): (x * w).reshape(splits, -1).mean(axis=0)
-            for name, x in ships.items()
-            for what, w in worths.items()
-        }
+        after = policy.posterior(model, seen, _DRAWS)
+        posterior = after if release.waits_for_goal else policy.posterior(model, seen.knowing(release.known), _DRAWS)
+        means = {}
+        for rule in rules:
+            ships = rule.ships(seen, after if rule.textbook else posterior)
+            means["shipped", rule.name] = ships.reshape(splits, -1).mean(axis=0)
+            means["gain", rule.name] = (ships * (paid - policy.bar)).reshape(splits, -1).mean(axis=0)
         parts.append(pd.DataFrame(means, index=at))
         converged &= model.converged
-    found, replayed = pd.concat(parts).sort_index(), comparisons[has_goal]
+    found, replayed = pd.concat(parts).sort_index(), comparisons[counted]
     per = release.pace.experiments / replayed.about["experiment"].nunique()
 
     def total(gain: pd.Series, shipped: pd.Series) -> Estimate:
@@ -116,19 +110,35 @@ def backtest(
         return Estimate.from_error(per * each.sum(), per * math.sqrt(variance))
 
     gain, shipped = found["gain"], found["shipped"]
-    lead = total(gain["model"] - gain["today"], shipped["model"] - shipped["today"])
+    ours, theirs = Policy.name, Threshold.name
+    lead = total(gain[ours] - gain[theirs], shipped[ours] - shipped[theirs])
+    each_rule = {name: Replayed(per * shipped[name].sum(), total(gain[name], shipped[name])) for name in gain.columns}
     return Backtest(
         verdict=("unclear", "confirms", "contradicts")[lead.sign],
         comparisons=len(replayed),
         splits=splits,
         pace=release.pace,
-        gain=total(gain["model"], shipped["model"]),
+        gain=each_rule[ours].gain,
         lead=lead,
-        rules={name: Replayed(per * shipped[name].sum(), total(gain[name], shipped[name])) for name in list(ships)[2:]},
-        shipped=shipped["model"].to_numpy(),
-        learnt_noise=learnt_noise,
+        rules={rule.name: each_rule[rule.name] for rule in listed},
+        shipped=shipped[ours].to_numpy(),
+        learnt_noise=bool(measured_noise.loc[metrics[1:], policy.goal].isna().any()),
         converged=converged,
     )
+
+
+def _folds(comparisons: Comparisons, rng: np.random.Generator) -> Ints:
+    """Each experiment goes, whole, to the fold of its first variant's idea."""
+    fold_of_idea = rng.permutation(comparisons.idea.max() + 1) % FOLDS
+    _, first_variants = np.unique(comparisons.experiment, return_index=True)
+    fold_of_experiment: Ints = fold_of_idea[comparisons.idea[first_variants]]
+    return fold_of_experiment[comparisons.experiment]
+
+
+def _in_first_experiment(comparisons: Comparisons) -> Flags:
+    about = comparisons.about.assign(number=comparisons.experiment, idea=comparisons.idea)
+    first = about.sort_values("date", kind="stable").groupby("idea")["number"].transform("first")
+    return np.asarray(comparisons.experiment == first.sort_index())
 
 
 def _quieter_than_noise(comparisons: Comparisons, variance: float) -> bool:

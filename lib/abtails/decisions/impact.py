@@ -1,7 +1,7 @@
 """What launches claimed, what they delivered, and whether a holdback agrees."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from datetime import date
 from typing import Literal
 
@@ -11,13 +11,21 @@ from scipy import special
 
 from abtails.arrays import Estimate, Flags, Floats
 from abtails.audit.validity import KEY
-from abtails.decisions.launches import Launches
+from abtails.decisions.launches import Counted, Launches
 from abtails.form import Table
 from abtails.model.comparisons import Comparisons
 from abtails.model.effects import EffectModel, Posterior
 
 Moments = tuple[Floats, Floats]
 """Posterior means and variances, with a row for each draw of the parameters and a column a comparison."""
+
+TOO_MUCH_TO_ADD = 500.0
+"""Launches on one product never add up to this many percent. Those on separate items, such as headlines, soon do."""
+_LISTED = 8
+# A choice that rode on a result's noise cannot have moved it by more standard errors than this.
+_LUCK = 3.0
+# An unseen reason may favour ideas that are truly worse than random ones, all by about this share of their spread.
+_TASTE = 0.2
 
 
 @dataclass(frozen=True)
@@ -43,27 +51,29 @@ class Total:
 
 
 @dataclass(frozen=True)
-class Ledger:
-    """Some launches' results on one metric, and what is believed of their true effects.
+class LaunchEffects:
+    """Some launches' results on one metric, and the posterior of their true effects.
 
     Attributes:
         effect: Their results, NaN where not measured.
         mean: Their posterior means, whose sum is a total's.
-        beliefs: The model's `Moments`, then those under any other account that the history cannot rule out.
+        moments: The model's `Moments`, then those under any other model that the history cannot rule out.
         slack: The model's, which applies to the total or to its distance from the claim, whichever is smaller.
     """
 
     effect: Floats
     mean: Floats
-    beliefs: Sequence[Moments]
+    moments: Sequence[Moments]
     slack: float
 
     def total(self, where: Flags) -> Total:
-        """The total of the launches in `where`. Its interval spans what any of the beliefs allows."""
+        """The total of the launches in `where`. Its interval spans what any of the models allows."""
         effect, centre = self.effect[where], float(self.mean[where].sum())
         claimed = float(np.nansum(effect))
-        shape = (self.slack * min(abs(centre), abs(claimed - centre))) ** 2
-        ends = [centre, *(end for m, v in self.beliefs for end in _interval(m @ where, np.sqrt(v @ where + shape)))]
+        slack = self.slack * min(abs(centre), abs(claimed - centre))
+        ends = [centre]
+        for means, variances in self.moments:
+            ends += _interval(means @ where, np.sqrt(variances @ where + slack**2))
         return Total(effect.size, int(np.isfinite(effect).sum()), claimed, Estimate(centre, min(ends), max(ends)))
 
 
@@ -76,15 +86,6 @@ def _interval(mean: Floats, sd: Floats) -> list[float]:
     return [float(end) for end in np.interp([0.025, 0.975], below, grid)]
 
 
-TOO_MUCH_TO_ADD = 500.0
-"""Launches on one product never add up to this many percent. Those on separate items, such as headlines, soon do."""
-_LISTED = 8
-# A choice that rode on a result's noise cannot have moved it by more standard errors than this.
-_LUCK = 3.0
-# An unseen reason may favour ideas that are truly worse than random ones, all by about this share of their spread.
-_TASTE = 0.2
-
-
 @dataclass(frozen=True)
 class Breakdown:
     """One metric's total, and its totals by the year in which launches were tested and by area."""
@@ -95,8 +96,8 @@ class Breakdown:
 
 
 @dataclass(frozen=True)
-class Impact:
-    """What launches delivered. Unless said otherwise, a total is on the goal.
+class Impact(Counted):
+    """What launches delivered, and how they were `Counted`. Unless said otherwise, a total is on the goal.
 
     Attributes:
         verdict: `gain` or `loss` if the total is clearly one, `unclear` if not, and `none` with no launch.
@@ -112,7 +113,6 @@ class Impact:
         unexplained: The launches that no exported result accounts for. Every interval that holds them also spans
             what as many random ideas would have delivered.
         spans_stopping: Whether intervals span the fits with and without test size, since durations are not known.
-        on_record, won_on, repeats, left_out: As in `Launches`.
         expected_harmful: The expected number of launches that harmed the goal, with half of those too small to tell.
         largest, riskiest: The launches with the largest likely effects, and those that probably did harm.
         dominant: The experiment whose launch outweighs all the others together, if there is one.
@@ -133,10 +133,6 @@ class Impact:
     measured: Total
     unexplained: Total
     spans_stopping: bool
-    on_record: int
-    won_on: str
-    repeats: int
-    left_out: Table
     expected_harmful: float
     largest: Table
     riskiest: Table
@@ -163,15 +159,13 @@ class Delivery:
         self._confirmed = ~comparisons.unconfirmed[at]
         self._model, self._posterior, self._own = model, posterior, comparisons[at].on(model.metrics)
         self._pooled, self._goal = model.pooled(comparisons)[at].on(model.metrics), model.metrics[0]
-        beliefs = [each.moments(self._pooled, each.metrics) for each in (model, rival) if each]
+        moments = [each.moments(self._pooled, each.metrics) for each in (model, rival) if each]
         if launches.unexplained.any():
-            beliefs.append(self._if_unexplained_were_random(beliefs[0], rng))
-        self._ledgers = {
-            metric: Ledger(
-                self._own.effect[:, j], posterior.mean[at, j], [b[metric] for b in beliefs if metric in b], model.slack
-            )
-            for j, metric in enumerate(model.metrics)
-        }
+            moments.append(self._if_unexplained_were_random(moments[0], rng))
+        self._effects = {}
+        for j, metric in enumerate(model.metrics):
+            own = [each[metric] for each in moments if metric in each]
+            self._effects[metric] = LaunchEffects(self._own.effect[:, j], posterior.mean[at, j], own, model.slack)
 
     def total(self, metric: str, where: pd.Series | np.ndarray | bool = True) -> Total:
         """With each unconfirmed outlier as no effect, and an interval that spans its being real too."""
@@ -186,20 +180,21 @@ class Delivery:
         return {label: self._sum(metric, (labels == label) & self._confirmed) for label in named}
 
     def _sum(self, metric: str, where: pd.Series | np.ndarray | bool) -> Total:
-        ledger = self._ledgers[metric]
-        return ledger.total(np.asarray(where) & (np.isfinite(ledger.effect) | (metric == self._goal)))
+        effects = self._effects[metric]
+        return effects.total(np.asarray(where) & (np.isfinite(effects.effect) | (metric == self._goal)))
 
     def impact(self, *, additive: bool) -> Impact:
         goal, date, launches = self._goal, self.about["date"], self.launches
         years, long = _periods(date, "Y"), date.max() - date.min() > pd.Timedelta(days=3 * 365)
         metrics = {
-            m: Breakdown(self.total(m), self.by(m, years), self.by(m, self.about["area"])) for m in self._ledgers
+            m: Breakdown(self.total(m), self.by(m, years), self.by(m, self.about["area"])) for m in self._effects
         }
         total, measured = metrics[goal].total, self._sum(goal, np.isfinite(self._own.effect[:, 0]) & self._confirmed)
         each = self._each()[self._confirmed]
         sizes = each["posterior_mean"].abs()
         dominated = len(each) > 2 and sizes.max() > sizes.sum() / 2
         return Impact(
+            **{field.name: getattr(launches, field.name) for field in fields(Counted)},
             verdict=("unclear", "gain", "loss")[total.delivered.sign] if total.launches else "none",
             clear_gain=total.delivered.sign > 0,
             overclaimed=measured.claimed > max(measured.delivered.upper, 0),
@@ -215,10 +210,6 @@ class Delivery:
             measured=measured,
             unexplained=self.total(goal, launches.unexplained[launches.launched]),
             spans_stopping=self.spans_stopping,
-            on_record=launches.on_record,
-            won_on=launches.won_on,
-            repeats=launches.repeats,
-            left_out=launches.left_out,
             expected_harmful=float((1 + each["prob_harm"] - each["prob_positive"]).sum() / 2),
             largest=each[each["posterior_mean"] > 0].nlargest(_LISTED, "posterior_mean"),
             riskiest=each[each["prob_harm"] > 0.5].nlargest(_LISTED, "prob_harm"),
@@ -237,12 +228,12 @@ class Delivery:
             prob_harm=self._model.mixtures(self._pooled, [self._goal])[self._goal].below(0.0),
         )
 
-    def _if_unexplained_were_random(self, believed: dict[str, Moments], rng: np.random.Generator) -> dict[str, Moments]:
+    def _if_unexplained_were_random(self, moments: dict[str, Moments], rng: np.random.Generator) -> dict[str, Moments]:
         """If launches were chosen on something unseen that shares the noise, their results may be all luck."""
         odd, found = self.launches.unexplained[self.launches.launched], {}
         tries = [self._model.ideas(self._pooled[odd], self._model.metrics, rng) for _ in range(4)]
         for j, metric in enumerate(self._model.metrics):
-            mean, variance = (each.copy() for each in believed[metric])
+            mean, variance = (each.copy() for each in moments[metric])
             reach: Floats = _LUCK * np.fmax(self._pooled.se[odd, j], np.sqrt(variance[:, odd].mean(axis=0)))
             centre = mean[:, odd].mean(axis=0)
             random = np.clip([each[metric] for each in tries], centre - reach, centre + reach)
@@ -251,6 +242,11 @@ class Delivery:
             mean[:, odd], variance[:, odd] = random.mean(axis=0) + taste, random.var(axis=0)
             found[metric] = mean, variance
         return found
+
+
+def adds_up(likely_effects: Floats, *, percent: bool) -> bool:
+    """Whether launches with these effects can all be on one product."""
+    return not (percent and likely_effects.sum() > TOO_MUCH_TO_ADD)
 
 
 def _periods(date: pd.Series, length: str) -> pd.Series:

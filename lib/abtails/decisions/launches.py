@@ -5,15 +5,14 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy
 
 from abtails.arrays import Flags, Floats
 from abtails.audit.screen import History
 from abtails.audit.validity import INVALID_BELOW, KEY
-from abtails.decisions.rules import WIN_Z, Threshold, best_of_each
+from abtails.decisions.rules import SIGNIFICANT_Z, WIN_Z, Threshold, best_of_each
 from abtails.form import Table
 from abtails.model.comparisons import Comparisons
-from abtails.papers.pairs import SIGNIFICANT_Z
 
 # The usual bar comes first, and is kept unless another explains more.
 _BARS = (WIN_Z, 1.645, 2.58, 1.28, 1.0, 0.5, 0.0, -1.0, -WIN_Z)
@@ -62,21 +61,18 @@ def shipping_record(table: pd.DataFrame) -> pd.Series:
 
 def find_practice(comparisons: Comparisons, record: pd.Series, usual: str) -> Practice:
     """`usual` is the metric whose significance is taken for the rule where there is no record."""
-    marks = record.astype(float).reindex(pd.MultiIndex.from_frame(comparisons.about[KEY])).to_numpy()
+    marks = record.astype(float).reindex(comparisons.index).to_numpy()
     recorded, shipped, rule = ~np.isnan(marks), marks == 1, Threshold(usual, WIN_Z, [])
     if not shipped.any():
         verdict: Literal["assumed", "loose"] = "loose" if recorded.any() else "assumed"
         return Practice(verdict, rule, None, [usual], recorded, shipped, ~recorded)
-    # A run that was followed by another of its idea was no refusal to ship.
-    idea = comparisons.idea
-    decided = recorded & (
-        np.isin(comparisons.experiment, comparisons.experiment[shipped]) | ~np.isin(idea, idea[shipped])
-    )
-    nearest, agreement = _best_threshold(comparisons[decided], shipped[decided], rule)
+    decided = recorded & ~superseded(comparisons, shipped)
+    past, launched = comparisons[decided], shipped[decided]
+    nearest, agreement = _best_threshold(past, launched, rule)
     rules_tried = 1 if nearest == rule else len(comparisons.metrics) * len(_BARS)
-    followed = is_followed(nearest.ships(comparisons[decided]), shipped[decided], rules_tried)
+    followed = is_followed(nearest.ships(past), launched, rules_tried)
     rule = nearest if followed else rule
-    drivers = _drivers(comparisons[decided], shipped[decided])
+    drivers = _drivers(past, launched)
     explained = (comparisons.on(drivers).z > SIGNIFICANT_Z).any(axis=1)
     # If most launches were chosen on something unseen, those that happen to be significant were too.
     explained &= explained[shipped].mean() >= 0.5
@@ -87,9 +83,15 @@ def find_practice(comparisons: Comparisons, record: pd.Series, usual: str) -> Pr
     )
 
 
+def superseded(comparisons: Comparisons, shipped: Flags) -> Flags:
+    """The runs of an idea that shipped from another experiment. They were no refusal to ship."""
+    experiment, idea = comparisons.experiment, comparisons.idea
+    return np.isin(idea, idea[shipped]) & ~np.isin(experiment, experiment[shipped])
+
+
 def is_followed(ships: Flags, shipped: Flags, rules_tried: int) -> bool:
     """Whether a rule explains both the launches and the refusals, better than the best of so many would by chance."""
-    chance = stats.hypergeom.sf((ships & shipped).sum() - 1, shipped.size, shipped.sum(), ships.sum())
+    chance = scipy.stats.hypergeom.sf((ships & shipped).sum() - 1, shipped.size, shipped.sum(), ships.sum())
     explains = min(_agreement(ships, shipped), _agreement(~ships, ~shipped)) >= _FOLLOWED
     return bool(explains and chance * rules_tried < _BY_CHANCE)
 
@@ -124,7 +126,7 @@ def _drivers(comparisons: Comparisons, shipped: Flags) -> list[str]:
     wins, left, found = comparisons.z > SIGNIFICANT_Z, np.ones(len(shipped), dtype=bool), list[str]()
     while (launches := shipped[left].sum()) > 0:
         both, won = wins[left & shipped].sum(axis=0), wins[left].sum(axis=0)
-        chance = stats.hypergeom.sf(both - 1, left.sum(), launches, won)
+        chance = scipy.stats.hypergeom.sf(both - 1, left.sum(), launches, won)
         if not chance.min() < 1e-3 / chance.size:
             break
         found.append(comparisons.metrics[chance.argmin()])
@@ -133,27 +135,36 @@ def _drivers(comparisons: Comparisons, shipped: Flags) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Launches:
-    """An experiment has at most one launch, and an idea is launched once.
+class Counted:
+    """How launches were counted.
 
     Attributes:
-        launched: For each comparison, whether it counts as a launch: the variant on record as shipped, or with no
-            record the one with the best likely effect among those that pass `Practice.rule`. A running test is none.
-        inferred: Whether it is a launch that is not on record.
-        unexplained: Whether it is a launch that no exported result accounts for.
         on_record: How many of the launches are on record.
         won_on: The metric on which the others passed.
         repeats: How many more shipped or won, as a later or an earlier run of an idea that is counted.
         left_out: The `experiment`, `variant` and `reason` of each launch that a filter or the audit left out.
     """
 
-    launched: Flags
-    inferred: Flags
-    unexplained: Flags
     on_record: int
     won_on: str
     repeats: int
     left_out: Table
+
+
+@dataclass(frozen=True)
+class Launches(Counted):
+    """An experiment has at most one launch, and an idea is launched once. `Counted` has the other fields.
+
+    Attributes:
+        launched: For each comparison, whether it counts as a launch: the variant on record as shipped, or with no
+            record the one with the best likely effect among those that pass `Practice.rule`. A running test is none.
+        inferred: Whether it is a launch that is not on record.
+        unexplained: Whether it is a launch that no exported result accounts for.
+    """
+
+    launched: Flags
+    inferred: Flags
+    unexplained: Flags
 
 
 def find_launches(history: History, comparisons: Comparisons, practice: Practice, merit: Floats) -> Launches:
@@ -174,6 +185,11 @@ def find_launches(history: History, comparisons: Comparisons, practice: Practice
     )
 
 
+def exclusion_labels(history: History) -> dict[str, str]:
+    """Each value of `excluded_by`, in words."""
+    return dict(zip(history.funnel["reason"], history.funnel["label"], strict=True))
+
+
 def _left_out(history: History, practice: Practice, counted: pd.Series) -> pd.DataFrame:
     table = history.table
     gone = (table["excluded_by"] != "") | (table["valid_prob"] < INVALID_BELOW)
@@ -181,6 +197,6 @@ def _left_out(history: History, practice: Practice, counted: pd.Series) -> pd.Da
     shipped = shipping_record(table).astype(float).reindex(pd.MultiIndex.from_frame(rows[KEY])).to_numpy()
     wins = (rows["metric"] == practice.rule.metric) & (rows["effect"] / rows["se"] > practice.rule.z)
     rows = rows[(shipped == 1) | (pd.isna(shipped) & wins)].drop_duplicates("experiment")
-    labels = dict(zip(history.funnel["reason"], history.funnel["label"], strict=True)) | {"": "Audited as invalid"}
+    labels = exclusion_labels(history) | {"": "Audited as invalid"}
     reasons = rows["excluded_by"].map(labels).astype(str)
     return pd.DataFrame(rows[KEY]).assign(reason=reasons).reset_index(drop=True)

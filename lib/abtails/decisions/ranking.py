@@ -1,16 +1,20 @@
 """Which early metrics are worth deciding on, alone and as one weighted score."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from abtails.arrays import Estimate, Floats
-from abtails.decisions.release import Pace, Scales
-from abtails.decisions.rules import WIN_Z, Rule, Threshold, pick
+from abtails.decisions.release import Pace, Valuation
+from abtails.decisions.rules import WIN_Z, Threshold, pick
+from abtails.errors import Withheld
 from abtails.model.comparisons import Comparisons
 from abtails.model.effects import EffectModel
 
+NO_EARLY_METRIC = Withheld(
+    "There is no usable metric that comes in before the goal.", "A second metric would switch this on."
+)
 _BARS = (WIN_Z, 1.0, 0.0)
 _IDEAS_LIKE = 150
 # Fewer wins than this show no pattern in a metric.
@@ -80,24 +84,23 @@ class Ranking:
         return len(self.composite.weights) > 1 and self.together.sign > 0 and self.composite.gain.sign > 0
 
 
-def rank(
-    model: EffectModel, scales: Scales, rule: Rule, pace: Pace, early: list[str], rng: np.random.Generator
-) -> Ranking:
-    comparisons, free = scales.comparisons, Rule(rule.goal, rule.bar, {})
+def rank(value: Valuation, early: list[str], rng: np.random.Generator) -> Ranking:
+    model, comparisons, policy = value.model, value.comparisons, value.policy
+    free = replace(policy, guardrails={})
     before = model.pooled(comparisons).knowing(early)
-    outlook = free.outlook(model, before)
-    together = scales.gain_over_random(free.ships(comparisons, outlook), outlook.mean)
-    candidates = sorted((_candidate(scales, metric, rule) for metric in early), key=_merit, reverse=True)
+    posterior = free.posterior(model, before)
+    together = value.gain_over_random(free.ships(comparisons, posterior), posterior.mean)
+    candidates = sorted((_candidate(value, metric) for metric in early), key=_merit, reverse=True)
     # Only the metrics that are modelled with the goal can be weighed against each other.
     early = [metric for metric in early if metric in model.blocks[0].metrics] or [candidates[0].metric]
-    constant, weights = _linear_predictor(model, comparisons, rule.goal, early, rng)
+    constant, weights = _linear_predictor(model, comparisons, policy.goal, early, rng)
     score = constant + np.nan_to_num(comparisons.on(early).effect) @ weights
-    gain = scales.gain_over_random(pick(comparisons, score > rule.bar, score), score)
+    gain = value.gain_over_random(pick(comparisons, score > policy.bar, score), score)
     keeps = gain.mean / together.mean if together.sign > 0 else np.nan
     users = float(comparisons.about["n"].median()) if comparisons.about["n"].notna().any() else None
     return Ranking(
         verdict="ranked" if candidates[0].verdict == "helps" else "together" if together.sign > 0 else "cannot_tell",
-        pace=pace,
+        pace=value.pace,
         candidates=candidates,
         together=together,
         composite=Composite(constant, dict(zip(early, weights.tolist(), strict=True)), users, gain, keeps),
@@ -109,25 +112,25 @@ def _merit(candidate: Candidate) -> tuple[bool, float]:
     return candidate.verdict == "helps", candidate.gain.mean
 
 
-def _candidate(scales: Scales, metric: str, rule: Rule) -> Candidate:
-    comparisons = scales.comparisons
-    z, goal = comparisons.on([metric]).z[:, 0], comparisons.on([rule.goal]).effect[:, 0]
+def _candidate(value: Valuation, metric: str) -> Candidate:
+    comparisons, policy = value.comparisons, value.policy
+    z, goal = comparisons.z_on(metric), comparisons.on([policy.goal]).effect[:, 0]
     measured = np.isfinite(z)
     ships = {bar: pick(comparisons, z > bar, z) for bar in _BARS}
-    over_nothing = {bar: scales.gain(ships[bar]).mean for bar in _BARS}
+    over_nothing = {bar: value.gain(ships[bar]).mean for bar in _BARS}
     bar = max(_BARS, key=over_nothing.__getitem__)
-    gain = scales.gain_over_random(ships[bar], z)
+    gain = value.gain_over_random(ships[bar], z)
     gains = gain.sign > 0 and over_nothing[bar] > 0
     wins = Threshold(metric, WIN_Z, []).ships(comparisons) & np.isfinite(goal)
     if not wins.any():
         unknown = Estimate(np.nan, np.nan, np.nan)
         return Candidate(metric, "helps" if gains else "unclear", gain, bar, 0, np.nan, unknown)
-    claimed, delivered = float(goal[wins].mean()), scales.true_sum(wins / wins.sum())
-    over_others = scales.true_sum(wins / wins.sum() - measured / measured.sum())
+    claimed, delivered = float(goal[wins].mean()), value.true_sum(wins / wins.sum())
+    over_others = value.true_sum(wins / wins.sum() - measured / measured.sum())
     enough = wins.sum() >= _ENOUGH_WINS
     verdict: Literal["helps", "unclear", "flatters", "opposes"] = "unclear"
-    wins_gained = enough and delivered.lower > rule.bar and over_others.sign > 0
-    if gains or (wins_gained and scales.goes_with_goal(z)):
+    wins_gained = enough and delivered.lower > policy.bar and over_others.sign > 0
+    if gains or (wins_gained and value.goes_with_goal(z)):
         verdict = "helps"
     elif enough and delivered.mean < 0 and over_others.sign < 0:
         verdict = "opposes"

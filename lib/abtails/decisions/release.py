@@ -1,6 +1,7 @@
 """Which release rule to use: what each would gain on experiments like the history's, against today's practice."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy import special
 
 from abtails.arrays import Estimate, Flags, Floats, cluster_sums
 from abtails.decisions.launches import Practice
-from abtails.decisions.rules import Outlook, Rule, Threshold
+from abtails.decisions.rules import GoalPosterior, Policy, StoredRule, Threshold, listed_rules
 from abtails.model.comparisons import Comparisons
 from abtails.model.effects import EffectModel
 
@@ -64,33 +65,40 @@ class Outcome:
     bar: float | None = None
 
 
-class Scales:
-    """Weighs sets of launches among some comparisons, by all that is now known of them."""
+class Valuation:
+    """What any set of launches among some `comparisons` is worth, by all that is now known of them.
+
+    Attributes:
+        today: Those that today's practice launched.
+        policy: The goal, the cost of shipping and the guardrails.
+    """
 
     def __init__(
         self,
         model: EffectModel,
         comparisons: Comparisons,
         today: Flags,
-        rule: Rule,
+        policy: Policy,
         pace: Pace,
         rng: np.random.Generator,
     ) -> None:
-        self.comparisons, self.today, self._slack = comparisons, today, model.slack
+        self.model, self.comparisons, self.today, self.policy, self.pace = model, comparisons, today, policy, pace
         self._per = pace.experiments / comparisons.about["experiment"].nunique()
-        self._mean, self._variance = model.moments(comparisons, [rule.goal])[rule.goal]
-        self._worth = self._mean - rule.bar
-        goal = model.mixtures(comparisons, [rule.goal])[rule.goal]
-        self._harm = goal.below(0.0) + goal.null / 2
-        true = model.draw(comparisons, list(rule.guardrails), rng)
-        draws = min(map(len, true.values()), default=1)
-        broken = [np.zeros((draws, len(today))), *(true[m][:draws] < -harm for m, harm in rule.guardrails.items())]
-        self._breaks = np.max(broken, axis=0).mean(axis=0)
+        self._mean, self._variance = model.moments(comparisons, [policy.goal])[policy.goal]
+        self._worth = self._mean - policy.bar
+        goal = model.mixtures(comparisons, [policy.goal])[policy.goal]
+        self._prob_harm = goal.below(0.0) + goal.null / 2
+        true = model.draw(comparisons, list(policy.guardrails), rng)
+        broken = np.zeros((min(map(len, true.values()), default=1), len(comparisons)), dtype=bool)
+        for metric, harm in policy.guardrails.items():
+            broken |= true[metric][: len(broken)] < -harm
+        self._prob_breach = broken.mean(axis=0)
 
     def true_sum(self, weights: Floats) -> Estimate:
         """A weighted sum of these very comparisons' true effects on the goal."""
         sums = self._mean @ weights
-        return Estimate.from_error(sums.mean(), float(np.sqrt(sums.var() + self._variance.mean(axis=0) @ weights**2)))
+        variance = sums.var() + self._variance.mean(axis=0) @ weights**2
+        return Estimate.from_error(sums.mean(), float(np.sqrt(variance)))
 
     def gain(self, ships: Flags, over: Flags | None = None) -> Estimate:
         """The interval allows for the model's parameters and shape, and for the history being a sample of ideas."""
@@ -117,7 +125,7 @@ class Scales:
     def _paced(self, change: Floats, worth: Floats) -> Estimate:
         totals = self._per * worth @ change
         each = cluster_sums(change * worth.mean(axis=0), self.comparisons.idea)
-        variance = totals.var() + (self._slack * totals.mean()) ** 2 + self._per**2 * each.size * each.var()
+        variance = totals.var() + (self.model.slack * totals.mean()) ** 2 + self._per**2 * each.size * each.var()
         found = Estimate.from_error(totals.mean(), np.sqrt(variance))
         if not found.upper > found.mean > 0:
             return found
@@ -126,9 +134,8 @@ class Scales:
         return replace(found, upper=found.mean + margin * float(special.exprel(min(margin / found.mean, 1.5))))
 
     def outcome(self, ships: Flags, bar: float | None = None) -> Outcome:
-        harmful, breaking = (
-            float(each[ships].mean()) if ships.any() else np.nan for each in (self._harm, self._breaks)
-        )
+        harmful = float(self._prob_harm[ships].mean()) if ships.any() else np.nan
+        breaking = float(self._prob_breach[ships].mean()) if ships.any() else np.nan
         launches = float(self._per * ships.sum())
         return Outcome(launches, self.gain(ships), self.gain(ships, self.today), harmful, breaking, bar)
 
@@ -150,10 +157,11 @@ class Release:
         curve: The same at several bars, from the highest down to the cost of shipping.
         without_goal, with_goal: The model's rule before and after the goal's result is in.
         waiting: The gain from waiting for it; None with one metric.
+        listed: Each of `rules.RULES` that applies, with what it would bring. `results.json` has their replay instead.
     """
 
     verdict: Verdict
-    rule: Rule
+    rule: Policy
     practice: Literal["assumed", "followed", "loose"]
     today_rule: Threshold
     agreement: float | None
@@ -167,14 +175,23 @@ class Release:
     without_goal: Outcome | None
     with_goal: Outcome
     waiting: Estimate | None
+    listed: list[tuple[StoredRule, Outcome]] = field(metadata={"in_results": False})
+
+    def applying(self, name: str | None) -> Policy:
+        """The rule of this name within the guardrails, or with no name the recommended one."""
+        rules = {rule.name: rule for rule in (self.today_rule, *(rule for rule, _ in self.listed))}
+        if name is None:
+            return self.rule
+        return replace(self.rule, threshold=None if name == Policy.name else rules[name])
 
 
-def early_metrics(comparisons: Comparisons, goal: str) -> list[str]:
-    """Those that are in before the goal: all the others, less any that the latest experiments still lack."""
+def early_metrics(comparisons: Comparisons, goal: str, proxies: Collection[str] = ()) -> list[str]:
+    """Those that are in before the goal: its proxies, and all others but any that the latest experiments still lack."""
     about = comparisons.about
     seen = pd.DataFrame(np.isfinite(comparisons.effect), columns=comparisons.metrics)
     seen = seen.groupby([about["date"], about["experiment"], about["area"]]).any()
-    return [metric for metric in comparisons.metrics if metric != goal and not _is_late(seen[metric])]
+    others = [metric for metric in comparisons.metrics if metric != goal]
+    return [metric for metric in others if metric in proxies or not _is_late(seen[metric])]
 
 
 def _is_late(seen: pd.Series) -> bool:
@@ -191,51 +208,59 @@ def _is_late(seen: pd.Series) -> bool:
     return bool(lacking > 1 and usually_missing**lacking < 0.01)
 
 
-def choose_rule(
-    model: EffectModel, scales: Scales, practice: Practice, rule: Rule, pace: Pace, early: list[str]
-) -> Release:
-    comparisons = scales.comparisons
-    waits = not early or practice.drivers[0] not in early
-    # A guardrail is not met until it is checked, so a decision waits for it.
-    early = [metric for metric in comparisons.metrics if early and (metric in early or metric in rule.guardrails)]
-    full = rule.outlook(model, comparisons)
-    before = rule.outlook(model, model.pooled(comparisons).knowing(early)) if early else None
-    outlook = full if waits or before is None else before
-    rule = rule.suited_to(outlook)
-    with_goal = rule.ships(comparisons, full)
-    without_goal = rule.ships(comparisons, before) if before else with_goal
-    ships = with_goal if waits else without_goal
-    best, waiting = scales.outcome(ships, rule.bar), None
-    if before:
-        # Where the goal is not in yet, its result changes nothing so far; the others stand for those.
-        measured = np.isfinite(comparisons.on([rule.goal]).effect).mean()
-        waiting = scales.gain(with_goal, without_goal).times(1 / max(measured, 0.1))
-    safer, today = scales.gain(ships, scales.today & rule.safe(outlook)).sign > 0, int(scales.today.sum())
+def choose_rule(value: Valuation, practice: Practice, early: list[str], proxy: str | None) -> Release:
+    """Value the model's rule and the listed ones against today's practice. `early` metrics are in before the goal."""
+    model, comparisons, policy = value.model, value.comparisons, value.policy
+    waits = practice.drivers[0] not in early
+    before = after = policy.posterior(model, comparisons)
+    if early:
+        # A guardrail is not met until it is checked, so a decision waits for it.
+        early = [metric for metric in comparisons.metrics if metric in early or metric in policy.guardrails]
+        before = policy.posterior(model, model.pooled(comparisons).knowing(early))
+    posterior = after if waits else before
+    policy = policy.suited_to(posterior)
+    ships_before, ships_after = policy.ships(comparisons, before), policy.ships(comparisons, after)
+    ships = ships_after if waits else ships_before
+    without_goal, with_goal = value.outcome(ships_before, policy.bar), value.outcome(ships_after, policy.bar)
+    best = with_goal if waits else without_goal
+
+    todays_safe_launches = value.today & policy.meets_guardrails(posterior)
     verdict: Verdict = "adopt" if practice.verdict == "loose" else "keep"
     if best.lead.sign > 0:
         verdict = "switch"
-    elif safer:
+    elif value.gain(ships, over=todays_safe_launches).sign > 0:
         verdict = "safer"
+
+    # Where the goal is not in yet, its result changes nothing so far; the others stand for those.
+    measured = np.isfinite(comparisons.z_on(policy.goal)).mean()
+    waiting = value.gain(ships_after, over=ships_before).times(1 / max(measured, 0.1))
+    today = int(value.today.sum())
     counts = sorted({round(share * ships.sum()) for share in _CURVE} - {0})
     return Release(
         verdict=verdict,
-        rule=replace(rule, threshold=practice.rule) if verdict == "keep" else rule,
+        rule=replace(policy, threshold=practice.rule) if verdict == "keep" else policy,
         practice=practice.verdict,
         today_rule=practice.rule,
         agreement=practice.agreement,
-        pace=pace,
+        pace=value.pace,
         known=comparisons.metrics if waits else early,
         waits_for_goal=waits,
-        today=scales.outcome(scales.today),
+        today=value.outcome(value.today),
         best=best,
-        same_launches=_best_few(scales, ships, outlook, today, rule.bar) if 0 < today < ships.sum() else None,
-        curve=[_best_few(scales, ships, outlook, count, rule.bar) for count in counts],
-        without_goal=scales.outcome(without_goal, rule.bar) if before else None,
-        with_goal=scales.outcome(with_goal, rule.bar),
-        waiting=waiting,
+        same_launches=_best_few(value, ships, posterior, today) if 0 < today < ships.sum() else None,
+        curve=[_best_few(value, ships, posterior, count) for count in counts],
+        without_goal=without_goal if early else None,
+        with_goal=with_goal,
+        waiting=waiting if early else None,
+        listed=[
+            (rule, value.outcome(rule.ships(comparisons, after if rule.textbook else posterior)))
+            for rule in listed_rules(policy.goal, proxy)
+        ],
     )
 
 
-def _best_few(scales: Scales, ships: Flags, outlook: Outlook, count: int, lowest: float) -> Outcome:
-    bar = float(np.append(-np.sort(-outlook.mean[ships]), lowest)[count])
-    return scales.outcome(ships & (outlook.mean > bar), bar)
+def _best_few(value: Valuation, ships: Flags, posterior: GoalPosterior, count: int) -> Outcome:
+    """With the bar raised until only `count` of the launches beat it."""
+    best_first = np.sort(posterior.mean[ships])[::-1]
+    bar = float(best_first[count]) if count < best_first.size else value.policy.bar
+    return value.outcome(ships & (posterior.mean > bar), bar)

@@ -1,4 +1,4 @@
-"""What a run has learnt, as models.json holds it."""
+"""What a run has learnt, as models.json holds it, and what it infers of new results."""
 
 from dataclasses import dataclass, field, replace
 from typing import Protocol
@@ -9,7 +9,7 @@ from abtails.arrays import Flags
 from abtails.audit.validity import KEY
 from abtails.audit.yardstick import Yardstick, bare
 from abtails.decisions.priors import Normals
-from abtails.decisions.rules import Outlook, Rule
+from abtails.decisions.rules import GoalPosterior, Policy
 from abtails.decisions.sizing import Planner
 from abtails.errors import Withheld
 from abtails.form import Table
@@ -23,6 +23,12 @@ NO_RESULT = Withheld("The history has no usable result on that metric.", "")
 def named_ideas(comparisons: Comparisons) -> Comparisons | None:
     """Those that a rerun could be pooled with."""
     return comparisons[(comparisons.about["idea"] != "").to_numpy() & ~comparisons.unconfirmed] or None
+
+
+def worksheet_answers(table: pd.DataFrame) -> pd.DataFrame:
+    """The comparisons that have a `valid_prob` or an `idea`, with those."""
+    answered = table["valid_prob"].notna() | (table["idea"] != "")
+    return table.loc[answered, [*KEY, "valid_prob", "idea"]].drop_duplicates(KEY, ignore_index=True)
 
 
 @dataclass(frozen=True)
@@ -41,17 +47,18 @@ class Terms:
     obstacles: dict[str, Withheld]
     goal: str | None
     proxy: str | None
-    rule: Rule | Withheld
+    rule: Policy | Withheld
     percent: bool
     turned: list[str]
 
 
 @dataclass(frozen=True)
-class Beliefs:
+class Inference:
     """What a run makes of some comparisons.
 
     Attributes:
-        outlook: What the rules go by; None if the goal is withheld.
+        posterior: Of every true effect.
+        on_goal: What the rules go by; None if the goal is withheld.
         pooled: The comparisons with what other runs of their ideas showed, in the new data or in the history.
         conflicts: For each comparison and metric, whether those runs flatly disagree.
         evidence: The metrics that it rests on, and `basis` the same in words.
@@ -61,7 +68,7 @@ class Beliefs:
     pooled: Comparisons
     conflicts: Flags
     posterior: Posterior
-    outlook: Outlook | None
+    on_goal: GoalPosterior | None
     evidence: list[str]
     basis: str
 
@@ -72,7 +79,7 @@ class Judge(Protocol):
     @property
     def terms(self) -> Terms: ...
 
-    def believe(self, rows: pd.DataFrame) -> Beliefs | None:
+    def infer(self, rows: pd.DataFrame) -> Inference | None:
         """From the trusted results in use. None if the run has no model of any of them."""
 
 
@@ -114,7 +121,7 @@ class Scorer:
         idea = found["idea"].where(found["idea"] != "").fillna(table["idea"])
         return table.assign(valid_prob=found["valid_prob"].fillna(table["valid_prob"]), idea=idea)
 
-    def believe(self, rows: pd.DataFrame) -> Beliefs | None:
+    def infer(self, rows: pd.DataFrame) -> Inference | None:
         model, rule = self.model, self.terms.rule
         if isinstance(model, Withheld) or not rows["metric"].isin(model.metrics).any():
             return None
@@ -122,11 +129,11 @@ class Scorer:
         new = Comparisons.from_rows(rows, list(dict.fromkeys([*model.metrics, *guardrails])))
         runs = self._with_earlier_runs(new)
         pooled = model.pooled(runs)[: len(new)]
-        outlook = None if isinstance(rule, Withheld) else rule.outlook(model, pooled)
+        on_goal = None if isinstance(rule, Withheld) else rule.posterior(model, pooled)
         posterior = model.posterior(pooled)
         basis = {1: "goal alone", 2: "proxy and goal"}.get(len(model.metrics), "all metrics")
         pooled = replace(pooled, about=runs.about[: len(new)])
-        return Beliefs(new, pooled, conflicts(runs)[: len(new)], posterior, outlook, model.blocks[0].metrics, basis)
+        return Inference(new, pooled, conflicts(runs)[: len(new)], posterior, on_goal, model.blocks[0].metrics, basis)
 
     def _with_earlier_runs(self, new: Comparisons) -> Comparisons:
         """The `new` comparisons, and then the history's other runs of their ideas. Case and spacing do not count.

@@ -1,5 +1,7 @@
 """The tables that a run stores, as views of the one posterior."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
@@ -20,12 +22,25 @@ def with_status(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(status=np.where(table["running"], "running", ""))
 
 
+def experiments_table(table: pd.DataFrame, weight: pd.Series, noise_corr: Mapping[str, pd.Series]) -> pd.DataFrame:
+    """Every result, with no posterior yet. `noise_corr` has some metrics' measured noise, by experiment and variant."""
+    table = table.assign(weight=weight).fillna({"weight": 0.0})
+    for metric, measured in noise_corr.items():
+        at = table["metric"] == metric
+        table.loc[at, "noise_corr"] = measured.reindex(pd.MultiIndex.from_frame(table.loc[at, KEY])).to_numpy()
+    return with_status(table).reindex(columns=EXPERIMENT_COLUMNS)
+
+
+def with_launches(table: pd.DataFrame, launched: pd.MultiIndex) -> pd.DataFrame:
+    return table.assign(launched=pd.MultiIndex.from_frame(table[KEY]).isin(launched))
+
+
 def with_posteriors(
     table: pd.DataFrame, comparisons: Comparisons, posterior: Posterior, goal: str | None
 ) -> pd.DataFrame:
     """`table` with a posterior on each result in use, and on the `goal` of each comparison, for which a row is added
     if it is not in yet."""
-    keys = pd.MultiIndex.from_frame(comparisons.about[KEY])
+    keys = comparisons.index
     if goal is not None:
         absent = ~keys.isin(pd.MultiIndex.from_frame(table.loc[table["metric"] == goal, KEY]))
         about = with_status(comparisons.about)

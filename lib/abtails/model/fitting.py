@@ -1,5 +1,6 @@
-"""An account of one fit, for its reader."""
+"""What one fit is told of the noise, and a summary of the fit for its reader."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -45,3 +46,19 @@ class Fitting:
             retries=max(block.convergence.retries for block in model.blocks),
             warning=None if model.converged else UNSETTLED,
         )
+
+
+def known_noise(matrix: pd.DataFrame | None, signs: pd.Series, with_first: Mapping[str, float]) -> pd.DataFrame:
+    """The noise's correlations, for effects signed so that positive is good; NaN on the diagonal and where unknown.
+
+    Args:
+        matrix: Correlations of the metrics in their own directions.
+        signs: By metric, with the goal first: −1 where a fall is good.
+        with_first: Some metrics' correlations with the goal, already signed. They go before the matrix's.
+    """
+    metrics = list(signs.index)
+    noise = (pd.DataFrame() if matrix is None else matrix).reindex(index=metrics, columns=metrics)
+    noise = noise.astype(float) * np.outer(signs.to_numpy(float), signs.to_numpy(float))
+    for metric, corr in with_first.items():
+        noise.loc[metric, metrics[0]] = noise.loc[metrics[0], metric] = corr
+    return noise.mask(np.eye(len(metrics), dtype=bool))

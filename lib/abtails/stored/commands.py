@@ -35,6 +35,10 @@ def score(run: str | Path, data: str | Path | pd.DataFrame) -> pd.DataFrame:
 
     Returns:
         A row for each comparison and metric, with its posterior, the recommended rule's `decision` and its `reason`.
+
+    >>> new = pd.DataFrame({"experiment": ["banner"], "metric": "revenue_120d", "effect": -9.0, "se": 1.0})
+    >>> score(run, new)["decision"].tolist()
+    ['do_not_ship']
     """
     stored = Run.open(run)
     judge, params = _load(stored), stored.params
@@ -73,6 +77,10 @@ def plan(
         win_rate: The share of ideas that should win.
         metric: By default, the goal.
         area: Take ideas, noise and traffic from this area alone.
+
+    >>> test = plan(run, effect=2.0).iloc[0]
+    >>> test["metric"], round(float(test["mde"]), 6)
+    ('revenue_120d', 2.0)
     """
     sizes = {"users": users, "se": se, "effect": effect, "win_rate": win_rate}
     given = {name: value for name, value in sizes.items() if value is not None}
@@ -102,7 +110,11 @@ def plan(
 
 
 def priors(run: str | Path) -> pd.DataFrame:
-    """Each metric's normal prior for a platform, as a fraction of the control, in the metric's own direction."""
+    """Each metric's normal prior for a platform, as a fraction of the control, in the metric's own direction.
+
+    >>> list(priors(run).columns)
+    ['metric', 'mean', 'sd', 'sd_at_zero', 'fitted_to']
+    """
     normals = _required(_scorer(run).priors).metrics
     columns = ["mean", "sd", "sd_at_zero", "fitted_to"]
     return pd.DataFrame({"metric": name} | {key: vars(each)[key] for key in columns} for name, each in normals.items())

@@ -10,11 +10,11 @@ from pydantic import BeforeValidator, Field
 
 from abtails.arrays import Estimate, Floats
 from abtails.audit.split import check_splits
-from abtails.audit.validity import KEY, trusted
+from abtails.audit.validity import trusted
 from abtails.audit.yardstick import Yardstick, measure, plausible_days, proven_size
-from abtails.decisions.launches import is_followed
-from abtails.decisions.rules import Outlook, Rule
-from abtails.decisions.scorer import Beliefs, Scorer, Terms, named_ideas
+from abtails.decisions.launches import is_followed, superseded
+from abtails.decisions.rules import GoalPosterior, Policy, Threshold
+from abtails.decisions.scorer import Inference, Scorer, Terms, named_ideas
 from abtails.errors import Withheld
 from abtails.model.comparisons import Comparisons
 from abtails.model.effects import Posterior
@@ -88,7 +88,7 @@ class Released:
         metrics = [metric for metric in dict.fromkeys([self.goal, self.proxy, *self.priors]) if metric is not None]
         return Terms(metrics, {}, self.goal, self.proxy, REBUILD, percent=False, turned=[])
 
-    def believe(self, rows: pd.DataFrame) -> Beliefs | None:
+    def infer(self, rows: pd.DataFrame) -> Inference | None:
         metrics = self.terms.metrics
         if not rows["metric"].isin(metrics).any():
             return None
@@ -102,13 +102,13 @@ class Released:
         goal, helps = found[:, :, 0].copy(), bool(self.joint and self.joint.helps)
         if self.joint and rows["metric"].isin([self.proxy, self.goal]).any():
             both = self.joint.posterior(rows, self.proxy, str(self.goal))
-            joint = both.reindex(pd.MultiIndex.from_frame(comparisons.about[KEY])).to_numpy().T
+            joint = both.reindex(comparisons.index).to_numpy().T
             found[:, :, 0], goal = np.where(np.isnan(goal), joint, goal), joint if helps else goal
         posterior = Posterior(metrics, found[0], found[0] * np.nan, found[0] * np.nan, found[1])
-        outlook = Outlook(goal[0], goal[1], {}) if self.goal else None
+        on_goal = GoalPosterior(goal[0], goal[1], {}) if self.goal else None
         conflicts = np.zeros(comparisons.effect.shape, dtype=bool)
         basis = "proxy and goal" if helps else "goal alone"
-        return Beliefs(comparisons, comparisons, conflicts, posterior, outlook, metrics[:2], basis)
+        return Inference(comparisons, comparisons, conflicts, posterior, on_goal, metrics[:2], basis)
 
 
 def upgraded(scorer: Scorer, run: Run) -> Scorer:
@@ -125,15 +125,14 @@ def upgraded(scorer: Scorer, run: Run) -> Scorer:
     return replace(scorer, terms=terms, past=past, yardstick=_yardstick(past, terms.percent), named=_named(past, run))
 
 
-def _if_followed(rule: Rule, past: Comparisons, run: Run) -> Rule:
+def _if_followed(rule: Policy, past: Comparisons, run: Run) -> Policy:
     """That format kept the nearest simple rule, however far from the record it was."""
     recorded = past.about["shipped"].notna().groupby(past.experiment).transform("any").to_numpy()
-    if rule.threshold is None or not recorded.any():
+    if not isinstance(rule.threshold, Threshold) or not recorded.any():
         return rule
     practice = ((run.results.get("release") or {}).get("recommendation") or {}).get("practice")
     shipped = (past.about["shipped"] == 1).to_numpy()
-    rerun = ~np.isin(past.experiment, past.experiment[shipped]) & np.isin(past.idea, past.idea[shipped])
-    decided = recorded & ~rerun
+    decided = recorded & ~superseded(past, shipped)
     followed = practice != "loose" and is_followed(rule.threshold.ships(past[decided]), shipped[decided], 1)
     return rule if followed else replace(rule, threshold=None)
 

@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 def plain(value: Any) -> Any:
     """`value` as strict JSON holds it, with None for what is unbounded or unknown."""
     if is_dataclass(value):
-        return {field.name: plain(getattr(value, field.name)) for field in fields(value)}
+        names = [field.name for field in fields(value) if field.metadata.get("in_results", True)]
+        return {name: plain(getattr(value, name)) for name in names}
     if isinstance(value, pd.DataFrame):
         return plain(value.to_dict("records"))
     if isinstance(value, np.ndarray | np.generic):

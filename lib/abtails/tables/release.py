@@ -1,45 +1,58 @@
 """The tables of the release rule and of the early metrics, and the rules in words."""
 
 import math
+from functools import partial
 
 import numpy as np
 
 from abtails.decisions.backtest import Backtest
 from abtails.decisions.ranking import Ranking
 from abtails.decisions.release import Release
-from abtails.decisions.rules import GUARDRAIL_RISK, WIN_Z, Rule, Threshold
-from abtails.tables.study import RULE_NAMES
+from abtails.decisions.rules import GUARDRAIL_RISK, Policy, Rule, Words, kind_named
 from abtails.text import DASH, Wording, escape, listing, number, percent, shorten
 
 Rows = list[dict[str, object]]
 
 
-def threshold_in_words(rule: Threshold, words: Wording) -> str:
-    """To follow "ship", as Markdown."""
-    bar = {WIN_Z: "is a significant win", 0.0: "is positive"}.get(rule.z, f"has a z-score above {number(rule.z, 3)}")
-    vetoes = [escape(words.own(metric)) for metric in rule.vetoes]
-    unless = f", unless it significantly harms {listing(vetoes, 'or')}" if vetoes else ""
-    return f"the best variant when its result on {words.name(rule.metric)} {bar}{unless}"
-
-
 def rule_in_words(rule: Rule, words: Wording) -> str:
-    """The model's rule, to follow "ship", as Markdown."""
-    bar = f"above the cost of shipping, {words.units(rule.bar)}" if rule.bar else "positive"
-    guarded = f"{',' * bool(rule.bar)} and the guardrails are met" * bool(rule.guardrails)
-    return f"the best variant when its likely effect on {words.goal} is {bar}{guarded}"
+    """Any rule, to follow "ship", as Markdown.
+
+    >>> rule_in_words(analysis.release.rule, words)
+    'the best variant when its likely effect on ... is positive and the guardrails are met'
+    >>> rule_in_words(analysis.release.today_rule, words)
+    'the best variant when its result on trial starts is a significant win'
+    """
+
+    def metric(name: str) -> str:
+        return escape(words.own(name))
+
+    return rule.in_words(Words(words.goal, metric, words.name, words.units, partial(number, digits=3)))
 
 
-def guardrails_in_words(rule: Rule, words: Wording) -> str:
-    """A sentence on when they are met, or nothing if there are none."""
+threshold_in_words = rule_in_words
+
+
+def guardrails_in_words(rule: Policy, words: Wording) -> str:
+    """A sentence on when they are met, or nothing if there are none.
+
+    >>> guardrails_in_words(analysis.release.rule, words)
+    'The guardrails are met if the chance of harm beyond 2.0% on cancellations or 3.0% on crashes is under 10%, ...'
+    """
+    if not rule.guardrails:
+        return ""
     harms = [f"{words.units(harm)} on {escape(words.own(metric))}" for metric, harm in rule.guardrails.items()]
     least, most = map(percent, GUARDRAIL_RISK)
     rising = f", a limit that rises to {most} as the likely gain reaches {words.units(rule.bar + rule.large)}"
-    met = f"is under {least}{rising * math.isfinite(rule.large)}."
-    return f"The guardrails are met if the chance of harm beyond {listing(harms, 'or')} {met}" if harms else ""
+    limit = least + rising if math.isfinite(rule.large) else least
+    return f"The guardrails are met if the chance of harm beyond {listing(harms, 'or')} is under {limit}."
 
 
 def risks(release: Release, words: Wording) -> str:
-    """How often the model's rule launches, and the shares of its launches that do harm, beside today's."""
+    """How often the model's rule launches, and the shares of its launches that do harm, beside today's.
+
+    >>> risks(analysis.release, words)
+    '... launches a year in place of 20, of which ...% harm ... and ...% break a guardrail (today ...%)'
+    """
     best, today, span = release.best, release.today, words.span(release.pace)
 
     def share(what: str, ours: float, theirs: float) -> str:
@@ -54,13 +67,19 @@ def risks(release: Release, words: Wording) -> str:
 
 
 def outcomes(release: Release, words: Wording) -> Rows:
+    """What today's practice brings, and what the model's rule and any added to it would.
+
+    >>> [row["Rule"] for row in outcomes(analysis.release, words)]
+    ['Today', "The model's rule", 'With no more launches than today', 'Waiting for the goal']
+    """
     other = release.without_goal if release.waits_for_goal else release.with_goal
     named = {
         "Today": release.today,
-        "The model's rule": release.best,
+        Policy.title: release.best,
         "With no more launches than today": release.same_launches,
         "Before the goal is in" if release.waits_for_goal else "Waiting for the goal": other,
     }
+    named |= {rule.title: outcome for rule, outcome in release.listed if not rule.textbook}
     rows: Rows = []
     for name, each in named.items():
         if each:
@@ -72,9 +91,14 @@ def outcomes(release: Release, words: Wording) -> Rows:
 
 
 def replayed(backtest: Backtest, words: Wording) -> Rows:
+    """The listed rules in the replay.
+
+    >>> [row["Rule"] for row in replayed(analysis.backtest, words)]
+    ['Goal significant', 'Posterior 95%', 'Posterior mean']
+    """
     return [
         {
-            "Rule": RULE_NAMES[name],
+            "Rule": kind_named(name).title,
             "Releases": number(round(each.launches, 2)),
             "Gain": words.units.cell(words.paced(each.gain, backtest.pace)),
         }
@@ -83,6 +107,11 @@ def replayed(backtest: Backtest, words: Wording) -> Rows:
 
 
 def candidates(ranking: Ranking, words: Wording) -> Rows:
+    """The early metrics, best first.
+
+    >>> list(candidates(analysis.ranking, words)[0])
+    ['Metric', 'Verdict', 'Wins', 'Goal seemed to move', 'Goal truly moved']
+    """
     verdicts = {"helps": "helps", "unclear": "unclear", "flatters": "misleads", "opposes": "misleads"}
     return [
         {
@@ -97,7 +126,13 @@ def candidates(ranking: Ranking, words: Wording) -> Rows:
 
 
 def formula(ranking: Ranking, words: Wording) -> str:
-    """The weighted score as a block of code, on each metric's own effect, and under its name in the data."""
+    """The weighted score as a block of code, on each metric's own effect, and under its name in the data.
+
+    >>> print(formula(analysis.ranking, words))
+    ```
+    score = ... * trial_starts...
+    ```
+    """
     terms = {metric: weight * words.sign(metric) for metric, weight in ranking.composite.weights.items()}
     lines = [f"score = {_plain(ranking.composite.constant)}"]
     for metric, weight in sorted(terms.items(), key=lambda term: -abs(term[1])):

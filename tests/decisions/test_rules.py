@@ -1,0 +1,89 @@
+"""The one interface of rules, and the manual's recipe for a new one."""
+
+import copy
+import json
+import re
+import textwrap
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import abtails
+from abtails import form
+from abtails.decisions import rules
+from abtails.papers import pairs
+from abtails.tables.release import rule_in_words
+from abtails.tables.study import RULE_NAMES
+from abtails.text import Wording
+from tests.decisions.weekly import store
+from tests.model.support import comparisons
+from tests.notebooks.harness import run_chapter
+from tests.support import ROOT
+
+
+def blocks(language):
+    page = (ROOT / "docs/adding-a-rule.md").read_text("utf-8")
+    return [textwrap.dedent(block) for block in re.findall(f"```{language}\n(.*?) *```", page, re.DOTALL)]
+
+
+def test_a_rule_added_as_the_manual_says_is_valued_replayed_shown_stored_and_applied(rng, monkeypatch):
+    edited = dict(vars(rules))
+    exec("\n".join(blocks("python")), edited)
+    for name in "RULES", "APPLIED":
+        monkeypatch.setattr(rules, name, edited[name])
+    history = pd.DataFrame({"experiment": range(400), "metric": "sales", "effect": rng.normal(0, 2, 400), "se": 1.0})
+    analysis = abtails.analyse(history, corpora=2, sensitivity_corpora=0)
+
+    rule, outcome = analysis.release.listed[-1]
+    likely = analysis.posterior.prob_positive[:, 0] >= 0.8
+    assert rule == edited["LikelyGain"]()
+    assert outcome.launches == pytest.approx(100 * likely.mean())
+    assert outcome.gain.mean == pytest.approx(100 * (likely * analysis.posterior.mean[:, 0]).mean(), rel=0.01)
+
+    replayed = analysis.backtest.rules
+    assert replayed["posterior_95"].launches < replayed["likely_gain"].launches < replayed["posterior_mean"].launches
+    assert replayed["likely_gain"].gain.covers(outcome.gain.mean)
+    assert run_chapter("release", analysis).count("| A likely gain |") == 2
+
+    run = store(analysis)
+    stored = json.loads((run / "models.json").read_bytes())["terms"]["rule"]["threshold"]
+    assert stored == {"chance": 0.8, "name": "likely_gain"}
+    new = pd.DataFrame({"experiment": ["clear", "slight"], "metric": "sales", "effect": [3.0, 0.5], "se": 1.0})
+    clear, slight = abtails.score(run, new).itertuples()
+    assert (clear.decision, slight.decision) == ("ship", "do_not_ship")
+    assert clear.reason.startswith(blocks("text")[0].strip())
+    assert slight.reason.startswith("It fails the rule “A likely gain”")
+    assert slight.goal_posterior_mean > 0  # The model's rule would have shipped it.
+
+
+@pytest.mark.parametrize("name", ["model", "practice", "goal_significant", "posterior_95", "posterior_mean"])
+def test_any_rule_is_stored_put_into_words_and_applied(name, example, monkeypatch):
+    policy = example.release.applying(name)
+    assert form.load(rules.Policy, form.dump(policy)) == policy
+    assert (policy.threshold or policy).name == name
+    assert "variant when its" in rule_in_words(policy.threshold or policy, Wording(example))
+
+    monkeypatch.setattr(rules, "APPLIED", name)
+    analysis = copy.copy(example)
+    for stale in "scorer", "_applied_rule":
+        vars(analysis).pop(stale, None)
+    new = pd.DataFrame({"experiment": "a", "metric": example.metrics, "effect": -5.0, "se": 1.0})
+    assert analysis.scorer.terms.rule == policy
+    assert set(abtails.score(store(analysis), new)["decision"]) == {"do_not_ship"}
+
+
+@pytest.mark.parametrize("threshold", [{"name": "unheard_of"}, {"metric": "sales"}, [], 3])
+def test_a_stored_rule_that_is_unknown_or_incomplete_is_refused(threshold):
+    stored = form.dump(replace(rules.Policy("sales", 0.0, {}), threshold=threshold))
+    with pytest.raises(ValueError, match="threshold"):
+        form.load(rules.Policy, stored)
+
+
+def test_the_textbook_rules_are_those_that_the_papers_study_simulates(rng):
+    data, mean, chance = comparisons(rng.normal(1, 1, (5000, 2)), 1.0), rng.standard_normal(5000), rng.random(5000)
+    (goal, proxy), ones, listed = data.effect.T, np.ones(5000), rules.listed_rules("m0", "m1")
+    simulated = pairs.decide(pairs.Pairs(proxy, goal, ones, ones, 0 * ones, data.experiment), mean, chance)
+    assert [(rule.name, rule.title) for rule in listed] == list(RULE_NAMES.items())
+    assert np.array_equal([rule.ships(data, rules.GoalPosterior(mean, chance, {})) for rule in listed], simulated)
