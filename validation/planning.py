@@ -10,7 +10,7 @@ from scipy import special
 
 from abtails import Analysis, Prior
 from abtails.decisions.planning import TRAFFIC, value_tests
-from abtails.papers.planning import Ideas
+from abtails.papers.planning import ideas_from_prior
 from validation.checks import Check
 from validation.companies import Company, aligned, future
 from validation.histories import analysed, recipe, repeat
@@ -32,7 +32,7 @@ def _covers(size, true: np.ndarray, se: float) -> dict[str, float]:
 def _worth(truth: Prior, cost: float, rng: np.random.Generator) -> dict[str, float]:
     planner = analysed(recipe(500, truth, se=1.0), rng)[0].planner("goal")
     found = value_tests(planner, planner.cap, cost)
-    ideas = Ideas.from_prior(truth, se=found.se, cap=math.inf, cost=cost)
+    ideas = ideas_from_prior(truth, se=found.se, cap=math.inf, cost=cost)
     return {
         "the best bar": float(found.bar_z.covers(ideas.bar())),
         "the worth of a test": float(found.value[1.0].covers(ideas.value())),

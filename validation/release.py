@@ -23,10 +23,10 @@ def measures(company: Company, analysis: Analysis, _truth: pd.DataFrame, _rng: n
     comparisons = fresh.comparisons.knowing(fresh.comparisons.metrics[1:])
     true, per = aligned(truth, comparisons), release.pace.experiments / comparisons.about["experiment"].nunique()
     goal, house = per * true[analysis.goal].to_numpy(), (comparisons.about["shipped"] == 1).to_numpy()
-    outlook = release.rule.outlook(analysis.model, comparisons, draws=25)
-    advised = release.rule.ships(comparisons, outlook)
-    best = replace(release.rule, threshold=None).ships(comparisons, outlook)
-    as_many = np.flatnonzero(best)[np.argsort(-outlook.mean[best])[: house.sum()]]
+    posterior = release.rule.posterior(analysis.model, comparisons, draws=25)
+    advised = release.rule.ships(comparisons, posterior)
+    best = replace(release.rule, threshold=None).ships(comparisons, posterior)
+    as_many = np.flatnonzero(best)[np.argsort(-posterior.mean[best])[: house.sum()]]
     broken = np.any([true[metric] < -harm for metric, harm in release.rule.guardrails.items()], axis=0)
     return {
         "switch": release.verdict in SWITCH,

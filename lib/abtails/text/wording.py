@@ -1,6 +1,5 @@
 """How one history's metrics and effects are written."""
 
-from functools import cached_property
 from typing import TYPE_CHECKING, overload
 
 import numpy as np
@@ -38,7 +37,7 @@ class Wording:
 
     def label(self, metric: str) -> str:
         """What a positive effect is more of, as plain text for a figure or a table."""
-        return f"the fall in {self.own(metric)}" if metric in self._turned else self.own(metric)
+        return f"the fall in {self.own(metric)}" if metric in self._analysis.turned else self.own(metric)
 
     def name(self, metric: str) -> Markup:
         """The label, as Markdown for a sentence."""
@@ -46,7 +45,7 @@ class Wording:
 
     def sign(self, metric: str) -> int:
         """−1 if lower is better, and otherwise 1: what turns an effect back into the metric's own direction."""
-        return -1 if metric in self._turned else 1
+        return -1 if metric in self._analysis.turned else 1
 
     def span(self, pace: "Pace", *, gain: bool = False) -> str:
         """To follow a number of launches, or a `gain`: "a year", or its like."""
@@ -79,15 +78,10 @@ class Wording:
             return Estimate(*map(float, self.lift(np.array([effect.mean, effect.lower, effect.upper]), metric, share)))
         values, history = np.asarray(effect, dtype=float), self._analysis.history
         if history.percent and history.lift_declared:
-            sign = -1.0 if metric in self._turned else 1.0
+            sign = -1.0 if metric in self._analysis.turned else 1.0
             pooled = np.maximum(sign * values / 100, -1e12)
             control = 1 - np.nan_to_num(np.asarray(share, dtype=float), nan=0.5) * pooled
             control = np.where(control < 1e-9, 0.0, control)
             with np.errstate(divide="ignore"):
                 values = sign * 100 * np.maximum(pooled / control, -1)
         return values if values.ndim else float(values)
-
-    @cached_property
-    def _turned(self) -> set[str]:
-        table = self._analysis.history.table
-        return set(table.loc[table["sign"] < 0, "metric"])
