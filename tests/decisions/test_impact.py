@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import abtails
 from abtails import Withheld
@@ -22,10 +23,24 @@ def precise(effects, **columns):
     return pd.DataFrame({"experiment": names, "effect": effects, "se": 0.01} | columns)
 
 
-@pytest.mark.parametrize("name", ["stopped_early", "small_errors", "confirmed_winners", "mostly_null", "hidden_reason"])
-def test_the_total_is_within_the_width_of_its_interval_of_the_truth(name, rng):
-    total, true = total_and_truth(*pitfall(name, rng))
-    assert total.delivered.mean == pytest.approx(true, abs=total.delivered.upper - total.delivered.lower)
+def fewest_covered(count, coverage):
+    """Intervals with this coverage hold the truth less often than this in under one run of a hundred."""
+    return stats.binom.ppf(0.01, count, coverage)
+
+
+@pytest.mark.parametrize(
+    ("name", "coverage"),
+    [
+        ("stopped_early", 0.95),
+        ("small_errors", 0.95),
+        ("confirmed_winners", 0.95),
+        ("mostly_null", 0.95),
+        ("hidden_reason", 0.8),  # What docs/validation.md claims where launches were chosen on something unseen.
+    ],
+)
+def test_the_totals_interval_covers_the_truth(name, coverage, rng):
+    histories = [total_and_truth(*pitfall(name, each)) for each in rng.spawn(10)]
+    assert sum(total.delivered.covers(true) for total, true in histories) >= fewest_covered(10, coverage)
 
 
 def test_early_stopping_does_not_inflate_the_total_even_with_no_days(rng):
@@ -97,13 +112,15 @@ def test_even_a_tiny_history_gets_a_total(count):
     assert total.delivered.lower < 0.5 < total.claimed < total.delivered.upper
 
 
-def test_every_metric_has_a_total_near_the_truth_in_a_company(example):
+def test_every_metric_has_a_total_that_covers_the_truth_in_a_company(example):
     true, seen = aligned(example.truth, example.comparisons), np.isfinite(example.comparisons.effect)
     assert list(example.impact.metrics) == example.metrics
+    covered = []
     for j, (metric, found) in enumerate(example.impact.metrics.items()):
         delivered, counted = found.total.delivered, example.launches.launched & (seen[:, j] | (j == 0))
-        assert delivered.mean == pytest.approx(true[metric][counted].sum(), abs=delivered.upper - delivered.lower)
+        covered.append(delivered.covers(true[metric][counted].sum()))
         assert sum(year.delivered.mean for year in found.by_year.values()) == pytest.approx(delivered.mean)
+    assert sum(covered) >= fewest_covered(len(covered), 0.95)
 
 
 def test_an_export_of_winners_withholds_every_decision_for_one_reason(rng):
