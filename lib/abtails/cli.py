@@ -2,9 +2,10 @@
 
 import argparse
 import contextlib
+import gc
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -70,7 +71,7 @@ def _parser() -> argparse.ArgumentParser:
     score = commands.add_parser("score", help="judge new experiments by a stored run")
     score.add_argument("run", metavar="RUN")
     score.add_argument("data", metavar="NEW_DATA")
-    score.set_defaults(command=_score)
+    score.set_defaults(command=_weekly, name="score")
 
     plan = commands.add_parser("plan", help="size a new test by a stored run; by default, at the usual sizes")
     plan.add_argument("run", metavar="RUN")
@@ -81,11 +82,11 @@ def _parser() -> argparse.ArgumentParser:
     size.add_argument("--win-rate", type=float, metavar="SHARE", help="the share of ideas that should win, as 0.2")
     plan.add_argument("--metric", help="by default, the goal")
     plan.add_argument("--area", help="take ideas, noise and traffic from this area alone")
-    plan.set_defaults(command=_plan)
+    plan.set_defaults(command=_weekly, name="plan")
 
     priors = commands.add_parser("priors", help="give each metric's normal prior, for a testing platform")
     priors.add_argument("run", metavar="RUN")
-    priors.set_defaults(command=_priors)
+    priors.set_defaults(command=_weekly, name="priors")
 
     copy = commands.add_parser("copy", help="copy the notebooks to a folder, to edit or add to")
     copy.add_argument("folder", type=Path, metavar="DIR")
@@ -148,26 +149,26 @@ def _create(path: Path, text: str) -> None:
         raise
 
 
-def _score(options: argparse.Namespace) -> None:
-    from abtails.stored.commands import score
-    from abtails.tables import terminal
+def _weekly(options: argparse.Namespace) -> None:
+    with _loading():
+        from abtails.stored import commands
+        from abtails.tables import terminal
 
-    terminal.answer(lambda: score(options.run, options.data), terminal.scores)
-
-
-def _plan(options: argparse.Namespace) -> None:
-    from abtails.stored.commands import plan
-    from abtails.tables import terminal
-
-    given = {key: value for key, value in vars(options).items() if key != "command"}
-    terminal.answer(lambda: plan(**given), terminal.plans)
+    readable = {"score": terminal.scores, "plan": terminal.plans, "priors": terminal.priors}[options.name]
+    given = {key: value for key, value in vars(options).items() if key not in ("command", "name")}
+    terminal.answer(lambda: getattr(commands, options.name)(**given), readable)
 
 
-def _priors(options: argparse.Namespace) -> None:
-    from abtails.stored.commands import priors
-    from abtails.tables import terminal
-
-    terminal.answer(lambda: priors(options.run), terminal.priors)
+@contextlib.contextmanager
+def _loading() -> Iterator[None]:
+    """Keep the garbage collector off the libraries' objects, now and at exit. They live as long as the process, and
+    searching them takes a good part of a short command's time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _copy(options: argparse.Namespace) -> None:

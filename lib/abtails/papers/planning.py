@@ -7,7 +7,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from abtails.arrays import Floats
 from abtails.model.ideas import LEAST_MASS, Ideas
@@ -27,7 +27,7 @@ def largest_supported(effect: Floats, se: Floats, prior: Prior) -> float:
     high = np.abs(effect).max() / low
     if excess(1.0) >= 0 or high <= 1:
         return low
-    return low * float(high if excess(high) <= 0 else optimize.brentq(excess, 1.0, high, rtol=1e-3))
+    return low * float(high if excess(high) <= 0 else scipy.optimize.brentq(excess, 1.0, high, rtol=1e-3))
 
 
 def ideas_from_prior(prior: Prior, *, se: float, cap: float, cost: float) -> Ideas:

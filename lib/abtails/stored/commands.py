@@ -12,14 +12,13 @@ import pandas as pd
 
 from abtails.arrays import Estimate
 from abtails.audit.screen import History, require_known
-from abtails.decisions.scorer import Scorer, Terms
+from abtails.decisions.scorer import Judge, Scorer, Terms
 from abtails.decisions.scoring import score_history
 from abtails.decisions.sizing import Size
 from abtails.errors import InputError, Withheld
 from abtails.model.effects import UNSETTLED
 from abtails.parameters.model import Parameters
-from abtails.stored.earlier import REBUILD, Released, upgraded
-from abtails.stored.run import Run
+from abtails.stored.run import FORMAT_VERSION, REBUILD, Run
 
 _T = TypeVar("_T")
 _BOUNDS = {"users": (1, 1e12), "se": (1e-30, 1e30), "effect": (1e-30, 1e30), "win_rate": (0, 1)}
@@ -127,17 +126,20 @@ def _columns(size: Size) -> dict[str, object]:
     return counts | {"se": size.se, "mde": size.mde} | {name: each.mean for name, each in figures.items()} | ends
 
 
-def _load(run: Run) -> Scorer | Released:
+def _load(run: Run) -> Judge:
     if not (run.folder / "models.json").exists():
         raise InputError(
             f"The run in {str(run.folder)!r} has no models.json: it fitted no model, or the file was removed. Build "
             "the report again, without `--only`."
         )
+    if run.version < FORMAT_VERSION:
+        # Only the earlier formats need the papers' fits, which are slow to import.
+        from abtails.stored import earlier
     if run.version == 1:
-        return run.load("models.json", Released)
+        return run.load("models.json", earlier.Released)
     scorer = run.load("models.json", Scorer)
     if run.version == 2:
-        scorer = upgraded(scorer, run)
+        scorer = earlier.upgraded(scorer, run)
     if not isinstance(scorer.model, Withheld) and not scorer.model.converged:
         warnings.warn(UNSETTLED, RuntimeWarning, stacklevel=3)
     return scorer
@@ -145,9 +147,11 @@ def _load(run: Run) -> Scorer | Released:
 
 def _scorer(run: str | Path) -> Scorer:
     stored = Run.open(run)
-    found = REBUILD if stored.version == 1 else _load(stored)
-    assert not isinstance(found, Released)
-    return _required(found)
+    if stored.version == 1:
+        raise InputError(str(REBUILD))
+    scorer = _load(stored)
+    assert isinstance(scorer, Scorer)
+    return scorer
 
 
 def _required(result: _T | Withheld) -> _T:

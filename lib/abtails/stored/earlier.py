@@ -22,12 +22,7 @@ from abtails.papers import marginal, marginal2d
 from abtails.papers.pairs import Source, pair_up
 from abtails.papers.prior import Prior
 from abtails.parameters.data import DataParameters
-from abtails.stored.run import Run
-
-REBUILD = Withheld(
-    "This run was made by an earlier abtails, which stored neither a rule nor a model of all metrics.",
-    "Build the report again from the run's params.yml.",
-)
+from abtails.stored.run import REBUILD, Run
 
 
 @dataclass(frozen=True)
