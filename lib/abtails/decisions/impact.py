@@ -185,11 +185,13 @@ class Delivery:
 
     def impact(self, *, additive: bool) -> Impact:
         goal, date, launches = self._goal, self.about["date"], self.launches
-        years, long = _periods(date, "Y"), date.max() - date.min() > pd.Timedelta(days=3 * 365)
+        years = _periods(date, "Y")
+        long = date.max() - date.min() > pd.Timedelta(days=3 * 365)
         metrics = {
             m: Breakdown(self.total(m), self.by(m, years), self.by(m, self.about["area"])) for m in self._effects
         }
-        total, measured = metrics[goal].total, self._sum(goal, np.isfinite(self._own.effect[:, 0]) & self._confirmed)
+        total = metrics[goal].total
+        measured = self._sum(goal, np.isfinite(self._own.effect[:, 0]) & self._confirmed)
         each = self._each()[self._confirmed]
         sizes = each["posterior_mean"].abs()
         dominated = len(each) > 2 and sizes.max() > sizes.sum() / 2
@@ -287,13 +289,16 @@ def check_holdbacks(
         for experiment, effect, se in own[["experiment", "effect", "se"]].to_numpy():
             first, last = spans[experiment]
             total = delivery.total(metric, day.between(pd.Timestamp(first), pd.Timestamp(last)))
-            measured, modelled = Estimate.from_error(effect, se * factor), total.delivered
-            # The total's interval may be lopsided, so the side that faces the holdback counts.
-            facing = modelled.upper if effect > modelled.mean else 2 * modelled.mean - modelled.lower
-            differs = measured.differs_from(Estimate(modelled.mean, modelled.lower, facing))
-            verdict: Literal["agrees", "more", "less"] = "more" if effect > modelled.mean else "less"
-            claim = total.claimed > max(measured.upper, 0)
-            checks.append(
-                HoldbackCheck(experiment, metric, first, last, measured, total, verdict if differs else "agrees", claim)
-            )
+            measured = Estimate.from_error(effect, se * factor)
+            verdict, rules_out_claim = _compare(measured, total.delivered), total.claimed > max(measured.upper, 0)
+            checks.append(HoldbackCheck(experiment, metric, first, last, measured, total, verdict, rules_out_claim))
     return checks
+
+
+def _compare(measured: Estimate, modelled: Estimate) -> Literal["agrees", "more", "less"]:
+    """The modelled interval may be lopsided, so the side that faces the measurement counts."""
+    more = measured.mean > modelled.mean
+    facing = modelled.upper if more else 2 * modelled.mean - modelled.lower
+    if not measured.differs_from(replace(modelled, upper=facing)):
+        return "agrees"
+    return "more" if more else "less"

@@ -62,7 +62,8 @@ def shipping_record(table: pd.DataFrame) -> pd.Series:
 def find_practice(comparisons: Comparisons, record: pd.Series, usual: str) -> Practice:
     """`usual` is the metric whose significance is taken for the rule where there is no record."""
     marks = record.astype(float).reindex(comparisons.index).to_numpy()
-    recorded, shipped, rule = ~np.isnan(marks), marks == 1, Threshold(usual, WIN_Z, [])
+    recorded, shipped = ~np.isnan(marks), marks == 1
+    rule = Threshold(usual, WIN_Z, [])
     if not shipped.any():
         verdict: Literal["assumed", "loose"] = "loose" if recorded.any() else "assumed"
         return Practice(verdict, rule, None, [usual], recorded, shipped, ~recorded)

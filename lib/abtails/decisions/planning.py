@@ -86,7 +86,8 @@ def plan_tests(planner: Planner, cost: float) -> Planning:
     worth, *smaller = (value_tests(planner, share * planner.cap, cost) for share in (1.0, *_SMALLER_CAPS))
     worthwhile = [[draw.worthwhile() for draw in prior.capped(planner.cap).draws()] for prior in planner.priors]
     good = np.maximum(worthwhile, 1e-3 * se)
-    multiple, even = spanning((planner.detects * se / good) ** 2), worth.break_even[2.0]
+    multiple = spanning((planner.detects * se / good) ** 2)
+    even = worth.break_even[2.0]
     supported = even.upper < _LOOSE * even.lower and all(each.more_ideas[2.0].sign > 0 for each in (worth, *smaller))
     curve = {traffic: planner.size(se / traffic**0.5) for traffic in TRAFFIC}
     too_small = multiple.mean > _TOO_SMALL and curve[1.0].false_win_rate.upper > _OFTEN_FALSE
@@ -110,7 +111,8 @@ def value_tests(planner: Planner, cap: float, cost: float) -> Worth:
     capped = [replace(prior.capped(cap), se=se * noise, cost=cost) for prior in planner.priors]
     draws = [prior.draws() for prior in capped]
     # A test is worth most if the mean idea just covers its cost. Every draw misses that peak, though the truth may not.
-    if not Estimate.from_median(surplus := capped[-1].mass @ capped[-1].effect - cost).sign:
+    surplus = capped[-1].mass @ capped[-1].effect - cost
+    if not Estimate.from_median(surplus).sign:
         draws.append([replace(each, effect=each.effect - by) for each, by in zip(draws[-1], surplus, strict=True)])
 
     def each(figure: Callable[..., float], *arguments: float) -> Floats:
@@ -118,7 +120,8 @@ def value_tests(planner: Planner, cap: float, cost: float) -> Worth:
 
     value = {traffic: each(Ideas.value, traffic) for traffic in {*TRAFFIC, *(1 / k for k in MORE_IDEAS)}}
     # A test that changes no decision has no worth to compare with.
-    base, bar = np.where(value[1.0] > 1e-9 * se, value[1.0], np.nan), each(Ideas.bar)
+    base = np.where(value[1.0] > 1e-9 * se, value[1.0], np.nan)
+    bar = each(Ideas.bar)
     return Worth(
         se=se,
         cap=cap,

@@ -86,7 +86,8 @@ def fit_normals(
         effect, se, weight = comparisons.effect[seen, at], comparisons.se[seen, at], comparisons.about["weight"][seen]
         z, true = effect / se, posterior.mean[seen, posterior.metrics.index(metric)]
         harmed = metric in guarded or true[z > WIN_Z].sum() < _MOSTLY_HARMED * -true[z < -WIN_Z].sum()
-        side, sign = -1 if harmed and metric not in sought else 1, -1 if metric in turned else 1
+        side = -1 if harmed and metric not in sought else 1
+        sign = -1 if metric in turned else 1
         # A lift p over the pooled mean is p/(1 − p/2) over the control's. Past a tripling, it counts as one.
         pooled = (np.array([effect, true]) / 100).clip(-1, 1)
         control = 1 - sign * pooled / 2
@@ -97,7 +98,8 @@ def fit_normals(
 
 def _fit(effect: Floats, se: Floats, z: Floats, true: Floats, weight: Floats, side: int, sign: int) -> Normal:
     count = max(int((side * z > WIN_Z).sum()), min(_LEAST, math.ceil(z.size / 4)))
-    chosen, mean = np.argsort(-side * z, kind="stable")[:count], float(np.average(true, weights=weight))
+    chosen = np.argsort(-side * z, kind="stable")[:count]
+    mean = float(np.average(true, weights=weight))
     low, high = math.log(np.median(se) / 20), math.log(max(np.abs(effect).max(), np.median(se)))
 
     def spread(centre: float) -> float:
@@ -114,5 +116,6 @@ def _fit(effect: Floats, se: Floats, z: Floats, true: Floats, weight: Floats, si
         Valued(*(float(each[half].mean()) for each in (effect, normal, true)))
         for half in (chosen[count // 2 :], chosen[: (count + 1) // 2])
     )
-    gap, disagreement = math.sqrt(np.mean((normal - true) ** 2)), float(np.mean((normal > 0) != (true > 0)))
+    gap = math.sqrt(np.mean((normal - true) ** 2))
+    disagreement = float(np.mean((normal > 0) != (true > 0)))
     return Normal(sign * mean, sd, spread(0.0), "wins" if side > 0 else "losses", weaker, stronger, gap, disagreement)

@@ -25,6 +25,32 @@ from abtails.errors import Withheld
 from abtails.history.effects import FAULTS
 
 _CLOSE_CALL = 0.7
+_OF_THE_ROW = [*KEY, "metric", "effect", "se", "excluded_by", "posterior_mean", "prob_positive"]
+_RELEASES = [f"release_{rule.name}" for rule in RULES if rule.textbook]
+_OF_THE_GOAL = ["goal_posterior_mean", "goal_prob_positive", *_RELEASES, "posterior_rules_use"]
+
+
+def score_history(judge: Judge, new: History, labels: Mapping[str, str]) -> pd.DataFrame:
+    """A row for each result, and for each goal that is not in yet.
+
+    The goal's columns, `decision` and `reason` describe the comparison, and are the same on all of its rows.
+    """
+    terms, table = judge.terms, new.table
+    found = judge.infer(trusted(table[table["excluded_by"] == ""]))
+    verdicts = _left_out(new, terms)
+    if found:
+        goal = terms.goal if found.on_goal else None
+        table = views.with_posteriors(table.assign(given=True), found.comparisons, found.posterior, goal)
+        table = table[table["given"].notna() | table["posterior_mean"].notna()]
+        if goal and found.on_goal:
+            table = table.join(_on_the_goal(found, found.on_goal, goal, terms.proxy), on=KEY)
+        if not isinstance(terms.rule, Withheld):
+            verdicts.update(Reasons(found, terms, labels, new).verdicts())
+    table = table.reindex(columns=[*_OF_THE_ROW, *(_OF_THE_GOAL if terms.goal else []), "lower", "upper"])
+    unscored = table["posterior_mean"].isna() & (table["excluded_by"] == "")
+    table = table.assign(excluded_by=table["excluded_by"].mask(unscored, "not_scored")).join(verdicts, on=KEY)
+    table = table.astype(dict.fromkeys(_RELEASES if terms.goal else [], "boolean"))
+    return table.sort_values([*KEY, "metric"], ignore_index=True)
 
 
 class Reasons:
@@ -114,11 +140,11 @@ class Reasons:
         # A result with no effect at all is just not in yet, unless it is a guardrail's.
         absent = table["blank"] | (table["excluded_by"] == "zero_baseline")
         rows = table[broken & (~absent | table["metric"].isin(self._policy.guardrails))].drop_duplicates(KEY)
-        said = [
-            f"Its row on {'the guardrail ' * (metric in self._policy.guardrails)}{self._name(metric)} cannot be used: "
-            f"{labels[reason][0].lower()}{labels[reason][1:]}. Put that row right, and score it again."
-            for metric, reason in zip(rows["metric"], rows["excluded_by"], strict=True)
-        ]
+        said = []
+        for metric, reason in zip(rows["metric"], rows["excluded_by"].map(labels), strict=True):
+            name = f"the guardrail {self._name(metric)}" if metric in self._policy.guardrails else self._name(metric)
+            why = reason[0].lower() + reason[1:]
+            said.append(f"Its row on {name} cannot be used: {why}. Put that row right, and score it again.")
         return pd.Series(said, pd.MultiIndex.from_frame(rows[KEY]), dtype=object)
 
     def _measured_breach(self, i: int) -> bool:
@@ -158,13 +184,12 @@ class Reasons:
         return f"{said}; the chance of a gain is {_chance(posterior.prob_positive[i, at])}."
 
     def _breaches(self, i: int) -> Iterator[str]:
-        failed = [
-            f"on {self._name(metric)}{', which was not measured' * bool(np.isnan(self._z[metric][i]))} "
-            f"({_chance(risk)} likely to {'rise' if metric in self._terms.turned else 'fall'} "
-            f"by over {self._size(harm)})"
-            for metric, harm in self._policy.guardrails.items()
-            if (risk := self._on_goal.risk[metric][i]) >= self._allowed[i]
-        ]
+        failed = []
+        for metric, harm in self._policy.guardrails.items():
+            if (risk := self._on_goal.risk[metric][i]) >= self._allowed[i]:
+                name = self._name(metric) + (", which was not measured" if np.isnan(self._z[metric][i]) else "")
+                move = "rise" if metric in self._terms.turned else "fall"
+                failed.append(f"on {name} ({_chance(risk)} likely to {move} by over {self._size(harm)})")
         if failed:
             limit = f"for this gain, the risk must be under {self._allowed[i]:.0%}"
             yield f"It fails the guardrail {' and '.join(failed)}; {limit}."
@@ -195,34 +220,6 @@ def _chance(share: float) -> str:
     return "over 99%" if share > 0.99 else "under 1%" if share < 0.01 else f"{share:.0%}"
 
 
-_OF_THE_ROW = [*KEY, "metric", "effect", "se", "excluded_by", "posterior_mean", "prob_positive"]
-_RELEASES = [f"release_{rule.name}" for rule in RULES if rule.textbook]
-_OF_THE_GOAL = ["goal_posterior_mean", "goal_prob_positive", *_RELEASES, "posterior_rules_use"]
-
-
-def score_history(judge: Judge, new: History, labels: Mapping[str, str]) -> pd.DataFrame:
-    """A row for each result, and for each goal that is not in yet.
-
-    The goal's columns, `decision` and `reason` describe the comparison, and are the same on all of its rows.
-    """
-    terms, table = judge.terms, new.table
-    found = judge.infer(trusted(table[table["excluded_by"] == ""]))
-    verdicts = _left_out(new, terms)
-    if found:
-        goal = terms.goal if found.on_goal else None
-        table = views.with_posteriors(table.assign(given=True), found.comparisons, found.posterior, goal)
-        table = table[table["given"].notna() | table["posterior_mean"].notna()]
-        if goal and found.on_goal:
-            table = table.join(_on_the_goal(found, found.on_goal, goal, terms.proxy), on=KEY)
-        if not isinstance(terms.rule, Withheld):
-            verdicts.update(Reasons(found, terms, labels, new).verdicts())
-    table = table.reindex(columns=[*_OF_THE_ROW, *(_OF_THE_GOAL if terms.goal else []), "lower", "upper"])
-    unscored = table["posterior_mean"].isna() & (table["excluded_by"] == "")
-    table = table.assign(excluded_by=table["excluded_by"].mask(unscored, "not_scored")).join(verdicts, on=KEY)
-    table = table.astype(dict.fromkeys(_RELEASES if terms.goal else [], "boolean"))
-    return table.sort_values([*KEY, "metric"], ignore_index=True)
-
-
 def _on_the_goal(found: Inference, on_goal: GoalPosterior, goal: str, proxy: str | None) -> pd.DataFrame:
     """The goal's posterior, and the decision of each textbook rule where it has its evidence."""
     posterior, comparisons = found.posterior, found.comparisons.on(found.posterior.metrics)
@@ -249,7 +246,6 @@ def _left_out(new: History, terms: Terms) -> pd.DataFrame:
     modelled = table["metric"].isin(set(terms.metrics) - set(terms.obstacles))
     reason = why.where(modelled).groupby([table[column] for column in KEY]).first()
     reason = reason.fillna("It has no result on a metric that the run has a model of.")
-    return pd.DataFrame(
-        {"decision": "cannot_tell", "reason": str(terms.rule) if isinstance(terms.rule, Withheld) else reason},
-        reason.index,
-    )
+    if isinstance(terms.rule, Withheld):
+        reason[:] = str(terms.rule)
+    return pd.DataFrame({"decision": "cannot_tell", "reason": reason})

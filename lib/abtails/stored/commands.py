@@ -99,11 +99,8 @@ def plan(
         se = effect / planner.detects
     elif win_rate:
         se = planner.error_to_win(win_rate)
-    rows = [
-        {"metric": metric, "area": area or ""} | _columns(size)
-        for size in ([planner.at(se)] if se else planner.usual())
-    ]
-    found = pd.DataFrame(rows)
+    tests = [planner.at(se)] if se else planner.usual()
+    found = pd.DataFrame({"metric": metric, "area": area or ""} | _columns(test) for test in tests)
     found.attrs["percent"] = scorer.terms.percent
     return found
 

@@ -56,7 +56,7 @@ def risks(release: Release, words: Wording) -> str:
     best, today, span = release.best, release.today, words.span(release.pace)
 
     def share(what: str, ours: float, theirs: float) -> str:
-        return f"{percent(ours)} {what}" + f" (today {percent(theirs)})" * bool(today.launches)
+        return f"{percent(ours)} {what}" + (f" (today {percent(theirs)})" if today.launches else "")
 
     if not best.launches:
         return f"no launch at all, in place of {number(today.launches)} {span}"
