@@ -12,14 +12,13 @@ import pandas as pd
 
 from abtails.arrays import Estimate
 from abtails.audit.screen import History, require_known
-from abtails.decisions.scorer import Scorer, Terms
+from abtails.decisions.scorer import Judge, Scorer, Terms
 from abtails.decisions.scoring import score_history
 from abtails.decisions.sizing import Size
 from abtails.errors import InputError, Withheld
 from abtails.model.effects import UNSETTLED
 from abtails.parameters.model import Parameters
-from abtails.stored.earlier import REBUILD, Released, upgraded
-from abtails.stored.run import Run
+from abtails.stored.run import FORMAT_VERSION, REBUILD, Run
 
 _T = TypeVar("_T")
 _BOUNDS = {"users": (1, 1e12), "se": (1e-30, 1e30), "effect": (1e-30, 1e30), "win_rate": (0, 1)}
@@ -35,6 +34,10 @@ def score(run: str | Path, data: str | Path | pd.DataFrame) -> pd.DataFrame:
 
     Returns:
         A row for each comparison and metric, with its posterior, the recommended rule's `decision` and its `reason`.
+
+    >>> new = pd.DataFrame({"experiment": ["banner"], "metric": "revenue_120d", "effect": -9.0, "se": 1.0})
+    >>> score(run, new)["decision"].tolist()
+    ['do_not_ship']
     """
     stored = Run.open(run)
     judge, params = _load(stored), stored.params
@@ -73,6 +76,10 @@ def plan(
         win_rate: The share of ideas that should win.
         metric: By default, the goal.
         area: Take ideas, noise and traffic from this area alone.
+
+    >>> test = plan(run, effect=2.0).iloc[0]
+    >>> test["metric"], round(float(test["mde"]), 6)
+    ('revenue_120d', 2.0)
     """
     sizes = {"users": users, "se": se, "effect": effect, "win_rate": win_rate}
     given = {name: value for name, value in sizes.items() if value is not None}
@@ -92,17 +99,18 @@ def plan(
         se = effect / planner.detects
     elif win_rate:
         se = planner.error_to_win(win_rate)
-    rows = [
-        {"metric": metric, "area": area or ""} | _columns(size)
-        for size in ([planner.at(se)] if se else planner.usual())
-    ]
-    found = pd.DataFrame(rows)
+    tests = [planner.at(se)] if se else planner.usual()
+    found = pd.DataFrame({"metric": metric, "area": area or ""} | _columns(test) for test in tests)
     found.attrs["percent"] = scorer.terms.percent
     return found
 
 
 def priors(run: str | Path) -> pd.DataFrame:
-    """Each metric's normal prior for a platform, as a fraction of the control, in the metric's own direction."""
+    """Each metric's normal prior for a platform, as a fraction of the control, in the metric's own direction.
+
+    >>> list(priors(run).columns)
+    ['metric', 'mean', 'sd', 'sd_at_zero', 'fitted_to']
+    """
     normals = _required(_scorer(run).priors).metrics
     columns = ["mean", "sd", "sd_at_zero", "fitted_to"]
     return pd.DataFrame({"metric": name} | {key: vars(each)[key] for key in columns} for name, each in normals.items())
@@ -115,17 +123,20 @@ def _columns(size: Size) -> dict[str, object]:
     return counts | {"se": size.se, "mde": size.mde} | {name: each.mean for name, each in figures.items()} | ends
 
 
-def _load(run: Run) -> Scorer | Released:
+def _load(run: Run) -> Judge:
     if not (run.folder / "models.json").exists():
         raise InputError(
             f"The run in {str(run.folder)!r} has no models.json: it fitted no model, or the file was removed. Build "
             "the report again, without `--only`."
         )
+    if run.version < FORMAT_VERSION:
+        # Only the earlier formats need the papers' fits, which are slow to import.
+        from abtails.stored import earlier
     if run.version == 1:
-        return run.load("models.json", Released)
+        return run.load("models.json", earlier.Released)
     scorer = run.load("models.json", Scorer)
     if run.version == 2:
-        scorer = upgraded(scorer, run)
+        scorer = earlier.upgraded(scorer, run)
     if not isinstance(scorer.model, Withheld) and not scorer.model.converged:
         warnings.warn(UNSETTLED, RuntimeWarning, stacklevel=3)
     return scorer
@@ -133,9 +144,11 @@ def _load(run: Run) -> Scorer | Released:
 
 def _scorer(run: str | Path) -> Scorer:
     stored = Run.open(run)
-    found = REBUILD if stored.version == 1 else _load(stored)
-    assert not isinstance(found, Released)
-    return _required(found)
+    if stored.version == 1:
+        raise InputError(str(REBUILD))
+    scorer = _load(stored)
+    assert isinstance(scorer, Scorer)
+    return scorer
 
 
 def _required(result: _T | Withheld) -> _T:
