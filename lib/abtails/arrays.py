@@ -1,4 +1,4 @@
-"""Array aliases, sums by experiment, and the estimate with an interval that most results are made of."""
+"""Array aliases, sums by experiment, a metric's unit, and the estimate with an interval."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
@@ -38,6 +38,18 @@ def cluster_sums(values: Floats, cluster: Ints) -> Floats:
     if values.ndim == 1:
         return np.asarray(np.bincount(cluster, values)[present], dtype=float)
     return np.column_stack([np.bincount(cluster, column)[present] for column in values.T])
+
+
+def typical_size(effect: Floats, se: Floats) -> float:
+    """The unit that fits work in: the median standard error, or the effects' robust spread if that is larger.
+
+    Effects that are NaN are left out. With no other, the unit is 1.
+    """
+    seen = ~np.isnan(effect)
+    if not seen.any():
+        return 1.0
+    deviation = np.abs(effect[seen] - np.median(effect[seen]))
+    return float(max(np.median(se[seen]), 1.4826 * np.median(deviation)))
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from abtails.arrays import Floats
+from abtails.arrays import Floats, typical_size
 from abtails.model.block import Block, Convergence, scores_of
 from abtails.model.comparisons import Comparisons
 from abtails.model.covariates import Covariates
@@ -109,9 +109,7 @@ def _single(values: Floats) -> Floats:
 
 
 def _typical_sizes(comparisons: Comparisons) -> Floats:
-    effect, se = pd.DataFrame(comparisons.effect), pd.DataFrame(comparisons.se)
-    sizes = np.maximum(se.median(), 1.4826 * (effect - effect.median()).abs().median())
-    return np.asarray(pd.Series(sizes).fillna(1.0))
+    return np.array(list(map(typical_size, comparisons.effect.T, comparisons.se.T)))
 
 
 def _evidence(comparisons: Comparisons, units: Floats, covariates: Covariates, known: _Known) -> Evidence:
