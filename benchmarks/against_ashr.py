@@ -19,7 +19,7 @@ _HERE = Path(__file__).parent
 
 def compare() -> Iterator[Check]:
     for name, each in ("Bing-like", bing_like(100_000)), ("α = 3", recipe(100_000, Prior(0.0, 0.02, 3.0))):
-        rows = simulate_history(each, np.random.default_rng(0))
+        rows, _ = simulate_history(each, np.random.default_rng(0))
         _ours(rows[:1000])  # Loads the compiled code, as `library(ashr)` does outside its timing.
         (ours, our_time), (theirs, their_time) = _ours(rows), _ashr(rows)
         speed = their_time / our_time

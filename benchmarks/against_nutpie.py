@@ -17,7 +17,7 @@ from abtails.papers.pairs import Pairs
 from abtails.papers.proxy_pymc import latent_model
 from validation import paper
 from validation.checks import Check
-from validation.paper import ANALYST, WORLD
+from validation.paper import ESTIMATOR, WORLD
 
 
 def _sample(compiled: Any, corpus: Pairs, *, draws: int = 1000, seed: int = 0, **settings: float) -> Any:
@@ -35,8 +35,8 @@ def _goal(trace: Any) -> Floats:
 def study() -> Iterator[Check]:
     rng = np.random.default_rng(0)
     corpora = [WORLD.corpus(20, rng)[0] for _ in range(20)]
-    compiled = nutpie.compile_pymc_model(latent_model(corpora[0], ANALYST.priors))
-    ours = np.hstack([ANALYST.goal_posterior(corpus, rng) for corpus in corpora])
+    compiled = nutpie.compile_pymc_model(latent_model(corpora[0], ESTIMATOR.priors))
+    ours = np.hstack([ESTIMATOR.goal_posterior(corpus, rng) for corpus in corpora])
 
     start = time.process_time()  # Both sides work in this process's threads.
     paper.study()
@@ -62,11 +62,11 @@ def study() -> Iterator[Check]:
 def large_fit() -> Iterator[Check]:
     rng = np.random.default_rng(0)
     corpus = WORLD.corpus(3000, rng)[0]
-    compiled = nutpie.compile_pymc_model(latent_model(corpus, ANALYST.priors))
-    fit_history(corpus[:200], ANALYST.priors, rng, engine="importance")
+    compiled = nutpie.compile_pymc_model(latent_model(corpus, ESTIMATOR.priors))
+    fit_history(corpus[:200], ESTIMATOR.priors, rng, engine="importance")
 
     start = time.perf_counter()
-    fit = fit_history(corpus, ANALYST.priors, rng, engine="importance")
+    fit = fit_history(corpus, ESTIMATOR.priors, rng, engine="importance")
     middle = time.perf_counter()
     trace = _sample(compiled, corpus)
     end = time.perf_counter()

@@ -21,7 +21,7 @@ from abtails.report.document import assemble
 from abtails.report.project import Project
 from abtails.report.render import FORMATS, Quarto, render
 from abtails.report.workspace import Workspace
-from abtails.simulate.history import simulate_history
+from abtails.simulate.history import HIDDEN, simulate_history
 from abtails.stored.run import Run
 from validation.checks import Check
 from validation.worlds import company
@@ -85,8 +85,8 @@ def example() -> Iterator[Check]:
 
 
 def _pairs(rows: int) -> pd.DataFrame:
-    recipe = Simulation(experiments=rows // 2, missing_goal=0, offline_scores=0).build()
-    return simulate_history(recipe, np.random.default_rng(0)).drop(columns=["true_effect", "fluke"])
+    recipe = Simulation(experiments=rows // 2, missing_goal=0, offline_scores=0)
+    return simulate_history(recipe, np.random.default_rng(0))[0].drop(columns=HIDDEN)
 
 
 def _shop(experiments: int) -> pd.DataFrame:

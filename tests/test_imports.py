@@ -18,7 +18,7 @@ MODULES = {
     for path in (ROOT / "lib/abtails").rglob("*.py")
 }
 LAYERS = [
-    "arrays errors form lanes machine", "history", "audit", "model papers", "decisions", "simulate", "parameters",
+    "arrays errors form lanes machine", "history", "audit", "parameters", "model papers", "decisions", "simulate",
     "parts", "analysis init", "stored", "text", "figures tables", "report", "cli",
 ]  # fmt: skip
 LAYER = {name: rank for rank, names in enumerate(LAYERS) for name in names.split()}
@@ -57,6 +57,18 @@ def test_a_notebook_uses_only_public_names(path):
         n for n in imported(source) if n not in public and not re.match(r"abtails\.(figures|tables)\.[a-z]", n)
     ] == []
     assert [n.attr for n in ast.walk(ast.parse(source)) if isinstance(n, ast.Attribute) and n.attr[0] == "_"] == []
+
+
+def test_the_worlds_that_judge_the_library_owe_it_nothing():
+    for path in (ROOT / "validation/worlds").glob("*.py"):
+        source = path.read_text("utf-8")
+        assert list(imported(source)) == [], path.name
+        assert re.findall(r"(?:from|import) validation\b(?!\.worlds)", source) == [], path.name
+
+
+def test_parameters_import_no_estimator_or_simulator():
+    used = {other for module, others in graph().items() if module.startswith("abtails.parameters") for other in others}
+    assert [name for name in used if name.split(".")[1] in ("papers", "simulate")] == []
 
 
 def test_every_public_name_exists():

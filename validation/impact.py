@@ -10,11 +10,10 @@ import pandas as pd
 
 import abtails
 from abtails import Analysis, Prior, Withheld
-from abtails.simulate.history import Metric
 from validation import paper
 from validation.checks import Check
 from validation.companies import KEY, Company, aligned
-from validation.histories import WIDE_FLUKES, analysed, bing_like, recipe, repeat
+from validation.histories import WIDE_FLUKES, analysed, bing_like, recipe, repeat, two_sided
 from validation.worlds import pitfalls
 
 HISTORIES = 200
@@ -45,8 +44,8 @@ SCENARIOS: dict[str, World] = {
     "Bing-like, 1,505 experiments": partial(analysed, bing_like(1505)),
     "Four variants to a control": partial(analysed, recipe(100, _T3, variants=4)),
     "5% wide flukes": partial(analysed, recipe(1000, _T3, fluke_share=0.05, fluke=WIDE_FLUKES)),
-    "Losses twice the gains": partial(analysed, recipe(400, replace(_T3, loss_scale=0.04, loss_alpha=3.0))),
-    "Fat losses, thin gains": partial(analysed, recipe(400, Prior(0.0, 0.005, np.inf, 0.02, 1.5))),
+    "Losses twice the gains": partial(two_sided, 400, replace(_T3, loss_scale=0.04, loss_alpha=3.0)),
+    "Fat losses, thin gains": partial(two_sided, 400, Prior(0.0, 0.005, np.inf, 0.02, 1.5)),
 }
 
 
@@ -116,12 +115,12 @@ def _claims(world: World, rng: np.random.Generator) -> dict[str, float]:
 
 
 def pure_noise() -> Iterator[Check]:
-    proxy = {"proxy": Metric("proxy", _NOTHING, 0.011), "noise_corr": 0.8}
+    proxy = {"name": "proxy", "location": 0, "scale": 0, "se": 0.011, "true_corr": 0, "noise_corr": 0.8}
     worlds: dict[str, tuple[World, int, float]] = {
         "One metric, 30 experiments": (partial(analysed, recipe(30, _NOTHING)), HISTORIES, 0.05),
         "One metric, 300 experiments": (partial(analysed, recipe(300, _NOTHING)), HISTORIES, 0.05),
         "Two metrics, 100 experiments of four variants": (
-            partial(analysed, recipe(100, _NOTHING, variants=4, **proxy)),
+            partial(analysed, recipe(100, _NOTHING, variants=4, proxy=proxy)),
             100,
             0.05,
         ),
@@ -146,7 +145,7 @@ def _paper_errors(size: int, rng: np.random.Generator) -> dict[str, float]:
     analysis = abtails.analyse(
         rows, goal="goal", proxy="proxy", noise_correlation=0.9, complete_export=True, effects_are="difference"
     )
-    theirs = paper.ANALYST.goal_posterior(pairs, rng)[0]
+    theirs = paper.ESTIMATOR.goal_posterior(pairs, rng)[0]
     return {"ours": np.mean((analysis.posterior.mean[:, 0] - true) ** 2), "theirs": np.mean((theirs - true) ** 2)}
 
 

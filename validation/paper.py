@@ -6,12 +6,12 @@ from abtails import analyse
 from abtails.arrays import Z95, Estimate
 from abtails.parameters.load import read_file, validate
 from abtails.report.project import HOME
-from abtails.simulate.study import Analyst, Study
+from abtails.simulate.study import Estimator, Study, World
 
 _FILE = read_file(HOME / "params/beyond-correlation.yml")
 _PARAMS = validate(_FILE)
-WORLD = _PARAMS.world.build()
-ANALYST = Analyst(_PARAMS.priors.in_units(*WORLD.typical_sizes()))
+WORLD = World.from_settings(_PARAMS.world)
+ESTIMATOR = Estimator.of(WORLD, _PARAMS)
 
 _INDEPENDENT_CORPORA = 6000
 _EXPECTED = {

@@ -7,14 +7,14 @@ import numpy as np
 
 from abtails.papers import marginal2d
 from abtails.papers.assessment import compare_engines
-from abtails.papers.proxy import fit_importance
+from abtails.papers.proxy import Hyperpriors, fit_importance
 from abtails.parameters.model import PriorParameters
 from abtails.simulate.study import DRAWS
 from validation import paper
 from validation.checks import Check
 from validation.histories import repeat
 
-_DEFAULT_PRIORS = PriorParameters().in_units(1.0, 0.5)
+_DEFAULT_PRIORS = Hyperpriors.from_settings(PriorParameters(scale_proxy=1.0, scale_goal=0.5), paper.WORLD.tests)
 
 
 def tables() -> Iterator[Check]:
@@ -26,7 +26,7 @@ def tables() -> Iterator[Check]:
 
 
 def engines() -> Iterator[Check]:
-    for size, priors in (20, paper.ANALYST.priors), (200, _DEFAULT_PRIORS):
+    for size, priors in (20, paper.ESTIMATOR.priors), (200, _DEFAULT_PRIORS):
         rng = np.random.default_rng(size)
         found, name = compare_engines(paper.WORLD.corpus(size, rng)[0], priors, rng, draws=10_000), f"Corpus of {size}"
         gaps = f"{found.prob_positive_gap:.3f}; {found.mean_gap:.3f}"

@@ -6,16 +6,16 @@ from functools import partial
 import numpy as np
 
 from abtails import Prior
-from abtails.simulate.history import Recipe
+from abtails.parameters.model import Simulation
 from validation.checks import Check
 from validation.histories import BING, WIDE_FLUKES, analysed, bing_like, recipe, repeat
 
 HISTORIES = 400
 
 
-def _fit(recipe: Recipe, rng: np.random.Generator) -> dict[str, float]:
+def _fit(recipe: Simulation, rng: np.random.Generator) -> dict[str, float]:
     fit = analysed(recipe, rng)[0].tails.fit
-    return {"covers": fit.alpha_estimate.covers(recipe.goal.prior.alpha), "fat": fit.verdict == "fat"}
+    return {"covers": fit.alpha_estimate.covers(Prior.from_settings(recipe.goal).alpha), "fat": fit.verdict == "fat"}
 
 
 def coverage() -> Iterator[Check]:

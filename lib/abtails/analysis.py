@@ -4,7 +4,7 @@ import warnings
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,7 +27,7 @@ from abtails.decisions.rules import Rule
 from abtails.decisions.scorer import NO_RESULT, Scorer, Terms, named_ideas
 from abtails.decisions.sizing import Planner, largest_effects
 from abtails.decisions.teams import Teams, compare_teams
-from abtails.errors import InputError, ReportError, Withheld
+from abtails.errors import InputError, Withheld
 from abtails.form import Table
 from abtails.history import noise
 from abtails.history.pages import other_names
@@ -35,23 +35,21 @@ from abtails.model.comparisons import Comparisons
 from abtails.model.effects import UNSETTLED, EffectModel, Posterior
 from abtails.model.fit import fit_model
 from abtails.model.fitting import Fitting
-from abtails.papers import proxy as joint
-from abtails.papers import tails as fitting
-from abtails.papers.assessment import Assessment, assess_proxy, compare_engines, fit_history
+from abtails.papers.assessment import Assessment, assess_proxy, fit_or_raise
 from abtails.papers.description import MOST_METRICS, AreaFits, MetricRows, Tails, describe_tails, fit_areas
-from abtails.papers.pairs import Matching, MeasuredNoise, measured_noise, pair_up, pair_with_noise
-from abtails.papers.planning import Reproduction, largest_supported, paper_figures
-from abtails.papers.proxy import ProxyFit, typical_sizes
+from abtails.papers.pairs import Matching, MeasuredNoise, measured_noise, pair_with_noise
+from abtails.papers.planning import Reproduction, paper_figures
+from abtails.papers.prior import Prior
+from abtails.papers.proxy import ProxyFit
 from abtails.papers.triage import Triage, assess_triage, score_columns
 from abtails.parameters.load import validate
-from abtails.parameters.model import Parameters
+from abtails.parameters.model import Parameters, Simulation
 from abtails.parts import Parts, part
 from abtails.simulate import company
-from abtails.simulate.history import Recipe, audit_by_truth, simulate_with_truth
-from abtails.simulate.study import Analyst, RuleContest, Study, World, run_scenarios, run_study
+from abtails.simulate.history import HIDDEN, audit_by_truth, how_to_read, simulate_history, with_truth
+from abtails.simulate.study import Estimator, RuleContest, Study, World, compare_rules, fitted_world, run_study
 
 NO_GOAL = Withheld("This needs to know which metric is the goal.", "Name it with the parameter `goal`.")
-_LARGEST_CORPUS = 100
 _MOST_PAST = 3000
 
 
@@ -67,9 +65,9 @@ class Analysis(Parts):
         return self._source is None
 
     @cached_property
-    def recipe(self) -> Recipe | None:
+    def recipe(self) -> Simulation | None:
         """The distributions that the history was simulated from. Real data and the company have none."""
-        return self.params.simulate.build() if self.simulated and not self.params.simulate.company else None
+        return self.params.simulate if self.simulated and not self.params.simulate.company else None
 
     @property
     def truth(self) -> pd.DataFrame | None:
@@ -177,22 +175,15 @@ class Analysis(Parts):
     @cached_property
     def _simulation(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The export, and the truth under the signs that these parameters give its effects."""
-        if self.recipe:
-            export, truth = simulate_with_truth(self.recipe, self.rng("history"))
-        else:
-            export, truth = company.simulate_company(self.rng("history"), self.params.simulate.experiments)
-            truth *= company.SIGNS
+        export, truth = simulate_history(self.params.simulate, self.rng("history"))
         return export, truth * [-1 if metric in self.params.lower_is_better else 1 for metric in truth]
 
     def _read_simulation(self) -> History:
         export, truth = self._simulation
-        scores = self.recipe.offline_names if self.recipe else company.OFFLINE_SCORES
-        known = {"offline_scores": scores, "effects_are": "pooled_percent" if self.recipe else None}
-        hidden = export.columns.intersection(["true_effect", "fluke"])
+        known = how_to_read(self.params.simulate)
+        hidden = export.columns.intersection(HIDDEN)
         history = self.params.model_copy(update=known).load(export.drop(columns=hidden))
-        true = truth.melt(var_name="metric", value_name="true_effect", ignore_index=False)
-        table = history.table.join(true.set_index("metric", append=True), on=[*KEY, "metric"])
-        return replace(history, table=table.join(export.groupby(KEY)["fluke"].first(), on=KEY))
+        return replace(history, table=with_truth(history.table, export, truth))
 
     @part
     def tails(self) -> Tails:
@@ -214,29 +205,10 @@ class Analysis(Parts):
             return Withheld("The data has one metric.", "A second, named as `proxy`, would switch this on.")
         if self.goal is None or not self.proxies:
             return Withheld("This needs to know the goal and its proxy.", "Name them as `goal` and `proxy`.")
-        params, names = self.params, (self.proxies[0], self.goal)
-        proxy, goal = (self._by_metric[metric] for metric in names)
-        if obstacle := goal.obstacle or proxy.obstacle:
-            return obstacle
-        matching = self.matching(*names)
-        if matching.experiments < joint.MIN_EXPERIMENTS:
-            return Withheld(
-                f"This history cannot tell: the fit needs {joint.MIN_EXPERIMENTS} experiments with results on both "
-                f"the proxy and the goal, and it has {matching.experiments}.",
-                "",
-            )
-        found = assess_proxy(
-            matching,
-            params.priors.in_units(*joint.typical_sizes(matching.pairs)),
-            {metric: self.tails.fits[metric] for metric in names},
-            engine=params.engine,
-            noise_range=params.noise_range,
-            stretches=(max((1.0, *proxy.stretches)), max((1.0, *goal.stretches))),
-            rng=self.rng("proxy", names[0]),
-        )
-        if params.compare_engines and found.parameters:
-            return replace(found, agreement=compare_engines(found.pairs, found.priors, self.rng("engines")))
-        return found
+        proxy, goal = self.proxies[0], self.goal
+        rows = {metric: self._by_metric[metric] for metric in (proxy, goal)}
+        obstacle = rows[goal].obstacle or rows[proxy].obstacle
+        return obstacle or assess_proxy(self.matching(proxy, goal), rows, self.tails.fits, self.params, self.rng)
 
     @part
     def triage(self) -> Triage | Withheld:
@@ -259,26 +231,17 @@ class Analysis(Parts):
     @part
     def study(self) -> RuleContest | Withheld:
         """Gazvoda and Katsimerou's study of four release rules, in the world that is set or else in the fitted one."""
-        found, params = self._world(), self.params
-        if isinstance(found, Withheld):
-            return found
-        source, world = found
-        size = params.corpus_size or min(max(self.audit.rows["experiment"].nunique(), 2), _LARGEST_CORPUS)
-        analyst = Analyst(params.priors.in_units(*world.typical_sizes()), params.sequential)
-        main = run_study(
-            world, analyst, corpora=params.corpora, size=size, rng=self.rng("study"), workers=params.workers
-        )
-        scenarios = run_scenarios(
-            world, analyst, corpora=params.sensitivity_corpora, size=size, rng=self.rng("study"), workers=params.workers
-        )
-        return RuleContest(source, main, scenarios, world.cap, params.sequential)
+        if isinstance(world := self._world(), Withheld):
+            return world
+        return compare_rules(world, self.params, self.audit.rows["experiment"].nunique(), self.rng("study"))
 
     @part
     def reproduction(self) -> Reproduction | Withheld:
         """The planning figures of a published prior, recomputed. They owe nothing to the history."""
         if (paper := self.params.published.planning) is None:
             return Withheld("No published prior is given.", "Give one as `published.planning`.")
-        return Reproduction(paper_figures(paper.prior, sigma=paper.sigma, users=paper.users), paper.figures)
+        prior = Prior.from_settings(paper)
+        return Reproduction(paper_figures(prior, sigma=paper.sigma, users=paper.users), paper.figures)
 
     def measured_noise(self, metric: str) -> MeasuredNoise | None:
         """The measured correlation of a metric's noise with the goal's, if the parameters or the data give one."""
@@ -310,23 +273,12 @@ class Analysis(Parts):
             )
         return found
 
-    def _world(self) -> tuple[Literal["parameters", "pair", "tails"], World] | Withheld:
+    def _world(self) -> World | Withheld:
         if self.params.world:
-            return "parameters", self.params.world.build()
+            return World.from_settings(self.params.world)
         if self.goal is None:
             return NO_GOAL
-        goal, fit = self._by_metric[self.goal], self.tails.fit
-        if goal.obstacle or fit.prior is None:
-            why = {
-                "too_few": f"the goal has results in fewer than {fitting.MIN_EXPERIMENTS} experiments",
-                "no_signal": "results on the goal vary no more than their noise explains",
-            }.get(fit.status, "the fit of the goal's tails has no stable maximum")
-            return goal.obstacle or Withheld(f"There is no fitted world to simulate, since {why}.", "")
-        alone = pair_up(trusted(goal.rows), None, self.goal).pairs
-        cap, pair = largest_supported(alone.goal, alone.goal_se, fit.prior), self.pair
-        if isinstance(pair, Assessment) and pair.answer:
-            return "pair", World.from_fit(pair.answer.equal_draws(2000), pair.pairs, cap)
-        return "tails", World.from_fit(fit.prior, alone, cap)
+        return fitted_world(self.goal, self._by_metric[self.goal], self.tails.fit, self.pair)
 
     @cached_property
     def comparisons(self) -> Comparisons:
@@ -658,17 +610,7 @@ def fit_proxy(data: str | Path | pd.DataFrame, *, proxy: str, goal: str, **param
     frame = data if isinstance(data, pd.DataFrame) else None
     checked = validate(params | {"proxy": proxy, "goal": goal} | ({"data": str(data)} if frame is None else {}))
     matching = Analysis(checked, data=frame).matching(checked.proxies[0], str(checked.goal))
-    if matching.experiments < joint.MIN_EXPERIMENTS:
-        raise InputError(
-            f"{matching.experiments} experiments have both metrics; the fit needs {joint.MIN_EXPERIMENTS}."
-        )
-    if matching.source is None:
-        raise InputError("The fit needs the noise correlation: give `noise_correlation`, or a column `noise_corr`.")
-    priors = checked.priors.in_units(*typical_sizes(matching.pairs))
-    fit = fit_history(matching.pairs, priors, np.random.default_rng(checked.seed), engine=checked.engine)
-    if not fit.sound:
-        raise ReportError(f"The fit failed its diagnostics: {fit.diagnostics}.")
-    return fit
+    return fit_or_raise(matching, checked)
 
 
 def simulate_release(*, corpus_size: int, **params: Any) -> Study:
@@ -676,7 +618,7 @@ def simulate_release(*, corpus_size: int, **params: Any) -> Study:
     checked = validate({"world": {}, "corpus_size": corpus_size} | params)
     if checked.world is None:
         raise InputError("`world` cannot be null here, since there is no history to fit.")
-    world = checked.world.build()
-    analyst = Analyst(checked.priors.in_units(*world.typical_sizes()), checked.sequential)
+    world = World.from_settings(checked.world)
+    estimator = Estimator.of(world, checked)
     rng = np.random.default_rng(checked.seed)
-    return run_study(world, analyst, corpora=checked.corpora, size=corpus_size, rng=rng, workers=checked.workers)
+    return run_study(world, estimator, corpora=checked.corpora, size=corpus_size, rng=rng, workers=checked.workers)

@@ -10,7 +10,7 @@ from tests.support import ROOT
 
 def test_bings_published_prior_gives_the_reference_figures():
     paper = validate(read_file(ROOT / "params/fat-tails.yml")).published.planning
-    ours = paper_figures(paper.prior, sigma=paper.sigma, users=paper.users)
+    ours = paper_figures(Prior.from_settings(paper), sigma=paper.sigma, users=paper.users)
     independent = [0.4720, 0.00579, 0.06599, 0.00547, 2.3907e-3, 0.08586, 0.17053, 0.01289]
     assert list(ours.values()) == pytest.approx(independent, rel=1e-3)
     assert ours.keys() == paper.figures.keys()

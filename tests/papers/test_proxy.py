@@ -11,10 +11,10 @@ from abtails.papers import marginal2d, proxy_pymc
 from abtails.papers import proxy as importance
 from abtails.papers.assessment import fit_history
 from abtails.papers.pairs import pair_with_noise
-from abtails.papers.proxy import typical_sizes
+from abtails.papers.proxy import Hyperpriors
 from abtails.parameters.model import PriorParameters
 from tests.support import frame, real
-from validation.paper import ANALYST, WORLD
+from validation.paper import ESTIMATOR, WORLD
 
 
 def fit(pairs, **params):
@@ -34,9 +34,8 @@ def test_asos_is_consistent_with_the_reference_maximum(rng):
     pairs = pair_with_noise(table.assign(se=se), "1", "4", "nested").pairs.complete
     best = {"scale_proxy": 0.1791, "scale_goal": 0.2272, "true_corr": 0.849, "nu": 1.442}
     assert marginal2d.log_density(pairs, np.array([*best.values(), 0, 0])).sum() == pytest.approx(-117.910, abs=0.002)
-    found = fit_history(
-        pairs, PriorParameters(locations="zero").in_units(*typical_sizes(pairs)), rng, engine="importance"
-    )
+    priors = Hyperpriors.from_settings(PriorParameters(locations="zero"), pairs)
+    found = fit_history(pairs, priors, rng, engine="importance")
     for name, value in best.items():
         assert 0.2 < found.weights @ (found.draws[:, marginal2d.PARAMETERS.index(name)] < value) < 0.8, name
 
@@ -65,8 +64,8 @@ def test_nuts_takes_over_a_failed_fit_and_agrees(corpus, monkeypatch):
 def test_the_papers_latent_model_agrees(rng):
     """A short run, held to its own Monte Carlo error. `make validate` has the long ones."""
     pairs = WORLD.corpus(20, rng)[0]
-    ours = fit_history(pairs, ANALYST.priors, rng, engine="importance")
-    found = proxy_pymc.compare_with_latent(ours, pairs, ANALYST.priors, rng, draws=500)
+    ours = fit_history(pairs, ESTIMATOR.priors, rng, engine="importance")
+    found = proxy_pymc.compare_with_latent(ours, pairs, ESTIMATOR.priors, rng, draws=500)
     assert found["mean_gap"] < 4 / np.sqrt(found["ess"])
     assert found["prob_positive_gap"] < 2 / np.sqrt(found["ess"])
 

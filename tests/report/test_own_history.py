@@ -10,8 +10,9 @@ import yaml
 from bs4 import BeautifulSoup
 from pypdf import PdfReader
 
-from abtails import Prior, analyse
-from abtails.simulate.history import Area, Metric, Recipe, simulate_history
+from abtails import analyse
+from abtails.parameters.model import Simulation
+from abtails.simulate.history import simulate_history
 from abtails.stored.run import read_parameters
 from tests.notebooks.harness import results_of, run_chapters
 from tests.report.browser import chromium
@@ -24,19 +25,19 @@ DATA = "données = 1 {a}/my history.csv"
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    folder, prior = tmp_path_factory.mktemp("é a=b {c}"), Prior(0.0, 1.0, 2.0)
-    recipe = Recipe(
+    folder, law = tmp_path_factory.mktemp("é a=b {c}"), {"scale": 1.0, "alpha": 2.0, "se": 1.0}
+    recipe = Simulation(
         experiments=150,
-        goal=Metric(GOAL, prior, 1.0),
+        goal=law | {"name": GOAL},
         se_spread=0.3,
-        proxy=Metric(PROXY, prior, 0.3),
-        true_corr=0.9,
-        noise_corr=0.2,
-        others=(Metric(RIVAL, prior, 1.0),),
-        areas=tuple(Area(name, 1.0, prior) for name in AREAS),
+        proxy={"name": PROXY, "location": 0.0, "scale": 1.0, "se": 0.3, "true_corr": 0.9, "noise_corr": 0.2},
+        other_metrics=[law | {"name": RIVAL}],
+        areas=[{"name": name, "size": 1.0} for name in AREAS],
+        split_faults=0.0,
         missing_goal=0.1,
+        offline_scores=0,
     )
-    rows = simulate_history(recipe, np.random.default_rng(0))
+    rows, _ = simulate_history(recipe, np.random.default_rng(0))
     rows = rows.assign(experiment=rows["experiment"].str.replace("sim-", "058"), variant="=cmd|<b>")
     (folder / DATA).parent.mkdir()
     rows[["experiment", "variant", "metric", "area", "effect", "se"]].to_csv(folder / DATA, index=False)

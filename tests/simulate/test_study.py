@@ -10,7 +10,7 @@ from abtails import simulate_release
 from abtails.papers import proxy as importance
 from abtails.simulate.study import misspecified, run_study
 from validation import paper
-from validation.paper import ANALYST, WORLD, gaps
+from validation.paper import ESTIMATOR, WORLD, gaps
 
 
 def test_the_papers_tables():
@@ -31,16 +31,16 @@ def test_workers_and_a_dask_cluster_change_no_number():
 
 
 def test_a_sequential_decision_ignores_later_experiments(rng):
-    corpus, analyst = WORLD.corpus(30, rng)[0], replace(ANALYST, sequential=True)
+    corpus, estimator = WORLD.corpus(30, rng)[0], replace(ESTIMATOR, sequential=True)
     changed = replace(corpus, goal=np.where(np.arange(30) < 15, corpus.goal, 3.0))
-    before, after = (analyst.goal_posterior(each, np.random.default_rng(0)) for each in (corpus, changed))
+    before, after = (estimator.goal_posterior(each, np.random.default_rng(0)) for each in (corpus, changed))
     assert after[:, :15] == pytest.approx(before[:, :15], abs=1e-3)  # A block's grid depends on all its rows.
     assert (after[0, 15:] > before[0, 15:]).all()
 
 
 def test_failed_fits_are_counted_and_release_nothing(rng, monkeypatch):
     monkeypatch.setattr(importance, "MAX_PARETO_K", -np.inf)
-    study = run_study(WORLD, ANALYST, corpora=5, size=20, rng=rng)
+    study = run_study(WORLD, ESTIMATOR, corpora=5, size=20, rng=rng)
     assert (study.failures, study.score("posterior_mean").release_rate.mean) == (5, 0)
 
 

@@ -11,13 +11,13 @@ from abtails.figures.theme import BLUE, GREY, ORANGE, central_range, forest, leg
 from abtails.papers.assessment import Assessment
 from abtails.papers.marginal2d import PARAMETERS
 from abtails.papers.proxy import ProxyFit
-from abtails.simulate.history import Recipe
+from abtails.parameters.model import Simulation
 from abtails.simulate.study import World
 from abtails.tables.pair import titles, truth_of
 from abtails.text import Wording
 
 
-def correlations(pair: Assessment, recipe: Recipe | None) -> Figure:
+def correlations(pair: Assessment, recipe: Simulation | None) -> Figure:
     """The correlations of measured effects, of noise and of true effects."""
     series = {"Estimate": [pair.observed, pair.noise, pair.true_corr]}
     if truth := truth_of(pair, recipe):
@@ -67,7 +67,7 @@ def shrinkage(pair: Assessment, words: Wording) -> Figure:
     return figure
 
 
-def learning(pair: Assessment, words: Wording, recipe: Recipe | None) -> Figure:
+def learning(pair: Assessment, words: Wording, recipe: Simulation | None) -> Figure:
     """The paper's Figure 3: the prior and posterior of each parameter but the centres, scaled to one height."""
     fit, truth = _fit(pair), truth_of(pair, recipe)
     prior = pair.priors.from_scores(np.random.default_rng(0).standard_normal((100_000, len(pair.priors.free))))

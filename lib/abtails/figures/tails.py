@@ -10,7 +10,8 @@ from abtails.figures.theme import BLUE, GREY, ORANGE, forest, legend_above, pane
 from abtails.papers.description import AreaFits, Checks, Tails
 from abtails.papers.prior import Prior
 from abtails.papers.tails import FAT_BELOW, TailFit
-from abtails.simulate.history import Recipe
+from abtails.parameters.model import Simulation
+from abtails.simulate.history import true_priors
 from abtails.text import Wording
 
 
@@ -43,18 +44,18 @@ def goodness_of_fit(checks: Checks) -> Figure:
     return figure
 
 
-def by_metric(tails: Tails, words: Wording, recipe: Recipe | None) -> Figure:
+def by_metric(tails: Tails, words: Wording, recipe: Simulation | None) -> Figure:
     """The appendix's Figure B.3: the tail index of each fit that stands, with and without the audit's weights."""
     fits = tails.standing
     series = {"Estimate": list(fits.values())}
     if tails.unweighted:
         series = {"Weighted": list(fits.values()), "Unweighted": [tails.unweighted[metric] for metric in fits]}
-    return _forest(list(map(words.label, fits)), series, [recipe.true_priors(metric) for metric in fits if recipe])
+    return _forest(list(map(words.label, fits)), series, [true_priors(recipe, metric) for metric in fits if recipe])
 
 
-def by_area(areas: AreaFits, metric: str, recipe: Recipe | None) -> Figure:
+def by_area(areas: AreaFits, metric: str, recipe: Simulation | None) -> Figure:
     """The tail index of each area."""
-    truths = [recipe.true_priors(metric, area) for area in areas.fits if recipe]
+    truths = [true_priors(recipe, metric, area) for area in areas.fits if recipe]
     return _forest(list(areas.fits), {"Estimate": list(areas.fits.values())}, truths)
 
 

@@ -1,19 +1,26 @@
 """What the model of Gazvoda and Katsimerou says about one proxy, by either engine."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from abtails.arrays import Estimate, Floats
+from abtails.errors import InputError, ReportError, Withheld
 from abtails.lanes import COARSE
+from abtails.papers.description import MetricRows
 from abtails.papers.marginal2d import PARAMETERS
 from abtails.papers.pairs import Matching, Pairs, Source
-from abtails.papers.proxy import Hyperpriors, ProxyFit, fit_importance, shared_control_inflation
+from abtails.papers.proxy import MIN_EXPERIMENTS, Hyperpriors, ProxyFit, fit_importance, shared_control_inflation
 from abtails.papers.tails import TailFit
+from abtails.parameters.model import Parameters
 
+ProxyVerdict = Literal["tracks", "weak", "unrelated", "opposes", "tails_differ", "no_variation", "cannot_tell"]
+# A proxy whose true effects correlate with the goal's by less than this explains under a quarter of them.
+STRONG = 0.5
+_KEPT_DRAWS = 4000
 _COMPARED = 200
 
 
@@ -37,34 +44,6 @@ class Agreement:
     @property
     def close(self) -> bool:
         return self.prob_positive_gap <= 0.02 and self.mean_gap <= 0.05
-
-
-def compare_engines(pairs: Pairs, priors: Hyperpriors, rng: np.random.Generator, *, draws: int = 5000) -> Agreement:
-    """Fit the first 200 complete pairs both ways."""
-    from abtails.papers.proxy_pymc import compare_with_latent
-
-    pairs = pairs.complete[:_COMPARED]
-    ours = fit_importance(pairs, priors, rng, draws=16384)
-    return Agreement(**compare_with_latent(ours, pairs, priors, rng, draws=draws))
-
-
-def fit_history(pairs: Pairs, priors: Hyperpriors, rng: np.random.Generator, *, engine: str) -> ProxyFit:
-    """The fit that a report states. PyMC takes over if importance sampling fails its checks."""
-    inflation = shared_control_inflation(pairs, priors)
-    if engine == "importance":
-        draws = int(np.clip(2 ** round(math.log2(8e6 / len(pairs))), 512, 16384))
-        fit = fit_importance(pairs, priors, rng, draws=draws, inflation=inflation)
-        if fit.sound:
-            return fit
-    from abtails.papers.proxy_pymc import fit_nuts
-
-    return replace(fit_nuts(pairs, priors, rng, inflation=inflation), design_effect=inflation)
-
-
-ProxyVerdict = Literal["tracks", "weak", "unrelated", "opposes", "tails_differ", "no_variation", "cannot_tell"]
-# A proxy whose true effects correlate with the goal's by less than this explains under a quarter of them.
-STRONG = 0.5
-_KEPT_DRAWS = 4000
 
 
 @dataclass(frozen=True)
@@ -105,36 +84,95 @@ class Assessment:
 
 def assess_proxy(
     matching: Matching,
-    priors: Hyperpriors,
-    tails: dict[str, TailFit],
-    *,
-    engine: str,
-    noise_range: Sequence[float],
-    stretches: tuple[float, float] = (1.0, 1.0),
-    rng: np.random.Generator,
-) -> Assessment:
-    """Fit and judge a proxy, given its own tail fit and then the goal's, by name.
+    metrics: Mapping[str, MetricRows],
+    tails: Mapping[str, TailFit],
+    params: Parameters,
+    stream: Callable[..., np.random.Generator],
+) -> Assessment | Withheld:
+    """Fit and judge a proxy. The verdict must hold for every noise correlation and error size that is plausible.
 
-    The verdict must also hold with each metric's standard errors multiplied by its entry in `stretches`.
+    Args:
+        matching: The two metrics side by side.
+        metrics: The proxy's rows and then the goal's, by name.
+        tails: Each metric's own tail fit.
+        params: The report's parameters.
+        stream: Gives the random numbers for a purpose.
     """
-    pairs, noise = matching.pairs, matching.typical
+    if matching.experiments < MIN_EXPERIMENTS:
+        return Withheld(
+            f"This history cannot tell: the fit needs {MIN_EXPERIMENTS} experiments with results on both "
+            f"the proxy and the goal, and it has {matching.experiments}.",
+            "",
+        )
+    proxy, goal = metrics
+    pairs, noise, rng = matching.pairs, matching.typical, stream("proxy", proxy)
+    priors = Hyperpriors.from_settings(params.priors, pairs)
     observed = observed_correlation(pairs.complete)
+
+    def true_corr(supposed: Pairs) -> Estimate | None:
+        draws = 1024 if len(supposed) < 2000 else 512
+        inflation = shared_control_inflation(supposed, priors)
+        rough = fit_importance(supposed, priors, rng, draws=draws, inflation=inflation, depth=COARSE)
+        return rough.estimate("true_corr") if rough.sound else None
+
     direction = -1.0 if observed.mean < 0 else 1.0
-    assumed = {r: pairs.assuming(r) for r in sorted(direction * r + 0.0 for r in noise_range)}
-    across = {r: _true_corr(each, priors, rng) for r, each in assumed.items()}
-    fit, parameters, plausible = None, {}, list(across.values())
+    noise_range = sorted({direction * corr + 0.0 for corr in params.noise_range})  # Adding 0 turns −0 into 0.
+    across = {corr: true_corr(pairs.assuming(corr)) for corr in noise_range}
     if noise:
-        fit = fit_history(pairs, priors, rng, engine=engine)
+        fit = fit_history(pairs, priors, rng, engine=params.engine)
         parameters = {name: fit.estimate(name) for name in PARAMETERS if fit.sound}
-        fit, plausible = replace(fit.thinned(_KEPT_DRAWS), trace=None), [parameters.get("true_corr")]
+        kept = replace(fit.thinned(_KEPT_DRAWS), trace=None)
+        plausible, extremes = [parameters.get("true_corr")], [pairs]
         if matching.source == "aa":
-            plausible += [_true_corr(pairs.assuming(r), priors, rng) for r in (noise.lower, noise.upper)]
-    if stretches != (1.0, 1.0):
-        extremes = [pairs] if noise else [assumed[min(assumed)], assumed[max(assumed)]]
-        plausible += [_true_corr(each.with_errors_times(*stretches), priors, rng) for each in extremes]
-    verdict = judge_proxy([each or Estimate(0.0, -1.0, 1.0) for each in plausible], *tails.values())
-    proxy, goal = tails
-    return Assessment(proxy, goal, verdict, pairs, observed, noise, matching.source, priors, fit, parameters, across)
+            plausible += [true_corr(pairs.assuming(corr)) for corr in (noise.lower, noise.upper)]
+    else:
+        kept, parameters = None, {}
+        plausible, extremes = list(across.values()), [pairs.assuming(noise_range[end]) for end in (0, -1)]
+    stretches = [max((1.0, *each.stretches)) for each in metrics.values()]
+    if max(stretches) > 1:
+        plausible += [true_corr(each.with_errors_times(*stretches)) for each in extremes]
+
+    unknown = Estimate(0.0, -1.0, 1.0)
+    verdict = judge_proxy([each or unknown for each in plausible], tails[proxy], tails[goal])
+    agreement = compare_engines(pairs, priors, stream("engines")) if params.compare_engines and parameters else None
+    return Assessment(
+        proxy, goal, verdict, pairs, observed, noise, matching.source, priors, kept, parameters, across, agreement
+    )
+
+
+def fit_or_raise(matching: Matching, params: Parameters) -> ProxyFit:
+    """The joint fit alone, for a caller that wants an error where a report would withhold its answer."""
+    if matching.experiments < MIN_EXPERIMENTS:
+        raise InputError(f"{matching.experiments} experiments have both metrics; the fit needs {MIN_EXPERIMENTS}.")
+    if matching.source is None:
+        raise InputError("The fit needs the noise correlation: give `noise_correlation`, or a column `noise_corr`.")
+    priors = Hyperpriors.from_settings(params.priors, matching.pairs)
+    fit = fit_history(matching.pairs, priors, np.random.default_rng(params.seed), engine=params.engine)
+    if not fit.sound:
+        raise ReportError(f"The fit failed its diagnostics: {fit.diagnostics}.")
+    return fit
+
+
+def compare_engines(pairs: Pairs, priors: Hyperpriors, rng: np.random.Generator, *, draws: int = 5000) -> Agreement:
+    """Fit the first 200 complete pairs both ways."""
+    from abtails.papers.proxy_pymc import compare_with_latent
+
+    pairs = pairs.complete[:_COMPARED]
+    ours = fit_importance(pairs, priors, rng, draws=16384)
+    return Agreement(**compare_with_latent(ours, pairs, priors, rng, draws=draws))
+
+
+def fit_history(pairs: Pairs, priors: Hyperpriors, rng: np.random.Generator, *, engine: str) -> ProxyFit:
+    """The fit that a report states. PyMC takes over if importance sampling fails its checks."""
+    inflation = shared_control_inflation(pairs, priors)
+    if engine == "importance":
+        draws = int(np.clip(2 ** round(math.log2(8e6 / len(pairs))), 512, 16384))
+        fit = fit_importance(pairs, priors, rng, draws=draws, inflation=inflation)
+        if fit.sound:
+            return fit
+    from abtails.papers.proxy_pymc import fit_nuts
+
+    return replace(fit_nuts(pairs, priors, rng, inflation=inflation), design_effect=inflation)
 
 
 def judge_proxy(correlations: Iterable[Estimate], proxy: TailFit, goal: TailFit) -> ProxyVerdict:
@@ -149,7 +187,9 @@ def judge_proxy(correlations: Iterable[Estimate], proxy: TailFit, goal: TailFit)
         return "opposes"
     if lower.min() <= 0:
         return "unrelated" if upper.max() < STRONG else "cannot_tell"
-    return "tracks" if mean.min() >= STRONG else "weak" if mean.max() < STRONG else "cannot_tell"
+    if mean.min() >= STRONG:
+        return "tracks"
+    return "weak" if mean.max() < STRONG else "cannot_tell"
 
 
 def observed_correlation(pairs: Pairs) -> Estimate:
@@ -164,11 +204,6 @@ def observed_correlation(pairs: Pairs) -> Estimate:
         return np.asarray(np.arctanh(np.clip((n * sxy - sx * sy) / spread, -0.999999, 0.999999)))
 
     total = sums.sum(axis=1, keepdims=True)
-    z = Estimate.from_error(fisher_z(total)[0], np.sqrt(sums.shape[1] - 1) * fisher_z(total - sums).std())
+    jackknife_error = np.sqrt(sums.shape[1] - 1) * fisher_z(total - sums).std()
+    z = Estimate.from_error(fisher_z(total)[0], jackknife_error)
     return Estimate(*map(float, np.tanh([z.mean, z.lower, z.upper])))
-
-
-def _true_corr(pairs: Pairs, priors: Hyperpriors, rng: np.random.Generator) -> Estimate | None:
-    draws, inflation = 1024 if len(pairs) < 2000 else 512, shared_control_inflation(pairs, priors)
-    fit = fit_importance(pairs, priors, rng, draws=draws, inflation=inflation, depth=COARSE)
-    return fit.estimate("true_corr") if fit.sound else None

@@ -13,6 +13,14 @@ from abtails.audit.validity import KEY, trusted
 from abtails.errors import InputError
 from abtails.history.noise import nested_correlation
 from abtails.lanes import LOG_ROOT_2PI
+from abtails.parameters.model import NoiseSetting
+
+Source = Literal["number", "column", "matrix", "nested", "aa"]
+RULES = ("proxy_significant", "goal_significant", "posterior_95", "posterior_mean")
+# Two-sided 0.1, on the positive side.
+SIGNIFICANT_Z = 1.645
+MIN_AA_TESTS = 20
+_LIMIT = 0.9999
 
 
 @dataclass(frozen=True)
@@ -33,8 +41,12 @@ class Pairs:
         return Pairs(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     @property
+    def has_both(self) -> Flags:
+        return ~np.isnan(self.proxy) & ~np.isnan(self.goal)
+
+    @property
     def complete(self) -> "Pairs":
-        return self[~np.isnan(self.proxy) & ~np.isnan(self.goal)]
+        return self[self.has_both]
 
     def without_proxy(self) -> "Pairs":
         return replace(self, proxy=np.full(len(self), np.nan))
@@ -63,12 +75,6 @@ def correlated_normals(corr: Floats | float, shape: tuple[int, ...], rng: np.ran
     """Two arrays of standard normals with the given correlation, stacked."""
     first, other = rng.standard_normal((2, *shape))
     return np.array([first, corr * first + np.sqrt(1 - np.square(corr)) * other])
-
-
-Setting = float | Literal["nested", "aa"] | None
-Source = Literal["number", "column", "matrix", "nested", "aa"]
-MIN_AA_TESTS = 20
-_LIMIT = 0.9999
 
 
 @dataclass(frozen=True)
@@ -104,13 +110,9 @@ class Matching:
     typical: Estimate | None = None
 
     @property
-    def complete(self) -> np.ndarray:
-        return np.asarray(~np.isnan(self.pairs.proxy) & ~np.isnan(self.pairs.goal))
-
-    @property
     def experiments(self) -> int:
         """How many have both metrics."""
-        return int(np.unique(self.pairs.cluster[self.complete]).size)
+        return int(np.unique(self.pairs.complete.cluster).size)
 
     @property
     def sign(self) -> Floats:
@@ -120,7 +122,7 @@ class Matching:
     def with_noise(self, source: Source, each: Floats, typical: Estimate) -> "Matching":
         """With a correlation for each comparison, and the typical one wherever that is NaN."""
         corr = np.where(np.isnan(each), typical.mean, each)
-        if (perfect := self.complete & (np.abs(corr) > _LIMIT)).any():
+        if (perfect := self.pairs.has_both & (np.abs(corr) > _LIMIT)).any():
             experiment = self.goal_rows.index[int(perfect.argmax())][0]
             raise InputError(
                 f"The noise correlation is {corr[perfect][0]:.4g} for experiment {experiment!r}. At 1 or −1, "
@@ -134,7 +136,7 @@ class Matching:
         return np.asarray(given.to_numpy(float) * self.sign)
 
     def from_nesting(self) -> Floats:
-        corr, at = np.full(len(self.pairs), np.nan), self.complete
+        corr, at = np.full(len(self.pairs), np.nan), self.pairs.has_both
         corr[at] = nested_correlation(self.proxy_rows[at], self.goal_rows[at])
         return np.asarray(corr * self.sign)
 
@@ -143,15 +145,19 @@ def pair_up(rows: pd.DataFrame, proxy: str | None, goal: str) -> Matching:
     """Align the two metrics' rows. With no proxy, the pairs hold the goal alone."""
     proxy_rows, goal_rows = (rows[rows["metric"] == metric].set_index(KEY) for metric in (proxy, goal))
     proxy_rows, goal_rows = proxy_rows.align(goal_rows, join="outer", axis=0)
-    columns = [side[column].to_numpy(float) for column in ("effect", "se") for side in (proxy_rows, goal_rows)]
-    cluster = pd.factorize(goal_rows.index.get_level_values("experiment"))[0]
-    proxy_effect, goal_effect, proxy_se, goal_se = columns
-    pairs = Pairs(proxy_effect, goal_effect, proxy_se, goal_se, np.full(cluster.size, np.nan), cluster)
+    pairs = Pairs(
+        proxy=proxy_rows["effect"].to_numpy(float),
+        goal=goal_rows["effect"].to_numpy(float),
+        proxy_se=proxy_rows["se"].to_numpy(float),
+        goal_se=goal_rows["se"].to_numpy(float),
+        noise_corr=np.full(len(goal_rows), np.nan),
+        cluster=pd.factorize(goal_rows.index.get_level_values("experiment"))[0],
+    )
     return Matching(proxy_rows, goal_rows, pairs)
 
 
 def measured_noise(
-    table: pd.DataFrame, proxy: str, goal: str, setting: Setting, matrix: pd.DataFrame | None = None
+    table: pd.DataFrame, proxy: str, goal: str, setting: NoiseSetting | None, matrix: pd.DataFrame | None = None
 ) -> MeasuredNoise | None:
     """The noise correlation that `pair_with_noise` finds, if there is one."""
     found = pair_with_noise(table, proxy, goal, setting, matrix)
@@ -161,7 +167,7 @@ def measured_noise(
 
 
 def pair_with_noise(
-    table: pd.DataFrame, proxy: str, goal: str, setting: Setting, matrix: pd.DataFrame | None = None
+    table: pd.DataFrame, proxy: str, goal: str, setting: NoiseSetting | None, matrix: pd.DataFrame | None = None
 ) -> Matching:
     """Pair the table's trusted rows, with the noise correlation from `setting`, else `matrix`, else the column."""
     table = trusted(table[table["metric"].isin([proxy, goal])])
@@ -177,14 +183,16 @@ def pair_with_noise(
     if setting == "aa":
         tests = pair_up(table[table["excluded_by"] == "aa_test"], proxy, goal).pairs.complete
         return matching.with_noise("aa", np.full(len(matching.pairs), np.nan), _from_aa_tests(tests))
-    source: Source = "column" if setting is None else "nested" if setting == "nested" else "number"
-    if setting is None and matrix is not None:
-        entry = matrix.reindex(index=[proxy], columns=[goal]).to_numpy(float).item()
-        source, setting = (source, None) if math.isnan(entry) else ("matrix", entry)
-    if isinstance(setting, int | float):
-        each = setting * matching.sign
+    in_matrix = math.nan if matrix is None else matrix.reindex(index=[proxy], columns=[goal]).to_numpy(float).item()
+    source: Source
+    if setting == "nested":
+        source, each = "nested", matching.from_nesting()
+    elif setting is not None:
+        source, each = "number", setting * matching.sign
+    elif not math.isnan(in_matrix):
+        source, each = "matrix", in_matrix * matching.sign
     else:
-        each = matching.from_nesting() if setting else matching.from_column()
+        source, each = "column", matching.from_column()
     if np.isnan(each).all():
         return matching
     median = float(np.nanmedian(each))
@@ -207,11 +215,6 @@ def _from_aa_tests(tests: Pairs) -> Estimate:
     centre = math.atanh(np.clip(_uncentred_correlation(tests), -_LIMIT, _LIMIT))
     margin = Z95 / math.sqrt(count - 2)
     return Estimate(math.tanh(centre), math.tanh(centre - margin), math.tanh(centre + margin))
-
-
-RULES = ("proxy_significant", "goal_significant", "posterior_95", "posterior_mean")
-# Two-sided 0.1, on the positive side.
-SIGNIFICANT_Z = 1.645
 
 
 def decide(pairs: Pairs, goal_mean: Floats, goal_prob_positive: Floats) -> Flags:

@@ -9,8 +9,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import special
 
-from abtails.arrays import Array, Flags, Floats, Ints, cluster_sums
+from abtails.arrays import Array, Flags, Floats, Ints, cluster_sums, typical_size
 from abtails.errors import InputError
+from abtails.parameters.model import Effects, tail_index
 
 FOLDS = 5
 
@@ -72,11 +73,6 @@ class Observations:
         return Observations(self.effect / unit, self.se / unit, self.weight, self.cluster)
 
 
-def typical_size(effect: Floats, se: Floats) -> float:
-    """The median standard error, or the effects' robust spread if that is larger. Fits work in this unit."""
-    return float(max(np.median(se), 1.4826 * np.median(np.abs(effect - np.median(effect)))))
-
-
 def design_effect(scores: Floats, cluster: Ints) -> float:
     """How much shared controls raise the variance of the worst-hit score; at least 1."""
     centred = scores - scores.mean(axis=0)
@@ -113,6 +109,10 @@ class Prior:
     se_power: float | None = None
     se_reference: float = 1.0
     se_range: tuple[float, float] = (0.0, np.inf)
+
+    @classmethod
+    def from_settings(cls, effects: Effects) -> Self:
+        return cls(effects.location, effects.scale, tail_index(effects.alpha))
 
     @property
     def sides(self) -> list[tuple[float, float, float]]:

@@ -3,16 +3,10 @@
 import math
 from typing import Annotated, Any, Literal, Self, cast
 
-import numpy as np
 from pydantic import Field, field_validator, model_validator
 
 from abtails.audit.validity import AuditPlan
-from abtails.papers.pairs import Setting
-from abtails.papers.prior import Prior
-from abtails.papers.proxy import Hyperpriors
 from abtails.parameters.data import DataParameters, Name, Section
-from abtails.simulate.history import Area, Metric, Recipe
-from abtails.simulate.study import World
 
 Correlation = Annotated[float, Field(gt=-1, lt=1)]
 TailIndex = Annotated[float, Field(ge=0.2, le=1000)] | Literal["normal"]
@@ -29,17 +23,10 @@ class Effects(Section):
     scale: float = Field(ge=0, description="The scale, s.")
     alpha: TailIndex = Field(description="The tail index, α, or `normal`.")
 
-    @property
-    def prior(self) -> Prior:
-        return Prior(self.location, self.scale, tail_index(self.alpha))
-
 
 class SimulatedMetric(Effects):
     name: Name = Field(description="The metric's name.")
     se: float = Field(gt=0, description="Its median standard error.")
-
-    def build(self) -> Metric:
-        return Metric(self.name, self.prior, self.se)
 
 
 class SimulatedProxy(Section):
@@ -104,19 +91,6 @@ class Simulation(Section):
                 raise ValueError("the company runs at most 20,000 `experiments`")
         return self
 
-    def build(self) -> Recipe:
-        goal, proxy = self.goal.build(), self.proxy
-        return Recipe(
-            goal=goal,
-            proxy=Metric(proxy.name, Prior(proxy.location, proxy.scale, goal.prior.alpha), proxy.se) if proxy else None,
-            true_corr=proxy.true_corr if proxy else 0.0,
-            noise_corr=proxy.noise_corr if proxy else 0.0,
-            others=tuple(metric.build() for metric in self.other_metrics),
-            areas=tuple(Area(a.name, a.size, (a.effects or self.goal).prior) for a in self.areas),
-            fluke=self.flukes.prior if self.flukes else None,
-            **self.model_dump(exclude={"company", "goal", "proxy", "other_metrics", "areas", "flukes", "audited"}),
-        )
-
 
 class StudyWorld(Section):
     """True parameters for the release study. The defaults are those of *Beyond Correlation*."""
@@ -132,17 +106,8 @@ class StudyWorld(Section):
     se_spread: float = Field(default=0.2, ge=0, le=2, description="The standard deviation of the log standard error.")
     noise_corr: Correlation = Field(default=0.9, description="The correlation of the noise.")
 
-    def build(self) -> World:
-        shape = [self.scale_proxy, self.scale_goal, self.true_corr, tail_index(self.nu)]
-        return World.from_parameters(
-            np.array([*shape, self.location_proxy, self.location_goal]),
-            se=(self.se_proxy, self.se_goal),
-            se_spread=self.se_spread,
-            noise_corr=self.noise_corr,
-        )
 
-
-_Noise = Correlation | Literal["nested", "aa"]
+NoiseSetting = Correlation | Literal["nested", "aa"]
 _MatrixFile = Annotated[Name, Field(pattern=r"(?i)\.(csv|tsv|xlsx|parquet)$")]
 
 
@@ -186,17 +151,6 @@ class PriorParameters(Section):
     )
     nu_floor: float = Field(default=0.3, ge=0.2, description="The smallest ν, to which an exponential is added.")
     nu_mean: float = Field(default=10.0, gt=0, le=1000, description="The mean of that exponential.")
-
-    def in_units(self, proxy_size: float, goal_size: float) -> Hyperpriors:
-        proxy, goal = self.scale_proxy or proxy_size, self.scale_goal or goal_size
-        widths = (self.location_width * proxy, self.location_width * goal)
-        return Hyperpriors(
-            scale_mean=(proxy, goal),
-            location_sd=widths if self.locations == "estimate" else None,
-            nu_floor=self.nu_floor,
-            nu_mean=self.nu_mean,
-            nu=None if self.nu is None else tail_index(self.nu),
-        )
 
 
 class PublishedPlanning(Effects):
@@ -246,7 +200,7 @@ class Parameters(DataParameters):
         description="Whether launches' effects add up, as on one product; false for tests on separate items, such "
         "as headlines. By default, judged from the data.",
     )
-    noise_correlation: _Noise | dict[Name, _Noise] | _MatrixFile | None = Field(
+    noise_correlation: NoiseSetting | dict[Name, NoiseSetting] | _MatrixFile | None = Field(
         default=None,
         description="Optional: user-level correlations as measured. `FILE.csv` is a matrix with the metrics' names "
         "along both edges. For the proxy and the goal alone: a number, `nested` or `aa`, or one of those for each "
@@ -316,9 +270,9 @@ class Parameters(DataParameters):
         given = self.noise_correlation
         return given if isinstance(given, str) and given not in ("nested", "aa") else None
 
-    def noise_for(self, proxy: str) -> Setting:
+    def noise_for(self, proxy: str) -> NoiseSetting | None:
         given = None if self.noise_file else self.noise_correlation
-        return cast(Setting, given.get(proxy) if isinstance(given, dict) else given)
+        return cast(NoiseSetting | None, given.get(proxy) if isinstance(given, dict) else given)
 
     @field_validator("noise_correlation", mode="wrap")
     @classmethod

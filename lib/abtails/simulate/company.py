@@ -1,13 +1,9 @@
 """Three years of tests at the example's company, a subscription app, run with the habits that real teams have.
 
-The ideas of the example's company, a subscription app for learning languages, and what they truly do.
-
-Each kind of idea pulls its own lever, with its own distribution. Nothing here follows a model that abtails fits.
-
-Three years of tests at a simulated company, run with the habits that real teams have.
-
 It ships on trial starts, stops some tests on a win, reruns some narrow wins, launches a few changes for no measured
 reason, and misses its faulty splits. Its goal is noisy and arrives 120 days late.
+
+Each kind of idea pulls its own lever, with its own distribution. Nothing here follows a model that abtails fits.
 """
 
 from collections.abc import Callable

@@ -1,9 +1,10 @@
 """The second paper's study of release rules: simulated corpora, with the model refitted to each."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise, permutations
+from itertools import chain, pairwise, permutations
 from typing import Literal, Self, TypeVar
 
 import numpy as np
@@ -11,44 +12,30 @@ from joblib import Parallel, delayed
 from scipy import special
 
 from abtails.arrays import Estimate, Floats
+from abtails.audit.validity import trusted
+from abtails.errors import Withheld
 from abtails.lanes import COARSE
-from abtails.papers.pairs import RULES, Pairs, correlated_normals, decide
+from abtails.papers import tails
+from abtails.papers.assessment import Assessment
+from abtails.papers.description import MetricRows
+from abtails.papers.pairs import RULES, Pairs, correlated_normals, decide, pair_up
+from abtails.papers.planning import largest_supported
 from abtails.papers.prior import Prior, mixing_factor
-from abtails.papers.proxy import Hyperpriors, fit_importance, typical_sizes
+from abtails.papers.proxy import Hyperpriors, fit_importance
+from abtails.parameters.model import Parameters, StudyWorld, tail_index
 
-Progress = Callable[[int, int], None]
-"""Told how many replicates are done, and how many there are."""
-
-_T = TypeVar("_T")
-
-
-def replicate(
-    work: Callable[[np.random.Generator], _T],
-    count: int,
-    rng: np.random.Generator,
-    *,
-    workers: int | None,
-    progress: Progress | None = None,
-) -> list[_T]:
-    """`work` on `count` independent streams. It runs in threads, since the likelihoods release the interpreter's
-    lock, or on whatever backend `joblib.parallel_config` has chosen."""
-    seed = int(rng.integers(2**63))
-    batches = [range(start, min(start + 10, count)) for start in range(0, count, 10)]
-    results: list[_T] = []
-    for batch in Parallel(workers or -1, prefer="threads", return_as="generator")(
-        delayed(_run)(work, seed, at) for at in batches
-    ):
-        results += batch
-        if progress:
-            progress(len(results), count)
-    return results
-
-
-def _run(work: Callable[[np.random.Generator], _T], seed: int, numbers: range) -> list[_T]:
-    return [work(np.random.default_rng([seed, number])) for number in numbers]
-
-
+THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+"""Bars on the posterior probability that the goal improved, for the curve of gain against risk."""
+SIZES = (10, 20, 50, 100)
+"""The sizes of corpus that the sensitivity study tries. By default, no corpus is larger."""
+DRAWS = 256
+# The larger a corpus, the less its parameters vary, and the fewer draws its posteriors need.
+_POSTERIOR_LANES = 6400
 _POOL = 2000
+_BATCH = 10
+
+WorldSource = Literal["parameters", "pair", "tails"]
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -79,11 +66,14 @@ class World:
     tail_factor: float = 1.0
 
     @classmethod
-    def from_parameters(cls, truth: Floats, *, se: tuple[float, float], se_spread: float, noise_corr: float) -> Self:
+    def from_settings(cls, given: StudyWorld) -> Self:
         """One known truth, with both standard errors multiplied by a log-normal factor, as in the paper."""
-        factor = np.exp(se_spread * special.ndtri((np.arange(_POOL) + 0.5) / _POOL))
-        zero = np.zeros(_POOL)
-        return cls(truth[None], Pairs(zero, zero, se[0] * factor, se[1] * factor, zero + noise_corr, np.arange(_POOL)))
+        shape = [given.scale_proxy, given.scale_goal, given.true_corr, tail_index(given.nu)]
+        truth = np.array([[*shape, given.location_proxy, given.location_goal]])
+        number, zero = np.arange(_POOL), np.zeros(_POOL)
+        factor = np.exp(given.se_spread * special.ndtri((number + 0.5) / _POOL))
+        tests = Pairs(zero, zero, given.se_proxy * factor, given.se_goal * factor, zero + given.noise_corr, number)
+        return cls(truth, tests)
 
     @classmethod
     def from_fit(cls, truths: Floats | Prior, history: Pairs, cap: float) -> Self:
@@ -95,10 +85,6 @@ class World:
     @property
     def has_proxy(self) -> bool:
         return not isinstance(self.truths, Prior)
-
-    def typical_sizes(self) -> tuple[float, float]:
-        """The unit of each metric that default priors follow."""
-        return typical_sizes(self.corpus(_POOL, np.random.default_rng(0))[0])
 
     def corpus(self, size: int, rng: np.random.Generator) -> tuple[Pairs, Floats]:
         """Experiments as the rules see them, and their true effects on the proxy and the goal."""
@@ -143,15 +129,8 @@ def misspecified(world: World) -> dict[str, World]:
     }
 
 
-THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
-"""Bars on the posterior probability that the goal improved, for the curve of gain against risk."""
-DRAWS = 256
-# The larger a corpus, the less its parameters vary, and the fewer draws its posteriors need.
-_POSTERIOR_LANES = 6400
-
-
 @dataclass(frozen=True)
-class Analyst:
+class Estimator:
     """How the posterior rules see a corpus.
 
     With `sequential`, the model is fitted only on experiments before the one being decided: it is refitted
@@ -160,6 +139,12 @@ class Analyst:
 
     priors: Hyperpriors
     sequential: bool = False
+
+    @classmethod
+    def of(cls, world: World, params: Parameters) -> Self:
+        """With priors that follow the units of a large corpus from `world`."""
+        typical, _ = world.corpus(_POOL, np.random.default_rng(0))
+        return cls(Hyperpriors.from_settings(params.priors, typical), params.sequential)
 
     def goal_posterior(self, corpus: Pairs, rng: np.random.Generator) -> Floats:
         """Each goal effect's posterior mean and chance of being positive; NaN where the fit failed its checks."""
@@ -251,37 +236,6 @@ class Study:
         return Estimate.from_ratio(totals, np.full(self.corpora, float(self.size)))
 
 
-def run_study(
-    world: World,
-    analyst: Analyst,
-    *,
-    corpora: int,
-    size: int,
-    rng: np.random.Generator,
-    workers: int | None = None,
-) -> Study:
-    """Simulate `corpora` corpora of `size` experiments, and apply every rule to each."""
-    outcomes = replicate(partial(_one_corpus, world, analyst, size), corpora, rng, workers=workers)
-    tallies, errors = (np.array(part) for part in zip(*outcomes, strict=True))
-    return Study(size, RULES if world.has_proxy else RULES[1:], tallies, errors)
-
-
-def _one_corpus(world: World, analyst: Analyst, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    corpus, (_, true) = world.corpus(size, rng)
-    mean, positive = analyst.goal_posterior(corpus, rng)
-    released = np.vstack([decide(corpus, mean, positive), positive >= np.array(THRESHOLDS)[:, None]])
-    miss = np.abs(np.array([corpus.goal, mean]) - true)
-    errors = np.column_stack([np.isfinite(miss).sum(axis=1), np.nansum(miss**2, axis=1), np.nansum(miss, axis=1)])
-    return released @ np.column_stack([np.ones(size), true, true < 0]), errors
-
-
-def _share(estimate: Estimate) -> Estimate:
-    return Estimate(*map(float, np.clip([estimate.mean, estimate.lower, estimate.upper], 0.0, 1.0)))
-
-
-SIZES = (10, 20, 50, 100)
-
-
 @dataclass(frozen=True)
 class RuleContest:
     """The four release rules of Gazvoda and Katsimerou, scored on simulated experiments.
@@ -294,7 +248,7 @@ class RuleContest:
         sequential: Whether each decision used only earlier experiments.
     """
 
-    source: Literal["parameters", "pair", "tails"]
+    source: WorldSource
     main: Study
     scenarios: dict[str, Study]
     cap: float
@@ -317,15 +271,86 @@ class RuleContest:
         return {name: pairs for name, other in self.scenarios.items() if (pairs := self.main.reversals(other))}
 
 
-def run_scenarios(
-    world: World, analyst: Analyst, *, corpora: int, size: int, rng: np.random.Generator, workers: int | None
-) -> dict[str, Study]:
-    """Repeat a study with one thing changed at a time, on the same random numbers."""
+def fitted_world(name: str, goal: MetricRows, fit: tails.TailFit, pair: Assessment | Withheld) -> World | Withheld:
+    """The world of the joint fit if that stands, or else of the goal's tails, capped at the largest effect seen."""
+    if goal.obstacle:
+        return goal.obstacle
+    if fit.prior is None:
+        why = {
+            "too_few": f"the goal has results in fewer than {tails.MIN_EXPERIMENTS} experiments",
+            "no_signal": "results on the goal vary no more than their noise explains",
+        }.get(fit.status, "the fit of the goal's tails has no stable maximum")
+        return Withheld(f"There is no fitted world to simulate, since {why}.", "")
+    alone = pair_up(trusted(goal.rows), None, name).pairs
+    cap = largest_supported(alone.goal, alone.goal_se, fit.prior)
+    if isinstance(pair, Assessment) and pair.answer:
+        return World.from_fit(pair.answer.equal_draws(_POOL), pair.pairs, cap)
+    return World.from_fit(fit.prior, alone, cap)
+
+
+def compare_rules(world: World, params: Parameters, experiments: int, rng: np.random.Generator) -> RuleContest:
+    """The study for a history of so many `experiments`, and its repeats with one thing changed at a time.
+
+    The repeats share their random numbers, and keep the priors of the main study.
+    """
+    size = params.corpus_size or min(max(experiments, 2), max(SIZES))
+    run = partial(run_study, estimator=Estimator.of(world, params), workers=params.workers)
+    main = run(world, corpora=params.corpora, size=size, rng=deepcopy(rng))
     cases = {name: (wrong, size) for name, wrong in misspecified(world).items()}
     cases |= {f"size_{other}": (world, other) for other in SIZES if other != size}
     seed = rng.integers(2**63)
-    return {
-        name: run_study(each, analyst, corpora=corpora, size=n, rng=np.random.default_rng(seed), workers=workers)
-        for name, (each, n) in cases.items()
-        if corpora
+    scenarios = {
+        name: run(changed, corpora=params.sensitivity_corpora, size=its_size, rng=np.random.default_rng(seed))
+        for name, (changed, its_size) in cases.items()
+        if params.sensitivity_corpora
     }
+    fitted: WorldSource = "pair" if world.has_proxy else "tails"
+    return RuleContest("parameters" if params.world else fitted, main, scenarios, world.cap, params.sequential)
+
+
+def run_study(
+    world: World,
+    estimator: Estimator,
+    *,
+    corpora: int,
+    size: int,
+    rng: np.random.Generator,
+    workers: int | None = None,
+) -> Study:
+    """Simulate `corpora` corpora of `size` experiments, and apply every rule to each."""
+    outcomes = replicate(partial(_one_corpus, world, estimator, size), corpora, rng, workers=workers)
+    tallies, errors = map(np.array, zip(*outcomes, strict=True))
+    return Study(size, RULES if world.has_proxy else RULES[1:], tallies, errors)
+
+
+def replicate(
+    work: Callable[[np.random.Generator], _T], count: int, rng: np.random.Generator, *, workers: int | None
+) -> Iterator[_T]:
+    """The results of `work` on `count` independent streams, in order, as they come.
+
+    It runs in threads, since the likelihoods release the interpreter's lock, or on whatever backend
+    `joblib.parallel_config` has chosen.
+    """
+    seed = int(rng.integers(2**63))
+    jobs = (delayed(_run)(work, seed, range(count)[start : start + _BATCH]) for start in range(0, count, _BATCH))
+    return chain.from_iterable(Parallel(workers or -1, prefer="threads", return_as="generator")(jobs))
+
+
+def _run(work: Callable[[np.random.Generator], _T], seed: int, numbers: range) -> list[_T]:
+    return [work(np.random.default_rng([seed, number])) for number in numbers]
+
+
+def _one_corpus(world: World, estimator: Estimator, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """This corpus's entries in `Study.tallies` and `Study.errors`."""
+    corpus, (_, true) = world.corpus(size, rng)
+    mean, positive = estimator.goal_posterior(corpus, rng)
+    above_threshold = positive >= np.array(THRESHOLDS)[:, None]
+    released = np.vstack([decide(corpus, mean, positive), above_threshold])
+    tallies = released @ np.column_stack([np.ones(size), true, true < 0])
+    miss = np.abs(np.array([corpus.goal, mean]) - true)
+    errors = np.column_stack([np.isfinite(miss).sum(axis=1), np.nansum(miss**2, axis=1), np.nansum(miss, axis=1)])
+    return tallies, errors
+
+
+def _share(estimate: Estimate) -> Estimate:
+    return Estimate(*map(float, np.clip([estimate.mean, estimate.lower, estimate.upper], 0.0, 1.0)))

@@ -7,7 +7,8 @@ import numpy as np
 from abtails.errors import Withheld
 from abtails.papers.assessment import Assessment
 from abtails.papers.marginal2d import PARAMETERS
-from abtails.simulate.history import Recipe
+from abtails.parameters.model import Simulation
+from abtails.simulate.history import true_priors
 from abtails.text import PLAIN, Wording, count, number
 
 Rows = list[dict[str, object]]
@@ -29,11 +30,17 @@ def titles(pair: Assessment, words: Wording) -> dict[str, str]:
     return {PARAMETERS[k]: names[k] for k in pair.priors.free}
 
 
-def truth_of(pair: Assessment, recipe: Recipe | None) -> dict[str, float]:
-    """The parameters and the noise correlation that this pair was simulated with, if it was."""
-    if recipe and recipe.proxy and (recipe.proxy.name, recipe.goal.name) == (pair.proxy, pair.goal):
-        return recipe.joint_truth | {"noise_corr": recipe.noise_corr}
-    return {}
+def truth_of(pair: Assessment, recipe: Simulation | None) -> dict[str, float]:
+    """The parameters and the noise correlation that this pair was simulated with, less any that differ by area."""
+    if not (recipe and recipe.proxy) or (recipe.proxy.name, recipe.goal.name) != (pair.proxy, pair.goal):
+        return {}
+    proxy = recipe.proxy
+    truth = {"true_corr": proxy.true_corr, "scale_proxy": proxy.scale, "location_proxy": proxy.location}
+    for name, attribute in ("scale_goal", "scale"), ("location_goal", "location"), ("nu", "alpha"):
+        by_area = {getattr(prior, attribute) for prior in true_priors(recipe, pair.goal)}
+        if len(by_area) == 1:
+            truth[name] = by_area.pop()
+    return truth | {"noise_corr": proxy.noise_corr}
 
 
 def evidence(pair: Assessment) -> str:
@@ -49,7 +56,7 @@ def evidence(pair: Assessment) -> str:
     )
 
 
-def parameters(pair: Assessment, words: Wording, recipe: Recipe | None) -> Rows:
+def parameters(pair: Assessment, words: Wording, recipe: Simulation | None) -> Rows:
     truth = truth_of(pair, recipe)
     return [
         {"Parameter": title, "Estimate (95% interval)": PLAIN.cell(pair.parameters[name])}
@@ -94,7 +101,7 @@ def checks(pair: Assessment) -> Rows:
     return [{"Item": item, "Value": value} for item, value in found.items()]
 
 
-def results(pair: Assessment | Withheld, recipe: Recipe | None) -> dict[str, Any] | None:
+def results(pair: Assessment | Withheld, recipe: Simulation | None) -> dict[str, Any] | None:
     if isinstance(pair, Withheld):
         return None
     fit = pair.fit

@@ -11,7 +11,8 @@ from abtails.papers.description import AreaFits, Checks, Tails
 from abtails.papers.planning import Reproduction
 from abtails.papers.prior import Prior
 from abtails.papers.tails import FAT_BELOW, TailFit, Verdict
-from abtails.simulate.history import Recipe
+from abtails.parameters.model import Simulation
+from abtails.simulate.history import true_priors
 from abtails.text import DASH, Wording, escape, listing, number, shorten, with_error
 
 Rows = list[dict[str, object]]
@@ -74,12 +75,12 @@ def verdicts(tails: Tails, words: Wording) -> Rows:
     ]
 
 
-def parameters(tails: Tails, words: Wording, recipe: Recipe | None) -> Rows:
+def parameters(tails: Tails, words: Wording, recipe: Simulation | None) -> Rows:
     """The three parameters of each fit that stands, each followed by any simulated truth."""
     rows: Rows = []
     for metric, fit in tails.standing.items():
         rows.append({"Metric": words.label(metric)} | _parameters(fit))
-        rows += [{"Metric": "(simulated truth)"} | _truth(recipe.true_priors(metric))] if recipe else []
+        rows += [{"Metric": "(simulated truth)"} | _truth(true_priors(recipe, metric))] if recipe else []
     return rows
 
 
@@ -103,13 +104,13 @@ def unchecked(tails: Tails, words: Wording) -> Rows:
     ]
 
 
-def by_area(areas: AreaFits, metric: str, recipe: Recipe | None) -> Rows:
+def by_area(areas: AreaFits, metric: str, recipe: Simulation | None) -> Rows:
     """The appendix's Table D.1, with its stars."""
     rows: Rows = []
     for area, fit in areas.fits.items():
         stars = "*" * ((fit.wald_p < 0.01) + (fit.wald_p < 0.001))
         rows.append({"Area": shorten(area, 30), "Results": fit.n} | _parameters(fit, stars))
-        rows += [{"Area": "(simulated truth)"} | _truth(recipe.true_priors(metric, area))] if recipe else []
+        rows += [{"Area": "(simulated truth)"} | _truth(true_priors(recipe, metric, area))] if recipe else []
     return rows
 
 
@@ -131,7 +132,7 @@ def headlines(tails: Tails, words: Wording) -> dict[str, Estimate | str]:
     return {**(index if tails.lead in tails.standing else {}), "Tails": tails.fit.verdict.replace("_", " ")}
 
 
-def results(tails: Tails, recipe: Recipe | None) -> dict[str, Any]:
+def results(tails: Tails, recipe: Simulation | None) -> dict[str, Any]:
     def listed(fits: Mapping[str, TailFit]) -> list[dict[str, Any]]:
         return [{"metric": metric, "area": None} | asdict(fit) for metric, fit in fits.items()]
 
@@ -139,7 +140,7 @@ def results(tails: Tails, recipe: Recipe | None) -> dict[str, Any]:
         "verdict": tails.verdict,
         "fits": listed(tails.fits),
         "unweighted_fits": listed(tails.unweighted),
-        "truth": recipe and {metric: recipe.true_priors(metric) for metric in tails.fits},
+        "truth": recipe and {metric: true_priors(recipe, metric) for metric in tails.fits},
         "checked_metric": tails.lead,
         "error_factor": tails.error_factor,
         "held_out_gain_over_normal": tails.checks and tails.checks.advantage,
