@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from abtails.parameters.data import DataParameters
 from validation.worlds import company, pitfalls, studio, travel
 
 World = Callable[[Generator], pd.DataFrame]
@@ -42,9 +41,28 @@ def launches_only(world: World) -> World:
 
 
 def undeclared(world: World) -> World:
-    """A world's arms as effects and errors, of a kind that the export does not name."""
-    kept = ["experiment", "variant", "metric", "area", "date", "days", "effect", "se"]
-    return lambda rng: DataParameters().load(world(rng)).table[kept].dropna(axis=1, how="all")
+    """A world's arms as lifts over the pooled mean and their errors, of a kind that the export does not name."""
+
+    def export(rng: Generator) -> pd.DataFrame:
+        arms = world(rng)
+        counts = "successes" in arms
+        if counts:
+            arms = arms.assign(metric="metric", mean=arms["successes"] / arms["n"])
+        is_control = arms["variant"] == "control"
+        rows = arms[~is_control].merge(arms[is_control], on=["experiment", "metric"], suffixes=("", "_control"))
+        users = rows["n"] + rows["n_control"]
+
+        def pooled(column: str) -> pd.Series:
+            return (rows["n"] * rows[column] + rows["n_control"] * rows[f"{column}_control"]) / users
+
+        mean = pooled("mean")
+        variance = mean * (1 - mean) if counts else pooled("variance")
+        rows["effect"] = 100 * (rows["mean"] - rows["mean_control"]) / mean
+        rows["se"] = 100 * np.sqrt(variance * (1 / rows["n"] + 1 / rows["n_control"])) / mean
+        rows = rows.sort_values(["metric", "experiment", "variant"], ignore_index=True)
+        return rows.filter(["experiment", "variant", "metric", "area", "date", "days", "effect", "se"])
+
+    return export
 
 
 def filtered(world: World, keep: Callable[[pd.Series], pd.Series], others: float = 0.0) -> World:
