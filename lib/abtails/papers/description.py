@@ -19,6 +19,12 @@ from abtails.papers.tails import ALPHA_RANGE, TailFit
 # Cross-validation uses at most this many comparisons, which is ample to tell models apart.
 HELD_OUT_ROWS = 20_000
 REMOVED = (1, 3, 10)
+MOST_METRICS = 10
+"""How many of a history's metrics are fitted by area, starting with the goal and its proxies."""
+
+TailsVerdict = Literal[
+    "fat", "fat_losses", "thin", "cannot_tell", "uncertain_errors", "no_signal", "too_few", "failed", "withheld"
+]
 
 
 @dataclass(frozen=True)
@@ -62,7 +68,9 @@ class Checks:
     def large_results(self) -> Literal["as_expected", "commoner", "rarer"]:
         """How often large results occur, against what the fit expects."""
         misfit = self.survival.misfit
-        return "as_expected" if abs(misfit) <= 0.25 else "commoner" if misfit > 0 else "rarer"
+        if abs(misfit) <= 0.25:
+            return "as_expected"
+        return "commoner" if misfit > 0 else "rarer"
 
 
 def check(
@@ -72,13 +80,11 @@ def check(
     if fit.prior is None:
         return None
     refits = without_most_influential(data, fit.prior, refit) if fit.status == "ok" else {}
-    return Checks(
-        *envelopes(data, fit.prior, rng),
-        envelopes(data, tails.fit_normal(data)[0], rng)[1],
-        advantage_over_normal(data, rng),
-        refits,
-        next((count for count, other in refits.items() if other.verdict != fit.verdict), None),
-    )
+    quantiles, survival = envelopes(data, fit.prior, rng)
+    normal, _ = tails.fit_normal(data)
+    _, normal_survival = envelopes(data, normal, rng)
+    changes_without = next((count for count, other in refits.items() if other.verdict != fit.verdict), None)
+    return Checks(quantiles, survival, normal_survival, advantage_over_normal(data, rng), refits, changes_without)
 
 
 def envelopes(data: Observations, prior: Prior, rng: np.random.Generator) -> tuple[Envelope, Envelope]:
@@ -127,11 +133,6 @@ def without_most_influential(
     pull = np.bincount(data.cluster, tails.influence_on_alpha(data, prior))
     order = np.argsort(pull, kind="stable")
     return {count: refit(data[~np.isin(data.cluster, order[:count])]) for count in REMOVED}
-
-
-TailsVerdict = Literal[
-    "fat", "fat_losses", "thin", "cannot_tell", "uncertain_errors", "no_signal", "too_few", "failed", "withheld"
-]
 
 
 @dataclass(frozen=True)
@@ -205,7 +206,9 @@ def describe_tails(metrics: Mapping[str, MetricRows], error_factor: Estimate | N
     if any((each.rows["weight"] < 1).any() for each in metrics.values()):
         for metric, each in metrics.items():
             alike = each.rows["weight"].nunique() <= 1
-            unweighted[metric] = fits[metric] if alike else each.fit(_without_weights(each.rows))
+            unweighted[metric] = (
+                fits[metric] if alike else each.fit(Observations.from_rows(each.rows.drop(columns="weight")))
+            )
     lead, first = next(iter(metrics.items()))
     fit = fits[lead]
     tells = not first.obstacle and fit.status not in ("no_signal", "too_few")
@@ -220,10 +223,6 @@ def describe_tails(metrics: Mapping[str, MetricRows], error_factor: Estimate | N
         checks=check(data[lead], fit, first.fit, rng) if tells else None,
         unchecked=_unchecked(first.rows if tells else first.rows[:0]),
     )
-
-
-def _without_weights(rows: pd.DataFrame) -> Observations:
-    return Observations.from_rows(rows.drop(columns="weight"))
 
 
 def _verdict(metric: MetricRows, data: Observations, fit: TailFit) -> TailsVerdict:
@@ -252,13 +251,10 @@ def _only_losses_are_fat(data: Observations, centre: float) -> bool:
 def _unchecked(rows: pd.DataFrame) -> pd.DataFrame:
     size = (rows["effect"] / rows["se"]).abs()
     unaudited = size[rows["valid_prob"].isna()].nlargest(5)
-    top = rows.loc[unaudited.index if unaudited.max() >= size.nlargest(10).min() else []]
+    among_the_ten = unaudited.max() >= size.nlargest(10).min()
+    top = rows.loc[unaudited.index if among_the_ten else []]
     columns = ["experiment", "variant", "effect", "control_share"]
     return top[columns].assign(z=top["effect"] / top["se"]).reset_index(drop=True)
-
-
-MOST_METRICS = 10
-"""How many of a history's metrics are fitted by area, starting with the goal and its proxies."""
 
 
 @dataclass(frozen=True)
@@ -275,7 +271,9 @@ class AreaFits:
 
     @property
     def verdict(self) -> Literal["differ", "alike", "too_few"]:
-        return "too_few" if math.isnan(self.p_value) else "differ" if self.p_value < 0.05 else "alike"
+        if math.isnan(self.p_value):
+            return "too_few"
+        return "differ" if self.p_value < 0.05 else "alike"
 
     def areas_that_are(self, verdict: tails.Verdict) -> list[str]:
         return [area for area, fit in self.fits.items() if fit.verdict == verdict]

@@ -1,10 +1,8 @@
 """Weighted maximum likelihood for the location `M`, scale `s` and tail index `α` of true effects.
 
-Weighted maximum likelihood for the location `M`, scale `s` and tail index `α` of true effects.
-
 Standard errors come from the sandwich `H⁻¹BH⁻¹`, with scores summed within each experiment. The interval
 for `α`, and the verdict, come from the profile likelihood, which holds its level in small samples and at
-boundaries where the sandwich does not.
+boundaries where the sandwich does not. The optimiser works on the point `(M, log s, log α)`.
 """
 
 import math
@@ -21,59 +19,14 @@ from abtails.lanes import LOG_ROOT_2PI
 from abtails.papers import marginal
 from abtails.papers.prior import Observations, Prior, design_effect
 
+FAT_BELOW = 3.0
+MIN_EXPERIMENTS = 20
 # Beyond the upper end, no history tells a Student-t from a normal.
 ALPHA_RANGE = (0.2, 100.0)
 LOWER = np.array([-np.inf, math.log(1e-18), math.log(ALPHA_RANGE[0])])
 UPPER = np.array([np.inf, math.log(1e12), math.log(ALPHA_RANGE[1])])
-
-
-@dataclass(frozen=True)
-class Summit:
-    """Where a climb ended, with the weighted log-likelihood and its Hessian there."""
-
-    point: Floats
-    value: float
-    hessian: Floats
-    converged: bool
-
-
-def prior_at(point: Floats) -> Prior:
-    return Prior(float(point[0]), math.exp(point[1]), math.exp(point[2]))
-
-
-def climb(data: Observations, start: Floats, *, fix_alpha: bool = False) -> Summit:
-    """Climb by L-BFGS-B, in coordinates in which the curvature at the start is 1."""
-
-    @cache
-    def at(*point: float) -> tuple[float, Floats, Floats]:
-        found = marginal.derivatives(data.effect, data.se, prior_at(np.array(point)), data.weight)
-        return float(data.weight @ found.log_density), data.weight @ found.scores, found.hessian
-
-    start = np.clip(start, LOWER, UPPER)
-    origin, _, hessian = at(*start)
-    curvature, axes = np.linalg.eigh(-hessian)
-    # Being triangular, the basis leaves α a coordinate of its own, and so keeps its bounds simple.
-    basis = np.linalg.inv(np.linalg.cholesky((axes * np.maximum(np.abs(curvature), 1.0)) @ axes.T).T)
-    low, high = (0.0, 0.0) if fix_alpha else (np.array([LOWER[2], UPPER[2]]) - start[2]) * (1 + 1e-12) / basis[2, 2]
-
-    def place(step: Floats) -> Floats:
-        return np.asarray(np.clip(start + basis @ step, LOWER, UPPER))
-
-    def loss(step: Floats) -> tuple[float, Floats]:
-        value, gradient, _ = at(*place(step))
-        return origin - value, -gradient @ basis
-
-    # With every coordinate bounded, the first step is a whole Newton step.
-    bounds, options = [(-1e4, 1e4), (-1e4, 1e4), (low, high)], {"gtol": 1e-2 if fix_alpha else 1e-4, "ftol": 0.0}
-    point = place(optimize.minimize(loss, np.zeros(3), jac=True, bounds=bounds, options=options).x)
-    value, gradient, hessian = at(*point)
-    free = (point > LOWER) & (point < UPPER) & [True, True, not fix_alpha]
-    left_to_gain = gradient[free] @ np.linalg.pinv(-hessian[free][:, free]) @ gradient[free] / 2
-    return Summit(point, value, hessian, bool(abs(left_to_gain) < 1e-2))
-
-
-FAT_BELOW = 3.0
-MIN_EXPERIMENTS = 20
+# How far the log-likelihood falls at the ends of a 95% interval.
+_HALF_CHI_SQUARE = Z95**2 / 2
 
 Status = Literal["ok", "no_signal", "normal_tails", "too_few", "failed"]
 Verdict = Literal["fat", "thin", "cannot_tell"]
@@ -140,6 +93,10 @@ def fit_tails(
         se: Their standard errors.
         weight: The chance that each is valid. Only ratios matter, and 0 drops a row.
         cluster: The experiment of each, where variants share a control.
+
+    >>> rows = analysis.audit.rows.query("metric == 'trial_starts'")
+    >>> abtails.fit_tails(rows["effect"], rows["se"], cluster=rows["experiment"]).status
+    'ok'
     """
     return fit(Observations.of(effect, se, weight, cluster))
 
@@ -148,31 +105,38 @@ def fit(data: Observations, *, interval: bool = True) -> TailFit:
     """As `fit_tails`. Without `interval`, there is no verdict."""
     if data.experiments < MIN_EXPERIMENTS:
         return TailFit(len(data), "too_few")
-    unit, size = data.unit, float(data.weight.mean())
-    scaled = replace(data.in_units_of(unit), weight=data.weight / size)
-    normal, normal_value = fit_normal(scaled)
-    best = _maximum(scaled, normal, normal_value)
-    top, shift = max(best.value, normal_value), len(data) * math.log(unit)
-    result = TailFit(len(data), "failed", loglik=size * (top - shift), normal_loglik=size * (normal_value - shift))
-    is_normal = best.point[2] >= UPPER[2] or normal_value >= best.value
-    inside = bool(not is_normal and np.all(best.point > LOWER) and np.linalg.eigvalsh(-best.hessian).min() > 0)
-    inflation = scaled.weight_inflation
-    if inside:
-        influence = cluster_sums(_influence(scaled, prior_at(best.point)), scaled.cluster)
+    unit, mean_weight = data.unit, float(data.weight.mean())
+    scaled = replace(data.in_units_of(unit), weight=data.weight / mean_weight)
+    normal, normal_loglik = fit_normal(scaled)
+    best = _global_maximum(scaled, normal, normal_loglik)
+    top = max(best.loglik, normal_loglik)
+    jacobian = len(data) * math.log(unit)
+    result = TailFit(
+        len(data),
+        "failed",
+        loglik=mean_weight * (top - jacobian),
+        normal_loglik=mean_weight * (normal_loglik - jacobian),
+    )
+
+    is_normal = best.point[2] >= UPPER[2] or normal_loglik >= best.loglik
+    interior = not is_normal and np.all(best.point > LOWER) and np.linalg.eigvalsh(-best.hessian).min() > 0
+    inflation, stride = scaled.weight_inflation, 1.5
+    if interior:
+        influence = cluster_sums(_influence(scaled, _prior_at(best.point)), scaled.cluster)
         errors = np.sqrt((influence**2).sum(axis=0))
-        inflation = max(inflation, errors[2] ** 2 / np.linalg.inv(-best.hessian)[2, 2])
+        model_variance = np.linalg.inv(-best.hessian)[2, 2]
+        inflation = max(inflation, errors[2] ** 2 / model_variance)
+        stride = min(1.1 * Z95 * errors[2], 1.0)  # One stride should pass each end of the interval.
+    floor = top - inflation * _HALF_CHI_SQUARE
+
     # A scale of 0 is open to every α. If it fits nearly as well, the profile rules nothing out.
-    floor = top - inflation * Z95**2 / 2
     centre, no_spread = _normal_profile(scaled, 0.0)
-    # Variants that share a control stray together, which looks like spread.
-    by_variance = scaled.weight * ((scaled.effect - centre) ** 2 / scaled.se**2 - 1) / scaled.se**2
-    shared = scaled.weight_inflation * design_effect(by_variance[:, None], scaled.cluster)
-    if no_spread >= min(floor, top - shared * Z95**2 / 2):
+    if no_spread >= min(floor, top - _spread_inflation(scaled, centre) * _HALF_CHI_SQUARE):
         return replace(result, status="no_signal", location=centre * unit)
     if is_normal:
         result = replace(result, status="normal_tails", location=normal.location * unit, scale=normal.scale * unit)
-    elif inside and best.converged:
-        found = prior_at(best.point)
+    elif interior and best.converged:
+        found = _prior_at(best.point)
         result = replace(
             result,
             status="ok",
@@ -185,13 +149,14 @@ def fit(data: Observations, *, interval: bool = True) -> TailFit:
         )
     if not interval:
         return result
+
     start = replace(best, point=_start(normal, ALPHA_RANGE[1]), converged=False) if is_normal else best
-    stride = min(1.1 * Z95 * errors[2], 1.0) if inside else 1.5  # One stride should pass each end.
     lower = _profile_end(scaled, start, top, floor, -stride)
-    upper = math.inf if is_normal or normal_value >= floor else _profile_end(scaled, start, top, floor, stride)
-    verdict: Verdict = "fat" if upper < FAT_BELOW else "thin" if lower > FAT_BELOW else "cannot_tell"
-    result = replace(result, alpha_interval=(lower, upper), verdict=verdict)
-    return result.withheld() if result.status == "failed" else result
+    upper = math.inf if is_normal or normal_loglik >= floor else _profile_end(scaled, start, top, floor, stride)
+    result = replace(result, alpha_interval=(lower, upper))
+    if result.status == "failed" or not (upper < FAT_BELOW or lower > FAT_BELOW):
+        return result
+    return replace(result, verdict="fat" if upper < FAT_BELOW else "thin")
 
 
 def fit_across(data: Observations, stretches: tuple[float, ...]) -> TailFit:
@@ -234,22 +199,77 @@ def _normal_profile(data: Observations, scale: float) -> tuple[float, float]:
     return location, float(-misfit / 2 - LOG_ROOT_2PI * data.weight.sum())
 
 
+def _spread_inflation(data: Observations, centre: float) -> float:
+    """What to divide the evidence of spread by. Variants that share a control stray together, which looks like it."""
+    z_squared = (data.effect - centre) ** 2 / data.se**2
+    variance_scores = data.weight * (z_squared - 1) / data.se**2
+    return data.weight_inflation * design_effect(variance_scores[:, None], data.cluster)
+
+
+@dataclass(frozen=True)
+class _Maximum:
+    """Where the optimiser stopped, with the weighted log-likelihood and its Hessian there."""
+
+    point: Floats
+    loglik: float
+    hessian: Floats
+    converged: bool
+
+
+def _prior_at(point: Floats) -> Prior:
+    return Prior(float(point[0]), math.exp(point[1]), math.exp(point[2]))
+
+
 def _start(normal: Prior, alpha: float) -> Floats:
     return np.array([normal.location, math.log(max(normal.scale, 0.05)), math.log(alpha)])
 
 
-def _maximum(data: Observations, normal: Prior, normal_value: float) -> Summit:
-    """Climb from fat tails, and again from thin ones unless the first summit is far above the normal fit."""
+def _global_maximum(data: Observations, normal: Prior, normal_loglik: float) -> _Maximum:
+    """Start from fat tails, and again from thin ones unless the first maximum is far above the normal fit."""
     if len(data) > 20_000:
         sample = data[np.arange(0, len(data), len(data) // 5000)]
-        start = _maximum(sample, *fit_normal(sample)).point
+        start = _global_maximum(sample, *fit_normal(sample)).point
         start = np.clip(start, [-np.inf, -5, -0.5], [np.inf, np.inf, 3])
     else:
         start = np.array([np.median(data.effect), math.log(0.3), math.log(1.5)])
-    best = climb(data, start)
-    if best.converged and best.value > normal_value + 10:
-        return best
-    return max(best, climb(data, _start(normal, 20.0)), key=lambda summit: summit.value)
+    from_fat = _maximise(data, start)
+    if from_fat.converged and from_fat.loglik > normal_loglik + 10:
+        return from_fat
+    from_thin = _maximise(data, _start(normal, 20.0))
+    return max(from_fat, from_thin, key=lambda found: found.loglik)
+
+
+def _maximise(data: Observations, start: Floats, *, fix_alpha: bool = False) -> _Maximum:
+    """L-BFGS-B, in coordinates in which the curvature at the start is 1."""
+
+    @cache
+    def at(*point: float) -> tuple[float, Floats, Floats]:
+        found = marginal.derivatives(data.effect, data.se, _prior_at(np.array(point)), data.weight)
+        return float(data.weight @ found.log_density), data.weight @ found.scores, found.hessian
+
+    start = np.clip(start, LOWER, UPPER)
+    origin, _, hessian = at(*start)
+    curvature, axes = np.linalg.eigh(-hessian)
+    information = (axes * np.maximum(np.abs(curvature), 1.0)) @ axes.T
+    # Being triangular, the basis leaves α a coordinate of its own, and so keeps its bounds simple.
+    basis = np.linalg.inv(np.linalg.cholesky(information).T)
+    room = (np.array([LOWER[2], UPPER[2]]) - start[2]) * (1 + 1e-12) / basis[2, 2]
+
+    def place(step: Floats) -> Floats:
+        return np.asarray(np.clip(start + basis @ step, LOWER, UPPER))
+
+    def loss(step: Floats) -> tuple[float, Floats]:
+        loglik, gradient, _ = at(*place(step))
+        return origin - loglik, -gradient @ basis
+
+    # With every coordinate bounded, the first step is a whole Newton step.
+    bounds = [(-1e4, 1e4), (-1e4, 1e4), (0.0, 0.0) if fix_alpha else room]
+    options = {"gtol": 1e-2 if fix_alpha else 1e-4, "ftol": 0.0}
+    point = place(optimize.minimize(loss, np.zeros(3), jac=True, bounds=bounds, options=options).x)
+    loglik, gradient, hessian = at(*point)
+    free = (point > LOWER) & (point < UPPER) & [True, True, not fix_alpha]
+    left_to_gain = gradient[free] @ np.linalg.pinv(-hessian[free][:, free]) @ gradient[free] / 2
+    return _Maximum(point, loglik, hessian, bool(abs(left_to_gain) < 1e-2))
 
 
 def _influence(data: Observations, prior: Prior) -> Floats:
@@ -257,19 +277,19 @@ def _influence(data: Observations, prior: Prior) -> Floats:
     return np.asarray((at.scores * data.weight[:, None]) @ np.linalg.inv(-at.hessian))
 
 
-def _profile_end(data: Observations, summit: Summit, top: float, floor: float, stride: float) -> float:
-    """The α at which the profile likelihood falls to `floor`, walking from the summit in steps of log α."""
-    visited, gaps = [summit], {float(summit.point[2]): -1.0}
+def _profile_end(data: Observations, start: _Maximum, top: float, floor: float, stride: float) -> float:
+    """The α at which the profile likelihood falls to `floor`, walking from `start` in steps of log α."""
+    visited, gaps = [start], {float(start.point[2]): -1.0}
 
     def gap(log_alpha: float) -> float:
         if log_alpha not in gaps:
             near = min(visited, key=lambda other: abs(other.point[2] - log_alpha))
-            found = climb(data, _along_ridge(near, log_alpha), fix_alpha=True)
+            found = _maximise(data, _along_ridge(near, log_alpha), fix_alpha=True)
             visited.append(found)
-            gaps[log_alpha] = math.sqrt(max(top - found.value, 0.0) / (top - floor)) - 1
+            gaps[log_alpha] = math.sqrt(max(top - found.loglik, 0.0) / (top - floor)) - 1
         return gaps[log_alpha] if abs(gaps[log_alpha]) > 1e-3 else 0.0
 
-    inner = float(summit.point[2])
+    inner = float(start.point[2])
     while (outer := float(np.clip(inner + stride, LOWER[2], UPPER[2]))) != inner:
         if gap(outer) >= 0:
             return math.exp(optimize.brentq(gap, inner, outer, xtol=1e-3 * abs(stride)))
@@ -277,13 +297,13 @@ def _profile_end(data: Observations, summit: Summit, top: float, floor: float, s
     return math.inf if stride > 0 else math.nan
 
 
-def _along_ridge(near: Summit, log_alpha: float) -> Floats:
+def _along_ridge(near: _Maximum, log_alpha: float) -> Floats:
     """A start at another α. A short step follows the curvature, and a long one keeps the share of effects
     large enough to show through the noise."""
     step, curvature = log_alpha - near.point[2], -near.hessian[:2, :2]
     if near.converged and abs(step) < 0.1 and np.linalg.eigvalsh(curvature).min() > 1:
         return np.asarray(near.point + step * np.append(np.linalg.solve(curvature, near.hessian[:2, 2]), 1.0))
-    old = prior_at(near.point)
+    old = _prior_at(near.point)
     visible = max(2.0, 1.2 * old.scale)
     share = max(special.stdtr(old.alpha, -visible / old.scale), 1e-4)
     return np.array([old.location, math.log(-visible / special.stdtrit(math.exp(log_alpha), share)), log_alpha])
