@@ -11,7 +11,12 @@ from abtails.text import Wording
 
 
 def frontier(contest: RuleContest, words: Wording) -> Figure:
-    """Gain against Type S error as the bar on the posterior probability moves, with the significance rules."""
+    """Gain against Type S error as the bar on the posterior probability moves, with the significance rules.
+
+    >>> study = abtails.analyse(world={}, corpora=20, corpus_size=10, sensitivity_corpora=0).study
+    >>> frontier(study, words).axes[0].get_xlabel()
+    'Type S error: releases that do harm'
+    """
     study, ylabel = contest.main, units(contest, words).axis("Gain per experiment")
     figure, (axes,) = panels(height=2.7)
 

@@ -16,7 +16,11 @@ from abtails.text import Wording
 
 
 def goodness_of_fit(checks: Checks) -> Figure:
-    """A log-log plot of how often |z| exceeds each size, and a Q-Q plot of z, both against the fitted model."""
+    """A log-log plot of how often |z| exceeds each size, and a Q-Q plot of z, both against the fitted model.
+
+    >>> [axes.get_xlabel() for axes in goodness_of_fit(analysis.tails.checks).axes]
+    ['Size of the z-score', 'z-score that the model expects']
+    """
     figure, (left, right) = panels(2, height=2.9)
     quantiles, survival = checks.quantiles, checks.survival
     floor = survival.observed[survival.observed > 0].min() / 2
@@ -45,7 +49,11 @@ def goodness_of_fit(checks: Checks) -> Figure:
 
 
 def by_metric(tails: Tails, words: Wording, recipe: Simulation | None) -> Figure:
-    """The appendix's Figure B.3: the tail index of each fit that stands, with and without the audit's weights."""
+    """The appendix's Figure B.3: the tail index of each fit that stands, with and without the audit's weights.
+
+    >>> by_metric(analysis.tails, words, analysis.recipe).axes[0].get_xlabel()
+    'Tail index (fat to the left of 3)'
+    """
     fits = tails.standing
     series = {"Estimate": list(fits.values())}
     if tails.unweighted:
@@ -54,7 +62,12 @@ def by_metric(tails: Tails, words: Wording, recipe: Simulation | None) -> Figure
 
 
 def by_area(areas: AreaFits, metric: str, recipe: Simulation | None) -> Figure:
-    """The tail index of each area."""
+    """The tail index of each area.
+
+    >>> areas = analysis.area_tails[analysis.goal]
+    >>> by_area(areas, analysis.goal, analysis.recipe).axes[0].get_xlabel()
+    'Tail index (fat to the left of 3)'
+    """
     truths = [true_priors(recipe, metric, area) for area in areas.fits if recipe]
     return _forest(list(areas.fits), {"Estimate": list(areas.fits.values())}, truths)
 

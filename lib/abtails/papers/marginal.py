@@ -68,7 +68,12 @@ def prob_above(effect: ArrayLike, se: ArrayLike, prior: Prior, bar: ArrayLike = 
 
 
 def posterior(effect: ArrayLike, se: ArrayLike, prior: Prior) -> Posterior:
-    """Posterior summaries of the true effects behind the estimates `effect`, under `prior`."""
+    """Posterior summaries of the true effects behind the estimates `effect`, under `prior`.
+
+    >>> fat_tailed = abtails.Prior(location=0.0, scale=1.0, alpha=1.5)
+    >>> abtails.posterior([2.0, 10.0], [1.0, 1.0], fat_tailed).mean.round(1).tolist()
+    [1.2, 9.7]
+    """
     if not isinstance(prior, Prior):
         raise InputError(
             f"`prior` must be a Prior, not {type(prior).__name__}. A tail fit has one, as `fit.prior`, only if its "

@@ -23,7 +23,12 @@ _SOURCES = {
 
 
 def titles(pair: Assessment, words: Wording) -> dict[str, str]:
-    """What to call each parameter that was estimated."""
+    """What to call each parameter that was estimated.
+
+    >>> pair = abtails.analyse(simulate={"experiments": 60}).pair
+    >>> titles(pair, words)["nu"]
+    'Tail index ν'
+    """
     axis = words.units.axis
     names = [axis("Scale, proxy"), axis("Scale, goal"), "True correlation", "Tail index ν"]
     names += [axis("Centre, proxy"), axis("Centre, goal")]
@@ -31,7 +36,12 @@ def titles(pair: Assessment, words: Wording) -> dict[str, str]:
 
 
 def truth_of(pair: Assessment, recipe: Simulation | None) -> dict[str, float]:
-    """The parameters and the noise correlation that this pair was simulated with, less any that differ by area."""
+    """The parameters and the noise correlation that this pair was simulated with, less any that differ by area.
+
+    >>> simulated = abtails.analyse(simulate={"experiments": 60})
+    >>> truth_of(simulated.pair, simulated.recipe)["true_corr"]
+    0.8
+    """
     if not (recipe and recipe.proxy) or (recipe.proxy.name, recipe.goal.name) != (pair.proxy, pair.goal):
         return {}
     proxy = recipe.proxy
@@ -44,7 +54,12 @@ def truth_of(pair: Assessment, recipe: Simulation | None) -> dict[str, float]:
 
 
 def evidence(pair: Assessment) -> str:
-    """A sentence on the true correlation: its estimate, or its range if the noise was not measured."""
+    """A sentence on the true correlation: its estimate, or its range if the noise was not measured.
+
+    >>> pair = abtails.analyse(simulate={"experiments": 60}).pair
+    >>> evidence(pair)
+    'Their true effects correlate by 0... (95% interval ... to ...).'
+    """
     if pair.parameters:
         return f"Their true effects correlate by {PLAIN.phrase(pair.parameters['true_corr'])}."
     means = [estimate.mean for estimate in pair.across.values() if estimate]
@@ -57,6 +72,12 @@ def evidence(pair: Assessment) -> str:
 
 
 def parameters(pair: Assessment, words: Wording, recipe: Simulation | None) -> Rows:
+    """Each estimated parameter, beside any simulated truth.
+
+    >>> pair = abtails.analyse(simulate={"experiments": 60}).pair
+    >>> list(parameters(pair, words, None)[0])
+    ['Parameter', 'Estimate (95% interval)']
+    """
     truth = truth_of(pair, recipe)
     return [
         {"Parameter": title, "Estimate (95% interval)": PLAIN.cell(pair.parameters[name])}
@@ -66,6 +87,12 @@ def parameters(pair: Assessment, words: Wording, recipe: Simulation | None) -> R
 
 
 def noise_range(pair: Assessment) -> Rows:
+    """The true correlation under each plausible noise correlation.
+
+    >>> pair = abtails.analyse(simulate={"experiments": 60}).pair
+    >>> list(noise_range(pair)[0])
+    ['If the noise correlates by', 'then true effects correlate by']
+    """
     return [
         {
             "If the noise correlates by": number(assumed, place=-2),
@@ -76,7 +103,12 @@ def noise_range(pair: Assessment) -> Rows:
 
 
 def checks(pair: Assessment) -> Rows:
-    """What the fit was given, and its diagnostics."""
+    """What the fit was given, and its diagnostics.
+
+    >>> pair = abtails.analyse(simulate={"experiments": 60}).pair
+    >>> checks(pair)[0]
+    {'Item': 'Variants with both metrics', 'Value': '57'}
+    """
     found = {
         "Variants with both metrics": f"{len(pair.pairs.complete):,}",
         "Correlation of measured effects": PLAIN.cell(pair.observed),
@@ -102,6 +134,12 @@ def checks(pair: Assessment) -> Rows:
 
 
 def results(pair: Assessment | Withheld, recipe: Simulation | None) -> dict[str, Any] | None:
+    """The fit's part of `results.json`.
+
+    >>> pair = abtails.analyse(simulate={"experiments": 60}).pair
+    >>> results(pair, None)["noise_source"]
+    'column'
+    """
     if isinstance(pair, Withheld):
         return None
     fit = pair.fit

@@ -30,12 +30,22 @@ _WRONG_WORLDS = {
 
 
 def units(study: RuleContest, words: Wording) -> Units:
-    """A world that the parameters set is not in the history's units."""
+    """A world that the parameters set is not in the history's units.
+
+    >>> study = abtails.analyse(world={}, corpora=20, corpus_size=10, sensitivity_corpora=0).study
+    >>> units(study, words).axis("Gain"), words.units.axis("Gain")
+    ('Gain', 'Gain (%)')
+    """
     return PLAIN if study.source == "parameters" else words.units
 
 
 def design(study: RuleContest, words: Wording) -> str:
-    """Sentences of Markdown on what was simulated."""
+    """Sentences of Markdown on what was simulated.
+
+    >>> study = abtails.analyse(world={}, corpora=20, corpus_size=10, sensitivity_corpora=0).study
+    >>> design(study, words).partition(" from ")[0]
+    'The study draws 20 histories of 10 experiments'
+    """
     main = study.main
     drawn = f"The study draws {count(main.corpora, 'history', 'histories')} of {main.size} experiments"
     capped = f"with this history's own standard errors, and no true effect beyond ±{words.units(study.cap)}"
@@ -50,7 +60,12 @@ def design(study: RuleContest, words: Wording) -> str:
 
 
 def rules(study: RuleContest, words: Wording, published: Published) -> Rows:
-    """The paper's Table 2, each row followed by any published one."""
+    """The paper's Table 2, each row followed by any published one.
+
+    >>> study = abtails.analyse(world={}, corpora=20, corpus_size=10, sensitivity_corpora=0).study
+    >>> [row["Rule"] for row in rules(study, words, published={})]
+    ['Proxy significant', 'Goal significant', 'Posterior 95%', 'Posterior mean']
+    """
     main, rows = study.main, []
     for rule in main.rules:
         score = main.score(rule)
@@ -66,7 +81,12 @@ def rules(study: RuleContest, words: Wording, published: Published) -> Rows:
 
 
 def errors(study: RuleContest, published: Published) -> Rows:
-    """The paper's Table 1, in the same way."""
+    """The paper's Table 1, in the same way.
+
+    >>> study = abtails.analyse(world={}, corpora=20, corpus_size=10, sensitivity_corpora=0).study
+    >>> errors(study, published={"observed": {"mse": 0.27, "mae": 0.41}})[1]
+    {'Estimate of the goal': '(published)', 'Mean squared error': '0.27', 'Mean absolute error': '0.41'}
+    """
     rows = []
     for estimate in "observed", "posterior":
         rows.append((estimate.capitalize(), *map(PLAIN.cell, study.main.goal_error(estimate).values())))
@@ -77,7 +97,12 @@ def errors(study: RuleContest, published: Published) -> Rows:
 
 
 def sensitivity(study: RuleContest, words: Wording) -> Rows:
-    """Each rule's gain for the average experiment, in each scenario; empty if none was run."""
+    """Each rule's gain for the average experiment, in each scenario; empty if none was run.
+
+    >>> study = abtails.analyse(world={}, corpora=20, corpus_size=10, sensitivity_corpora=2).study
+    >>> [row["Scenario"] for row in sensitivity(study, words)[:2]]
+    ['As above', 'Noise correlation taken 0.3 too low']
+    """
     cases = {"As above": study.main} | {_scenario(name): each for name, each in study.scenarios.items()}
     margin = units(study, words).margin
     return [
@@ -88,7 +113,12 @@ def sensitivity(study: RuleContest, words: Wording) -> Rows:
 
 
 def reversals(study: RuleContest) -> Rows:
-    """The scenarios in which the ranking of the rules clearly changes."""
+    """The scenarios in which the ranking of the rules clearly changes.
+
+    >>> study = abtails.analyse(world={}, corpora=20, corpus_size=10, sensitivity_corpora=0).study
+    >>> reversals(study)  # No other scenario was run.
+    []
+    """
     return [
         {
             "Scenario": _scenario(name),
@@ -99,6 +129,12 @@ def reversals(study: RuleContest) -> Rows:
 
 
 def results(study: RuleContest | Withheld) -> dict[str, Any]:
+    """The study's part of `results.json`.
+
+    >>> study = abtails.analyse(world={}, corpora=20, corpus_size=10, sensitivity_corpora=0).study
+    >>> results(study)["simulation"]["experiments"]
+    200
+    """
     if isinstance(study, Withheld):
         return {"simulation": None, "sensitivity": {}}
     main, changes = study.main, study.reversals

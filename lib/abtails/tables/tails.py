@@ -37,7 +37,11 @@ _PAPER_FIGURES = {
 
 
 def interval(fit: TailFit) -> str:
-    """The 95% interval for the tail index, in words."""
+    """The 95% interval for the tail index, in words.
+
+    >>> interval(abtails.TailFit(200, "ok", alpha=1.5, alpha_interval=(1.2, 1.9)))
+    '1.2 to 1.9'
+    """
     lower, upper = fit.alpha_interval
     if math.isnan(lower):
         return "any value" if math.isinf(upper) else f"up to {_bound(upper)}"
@@ -45,20 +49,32 @@ def interval(fit: TailFit) -> str:
 
 
 def index(fit: TailFit) -> str:
-    """The tail index and its interval, to follow "the tail index is"."""
+    """The tail index and its interval, to follow "the tail index is".
+
+    >>> index(abtails.TailFit(200, "ok", alpha=1.5, alpha_interval=(1.2, 1.9)))
+    '1.5 (95% interval: 1.2 to 1.9)'
+    """
     if fit.status == "normal_tails":
         return f"infinite, as in a normal distribution (95% interval: {interval(fit)})"
     return f"{number(fit.alpha)} (95% interval: {interval(fit)})"
 
 
 def by_verdict(tails: Tails, words: Wording) -> str:
-    """Sentences of Markdown on which metrics have which verdict."""
+    """Sentences of Markdown on which metrics have which verdict.
+
+    >>> by_verdict(analysis.tails, words)
+    'Tails are fat on ... This history cannot tell on ...'
+    """
     groups = {lead: list(map(words.name, tails.metrics_that_are(verdict))) for verdict, lead in _GROUPS.items()}
     return " ".join(f"{lead} on {_named(names, 'metrics')}." for lead, names in groups.items() if names)
 
 
 def area_verdicts(areas: AreaFits) -> str:
-    """The same for areas, if any is large enough to fit."""
+    """The same for areas, if any is large enough to fit.
+
+    >>> area_verdicts(analysis.area_tails[analysis.goal])
+    'This history cannot tell fat tails from thin in ...'
+    """
     groups = {lead: [escape(shorten(a)) for a in areas.areas_that_are(verdict)] for verdict, lead in _GROUPS.items()}
     groups["This history cannot tell fat tails from thin"] = groups.pop(_GROUPS["cannot_tell"])
     return " ".join(
@@ -67,7 +83,11 @@ def area_verdicts(areas: AreaFits) -> str:
 
 
 def verdicts(tails: Tails, words: Wording) -> Rows:
-    """Each metric's tail index and verdict."""
+    """Each metric's tail index and verdict.
+
+    >>> list(verdicts(analysis.tails, words)[0])
+    ['Metric', 'Results', 'Tail index', '95% interval', 'Tails']
+    """
     return [
         {"Metric": words.label(metric), "Results": fit.n}
         | (dict.fromkeys(_verdict(fit), DASH) | {"Tails": "withheld"} if metric in tails.obstacles else _verdict(fit))
@@ -76,7 +96,11 @@ def verdicts(tails: Tails, words: Wording) -> Rows:
 
 
 def parameters(tails: Tails, words: Wording, recipe: Simulation | None) -> Rows:
-    """The three parameters of each fit that stands, each followed by any simulated truth."""
+    """The three parameters of each fit that stands, each followed by any simulated truth.
+
+    >>> list(parameters(analysis.tails, words, analysis.recipe)[0])
+    ['Metric', 'M', 's', 'α']
+    """
     rows: Rows = []
     for metric, fit in tails.standing.items():
         rows.append({"Metric": words.label(metric)} | _parameters(fit))
@@ -85,11 +109,20 @@ def parameters(tails: Tails, words: Wording, recipe: Simulation | None) -> Rows:
 
 
 def refits(checks: Checks) -> Rows:
+    """The verdict without the experiments that do most to lower the tail index.
+
+    >>> list(refits(analysis.tails.checks)[0])
+    ['Experiments removed', 'Tail index', '95% interval', 'Tails']
+    """
     return [{"Experiments removed": removed} | _verdict(fit) for removed, fit in checks.refits.items()]
 
 
 def unchecked(tails: Tails, words: Wording) -> Rows:
-    """The most extreme unaudited results, each with its lift as a platform shows it."""
+    """The most extreme unaudited results, each with its lift as a platform shows it.
+
+    >>> list(unchecked(analysis.tails, words)[0])
+    ['Experiment', 'Variant', 'Measured effect', 'z-score']
+    """
     rows = tails.unchecked
     # The control's share of the noise is the treatment's share of the users.
     lifts = words.lift(rows["effect"].to_numpy(float), tails.lead, rows["control_share"].to_numpy(float))
@@ -105,7 +138,12 @@ def unchecked(tails: Tails, words: Wording) -> Rows:
 
 
 def by_area(areas: AreaFits, metric: str, recipe: Simulation | None) -> Rows:
-    """The appendix's Table D.1, with its stars."""
+    """The appendix's Table D.1, with its stars.
+
+    >>> areas = analysis.area_tails[analysis.goal]
+    >>> list(by_area(areas, analysis.goal, analysis.recipe)[0])
+    ['Area', 'Results', 'M', 's', 'α']
+    """
     rows: Rows = []
     for area, fit in areas.fits.items():
         stars = "*" * ((fit.wald_p < 0.01) + (fit.wald_p < 0.001))
@@ -115,7 +153,12 @@ def by_area(areas: AreaFits, metric: str, recipe: Simulation | None) -> Rows:
 
 
 def reproduction(found: Reproduction) -> Rows:
-    """The paper's planning figures, published and recomputed."""
+    """The paper's planning figures, published and recomputed.
+
+    >>> paper = {"scale": 0.003, "alpha": 1.3, "sigma": 100, "users": 2e7}
+    >>> reproduction(abtails.analyse(published={"planning": paper}).reproduction)[0]["Quantity"]
+    'Best bar, as a z-score'
+    """
     return [
         {
             "Quantity": _PAPER_FIGURES[key],
@@ -127,12 +170,22 @@ def reproduction(found: Reproduction) -> Rows:
 
 
 def headlines(tails: Tails, words: Wording) -> dict[str, Estimate | str]:
-    """What to compare between runs."""
+    """What to compare between runs.
+
+    >>> list(headlines(analysis.tails, words))
+    ['Tail index of 120-day revenue', 'Tails']
+    """
     index = {f"Tail index of {words.label(tails.lead)}": tails.fit.alpha_estimate}
     return {**(index if tails.lead in tails.standing else {}), "Tails": tails.fit.verdict.replace("_", " ")}
 
 
 def results(tails: Tails, recipe: Simulation | None) -> dict[str, Any]:
+    """The tail fits' part of `results.json`.
+
+    >>> results(analysis.tails, analysis.recipe)["fits"][0]["metric"]
+    'revenue_120d'
+    """
+
     def listed(fits: Mapping[str, TailFit]) -> list[dict[str, Any]]:
         return [{"metric": metric, "area": None} | asdict(fit) for metric, fit in fits.items()]
 
@@ -150,6 +203,11 @@ def results(tails: Tails, recipe: Simulation | None) -> dict[str, Any]:
 
 
 def area_results(by_metric: Mapping[str, AreaFits] | Withheld) -> dict[str, Any] | None:
+    """The same for the fits by area.
+
+    >>> list(area_results(analysis.area_tails))
+    ['fits', 'tests']
+    """
     if isinstance(by_metric, Withheld):
         return None
     return {
