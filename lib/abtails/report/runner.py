@@ -2,13 +2,14 @@
 
 import contextlib
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from abtails.errors import InputError, ReportError
+from abtails.history.files import input_files
 from abtails.parameters.load import validate
 from abtails.parameters.model import Parameters
 from abtails.report.document import assemble, users_names
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 
 # A run with any of these chapters stores the model, and the tables that rest on it.
 _MODELLED = {"tails", "areas", "proxy", "release", "impact", "planning", "experiments"}
+# A larger export leaves no memory for a copy of the history beside those of the kernels.
+_MOST_BYTES_BESIDE = 20_000_000
 
 
 def build_report(
@@ -55,14 +58,15 @@ def build_report(
         manifest = {"run": workspace.folder.stem, "created": f"{now:%Y-%m-%d %H:%M:%S} UTC"} | manifest
         stages = Stages(workspace, len(chapters) + len(formats))
         with stages.bar:
-            analysis = _run_chapters(stages, project, chapters, checked, workspace)
+            store = cache(partial(store_analysis, workspace.folder, fitted=not _MODELLED.isdisjoint(chapters)))
+            analysis = _run_chapters(stages, project, chapters, checked, workspace, store)
             steps = {}
             if quarto:
                 document = assemble(workspace, project, checked, manifest, users_names(checked, analysis))
                 steps = {each: partial(render, document, each, project, quarto, workspace) for each in formats}
             with stages.running(steps):
                 if analysis:
-                    store_analysis(workspace.folder, analysis, fitted=not _MODELLED.isdisjoint(chapters))
+                    store(analysis)
             stages.bar.set_description_str("done")
         if not input_hashes(checked).items() <= manifest.items():
             raise InputError("An input file changed while the report was being built. Build it again.")
@@ -72,9 +76,17 @@ def build_report(
 
 
 def _run_chapters(
-    stages: Stages, project: Project, chapters: list[str], params: Parameters, workspace: Workspace
+    stages: Stages,
+    project: Project,
+    chapters: list[str],
+    params: Parameters,
+    workspace: Workspace,
+    store: Callable[["Analysis"], None],
 ) -> "Analysis | None":
-    """Execute the notebooks, and return their analysis if they study a history."""
+    """Execute the notebooks, and return their analysis if they study a history.
+
+    The audit and one other chapter leave a core idle, so this process can `store` the analysis while they run.
+    """
     with Kernels(project, params, workspace) as kernels:
         # A chapter starts early, and waits on these for any other whose finding it needs.
         locks = {name: kernels.enter_context(workspace.expect(name)) for name in chapters}
@@ -87,8 +99,13 @@ def _run_chapters(
             if "audit" not in chapters:
                 return None
             from abtails.analysis import Analysis
-    # This process loads the history only once the kernels have freed their copies.
-    return Analysis(params, workspace.parts)
+
+            analysis = Analysis(params, workspace.parts)
+            files = input_files(params.data) if params.data else []
+            if len(chapters) <= 2 and sum(file.stat().st_size for file in files) <= _MOST_BYTES_BESIDE:
+                with contextlib.suppress(InputError):  # A chapter meets the same mistake, and reports it.
+                    store(analysis)
+    return analysis
 
 
 @contextlib.contextmanager
