@@ -1,7 +1,7 @@
 import os
 import platform
 
-from benchmarks import against_ashr, against_mashr, against_nutpie, reports
+from benchmarks import against_ashr, against_mashr, against_numpy, against_nutpie, commands, reports
 from validation.checks import main
 
 if __name__ == "__main__":
@@ -12,6 +12,8 @@ if __name__ == "__main__":
             "ashr": against_ashr.compare,
             "study": against_nutpie.study,
             "fit": against_nutpie.large_fit,
+            "tails": against_numpy.compare,
+            "commands": commands.waits,
             "example": reports.example,
             "scaling": reports.scaling,
         }

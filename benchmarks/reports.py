@@ -34,7 +34,7 @@ class Timed:
     gigabytes: float  # the most that the command and all its kernels held at once
 
 
-def _report(folder: Path, *arguments: str) -> Timed:
+def timed_report(folder: Path, *arguments: str) -> Timed:
     command, start, peak = [Path(sys.executable).with_name("abtails"), "report", *arguments], time.perf_counter(), 0
     process = psutil.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
     while process.poll() is None:
@@ -64,9 +64,9 @@ def example() -> Iterator[Check]:
         folder = Path(name)
         for kind, code in imports.items():
             _empty_project(project, folder / kind, code)
-        _report(folder)  # The first run after an install compiles the likelihoods.
+        timed_report(folder)  # The first run after an install compiles the likelihoods.
         for _ in range(3):
-            run = _report(folder)
+            run = timed_report(folder)
             stored, workspace, start = Run.open(run.folder), Workspace(run.folder), time.perf_counter()
             document = assemble(workspace, project, stored.params, stored.manifest, set())
             with ThreadPoolExecutor() as pool:
@@ -77,7 +77,7 @@ def example() -> Iterator[Check]:
             rendering = time.perf_counter() - start
             seconds["report"].append(run.seconds)
             for kind in imports:
-                seconds[kind].append(rendering + _report(folder, "--notebooks", kind, "--format", "none").seconds)
+                seconds[kind].append(rendering + timed_report(folder, "--notebooks", kind, "--format", "none").seconds)
     report, whole, bare = map(statistics.median, seconds.values())
     case, measured = "The example, median of 3", f"{report / whole:.1f} ({report:.0f} s against {whole:.0f} s)"
     yield Check(case, "times its floor", measured, "≤ 2.5", report <= 2.5 * whole)
@@ -118,7 +118,7 @@ def scaling() -> Iterator[Check]:
         for size in sizes:
             with tempfile.TemporaryDirectory() as name:
                 history(size).to_csv(Path(name, "history.csv"), index=False)
-                run = _report(Path(name), "history.csv", *arguments)
+                run = timed_report(Path(name), "history.csv", *arguments)
                 megabytes = [path.stat().st_size / 1e6 for path in sorted(run.folder.glob("report.*"))]
             growth = run.seconds / (before or run.seconds)
             measured = f"{run.seconds:.0f} s" + f" (× {growth:.1f})" * bool(before) + f", {run.gigabytes:.1f} GB"
