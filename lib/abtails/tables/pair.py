@@ -7,7 +7,8 @@ import numpy as np
 from abtails.errors import Withheld
 from abtails.papers.assessment import Assessment
 from abtails.papers.marginal2d import PARAMETERS
-from abtails.simulate.history import Recipe
+from abtails.parameters.model import Simulation
+from abtails.simulate.history import true_priors
 from abtails.text import PLAIN, Wording, count, number
 
 Rows = list[dict[str, object]]
@@ -22,22 +23,43 @@ _SOURCES = {
 
 
 def titles(pair: Assessment, words: Wording) -> dict[str, str]:
-    """What to call each parameter that was estimated."""
+    """What to call each parameter that was estimated.
+
+    >>> pair = abtails.analyse(simulate={"experiments": 60}).pair
+    >>> titles(pair, words)["nu"]
+    'Tail index ν'
+    """
     axis = words.units.axis
     names = [axis("Scale, proxy"), axis("Scale, goal"), "True correlation", "Tail index ν"]
     names += [axis("Centre, proxy"), axis("Centre, goal")]
     return {PARAMETERS[k]: names[k] for k in pair.priors.free}
 
 
-def truth_of(pair: Assessment, recipe: Recipe | None) -> dict[str, float]:
-    """The parameters and the noise correlation that this pair was simulated with, if it was."""
-    if recipe and recipe.proxy and (recipe.proxy.name, recipe.goal.name) == (pair.proxy, pair.goal):
-        return recipe.joint_truth | {"noise_corr": recipe.noise_corr}
-    return {}
+def truth_of(pair: Assessment, recipe: Simulation | None) -> dict[str, float]:
+    """The parameters and the noise correlation that this pair was simulated with, less any that differ by area.
+
+    >>> simulated = abtails.analyse(simulate={"experiments": 60})
+    >>> truth_of(simulated.pair, simulated.recipe)["true_corr"]
+    0.8
+    """
+    if not (recipe and recipe.proxy) or (recipe.proxy.name, recipe.goal.name) != (pair.proxy, pair.goal):
+        return {}
+    proxy = recipe.proxy
+    truth = {"true_corr": proxy.true_corr, "scale_proxy": proxy.scale, "location_proxy": proxy.location}
+    for name, attribute in ("scale_goal", "scale"), ("location_goal", "location"), ("nu", "alpha"):
+        by_area = {getattr(prior, attribute) for prior in true_priors(recipe, pair.goal)}
+        if len(by_area) == 1:
+            truth[name] = by_area.pop()
+    return truth | {"noise_corr": proxy.noise_corr}
 
 
 def evidence(pair: Assessment) -> str:
-    """A sentence on the true correlation: its estimate, or its range if the noise was not measured."""
+    """A sentence on the true correlation: its estimate, or its range if the noise was not measured.
+
+    >>> pair = abtails.analyse(simulate={"experiments": 60}).pair
+    >>> evidence(pair)
+    'Their true effects correlate by 0... (95% interval ... to ...).'
+    """
     if pair.parameters:
         return f"Their true effects correlate by {PLAIN.phrase(pair.parameters['true_corr'])}."
     means = [estimate.mean for estimate in pair.across.values() if estimate]
@@ -49,7 +71,13 @@ def evidence(pair: Assessment) -> str:
     )
 
 
-def parameters(pair: Assessment, words: Wording, recipe: Recipe | None) -> Rows:
+def parameters(pair: Assessment, words: Wording, recipe: Simulation | None) -> Rows:
+    """Each estimated parameter, beside any simulated truth.
+
+    >>> pair = abtails.analyse(simulate={"experiments": 60}).pair
+    >>> list(parameters(pair, words, None)[0])
+    ['Parameter', 'Estimate (95% interval)']
+    """
     truth = truth_of(pair, recipe)
     return [
         {"Parameter": title, "Estimate (95% interval)": PLAIN.cell(pair.parameters[name])}
@@ -59,6 +87,12 @@ def parameters(pair: Assessment, words: Wording, recipe: Recipe | None) -> Rows:
 
 
 def noise_range(pair: Assessment) -> Rows:
+    """The true correlation under each plausible noise correlation.
+
+    >>> pair = abtails.analyse(simulate={"experiments": 60}).pair
+    >>> list(noise_range(pair)[0])
+    ['If the noise correlates by', 'then true effects correlate by']
+    """
     return [
         {
             "If the noise correlates by": number(assumed, place=-2),
@@ -69,7 +103,12 @@ def noise_range(pair: Assessment) -> Rows:
 
 
 def checks(pair: Assessment) -> Rows:
-    """What the fit was given, and its diagnostics."""
+    """What the fit was given, and its diagnostics.
+
+    >>> pair = abtails.analyse(simulate={"experiments": 60}).pair
+    >>> checks(pair)[0]
+    {'Item': 'Variants with both metrics', 'Value': '57'}
+    """
     found = {
         "Variants with both metrics": f"{len(pair.pairs.complete):,}",
         "Correlation of measured effects": PLAIN.cell(pair.observed),
@@ -94,7 +133,13 @@ def checks(pair: Assessment) -> Rows:
     return [{"Item": item, "Value": value} for item, value in found.items()]
 
 
-def results(pair: Assessment | Withheld, recipe: Recipe | None) -> dict[str, Any] | None:
+def results(pair: Assessment | Withheld, recipe: Simulation | None) -> dict[str, Any] | None:
+    """The fit's part of `results.json`.
+
+    >>> pair = abtails.analyse(simulate={"experiments": 60}).pair
+    >>> results(pair, None)["noise_source"]
+    'column'
+    """
     if isinstance(pair, Withheld):
         return None
     fit = pair.fit
