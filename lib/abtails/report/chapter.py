@@ -3,9 +3,9 @@
 import math
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
@@ -105,10 +105,6 @@ class Chapter:
     def rng(self, *purpose: str) -> np.random.Generator:
         """A stream of random numbers that depends only on the seed and on what it is for."""
         return Parts(self.params).rng(*purpose)
-
-    def progress(self, label: str) -> Callable[[int, int], None]:
-        """A function to call with the steps done and the steps in all, for the progress bar."""
-        return partial(self._workspace.report_progress, label)
 
     def require(self, result: _T | Withheld, **finding: Any) -> _T:
         """The result. If it is withheld, say why and end the chapter, passing any other arguments to `finish`."""

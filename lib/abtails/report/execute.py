@@ -28,14 +28,13 @@ Started = Callable[[int], None]
 Step = Callable[[Started], None]
 # A chapter that waits for another holds its place, so three keep two cores busy.
 _AT_ONCE = 3
-_BAR = "{desc:<12}{percentage:3.0f}%|{bar:12}| {elapsed} gone, {remaining} left{postfix}"
+_BAR = "{desc:<12}{percentage:3.0f}%|{bar:12}| {elapsed} gone, {remaining} left"
 
 
 class Stages:
     """A run's steps, of which there are `total`, shown on one bar."""
 
-    def __init__(self, workspace: Workspace, total: int) -> None:
-        self._work = _LongWork(workspace)
+    def __init__(self, total: int) -> None:
         self._processes: list[psutil.Process] = []
         self.bar = tqdm(total=total, bar_format=_BAR, smoothing=0, mininterval=0)
 
@@ -63,8 +62,7 @@ class Stages:
                     time.sleep(0.1)
 
     def _show(self, running: dict[Future[None], str]) -> None:
-        self.bar.set_description_str(next(iter(running.values()), "storing"), refresh=False)
-        self.bar.set_postfix_str(self._work.describe())
+        self.bar.set_description_str(next(iter(running.values()), "storing"))
 
     def _started(self, pid: int) -> None:
         with contextlib.suppress(psutil.NoSuchProcess):
@@ -77,22 +75,6 @@ class Stages:
                 for process in [started, *started.children(recursive=True)]:
                     with contextlib.suppress(psutil.NoSuchProcess):
                         process.kill()
-
-
-class _LongWork:
-    """Follows the progress that a chapter reports, to say how long its current piece of work has left."""
-
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace, self._label, self._since, self._done_then = workspace, "", 0.0, 0
-
-    def describe(self) -> str:
-        (label, done, total), now = self._workspace.progress(), time.monotonic()
-        if label != self._label:
-            self._label, self._since, self._done_then = label, now, done
-        if not total > done > self._done_then:
-            return ""
-        left = (total - done) * (now - self._since) / (done - self._done_then)
-        return f"{label} {done}/{total}, {tqdm.format_interval(left)} left"
 
 
 _OUTDATED = ". If an earlier abtails copied this notebook, make a new copy, and move your own chapters into it."

@@ -22,8 +22,8 @@ from abtails.stored.run import Run, input_hashes, store_analysis, store_record
 if TYPE_CHECKING:
     from abtails.analysis import Analysis
 
-# A run with any of these chapters stores the model, and the tables that rest on it.
-_MODELLED = {"tails", "areas", "proxy", "release", "impact", "planning", "experiments"}
+# A run with any other built-in chapter stores the model, and the tables that rest on it.
+_WITHOUT_MODEL = {"summary", "audit", "triage"}
 
 
 def build_report(
@@ -53,7 +53,7 @@ def build_report(
     manifest = new_manifest(checked, project, chapters, quarto.version if quarto else None)
     with _new_run(Path(out).expanduser(), manifest["hash"]) as (workspace, now):
         manifest = {"run": workspace.folder.stem, "created": f"{now:%Y-%m-%d %H:%M:%S} UTC"} | manifest
-        stages = Stages(workspace, len(chapters) + len(formats))
+        stages = Stages(len(chapters) + len(formats))
         with stages.bar:
             analysis = _run_chapters(stages, project, chapters, checked, workspace)
             steps = {}
@@ -62,7 +62,8 @@ def build_report(
                 steps = {each: partial(render, document, each, project, quarto, workspace) for each in formats}
             with stages.running(steps):
                 if analysis:
-                    store_analysis(workspace.folder, analysis, fitted=not _MODELLED.isdisjoint(chapters))
+                    modelled = Project.open().needs.keys() - _WITHOUT_MODEL
+                    store_analysis(workspace.folder, analysis, fitted=not modelled.isdisjoint(chapters))
             stages.bar.set_description_str("done")
         if not input_hashes(checked).items() <= manifest.items():
             raise InputError("An input file changed while the report was being built. Build it again.")

@@ -146,15 +146,6 @@ class Workspace:
     def kept(self, chapter: str) -> dict[str, Any]:
         return load_kept((self.scratch / f"{chapter}.kept").read_text()) if self.has(chapter) else {}
 
-    def report_progress(self, label: str, done: int, total: int) -> None:
-        self._publish("progress", json.dumps([label, done, total]).encode())
-
-    def progress(self) -> tuple[str, int, int]:
-        """The label, steps done and steps in all of the latest long piece of work."""
-        path = self.scratch / "progress"
-        label, done, total = json.loads(path.read_text()) if path.exists() else ("", 0, 0)
-        return label, done, total
-
     def clear(self) -> None:
         shutil.rmtree(self.folder / "scratch", ignore_errors=True)
 
