@@ -1,10 +1,11 @@
 """Results that are computed on first use, and once for all the notebooks of a run."""
 
 import fcntl
+import os
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Generic, TypeVar, get_type_hints
+from typing import Any, Generic, TextIO, TypeVar, get_type_hints
 
 import numpy as np
 
@@ -45,11 +46,22 @@ class part(Generic[_T]):
         if parts._folder is None:
             return self._compute(parts)
         path = parts._folder / f"{self._compute.__name__}.json"
-        # Whoever comes second waits here. The system frees the lock if its holder dies.
-        with path.with_suffix(".lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with lock(path):  # Whoever comes second waits here.
             if not path.exists():
-                path.with_suffix(".draft").write_bytes(form.dump(self._compute(parts)))
-                path.with_suffix(".draft").replace(path)
+                publish(path, form.dump(self._compute(parts)))
         # Even the first reads it back, so that no result depends on which notebook got here first.
         return form.load(get_type_hints(self._compute, include_extras=True)["return"], path.read_bytes())  # type: ignore[no-any-return]
+
+
+def lock(path: Path) -> TextIO:
+    """Wait for the right to write `path`, and hold it until the file returned is closed or this process dies."""
+    held = path.with_suffix(".lock").open("a")
+    fcntl.flock(held, fcntl.LOCK_EX)
+    return held
+
+
+def publish(path: Path, content: bytes) -> None:
+    """Write a file that another process may read at any time, so that it appears whole."""
+    draft = path.with_name(f"{path.name}.{os.getpid()}")
+    draft.write_bytes(content)
+    draft.replace(path)

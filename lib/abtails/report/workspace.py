@@ -1,8 +1,6 @@
 """The working folder through which one run's chapters share what they conclude and keep."""
 
-import fcntl
 import json
-import os
 import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +12,7 @@ import pandas as pd
 from abtails import form
 from abtails.arrays import Estimate
 from abtails.errors import InputError
+from abtails.parts import lock, publish
 from abtails.stored.changes import Headline
 
 
@@ -124,24 +123,21 @@ class Workspace:
         return self.folder / "notebooks" / f"{chapter}.ipynb"
 
     def has(self, chapter: str) -> bool:
-        return (self.scratch / f"{chapter}.finding").exists()
+        return self._finding(chapter).exists()
 
     def save(self, chapter: str, finding: Finding, values: dict[str, Any]) -> None:
-        self._publish(f"{chapter}.kept", dump_kept(values).encode())
-        self._publish(f"{chapter}.finding", form.dump(finding))
+        publish(self.scratch / f"{chapter}.kept", dump_kept(values).encode())
+        publish(self._finding(chapter), form.dump(finding))
 
     def expect(self, chapter: str) -> TextIO:
-        """Hold up whoever waits for a chapter, until the file returned is closed or this process dies."""
-        lock = (self.scratch / f"{chapter}.lock").open("a")
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        return lock
+        """Hold up whoever waits for a chapter, until the file returned is closed."""
+        return lock(self._finding(chapter))
 
     def wait_for(self, chapter: str) -> None:
-        with (self.scratch / f"{chapter}.lock").open("a+") as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH)
+        self.expect(chapter).close()
 
     def finding(self, chapter: str) -> Finding | None:
-        return form.load(Finding, (self.scratch / f"{chapter}.finding").read_bytes()) if self.has(chapter) else None
+        return form.load(Finding, self._finding(chapter).read_bytes()) if self.has(chapter) else None
 
     def kept(self, chapter: str) -> dict[str, Any]:
         return load_kept((self.scratch / f"{chapter}.kept").read_text()) if self.has(chapter) else {}
@@ -149,8 +145,5 @@ class Workspace:
     def clear(self) -> None:
         shutil.rmtree(self.folder / "scratch", ignore_errors=True)
 
-    def _publish(self, name: str, content: bytes) -> None:
-        """Write a file that another process may read at any time, so that it appears whole."""
-        draft = self.scratch / f"{name}.{os.getpid()}"
-        draft.write_bytes(content)
-        draft.replace(self.scratch / name)
+    def _finding(self, chapter: str) -> Path:
+        return self.scratch / f"{chapter}.finding"
