@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from abtails.arrays import Estimate, Floats, Ints
 from abtails.figures.phone import Drawing
 from abtails.text.markdown import shorten
-from abtails.text.typeface import FONT, FONT_FILES
+from abtails.text.show import FONT, FONT_FILES
 
 # Okabe and Ito's colour-blind-safe palette.
 BLUE, ORANGE, GREEN, RED, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#666666"

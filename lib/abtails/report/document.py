@@ -2,13 +2,15 @@
 
 import base64
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from itertools import takewhile
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import nbformat
+import yaml
 
 from abtails.parameters.model import Parameters
 from abtails.report.project import Project
@@ -16,8 +18,7 @@ from abtails.report.workspace import Finding, Workspace
 from abtails.stored.changes import differences, portable
 from abtails.stored.run import PATH_KEYS, paths_in
 from abtails.tables.summary import against_defaults
-from abtails.text import glossary
-from abtails.text.markdown import escape, pipe_table
+from abtails.text.markdown import escape, pipe_table, shorten
 
 if TYPE_CHECKING:
     from abtails.analysis import Analysis
@@ -82,6 +83,62 @@ def _output(output: Any, assets: Assets) -> str:
     if "text/markdown" in data:
         return str(data["text/markdown"])
     return "  \n".join(escape(line) for line in data.get("text/plain", "").splitlines())
+
+
+_TERMS = [
+    (name, term["written"], term["meaning"])
+    for name, term in yaml.safe_load(Path(__file__).with_name("glossary.yml").read_bytes()).items()
+]
+_TERM = "|".join(rf"(?P<t{k}>\b(?:{pattern})(?![\w/]|\\?[-_]\w))" for k, (_, pattern, _) in enumerate(_TERMS))
+_ANY_TERM = re.compile(_TERM.replace(r"\b", ""), re.IGNORECASE)
+_NOT_PROSE = (
+    r"^```.*?^```",
+    r"^::: \{#tbl-.*?^:::",
+    r"^(?:#|\||:::|!\[)[^\n]*",  # Headings, tables, the fences of divs, and figures.
+    r"\\.",
+    r"\$\$.*?\$\$|\$[^$\n]+\$",
+    r"`[^`]*`",
+    r"\[(?:\\.|[^\]\\])*\](?:\([^)]*\))?",  # Links and citations.
+    r"\{[^}\n]*\}|<[a-z/!][^>\n]*>|@[\w-]+|https?://\S+",
+)
+
+
+def link_terms(chapters: Sequence[str], names: Iterable[str]) -> tuple[list[str], str]:
+    """The chapters with the first use of each term linked, and a glossary of the terms that they use.
+
+    Only prose is linked: no heading, table, caption, code or maths, and nothing inside one of the user's `names`.
+    """
+    whole = "\n".join(chapters)
+    written = {escape(form) for name in names if _ANY_TERM.search(name) for form in (name, shorten(name))}
+    # Of thousands of names, prose quotes a few.
+    quoted = sorted((name for name in written if name in whole), key=len, reverse=True)
+    skipped = "|".join([*(rf"(?-i:{re.escape(name)})(?!\w)" for name in quoted), *_NOT_PROSE])
+    scanner = re.compile(f"{skipped}|{_TERM}", re.IGNORECASE | re.MULTILINE | re.DOTALL)
+    used = {found.lastgroup for found in re.finditer(_TERM, whole, re.IGNORECASE)}
+    linked = [_link_first_uses(chapter, scanner) for chapter in chapters]
+    entries = [
+        f"[**{escape(name)}.**]{{#{_anchor(name)}}} {meaning}"
+        for k, (name, _, meaning) in enumerate(_TERMS)
+        if f"t{k}" in used
+    ]
+    return linked, "\n\n".join(["# Glossary {#appendix-glossary .unnumbered .back}", *entries]) if entries else ""
+
+
+def _link_first_uses(chapter: str, scanner: re.Pattern[str]) -> str:
+    seen: set[str] = set()
+
+    def replace(found: re.Match[str]) -> str:
+        if found.lastgroup is None or found.lastgroup in seen:
+            return found[0]
+        seen.add(found.lastgroup)
+        name, _, meaning = _TERMS[int(found.lastgroup[1:])]
+        return f'[{found[0]}](#{_anchor(name)} "{meaning}"){{.term}}'
+
+    return scanner.sub(replace, chapter)
+
+
+def _anchor(name: str) -> str:
+    return "term-" + re.sub(r"\W+", "-", name.lower())
 
 
 _FILES = {"data": "Data", "audit.worksheet": "Audit worksheet", "noise_correlation": "Noise correlations"}
@@ -151,7 +208,7 @@ def assemble(
         chapter: chapter_text(nbformat.read(workspace.executed(chapter), 4).cells, assets)  # type: ignore[no-untyped-call]
         for chapter in ran
     }
-    pages, terms = glossary.link(list(texts.values()), names)
+    pages, terms = link_terms(list(texts.values()), names)
     if "summary" in ran:
         pages.insert(ran.index("summary") + 1, _AFTER_SUMMARY)
     findings = {chapter: found for chapter in ran if (found := workspace.finding(chapter))}

@@ -20,7 +20,7 @@ from abtails.report.execute import Started
 from abtails.report.project import Project
 from abtails.report.workspace import Workspace
 from abtails.text.markdown import one_line
-from abtails.text.typeface import FONT_FILES
+from abtails.text.show import FONT_FILES
 
 _OLDEST = (1, 5)
 _OUT_OF_MEMORY = "out of memory|Fatal (?:process )?OOM|cannot allocate memory|failed to reserve|memory allocation of"

@@ -10,7 +10,7 @@ from abtails.arrays import Estimate, Floats
 from abtails.audit.validity import KEY
 from abtails.text import DASH, Units, Wording, shorten
 from abtails.text.numbers import chance
-from abtails.text.searchable import Column
+from abtails.text.show import Column
 
 if TYPE_CHECKING:
     from abtails.analysis import Analysis

@@ -3,15 +3,15 @@ import re
 import pytest
 
 from abtails.text import escape
-from abtails.text.glossary import link
+from abtails.report.document import link_terms
 
 
 def linked(text, names=()):
-    return re.findall(r"\[([^\]]*)\]\(#term-", link([text], names)[0][0])
+    return re.findall(r"\[([^\]]*)\]\(#term-", link_terms([text], names)[0][0])
 
 
 def test_the_first_use_in_each_chapter_is_linked_to_an_entry():
-    chapters, glossary = link([r"A z\-score, a Proxy, a proxy.", "Two proxies."], [])
+    chapters, glossary = link_terms([r"A z\-score, a Proxy, a proxy.", "Two proxies."], [])
     assert [re.findall(r"\(#(term-[\w-]+)", chapter) for chapter in chapters] == [
         ["term-z-score", "term-proxy"],
         ["term-proxy"],
