@@ -1,6 +1,7 @@
 """What stands in place of an answer: the errors that need no traceback, and a result that is withheld."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 
 class InputError(ValueError):
@@ -18,8 +19,10 @@ class Withheld:
     Attributes:
         reason: What is wrong with the data, or missing from it.
         remedy: What to do about it; keys and columns stand in backticks.
+        verdict: Always `withheld`, so that one `match` on a part's verdict covers this case too.
     """
 
+    verdict: ClassVar[str] = "withheld"
     reason: str
     remedy: str
 
