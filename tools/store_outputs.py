@@ -1,28 +1,33 @@
-"""Run the notebooks named, or all, alone on their defaults, and store the text that nbval will compare."""
+"""Run the notebooks named, or all, on the README's example, and store the text that nbval will compare."""
 
 import sys
+import tempfile
 from pathlib import Path
 
 import nbformat
-from nbclient import NotebookClient
 
-REPORTS = Path(__file__).resolve().parents[1] / "reports"
+from abtails import build_report
+from abtails.parameters.load import read_file
+
+ROOT = Path(__file__).resolve().parents[1]
 
 
-def store(path: Path) -> None:
+def store(path: Path, executed: Path) -> None:
     notebook = nbformat.read(path, as_version=4)
-    kernel = notebook.metadata.kernelspec
-    NotebookClient(notebook, record_timing=False).execute(cwd=REPORTS)
-    notebook.metadata = {"kernelspec": kernel, "language_info": {"name": "python"}}
-    for cell in notebook.cells:
-        for output in cell.get("outputs", []):
+    outputs = {cell.id: cell.get("outputs") for cell in nbformat.read(executed, as_version=4).cells}
+    code_cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    for count, cell in enumerate(code_cells, 1):
+        cell.outputs, cell.execution_count = outputs[cell.id], count
+        for output in cell.outputs:
+            output.metadata = {}
             for kind in "image/png", "text/html":  # These are large, and nbval compares neither.
-                output.get("data", {}).pop(kind, None)
-            output.get("metadata", {}).pop("abtails", None)
+                output.data.pop(kind, None)
     nbformat.write(notebook, path)
 
 
 if __name__ == "__main__":
-    for each in [REPORTS / f"{name}.ipynb" for name in sys.argv[1:]] or sorted(REPORTS.glob("*.ipynb")):
-        store(each)
-        print(each.name)
+    names = sys.argv[1:] or sorted(path.stem for path in (ROOT / "reports").glob("*.ipynb"))
+    with tempfile.TemporaryDirectory() as folder:
+        run = build_report(read_file(ROOT / "params/example.yml"), only=names, formats=[], out=folder)
+        for name in names:
+            store(ROOT / "reports" / f"{name}.ipynb", run / "notebooks" / f"{name}.ipynb")

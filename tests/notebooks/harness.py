@@ -40,7 +40,7 @@ def run_chapter(name, analysis, *, findings=None):
                 cell.outputs.append(new_output("error", ename="SystemExit", evalue="0", traceback=[]))
                 break
     assets = Assets()
-    page = Page(chapter_text(cells, assets))
+    page = Page(chapter_text(name, cells, assets))
     page.finding, page.images = namespace["chapter"]._workspace.finding(name), assets.images
     namespace["chapter"]._temporary.cleanup()
     return page

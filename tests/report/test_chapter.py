@@ -36,7 +36,7 @@ def test_optional_prose_goes_with_its_cell_and_nothing_follows_a_stop():
         code("shown", more=[new_output("error", ename="SystemExit", evalue="0", traceback=[])]),
         new_markdown_cell("after the stop"),
     ]
-    assert chapter_text(cells, Assets()).split() == ["always", "kept", "shown"]
+    assert chapter_text("own", cells, Assets()).split() == ["always", "kept", "shown"]
 
 
 def test_on_a_phone_panels_stack_and_all_text_stays_inside():

@@ -89,6 +89,7 @@ class Chapter:
             self._project, self._temporary = Project.nearby(), tempfile.TemporaryDirectory(prefix="abtails-")
             self.folder = Path(self._temporary.name)
         self._workspace = Workspace(self.folder)
+        self._notes: list[str] = []
 
     @cached_property
     def analysis(self) -> "Analysis":
@@ -105,6 +106,10 @@ class Chapter:
     def rng(self, *purpose: str) -> np.random.Generator:
         """A stream of random numbers that depends only on the seed and on what it is for."""
         return Parts(self.params).rng(*purpose)
+
+    def has(self, result: object) -> bool:
+        """Whether a result is there, and not withheld: for a section that the chapter can do without."""
+        return not isinstance(result, Withheld)
 
     def require(self, result: _T | Withheld, **finding: Any) -> _T:
         """The result. If it is withheld, say why and end the chapter, passing any other arguments to `finish`."""
@@ -128,6 +133,10 @@ class Chapter:
         """Those conclusions as a first page needs them: the best actions, the warnings, and what has changed."""
         return summarise(self.findings(), self.params, self._project)
 
+    def note(self, sentence: str) -> None:
+        """Keep a sentence of Markdown for the analyst's appendix, as `finish(notes=)` does."""
+        self._notes.append(sentence)
+
     def finish(
         self,
         answer: str,
@@ -141,11 +150,18 @@ class Chapter:
     ) -> None:
         """Record the chapter's conclusion (see `Finding`), and keep any other arguments for later chapters.
 
-        Among the warnings and notes, `condition and "text"` may be given.
+        A warning or a note that is not text, or is empty, is dropped.
         """
-        advice = (Action(action) if isinstance(action, str) else action) if action else None
+        if action and isinstance(action, str):
+            action = Action(action)
         finding = Finding(
-            self.question, answer, advice, _texts(warnings), _texts(notes), dict(headlines or {}), plain(results)
+            self.question,
+            answer,
+            action=action if isinstance(action, Action) else None,
+            warnings=_texts(warnings),
+            notes=(*self._notes, *_texts(notes)),
+            headlines=dict(headlines or {}),
+            results=plain(results),
         )
         self._workspace.save(self.name, finding, kept)
 

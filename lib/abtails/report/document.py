@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     from abtails.analysis import Analysis
 
 
+_CITATION = r"(?<!\\)\[[^\[\]]+\]\(references\.bib#([\w-]+)\)"
+
+
 @dataclass(frozen=True)
 class Assets:
     """What the Markdown refers to.
@@ -39,12 +42,25 @@ class Assets:
     fragments: dict[str, str] = field(default_factory=dict)
 
 
-def chapter_text(cells: list[Any], assets: Assets) -> str:
-    """The cells' prose and displayed outputs, in order, adding to `assets`. Code and printed text are left out.
+def chapter_text(name: str, cells: list[Any], assets: Assets) -> str:
+    """The cells' prose and displayed outputs as Quarto's Markdown, adding to `assets`.
 
-    A Markdown cell tagged `if-next` is left out too, if the code cell after it shows nothing.
+    Code and printed text are left out. So is a Markdown cell tagged `if-next`, if the code cell after it shows nothing.
+    A notebook holds plain Markdown, which reads well in JupyterLab, and gains Quarto's markup here.
     """
-    return "\n\n".join(_blocks(cells, assets))
+    text = "\n\n".join(_blocks(cells, assets))
+    text = re.sub(r"\A(# [^{\n]+)$", rf"\1 {{#sec-{name}}}", text, flags=re.MULTILINE)
+    text = re.sub(rf"(?<!\\)\({_CITATION}\)", r"[@\1]", text)
+    text = re.sub(_CITATION, r"@\1", text)
+    return re.sub(r"(?<!\\)\[the [\w-]+ chapter\]\(([\w-]+)\.ipynb\)", r"@sec-\1", text)
+
+
+def _prose(cell: Any) -> str:
+    """A Markdown cell, with the `attributes` in its metadata, if any, after its heading."""
+    heading, newline, rest = cell.source.partition("\n")
+    if attributes := cell.metadata.get("attributes"):
+        heading += f" {{{attributes}}}"
+    return f"{heading}{newline}{rest}"
 
 
 def _blocks(cells: list[Any], assets: Assets) -> Iterator[str]:
@@ -55,12 +71,12 @@ def _blocks(cells: list[Any], assets: Assets) -> Iterator[str]:
         elif cell.cell_type == "code":
             outputs = list(takewhile(lambda output: output.output_type != "error", cell.outputs))
             shown = [text for output in outputs if (text := _output(output, assets))]
-            yield from (prose.source for prose in waiting if shown or "if-next" not in prose.metadata.get("tags", []))
+            yield from (_prose(each) for each in waiting if shown or "if-next" not in each.metadata.get("tags", []))
             yield from shown
             if len(outputs) < len(cell.outputs):  # The chapter stopped here.
                 return
             waiting = []
-    yield from (prose.source for prose in waiting)
+    yield from map(_prose, waiting)
 
 
 def _output(output: Any, assets: Assets) -> str:
@@ -81,7 +97,7 @@ def _output(output: Any, assets: Assets) -> str:
             f'::: {{.content-hidden when-format="html"}}\n{data["text/markdown"]}\n:::'
         )
     if "text/markdown" in data:
-        return str(data["text/markdown"])
+        return str(about["markdown"] if about else data["text/markdown"])
     return "  \n".join(escape(line) for line in data.get("text/plain", "").splitlines())
 
 
@@ -205,7 +221,7 @@ def assemble(
     """`names` are the user's own words, inside which no term is linked."""
     assets, ran = Assets(), [chapter for chapter in project.needs if chapter in manifest["chapters"]]
     texts = {
-        chapter: chapter_text(nbformat.read(workspace.executed(chapter), 4).cells, assets)  # type: ignore[no-untyped-call]
+        chapter: chapter_text(chapter, nbformat.read(workspace.executed(chapter), 4).cells, assets)  # type: ignore[no-untyped-call]
         for chapter in ran
     }
     pages, terms = link_terms(list(texts.values()), names)

@@ -12,6 +12,11 @@ from abtails.text.numbers import chance as probability
 Rows = list[dict[str, object]]
 # The two kinds of lift are told apart once they differ by this share.
 _NOTICEABLE = 0.05
+_RESULTS = (
+    "verdict", "clear_gain", "overclaimed", "additive", "total", "confirmed", "if_real", "inferred", "by_period",
+    "by_year", "by_area", "metrics", "measured", "unexplained", "spans_stopping", "on_record", "won_on", "repeats",
+    "left_out", "expected_harmful", "largest", "riskiest", "dominant",
+)  # fmt: skip
 
 
 def totals(impact: Impact, groups: Mapping[str, Total], heading: str, words: Wording) -> Rows:
@@ -124,3 +129,8 @@ def holdbacks(checks: list[HoldbackCheck], words: Wording) -> Rows:
         }
         for check in checks
     ]
+
+
+def results(impact: Impact) -> dict[str, object]:
+    """The totals, for `results.json`."""
+    return {key: getattr(impact, key) for key in _RESULTS}

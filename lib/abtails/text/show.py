@@ -1,4 +1,7 @@
-"""What a notebook puts on the page. Each call gives one output, which reads well in JupyterLab too."""
+"""What a notebook puts on the page.
+
+An output's data is what JupyterLab shows, with no Quarto markup. What the report needs besides is in its metadata.
+"""
 
 import base64
 import io
@@ -28,9 +31,9 @@ _NO_SCRIPTS = "<p>A preview cannot show this table. Open the file in a web brows
 
 
 def say(*sentences: object) -> None:
-    """One paragraph of Markdown, in which names must be escaped. `condition and "text"` may be given."""
+    """One paragraph of Markdown, in which names must be escaped. Whatever is not text is dropped."""
     if text := paragraph(*sentences):
-        _display({"text/markdown": text})
+        _markdown(text, in_report=text)
 
 
 def paragraph(*sentences: object) -> str:
@@ -48,17 +51,19 @@ def table(rows: Sequence[Mapping[str, object]], *, label: str, caption: str, tex
     if len(rows) > MAX_ROWS:
         caption += f" These are the first {MAX_ROWS} of {len(rows):,} rows."
     if rows:
-        say(f"::: {{#tbl-{label}}}\n{pipe_table(rows[:MAX_ROWS], text_columns=text_columns)}\n\n{caption}\n:::")
+        body = pipe_table(rows[:MAX_ROWS], text_columns=text_columns)
+        _markdown(f"**@tbl-{label}.** {caption}\n\n{body}", in_report=f"::: {{#tbl-{label}}}\n{body}\n\n{caption}\n:::")
 
 
 def figure(drawing: "Figure", *, label: str, caption: str, alt: str) -> None:
     """A numbered figure, referred to as `@fig-LABEL`. Its caption is Markdown, and its alt text plain words."""
     about = {"label": label, "caption": caption, "alt": re.sub(r"[^\w ,.:;%-]", "", alt)}
     width = {"width": round(110 * drawing.get_figwidth())}
-    bundle = {"image/png": _png(drawing), "text/plain": caption}
+    bundle = {"image/png": _png(drawing), "text/plain": about["alt"]}
     if for_phone := getattr(drawing, "for_phone", None):
         about["narrow"] = _png(for_phone())
     _display(bundle, {"abtails": about, "image/png": width})
+    _markdown(f"**@fig-{label}.** {caption}", in_report="")
 
 
 @dataclass(frozen=True)
@@ -129,6 +134,18 @@ def _searchable_html(columns: Sequence[Column], label: str) -> str:
     table = re.sub(r'(?<=_fallback">).*?</table>', _NO_SCRIPTS, table, count=1, flags=re.DOTALL)
     library = generate_init_offline_itables_html(itables.options.dt_bundle).partition("</script>")
     return f'{library[0]}{library[1]}<div class="searchable-table">{table}</div>'
+
+
+def _markdown(text: str, *, in_report: str) -> None:
+    _display({"text/markdown": _readable(text)}, {"abtails": {"markdown": in_report}})
+
+
+def _readable(text: str) -> str:
+    """Markdown with its cross-references in words, since only the report can number them."""
+    text = re.sub(r"(?<![\w\\])@tbl-([\w-]+)", r"Table “\1”", text)
+    text = re.sub(r"(?<![\w\\])@fig-([\w-]+)", r"Figure “\1”", text)
+    text = re.sub(r"(?<![\w\\])@sec-([\w-]+)", r"[the \1 chapter](\1.ipynb)", text)
+    return re.sub(r"(?<!\\)\]\(#sec-([\w-]+)\)", r"](\1.ipynb)", text)
 
 
 def _png(drawing: "Figure") -> str:
