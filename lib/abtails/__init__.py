@@ -48,9 +48,12 @@ provide_caches()
 def __getattr__(name: str) -> Any:
     for module, names in _HOMES.items():
         if name in names:
-            if module != "errors":
-                require_posix()
-            return getattr(import_module(f"abtails.{module}"), name)
+            if module == "errors":
+                return getattr(import_module("abtails.errors"), name)
+            require_posix()
+            found = getattr(import_module(f"abtails.{module}"), name)
+            import_module("abtails.display").shorten_results()
+            return found
     raise AttributeError(f"module 'abtails' has no attribute {name!r}")
 
 

@@ -1,15 +1,17 @@
 """Results that are computed on first use, and once for all the notebooks of a run."""
 
 import fcntl
+import inspect
 import os
 import zlib
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, TextIO, TypeVar, get_type_hints
 
 import numpy as np
 
-from abtails import form
+from abtails import display, form
 from abtails.parameters.model import Parameters
 
 _T = TypeVar("_T")
@@ -20,6 +22,24 @@ class Parts:
 
     def __init__(self, params: Parameters, folder: Path | None = None) -> None:
         self.params, self._folder = params, folder
+        display.shorten_results()
+
+    def __repr__(self) -> str:
+        return display.as_text(type(self).__name__, self._overview())
+
+    def _repr_html_(self) -> str:
+        return display.as_html(type(self).__name__, self._overview())
+
+    def _overview(self) -> dict[str, object]:
+        """What is being analysed, and which parts are at hand. It computes none."""
+        members = inspect.getmembers(type(self), lambda member: isinstance(member, part | cached_property))
+        names, data = [name for name, _ in members if not name.startswith("_")], self.params.data
+        return {
+            "data": "simulated" if data is None else data,
+            "goal": self.params.goal or "not named",
+            "computed": ", ".join(name for name in names if self.computed(name)) or "nothing yet",
+            "on first use": ", ".join(name for name in names if not self.computed(name)),
+        }
 
     def rng(self, *purpose: str) -> np.random.Generator:
         """A stream of random numbers that depends only on the seed and on what it is for."""
@@ -40,6 +60,7 @@ class part(Generic[_T]):
         if parts is None:
             return self  # type: ignore[return-value]
         value = vars(parts)[self._compute.__name__] = self._shared(parts)
+        display.shorten_results()
         return value
 
     def _shared(self, parts: Parts) -> _T:
