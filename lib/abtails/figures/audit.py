@@ -11,7 +11,12 @@ from abtails.figures.theme import BLUE, GREY, ORANGE, RED, panels, plain_ticks, 
 
 
 def results_against_noise(rows: pd.DataFrame, label: str) -> Figure:
-    """One metric's z-scores, against what they would be if no idea did anything. The end bars hold all beyond."""
+    """One metric's z-scores, against what they would be if no idea did anything. The end bars hold all beyond.
+
+    >>> rows = analysis.audit.rows.query("metric == 'crashes'")
+    >>> results_against_noise(rows, "crashes").axes[0].get_xlabel()
+    'Effect on crashes, in standard errors'
+    """
     figure, (axes,) = panels(height=2.4)
     step = Z95 / (4 if len(rows) > 100 else 2)
     edges = np.arange(-3 * Z95, 3 * Z95 + step / 2, step)
@@ -29,7 +34,11 @@ def results_against_noise(rows: pd.DataFrame, label: str) -> Figure:
 
 
 def split_failures(by_period: pd.DataFrame) -> Figure:
-    """The share of experiments that fail the sample-ratio check, period by period."""
+    """The share of experiments that fail the sample-ratio check, period by period.
+
+    >>> split_failures(analysis.splits.periods).axes[0].get_ylabel()
+    'Experiments that fail'
+    """
     figure, (axes,) = panels(height=2.2)
     width = (by_period["end"] - by_period["start"]).dt.days * 0.88
     colours = np.where(by_period["raised"], RED, BLUE).tolist()
@@ -41,7 +50,12 @@ def split_failures(by_period: pd.DataFrame) -> Figure:
 
 
 def lasso_path(lasso: Lasso) -> Figure:
-    """The appendix's Figure B.1."""
+    """The appendix's Figure B.1.
+
+    >>> path = np.array([0.01, 0.1, 1.0]), np.array([0.2, 0.1, 0.3]), np.full(3, 0.02)
+    >>> lasso_path(Lasso(*path, penalty=0.1, intercept=0.9, coefficients=np.zeros(3))).axes[0].get_xlabel()
+    'LASSO penalty'
+    """
     figure, (axes,) = panels(height=2.2)
     axes.fill_between(
         lasso.penalties, lasso.error - lasso.error_se, lasso.error + lasso.error_se, color=BLUE, alpha=0.15
@@ -57,7 +71,12 @@ def lasso_path(lasso: Lasso) -> Figure:
 
 
 def validity_by_effect(rows: pd.DataFrame, xlabel: str) -> Figure:
-    """The appendix's Figure B.2: audited validity against the effect, with a straight line and its 95% band."""
+    """The appendix's Figure B.2: audited validity against the effect, with a straight line and its 95% band.
+
+    >>> rows = pd.DataFrame({"effect": [-1, 0.5, 1, 2, 9], "valid_prob": [1, 1, 1, 0.5, 0]})
+    >>> validity_by_effect(rows, "Effect").axes[0].get_ylabel()
+    'Audited validity'
+    """
     figure, (axes,) = panels(height=2.2)
     effect, validity = rows[["effect", "valid_prob"]].dropna().to_numpy().T
     unit, at = float(np.median(np.abs(effect))) or 1.0, thinned(effect.size)

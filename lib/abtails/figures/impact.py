@@ -13,7 +13,11 @@ _CLAIM = "#C9CFD5"
 
 
 def claimed_and_delivered(impact: Impact, words: Wording) -> Figure:
-    """Two bars: in total, or for the average launch where effects do not add up. Outliers are left out."""
+    """Two bars: in total, or for the average launch where effects do not add up. Outliers are left out.
+
+    >>> claimed_and_delivered(analysis.impact, words).axes[0].get_xlabel()
+    'Total effect on 120-day revenue (%)'
+    """
     total, units = impact.confirmed if impact.additive else impact.confirmed.each, words.units
     claimed, delivered = total.claimed, total.delivered
     figure, (axes,) = panels(height=1.6)
@@ -33,7 +37,11 @@ def claimed_and_delivered(impact: Impact, words: Wording) -> Figure:
 
 
 def by_year(impact: Impact, words: Wording) -> Figure:
-    """The same for each year."""
+    """The same for each year.
+
+    >>> [year.get_text() for year in by_year(analysis.impact, words).axes[0].get_xticklabels()]
+    ['2022', '2023', '2024']
+    """
     totals = [total if impact.additive else total.each for total in impact.by_year.values()]
     x, claimed = np.arange(len(totals)), [total.claimed for total in totals]
     mean, lower, upper = np.array([astuple(total.delivered) for total in totals]).T

@@ -12,7 +12,11 @@ from abtails.figures.theme import BLUE, RED, panels, plain_ticks
 
 
 def wins(planning: Planning) -> Figure:
-    """How often a test wins, and how often its win is false, against its size."""
+    """How often a test wins, and how often its win is false, against its size.
+
+    >>> [axes.get_title("left") for axes in wins(analysis.planning).axes]
+    ['Ideas that win', 'Wins that are false']
+    """
     figure, (left, right) = panels(2, height=2.5)
     _by_traffic(left, {traffic: test.win_rate for traffic, test in planning.curve.items()}, BLUE)
     _by_traffic(right, {traffic: test.false_win_rate for traffic, test in planning.curve.items()}, RED)
@@ -23,7 +27,11 @@ def wins(planning: Planning) -> Figure:
 
 
 def worth(planning: Planning, ylabel: str) -> Figure:
-    """The worth of a test against its size."""
+    """The worth of a test against its size.
+
+    >>> worth(analysis.planning, "Worth of one test").axes[0].get_xlabel()
+    "Users, as a multiple of a typical test's"
+    """
     figure, (axes,) = panels(height=2.4)
     _by_traffic(axes, planning.worth.value, BLUE)
     axes.set_ylabel(ylabel)

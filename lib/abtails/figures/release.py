@@ -10,7 +10,11 @@ from abtails.text import Wording
 
 
 def trade(release: Release, words: Wording) -> Figure:
-    """The gain and the risk as the bar falls and launches grow, with today's practice as a point."""
+    """The gain and the risk as the bar falls and launches grow, with today's practice as a point.
+
+    >>> [axes.get_ylabel() for axes in trade(analysis.release, words).axes]
+    ['Gain a year (%)', 'Launches that harm the goal']
+    """
     figure, (left, right) = panels(2, height=2.7)
     pace, today, launches = release.pace, release.today, [each.launches for each in release.curve]
     gains, now = [words.paced(each.gain, pace) for each in release.curve], words.paced(today.gain, pace)
@@ -32,7 +36,11 @@ def trade(release: Release, words: Wording) -> Figure:
 
 
 def candidates(ranking: Ranking, words: Wording) -> Figure:
-    """What deciding on each early metric would gain, under what all of them together would."""
+    """What deciding on each early metric would gain, under what all of them together would.
+
+    >>> candidates(analysis.ranking, words).axes[0].get_xlabel()
+    'Gain over random launches a year (%)'
+    """
     rows = [(words.own(each.metric), each.gain) for each in ranking.candidates]
     if len(rows) > 1:
         rows = [("All together", ranking.together), ("The weighted score", ranking.composite.gain), *rows]

@@ -54,17 +54,33 @@ logging.getLogger(font_manager.__name__).addFilter(lambda record: "font weight 6
 
 
 def panels(columns: int = 1, rows: int = 1, *, height: float = 2.6, **options: Any) -> tuple[Figure, list[Axes]]:
+    """A figure in the theme, and its axes row by row. It is also drawn for a phone.
+
+    >>> figure, (left, right) = panels(2)
+    """
     figure = Drawing(figsize=(_WIDTH, height), layout="constrained")
     return figure, list(figure.subplots(rows, columns, squeeze=False, **options).flat)
 
 
 def legend_above(figure: Figure, axes: Axes) -> None:
+    """Put the legend of one panel above the whole figure.
+
+    >>> figure, (axes,) = panels()
+    >>> _ = axes.plot([0, 1], label="Today")
+    >>> legend_above(figure, axes)
+    """
     handles, labels = axes.get_legend_handles_labels()
     figure.legend(handles, labels, loc="outside upper center", ncols=len(labels))
 
 
 def plain_ticks(axis: Axis, ticks: Sequence[float] | None = None) -> None:
-    """Ordinary numbers on a logarithmic axis."""
+    """Ordinary numbers on a logarithmic axis.
+
+    >>> figure, (axes,) = panels()
+    >>> plain_ticks(axes.xaxis, [0.5, 1, 20])
+    >>> [tick.get_text() for tick in axes.get_xticklabels()]
+    ['0.5', '1', '20']
+    """
     if ticks is not None:
         axis.set_major_locator(ticker.FixedLocator(ticks))
     axis.set_major_formatter(ticker.FuncFormatter(lambda value, _: f"{value:g}".replace("-", "−")))
@@ -72,14 +88,22 @@ def plain_ticks(axis: Axis, ticks: Sequence[float] | None = None) -> None:
 
 
 def central_range(values: Floats, share: float = 0.99) -> tuple[float, float]:
-    """Limits that hold nearly all the values, so that no outlier flattens the plot."""
+    """Limits that hold nearly all the values, so that no outlier flattens the plot.
+
+    >>> central_range(np.append(np.linspace(0, 100, 999), 1e9))
+    (-5.4..., 105.5...)
+    """
     low, high = np.nanquantile(values, [(1 - share) / 2, (1 + share) / 2], method="nearest")
     margin = 0.06 * (high - low) or 1.0
     return float(low - margin), float(high + margin)
 
 
 def thinned(count: int, most: int = 3000) -> Ints:
-    """The positions of evenly spaced points, few enough to draw."""
+    """The positions of evenly spaced points, few enough to draw.
+
+    >>> thinned(10, most=4).tolist()
+    [0, 3, 6, 9]
+    """
     return np.arange(0, count, 1 + count // most)
 
 
@@ -91,7 +115,12 @@ def forest(
     reference: float = 0.0,
     limits: tuple[float, float] | None = None,
 ) -> Figure:
-    """A row for each label, with each series' estimate and interval. An interval past `limits` gets an arrow."""
+    """A row for each label, with each series' estimate and interval. An interval past `limits` gets an arrow.
+
+    >>> figure = forest(["Search"], {"Gain": [Estimate(1.0, 0.5, 1.5)]}, xlabel="Gain")
+    >>> [row.get_text() for row in figure.axes[0].get_yticklabels()]
+    ['Search']
+    """
     labels = labels[:MAX_ROWS]
     figure, (axes,) = panels(height=0.85 + 0.2 * (len(series) > 1) + len(labels) * (0.14 + 0.09 * len(series)))
     low, high = limits or (-np.inf, np.inf)

@@ -42,6 +42,10 @@ def build_report(
         formats: Any of `html` and `pdf`.
         out: The parent of the run's folder.
         notebooks: A folder made by `abtails copy`, to use in place of the package's own chapters.
+
+    >>> folder = build_report({"simulate": {"experiments": 20}}, only=["audit"], formats=[])
+    >>> (folder / "results.json").exists()
+    True
     """
     checked, project = validate(params), Project.open(notebooks)
     chapters, formats = project.order(only or project.needs), list(dict.fromkeys(formats))

@@ -8,7 +8,11 @@ _MOST_NAMED = 8
 
 
 def checks(analysis: Analysis) -> _Rows:
-    """Each check, and what it found, in a few words."""
+    """Each check, and what it found, in a few words.
+
+    >>> checks(analysis)[1]
+    {'Check': 'Were users split as planned?', 'Finding': 'Not in 4 experiments'}
+    """
     audit, splits, review = analysis.audit, analysis.splits, analysis.review
 
     def on_metrics(*verdicts: str) -> str:
@@ -40,7 +44,11 @@ def checks(analysis: Analysis) -> _Rows:
 
 
 def misfits(analysis: Analysis, words: Wording) -> list[str]:
-    """A warning, as Markdown, for each kind of row that does not fit the rest of the history."""
+    """A warning, as Markdown, for each kind of row that does not fit the rest of the history.
+
+    >>> misfits(analysis, words)
+    []
+    """
     history, warnings = analysis.history, []
     if outliers := analysis.outliers.drop_duplicates("experiment").to_dict("records"):
         named = [
@@ -70,7 +78,11 @@ def _some(phrases: list[str]) -> str:
 
 
 def funnel(analysis: Analysis) -> _Rows:
-    """What was read, and what became of it."""
+    """What was read, and what became of it.
+
+    >>> funnel(analysis)[0]
+    {'Step': 'Rows read', 'Rows removed': '', 'Rows left': 5972}
+    """
     steps = analysis.history.funnel[["reason", "label", "rows", "remaining"]].to_numpy()
     return [
         {
@@ -83,7 +95,11 @@ def funnel(analysis: Analysis) -> _Rows:
 
 
 def bad_values(analysis: Analysis) -> _Rows:
-    """The values that could not be used."""
+    """The values that could not be used.
+
+    >>> bad_values(analysis)
+    []
+    """
     return [
         {
             "Column": shorten(column),
@@ -96,7 +112,11 @@ def bad_values(analysis: Analysis) -> _Rows:
 
 
 def error_factors(analysis: Analysis) -> _Rows:
-    """The noise in A/A tests as a multiple of the stated errors, for each metric with enough of them."""
+    """The noise in A/A tests as a multiple of the stated errors, for each metric with enough of them.
+
+    >>> error_factors(analysis)[0]
+    {'Metric': '120-day revenue', 'A/A results': 11, 'Real noise over stated': '1.2 (0.8 to 2.0)'}
+    """
     aa, words = analysis.audit.aa, Wording(analysis)
     return [
         {"Metric": words.own(m), "A/A results": aa.results[m], "Real noise over stated": PLAIN.cell(aa.measured[m])}
@@ -106,7 +126,11 @@ def error_factors(analysis: Analysis) -> _Rows:
 
 
 def validity(analysis: Analysis) -> _Rows:
-    """What a person's checks found, for each metric that had any."""
+    """What a person's checks found, for each metric that had any.
+
+    >>> validity(analysis)  # Nobody has checked the example.
+    []
+    """
     audit, words = analysis.audit, Wording(analysis)
     weights = audit.rows.groupby("metric")["weight"].mean()
     return [
@@ -123,7 +147,11 @@ def validity(analysis: Analysis) -> _Rows:
 
 
 def results(analysis: Analysis) -> dict[str, object]:
-    """Everything that the audit found, for programs."""
+    """Everything that the audit found, for programs.
+
+    >>> results(analysis)["verdict"]
+    'corrected'
+    """
     history, audit, review, splits = analysis.history, analysis.audit, analysis.review, analysis.splits
     return {
         "verdict": audit.verdict,

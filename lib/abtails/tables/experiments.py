@@ -40,6 +40,11 @@ class Catalogue:
 
 
 def catalogue(analysis: "Analysis", words: Wording, most: int = MOST_VARIANTS) -> Catalogue:
+    """Every variant, or the `most` that matter most.
+
+    >>> [column.title for column in catalogue(analysis, words, most=5).columns]
+    ['Experiment', 'Date, area', 'Measured', 'Likely effect', 'Chance of a gain', 'Status']
+    """
     metric, table = analysis.metrics[0], analysis.experiments
     every = _one_row_each(table, metric)
     rows = every.sort_values(["launched", "size"], ascending=False, kind="stable").head(most)

@@ -20,7 +20,11 @@ _RESULTS = (
 
 
 def totals(impact: Impact, groups: Mapping[str, Total], heading: str, words: Wording) -> Rows:
-    """A row for each group, if there are several: its total, or its average where effects do not add up."""
+    """A row for each group, if there are several: its total, or its average where effects do not add up.
+
+    >>> [row["Launches"] for row in totals(analysis.impact, analysis.impact.by_year, "Year", words)]
+    [29, 19, 9]
+    """
     rows: Rows = []
     for name, total in groups.items():
         shown = total if impact.additive else total.each
@@ -31,7 +35,11 @@ def totals(impact: Impact, groups: Mapping[str, Total], heading: str, words: Wor
 
 
 def metrics(impact: Impact, words: Wording) -> Rows:
-    """Each metric in its own direction, so that a rise in refunds reads as a rise."""
+    """Each metric in its own direction, so that a rise in refunds reads as a rise.
+
+    >>> metrics(analysis.impact, words)[0]
+    {'Metric': '120-day revenue', 'Result': 'better', 'Claimed': '83%', 'Delivered': ...}
+    """
     rows: Rows = []
     for metric, found in impact.metrics.items():
         sign, total = words.sign(metric), found.total if impact.additive else found.total.each
@@ -47,12 +55,20 @@ def metrics(impact: Impact, words: Wording) -> Rows:
 
 
 def harmed(impact: Impact, words: Wording) -> list[str]:
-    """The other metrics that the launches clearly made worse, as Markdown."""
+    """The other metrics that the launches clearly made worse, as Markdown.
+
+    >>> harmed(analysis.impact, words)
+    ['cancellations']
+    """
     return [escape(words.own(m)) for m, each in list(impact.metrics.items())[1:] if each.total.delivered.sign < 0]
 
 
 def with_outliers(impact: Impact, words: Wording) -> str:
-    """A sentence on the total with the launches that are unconfirmed outliers, or nothing if there are none."""
+    """A sentence on the total with the launches that are unconfirmed outliers, or nothing if there are none.
+
+    >>> with_outliers(analysis.impact, words)
+    ''
+    """
     outliers = impact.if_real.launches - impact.confirmed.launches
     if not outliers:
         return ""
@@ -65,7 +81,11 @@ def with_outliers(impact: Impact, words: Wording) -> str:
 
 
 def inferred(impact: Impact, words: Wording) -> str:
-    """A sentence on the launches that are not on record, where others are."""
+    """A sentence on the launches that are not on record, where others are.
+
+    >>> inferred(analysis.impact, words)  # All the launches are on record.
+    ''
+    """
     total = impact.inferred if impact.additive else impact.inferred.each
     if not (impact.on_record and total.launches):
         return ""
@@ -76,7 +96,11 @@ def inferred(impact: Impact, words: Wording) -> str:
 
 
 def not_valued(impact: Impact) -> str:
-    """A sentence on the launches on record that are in no total, or nothing if there are none."""
+    """A sentence on the launches on record that are in no total, or nothing if there are none.
+
+    >>> not_valued(analysis.impact)
+    ''
+    """
     missing = len(impact.left_out)
     if not (impact.on_record and missing):
         return ""
@@ -84,7 +108,11 @@ def not_valued(impact: Impact) -> str:
 
 
 def on_a_platform(impact: Impact, goal: str, words: Wording) -> str:
-    """A sentence on the average launch's lift over the control, or nothing if the two kinds of lift are alike."""
+    """A sentence on the average launch's lift over the control, or nothing if the two kinds of lift are alike.
+
+    >>> on_a_platform(analysis.impact, analysis.goal, words)  # Small lifts are alike.
+    ''
+    """
     each, units = impact.measured.each, words.units
     claimed, delivered = words.lift(each.claimed, goal), words.lift(each.delivered, goal)
     if not abs(claimed - each.claimed) > _NOTICEABLE * abs(each.claimed):
@@ -97,7 +125,11 @@ def on_a_platform(impact: Impact, goal: str, words: Wording) -> str:
 
 
 def launches(rows: pd.DataFrame, goal: str, words: Wording, *, chance: str) -> Rows:
-    """Single launches, as a platform shows lifts, with their `chance` of a `gain` or of `harm`."""
+    """Single launches, as a platform shows lifts, with their `chance` of a `gain` or of `harm`.
+
+    >>> list(launches(analysis.impact.largest, analysis.goal, words, chance="gain")[0])
+    ['Launch', 'Measured', 'Likely effect', 'Chance of gain']
+    """
     found: Rows = []
     for row in rows.to_dict("records"):
         likely, share = Estimate(row["posterior_mean"], row["lower"], row["upper"]), row["control_share"]
@@ -115,10 +147,20 @@ def launches(rows: pd.DataFrame, goal: str, words: Wording, *, chance: str) -> R
 
 
 def left_out(impact: Impact) -> Rows:
+    """The launches that are in no total, and why.
+
+    >>> left_out(analysis.impact)
+    []
+    """
     return [{"Experiment": shorten(name), "Why it was left out": why} for name, _, why in impact.left_out.to_numpy()]
 
 
 def holdbacks(checks: list[HoldbackCheck], words: Wording) -> Rows:
+    """Each holdback beside the model, in the metric's own direction.
+
+    >>> list(holdbacks(analysis.holdbacks, words)[0])
+    ['Metric', 'Agree?', 'Holdback', 'Model']
+    """
     several = len({check.experiment for check in checks}) > 1
     return [
         {
@@ -132,5 +174,9 @@ def holdbacks(checks: list[HoldbackCheck], words: Wording) -> Rows:
 
 
 def results(impact: Impact) -> dict[str, object]:
-    """The totals, for `results.json`."""
+    """The totals, for `results.json`.
+
+    >>> results(analysis.impact)["verdict"]
+    'gain'
+    """
     return {key: getattr(impact, key) for key in _RESULTS}

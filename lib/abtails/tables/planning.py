@@ -17,23 +17,42 @@ _MOST_DAYS, _MOST_TRAFFIC = 90, 10
 
 
 def size(test: Size, units: Units) -> str:
-    """A test's size for a sentence: its users and days where they are known, and otherwise its standard error."""
+    """A test's size for a sentence: its users and days where they are known, and otherwise its standard error.
+
+    >>> size(analysis.planning.typical, words.units)
+    '300,000 users over about 28 days'
+    """
     if math.isnan(test.users):
         return f"a standard error of {units(test.se)}"
     return f"{_users(test.users)} users" + ("" if math.isnan(test.days) else f" over about {number(test.days)} days")
 
 
 def within_reach(planning: Planning) -> bool:
-    """Whether a team could run a test that is large enough: in a quarter, or else on ten times the usual traffic."""
+    """Whether a team could run a test that is large enough: in a quarter, or else on ten times the usual traffic.
+
+    >>> from dataclasses import replace
+    >>> within_reach(replace(analysis.planning, enough=replace(analysis.planning.enough, days=500)))
+    False
+    """
     days = planning.enough.days
     return planning.multiple.mean <= _MOST_TRAFFIC if math.isnan(days) else days <= _MOST_DAYS
 
 
 def exaggeration(estimate: Estimate) -> str:
+    """How many times too large a significant win is, for a table.
+
+    >>> exaggeration(Estimate(2.4, 1.8, 3.3))
+    '2.4× (1.8× to 3.3×)'
+    """
     return "no real gain" if math.isinf(estimate.mean) else TIMES.cell(estimate)
 
 
 def sizes(tests: list[Size], units: Units) -> Rows:
+    """What a test of each size can show.
+
+    >>> list(sizes(analysis.planning.usual, words.units)[0])
+    ['Users', 'Detects', 'Ideas that win', 'Wins that are false', 'Wins overstate by']
+    """
     return [
         ({"Standard error": units(test.se)} if math.isnan(test.users) else {"Users": _users(test.users)})
         | {
@@ -47,6 +66,11 @@ def sizes(tests: list[Size], units: Units) -> Rows:
 
 
 def bar(planning: Planning, units: Units) -> Rows:
+    """The best bar to ship at, and what a test is worth.
+
+    >>> bar(analysis.planning, words.units)[0]["Quantity"]
+    'Best bar, as a z-score'
+    """
     worth = planning.worth
     quantities = {
         "Best bar, as a z-score": _bar(worth.bar_z, PLAIN),
@@ -62,6 +86,11 @@ def bar(planning: Planning, units: Units) -> Rows:
 
 
 def more_ideas(planning: Planning, units: Units) -> Rows:
+    """The gain from testing more ideas on the same traffic.
+
+    >>> [row["Ideas tested"] for row in more_ideas(analysis.planning, words.units)]
+    ['1.1 times as many', '1.2 times as many', '2 times as many', '4 times as many']
+    """
     return [
         {
             "Ideas tested": f"{k:g} times as many",
@@ -73,6 +102,11 @@ def more_ideas(planning: Planning, units: Units) -> Rows:
 
 
 def caps(planning: Planning, units: Units) -> Rows:
+    """The main figures under the cap on effects, and under smaller caps.
+
+    >>> list(caps(analysis.planning, words.units)[0])
+    ['Cap', 'Best bar, as a z-score', 'Worth of one test', 'Gain from twice the ideas']
+    """
     return [
         {
             "Cap": units(each.cap),
@@ -85,6 +119,11 @@ def caps(planning: Planning, units: Units) -> Rows:
 
 
 def priors(normals: Normals, words: Wording) -> Rows:
+    """A platform's normal prior for each metric.
+
+    >>> list(priors(analysis.priors, words)[0])
+    ['Metric', 'Mean', 'Standard deviation', 'If the mean is 0', 'Differs in sign']
+    """
     return [
         {
             "Metric": words.own(metric),
@@ -98,11 +137,21 @@ def priors(normals: Normals, words: Wording) -> Rows:
 
 
 def results(planning: Planning, normals: Normals | Withheld, paper: Reproduction | Withheld) -> dict[str, Any]:
+    """The chapter's part of `results.json`.
+
+    >>> results(analysis.planning, analysis.priors, analysis.reproduction)["verdict"]
+    'underpowered'
+    """
     found = vars(planning.worth) | {key: value for key, value in vars(planning).items() if key != "worth"}
     return found | {"priors": None if isinstance(normals, Withheld) else normals.metrics} | published(paper)
 
 
 def published(paper: Reproduction | Withheld) -> dict[str, Any]:
+    """The figures recomputed from a published prior, for `results.json`.
+
+    >>> published(analysis.reproduction)  # The example names no published prior.
+    {'published': None}
+    """
     return {"published": None if isinstance(paper, Withheld) else paper.recomputed}
 
 

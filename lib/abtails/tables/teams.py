@@ -5,6 +5,11 @@ from abtails.text import DASH, Wording, number, percent, shorten
 
 
 def records(teams: Teams, words: Wording) -> list[dict[str, object]]:
+    """Each area's experiments, wins and gains.
+
+    >>> [(row["Area"], row["Experiments"]) for row in records(analysis.teams, words)][:2]
+    [('Lessons', 94), ('Onboarding', 67)]
+    """
     return [
         {
             "Area": shorten(team.area, 30),

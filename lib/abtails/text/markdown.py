@@ -17,18 +17,30 @@ class Markup(str):
 
 
 def escape(text: object) -> Markup:
-    """Text on one line, with nothing left that Markdown, HTML or a Quarto shortcode would act on."""
+    r"""Text on one line, with nothing left that Markdown, HTML or a Quarto shortcode would act on.
+
+    >>> print(escape("*new* checkout"))
+    \*new\* checkout
+    """
     return text if isinstance(text, Markup) else Markup(_PUNCTUATION.sub(r"\\\1", one_line(text)))
 
 
 def prose(text: object) -> Markup:
-    """Plain sentences, or a `Withheld`, escaped except that keys in backticks stay as code."""
+    r"""Plain sentences, or a `Withheld`, escaped except that keys in backticks stay as code.
+
+    >>> print(prose("Name the `goal` <first>"))
+    Name the `goal` \<first\>
+    """
     pieces = _KEY.split(one_line(text))
     return Markup("".join(f"`{p}`" if k % 2 else _PUNCTUATION.sub(r"\\\1", p) for k, p in enumerate(pieces)))
 
 
 def shorten(text: object, longest: int = _LONGEST_NAME) -> str:
-    """A name that fits in a table or on an axis, keeping both of its ends."""
+    """A name that fits in a table or on an axis, keeping both of its ends.
+
+    >>> shorten("A new checkout for returning users", 18)
+    'A new checko…users'
+    """
     line = one_line(text)
     return line if len(line) <= longest else f"{line[: longest * 2 // 3]}…{line[-(longest // 3 - 1) :]}"
 
@@ -41,6 +53,11 @@ def metric_name(metric: str) -> str:
 
 
 def listing(items: Iterable[str], word: str = "and") -> str:
+    """Items as a sentence lists them.
+
+    >>> listing(["clicks", "orders", "revenue"], "or")
+    'clicks, orders or revenue'
+    """
     *most, last = items
     return f"{', '.join(most)} {word} {last}" if most else last
 

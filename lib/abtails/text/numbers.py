@@ -9,7 +9,11 @@ DASH = "–"
 
 
 def number(value: float, digits: int = 2, *, place: int | None = None) -> str:
-    """`value` to some significant digits, or rounded to the decimal `place` (−2 for hundredths)."""
+    """`value` to some significant digits, or rounded to the decimal `place` (−2 for hundredths).
+
+    >>> number(1234.5), number(-0.0456, 1), number(1.234, place=-2)
+    ('1,200', '−0.05', '1.23')
+    """
     if math.isnan(value):
         return DASH
     if math.isinf(value):
@@ -26,11 +30,20 @@ def number(value: float, digits: int = 2, *, place: int | None = None) -> str:
 
 
 def count(value: float, noun: str, plural: str | None = None) -> str:
+    """A whole number with its noun.
+
+    >>> count(1, "test"), count(1200, "launch", "launches")
+    ('1 test', '1,200 launches')
+    """
     return f"{int(value):,} {noun if value == 1 else plural or noun + 's'}"
 
 
 def percent(share: float) -> str:
-    """A share as a percentage, which never rounds to 0% or 100% unless it is."""
+    """A share as a percentage, which never rounds to 0% or 100% unless it is.
+
+    >>> percent(0.25), percent(0.034), percent(0.9999)
+    ('25%', '3.4%', 'over 99.9%')
+    """
     if 0 < share < 0.001 or 0.999 < share < 1:
         return "under 0.1%" if share < 0.5 else "over 99.9%"
     fine = 0 < abs(share) < 0.0995 or 0.99 < share < 1
@@ -43,11 +56,20 @@ def chance(share: float) -> str:
 
 
 def p_value(p: float) -> str:
+    """A p-value for a sentence.
+
+    >>> p_value(0.0312), p_value(1e-9)
+    ('p = 0.031', 'p < 0.001')
+    """
     return "p < 0.001" if p < 0.001 else f"p = {number(p)}"
 
 
 def with_error(value: float, error: float) -> str:
-    """An estimate with its standard error in brackets, or alone where it has none."""
+    """An estimate with its standard error in brackets, or alone where it has none.
+
+    >>> with_error(1.0307, 0.181)
+    '1.03 (0.18)'
+    """
     if not error > 0:
         return number(value)
     place = _magnitude(error) - 1

@@ -31,23 +31,40 @@ _NO_SCRIPTS = "<p>A preview cannot show this table. Open the file in a web brows
 
 
 def say(*sentences: object) -> None:
-    """One paragraph of Markdown, in which names must be escaped. Whatever is not text is dropped."""
+    """One paragraph of Markdown, in which names must be escaped. Whatever is not text is dropped.
+
+    >>> say("Tails are fat.", "See @sec-tails.")
+    {'text/markdown': 'Tails are fat. See [the tails chapter](tails.ipynb).'}
+    """
     if text := paragraph(*sentences):
         _markdown(text, in_report=text)
 
 
 def paragraph(*sentences: object) -> str:
+    """The sentences that are text, joined.
+
+    >>> paragraph("It gained.", None, "It may fade.")
+    'It gained. It may fade.'
+    """
     return " ".join(sentence for sentence in sentences if isinstance(sentence, str) and sentence)
 
 
 def warn(*sentences: object) -> None:
-    """A paragraph that the reader must not miss."""
+    """A paragraph that the reader must not miss.
+
+    >>> warn("The data is simulated.")
+    {'text/markdown': '> The data is simulated.'}
+    """
     if text := paragraph(*sentences):
         say(f"> {text}")
 
 
 def table(rows: Sequence[Mapping[str, object]], *, label: str, caption: str, text_columns: int = 1) -> None:
-    """A numbered table, referred to as `@tbl-LABEL`. Its cells are escaped, and its caption is Markdown."""
+    """A numbered table, referred to as `@tbl-LABEL`. Its cells are escaped, and its caption is Markdown.
+
+    >>> table([{"Area": "Search", "Tests": 12}], label="areas", caption="Tests by area.")
+    {'text/markdown': '**Table “areas”.** Tests by area...| Search | 12 |'}
+    """
     if len(rows) > MAX_ROWS:
         caption += f" These are the first {MAX_ROWS} of {len(rows):,} rows."
     if rows:
@@ -56,7 +73,13 @@ def table(rows: Sequence[Mapping[str, object]], *, label: str, caption: str, tex
 
 
 def figure(drawing: "Figure", *, label: str, caption: str, alt: str) -> None:
-    """A numbered figure, referred to as `@fig-LABEL`. Its caption is Markdown, and its alt text plain words."""
+    """A numbered figure, referred to as `@fig-LABEL`. Its caption is Markdown, and its alt text plain words.
+
+    >>> from abtails.figures.theme import panels
+    >>> figure(panels()[0], label="empty", caption="Nothing yet.", alt="Empty axes.")
+    {'image/png': ..., 'text/plain': 'Empty axes.'}
+    {'text/markdown': '**Figure “empty”.** Nothing yet.'}
+    """
     about = {"label": label, "caption": caption, "alt": re.sub(r"[^\w ,.:;%-]", "", alt)}
     width = {"width": round(110 * drawing.get_figwidth())}
     bundle = {"image/png": _png(drawing), "text/plain": about["alt"]}
@@ -87,6 +110,10 @@ def searchable(columns: Sequence[Column], *, label: str, about: str, otherwise: 
     """A table of any length, which searches and sorts with no network.
 
     The page has the Markdown `about` above it, and the PDF has `otherwise` in place of both.
+
+    >>> names = Column("Experiment", ["New checkout"], "name")
+    >>> searchable([names], label="all", about="Every test.", otherwise="See the HTML.")
+    {'text/html': ..., 'text/markdown': 'See the HTML.'}
     """
     _display({"text/html": _searchable_html(columns, label), "text/markdown": otherwise}, {"abtails": {"about": about}})
 
