@@ -2,11 +2,12 @@
 
 import doctest
 import re
+import textwrap
 
 import nbformat
 import pandas as pd
 import yaml
-from nbformat.v4 import new_code_cell, new_markdown_cell
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 from abtails.parameters.load import validate
 from tests.support import ROOT, abtails, report, results
@@ -36,17 +37,17 @@ def test_every_link_leads_somewhere():
 
 
 def test_a_chapter_of_ones_own(tmp_path):
+    heading, code, index, command = (
+        textwrap.dedent(block("adding-a-chapter.md", language)) for language in ("markdown", "python", "yaml", "sh")
+    )
     assert abtails("copy", "mine", cwd=tmp_path).returncode == 0
     assert abtails("copy", "mine", cwd=tmp_path).returncode == 2  # It never overwrites.
-    notebook = nbformat.read(tmp_path / "mine/audit.ipynb", 4)
-    notebook.cells = [
-        new_markdown_cell("# Our largest effect {#sec-largest}"),
-        new_code_cell("", metadata={"tags": ["parameters"]}),
-        new_code_cell(block("python-api.md", "python")),
-    ]
-    nbformat.write(notebook, tmp_path / "mine/largest.ipynb")
-    (tmp_path / "mine/chapters.yml").write_text("summary: [audit, largest]\naudit: []\nlargest: [audit]\n")
-    run = report("--notebooks", "mine", "--format", "html", cwd=tmp_path)
-    used = pd.read_csv(run / "experiments.csv").query("weight > 0")
+    cells = [new_markdown_cell(heading), new_code_cell("", metadata={"tags": ["parameters"]}), new_code_cell(code)]
+    kernel = {"name": "python3", "language": "python", "display_name": "Python 3"}  # As JupyterLab records it.
+    nbformat.write(new_notebook(cells=cells, metadata={"kernelspec": kernel}), tmp_path / "mine/largest.ipynb")
+    (tmp_path / "mine/chapters.yml").write_text(index)
+    run = report(*command.removeprefix("abtails report").split(), cwd=tmp_path)
+    used, page = pd.read_csv(run / "experiments.csv").query("weight > 0"), (run / "report.html").read_text("utf-8")
     assert abs(results(run)["largest"]["largest"] - used["effect"].max()) < 1e-6
-    assert (run / "report.html").read_text("utf-8").count("The largest effect was") == 2
+    assert page.count("The largest effect was") == 2
+    assert 'id="sec-largest"' in page
