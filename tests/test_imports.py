@@ -18,8 +18,8 @@ MODULES = {
     for path in (ROOT / "lib/abtails").rglob("*.py")
 }
 LAYERS = [
-    "arrays display errors form lanes machine", "history", "audit", "model papers", "decisions", "simulate", "parameters",
-    "parts", "analysis init", "stored", "text", "figures tables", "report", "cli",
+    "arrays display errors form lanes machine", "history", "audit", "model papers", "decisions", "simulate",
+    "parameters", "parts", "analysis init", "stored", "text", "figures tables", "report", "cli",
 ]  # fmt: skip
 LAYER = {name: rank for rank, names in enumerate(LAYERS) for name in names.split()}
 

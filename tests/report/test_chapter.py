@@ -9,6 +9,7 @@ from abtails import Estimate, InputError
 from abtails.figures.theme import legend_above, panels
 from abtails.report.document import Assets, chapter_text
 from abtails.report.workspace import dump_kept, load_kept
+from abtails.text import show
 
 
 def test_kept_values_come_back_as_they_were():
@@ -37,6 +38,39 @@ def test_optional_prose_goes_with_its_cell_and_nothing_follows_a_stop():
         new_markdown_cell("after the stop"),
     ]
     assert chapter_text("own", cells, Assets()).split() == ["always", "kept", "shown"]
+
+
+@pytest.mark.parametrize(
+    ("written", "in_report"),
+    [
+        ("# Ours\n\nText.", "# Ours {#sec-own}\n\nText."),
+        ("# Ours {#sec-mine}\n\nSee @sec-audit [@beyond].", "# Ours {#sec-mine}\n\nSee @sec-audit [@beyond]."),
+        ("As in [A 2020](references.bib#a) ([B 2024](references.bib#b)).", "As in @a [@b]."),
+        ("See [the tails chapter](tails.ipynb), and [this](x.ipynb).", "See @sec-tails, and [this](x.ipynb)."),
+        (show.escape("[A](references.bib#a)"), show.escape("[A](references.bib#a)")),
+    ],
+)
+def test_plain_markdown_gains_quartos_markup(written, in_report):
+    assert chapter_text("own", [new_markdown_cell(written)], Assets()) == in_report
+
+
+def test_a_heading_takes_the_attributes_of_its_cell():
+    cell = new_markdown_cell("# Ours\n\nText.", metadata={"attributes": "#top .unnumbered"})
+    assert chapter_text("own", [cell], Assets()) == "# Ours {#top .unnumbered}\n\nText."
+
+
+def test_references_are_words_in_a_notebook_and_markup_in_the_report(monkeypatch):
+    outputs = []
+    monkeypatch.setattr(
+        show, "_display", lambda data, about: outputs.append(new_output("display_data", data, metadata=about))
+    )
+    show.say("See @tbl-a-b, @fig-c and @sec-audit.", show.escape("@fig-x"))
+    show.table([{"A": 1}], label="a-b", caption="Ours.")
+    said, table = (output.data["text/markdown"] for output in outputs)
+    assert said == r"See Table “a-b”, Figure “c” and [the audit chapter](audit.ipynb). \@fig\-x"
+    assert table.startswith("**Table “a-b”.** Ours.\n\n| A |")
+    in_report = chapter_text("own", [new_code_cell(outputs=outputs)], Assets())
+    assert in_report.startswith("See @tbl-a-b, @fig-c and @sec-audit. \\@fig\\-x\n\n::: {#tbl-a-b}\n| A |")
 
 
 def test_on_a_phone_panels_stack_and_all_text_stays_inside():

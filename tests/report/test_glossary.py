@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from abtails.text import escape
 from abtails.report.document import link_terms
+from abtails.text import escape
 
 
 def linked(text, names=()):

@@ -15,9 +15,11 @@ import nbformat
 import psutil
 import pytest
 
-from abtails import InputError, ReportError, build_report
+from abtails import Chapter, InputError, ReportError, build_report
 from abtails.cli import main
 from abtails.parameters.load import validate
+from tests.notebooks.regression import text_of
+from tests.notebooks.test_stored import QUARTO
 from tests.report.own import project
 from tests.support import BIN, ROOT, abtails, report, results
 
@@ -220,11 +222,13 @@ def test_bare_papermill_runs_a_chapter_and_refuses_a_misspelt_key(tmp_path):
     command = [ROOT / "reports/audit.ipynb", "out.ipynb", "-f", ROOT / "params/beyond-correlation.yml"]
     options = {"cwd": tmp_path, "program": BIN / "papermill", "env": os.environ | {"JUPYTER_PREFER_ENV_PATH": "1"}}
     assert abtails(*command, **options).returncode == 0
-    assert "20 simulated experiments" in (tmp_path / "out.ipynb").read_text("utf-8")
+    shown = "\n".join(text_of(cell.get("outputs", [])) for cell in nbformat.read(tmp_path / "out.ipynb", 4).cells)
+    assert "20 simulated experiments" in shown
+    assert not re.search(QUARTO, shown)
     assert "nearest valid one is 'seed'" in abtails(*command, "-p", "sead", "3", **options).stderr
 
 
-def test_every_notebook_has_stored_outputs_for_nbval_to_compare():
-    for path in (ROOT / "reports").glob("*.ipynb"):
-        outputs = [output for cell in nbformat.read(path, 4).cells for output in cell.get("outputs", [])]
-        assert any(re.search(r"\d", output.data.get("text/markdown", "")) for output in outputs), path.name
+def test_a_notebook_run_alone_runs_the_chapters_that_it_needs(tmp_path, monkeypatch):
+    project(tmp_path, {"second": ["first"]}, second="", first="chapter.finish('', results={}, kept=3)")
+    monkeypatch.chdir(tmp_path / "own")
+    assert Chapter("second", "", {}).earlier("first").kept == 3
