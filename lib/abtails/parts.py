@@ -36,7 +36,7 @@ class Parts:
         names, data = [name for name, _ in members if not name.startswith("_")], self.params.data
         return {
             "data": "simulated" if data is None else data,
-            "goal": self.params.goal or "not named",
+            "goal": self.params.goal or "not named in the parameters",
             "computed": ", ".join(name for name in names if self.computed(name)) or "nothing yet",
             "on first use": ", ".join(name for name in names if not self.computed(name)),
         }

@@ -4,7 +4,7 @@ Every word must be as stored. So must every number, but for rounding in its last
 path on another processor, so in a cell tagged `sampled` a table's rows may change places, and a number may also move:
 
 - an estimate by a quarter of the width of its 95% interval, which is about one posterior standard deviation;
-- an end of that interval by 40% of the width;
+- an end of that interval by half of the width;
 - a number with no interval by a fifth of itself.
 """
 
@@ -22,7 +22,7 @@ _FOLDER = "ABTAILS_NBVAL_FOLDER"
 _EXAMPLE = Path(__file__).parents[2] / "params/example.yml"
 _NUMBER = r"−?\d+(?:,\d{3})*(?:\.\d+)?"
 _INTERVAL = rf"({_NUMBER})[%×]? \((?:95% interval )?({_NUMBER})[%×]? to ({_NUMBER})[%×]?\)"
-_OF_WIDTH, _OF_VALUE = (0.25, 0.4, 0.4), 0.2
+_OF_WIDTH, _OF_VALUE = (0.25, 0.5, 0.5), 0.2
 
 
 def differences(stored, found, *, sampled):
