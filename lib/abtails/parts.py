@@ -1,15 +1,17 @@
 """Results that are computed on first use, and once for all the notebooks of a run."""
 
 import fcntl
+import inspect
+import os
 import zlib
 from collections.abc import Callable
 from functools import cached_property, wraps
 from pathlib import Path
-from typing import Any, Generic, TypeVar, get_type_hints
+from typing import Any, Generic, TextIO, TypeVar, get_type_hints
 
 import numpy as np
 
-from abtails import form
+from abtails import display, form
 from abtails.errors import Withheld
 from abtails.parameters.model import Parameters
 
@@ -48,6 +50,24 @@ class Parts:
 
     def __init__(self, params: Parameters, folder: Path | None = None) -> None:
         self.params, self._folder = params, folder
+        display.shorten_results()
+
+    def __repr__(self) -> str:
+        return display.as_text(type(self).__name__, self._overview())
+
+    def _repr_html_(self) -> str:
+        return display.as_html(type(self).__name__, self._overview())
+
+    def _overview(self) -> dict[str, object]:
+        """What is being analysed, and which parts are at hand. It computes none."""
+        members = inspect.getmembers(type(self), lambda member: isinstance(member, part | cached_property))
+        names, data = [name for name, _ in members if not name.startswith("_")], self.params.data
+        return {
+            "data": "simulated" if data is None else data,
+            "goal": self.params.goal or "not named in the parameters",
+            "computed": ", ".join(name for name in names if self.computed(name)) or "nothing yet",
+            "on first use": ", ".join(name for name in names if not self.computed(name)),
+        }
 
     def rng(self, *purpose: str) -> np.random.Generator:
         """A stream of random numbers that depends only on the seed and on what it is for."""
@@ -69,17 +89,29 @@ class part(Generic[_T]):
         if parts is None:
             return self  # type: ignore[return-value]
         value = vars(parts)[self._compute.__name__] = self._shared(parts)
+        display.shorten_results()
         return value
 
     def _shared(self, parts: Parts) -> _T:
         if parts._folder is None:
             return self._compute(parts)
         path = parts._folder / f"{self._compute.__name__}.json"
-        # Whoever comes second waits here. The system frees the lock if its holder dies.
-        with path.with_suffix(".lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with lock(path):  # Whoever comes second waits here.
             if not path.exists():
-                path.with_suffix(".draft").write_bytes(form.dump(self._compute(parts)))
-                path.with_suffix(".draft").replace(path)
+                publish(path, form.dump(self._compute(parts)))
         # Even the first reads it back, so that no result depends on which notebook got here first.
         return form.load(get_type_hints(self._compute, include_extras=True)["return"], path.read_bytes())  # type: ignore[no-any-return]
+
+
+def lock(path: Path) -> TextIO:
+    """Wait for the right to write `path`, and hold it until the file returned is closed or this process dies."""
+    held = path.with_suffix(".lock").open("a")
+    fcntl.flock(held, fcntl.LOCK_EX)
+    return held
+
+
+def publish(path: Path, content: bytes) -> None:
+    """Write a file that another process may read at any time, so that it appears whole."""
+    draft = path.with_name(f"{path.name}.{os.getpid()}")
+    draft.write_bytes(content)
+    draft.replace(path)

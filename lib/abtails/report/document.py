@@ -2,13 +2,15 @@
 
 import base64
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from itertools import takewhile
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import nbformat
+import yaml
 
 from abtails.parameters.model import Parameters
 from abtails.report.project import Project
@@ -16,11 +18,13 @@ from abtails.report.workspace import Finding, Workspace
 from abtails.stored.changes import differences, portable
 from abtails.stored.run import PATH_KEYS, paths_in
 from abtails.tables.summary import against_defaults
-from abtails.text import glossary
-from abtails.text.markdown import escape, pipe_table
+from abtails.text.markdown import escape, pipe_table, shorten
 
 if TYPE_CHECKING:
     from abtails.analysis import Analysis
+
+
+_CITATION = r"(?<!\\)\[[^\[\]]+\]\(references\.bib#([\w-]+)\)"
 
 
 @dataclass(frozen=True)
@@ -38,12 +42,25 @@ class Assets:
     fragments: dict[str, str] = field(default_factory=dict)
 
 
-def chapter_text(cells: list[Any], assets: Assets) -> str:
-    """The cells' prose and displayed outputs, in order, adding to `assets`. Code and printed text are left out.
+def chapter_text(name: str, cells: list[Any], assets: Assets) -> str:
+    """The cells' prose and displayed outputs as Quarto's Markdown, adding to `assets`.
 
-    A Markdown cell tagged `if-next` is left out too, if the code cell after it shows nothing.
+    Code and printed text are left out. So is a Markdown cell tagged `if-next`, if the code cell after it shows nothing.
+    A notebook holds plain Markdown, which reads well in JupyterLab, and gains Quarto's markup here.
     """
-    return "\n\n".join(_blocks(cells, assets))
+    text = "\n\n".join(_blocks(cells, assets))
+    text = re.sub(r"\A(# [^{\n]+)$", rf"\1 {{#sec-{name}}}", text, flags=re.MULTILINE)
+    text = re.sub(rf"(?<!\\)\({_CITATION}\)", r"[@\1]", text)
+    text = re.sub(_CITATION, r"@\1", text)
+    return re.sub(r"(?<!\\)\[the [\w-]+ chapter\]\(([\w-]+)\.ipynb\)", r"@sec-\1", text)
+
+
+def _prose(cell: Any) -> str:
+    """A Markdown cell, with the `attributes` in its metadata, if any, after its heading."""
+    heading, newline, rest = cell.source.partition("\n")
+    if attributes := cell.metadata.get("attributes"):
+        heading += f" {{{attributes}}}"
+    return f"{heading}{newline}{rest}"
 
 
 def _blocks(cells: list[Any], assets: Assets) -> Iterator[str]:
@@ -54,12 +71,12 @@ def _blocks(cells: list[Any], assets: Assets) -> Iterator[str]:
         elif cell.cell_type == "code":
             outputs = list(takewhile(lambda output: output.output_type != "error", cell.outputs))
             shown = [text for output in outputs if (text := _output(output, assets))]
-            yield from (prose.source for prose in waiting if shown or "if-next" not in prose.metadata.get("tags", []))
+            yield from (_prose(each) for each in waiting if shown or "if-next" not in each.metadata.get("tags", []))
             yield from shown
             if len(outputs) < len(cell.outputs):  # The chapter stopped here.
                 return
             waiting = []
-    yield from (prose.source for prose in waiting)
+    yield from map(_prose, waiting)
 
 
 def _output(output: Any, assets: Assets) -> str:
@@ -80,8 +97,64 @@ def _output(output: Any, assets: Assets) -> str:
             f'::: {{.content-hidden when-format="html"}}\n{data["text/markdown"]}\n:::'
         )
     if "text/markdown" in data:
-        return str(data["text/markdown"])
+        return str(about["markdown"] if about else data["text/markdown"])
     return "  \n".join(escape(line) for line in data.get("text/plain", "").splitlines())
+
+
+_TERMS = [
+    (name, term["written"], term["meaning"])
+    for name, term in yaml.safe_load(Path(__file__).with_name("glossary.yml").read_bytes()).items()
+]
+_TERM = "|".join(rf"(?P<t{k}>\b(?:{pattern})(?![\w/]|\\?[-_]\w))" for k, (_, pattern, _) in enumerate(_TERMS))
+_ANY_TERM = re.compile(_TERM.replace(r"\b", ""), re.IGNORECASE)
+_NOT_PROSE = (
+    r"^```.*?^```",
+    r"^::: \{#tbl-.*?^:::",
+    r"^(?:#|\||:::|!\[)[^\n]*",  # Headings, tables, the fences of divs, and figures.
+    r"\\.",
+    r"\$\$.*?\$\$|\$[^$\n]+\$",
+    r"`[^`]*`",
+    r"\[(?:\\.|[^\]\\])*\](?:\([^)]*\))?",  # Links and citations.
+    r"\{[^}\n]*\}|<[a-z/!][^>\n]*>|@[\w-]+|https?://\S+",
+)
+
+
+def link_terms(chapters: Sequence[str], names: Iterable[str]) -> tuple[list[str], str]:
+    """The chapters with the first use of each term linked, and a glossary of the terms that they use.
+
+    Only prose is linked: no heading, table, caption, code or maths, and nothing inside one of the user's `names`.
+    """
+    whole = "\n".join(chapters)
+    written = {escape(form) for name in names if _ANY_TERM.search(name) for form in (name, shorten(name))}
+    # Of thousands of names, prose quotes a few.
+    quoted = sorted((name for name in written if name in whole), key=len, reverse=True)
+    skipped = "|".join([*(rf"(?-i:{re.escape(name)})(?!\w)" for name in quoted), *_NOT_PROSE])
+    scanner = re.compile(f"{skipped}|{_TERM}", re.IGNORECASE | re.MULTILINE | re.DOTALL)
+    used = {found.lastgroup for found in re.finditer(_TERM, whole, re.IGNORECASE)}
+    linked = [_link_first_uses(chapter, scanner) for chapter in chapters]
+    entries = [
+        f"[**{escape(name)}.**]{{#{_anchor(name)}}} {meaning}"
+        for k, (name, _, meaning) in enumerate(_TERMS)
+        if f"t{k}" in used
+    ]
+    return linked, "\n\n".join(["# Glossary {#appendix-glossary .unnumbered .back}", *entries]) if entries else ""
+
+
+def _link_first_uses(chapter: str, scanner: re.Pattern[str]) -> str:
+    seen: set[str] = set()
+
+    def replace(found: re.Match[str]) -> str:
+        if found.lastgroup is None or found.lastgroup in seen:
+            return found[0]
+        seen.add(found.lastgroup)
+        name, _, meaning = _TERMS[int(found.lastgroup[1:])]
+        return f'[{found[0]}](#{_anchor(name)} "{meaning}"){{.term}}'
+
+    return scanner.sub(replace, chapter)
+
+
+def _anchor(name: str) -> str:
+    return "term-" + re.sub(r"\W+", "-", name.lower())
 
 
 _FILES = {"data": "Data", "audit.worksheet": "Audit worksheet", "noise_correlation": "Noise correlations"}
@@ -148,10 +221,10 @@ def assemble(
     """`names` are the user's own words, inside which no term is linked."""
     assets, ran = Assets(), [chapter for chapter in project.needs if chapter in manifest["chapters"]]
     texts = {
-        chapter: chapter_text(nbformat.read(workspace.executed(chapter), 4).cells, assets)  # type: ignore[no-untyped-call]
+        chapter: chapter_text(chapter, nbformat.read(workspace.executed(chapter), 4).cells, assets)  # type: ignore[no-untyped-call]
         for chapter in ran
     }
-    pages, terms = glossary.link(list(texts.values()), names)
+    pages, terms = link_terms(list(texts.values()), names)
     if "summary" in ran:
         pages.insert(ran.index("summary") + 1, _AFTER_SUMMARY)
     findings = {chapter: found for chapter in ran if (found := workspace.finding(chapter))}

@@ -23,8 +23,8 @@ from abtails.stored.run import Run, input_hashes, store_analysis, store_record
 if TYPE_CHECKING:
     from abtails.analysis import Analysis
 
-# A run with any of these chapters stores the model, and the tables that rest on it.
-_MODELLED = {"tails", "areas", "proxy", "release", "impact", "planning", "experiments"}
+# A run with any other built-in chapter stores the model, and the tables that rest on it.
+_WITHOUT_MODEL = {"summary", "audit", "triage"}
 # A larger export leaves no memory for a copy of the history beside those of the kernels.
 _MOST_BYTES_BESIDE = 20_000_000
 
@@ -45,6 +45,10 @@ def build_report(
         formats: Any of `html` and `pdf`.
         out: The parent of the run's folder.
         notebooks: A folder made by `abtails copy`, to use in place of the package's own chapters.
+
+    >>> folder = build_report({"simulate": {"experiments": 20}}, only=["audit"], formats=[])
+    >>> (folder / "results.json").exists()
+    True
     """
     checked, project = validate(params), Project.open(notebooks)
     chapters, formats = project.order(only or project.needs), list(dict.fromkeys(formats))
@@ -56,9 +60,10 @@ def build_report(
     manifest = new_manifest(checked, project, chapters, quarto.version if quarto else None)
     with _new_run(Path(out).expanduser(), manifest["hash"]) as (workspace, now):
         manifest = {"run": workspace.folder.stem, "created": f"{now:%Y-%m-%d %H:%M:%S} UTC"} | manifest
-        stages = Stages(workspace, len(chapters) + len(formats))
+        stages = Stages(len(chapters) + len(formats))
         with stages.bar:
-            store = cache(partial(store_analysis, workspace.folder, fitted=not _MODELLED.isdisjoint(chapters)))
+            modelled = Project.open().needs.keys() - _WITHOUT_MODEL
+            store = cache(partial(store_analysis, workspace.folder, fitted=not modelled.isdisjoint(chapters)))
             analysis = _run_chapters(stages, project, chapters, checked, workspace, store)
             steps = {}
             if quarto:

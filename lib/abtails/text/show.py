@@ -1,61 +1,178 @@
-"""What a notebook puts on the page. Each call gives one output, which reads well in JupyterLab too."""
+"""What a notebook puts on the page.
+
+An output's data is what JupyterLab shows, with no Quarto markup. What the report needs besides is in its metadata.
+"""
 
 import base64
 import io
 import re
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import pandas as pd
 
 from abtails.text.markdown import escape as escape
 from abtails.text.markdown import pipe_table
-from abtails.text.searchable import Column, searchable_html
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_ROWS = 30
+# The one typeface of the page, the PDF and the figures. It is installed with the package, so all look the same.
+FONT = "Source Sans Pro"
+FONT_FILES = [
+    Path(str(files("font_source_sans_pro") / "files" / f"SourceSansPro-{style}.ttf"))
+    for style in ("Regular", "It", "Semibold")
+]
+_NO_SCRIPTS = "<p>A preview cannot show this table. Open the file in a web browser.</p>"
 
 
 def say(*sentences: object) -> None:
-    """One paragraph of Markdown, in which names must be escaped. `condition and "text"` may be given."""
+    """One paragraph of Markdown, in which names must be escaped. Whatever is not text is dropped.
+
+    >>> say("Tails are fat.", "See @sec-tails.")
+    {'text/markdown': 'Tails are fat. See [the tails chapter](tails.ipynb).'}
+    """
     if text := paragraph(*sentences):
-        _display({"text/markdown": text})
+        _markdown(text, in_report=text)
 
 
 def paragraph(*sentences: object) -> str:
+    """The sentences that are text, joined.
+
+    >>> paragraph("It gained.", None, "It may fade.")
+    'It gained. It may fade.'
+    """
     return " ".join(sentence for sentence in sentences if isinstance(sentence, str) and sentence)
 
 
 def warn(*sentences: object) -> None:
-    """A paragraph that the reader must not miss."""
+    """A paragraph that the reader must not miss.
+
+    >>> warn("The data is simulated.")
+    {'text/markdown': '> The data is simulated.'}
+    """
     if text := paragraph(*sentences):
         say(f"> {text}")
 
 
 def table(rows: Sequence[Mapping[str, object]], *, label: str, caption: str, text_columns: int = 1) -> None:
-    """A numbered table, referred to as `@tbl-LABEL`. Its cells are escaped, and its caption is Markdown."""
+    """A numbered table, referred to as `@tbl-LABEL`. Its cells are escaped, and its caption is Markdown.
+
+    >>> table([{"Area": "Search", "Tests": 12}], label="areas", caption="Tests by area.")
+    {'text/markdown': '**Table “areas”.** Tests by area...| Search | 12 |'}
+    """
     if len(rows) > MAX_ROWS:
         caption += f" These are the first {MAX_ROWS} of {len(rows):,} rows."
     if rows:
-        say(f"::: {{#tbl-{label}}}\n{pipe_table(rows[:MAX_ROWS], text_columns=text_columns)}\n\n{caption}\n:::")
+        body = pipe_table(rows[:MAX_ROWS], text_columns=text_columns)
+        _markdown(f"**@tbl-{label}.** {caption}\n\n{body}", in_report=f"::: {{#tbl-{label}}}\n{body}\n\n{caption}\n:::")
 
 
 def figure(drawing: "Figure", *, label: str, caption: str, alt: str) -> None:
-    """A numbered figure, referred to as `@fig-LABEL`. Its caption is Markdown, and its alt text plain words."""
+    """A numbered figure, referred to as `@fig-LABEL`. Its caption is Markdown, and its alt text plain words.
+
+    >>> from abtails.figures.theme import panels
+    >>> figure(panels()[0], label="empty", caption="Nothing yet.", alt="Empty axes.")
+    {'image/png': ..., 'text/plain': 'Empty axes.'}
+    {'text/markdown': '**Figure “empty”.** Nothing yet.'}
+    """
     about = {"label": label, "caption": caption, "alt": re.sub(r"[^\w ,.:;%-]", "", alt)}
     width = {"width": round(110 * drawing.get_figwidth())}
-    bundle = {"image/png": _png(drawing), "text/plain": caption}
+    bundle = {"image/png": _png(drawing), "text/plain": about["alt"]}
     if for_phone := getattr(drawing, "for_phone", None):
         about["narrow"] = _png(for_phone())
     _display(bundle, {"abtails": about, "image/png": width})
+    _markdown(f"**@fig-{label}.** {caption}", in_report="")
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of a searchable table.
+
+    Attributes:
+        title: Its heading.
+        cells: Its plain text, which stays text.
+        role: How a phone lays it out: the `figure`s share a line, and each of the others has its own.
+        order: Numbers to sort by, in place of the text. A row with none counts as the lowest.
+    """
+
+    title: str
+    cells: Sequence[str]
+    role: Literal["name", "about", "figure", "note"]
+    order: Sequence[float] | None = None
 
 
 def searchable(columns: Sequence[Column], *, label: str, about: str, otherwise: str) -> None:
     """A table of any length, which searches and sorts with no network.
 
     The page has the Markdown `about` above it, and the PDF has `otherwise` in place of both.
+
+    >>> names = Column("Experiment", ["New checkout"], "name")
+    >>> searchable([names], label="all", about="Every test.", otherwise="See the HTML.")
+    {'text/html': ..., 'text/markdown': 'See the HTML.'}
     """
-    _display({"text/html": searchable_html(columns, label), "text/markdown": otherwise}, {"abtails": {"about": about}})
+    _display({"text/html": _searchable_html(columns, label), "text/markdown": otherwise}, {"abtails": {"about": about}})
+
+
+def _searchable_html(columns: Sequence[Column], label: str) -> str:
+    """The table with the whole of its library, which escapes the cells."""
+    import itables
+    from itables.javascript import generate_init_offline_itables_html
+
+    frame = pd.DataFrame({column.title: list(column.cells) for column in columns})
+    rules: list[dict[str, Any]] = []
+    for k, column in enumerate(columns):
+        rules.append({"targets": k, "className": f"is-{column.role}", "type": "html"})
+        if column.order is not None:
+            rank = pd.Series(column.order, dtype=float).rank(method="dense")
+            frame[f"Order of {column.title}"] = ["" if pd.isna(each) else str(int(each)) for each in rank]
+            hidden = frame.shape[1] - 1
+            rules[-1] |= {"orderData": hidden, "orderSequence": ["desc", "asc"], "searchable": False}
+            rules.append({"targets": hidden, "visible": False, "searchable": False, "type": "num"})
+    table = itables.to_html_datatable(
+        frame,
+        table_id=f"search-{label}",
+        connected=False,
+        display_logo_when_loading=False,
+        allow_html=False,
+        showIndex=False,
+        maxBytes=0,
+        maxColumns=0,
+        classes="searchable",
+        style="width:100%",
+        columnDefs=rules,
+        order=[],
+        autoWidth=False,
+        pageLength=10,
+        layout={
+            "topStart": "search",
+            "topEnd": None,
+            "bottomStart": "info",
+            "bottomEnd": {"paging": {"type": "simple"}},
+        },
+        language={"search": "Search", "paginate": {"previous": "Previous", "next": "Next"}},
+        text_in_header_can_be_selected=False,
+    )
+    # Where scripts do not run, the library would show its hidden columns and advice about notebooks.
+    table = re.sub(r'(?<=_fallback">).*?</table>', _NO_SCRIPTS, table, count=1, flags=re.DOTALL)
+    library = generate_init_offline_itables_html(itables.options.dt_bundle).partition("</script>")
+    return f'{library[0]}{library[1]}<div class="searchable-table">{table}</div>'
+
+
+def _markdown(text: str, *, in_report: str) -> None:
+    _display({"text/markdown": _readable(text)}, {"abtails": {"markdown": in_report}})
+
+
+def _readable(text: str) -> str:
+    """Markdown with its cross-references in words, since only the report can number them."""
+    text = re.sub(r"(?<![\w\\])@tbl-([\w-]+)", r"Table “\1”", text)
+    text = re.sub(r"(?<![\w\\])@fig-([\w-]+)", r"Figure “\1”", text)
+    text = re.sub(r"(?<![\w\\])@sec-([\w-]+)", r"[the \1 chapter](\1.ipynb)", text)
+    return re.sub(r"(?<!\\)\]\(#sec-([\w-]+)\)", r"](\1.ipynb)", text)
 
 
 def _png(drawing: "Figure") -> str:
