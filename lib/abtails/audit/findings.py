@@ -20,9 +20,10 @@ from abtails.audit.habits import (
 )
 from abtails.audit.screen import History
 from abtails.audit.selection import ExportCheck, check_exports, find_launch_log, find_missing_errors
-from abtails.audit.validity import AuditPlan, MetricAudit, weigh
+from abtails.audit.validity import MetricAudit, weigh
 from abtails.errors import Withheld
 from abtails.form import Table
+from abtails.parameters.data import AuditParameters
 
 _EXPORT_ALL = "Export every result, whatever it showed; if you have, set `complete_export`."
 
@@ -67,18 +68,17 @@ class Audit:
 
 def examine(
     history: History,
-    plan: AuditPlan,
+    plan: AuditParameters,
     names: dict[str, str],
     key: list[str],
     *,
-    weights: Literal["random", "appendix"],
     complete: bool,
     rng: np.random.Generator,
 ) -> Audit:
     """Audit a history. `names` has what to call each metric, and `key` lists the goal and its proxies."""
     table = history.table
     used = table[table["excluded_by"] == ""]
-    rows, metrics = weigh(used, plan, recipe=weights, rng=rng if weights == "appendix" else None)
+    rows, metrics = weigh(used, plan, rng)
     rerun = is_rerun(rows)
     checks = check_exports(
         rows[~rerun] if rerun.any() else rows, key, lift_declared=history.lift_declared, complete=complete

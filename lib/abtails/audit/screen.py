@@ -1,11 +1,9 @@
 """The table that every chapter works from, with the filter or the check that left out each row."""
 
 import math
-import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 from datetime import date
-from difflib import get_close_matches
 
 import numpy as np
 import pandas as pd
@@ -16,150 +14,28 @@ from abtails.audit.yardstick import (
     against,
     day_numbers,
     measure,
-    odd_errors,
     plausible_days,
     proven_size,
     refuse_other_units,
-    spelt_as,
 )
 from abtails.errors import InputError
 from abtails.form import Table
-from abtails.history.arms import called
-from abtails.history.control import Choice
-from abtails.history.effects import FAULTS, estimate
-from abtails.history.layout import OFFLINE, SEGMENT, Shape
-from abtails.history.ramps import THRESHOLD
-from abtails.history.reduce import Step, comparisons
+from abtails.history.effects import FAULTS
+from abtails.history.layout import OFFLINE, Shape
+from abtails.history.names import called, require_known
+from abtails.history.ramps import SPLIT_LEVEL
+from abtails.history.read import Results
+from abtails.history.reduce import Step
 from abtails.history.rows import Rows
-from abtails.history.sheet import words_of
-
-Verdict = tuple[str, str, pd.Series]
-"""A reason, its label in plain words, and the rows that it rejects."""
-
-
-@dataclass(frozen=True)
-class Filters:
-    """Conditions on a comparison. `None`, `False` and empty collections set no condition."""
-
-    exclude_dates: Sequence[tuple[date, date]]
-    since: date | None
-    until: date | None
-    keep: Mapping[str, Sequence[str]]
-    drop: Mapping[str, Sequence[str]]
-    drop_triggered: bool
-    min_traffic_share: float | None
-    single_treatment: bool
-    min_days: float | None
-    max_days: float | None
-    min_users: float | None
-    required_metrics: Sequence[str]
-
-
-def unwanted_segments(rows: pd.DataFrame, filters: Filters, *, partial: bool) -> pd.Series:
-    """The rows that `keep` and `drop` reject."""
-    unwanted = pd.Series(False, index=rows.index)
-    for key, conditions in (("keep", filters.keep), ("drop", filters.drop)):
-        for column, values in conditions.items():
-            if SEGMENT + column in rows:
-                cells = rows[SEGMENT + column]
-                if not partial:
-                    require_known(f"filters.{key}.{column}", values, list(cells.unique()))
-                unwanted |= cells.isin(values) == (key == "drop")
-    return unwanted
-
-
-def require_known(key: str, names: Collection[str], known: Collection[str]) -> None:
-    """Refuse a name that the data does not hold, since a misspelling would silently do nothing."""
-    for name in names:
-        if name not in known:
-            near = get_close_matches(name, list(known)[:10_000], n=1)
-            hint = f"Did you mean {near[0]!r}?" if near else f"It has {sorted(known)[:20]}."
-            raise InputError(f"`{key}` names {name!r}, which is not in the data. {hint}")
-
-
-def apply_filters(table: pd.DataFrame, filters: Filters, *, partial: bool) -> Iterator[Verdict]:
-    """Judge each comparison. An unknown value fails a bound, but lies in no excluded range of dates."""
-
-    def known(column: str, key: str) -> bool:
-        if table[column].notna().any():
-            return True
-        if partial:
-            return False
-        raise InputError(f"`{key}` needs the column `{column}`, which the data lacks. Map it under `columns`.")
-
-    day = table["date"].dt.normalize()
-    if filters.exclude_dates and known("date", "exclude_dates"):
-        inside = pd.Series(False, index=table.index)
-        for first, last in filters.exclude_dates:
-            inside |= day.between(pd.Timestamp(first), pd.Timestamp(last))
-        yield "excluded_dates", "In an excluded range of dates", inside
-    if filters.since and known("date", "filters.since"):
-        yield "too_early", f"Dated before {filters.since}, or undated", ~(day >= pd.Timestamp(filters.since))
-    if filters.until and known("date", "filters.until"):
-        yield "too_late", f"Dated after {filters.until}, or undated", ~(day <= pd.Timestamp(filters.until))
-    yield "column_filter", "Outside the chosen segment", table["unwanted"]
-    if filters.drop_triggered and known("triggered", "filters.drop_triggered"):
-        yield "triggered", "Analysed only on triggered users", table["triggered"] == 1
-    if (share := filters.min_traffic_share) and known("traffic_share", "filters.min_traffic_share"):
-        yield (
-            "partial_traffic",
-            f"Not known to cover {share:.0%} of traffic",
-            ~(table["traffic_share"] >= share),
-        )
-    if filters.single_treatment:
-        treatments = table["variant"].cat.codes.mask(table["aa"])
-        variants = treatments.groupby(table["experiment"].cat.codes).transform("nunique")
-        yield "several_treatments", "One of several treatments", (variants > 1) & ~table["aa"]
-    if (days := filters.min_days) and known("days", "filters.min_days"):
-        yield "too_short", f"Ran under {days:g} days, or for an unknown time", ~(table["days"] >= days)
-    if (days := filters.max_days) and known("days", "filters.max_days"):
-        yield "too_long", f"Ran over {days:g} days, or for an unknown time", ~(table["days"] <= days)
-    if (users := filters.min_users) and known("n", "filters.min_users"):
-        yield "too_small", f"Under {users:,.0f} users, or an unknown number", ~(table["n"] >= users)
-
-
-def lacking_metrics(table: pd.DataFrame, usable: pd.Series, metrics: Collection[str]) -> pd.Series:
-    """The rows of comparisons that have no usable result for one of `metrics`."""
-    present = usable & table["metric"].isin(list(metrics))
-    comparison = table.groupby(["experiment", "variant"], observed=True).ngroup()
-    return present.groupby(comparison).transform("sum") < len(metrics)
-
+from abtails.history.spread import ARM_SPREADS, ERRORS
+from abtails.parameters.data import DataParameters, FilterParameters
 
 _TEXTS = ["experiment", "variant", "metric", "area", "idea"]
 COLUMNS = [
-    *_TEXTS,
-    *(
-        "effect",
-        "se",
-        "sign",
-        "date",
-        "days",
-        "n",
-        "control_share",
-        "noise_corr",
-        "valid_prob",
-        "shipped",
-        "aa",
-        "holdback",
-    ),
-    *(f"{arm}_{name}" for name in ("n", "mean", "variance") for arm in ("control", "treatment")),
-    "excluded_by",
-    "running",
-    "outlier",
-    "blank",
-]
-_OPTIONAL_NUMBERS = [
-    "days",
-    "noise_corr",
-    "valid_prob",
-    "shipped",
-    "aa",
-    "planned_share",
-    "triggered",
-    "traffic_share",
-    "higher_is_better",
-    "running",
-]
+    *_TEXTS, "effect", "se", "sign", "date", "days", "n", "control_share", "noise_corr", "valid_prob", "shipped", "aa",
+    "holdback", "control_n", "treatment_n", "control_mean", "treatment_mean", "control_variance", "treatment_variance",
+    "excluded_by", "running", "outlier", "blank",
+]  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -195,140 +71,91 @@ class History:
     """What every row was measured against."""
 
 
-def screen(
-    rows: Rows,
-    *,
-    control: Choice,
-    effect_scale: str,
-    effects_are: str | None,
-    holdbacks: Collection[str],
-    lower_is_better: Sequence[str],
-    split_check: str,
-    units_check: bool,
-    filters: Filters,
-    partial: bool,
-    yardstick: Yardstick | None,
-) -> History:
-    """Compute the effects, and give each comparison the first reason, if any, to leave it out.
+class _Exclusions:
+    """The first reason, if any, to leave out each row, and how many rows each reason took."""
 
-    Rows are measured against the `yardstick` of an earlier history, or else against their own.
-    A run's own experiments.csv is already converted, signed and screened, so it is taken as it stands.
+    def __init__(self, size: int) -> None:
+        self.reasons = np.full(size, "", dtype=object)
+        self.kept = np.ones(size, dtype=bool)
+        self.steps: list[Step] = []
+
+    def add(self, reason: str, label: str, rejected: pd.Series) -> None:
+        taken = self.kept & rejected.to_numpy(dtype=bool)
+        if taken.any():
+            self.reasons[taken] = reason
+            self.kept = self.kept & ~taken
+            self.steps.append(Step(reason, label, int(taken.sum())))
+
+
+def screen(results: Results, settings: DataParameters, earlier: Yardstick | None = None) -> History:
+    """Give each result its sign, and the first reason, if any, to leave it out.
+
+    Results are measured against the yardstick of an `earlier` history, or else against their own.
+    A run's own experiments.csv is already signed and screened, so it is taken as it stands.
     """
-    rows = _respelt(rows, yardstick) if yardstick else rows
-    frame, steps = comparisons(rows, unwanted_segments(rows.frame, filters, partial=partial), control)
-    effects = estimate(rows, frame, scale=effect_scale, effects_are=None if rows.stored else effects_are)
-    table = _complete(frame, effects.columns)
-    metrics = list(table["metric"].unique())
-    table["holdback"] = _holdbacks(table, holdbacks, lenient=partial or rows.stored)
+    rows, table = results.rows, results.table.copy(deep=False)
+    excluded = _Exclusions(len(table))
+    table["holdback"] = _holdbacks(table, settings.holdbacks, lenient=results.partial or rows.stored)
     table["shipped"] = _launches(table)
     if rows.stored:
-        verdicts = _earlier_verdicts(table)
-        table["sign"] = 1
-        table["aa"] |= table["excluded_by"].isin(["aa_test"])
-        table["holdback"] |= table["experiment"].isin(table.loc[table["excluded_by"] == "holdback", "experiment"])
+        _keep_earlier_screening(table, excluded)
     else:
-        if not partial:
-            require_known("lower_is_better", lower_is_better, metrics)
-            require_known("filters.required_metrics", filters.required_metrics, metrics)
-        verdicts = [
-            (reason, label, rejected if reason == "column_filter" else rejected & ~table["holdback"])
-            for reason, label, rejected in apply_filters(table, filters, partial=partial)
-        ]
-        # A weekly file has no say in a metric's direction.
-        falling = [] if yardstick else list(table.loc[table["higher_is_better"] == 0, "metric"].unique())
-        table["sign"] = np.where(table["metric"].isin([*lower_is_better, *falling]), -1, 1)
-        # Where the arm that was held back is the one compared, the launches' effect is the opposite of its own.
-        table.loc[table["holdback"] & called(table["variant"], "hold ?(?:back|out)(?: group)?"), "effect"] *= -1
-    table["effect"] *= table["sign"]
+        _apply_filters(table, excluded, settings, results)
+        _orient(table, settings.lower_is_better, weekly=earlier is not None)
 
-    wanted = _unrejected(verdicts, table)
-    days = (yardstick.earliest, math.inf) if yardstick else plausible_days(table.loc[wanted, "date"])
-    isolated = table[wanted & table["date"].notna() & ~day_numbers(table["date"]).between(*days)]
-    table.loc[isolated.index, "date"] = pd.NaT
+    days = (earlier.earliest, math.inf) if earlier else plausible_days(table.loc[excluded.kept, "date"])
+    isolated = table[excluded.kept & table["date"].notna() & ~day_numbers(table["date"]).between(*days)]
+    table["date"] = table["date"].mask(table.index.isin(isolated.index))
 
-    split, usual_splits = check_splits(
-        table, "none" if rows.stored else split_check, yardstick.splits if yardstick else None
+    split_check = "none" if rows.stored else settings.split_check
+    split, usual_splits = check_splits(table, split_check, earlier.splits if earlier else None)
+    _exclude_broken(table, excluded, split)
+
+    table["size"] = proven_size(table, lifts=earlier.lifts if earlier else results.percent)
+    yardstick = earlier or Yardstick(
+        metrics=measure(table[excluded.kept]),
+        areas=sorted(set(table["area"].unique()) - {""}),
+        splits=usual_splits,
+        lifts=results.percent,
+        rates_are=rows.rates_are,
+        earliest=days[0],
     )
-    failed = table["experiment"].isin(split.loc[split["status"] == "failed", "experiment"])
-    verdicts.append(
-        ("split_mismatch", f"Users not split as planned (p < {THRESHOLD}), by a fault or a ramp-up", failed)
-    )
-    verdicts += [(fault, label, table["fault"] == fault) for fault, label in FAULTS.items()]
+    misfit = against(yardstick, table, own=earlier is None)
+    unusual = _check_units(table, misfit[excluded.kept], rows, settings, weekly=earlier is not None)
+    excluded.add("unusual_error", "An error far from the usual one for its metric, perhaps in other units", unusual)
 
-    usable = _unrejected(verdicts, table)
-    table["size"] = proven_size(table, lifts=yardstick.lifts if yardstick else effects.percent)
-    areas = sorted(set(table["area"].unique()) - {""})
-    used = yardstick or Yardstick(measure(table[usable]), areas, usual_splits, effects.percent, rows.rates_are, days[0])
-    fit = against(used, table, own=yardstick is None)
-    if rows.rates_are is None:  # Each rate has its percent sign.
-        fit["rate"] = np.nan
-    unusual = usable & fit[["error", "rate"]].notna().any(axis=1) & (units_check and not rows.stored)
-    if unusual.any():
-        # A lift that is computed from arms has no units, so only a rate can be in the wrong ones.
-        in_users_units = rows.shape == "effects" or effect_scale == "difference"
-        for what in ("rate", "error") if in_users_units else ("rate",):
-            refuse_other_units(rows, table, fit.loc[usable, what], what, weekly=yardstick is not None)
-    verdicts.append(
-        ("unusual_error", "An error far from the usual one for its metric, perhaps in other units", unusual)
-    )
-
-    if not rows.stored and (required := set(filters.required_metrics) & set(used.metrics if yardstick else metrics)):
-        lacking = lacking_metrics(table, (table["fault"] == "") & ~unusual, required) & ~table["holdback"]
-        verdicts.append(("missing_metric", "No usable result on a required metric", lacking))
-    verdicts += [("aa_test", "A/A tests", table["aa"]), ("holdback", "Holdbacks", table["holdback"])]
-    table["excluded_by"], exclusions = _first_reasons(verdicts, len(table))
-    table["outlier"] = fit["outlier"] & (table["excluded_by"] == "")
+    if not rows.stored:
+        known = earlier.metrics if earlier else table["metric"].unique()
+        lacking = _lacking_metrics(table, unusual, set(settings.filters.required_metrics) & set(known))
+        excluded.add("missing_metric", "No usable result on a required metric", lacking)
+    excluded.add("aa_test", "A/A tests", table["aa"])
+    excluded.add("holdback", "Holdbacks", table["holdback"])
+    table["excluded_by"] = excluded.reasons
+    table["outlier"] = misfit["outlier"] & excluded.kept
 
     offline = sorted(name for name in table.columns if name.startswith(OFFLINE))
-    stray_dates = rows.cells(isolated, "is far from all the other dates, and is taken as unknown", "date")
-    bad_values = [effects.bad_values, odd_errors(rows, table[unusual]), stray_dates]
     return History(
         table=table[COLUMNS + offline].astype(dict.fromkeys([*_TEXTS, "excluded_by"], str)),
         shape=rows.shape,
-        percent=effects.percent,
-        lift_declared=effects.declared or rows.stored,
+        percent=results.percent,
+        lift_declared=rows.shape != "effects" or rows.stored or settings.effect_kind is not None,
         rows_read=len(rows.frame),
-        funnel=_funnel(rows, steps + exclusions),
+        funnel=_funnel(rows, results.dropped + excluded.steps),
         split=split,
-        bad_values=pd.concat(bad_values).sort_values(["file", "row", "column"], ignore_index=True),
+        bad_values=_bad_values(results, table[unusual], isolated),
         isolated_dates=isolated[["experiment", "date"]].astype({"experiment": str}).drop_duplicates(ignore_index=True),
-        yardstick=used,
+        yardstick=yardstick,
     )
 
 
-def _respelt(rows: Rows, yardstick: Yardstick) -> Rows:
-    """With metrics and areas spelt as the history spells them."""
-    known = {"metric": list(yardstick.metrics), "area": yardstick.areas}
-    respelt = {field: spelt_as(rows.frame[field], names) for field, names in known.items() if field in rows.frame}
-    return replace(rows, frame=rows.frame.assign(**respelt))
-
-
-def _earlier_verdicts(table: pd.DataFrame) -> list[Verdict]:
-    earlier = table["excluded_by"]
-    reasons = sorted(set(earlier.unique()) - {""})
-    return [
-        (reason, f"Left out by the earlier run: {reason.replace('_', ' ')}", earlier == reason) for reason in reasons
-    ]
-
-
-def _unrejected(verdicts: Iterable[Verdict], table: pd.DataFrame) -> pd.Series:
-    kept = pd.Series(True, table.index)
-    for _, _, rejected in verdicts:
-        kept &= ~rejected.to_numpy(dtype=bool)
-    return kept
-
-
-def says_holdback(experiment: str) -> bool:
-    """Whether an experiment's name says that it measures many launches together."""
-    return bool(re.search(r"(?:\bhold |hold)(?:back|out)s?\b", words_of(experiment)))
-
-
 def _holdbacks(table: pd.DataFrame, named: Collection[str], *, lenient: bool) -> pd.Series:
+    """The experiments that are `named`, or whose own name says that they measure many launches together."""
     experiments = pd.Series(table["experiment"].cat.categories)
-    if not lenient:
+    if named and not lenient:
         require_known("holdbacks", named, list(experiments))
     likely = experiments[experiments.str.contains("hold", case=False)]
-    return table["experiment"].isin([*named, *filter(says_holdback, likely)])
+    by_name = likely[called(likely, r".*(?:\bhold |hold)(?:back|out)s?\b.*")]
+    return table["experiment"].isin([*named, *by_name])
 
 
 def _launches(table: pd.DataFrame) -> pd.Series:
@@ -339,32 +166,118 @@ def _launches(table: pd.DataFrame) -> pd.Series:
     return shipped.mask(table["running"]).mask(table["holdback"], 0.0)
 
 
-def _complete(frame: pd.DataFrame, estimates: pd.DataFrame) -> pd.DataFrame:
-    """The comparisons with their estimates, and with every optional column."""
-    blanks = {"area": "", "idea": "", "date": np.datetime64("NaT", "us")} | dict.fromkeys(_OPTIONAL_NUMBERS, np.nan)
-    table = pd.concat([frame.drop(columns=estimates.columns, errors="ignore"), estimates], axis=1)
-    for name, blank in blanks.items():
-        if name not in table:
-            table[name] = np.full(len(table), blank)
-    return table.assign(
-        aa=table["aa"] == 1,
-        running=table["running"] == 1,
-        blank=table["blank"] == 1,
-        date=table["date"].astype("datetime64[us]"),
-    )
+def _keep_earlier_screening(table: pd.DataFrame, excluded: _Exclusions) -> None:
+    reasons = table["excluded_by"]
+    for reason in sorted(set(reasons.unique()) - {""}):
+        excluded.add(reason, f"Left out by the earlier run: {reason.replace('_', ' ')}", reasons == reason)
+    holdbacks = table.loc[reasons == "holdback", "experiment"]
+    table["holdback"] = table["holdback"] | table["experiment"].isin(holdbacks)
+    table["aa"] = table["aa"] | reasons.isin(["aa_test"])
+    table["sign"] = 1
 
 
-def _first_reasons(verdicts: Iterable[Verdict], size: int) -> tuple[np.ndarray, list[Step]]:
-    reasons = np.full(size, "", dtype=object)
-    free = np.ones(size, dtype=bool)
-    steps = []
-    for reason, label, rejected in verdicts:
-        taken = free & rejected.to_numpy(dtype=bool)
-        if taken.any():
-            reasons[taken] = reason
-            free &= ~taken
-            steps.append(Step(reason, label, int(taken.sum())))
-    return reasons, steps
+def _apply_filters(table: pd.DataFrame, excluded: _Exclusions, settings: DataParameters, results: Results) -> None:
+    """A holdback is exempt from all but the choice of segment."""
+    filters = settings.filters.resolved(has_triggered=results.rows.has("triggered"))
+    if not results.partial:
+        metrics = list(table["metric"].unique())
+        require_known("lower_is_better", settings.lower_is_better, metrics)
+        require_known("filters.required_metrics", filters.required_metrics, metrics)
+    for reason, label, rejected in _filters(table, filters, settings.exclude_dates, results.partial):
+        excluded.add(reason, label, rejected if reason == "column_filter" else rejected & ~table["holdback"])
+
+
+def _filters(
+    table: pd.DataFrame, filters: FilterParameters, exclude_dates: list[tuple[date, date]], partial: bool
+) -> Iterator[tuple[str, str, pd.Series]]:
+    """Each filter's reason and label, and the rows that it rejects.
+
+    An unknown value fails a bound, but lies in no excluded range of dates.
+    """
+
+    def known(column: str, key: str) -> bool:
+        if table[column].notna().any():
+            return True
+        if partial:
+            return False
+        raise InputError(f"`{key}` needs the column `{column}`, which the data lacks. Map it under `columns`.")
+
+    day = table["date"].dt.normalize()
+    if exclude_dates and known("date", "exclude_dates"):
+        inside = pd.Series(False, index=table.index)
+        for first, last in exclude_dates:
+            inside |= day.between(pd.Timestamp(first), pd.Timestamp(last))
+        yield "excluded_dates", "In an excluded range of dates", inside
+    if filters.since and known("date", "filters.since"):
+        yield "too_early", f"Dated before {filters.since}, or undated", ~(day >= pd.Timestamp(filters.since))
+    if filters.until and known("date", "filters.until"):
+        yield "too_late", f"Dated after {filters.until}, or undated", ~(day <= pd.Timestamp(filters.until))
+    yield "column_filter", "Outside the chosen segment", table["unwanted"]
+    if filters.drop_triggered and known("triggered", "filters.drop_triggered"):
+        yield "triggered", "Analysed only on triggered users", table["triggered"] == 1
+    if (share := filters.min_traffic_share) and known("traffic_share", "filters.min_traffic_share"):
+        yield ("partial_traffic", f"Not known to cover {share:.0%} of traffic", ~(table["traffic_share"] >= share))
+    if filters.single_treatment:
+        treatments = table["variant"].cat.codes.mask(table["aa"])
+        variants = treatments.groupby(table["experiment"].cat.codes).transform("nunique")
+        yield "several_treatments", "One of several treatments", (variants > 1) & ~table["aa"]
+    if (days := filters.min_days) and known("days", "filters.min_days"):
+        yield "too_short", f"Ran under {days:g} days, or for an unknown time", ~(table["days"] >= days)
+    if (days := filters.max_days) and known("days", "filters.max_days"):
+        yield "too_long", f"Ran over {days:g} days, or for an unknown time", ~(table["days"] <= days)
+    if (users := filters.min_users) and known("n", "filters.min_users"):
+        yield "too_small", f"Under {users:,.0f} users, or an unknown number", ~(table["n"] >= users)
+
+
+def _orient(table: pd.DataFrame, lower_is_better: list[str], *, weekly: bool) -> None:
+    """Make positive effects good. A weekly file has no say in a metric's direction."""
+    falling = [] if weekly else list(table.loc[table["higher_is_better"] == 0, "metric"].unique())
+    table["sign"] = np.where(table["metric"].isin([*lower_is_better, *falling]), -1, 1)
+    # Where the arm that was held back is the one compared, the launches' effect is the opposite of its own.
+    held_back = table["holdback"] & called(table["variant"], "hold ?(?:back|out)(?: group)?")
+    table["effect"] = table["effect"].mask(held_back, -table["effect"]) * table["sign"]
+
+
+def _exclude_broken(table: pd.DataFrame, excluded: _Exclusions, split: pd.DataFrame) -> None:
+    failed = table["experiment"].isin(split.loc[split["status"] == "failed", "experiment"])
+    excluded.add("split_mismatch", f"Users not split as planned (p < {SPLIT_LEVEL}), by a fault or a ramp-up", failed)
+    for fault, label in FAULTS.items():
+        excluded.add(fault, label, table["fault"] == fault)
+
+
+def _check_units(
+    table: pd.DataFrame, misfit: pd.DataFrame, rows: Rows, settings: DataParameters, *, weekly: bool
+) -> pd.Series:
+    """The rows that seem to be in other units, given the `misfit` of those in use. Many such rows are refused."""
+    if rows.stored or not settings.units_check:
+        return pd.Series(False, table.index)
+    if rows.rates_are is None:  # Each rate has its percent sign.
+        misfit = misfit.assign(rate=np.nan)
+    refuse_other_units(rows, table, misfit["rate"], "rate", weekly=weekly)
+    # A lift that is computed from arms has no units, so only a rate can be in the wrong ones.
+    if rows.shape == "effects" or settings.effect_scale == "difference":
+        refuse_other_units(rows, table, misfit["error"], "error", weekly=weekly)
+    unusual = misfit["error"].notna() | misfit["rate"].notna()
+    return unusual.reindex(table.index, fill_value=False)
+
+
+def _lacking_metrics(table: pd.DataFrame, unusual: pd.Series, required: Collection[str]) -> pd.Series:
+    """The rows of comparisons, other than holdbacks, that have no usable result on a `required` metric."""
+    if not required:
+        return pd.Series(False, table.index)
+    present = (table["fault"] == "") & ~unusual & table["metric"].isin(list(required))
+    count = present.groupby([table["experiment"], table["variant"]], observed=True).transform("sum")
+    return (count < len(required)) & ~table["holdback"]
+
+
+def _bad_values(results: Results, unusual: pd.DataFrame, isolated: pd.DataFrame) -> pd.DataFrame:
+    """The cells that could not be read, and those of `unusual` errors and `isolated` dates."""
+    rows = results.rows
+    spreads = [side + name for side in ("", "treatment_") for name in (*ARM_SPREADS, "rate", "successes")]
+    blamed = ERRORS if rows.shape == "effects" else spreads
+    errors = rows.cells(unusual, "gives an error far from the usual one for this metric", *blamed)
+    dates = rows.cells(isolated, "is far from all the other dates, and is taken as unknown", "date")
+    return pd.concat([results.bad_values, errors, dates]).sort_values(["file", "row", "column"], ignore_index=True)
 
 
 def _funnel(rows: Rows, steps: Sequence[Step]) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from scipy import special
 from scipy.special import chdtrc
 
 from abtails.form import Table
-from abtails.history.ramps import CRITICAL_Z, ROUND_SHARES, THRESHOLD
+from abtails.history.ramps import CRITICAL_Z, ROUND_SHARES, SPLIT_LEVEL
 
 _BY_DESIGN = 1.5
 _COLUMNS = ["experiment", "date", "ratio", "p_value", "status"]
@@ -73,7 +73,7 @@ def check_splits(table: pd.DataFrame, mode: str, usual: UsualSplits | None = Non
         whole = _chi_square(arms, test, (share / rest).where(planned & (rest > 0), share / (1 - share)))
         result = result.mask(whole["p_value"] > result["p_value"], whole)
 
-    passed = result["p_value"] >= THRESHOLD
+    passed = result["p_value"] >= SPLIT_LEVEL
     has_plan, holdback = planned.groupby(test).first(), arms["holdback"].groupby(test).any()
     checked = (has_plan | ~holdback) & (mode != "none")
     if mode == "auto":
@@ -93,7 +93,7 @@ def check_splits(table: pd.DataFrame, mode: str, usual: UsualSplits | None = Non
         experiment=about["experiment"].astype(str),
         ratio=result["ratio"],
         p_value=result["p_value"].where(checked),
-        status=np.where(checked, np.where(result["p_value"] >= THRESHOLD, "passed", "failed"), "unchecked"),
+        status=np.where(checked, np.where(result["p_value"] >= SPLIT_LEVEL, "passed", "failed"), "unchecked"),
     )
     return found.reset_index(drop=True), usual or UsualSplits()
 
@@ -159,7 +159,7 @@ def _usual_splits(shares: pd.DataFrame, equal: pd.Series, ordinary: pd.Series) -
             miss, fits = (peers["percent"] - percent).abs(), _fit(peers, variants, percent)
             enough = max(4, 3 * (~fits & (miss < 2.5)).sum(), _needed(percent, variants, shares["variants"]))
             statistic = ((miss / peers["error"])[fits] ** 2).sum()
-            if fits.sum() >= enough and chdtrc(fits.sum(), statistic) >= THRESHOLD:
+            if fits.sum() >= enough and chdtrc(fits.sum(), statistic) >= SPLIT_LEVEL:
                 designs.append(Design(int(variants), float(percent), usual=bool(2 * fits.sum() > alike.sum())))
     planned = equal | _fit_any(shares, designs)
     return UsualSplits(bool(shares.empty or planned.mean() > 0.5), bool((planned | ordinary).mean() > 0.95), designs)
@@ -178,7 +178,7 @@ def _evenly(users: pd.Series, test: pd.Series) -> pd.Series:
     """Whether each experiment's treatments are of one size."""
     expected = users.groupby(test).transform("mean")
     statistic = ((users - expected) ** 2 / expected).groupby(test).sum()
-    uneven = pd.Series(chdtrc(users.groupby(test).size() - 1, statistic) < THRESHOLD)
+    uneven = pd.Series(chdtrc(users.groupby(test).size() - 1, statistic) < SPLIT_LEVEL)
     return ~uneven | (statistic == 0)
 
 

@@ -2,16 +2,29 @@
 
 import math
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from abtails.arrays import Floats
+from abtails.parameters.data import AuditParameters
 
+KEY = ["experiment", "variant"]
+INVALID_BELOW = 0.5
 TERMS = ("effect", "absolute effect", "squared effect")
 _FOLDS = 10
+# Fewer audited rows than this say nothing about the others.
+_FEWEST_AUDITED = 10
+# Flukes have outrun the audit if this many of its smallest extremes are less valid than its random rows by
+# more than this gap.
+_EDGE, _GAP = 30, 0.3
+
+
+def trusted(rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows that were not audited as invalid."""
+    return rows[~(rows["valid_prob"] < INVALID_BELOW)]
 
 
 @dataclass(frozen=True)
@@ -57,38 +70,6 @@ def _features(effect: Floats) -> Floats:
     return np.column_stack([effect, np.abs(effect), effect**2])
 
 
-KEY = ["experiment", "variant"]
-INVALID_BELOW = 0.5
-# Fewer audited rows than this say nothing about the others.
-_ENOUGH = 10
-# Flukes have outrun the audit if this many of its smallest extremes are less valid than its random rows by
-# more than this gap.
-_EDGE, _GAP = 30, 0.3
-
-
-@dataclass(frozen=True)
-class AuditPlan:
-    """Audit the `largest` effects on the first metric, the `top_share` on each, and `random` others."""
-
-    metrics: list[str]
-    largest: int
-    top_share: float
-    random: int
-
-    def depth(self, metric: str, rows: int) -> int:
-        """How many of a metric's largest effects count as extreme."""
-        if metric not in self.metrics:
-            return 0
-        return max(math.ceil(self.top_share * rows), self.largest if metric == self.metrics[0] else 0)
-
-    def extended(self, audits: dict[str, "MetricAudit"]) -> "AuditPlan":
-        """The plan, reaching twice as far as the audit has where flukes have outrun it."""
-        outrun = {metric: audit for metric, audit in audits.items() if audit.outrun}
-        first = outrun.pop(self.metrics[0], None)
-        share = max([self.top_share, *(2 * audit.reach / audit.rows for audit in outrun.values())])
-        return replace(self, largest=max(self.largest, 2 * first.reach if first else 0), top_share=min(share, 1.0))
-
-
 @dataclass(frozen=True)
 class MetricAudit:
     """What the audit says of one metric.
@@ -119,15 +100,18 @@ class MetricAudit:
         return self.audited < self.rows and assumed - self.edge_validity > _GAP
 
 
-def choose(used: pd.DataFrame, plan: AuditPlan, rng: np.random.Generator) -> pd.DataFrame:
-    """One row for each comparison to audit, or already audited, with the reason in `selected_as`."""
+def choose(used: pd.DataFrame, plan: AuditParameters, rng: np.random.Generator) -> pd.DataFrame:
+    """One row for each comparison to audit, or already audited, with the reason in `selected_as`.
+
+    The `plan` lists the `largest` effects on the first key metric, the `top_share` on each, and `random` others.
+    """
     comparison, rank = _comparisons_and_ranks(used)
     size = used.groupby("metric")["effect"].transform("size").to_numpy()
-    first = (used["metric"] == plan.metrics[0]).to_numpy()
+    first = (used["metric"] == plan.key_metrics[0]).to_numpy()
     drawn = rng.permutation(comparison.max() + 1)[comparison] < plan.random
     reasons = {
         "largest": first & (rank < plan.largest),
-        "top share": used["metric"].isin(plan.metrics).to_numpy() & (rank < np.ceil(plan.top_share * size)),
+        "top share": used["metric"].isin(plan.key_metrics).to_numpy() & (rank < np.ceil(plan.top_share * size)),
         "outlier": used["outlier"].to_numpy(bool),
         "random": drawn | _listed_as(used, "random"),
         "audited": used["valid_prob"].notna().to_numpy(),
@@ -139,13 +123,22 @@ def choose(used: pd.DataFrame, plan: AuditPlan, rng: np.random.Generator) -> pd.
     return rows[[*KEY, "metric", "effect", "se", "selected_as", "valid_prob", "idea"]].reset_index(drop=True)
 
 
+def extended(plan: AuditParameters, audits: dict[str, MetricAudit]) -> AuditParameters:
+    """The plan, reaching twice as far as the audit has where flukes have outrun it."""
+    outrun = {metric: audit for metric, audit in audits.items() if audit.outrun}
+    first = outrun.pop(plan.key_metrics[0], None)
+    largest = max(plan.largest, 2 * first.reach if first else 0)
+    share = max([plan.top_share, *(2 * audit.reach / audit.rows for audit in outrun.values())])
+    return plan.model_copy(update={"largest": largest, "top_share": min(share, 1.0)})
+
+
 def weigh(
-    used: pd.DataFrame, plan: AuditPlan, *, recipe: Literal["random", "appendix"], rng: np.random.Generator | None
+    used: pd.DataFrame, plan: AuditParameters, rng: np.random.Generator
 ) -> tuple[pd.DataFrame, dict[str, MetricAudit]]:
     """Add each row's `validity`, and its `weight`: the validity shared among the variations of its idea.
 
     An audited row keeps its audited validity. The others take that of the audited rows that are not extreme
-    (`random`), or the LASSO's prediction (`appendix`). Without `rng`, no LASSO is fitted.
+    (`random`), or the LASSO's prediction (`appendix`), as the plan's `weights` say.
     """
     comparison, rank = _comparisons_and_ranks(used)
     given, effect = used["valid_prob"].to_numpy(float), used["effect"].to_numpy(float)
@@ -154,7 +147,7 @@ def weigh(
     groups = {str(metric): np.asarray(at) for metric, at in used.groupby("metric").indices.items()}
     # An audit that went on down the list, past the plan, has more extremes than the plan does.
     depth = {
-        metric: max(plan.depth(metric, at.size), int(rank[at][~audited[at]].min(initial=at.size)))
+        metric: max(_planned_depth(plan, metric, at.size), int(rank[at][~audited[at]].min(initial=at.size)))
         for metric, at in groups.items()
     }
     extreme = np.isin(comparison, np.concatenate([comparison[at][rank[at] < depth[m]] for m, at in groups.items()]))
@@ -164,12 +157,12 @@ def weigh(
     for metric, at in groups.items():
         seen = at[audited[at]]
         typical, top = seen[~extreme[seen] & at_random[seen]], seen[rank[seen] < depth[metric]]
-        stands = typical.size >= _ENOUGH and given[typical].max() > 0
-        lasso = fit_lasso(effect[seen], given[seen], rng) if rng else None
+        stands = typical.size >= _FEWEST_AUDITED and given[typical].max() > 0
+        lasso = fit_lasso(effect[seen], given[seen], rng) if plan.weights == "appendix" else None
         # A row with no idea named may yet be a variation of one, as often as the random rows were.
         guess: Floats | float = given[typical].mean() if stands else 1.0
         shared: Floats | float = (given / shares)[typical].mean() if stands else 1.0
-        if recipe == "appendix" and lasso:
+        if lasso:
             guess = shared = lasso.predict(effect[at])
         validity[at] = np.where(audited[at], given[at], guess)
         weight[at] = np.where(audited[at] | has_idea[at], validity[at] / shares[at], shared)
@@ -180,16 +173,18 @@ def weigh(
             invalid=int((given[seen] < INVALID_BELOW).sum()),
             random=typical.size,
             random_validity=float(given[typical].mean()) if stands else math.nan,
-            edge_validity=float(given[edge].mean()) if edge.size >= _ENOUGH else math.nan,
+            edge_validity=float(given[edge].mean()) if edge.size >= _FEWEST_AUDITED else math.nan,
             reach=top.size,
             lasso=lasso,
         )
     return used.assign(validity=validity, weight=weight), audits
 
 
-def trusted(rows: pd.DataFrame) -> pd.DataFrame:
-    """The rows that were not audited as invalid."""
-    return rows[~(rows["valid_prob"] < INVALID_BELOW)]
+def _planned_depth(plan: AuditParameters, metric: str, rows: int) -> int:
+    """How many of a metric's largest effects count as extreme."""
+    if metric not in plan.key_metrics:
+        return 0
+    return max(math.ceil(plan.top_share * rows), plan.largest if metric == plan.key_metrics[0] else 0)
 
 
 def _listed_as(used: pd.DataFrame, reason: str) -> np.ndarray:

@@ -12,10 +12,10 @@ from openpyxl.worksheet.datavalidation import DataValidation
 
 from abtails.audit.validity import KEY
 from abtails.errors import InputError
-from abtails.history import values
-from abtails.history.files import CONTROLS, read_sheets
+from abtails.history.files import read_sheets
 from abtails.history.layout import find_column
-from abtails.history.sheet import Dialect, Sheet
+from abtails.history.sheet import CONTROLS, Sheet, decimal_mark, read_fractions, tidy
+from abtails.parameters.data import DataParameters
 
 FORMAT_VERSION = 1
 
@@ -86,7 +86,7 @@ def apply_worksheet(
     """
     if not Path(path).expanduser().is_file():
         raise InputError(f"There is no audit worksheet {str(path)!r}. Paths start at the working directory.")
-    (sheet,) = read_sheets(path, _WIDTHS, Dialect())
+    (sheet,) = read_sheets(path, _WIDTHS, DataParameters())
     _check_version(Path(path).expanduser())
     answers, names = _read_answers(sheet)
     ids = table[KEY].astype(str)
@@ -124,8 +124,8 @@ def apply_worksheet(
 def _as_in_the_data(written: pd.Series, known: pd.Series, other_names: Mapping[str, Sequence[str]]) -> pd.Series:
     """The data's spelling of each name. An older worksheet has U+FFFD where a name had a control character."""
     distinct = known.drop_duplicates()
-    names = dict(zip(values.tidy(distinct), distinct, strict=True)) | dict(zip(distinct, distinct, strict=True))
-    restored = values.tidy(written.str.replace("\ufffd", "\x01"))
+    names = dict(zip(tidy(distinct), distinct, strict=True)) | dict(zip(distinct, distinct, strict=True))
+    restored = tidy(written.str.replace("\ufffd", "\x01"))
     spellings = {
         name: next((names[each] for each in (name, bare, *other_names.get(name, ())) if each in names), name)
         for name, bare in zip(written, restored, strict=True)
@@ -161,10 +161,10 @@ def _read_answers(sheet: Sheet) -> tuple[pd.DataFrame, dict[str, str]]:
             raise InputError(f"The audit worksheet {sheet.name} has no column {name!r}. It has {headers}.")
     answers = pd.DataFrame(index=sheet.cells.index)
     for name in (*KEY, "idea", "selected_as"):
-        words = values.text(sheet, names[name]) if name in names else pd.Series("", answers.index, "string")
+        words = sheet.text(names[name]) if name in names else pd.Series("", answers.index, "string")
         answers[name] = words.astype(str) if name in KEY else words.mask(words == "")
     column = names["valid_prob"]
-    validity = answers["valid_prob"] = values.fractions(sheet, column, values.decimal_mark(sheet, [column]))
+    validity = answers["valid_prob"] = read_fractions(sheet, column, decimal_mark(sheet, [column]))
     outside = validity[(validity < 0) | (validity > 1)]
     if not outside.empty:
         raise sheet.refuse(outside.index[0], column, f"{outside.iloc[0]:g} is outside 0 to 1.")

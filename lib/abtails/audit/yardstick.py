@@ -1,8 +1,6 @@
 """What a history shows of each metric, and the rows that do not fit it, in that history or in a weekly file."""
 
 import math
-import re
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -11,10 +9,9 @@ import pandas as pd
 
 from abtails.arrays import Floats
 from abtails.audit.split import UsualSplits
-from abtails.audit.validity import INVALID_BELOW
+from abtails.audit.validity import trusted
 from abtails.errors import InputError
 from abtails.history.rows import Rows
-from abtails.history.spread import ARM_SPREADS, ERRORS
 
 # A value is unusual if it is this many times off the usual one, and the second many beyond the range of its peers.
 _OFF_USUAL, _OFF_RANGE = 20.0, 5.0
@@ -26,6 +23,12 @@ OUTLIER_GAP = 5.0
 """A result is an outlier if it is this many times the size of the rest."""
 _MOST_OUTLIERS = 10
 _NUMBERS = ["effect", "se", "stated_se", "given_rate", "n", "control_share"]
+# The factors that percentages and fractions would differ by, given the spread of honest errors.
+_HUNDREDFOLD = (30, 300)
+# An earlier date is a stand-in for a missing one, as 1970-01-01 often is.
+_FIRST_PLAUSIBLE = (pd.Timestamp("1990-01-01") - pd.Timestamp(0)).days
+_SHORTEST_GAP = 180
+_MOST_RUNS = 10
 
 
 @dataclass(frozen=True)
@@ -80,8 +83,7 @@ class Metric:
         bands = map(Band.of, (ordinary["stated_se"].to_numpy(), _user_error(ordinary), rows["given_rate"].to_numpy()))
         error, user_error, rate = bands
         fitting = np.isnan(cls(error, user_error, rate, math.inf).error_misfit(rows))
-        trusted = ~(rows["valid_prob"] < INVALID_BELOW)
-        return cls(error, user_error, rate, _limit(rows[fitting & trusted & ~rows["holdback"]]))
+        return cls(error, user_error, rate, _limit(trusted(rows[fitting & ~rows["holdback"]])))
 
     def error_misfit(self, rows: pd.DataFrame) -> Floats:
         """Each row's error as a multiple of the usual one, for its users where known; NaN where it fits."""
@@ -110,6 +112,11 @@ class Yardstick:
     rates_are: str | None = None
     earliest: float = -math.inf
 
+    @property
+    def spellings(self) -> dict[str, list[str]]:
+        """The names that new rows are to take, for `read_results`."""
+        return {"metric": list(self.metrics), "area": self.areas}
+
 
 def proven_size(rows: pd.DataFrame, *, lifts: bool) -> pd.Series:
     """The least size that each result vouches for, so that a noisy one neither is an outlier nor hides one.
@@ -121,7 +128,7 @@ def proven_size(rows: pd.DataFrame, *, lifts: bool) -> pd.Series:
 
 
 def measure(rows: pd.DataFrame) -> dict[str, Metric]:
-    """From usable results, with `stated_se` and `given_rate` as `reader.effects` gives them, and their `size`."""
+    """From usable results, with `stated_se` and `given_rate` as `read_results` gives them, and their `size`."""
     columns = [*_NUMBERS, "experiment", "size", "holdback", "valid_prob"]
     return {str(name): Metric.of(own) for name, own in rows[columns].groupby(rows["metric"], observed=True)}
 
@@ -142,26 +149,10 @@ def against(yardstick: Yardstick, table: pd.DataFrame, *, own: bool) -> pd.DataF
             if usual.rate:
                 rate[at] = usual.rate.misfit(rows["given_rate"].to_numpy())
     if yardstick.lifts:  # A lift's error from counts has no units to be wrong in.
-        error[table["counted"] == 1] = np.nan
+        error[table["counted"]] = np.nan
     if own:  # One metric's rates may truly be far apart, as on different pages.
         rate[~(np.abs(np.abs(np.log10(rate)) - 2) < 0.3)] = np.nan
     return pd.DataFrame({"error": error, "rate": rate, "outlier": table["size"] > limit}, table.index)
-
-
-def bare(name: str) -> str:
-    """A name without its letter case and spacing. Numbers stay apart, so that "v1-2" is not "v12"."""
-    return re.sub(r"(?<!\d)[\s_-]+|[\s_-]+(?!\d)", "", name.casefold())
-
-
-def spelt_as(names: pd.Series, known: Collection[str]) -> pd.Series:
-    """`names`, with each that differs from a `known` one only in letter case and spacing spelt as that one."""
-
-    spelling = {bare(name): name for name in known}
-    changes = {name: spelling[bare(name)] for name in names.unique() if name not in known and bare(name) in spelling}
-    if not changes:
-        return names
-    respelt = names.astype("string").replace(changes)
-    return respelt.astype("category") if names.dtype == "category" else respelt
 
 
 def _is_ordinary(rows: pd.DataFrame) -> np.ndarray:
@@ -176,7 +167,7 @@ def _user_error(rows: pd.DataFrame) -> Floats:
 
 def _limit(rows: pd.DataFrame) -> float:
     """`OUTLIER_GAP` times the largest result, once the few experiments that far beyond all the others are set apart."""
-    sizes = rows["size"].groupby(rows["experiment"], observed=True).max()
+    sizes = rows["size"].groupby(pd.factorize(rows["experiment"])[0]).max()
     if len(sizes) < _FEWEST_ROWS:
         return math.inf
     few = min(len(sizes) // 5, _MOST_OUTLIERS)
@@ -184,14 +175,6 @@ def _limit(rows: pd.DataFrame) -> float:
     largest = sizes.nlargest(few + 1).clip(lower=3 * rows["se"].median()).to_numpy()
     gaps = np.flatnonzero(largest[:-1] > OUTLIER_GAP * largest[1:])
     return OUTLIER_GAP * float(largest[gaps[-1] + 1] if gaps.size else largest[0])
-
-
-# The factors that percentages and fractions would differ by, given the spread of honest errors.
-_HUNDREDFOLD = (30, 300)
-# An earlier date is a stand-in for a missing one, as 1970-01-01 often is.
-_FIRST_PLAUSIBLE = (pd.Timestamp("1990-01-01") - pd.Timestamp(0)).days
-_SHORTEST_GAP = 180
-_MOST_RUNS = 10
 
 
 def refuse_other_units(rows: Rows, table: pd.DataFrame, misfit: pd.Series, what: str, *, weekly: bool) -> None:
@@ -245,13 +228,6 @@ def plausible_days(dates: pd.Series) -> tuple[float, float]:
 
 def day_numbers(dates: pd.Series) -> pd.Series:
     return (dates - pd.Timestamp(0)) / pd.Timedelta(days=1)
-
-
-def odd_errors(rows: Rows, table: pd.DataFrame) -> pd.DataFrame:
-    """The cells of these rows' errors, as `History.bad_values` lists them."""
-    spreads = [side + name for side in ("", "treatment_") for name in (*ARM_SPREADS, "rate", "successes")]
-    fields = ERRORS if rows.shape == "effects" else spreads
-    return rows.cells(table, "gives an error far from the usual one for this metric", *fields)
 
 
 def _places(rows: Rows, found: pd.DataFrame) -> str:

@@ -1,8 +1,7 @@
 """Rows of arms: those that are no arm at all, and each treatment beside its control.
 
-Rows that total other rows: the file's experiments, an experiment's arms, or an arm's parts.
-
-A total shows itself by its name, or by numbers that add up. Read as one more row, it would count its users twice.
+A row may total the file's experiments, an experiment's arms, or an arm's parts. It shows itself by its name, or by
+numbers that add up. Read as one more row, it would count its users twice.
 """
 
 import re
@@ -11,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from abtails.history import spread
-from abtails.history.layout import ARM, OFFLINE, RATIO, SOURCE
-from abtails.history.sheet import called
+from abtails.history.layout import OFFLINE, SOURCE
+from abtails.history.names import called
+from abtails.parameters.columns import ARM, OF_THE_EXPERIMENT, RATIO
 
 _TOTAL = "(?:grand ?|sub ?)?totals?"
 _SURE = f"{_TOTAL}|sum|summe|gesamt(?:ergebnis|summe)?|average|overall|all (?:experiments|tests)"
@@ -22,6 +22,8 @@ _LIKELY = (
 )
 _AFFIX = re.compile(r"^(?:sub ?)?total\W+|\W+(?:sub ?)?total$", re.IGNORECASE)
 _ROUNDING = 1e-3
+_HOLDOUT = r"(?!no[nt]? )(?:.* )?hold(?:out|back)s?(?: .*)?|(?:global )?hold (?:out|back)(?: group)?(?: \d+)*"
+_PLACEHOLDER = "undefined|null|nan|n a|na|not set|unknown|unassigned|blank|other|multiple(?: exposures?)?|"
 
 
 def labelled_totals(keys: pd.DataFrame) -> pd.Series:
@@ -98,13 +100,6 @@ def _throughout(holds: pd.Series, frame: pd.DataFrame, field: str) -> pd.Series:
     return holds.groupby([frame["experiment"], frame[field]], observed=True).transform("all")
 
 
-__all__ = ["called", "holdouts", "pair", "pool", "strays"]
-
-_HOLDOUT = r"(?!no[nt]? )(?:.* )?hold(?:out|back)s?(?: .*)?|(?:global )?hold (?:out|back)(?: group)?(?: \d+)*"
-_PLACEHOLDER = "undefined|null|nan|n a|na|not set|unknown|unassigned|blank|other|multiple(?: exposures?)?|"
-_OF_THE_EXPERIMENT = ("date", "days", "noise_corr", "valid_prob", "aa", "triggered", "traffic_share")
-
-
 def holdouts(frame: pd.DataFrame, is_treatment: pd.Series) -> pd.Series:
     """Users who were kept out of a test of something else. An experiment that is itself a holdback keeps its arms."""
     held = is_treatment & called(frame["variant"], _HOLDOUT)
@@ -169,7 +164,7 @@ def pair(frame: pd.DataFrame, rank: pd.Series, moment: pd.Series) -> pd.DataFram
         if name in together:
             paired[f"control_{name}"] = together[name].mask(twin, lead.get(name, np.nan))
     for name in compared.columns:
-        if name in _OF_THE_EXPERIMENT or name.startswith(OFFLINE):
+        if name in OF_THE_EXPERIMENT or name.startswith(OFFLINE):
             paired[name] = paired[name].fillna(lead[name])
         elif name in ("area", "idea"):
             paired[name] = paired[name].mask(paired[name] == "", lead[name].fillna(""))

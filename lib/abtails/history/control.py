@@ -1,21 +1,20 @@
 """Which arm of each experiment is the control. The order of the rows decides only when the user says so."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 
 from abtails.errors import InputError
-from abtails.history import spread, synonyms, values
-from abtails.history.layout import Layout
-from abtails.history.sheet import Sheet, UndecidedError, words_of
+from abtails.history import spread
+from abtails.history.names import matching, words_of
+from abtails.history.sheet import UndecidedError
+from abtails.parameters.data import FIRST
 
-FIRST = {"otherwise": "first"}
-"""The value of `control` that lets the order of the rows decide."""
-
+Control = list[str] | dict[str, str]
+"""The parameter `control`: the names of controls, or `FIRST`."""
 _CONTROL = "control|ctrl|ctl|baseline|original|contr[oô]le|controllo|kontroll?e?(?:gruppe)?"
 _FILLER = "the|first|second|extra|aa|group|grp|arm|variant|variation|version|cell|bucket"
 _PLAIN = re.compile(rf"(?:(?:{_FILLER}|\d+|[a-z]) )*({_CONTROL})(?:group)?(?: (?:{_FILLER}|\d+|[a-z]))*")
@@ -34,14 +33,12 @@ _AGAINST = {
     "holdout": ".*",
     "holdback": ".*",
 }
+# In place of a blank `is_control`, which as NaN would not equal itself.
+_UNMARKED = -1.0
 
 
-@dataclass(frozen=True)
-class Choice:
-    """What the user said of the control."""
-
-    names: Sequence[str] = ()
-    otherwise_first: bool = False
+def control_names(control: Control) -> list[str]:
+    return control if isinstance(control, list) else []
 
 
 @lru_cache(maxsize=4096)
@@ -56,50 +53,65 @@ def usual_control(name: str) -> bool:
     return _label(name) in _AGAINST.keys() - {"c"}
 
 
-def called_control(variants: pd.Series, choice: Choice) -> pd.Series:
-    """The rows whose arm has a name that the user gave, or that plainly says control."""
-    wanted = {name.casefold() for name in choice.names}
-    return variants.isin([name for name in variants.unique() if name.casefold() in wanted or control_word(name)])
+def called_control(variants: pd.Series, names: Collection[str] = ()) -> pd.Series:
+    """The rows whose arm has one of the `names` that the user gave, or plainly says control."""
+    wanted = {name.casefold() for name in names}
+    return matching(variants, lambda name: name.casefold() in wanted or control_word(name))
 
 
 def labelled_control(variants: pd.Series) -> pd.Series:
     """The rows whose arm says control in or before brackets, as "Blue (control)" and "Control (current)" do."""
-    return variants.isin([name for name in variants.unique() if any(map(control_word, re.split(r"[()\[\]]", name)))])
+    return matching(variants, lambda name: any(map(control_word, re.split(r"[()\[\]]", name))))
 
 
-def rank_controls(frame: pd.DataFrame, choice: Choice) -> tuple[pd.Series, int]:
+def rank_controls(frame: pd.DataFrame, control: Control) -> tuple[pd.Series, int]:
     """For each arm's row, 0 for a treatment, 1 for the control, and more for a further control.
 
     Also returns the number of experiments in which only the order of the rows says which is the control.
     """
-    wanted = {name.casefold() for name in choice.names}
-    if wanted and not wanted & {name.casefold() for name in frame["variant"].unique()}:
-        some = list(frame["variant"].unique()[:10])
-        raise InputError(
-            f"`control` is {list(choice.names)}, but no variant has such a name. The variants include {some}."
-        )
-    marks = frame.get("is_control", pd.Series(np.nan, index=frame.index))
+    wanted = {name.casefold() for name in control_names(control)}
+    variants = frame["variant"].unique()
+    if wanted and not wanted & {name.casefold() for name in variants}:
+        some = list(variants[:10])
+        raise InputError(f"`control` is {control}, but no variant has such a name. The variants include {some}.")
+    marks = pd.Series(spread.column(frame, "is_control"), frame.index)
     grouped = marks.groupby([frame["experiment"], frame["variant"]], observed=True, sort=False)
     arms = grouped.max()
     if (clash := arms > grouped.min()).any():
         experiment, variant = arms.index[int(clash.argmax())]
         raise InputError(f"`is_control` is both true and false for {variant!r} in experiment {experiment!r}.")
-    tests: dict[str, dict[str, float]] = {}
-    for experiment, variant, mark in arms.reset_index().to_numpy():
-        tests.setdefault(experiment, {})[variant] = mark
 
+    listed = arms.fillna(_UNMARKED).reset_index().to_numpy().tolist()
+    tests: dict[str, dict[str, float]] = {}
+    for experiment, variant, mark in listed:
+        tests.setdefault(experiment, {})[variant] = mark
+    # Most experiments name their arms alike, so each set of arms is judged once, in the first experiment that has it.
+    first_with: dict[tuple[tuple[str, float], ...], str] = {}
+    like = {test: first_with.setdefault(tuple(marked.items()), test) for test, marked in tests.items()}
+    chosen, guessed = _choose({test: tests[test] for test in first_with.values()}, wanted, control == FIRST)
+
+    rank = {(test, name): i for test, found in chosen.items() for i, name in enumerate(found, start=1)}
+    ranks = np.array([rank.get((like[experiment], variant), 0) for experiment, variant, _ in listed])
+    by_position = sum(test in guessed for test in like.values())
+    return pd.Series(ranks[grouped.ngroup().to_numpy()], index=frame.index), by_position
+
+
+def _choose(
+    tests: dict[str, dict[str, float]], wanted: set[str], otherwise_first: bool
+) -> tuple[dict[str, list[str]], set[str]]:
+    """Each experiment's controls, given its arms' marks, and the experiments in which the first arm was taken."""
     chosen = {experiment: _stated(experiment, marked, wanted) for experiment, marked in tests.items()}
     # Where A is tried against a control, a test of A and B alone may have lost its control's rows.
     tried = {name for test, found in chosen.items() if found for name in tests[test] if name not in found}
     conventional = not any(re.fullmatch(p, _label(name)) for name in wanted for p in _AGAINST.values() if p != ".*")
-    by_position = 0
+    by_position = set()
     for experiment, marked in tests.items():
         names = list(marked)
         if chosen[experiment] or len(names) == 1 or all(mark == 0 for mark in marked.values()):
             continue
-        if choice.otherwise_first:
+        if otherwise_first:
             chosen[experiment] = names[:1]
-            by_position += 1
+            by_position.add(experiment)
         elif conventional and (name := _by_convention(names)) and name not in tried and marked[name] != 0:
             chosen[experiment] = [name]
         elif not wanted:
@@ -110,9 +122,7 @@ def rank_controls(frame: pd.DataFrame, choice: Choice) -> tuple[pd.Series, int]:
                 "control",
                 FIRST,
             )
-    rank = {(test, name): i for test, found in chosen.items() for i, name in enumerate(found, start=1)}
-    ranks = np.array([rank.get(arm, 0) for arm in arms.index])
-    return pd.Series(ranks[grouped.ngroup().to_numpy()], index=frame.index), by_position
+    return chosen, by_position
 
 
 def _stated(experiment: str, marked: dict[str, float], wanted: set[str]) -> list[str]:
@@ -157,39 +167,7 @@ def _by_convention(names: Sequence[str]) -> str | None:
     return None
 
 
-def reference_column(sheet: Sheet, layout: Layout) -> str | None:
-    """The unused column, if any, that says what each row was compared with.
-
-    Either its header says so, or it names a treatment of the row's experiment somewhere but never the row's own, as
-    a column of winners would.
-    """
-    used = layout.used
-    if layout.shape == "arms" or "variant" not in used or "compared_with" in used:
-        return None
-    if used["variant"] not in sheet.cells or not (unused := layout.unused(sheet)):
-        return None
-    if by_header := synonyms.candidates(unused).get("compared_with"):
-        return by_header[0]
-    variants = values.text(sheet, used["variant"])
-    in_file = used["experiment"] in sheet.cells
-    experiments = values.text(sheet, used["experiment"]) if in_file else pd.Series("", variants.index)
-    treated = ~called_control(variants, Choice()) & (variants != "")
-    treatments = variants[treated].unique()
-    for name in unused:
-        # Numbers would match numbered variants by chance, so for them the header must give a hint.
-        hinted = bool(re.search("base|control|ref|compar|against", name, re.IGNORECASE))
-        if sheet.cells[name].dtype.kind != "O" and not hinted:
-            continue
-        others = values.tidy(sheet.cells[name])
-        named = others.isin(treatments) & (others.str.contains(r"[^\d.,]") | hinted)
-        if named.any() and not (others == variants)[treated].any():
-            arms = pd.MultiIndex.from_arrays([experiments, variants])
-            if pd.MultiIndex.from_arrays([experiments[named], others[named]]).isin(arms).any():
-                return name
-    return None
-
-
-def against_others(frame: pd.DataFrame, choice: Choice) -> pd.Series:
+def against_others(frame: pd.DataFrame, control: Control) -> pd.Series:
     """The rows whose `compared_with` is not their experiment's control."""
     given = frame[frame["compared_with"] != ""]
     if given.empty:
@@ -197,23 +175,23 @@ def against_others(frame: pd.DataFrame, choice: Choice) -> pd.Series:
     spelling = {name.casefold(): name for name in frame["variant"].cat.categories}
     written = given["compared_with"]
     reference = written.map({name: spelling.get(name.casefold(), name) for name in written.unique()})
-    rank = _rank_references(given, reference, choice)
+    rank = _rank_references(given, reference, control)
     # Of two controls, a variant is compared with the first that it met.
     best = rank.where(rank > 0).groupby([given["experiment"], given["variant"]], observed=True).transform("min")
     return (rank != best).reindex(frame.index, fill_value=False)
 
 
-def _rank_references(frame: pd.DataFrame, reference: pd.Series, choice: Choice) -> pd.Series:
+def _rank_references(frame: pd.DataFrame, reference: pd.Series, control: Control) -> pd.Series:
     """The rank among its experiment's controls, or 0, of the arm that each row was compared with."""
     experiment = frame["experiment"]
     # An arm with which all the rows of an experiment are compared is its control, unless only another is called so.
     sole = reference.groupby(experiment, observed=True).transform("nunique") == 1
-    reversed_pair = called_control(frame["variant"], choice) & ~called_control(reference, choice)
+    names = control_names(control)
+    reversed_pair = called_control(frame["variant"], names) & ~called_control(reference, names)
     sole &= ~reversed_pair.groupby(experiment, observed=True).transform("any")
     references = pd.DataFrame({"experiment": experiment, "variant": reference, "is_control": np.where(sole, 1, np.nan)})
     compared = frame[["experiment", "variant"]].assign(is_control=spread.column(frame, "is_control"))
     arms = pd.concat([references, compared[~sole]], ignore_index=True)
     present = {name.casefold() for name in arms["variant"].unique()}
-    choice = replace(choice, names=[name for name in choice.names if name.casefold() in present])
-    rank, _ = rank_controls(arms, choice)
+    rank, _ = rank_controls(arms, [name for name in names if name.casefold() in present] if names else control)
     return rank.iloc[: len(frame)].set_axis(frame.index)

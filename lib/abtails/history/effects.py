@@ -1,6 +1,4 @@
-"""Each comparison's effect and standard error, unless the estimates do not look like what the parameters say.
-
-Effects and standard errors, from arms or from a platform's estimates.
+"""Each comparison's effect and standard error, from arms or from a platform's estimates.
 
 From arms, the lift is over the pooled mean, in percent:
 
@@ -16,55 +14,18 @@ assume it does not. With `w` the treatment's share of users, and variance propor
     effect = 100·r / (1 + w·r)                       se = 100·se_r / ((1 + w·r)·sqrt(1 + r))
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
+from abtails.arrays import Array, Flags, Floats
 from abtails.errors import InputError
 from abtails.history import spread
-from abtails.history.layout import SIDES
 from abtails.history.rows import Rows
 from abtails.history.sheet import UndecidedError
-from abtails.history.spread import ARM_SPREADS, ERRORS, Arm, Floats, first
-
-
-def refuse_multipliers(effect: Floats, se: Floats, lower: Floats, upper: Floats, *, centre: float) -> None:
-    """Ratios such as 1.05 would all pass for large gains. They are positive, and crowd round `centre`, not 0."""
-    known = np.isfinite(effect) & (se > 0)
-    effect, se, lower, upper = (values[known] / centre for values in (effect, se, lower, upper))
-    if not effect.size or (effect <= 0).any() or (lower <= 0).any():
-        return
-    off_centre = np.abs((lower + upper) / 2 - effect)
-    on_log_scale = (np.abs(np.sqrt(lower * upper) - effect) < off_centre / 2) & (off_centre > 0.002 * effect)
-    near_one = 0.8 < np.median(effect) < 1.25 and np.median(effect / se) > 4 and np.unique(effect).size > 1
-    either_side = (effect - 2 * se).min() < 1 < (effect + 2 * se).max()
-    if (near_one and either_side) or on_log_scale.mean() > 0.5:
-        raise UndecidedError(
-            "The effects look like treatment / control, where 1 means no change: all are positive, and far from 0 "
-            "for their errors. If so, write `effects_are: multiplier`. If 0 does mean no change, write "
-            "`effects_are: pooled_percent` or `difference`.",
-            "effects_are",
-            "multiplier",
-        )
-
-
-def refuse_other_level(frame: pd.DataFrame, se: Floats) -> None:
-    """Where p-values stand beside the intervals that gave `se`, they show whether the level is the one assumed."""
-    ratios = spread.against_p_value(frame, se)[spread.column(frame, "p_value") > 0.001]
-    ratios = ratios[np.isfinite(ratios)]
-    if ratios.size > 1 and not 0.88 < (ratio := float(np.median(ratios))) < 1.12:
-        assumed = float(np.median(spread.column(frame, "confidence_level")))
-        level = min(max(round(float(2 * ndtr(ndtri((1 + assumed) / 2) / ratio) - 1), 3), 0.5), 0.999)
-        raise UndecidedError(
-            f"The p-values fit intervals at a level of about {level:.2f}, not {assumed:g}. Set `confidence_level`. "
-            "Or, if the p-values are one-sided or adjusted, write `columns: {p_value: null}`.",
-            "confidence_level",
-            level,
-        )
-
+from abtails.history.spread import ARM_SPREADS, ERRORS, Arm, first
+from abtails.parameters.columns import SIDES
+from abtails.parameters.data import DataParameters
 
 FAULTS = {
     "bandit": "Bandits, whose traffic follows their results",
@@ -79,38 +40,29 @@ FAULTS = {
 }
 
 
-@dataclass(frozen=True)
-class Effects:
-    """The estimates for a frame of comparisons."""
+def estimate(rows: Rows, frame: pd.DataFrame, settings: DataParameters) -> tuple[pd.DataFrame, bool, pd.DataFrame]:
+    """Compute the effect of each comparison in `frame`. A bad value is listed and marks its row; none is repaired.
 
-    columns: pd.DataFrame
-    """`effect`, `se`, `n`, `control_share`, the arms' columns, and `fault`: a key of `FAULTS`, or "".
-
-    `stated_se` is the error as the file gives it, which a huge effect does not move, and `given_rate` the control's
-    mean where the file gives it as a rate. `counted` marks an error that follows from a share of users alone, and
-    `blank` a row that gives no result at all.
+    Returns:
+        The estimates, as `Results.table` describes them; whether they are known to be percent lifts; and the list
+        of bad values.
     """
-    percent: bool
-    declared: bool
-    bad_values: pd.DataFrame
-
-
-def estimate(rows: Rows, frame: pd.DataFrame, *, scale: str, effects_are: str | None) -> Effects:
-    """Compute each comparison's effect. A bad value is listed and marks its row; none is repaired."""
     cells = _Cells(rows, frame)
     cells.fault[cells["bandit"] == 1] = "bandit"
     cells.fault[cells["drifts"] == 1] = "uneven_exposure"
+    scale = settings.effect_scale
     with np.errstate(all="ignore"):
         if rows.shape == "effects":
-            columns, percent = _from_estimates(cells, scale, effects_are)
+            columns, percent = _from_estimates(cells, scale, None if rows.stored else settings.effect_kind)
         else:
             columns, percent = _from_arms(cells, scale), scale == "lift"
         usable = np.isfinite(columns["effect"]) & np.isfinite(columns["se"]) & (columns["se"] > 0)
-        cells.flag(~usable & (cells.fault == ""), "bad_se", "gives an error of zero or infinity", *cells.error_fields)
+    spreads = [f"treatment_{name}" for name in (*ARM_SPREADS, "successes", "rate")]
+    blamed = ERRORS if rows.shape == "effects" else spreads
+    cells.flag(~usable & (cells.fault == ""), "bad_se", "gives an error of zero or infinity", *blamed)
     for name in ("effect", "se"):
         columns[name] = np.where(np.isinf(columns[name]), np.nan, columns[name])
-    table = pd.DataFrame(columns).assign(fault=cells.fault)
-    return Effects(table, percent, rows.shape != "effects" or effects_are is not None, cells.bad_values())
+    return pd.DataFrame(columns).assign(fault=cells.fault), percent, cells.bad_values()
 
 
 class _Cells:
@@ -119,14 +71,12 @@ class _Cells:
     def __init__(self, rows: Rows, frame: pd.DataFrame) -> None:
         self.rows, self.frame = rows, frame
         self.fault = np.full(len(frame), "", dtype=object)
-        spreads = tuple(f"treatment_{name}" for name in (*ARM_SPREADS, "successes", "rate"))
-        self.error_fields = ERRORS if rows.shape == "effects" else spreads
         self._found: list[pd.DataFrame] = []
 
     def __getitem__(self, field: str) -> Floats:
         return spread.column(self.frame, field)
 
-    def flag(self, wrong: NDArray[np.bool_], fault: str, problem: str, *fields: str) -> None:
+    def flag(self, wrong: Flags, fault: str, problem: str, *fields: str) -> None:
         """Mark rows, and blame the first of `fields` that their file has."""
         if not wrong.any():
             return
@@ -143,6 +93,43 @@ class _Cells:
             return pd.DataFrame(columns=["row", "column", "problem", "file"]).astype({"row": int})
         found = pd.concat(self._found).drop_duplicates(["file", "row", "column"])
         return found.sort_values(["file", "row", "column"], ignore_index=True)
+
+
+def _from_arms(cells: _Cells, scale: str) -> dict[str, Array]:
+    if cells.rows.shape == "arms":
+        cells.flag(np.isnan(cells["control_row"]), "no_control", "has no control arm", "variant")
+    (n_c, mean_c, var_c, binary_c), (n_t, mean_t, var_t, binary_t) = (_arm(cells, side) for side in SIDES)
+    # Where the split changed, the arms are compared within each stage: see `history.ramps`.
+    mean_c, mean_t = first(cells["staged_control_mean"], mean_c), first(cells["staged_treatment_mean"], mean_t)
+    per_user = first(1 / cells["staged_information"], 1 / n_c + 1 / n_t)
+    pooled = (n_c * mean_c + n_t * mean_t) / (n_c + n_t)
+    var_c, var_t = np.where(binary_c, pooled * (1 - pooled), var_c), np.where(binary_t, pooled * (1 - pooled), var_t)
+    variance = ((n_c - 1) * var_c + (n_t - 1) * var_t) / (n_c + n_t - 2)
+    variance = np.where(binary_t, variance, first(cells["staged_variance"], variance))
+    se = np.sqrt(variance * per_user)
+    unit = _percent_of(cells, pooled, mean_c) if scale == "lift" else 1.0
+    cells.flag(
+        cells["adjusted"] == 1, "adjusted", "has a prior or an adjustment that cannot be undone", "reported_lift"
+    )
+    # An arm whose mean has blown up would make the other's deviation look wrong, so the smaller of each counts.
+    least_variance = _least_positive(var_c, var_t)
+    stated_unit = 100 / _least_positive(np.abs(mean_c), np.abs(mean_t)) if scale == "lift" else 1.0
+    return {
+        "effect": (mean_t - mean_c) * unit,
+        "se": se * unit,
+        "stated_se": np.sqrt(least_variance * per_user) * stated_unit,
+        "given_rate": np.where(binary_c, cells["control_rate"], np.nan),
+        "counted": binary_c & binary_t,
+        "blank": np.isnan(mean_t) | np.isnan(mean_c),
+        "n": n_c + n_t,
+        "control_share": n_t / (n_c + n_t),
+        "control_n": n_c,
+        "treatment_n": n_t,
+        "control_mean": mean_c,
+        "treatment_mean": mean_t,
+        "control_variance": var_c,
+        "treatment_variance": var_t,
+    }
 
 
 def _arm(cells: _Cells, side: str) -> Arm:
@@ -168,43 +155,6 @@ def _arm(cells: _Cells, side: str) -> Arm:
     return arm
 
 
-def _from_arms(cells: _Cells, scale: str) -> dict[str, Floats]:
-    if cells.rows.shape == "arms":
-        cells.flag(np.isnan(cells["control_row"]), "no_control", "has no control arm", "variant")
-    (n_c, mean_c, var_c, binary_c), (n_t, mean_t, var_t, binary_t) = (_arm(cells, side) for side in SIDES)
-    # Where the split changed, the arms are compared within each stage: see `reader.ramps`.
-    mean_c, mean_t = first(cells["staged_control_mean"], mean_c), first(cells["staged_treatment_mean"], mean_t)
-    per_user = first(1 / cells["staged_information"], 1 / n_c + 1 / n_t)
-    pooled = (n_c * mean_c + n_t * mean_t) / (n_c + n_t)
-    var_c, var_t = np.where(binary_c, pooled * (1 - pooled), var_c), np.where(binary_t, pooled * (1 - pooled), var_t)
-    variance = ((n_c - 1) * var_c + (n_t - 1) * var_t) / (n_c + n_t - 2)
-    variance = np.where(binary_t, variance, first(cells["staged_variance"], variance))
-    se = np.sqrt(variance * per_user)
-    unit = _percent_of(cells, pooled, mean_c) if scale == "lift" else 1.0
-    cells.flag(
-        cells["adjusted"] == 1, "adjusted", "has a prior or an adjustment that cannot be undone", "reported_lift"
-    )
-    # An arm whose mean has blown up would make the other's deviation look wrong, so the smaller of each counts.
-    least_variance = _least_positive(var_c, var_t)
-    stated_unit = 100 / _least_positive(np.abs(mean_c), np.abs(mean_t)) if scale == "lift" else 1.0
-    return {
-        "effect": (mean_t - mean_c) * unit,
-        "se": se * unit,
-        "stated_se": np.sqrt(least_variance * per_user) * stated_unit,
-        "given_rate": np.where(binary_c, cells["control_rate"], np.nan),
-        "counted": np.asarray(binary_c & binary_t, dtype=float),
-        "blank": np.asarray(np.isnan(mean_t) | np.isnan(mean_c), dtype=float),
-        "n": n_c + n_t,
-        "control_share": n_t / (n_c + n_t),
-        "control_n": n_c,
-        "treatment_n": n_t,
-        "control_mean": mean_c,
-        "treatment_mean": mean_t,
-        "control_variance": var_c,
-        "treatment_variance": var_t,
-    }
-
-
 def _least_positive(a: Floats, b: Floats) -> Floats:
     return np.fmin(np.where(a > 0, a, np.nan), np.where(b > 0, b, np.nan))
 
@@ -216,67 +166,117 @@ def _percent_of(cells: _Cells, pooled: Floats, control: Floats) -> Floats:
     return np.where(zero, np.nan, 100 / np.abs(pooled))
 
 
-def _from_estimates(cells: _Cells, scale: str, effects_are: str | None) -> tuple[dict[str, Floats], bool]:
-    whole = {"ratio": 1.0, "multiplier": 1.0, "ratio_percent": 100.0}.get(effects_are or "")
-    frame = cells.frame
-    if effects_are == "multiplier":
+def _from_estimates(cells: _Cells, scale: str, kind: str | None) -> tuple[dict[str, Array], bool]:
+    """The columns of a platform's estimates of this `kind`, and whether they are now percent lifts."""
+    whole = {"ratio": 1.0, "multiplier": 1.0, "ratio_percent": 100.0}.get(kind or "")
+    if kind == "multiplier":
         whole = 100.0 if (cells["effect"] > 20).mean() > 0.5 else 1.0
-        frame = frame.assign(**{name: cells[name] - whole for name in ("effect", "ci_lower", "ci_upper")})
-    effect, lower, upper = (spread.column(frame, name) for name in ("effect", "ci_lower", "ci_upper"))
-    se, source = spread.standard_error(frame, whole)
-    if not cells.rows.stored and effects_are in (None, "ratio", "ratio_percent"):
+        cells.frame = cells.frame.assign(**{name: cells[name] - whole for name in ("effect", "ci_lower", "ci_upper")})
+    effect, mean_c = cells["effect"], cells["control_mean"]
+    se, source = _stated_error(cells, kind, whole)
+    for name in ("n", "control_n", "treatment_n"):
+        cells.flag((cells[name] < 1) | np.isinf(cells[name]), "bad_count", "is not a count of one user or more", name)
+    if scale == "difference" and kind not in (None, "difference"):
+        raise InputError(f"`effect_scale: difference` cannot be had from lifts (`effects_are: {kind}`).")
+
+    users = cells["control_n"] + cells["treatment_n"]
+    share = cells["treatment_n"] / users
+    w = np.where(np.isnan(share), 0.5, share)
+    stated_se, percent = se, True
+    if whole:
+        r = _checked_ratio(cells, effect / whole, kind)
+        unit = np.where(r > -1, 100 / whole / (1 + w * r), np.nan)
+        stated_se = 100 * se / whole
+        # A p-value tests the difference, so the z-score that it gives holds on the new scale too.
+        se = se * unit / np.where(source == "p_value", 1, np.sqrt(1 + r))
+        effect = r * whole * unit * np.where(mean_c < 0, -1, 1)
+    elif kind == "difference" and scale == "lift" and cells.rows.has("control_mean"):
+        cells.flag(~np.isfinite(mean_c), "missing_effect", "is missing or infinite", "control_mean")
+        difference = first(cells["treatment_mean"] - mean_c, effect)
+        unit = _percent_of(cells, mean_c + w * difference, mean_c)
+        stated_se = 100 * se / np.abs(mean_c)
+        effect, se = effect * unit, se * unit
+    else:
+        percent = kind == "pooled_percent" or (kind is None and cells.rows.percent_signs)
+    columns = {
+        "effect": effect,
+        "se": se,
+        "stated_se": stated_se,
+        "given_rate": cells["rate"],
+        "counted": np.zeros(len(effect), dtype=bool),
+        "blank": np.isnan(cells["effect"]),
+        "n": first(users, cells["n"]),
+        # With equal variances, the control's share of se² is the treatment's share of the users.
+        "control_share": first(cells["control_share"], share),
+    }
+    return columns | {side + name: cells[side + name] for name in ("n", "mean", "variance") for side in SIDES}, percent
+
+
+def _stated_error(cells: _Cells, kind: str | None, whole: float | None) -> tuple[Floats, Array]:
+    """Each effect's error and the field that gave it, unless the estimates do not look like their `kind`."""
+    effect, lower, upper = cells["effect"], cells["ci_lower"], cells["ci_upper"]
+    se, source = spread.standard_error(cells.frame, whole)
+    if not cells.rows.stored and kind in (None, "ratio", "ratio_percent"):
         for centre in (1, 100):
-            refuse_multipliers(effect, se, lower, upper, centre=centre)
-    refuse_other_level(frame, np.where(np.isin(source, ("ci_lower", "ci_half_width")), se, np.nan))
+            _refuse_multipliers(effect, se, lower, upper, centre=centre)
+    _refuse_other_level(cells.frame, np.where(np.isin(source, ("ci_lower", "ci_half_width")), se, np.nan))
     cells.flag(~np.isfinite(effect), "missing_effect", "is missing or infinite", "effect")
     cells.flag(np.isnan(se), "missing_se", "is missing", *ERRORS)
     cells.flag((se <= 0) | np.isinf(se), "bad_se", "gives an error that is zero, negative or infinite", *ERRORS)
     outside = (source == "ci_lower") & ((effect < lower) | (effect > upper))
     cells.flag(outside, "bad_se", "starts an interval that does not hold the effect", "ci_lower")
+    return se, source
 
-    names = [side + name for name in ("n", "mean", "variance") for side in SIDES]
-    columns = {name: cells[name] for name in (*names, "n")}
-    for name in ("n", "control_n", "treatment_n"):
-        cells.flag(
-            (columns[name] < 1) | np.isinf(columns[name]),
-            "bad_count",
-            "is not a count of one user or more",
-            name,
+
+def _checked_ratio(cells: _Cells, r: Floats, kind: str | None) -> Floats:
+    """Each `treatment / control − 1`, given what the file holds as a fraction."""
+    mean_c, mean_t = cells["control_mean"], cells["treatment_mean"]
+    negative = mean_c < 0
+    if kind == "ratio" and ((r < -1) & ~negative).sum() > max(1, 0.05 * len(r)):
+        raise InputError(
+            "`effects_are: ratio` takes 0.05 to mean 5%, but many effects are below -1, a fall of "
+            "over 100%. If they are in percent, write `effects_are: ratio_percent`."
         )
-    total = columns["control_n"] + columns["treatment_n"]
-    share = columns["treatment_n"] / total
-    w = np.where(np.isnan(share), 0.5, share)
-    mean_c, mean_t = columns["control_mean"], columns["treatment_mean"]
+    # Below zero, tools divide by the control's mean or by its size, and only the means show which.
+    r = np.where(negative & (np.sign(r) == np.sign(mean_t - mean_c)), -r, r)
+    problem = "is negative, so the lift's sign is unclear without the treatment's mean"
+    cells.flag(negative & np.isnan(mean_t), "missing_effect", problem, "control_mean")
+    problem = "is a fall of 100% or more, which cannot be converted; check `effects_are`"
+    cells.flag(r <= -1, "missing_effect", problem, "effect")
+    cells.flag(mean_c == 0, "zero_baseline", "is zero, so there is no lift", "control_mean")
+    return r
 
-    percent = effects_are == "pooled_percent" or (effects_are is None and cells.rows.percent_signs)
-    if scale == "difference" and effects_are not in (None, "difference"):
-        raise InputError(f"`effect_scale: difference` cannot be had from lifts (`effects_are: {effects_are}`).")
-    stated_se = se
-    if whole:
-        r, stated_se = effect / whole, 100 * se / whole
-        if effects_are == "ratio" and ((r < -1) & ~(mean_c < 0)).sum() > max(1, 0.05 * len(r)):
-            raise InputError(
-                "`effects_are: ratio` takes 0.05 to mean 5%, but many effects are below -1, a fall of "
-                "over 100%. If they are in percent, write `effects_are: ratio_percent`."
-            )
-        # Below zero, tools divide by the control's mean or by its size, and only the means show which.
-        negative = mean_c < 0
-        r = np.where(negative & (np.sign(r) == np.sign(mean_t - mean_c)), -r, r)
-        problem = "is negative, so the lift's sign is unclear without the treatment's mean"
-        cells.flag(negative & np.isnan(mean_t), "missing_effect", problem, "control_mean")
-        problem = "is a fall of 100% or more, which cannot be converted; check `effects_are`"
-        cells.flag(r <= -1, "missing_effect", problem, "effect")
-        cells.flag(mean_c == 0, "zero_baseline", "is zero, so there is no lift", "control_mean")
-        unit = np.where(r > -1, 100 / whole / (1 + w * r), np.nan)
-        # A p-value tests the difference, so the z-score that it gives holds on the new scale too.
-        se = se * unit / np.where(source == "p_value", 1, np.sqrt(1 + r))
-        effect, percent = r * whole * unit * np.where(negative, -1, 1), True
-    elif effects_are == "difference" and scale == "lift" and cells.rows.has("control_mean"):
-        cells.flag(~np.isfinite(mean_c), "missing_effect", "is missing or infinite", "control_mean")
-        unit = _percent_of(cells, mean_c + w * first(mean_t - mean_c, effect), mean_c)
-        stated_se = 100 * se / np.abs(mean_c)
-        effect, se, percent = effect * unit, se * unit, True
-    # With equal variances, the control's share of se² is the treatment's share of the users.
-    columns |= {"n": first(total, columns["n"]), "control_share": first(cells["control_share"], share)}
-    columns |= {"counted": np.zeros(len(frame)), "blank": np.isnan(cells["effect"]).astype(float)}
-    return columns | {"effect": effect, "se": se, "stated_se": stated_se, "given_rate": cells["rate"]}, percent
+
+def _refuse_multipliers(effect: Floats, se: Floats, lower: Floats, upper: Floats, *, centre: float) -> None:
+    """Ratios such as 1.05 would all pass for large gains. They are positive, and crowd round `centre`, not 0."""
+    known = np.isfinite(effect) & (se > 0)
+    effect, se, lower, upper = (values[known] / centre for values in (effect, se, lower, upper))
+    if not effect.size or (effect <= 0).any() or (lower <= 0).any():
+        return
+    off_centre = np.abs((lower + upper) / 2 - effect)
+    on_log_scale = (np.abs(np.sqrt(lower * upper) - effect) < off_centre / 2) & (off_centre > 0.002 * effect)
+    near_one = 0.8 < np.median(effect) < 1.25 and np.median(effect / se) > 4 and np.unique(effect).size > 1
+    either_side = (effect - 2 * se).min() < 1 < (effect + 2 * se).max()
+    if (near_one and either_side) or on_log_scale.mean() > 0.5:
+        raise UndecidedError(
+            "The effects look like treatment / control, where 1 means no change: all are positive, and far from 0 "
+            "for their errors. If so, write `effects_are: multiplier`. If 0 does mean no change, write "
+            "`effects_are: pooled_percent` or `difference`.",
+            "effects_are",
+            "multiplier",
+        )
+
+
+def _refuse_other_level(frame: pd.DataFrame, se: Floats) -> None:
+    """Where p-values stand beside the intervals that gave `se`, they show whether the level is the one assumed."""
+    ratios = spread.against_p_value(frame, se)[spread.column(frame, "p_value") > 0.001]
+    ratios = ratios[np.isfinite(ratios)]
+    if ratios.size > 1 and not 0.88 < (ratio := float(np.median(ratios))) < 1.12:
+        assumed = float(np.median(spread.column(frame, "confidence_level")))
+        level = min(max(round(float(2 * ndtr(ndtri((1 + assumed) / 2) / ratio) - 1), 3), 0.5), 0.999)
+        raise UndecidedError(
+            f"The p-values fit intervals at a level of about {level:.2f}, not {assumed:g}. Set `confidence_level`. "
+            "Or, if the p-values are one-sided or adjusted, write `columns: {p_value: null}`.",
+            "confidence_level",
+            level,
+        )

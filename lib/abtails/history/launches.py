@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from abtails.history import spread, values
+from abtails.history import spread
 from abtails.history.control import control_word
-from abtails.history.sheet import Sheet, UndecidedError, called, words_of
+from abtails.history.names import called, words_of
+from abtails.history.sheet import YES_NO, Sheet, UndecidedError, is_missing, tidy
 
 RUNNING = (
     "(?:(?:still|currently|test|experiment|is) )*"
@@ -23,32 +24,6 @@ _UNFINISHED = (
     rf"{RUNNING}|(?!(?:{_ENDED}) )(?:.* )?(?:running|in progress|ongoing|interim|preliminary|live test)(?: .*)?"
     "|(?:un|in|not |not yet )(?:finished|completed?|ended|done|final)"
 )
-
-
-def read_running(sheet: Sheet, status: str | None, shipped: str | None, frame: pd.DataFrame) -> pd.Series:
-    """1 for a running row, 0 for a finished one, and NaN where the columns `status` and `shipped` are silent."""
-    running = pd.Series(np.nan, frame.index)
-    if status:
-        words = values.text(sheet, status)
-        # A launch is live too. It is marked on one arm, and the status on all.
-        launched = frame["experiment"].isin(frame.loc[spread.column(frame, "shipped") == 1, "experiment"].unique())
-        says_so = called(words, _UNFINISHED) | (called(words, "live") & ~launched)
-        if re.fullmatch(RUNNING, words_of(status)):
-            says_so |= words.str.lower().isin([word for word, flag in values.FLAGS.items() if flag])
-        running = says_so.astype(float).mask(values.is_missing(words))
-    if shipped:
-        running = running.mask(called(values.text(sheet, shipped), RUNNING), 1.0)
-    return running
-
-
-def running_experiments(frame: pd.DataFrame) -> pd.Series:
-    """For each row, 1 if any row of its experiment's latest snapshot is running, or else 0 if any is finished."""
-    running = pd.Series(spread.column(frame, "running"), frame.index)
-    experiment = frame["experiment"].cat.codes
-    latest = frame["snapshot"] == frame["snapshot"].groupby(experiment).transform("max")
-    return running.where(latest).groupby(experiment).transform("max")
-
-
 _LAUNCH = (
     "ship(?:ped)?|launch(?:ed)?|roll(?:ed)? ?out|releas(?:e|ed)|deploy(?:ed)?|implement(?:ed)?|adopt(?:ed)?"
     "|productioni[sz]ed|promoted|(?:went |go )?live|in production"
@@ -65,7 +40,7 @@ _NO = (
     "|retest|los[ts]|lose|loser|inconclusive|flat|neutral|tie|draw|not significant|neither|none|dnf|hold|on hold"
     f"|{RUNNING}|pending|undecided|tbd|completed?|finished|ended|concluded|paused|draft"
 )
-_FLAGS = {words_of(word): flag for word, flag in values.FLAGS.items()}
+_FLAGS = {words_of(word): flag for word, flag in YES_NO.items()}
 _AROUND = re.compile(rf"^(?:{_YES}) | (?:{_YES})$")
 _TREATMENT = re.compile("(?:variant|variation|treatment|test|challenger|new)(?: [1b])?|b")
 _HEADER = re.compile(
@@ -96,6 +71,30 @@ _NO_ARM = "\0"
 _SAMPLE = 20_000
 
 
+def read_running(sheet: Sheet, status: str | None, shipped: str | None, frame: pd.DataFrame) -> pd.Series:
+    """1 for a running row, 0 for a finished one, and NaN where the columns `status` and `shipped` are silent."""
+    running = pd.Series(np.nan, frame.index)
+    if status:
+        words = sheet.text(status)
+        # A launch is live too. It is marked on one arm, and the status on all.
+        launched = frame["experiment"].isin(frame.loc[spread.column(frame, "shipped") == 1, "experiment"].unique())
+        says_so = called(words, _UNFINISHED) | (called(words, "live") & ~launched)
+        if re.fullmatch(RUNNING, words_of(status)):
+            says_so |= words.str.lower().isin([word for word, flag in YES_NO.items() if flag])
+        running = says_so.astype(float).mask(is_missing(words))
+    if shipped:
+        running = running.mask(called(sheet.text(shipped), RUNNING), 1.0)
+    return running
+
+
+def running_experiments(frame: pd.DataFrame) -> pd.Series:
+    """For each row, 1 if any row of its experiment's latest snapshot is running, or else 0 if any is finished."""
+    running = pd.Series(spread.column(frame, "running"), frame.index)
+    experiment = frame["experiment"].cat.codes
+    latest = frame["snapshot"] == frame["snapshot"].groupby(experiment).transform("max")
+    return running.where(latest).groupby(experiment).transform("max")
+
+
 class LaunchColumn(NamedTuple):
     """A column that seems to hold the launches."""
 
@@ -109,7 +108,7 @@ def read_launches(sheet: Sheet, column: str, frame: pd.DataFrame, *, lists_contr
 
     `frame` has each row's `experiment`, and perhaps its `variant`. With `lists_controls`, controls have rows too.
     """
-    words, experiments = _whole(values.text(sheet, column)), frame["experiment"]
+    words, experiments = _whole(sheet.text(column)), frame["experiment"]
     variants = _whole(frame.get("variant", pd.Series("", frame.index)))
     names_arms = bool(_OF_AN_ARM.fullmatch(words_of(column)))
     flags = words.astype(object).map({word: _meaning(word) for word in words.unique()}).astype(float)
@@ -119,7 +118,7 @@ def read_launches(sheet: Sheet, column: str, frame: pd.DataFrame, *, lists_contr
     if not names_arms or _DAY_HEADER.fullmatch(words_of(column)):
         unread = words[flags.isna() & ~words.isin(variants.unique())]
         flags = flags.fillna(_dated(unread, column))
-    said = ~values.is_missing(words) | flags.notna()
+    said = ~is_missing(words) | flags.notna()
     all_decisions = flags[said].notna().all()
     rows = pd.DataFrame({"experiment": experiments, "word": words, "variant": variants})
     if all_decisions and not (names_arms and _may_number_arms(rows, said)):
@@ -191,11 +190,11 @@ def _arm_ids(sheet: Sheet, column: str, rows: pd.DataFrame, said: pd.Series) -> 
     # Small numbers turn up in any column, so for them its header must speak of ids.
     numbered = rows.loc[said, "word"].str.fullmatch(r"-?\d{1,3}").any()
     found = {}
-    for name in sheet.cells.columns.drop_duplicates(keep=False):
+    for name in sheet.distinct_headers:
         header = words_of(name)
         if name == column or _HEADER.fullmatch(header) or (numbered and not _OF_IDS.search(header)):
             continue
-        ids = _whole(values.tidy(sheet.cells[name]))
+        ids = _whole(tidy(sheet.cells[name]))
         if not ids.isin(winners.levels[1]).any():
             continue
         arms = rows[["experiment", "variant"]].assign(id=ids).drop_duplicates()
@@ -251,20 +250,20 @@ def _undecided(sheet: Sheet, row: object, column: str, problem: str) -> Undecide
         "Write shipped or not shipped, or the winner's name. If this column does not hold the launches, write "
         "`columns: {shipped: null}`."
     )
-    return UndecidedError(str(sheet.refuse(row, column, f"{problem} {advice}")), "columns.shipped")
+    return sheet.ask(row, column, f"{problem} {advice}", "columns.shipped")
 
 
 def launch_column(sheet: Sheet, unused: Sequence[str], used: Mapping[str, str]) -> LaunchColumn | None:
     """The likeliest column of launches, among those that are `unused` and the status. `used` has our names."""
     sample = sheet.cells.iloc[:: max(1, len(sheet.cells) // _SAMPLE) | 1]
-    arms = set(values.tidy(sample[used["variant"]])) if used.get("variant") in sample else set()
+    arms = set(tidy(sample[used["variant"]])) if used.get("variant") in sample else set()
     scores = {}
     for name in [*unused, *([used["status"]] if used.get("status") in sample else [])]:
         header = words_of(name)
         sure = _by_day_or_share(sheet, name, used.get("experiment"))
         decided = 0.0
         if sure is None and (sample[name].dtype.kind not in "fiubM" or _HEADER.fullmatch(header)):
-            sure, decided = _by_words(header, values.tidy(sample[name]), arms or {""})
+            sure, decided = _by_words(header, tidy(sample[name]), arms or {""})
         if sure is not None:
             names_an_arm = bool(_OF_AN_ARM.fullmatch(header))
             says_launch = bool(re.search(f"{_LAUNCH}|decision", header))
@@ -277,8 +276,8 @@ def _by_day_or_share(sheet: Sheet, name: str, experiment: str | None) -> bool | 
     header = words_of(name)
     if not (_DAY_HEADER.fullmatch(header) or _SHARE_HEADER.fullmatch(header)):
         return None
-    words = values.tidy(sheet.cells[name])
-    said = words[~values.is_missing(words)]
+    words = tidy(sheet.cells[name])
+    said = words[~is_missing(words)]
     if said.empty:
         return None
     if _SHARE_HEADER.fullmatch(header) and _shares(said, name).all():
@@ -289,7 +288,7 @@ def _by_day_or_share(sheet: Sheet, name: str, experiment: str | None) -> bool | 
         return None
     has_day = (days == 1).reindex(words.index, fill_value=False)
     if experiment in sheet.cells:
-        names = values.tidy(sheet.cells[experiment])
+        names = tidy(sheet.cells[experiment])
         has_day = has_day.groupby(names.mask(names == "").ffill()).any()
     # A test is launched too, and goes live, but every test has that day.
     if has_day.all():
@@ -299,7 +298,7 @@ def _by_day_or_share(sheet: Sheet, name: str, experiment: str | None) -> bool | 
 
 def _by_words(header: str, words: pd.Series, arms: Collection[str]) -> tuple[bool | None, float]:
     """The same for decisions and winners, with the share of the cells that are decisions."""
-    counts = words[~values.is_missing(words)].value_counts(normalize=True).head(200)
+    counts = words[~is_missing(words)].value_counts(normalize=True).head(200)
     shares = {str(word): float(share) for word, share in counts.items()}
 
     def says(pattern: str) -> bool:

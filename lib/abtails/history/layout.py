@@ -7,21 +7,25 @@ from difflib import get_close_matches
 from typing import Literal
 
 from abtails.errors import InputError
-from abtails.history.sheet import Sheet, plain
-from abtails.history.synonyms import SYNONYMS
+from abtails.history.names import SYNONYMS, plain
+from abtails.history.sheet import Sheet
+from abtails.parameters.columns import (
+    ARM,
+    BESIDE_AN_ESTIMATE,
+    BOTH_ARMS,
+    DATES,
+    DESCRIPTIVE,
+    ESTIMATE,
+    FIELDS,
+    REPORTED,
+    SIDES,
+    TEXTS,
+)
 
 FILE_NAME = "FILE_NAME"
 """Stands for a column that holds the name of each row's file, without its extension."""
-
 STATSIG_TOTAL = "!statsig_topline"
 """The `slice` of a row that covers the whole metric."""
-
-DIFFERENCES = ("statsig_warehouse", "tea_tasting")
-"""The presets whose effects are absolute differences."""
-
-GROWTHBOOK_FIELDS = tuple(f"reported_{name}" for name in ("p_value", "chance", "quantile", "cuped", "bandit"))
-"""Numbers that only GrowthBook's adapter reads."""
-
 _STATSIG = {
     "experiment": "name",
     "metric": "metric_name",
@@ -30,7 +34,6 @@ _STATSIG = {
     "date": "start_date",
     "end_date": "end_date",
 }
-
 PRESETS: dict[str, dict[str, str]] = {
     "statsig": _STATSIG | {"variant": "experiment_group", "n": "units", "mean": "mean", "se": "stderr"},
     "statsig_gate": _STATSIG
@@ -105,42 +108,29 @@ PRESETS: dict[str, dict[str, str]] = {
         "treatment_mean": "treatment",
     },
 }
-
-
 Shape = Literal["effects", "comparisons", "arms"]
-
 RESULT = ["metric", "experiment", "variant"]
 """The columns that name one result: a comparison, or an arm, on one metric."""
 SOURCE = ["row", "origin"]
 """The columns that say where a row came from."""
 OFFLINE = "offline:"
 SEGMENT = "segment:"
-SIDES = ("control_", "treatment_")
-RATIO = ("sum", "sum_squares", "denominator_sum", "denominator_sum_squares", "sum_product")
-"""The sums over an arm's users that a ratio metric needs."""
-ARM = ("n", "successes", "rate", "mean", *RATIO, "variance", "sd", "se", "ci_lower", "ci_upper")
-_BOTH_ARMS = tuple(side + field for side in SIDES for field in ARM)
-_ESTIMATE: tuple[str, ...] = ("effect", "se", "effect_variance", "variance", "sd", "ci_lower", "ci_upper", "statistic")
-_ESTIMATE += ("ci_half_width", "p_value")
-_CONTEXT = ("n", "control_n", "treatment_n", "control_mean", "treatment_mean", "control_share")
 MEASURES: dict[Shape, tuple[str, ...]] = {
-    "comparisons": _BOTH_ARMS,
+    "comparisons": BOTH_ARMS,
     "arms": ARM,
-    "effects": _ESTIMATE + _CONTEXT,
+    "effects": ESTIMATE + BESIDE_AN_ESTIMATE,
 }
-TEXTS = ("experiment", "variant", "metric", "area", "idea", "metric_type", "slice", "part", "status", "compared_with")
-DATES = ("date", "end_date")
-FLAGS = ("shipped", "aa", "triggered", "is_control", "higher_is_better", "frequentist")
-_REPORTED = ("reported_total", "reported_lift", "reported_lower", "reported_upper", *GROWTHBOOK_FIELDS)
-NUMBERS = ("days", "planned_share", "traffic_share", "noise_corr", "valid_prob", "confidence_level", *_REPORTED)
-_DESCRIPTIVE = (*TEXTS, *DATES, *FLAGS, *NUMBERS, "snapshot")
-FIELDS = tuple(dict.fromkeys((*_DESCRIPTIVE, *_ESTIMATE, *_CONTEXT, *ARM, *_BOTH_ARMS)))
-
 # Exports use these names for other things too, so they count only when mapped.
-_ONLY_MAPPED = ("metric_type", "slice", "part", "end_date", "statistic", "higher_is_better", "frequentist", *_REPORTED)
+_ONLY_MAPPED = ("metric_type", "slice", "part", "end_date", "statistic", "higher_is_better", "frequentist", *REPORTED)
 _RUN = ("experiment", "variant", "metric", "effect", "se", "weight", "excluded_by", "posterior_mean")
 _METRIC = "{metric}"
 _ARM_WORDS = ("control", "treatment", "ctrl", "test", "c", "t", "a", "b")
+_READ_FROM_A_RUN = (
+    "experiment", "variant", "metric", "effect", "se", "excluded_by", "area", "idea", "date", "days", "noise_corr",
+    "valid_prob", "shipped", "status", "aa", *BESIDE_AN_ESTIMATE, "control_variance", "treatment_variance",
+)  # fmt: skip
+_SHARED = (*TEXTS, *DATES, *_ONLY_MAPPED, "snapshot", "is_control", "confidence_level")
+_PER_METRIC = [field for field in FIELDS if field not in _SHARED and not field.endswith("rate")]
 
 
 @dataclass(frozen=True)
@@ -161,7 +151,7 @@ class Layout:
     def unused(self, sheet: Sheet) -> list[str]:
         """The headers that are not read, except those that are empty or repeated."""
         taken = {"", *(name for part in self.parts.values() for name in part.values())}
-        return [name for name in sheet.cells.columns.drop_duplicates(keep=False) if name not in taken]
+        return [name for name in sheet.distinct_headers if name not in taken]
 
 
 def find_layout(
@@ -172,13 +162,29 @@ def find_layout(
     A name that is mapped to `None` has no column, whatever the headers say.
     """
     if set(_RUN) <= {plain(header) for header in headers}:
-        names = [*_RUN[:5], "excluded_by", "area", "idea", "date", "days", "noise_corr", "valid_prob"]
-        names += ["shipped", "status", "aa", *_CONTEXT, "control_variance", "treatment_variance"]
-        own = {name: header for name in names if (header := find_column(headers, name))}
+        own = {name: header for name in _READ_FROM_A_RUN if (header := find_column(headers, name))}
         return Layout("effects", {None: own}, stored=True)
 
+    found = _mapped(headers, columns, preset, partial)
+    _add_unmapped(found, headers, columns, partial)
+    if preset == "growthbook":
+        found = _dimension(headers, found) | found
+
     templates = {field: name for field, name in columns.items() if name and _METRIC in name}
-    found: dict[str, str] = {}
+    if not templates and (shape := shape_of(found, preferred=[field for field in columns if columns[field]])):
+        return Layout(shape, {None: _used(found, shape)})
+    guesses = [{field: style.format(field, _METRIC) for field in _PER_METRIC} for style in ("{1}_{0}", "{0}_{1}")]
+    for attempt in [templates] if templates else guesses:
+        if "metric" not in found and (layout := _side_by_side(headers, found, attempt, bool(templates))):
+            return layout
+    raise InputError(_unrecognised(headers, found, preset))
+
+
+def _mapped(
+    headers: Sequence[str], columns: Mapping[str, str | None], preset: str | None, partial: bool
+) -> dict[str, str]:
+    """The columns that the user or the preset names."""
+    found = {}
     for field, name in {**PRESETS.get(preset or "", {}), **columns}.items():
         if name is None:
             continue
@@ -187,30 +193,26 @@ def find_layout(
                 found[field] = name
         elif header := find_column(headers, name):
             found[field] = header
-        elif field in columns and field not in templates and not partial:
+        elif field in columns and _METRIC not in name and not partial:
             raise InputError(missing_column(f"columns.{field}", name, headers))
-    for field in FIELDS:
-        if field not in found and field not in _ONLY_MAPPED and columns.get(field, "") is not None:
-            # To overlook an interval's level, or that a test is running, would be to misread it.
-            names = [field, *SYNONYMS[field]] if field in ("confidence_level", "status") else [field]
-            if field == "status" and not partial:  # In a history, a state may be the users' own.
-                names = [name for name in names if name.endswith("status")]
-            header = next(filter(None, (find_column(headers, name) for name in names)), None)
-            # `days` may double as the snapshot, but a column mapped to one measure is not also another.
-            if header and (field in _DESCRIPTIVE or header not in found.values()):
-                found[field] = header
-    if preset == "growthbook":
-        found = _dimension(headers, found) | found
+    return found
 
-    if not templates and (shape := shape_of(found, preferred=[field for field in columns if columns[field]])):
-        return Layout(shape, {None: _used(found, shape)})
-    shared = (*TEXTS, *DATES, *_ONLY_MAPPED, "snapshot", "is_control", "confidence_level")
-    per_metric = [field for field in FIELDS if field not in shared and not field.endswith("rate")]
-    guesses = [{field: style.format(field, _METRIC) for field in per_metric} for style in ("{1}_{0}", "{0}_{1}")]
-    for attempt in [templates] if templates else guesses:
-        if "metric" not in found and (layout := _side_by_side(headers, found, attempt, bool(templates))):
-            return layout
-    raise InputError(_unrecognised(headers, found, preset))
+
+def _add_unmapped(
+    found: dict[str, str], headers: Sequence[str], columns: Mapping[str, str | None], partial: bool
+) -> None:
+    """Add to `found` the columns that go by our own names."""
+    for field in FIELDS:
+        if field in found or field in _ONLY_MAPPED or columns.get(field, "") is None:
+            continue
+        # To overlook an interval's level, or that a test is running, would be to misread it.
+        names = [field, *SYNONYMS[field]] if field in ("confidence_level", "status") else [field]
+        if field == "status" and not partial:  # In a history, a state may be the users' own.
+            names = [name for name in names if name.endswith("status")]
+        header = next(filter(None, (find_column(headers, name) for name in names)), None)
+        # `days` may double as the snapshot, but a column mapped to one measure is not also another.
+        if header and (field in DESCRIPTIVE or header not in found.values()):
+            found[field] = header
 
 
 def _dimension(headers: Sequence[str], found: Mapping[str, str]) -> dict[str, str]:
@@ -222,82 +224,6 @@ def _dimension(headers: Sequence[str], found: Mapping[str, str]) -> dict[str, st
         for name in before
         if name not in taken and plain(name) not in ("", "datedaily", "unnamed:_0")
     }
-
-
-def found_unmapped(field: str, header: str | None) -> bool:
-    """Whether `header` is read as `field` with no mapping."""
-    return field in FIELDS and field not in _ONLY_MAPPED and plain(header or "") == field
-
-
-def find_column(headers: Sequence[str], name: str) -> str | None:
-    """The header that is `name`, give or take letter case and spacing."""
-    matches = [header for header in headers if plain(header) == plain(name)]
-    if len(matches) > 1:
-        raise InputError(f"The columns {matches} have the same name. Rename or remove all but one.")
-    return matches[0] if matches else None
-
-
-def missing_column(key: str, name: str, headers: Sequence[str]) -> str:
-    near = get_close_matches(name, headers, n=1)
-    hint = f" Did you mean {near[0]!r}?" if near else ""
-    return f"`{key}` names the column {name!r}, which the data lacks.{hint} It has: {_listed(headers)}."
-
-
-def shape_of(fields: Collection[str], preferred: Collection[str] = ()) -> Shape | None:
-    """The shape that `fields` complete. Arms win over a ready-made effect, unless the user mapped it."""
-
-    def has(*names: str) -> bool:
-        return all(name in fields for name in names)
-
-    def has_spread(side: str) -> bool:
-        single = any(has(side + name) for name in ("variance", "sd", "se"))
-        return single or has(side + "ci_lower", side + "ci_upper")
-
-    def has_arm(side: str) -> bool:
-        measured = (has(side + "mean") or has(side + "sum")) and (has_spread(side) or has(side + "sum_squares"))
-        return has(side + "n") and (has(side + "successes") or has(side + "rate") or measured)
-
-    if not has("experiment"):
-        return None
-    effects = has("effect") and (
-        has_spread("") or any(map(has, ("effect_variance", "statistic", "ci_half_width", "p_value")))
-    )
-    if effects and "effect" in preferred:
-        return "effects"
-    if all(map(has_arm, SIDES)):
-        return "comparisons"
-    # Beside an effect, `se` and an interval describe the effect and not a mean.
-    if has_arm("") and (not effects or not (has("se") or has("ci_lower") or has("effect_variance"))):
-        return "arms"
-    return "effects" if effects else None
-
-
-def _used(found: Mapping[str, str], shape: Shape) -> dict[str, str]:
-    used = {field: name for field, name in found.items() if field in _DESCRIPTIVE + MEASURES[shape]}
-    for side in ("", *SIDES):
-        if used.keys() & {side + "successes", side + "mean"}:
-            used.pop(side + "rate", None)
-    if not any(field.endswith(("ci_lower", "ci_half_width", "reported_lower")) for field in used):
-        used.pop("confidence_level", None)
-    if shape == "arms":
-        used.pop("compared_with", None)
-    if shape != "effects":
-        return used
-    if used.keys() & {"se", "effect_variance"}:
-        used.pop("p_value", None)
-    loose = {field: used.pop(field) for field in ("sd", "variance") if field in used}
-    if used.keys() & {"se", "effect_variance", "statistic", "ci_half_width"} or used.keys() >= {"ci_lower", "ci_upper"}:
-        return used
-    if "p_value" in used and (not loose or used.keys() & {"n", "control_n", "treatment_n"}):
-        return used
-    field, name = next(iter(loose.items()))
-    exact = "se" if field == "sd" else "effect_variance"
-    if used.keys() & {"n", "control_n", "treatment_n"}:
-        raise InputError(
-            f"The column {name!r} could describe the estimate or single users. If it is the estimate's, "
-            f"write `columns: {{{exact}: {name}}}`. If not, export each arm's count, mean and {field}."
-        )
-    return used | {exact: name}
 
 
 def _side_by_side(
@@ -334,6 +260,82 @@ def _side_by_side(
         metric: _used({**shared, **own[metric]}, shape) for metric, shape in complete.items()
     }
     return Layout(next(iter(complete.values())), parts)
+
+
+def shape_of(fields: Collection[str], preferred: Collection[str] = ()) -> Shape | None:
+    """The shape that `fields` complete. Arms win over a ready-made effect, unless the user mapped it."""
+
+    def has(*names: str) -> bool:
+        return all(name in fields for name in names)
+
+    def has_spread(side: str) -> bool:
+        single = any(has(side + name) for name in ("variance", "sd", "se"))
+        return single or has(side + "ci_lower", side + "ci_upper")
+
+    def has_arm(side: str) -> bool:
+        measured = (has(side + "mean") or has(side + "sum")) and (has_spread(side) or has(side + "sum_squares"))
+        return has(side + "n") and (has(side + "successes") or has(side + "rate") or measured)
+
+    if not has("experiment"):
+        return None
+    effects = has("effect") and (
+        has_spread("") or any(map(has, ("effect_variance", "statistic", "ci_half_width", "p_value")))
+    )
+    if effects and "effect" in preferred:
+        return "effects"
+    if all(map(has_arm, SIDES)):
+        return "comparisons"
+    # Beside an effect, `se` and an interval describe the effect and not a mean.
+    if has_arm("") and (not effects or not (has("se") or has("ci_lower") or has("effect_variance"))):
+        return "arms"
+    return "effects" if effects else None
+
+
+def _used(found: Mapping[str, str], shape: Shape) -> dict[str, str]:
+    used = {field: name for field, name in found.items() if field in DESCRIPTIVE + MEASURES[shape]}
+    for side in ("", *SIDES):
+        if used.keys() & {side + "successes", side + "mean"}:
+            used.pop(side + "rate", None)
+    if not any(field.endswith(("ci_lower", "ci_half_width", "reported_lower")) for field in used):
+        used.pop("confidence_level", None)
+    if shape == "arms":
+        used.pop("compared_with", None)
+    if shape != "effects":
+        return used
+    if used.keys() & {"se", "effect_variance"}:
+        used.pop("p_value", None)
+    loose = {field: used.pop(field) for field in ("sd", "variance") if field in used}
+    if used.keys() & {"se", "effect_variance", "statistic", "ci_half_width"} or used.keys() >= {"ci_lower", "ci_upper"}:
+        return used
+    if "p_value" in used and (not loose or used.keys() & {"n", "control_n", "treatment_n"}):
+        return used
+    field, name = next(iter(loose.items()))
+    exact = "se" if field == "sd" else "effect_variance"
+    if used.keys() & {"n", "control_n", "treatment_n"}:
+        raise InputError(
+            f"The column {name!r} could describe the estimate or single users. If it is the estimate's, "
+            f"write `columns: {{{exact}: {name}}}`. If not, export each arm's count, mean and {field}."
+        )
+    return used | {exact: name}
+
+
+def found_unmapped(field: str, header: str | None) -> bool:
+    """Whether `header` is read as `field` with no mapping."""
+    return field in FIELDS and field not in _ONLY_MAPPED and plain(header or "") == field
+
+
+def find_column(headers: Sequence[str], name: str) -> str | None:
+    """The header that is `name`, give or take letter case and spacing."""
+    matches = [header for header in headers if plain(header) == plain(name)]
+    if len(matches) > 1:
+        raise InputError(f"The columns {matches} have the same name. Rename or remove all but one.")
+    return matches[0] if matches else None
+
+
+def missing_column(key: str, name: str, headers: Sequence[str]) -> str:
+    near = get_close_matches(name, headers, n=1)
+    hint = f" Did you mean {near[0]!r}?" if near else ""
+    return f"`{key}` names the column {name!r}, which the data lacks.{hint} It has: {_listed(headers)}."
 
 
 def lacking(found: Collection[str]) -> list[str]:

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from abtails.arrays import Flags, Floats
 from abtails.errors import InputError
-from abtails.history import values
 from abtails.history.files import read_sheets
-from abtails.history.sheet import Dialect
+from abtails.history.sheet import read_fractions, tidy
+from abtails.parameters.columns import SIDES
+from abtails.parameters.data import DataParameters
 
-_ARMS = ("control", "treatment")
 _OTHERWISE = "Give the correlation as a number or a `noise_corr` column instead."
 
 
@@ -23,7 +23,7 @@ def read_matrix(path: str | Path) -> pd.DataFrame:
     """
     if not Path(path).expanduser().is_file():
         raise InputError(f"`noise_correlation` names {str(path)!r}, which is not a file.")
-    (sheet,) = read_sheets(path, (), Dialect())
+    (sheet,) = read_sheets(path, (), DataParameters())
 
     def refuse(problem: str) -> InputError:
         return InputError(f"`noise_correlation`: {sheet.name} {problem}")
@@ -31,8 +31,8 @@ def read_matrix(path: str | Path) -> pd.DataFrame:
     cells = sheet.cells.loc[:, sheet.cells.astype("string").fillna("").ne("").any().to_numpy()]
     if cells.shape[1] < 2:
         raise refuse("must hold a matrix, with the metrics' names along both edges.")
-    names = values.tidy(pd.Series(cells.columns[1:])).tolist()
-    edge = values.tidy(cells.iloc[:, 0]).tolist()
+    names = tidy(pd.Series(cells.columns[1:])).tolist()
+    edge = tidy(cells.iloc[:, 0]).tolist()
     if sorted(names) != sorted(edge) or len(set(names)) < len(names):
         raise refuse(
             f"must name each metric once in its header and once in its first column, but these hold "
@@ -40,8 +40,8 @@ def read_matrix(path: str | Path) -> pd.DataFrame:
         )
     sheet = replace(sheet, cells=cells.set_axis(["", *names], axis=1))
     # No correlation is in the thousands, so a comma can only be a decimal mark.
-    commas = any(values.text(sheet, name).str.contains(",").any() for name in names)
-    read = pd.DataFrame({name: values.fractions(sheet, name, "," if commas else ".") for name in names})
+    commas = any(sheet.text(name).str.contains(",").any() for name in names)
+    read = pd.DataFrame({name: read_fractions(sheet, name, "," if commas else ".") for name in names})
     given = read.set_axis(edge).loc[names].to_numpy()
     matrix = np.where(np.isnan(given), given.T, given)
     for wrong, problem in (
@@ -64,7 +64,7 @@ def read_matrix(path: str | Path) -> pd.DataFrame:
     return pd.DataFrame(matrix, index=names, columns=names)
 
 
-def nested_correlation(proxy_rows: pd.DataFrame, goal_rows: pd.DataFrame) -> NDArray[np.float64]:
+def nested_correlation(proxy_rows: pd.DataFrame, goal_rows: pd.DataFrame) -> Floats:
     """The noise correlation of each comparison, for the raw metrics, before any sign is flipped.
 
     The proxy is a rate `p`, and the goal is zero for every user whose proxy is zero. Within an arm the
@@ -72,15 +72,14 @@ def nested_correlation(proxy_rows: pd.DataFrame, goal_rows: pd.DataFrame) -> NDA
     table of comparisons, with `experiment` in their columns or their index.
     """
     (n, p, proxy_variance), (goal_n, goal_mean, goal_variance) = (
-        [rows[[f"{arm}_{name}" for arm in _ARMS]].to_numpy(dtype=float) for name in ("n", "mean", "variance")]
+        [rows[[side + name for side in SIDES]].to_numpy(dtype=float) for name in ("n", "mean", "variance")]
         for rows in (proxy_rows, goal_rows)
     )
 
-    def require(holds: NDArray[np.bool_], problem: str) -> None:
+    def require(holds: Flags, problem: str) -> None:
         if not holds.all():
-            experiment = proxy_rows.reset_index(drop="experiment" in proxy_rows)["experiment"].iloc[
-                int(np.argmin(holds))
-            ]
+            experiments = proxy_rows.reset_index(drop="experiment" in proxy_rows)["experiment"]
+            experiment = experiments.iloc[int(np.argmin(holds))]
             raise InputError(f"`noise_correlation: nested` {problem} (experiment {experiment!r}). {_OTHERWISE}")
 
     known = np.isfinite(n + p + proxy_variance + goal_n + goal_mean + goal_variance)

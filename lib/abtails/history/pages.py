@@ -13,9 +13,8 @@ import numpy as np
 import pandas as pd
 
 from abtails.errors import InputError
-from abtails.history.files import input_files
-from abtails.history.sheet import Sheet, check_bytes
-from abtails.history.values import tidy
+from abtails.history.files import check_bytes, input_files
+from abtails.history.sheet import Sheet, tidy
 
 Record = dict[str, Any]
 

@@ -1,6 +1,6 @@
 """What each preset's numbers need, beyond our names for its columns.
 
-GrowthBook's arms, corrected by the lift and the interval that it reports beside them.
+GrowthBook needs the most. Its arms are corrected by the lift and the interval that it reports beside them.
 
 The arms give a `raw` lift and its delta-method `error`. GrowthBook reports a `lift`, and an interval that gives a
 `reported_error`. A normal prior keeps the share `kept = (reported_error / error)²` of an estimate:
@@ -16,20 +16,19 @@ Its exports do not say how a result was computed, so the first question is wheth
 Both a prior and strata narrow a Bayesian interval. Only there does it matter which it was, and whether CUPED was on.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri, stdtr, stdtrit
 
 from abtails.errors import InputError
-from abtails.history import spread
 from abtails.history.control import control_word
+from abtails.history.names import matching
 from abtails.history.rows import Rows
 from abtails.history.sheet import UndecidedError
-from abtails.history.spread import column, from_interval
+from abtails.history.spread import at_unknown_level, column, first, from_interval
+from abtails.parameters.data import DataParameters
 
 _USUAL_THRESHOLDS = (0.2, 0.15, 0.1, 0.05, 0.04, 0.03, 0.025, 0.02, 0.01, 0.005, 0.001)
 _SEQUENTIAL_TUNING = 5000  # GrowthBook's default.
@@ -43,28 +42,67 @@ _BEYOND_CHANCE = 3.5
 _SEVERAL, _MANY = 5, 20
 
 
-def growthbook_csv(rows: Rows, cuped: bool | None) -> pd.DataFrame:
-    """Downloads of single experiments, which mark neither their baselines nor their slices."""
-    frame = rows.frame.assign(sd=np.nan_to_num(column(rows.frame, "sd"), nan=0.0))  # A zero is left blank.
-    parents = frame["metric"].astype(str).str.extract(r"^(.*?) \([^:]+: .*\)$")[0]
+def adapt(rows: Rows, settings: DataParameters) -> Rows:
+    """`rows`, with the habits of the tool that wrote them undone."""
+    if rows.stored:
+        return rows
+    match settings.preset:
+        case "growthbook" if rows.shape == "arms":
+            frame = _corrected(rows, _growthbook_download(rows.frame), settings.cuped)
+        case "growthbook_api" if rows.shape == "arms":
+            frame = _corrected(rows, rows.frame.rename(columns={"reported_bandit": "bandit"}), settings.cuped)
+        case "statsig_warehouse":
+            frame = _statsig_warehouse(rows.frame)
+        case "tea_tasting":
+            frame = _tea_tasting(rows)
+        case _:
+            return rows
+    return replace(rows, frame=frame)
+
+
+def _statsig_warehouse(frame: pd.DataFrame) -> pd.DataFrame:
+    """It states no level for its intervals. Each experiment has its own, and most share the project's."""
+    se = at_unknown_level(frame, [frame["experiment"], pd.Series(0, frame.index)])
+    return frame.assign(se=first(column(frame, "se"), se))
+
+
+def _tea_tasting(rows: Rows) -> pd.DataFrame:
+    """Each metric has its own test, level and alternative. Only an interval shows that a test was one-sided."""
+    frame = rows.frame
+    effect, statistic, p, lower, upper = (
+        column(frame, name) for name in ("effect", "statistic", "p_value", "ci_lower", "ci_upper")
+    )
+    no_interval = np.isnan(lower) & np.isnan(upper)
+    shares = np.isclose(column(frame, "control_mean") + column(frame, "treatment_mean"), 1, atol=1e-4)
+    for _, row in frame[no_interval & shares & (statistic >= 0)].head(1).iterrows():
+        raise InputError(
+            f"{rows.place(row)}: the metric {row['metric']!r} is a MannWhitneyU test, which compares ranks and "
+            "gives no lift. Remove its rows, or analyse it with Mean."
+        )
+    one_sided = np.isin(upper, (1, np.inf)) | np.isin(lower, (-1, -np.inf))
+    p = np.where(no_interval, np.nan, np.where(one_sided, 2 * np.minimum(p, 1 - p), p))
+    frame = frame.assign(p_value=p)
+    with np.errstate(all="ignore"):
+        se = first(column(frame, "se"), effect / statistic, at_unknown_level(frame, [frame["metric"]]))
+    return frame.assign(se=se)
+
+
+def _growthbook_download(frame: pd.DataFrame) -> pd.DataFrame:
+    """Downloads of single experiments mark neither their baselines nor their slices."""
+    frame = frame.assign(sd=np.nan_to_num(column(frame, "sd"), nan=0.0))  # A zero is left blank.
     if "slice" not in frame:
+        parents = frame["metric"].astype(str).str.extract(r"^(.*?) \([^:]+: .*\)$")[0]
         frame["slice"] = parents.where(parents.isin(frame["metric"].cat.categories), "")
     if "is_control" not in frame:
         frame["is_control"] = _baselines(frame)
-    return _corrected(rows, frame, cuped)
-
-
-def growthbook_api(rows: Rows, cuped: bool | None) -> pd.DataFrame:
-    """Saved pages, with what the list of experiments says of each."""
-    frame = rows.frame.rename(columns={"reported_bandit": "bandit"})
-    return _corrected(rows, frame, cuped)
+    return frame
 
 
 def _baselines(frame: pd.DataFrame) -> pd.Series:
     """The baseline has no lift. Of the arms that have none, it is the one called control, or else the first."""
     lift = pd.Series(column(frame, "reported_lift"), frame.index)
     has_lift = lift.notna().groupby([frame["experiment"], frame["variant"]], observed=True).transform("any")
-    named = frame["variant"].isin(list(filter(control_word, frame["variant"].cat.categories)))
+    named = matching(frame["variant"], control_word)
     best = (2 * has_lift + ~named).groupby(frame["experiment"], observed=True).transform("idxmin")
     codes = frame["variant"].cat.codes
     return (codes == codes[best].to_numpy()).astype(float)
@@ -361,44 +399,3 @@ def _directions(lifts: pd.DataFrame) -> pd.Series:
     chance = chance.mask((chance == 0) & ~(lifts["lift"].abs() > 5 * lifts["reported_error"]))
     leaning = np.sign((chance - 0.5) * lifts["lift"])
     return pd.Series((leaning + 1) / 2).where(leaning != 0)
-
-
-def adapt(rows: Rows, preset: str | None, *, cuped: bool | None) -> Rows:
-    """`rows`, with the habits of the tool that wrote them undone."""
-    adapters: dict[str, Callable[[Rows], pd.DataFrame]] = {
-        "growthbook": partial(growthbook_csv, cuped=cuped),
-        "growthbook_api": partial(growthbook_api, cuped=cuped),
-        "statsig_warehouse": _statsig_warehouse,
-        "tea_tasting": _tea_tasting,
-    }
-    if rows.stored or preset not in adapters or (preset.startswith("growthbook") and rows.shape != "arms"):
-        return rows
-    return replace(rows, frame=adapters[preset](rows))
-
-
-def _statsig_warehouse(rows: Rows) -> pd.DataFrame:
-    """It states no level for its intervals. Each experiment has its own, and most share the project's."""
-    frame = rows.frame
-    se = spread.at_unknown_level(frame, [frame["experiment"], pd.Series(0, frame.index)])
-    return frame.assign(se=spread.first(column(frame, "se"), se))
-
-
-def _tea_tasting(rows: Rows) -> pd.DataFrame:
-    """Each metric has its own test, level and alternative. Only an interval shows that a test was one-sided."""
-    frame = rows.frame
-    effect, statistic, p, lower, upper = (
-        column(frame, name) for name in ("effect", "statistic", "p_value", "ci_lower", "ci_upper")
-    )
-    no_interval = np.isnan(lower) & np.isnan(upper)
-    shares = np.isclose(column(frame, "control_mean") + column(frame, "treatment_mean"), 1, atol=1e-4)
-    for _, row in frame[no_interval & shares & (statistic >= 0)].head(1).iterrows():
-        raise InputError(
-            f"{rows.place(row)}: the metric {row['metric']!r} is a MannWhitneyU test, which compares ranks and "
-            "gives no lift. Remove its rows, or analyse it with Mean."
-        )
-    one_sided = np.isin(upper, (1, np.inf)) | np.isin(lower, (-1, -np.inf))
-    p = np.where(no_interval, np.nan, np.where(one_sided, 2 * np.minimum(p, 1 - p), p))
-    frame = frame.assign(p_value=p)
-    with np.errstate(all="ignore"):
-        se = spread.first(column(frame, "se"), effect / statistic, spread.at_unknown_level(frame, [frame["metric"]]))
-    return frame.assign(se=se)

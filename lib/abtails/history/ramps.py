@@ -15,12 +15,13 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from abtails.history.layout import RESULT, SIDES, SOURCE
+from abtails.history.layout import RESULT, SOURCE
 from abtails.history.spread import arm, column
+from abtails.parameters.columns import SIDES
 
-THRESHOLD = 0.001
+SPLIT_LEVEL = 0.001
 """A split is not as planned, or not the same throughout, below this p-value."""
-CRITICAL_Z = float(-special.ndtri(THRESHOLD / 2))
+CRITICAL_Z = float(-special.ndtri(SPLIT_LEVEL / 2))
 ROUND_SHARES = np.array([1, 2, *range(5, 100, 5), 100 / 3, 200 / 3, 98, 99]) / 100
 """The shares that people give an arm."""
 # The odds from which one split is plainly not another.
@@ -169,7 +170,7 @@ def _split_changes(stages: pd.DataFrame) -> pd.Series:
     share = total(treated) / total(users)
     statistic = total((treated - share * users) ** 2 / (users * share * (1 - share)))
     freedom = total(pd.Series(1, stages.index)) - 1
-    return pd.Series((freedom > 0) & (special.chdtrc(freedom, statistic) < THRESHOLD))
+    return pd.Series((freedom > 0) & (special.chdtrc(freedom, statistic) < SPLIT_LEVEL))
 
 
 @lru_cache(maxsize=4096)
@@ -221,7 +222,7 @@ def _phases(stages: list[_Phase]) -> list[_Phase]:
         both = phases[-1].plus(stage)
         variance = both.share * (1 - both.share) * sum(1 / (x.control + x.treated) for x in (phases[-1], stage))
         # Many stages are tested in turn, so the bar is higher than for one.
-        alike = (stage.share - phases[-1].share) ** 2 < special.chdtri(1, THRESHOLD / len(stages)) * variance
+        alike = (stage.share - phases[-1].share) ** 2 < special.chdtri(1, SPLIT_LEVEL / len(stages)) * variance
         if alike and stage.plan == phases[-1].plan:
             phases[-1] = both
         else:

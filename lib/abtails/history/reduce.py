@@ -8,20 +8,22 @@ import pandas as pd
 
 from abtails.errors import InputError
 from abtails.history import arms, ramps, spread
-from abtails.history.arms import total_arms, total_comparisons, total_experiments, total_parts
 from abtails.history.control import (
-    FIRST,
-    Choice,
+    Control,
     against_others,
     called_control,
+    control_names,
     labelled_control,
     rank_controls,
     usual_control,
 )
 from abtails.history.launches import running_experiments
-from abtails.history.layout import RESULT, SEGMENT, SIDES, SOURCE, STATSIG_TOTAL
+from abtails.history.layout import RESULT, SEGMENT, SOURCE, STATSIG_TOTAL
+from abtails.history.names import called, matching, require_known
 from abtails.history.rows import Rows
-from abtails.history.sheet import UndecidedError, called
+from abtails.history.sheet import UndecidedError
+from abtails.parameters.columns import SIDES
+from abtails.parameters.data import FIRST, DataParameters, FilterParameters
 
 _MOMENT = ["metric", "experiment", "snapshot"]
 _SNAPSHOT = [*RESULT, "snapshot"]
@@ -68,28 +70,28 @@ class _Funnel:
         self.frame = fewer
 
 
-def comparisons(rows: Rows, unwanted: pd.Series, control: Choice) -> tuple[pd.DataFrame, list[Step]]:
+def to_comparisons(rows: Rows, settings: DataParameters, *, partial: bool = False) -> tuple[pd.DataFrame, list[Step]]:
     """Reduce `rows`, and say what went.
 
-    `unwanted` marks rows that a filter rejects. They stay, marked in a column of that name, unless they
+    Rows outside the segment that `filters` chooses stay, marked as `unwanted`, unless they
     are one segment among several of the same comparison. Arms come back as `control_` and `treatment_`
     columns, with the control's place in `control_row` and `control_origin`. `running` is 1, 0 or NaN, and the
     same on all the rows of an experiment.
     """
-    funnel = _Funnel(rows.frame.assign(unwanted=unwanted))
+    funnel = _Funnel(rows.frame.assign(unwanted=_outside_segment(rows.frame, settings.filters, partial)))
     _drop_non_results(rows, funnel)
     _drop_other_segments(funnel)
     funnel.frame = _with_snapshots(rows, funnel.frame)
     funnel.frame["running"] = running_experiments(funnel.frame)
     reduce = _reduce_arms if rows.shape == "arms" else _reduce_estimates
-    stages = reduce(rows, funnel, control)
+    stages = reduce(rows, funnel, settings.control)
     frame = funnel.frame.sort_values(RESULT, ignore_index=True)
     if rows.shape != "effects":
         frame = ramps.with_stages(frame, stages)
     return frame, list(funnel.steps.values())
 
 
-def _reduce_arms(rows: Rows, funnel: _Funnel, control: Choice) -> pd.DataFrame:
+def _reduce_arms(rows: Rows, funnel: _Funnel, control: Control) -> pd.DataFrame:
     """Returns the rows of each stage: the parts of the last snapshot, or with no parts all the snapshots."""
     if not rows.has("variant"):
         control = _number_arms(rows, funnel, control)
@@ -108,7 +110,7 @@ def _reduce_arms(rows: Rows, funnel: _Funnel, control: Choice) -> pd.DataFrame:
     return stages
 
 
-def _reduce_estimates(rows: Rows, funnel: _Funnel, control: Choice) -> pd.DataFrame:
+def _reduce_estimates(rows: Rows, funnel: _Funnel, control: Control) -> pd.DataFrame:
     """For the shapes in which a row is already a comparison. Returns the rows of all the snapshots."""
     if "compared_with" in funnel.frame:
         funnel.drop(against_others(funnel.frame, control), "other_pair")
@@ -122,7 +124,7 @@ def _reduce_estimates(rows: Rows, funnel: _Funnel, control: Choice) -> pd.DataFr
         return stages
     if rows.shape == "comparisons":
         _drop_total_experiments(funnel, "treatment_")
-    funnel.drop(total_comparisons(funnel.frame, _variants(funnel.frame)), "total_row")
+    funnel.drop(arms.total_comparisons(funnel.frame, _variants(funnel.frame)), "total_row")
     twin = called(funnel.frame["variant"], r"(?:control|ctrl)(?: group)? (?:\d+|[a-z])")
     funnel.frame = funnel.frame.assign(aa=np.where(twin, 1.0, spread.column(funnel.frame, "aa")))
     funnel.drop(_control_rows(rows, funnel.frame, control), "control_arm")
@@ -130,6 +132,19 @@ def _reduce_estimates(rows: Rows, funnel: _Funnel, control: Choice) -> pd.DataFr
         raise InputError("Every row is a control arm, so there is nothing to compare.")
     funnel.drop(arms.holdouts(funnel.frame, funnel.frame["aa"] != 1), "holdout_arm")
     return stages
+
+
+def _outside_segment(frame: pd.DataFrame, filters: FilterParameters, partial: bool) -> pd.Series:
+    """The rows that `keep` and `drop` reject."""
+    unwanted = pd.Series(False, index=frame.index)
+    for key, conditions in (("keep", filters.keep), ("drop", filters.drop)):
+        for column, values in conditions.items():
+            if SEGMENT + column in frame:
+                cells = frame[SEGMENT + column]
+                if not partial:
+                    require_known(f"filters.{key}.{column}", values, list(cells.unique()))
+                unwanted |= cells.isin(values) == (key == "drop")
+    return unwanted
 
 
 def _drop_non_results(rows: Rows, funnel: _Funnel) -> None:
@@ -169,21 +184,21 @@ def _latest(frame: pd.DataFrame) -> pd.Series:
     return frame["snapshot"] == frame["snapshot"].groupby(_group(frame, RESULT)).transform("max")
 
 
-def _number_arms(rows: Rows, funnel: _Funnel, control: Choice) -> Choice:
+def _number_arms(rows: Rows, funnel: _Funnel, control: Control) -> Control:
     """Name each arm by its position, and return what that makes of the choice of control."""
     funnel.drop(_repeated_experiments(funnel.frame), "duplicate")
-    if not control.otherwise_first:
+    if control != FIRST:
         _refuse_restarts(rows, funnel.frame)
     position = funnel.frame.groupby(_MOMENT, observed=True).cumcount()
     funnel.frame = funnel.frame.assign(variant=position.astype(str).astype("category"))
-    return Choice(control.names, otherwise_first=not control.names)
+    return control or FIRST
 
 
 def _choose_parts_or_total(funnel: _Funnel, *, can_pool: bool) -> None:
     """Keep the parts if they make up their total in every arm. If they overlap or fall short, keep the total."""
     frame = funnel.frame
     arm = _group(frame, _SNAPSHOT)
-    is_total, times = total_parts(frame, arm)
+    is_total, times = arms.total_parts(frame, arm)
     if not is_total.any():
         return
     made_up = (times == 1) | ((times < 1) & frame.get("lost_a_part", False))
@@ -202,20 +217,22 @@ def _pool_parts(funnel: _Funnel) -> None:
     funnel.replace(arms.pool(funnel.frame, arm.loc[funnel.frame.index]), "added_up")
 
 
-def _drop_false_arms(funnel: _Funnel, control: Choice) -> None:
+def _drop_false_arms(funnel: _Funnel, control: Control) -> None:
     frame = funnel.frame
-    usual = frame["variant"].isin(list(filter(usual_control, frame["variant"].cat.categories)))
-    may_be_control = usual | called_control(frame["variant"], control) | (frame.get("is_control", 0) == 1)
-    funnel.drop(total_arms(frame, _group(frame, _MOMENT), may_be_control), "total_row")
+    usual = matching(frame["variant"], usual_control)
+    may_be_control = (
+        usual | called_control(frame["variant"], control_names(control)) | (frame.get("is_control", 0) == 1)
+    )
+    funnel.drop(arms.total_arms(frame, _group(frame, _MOMENT), may_be_control), "total_row")
     _drop_total_experiments(funnel, "")
     funnel.drop(arms.strays(funnel.frame, _group(funnel.frame, _MOMENT)), "stray_arm")
 
 
 def _drop_total_experiments(funnel: _Funnel, side: str) -> None:
-    funnel.drop(total_experiments(funnel.frame, _group(funnel.frame, ["metric", "variant"]), side), "total_row")
+    funnel.drop(arms.total_experiments(funnel.frame, _group(funnel.frame, ["metric", "variant"]), side), "total_row")
 
 
-def _pair_arms(funnel: _Funnel, control: Choice, current: pd.Series) -> None:
+def _pair_arms(funnel: _Funnel, control: Control, current: pd.Series) -> None:
     """Put each treatment's last snapshot, which `current` marks, beside its control's of the same time."""
     rank, by_position = rank_controls(funnel.frame, control)
     has_control = (rank > 0).groupby(funnel.frame["experiment"], observed=True).transform("any")
@@ -238,17 +255,17 @@ def _pair_arms(funnel: _Funnel, control: Choice, current: pd.Series) -> None:
     funnel.drop(~current.loc[funnel.frame.index], "superseded")
 
 
-def _control_rows(rows: Rows, frame: pd.DataFrame, control: Choice) -> pd.Series:
+def _control_rows(rows: Rows, frame: pd.DataFrame, control: Control) -> pd.Series:
     """A control's own rows among comparisons. One that shows an effect is a comparison the other way round."""
     marks = pd.Series(spread.column(frame, "is_control"), frame.index)
-    named = called_control(frame["variant"], control) | labelled_control(frame["variant"])
+    named = called_control(frame["variant"], control_names(control)) | labelled_control(frame["variant"])
     if rows.shape == "effects":
         itself = frame["effect"].fillna(0) == 0
     else:
         base, other = (spread.arm(frame, side) for side in SIDES)
         itself = pd.Series((base.n == other.n) & (base.mean == other.mean), frame.index)
     # With an effect, "Control 2" is an A/A test, and "Original v2" may be a new design.
-    numbered = called(frame["variant"], r".*\d.*") & ~frame["variant"].isin(control.names)
+    numbered = called(frame["variant"], r".*\d.*") & ~frame["variant"].isin(control_names(control))
     surely = (marks == 1) | (named & ~numbered & (marks != 0))
     return ((named | surely) & itself) | (surely & (frame["aa"] != 1))
 

@@ -1,21 +1,18 @@
 """Sheets as one frame of typed rows under our names, each of which remembers where it came from."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from abtails.errors import InputError
-from abtails.history import values
+from abtails.history import spread
 from abtails.history.arms import labelled_totals
-from abtails.history.control import reference_column
-from abtails.history.files import read_sheets
-from abtails.history.launches import launch_column
+from abtails.history.files import check_size, read_sheets
 from abtails.history.layout import (
-    ARM,
-    FIELDS,
     OFFLINE,
     PRESETS,
     RESULT,
@@ -26,39 +23,17 @@ from abtails.history.layout import (
     find_layout,
     missing_column,
 )
+from abtails.history.names import one_spelling
 from abtails.history.pages import holds_pages, read_pages
-from abtails.history.parse import (
-    holds_dates,
-    is_number,
-    is_text,
-    mark_ratios,
-    parse,
-    refuse_unmapped_columns,
-    refuse_unread_denominators,
-    settle_rates,
-)
-from abtails.history.sheet import TEXT, Dialect, Sheet, UndecidedError, check_size, place
-from abtails.history.spread import column, first
-from abtails.history.values import one_spelling
+from abtails.history.parse import BARE, is_text, parse_sheet
+from abtails.history.sheet import TEXT, Sheet, UndecidedError, is_missing, place
+from abtails.history.unmapped import check_unused_columns
+from abtails.parameters.columns import DENOMINATORS, FIELDS
+from abtails.parameters.data import DataParameters
 
-
-@dataclass(frozen=True)
-class Reading:
-    """The user's account of their columns."""
-
-    columns: Mapping[str, str | None]
-    preset: str | None
-    effects_are: str | None
-    rates_are: str | None
-    confidence_level: float
-    offline_scores: Sequence[str]
-    segments: Sequence[str]
-    """Further columns to read as text, for the filters."""
-    metrics: Sequence[str]
-    """Metrics that the parameters name, whose spelling wins where the data has several."""
-    dialect: Dialect
-    experiments: Sequence[str] = ()
-    """Names in the parameters, which win where an experiment has several."""
+_WELL_ABOVE_ONE = 1.5
+# A fraction among percents is about 100 times below its metric's median, and rates differ among experiments.
+_FAR_BELOW = 20
 
 
 @dataclass(frozen=True)
@@ -108,117 +83,74 @@ class Rows:
         return pd.DataFrame(found)
 
 
-def read_rows(source: str | Path | pd.DataFrame, reading: Reading, *, partial: bool) -> Rows:
-    """Read and type every row. With `partial`, the optional columns that `reading` names may be absent."""
-    names = (*FIELDS, *filter(None, reading.columns.values()), *PRESETS.get(reading.preset or "", {}).values())
+def read_rows(source: str | Path | pd.DataFrame, settings: DataParameters, *, partial: bool = False) -> Rows:
+    """Read and type every row. With `partial`, the optional columns that `settings` name may be absent."""
     frames: list[pd.DataFrame] = []
     origins: list[Origin] = []
     kinds: dict[tuple[Shape, bool], str] = {}
     signs: dict[bool, str] = {}
-    total = 0
-    paged = reading.preset == "growthbook_api" and holds_pages(source)
-    pages = read_pages(source, partial=partial, named=reading.experiments)
-    for sheet in pages if paged else read_sheets(source, names, reading.dialect):
-        headers = list(sheet.cells.columns)
-        try:
-            layout = find_layout(headers, reading.columns, reading.preset, partial=partial)
-            extra = _stored_scores(headers) if layout.stored else _extra_columns(headers, reading, partial)
-        except InputError as error:
-            raise InputError(f"{sheet.name}: {error}" if sheet.name else str(error)) from None
+    for sheet, layout, extra in _laid_out(source, settings, partial):
         kinds.setdefault((layout.shape, layout.stored), sheet.name)
-        total += len(sheet.cells) * len(layout.parts)
-        check_size(total)
         if sheet.cells.empty:
             continue
         sheet, total_rows = _without_totals(sheet, layout)
         if not layout.stored:
-            extra |= _unmapped_columns(sheet, layout, reading, partial)
-        for metric, columns, frame, marked in _parse_sheet(sheet, layout, extra, reading):
-            signs.setdefault(marked, f"{sheet.name} {metric or ''}".strip())
+            extra |= check_unused_columns(sheet, layout, settings, partial=partial)
+        for metric, columns, frame, percent_signs in parse_sheet(sheet, layout, extra, settings):
+            signs.setdefault(percent_signs, f"{sheet.name} {metric or ''}".strip())
             if not total_rows.empty:
                 frame = pd.concat([frame, pd.DataFrame({"row": total_rows, "is_total": 1.0})])
-            frames.append(frame.assign(origin=len(origins), **({"metric": metric} if metric else {})))
+            if metric:
+                frame["metric"] = metric
+            frames.append(frame.assign(origin=len(origins)))
             origins.append(Origin(sheet.name, columns))
     if not frames:
         raise InputError("The data has a header but no rows.")
     if len(kinds) > 1:
         listed = "; ".join(f"{file} holds {'a run' if run else shape}" for (shape, run), file in kinds.items())
         raise InputError(f"The files in a folder must share one shape, but {listed}.")
-    if len(signs) > 1 and not reading.effects_are and len({origin.file for origin in origins}) > 1:
+    if len(signs) > 1 and not settings.effect_kind and len({origin.file for origin in origins}) > 1:
         raise InputError(
             f"Effects have percent signs in {signs[True]} but not in {signs[False]}. "
             "Say what the plain numbers are with `effects_are`."
         )
     shape, stored = next(iter(kinds))
-    rows = Rows(_stack(frames, shape, reading), origins, shape, stored, percent_signs=list(signs) == [True])
-    frame, rates_are = settle_rates(rows.frame, reading.rates_are, rows.place)
-    return replace(rows, frame=mark_ratios(frame), rates_are=rates_are)
+    rows = Rows(_stack(frames, shape, settings), origins, shape, stored, percent_signs=list(signs) == [True])
+    frame, rates_are = _settle_rates(rows.frame, settings.rates_are, rows.place)
+    return replace(rows, frame=_mark_ratios(frame), rates_are=rates_are)
 
 
-def _without_totals(sheet: Sheet, layout: Layout) -> tuple[Sheet, pd.Index]:
-    """The sheet without the rows that are labelled as totals, whose cells may hold anything, and their numbers."""
-    keys = {field: name for field, name in layout.used.items() if field in (*RESULT, "part") and name in sheet.cells}
-    if layout.stored or "experiment" not in keys:
-        return sheet, pd.Index([])
-    is_total = labelled_totals(pd.DataFrame({field: values.text(sheet, name) for field, name in keys.items()}))
-    if is_total.all() or not is_total.any():
-        return sheet, pd.Index([])
-    return replace(sheet, cells=sheet.cells[~is_total]), sheet.cells.index[is_total]
+def _laid_out(
+    source: str | Path | pd.DataFrame, settings: DataParameters, partial: bool
+) -> Iterator[tuple[Sheet, Layout, dict[str, str]]]:
+    """Each sheet with its layout, and its columns of offline scores and segments."""
+    if settings.preset == "growthbook_api" and holds_pages(source):
+        named = chain(settings.holdbacks, *settings.filters.keep.values(), *settings.filters.drop.values())
+        sheets = read_pages(source, partial=partial, named=set(named))
+    else:
+        preset = PRESETS.get(settings.preset or "", {})
+        sheets = read_sheets(source, [*FIELDS, *filter(None, settings.columns.values()), *preset.values()], settings)
+    size = 0
+    for sheet in sheets:
+        headers = list(sheet.cells.columns)
+        try:
+            layout = find_layout(headers, settings.columns, settings.preset, partial=partial)
+            extra = _stored_scores(headers) if layout.stored else _extra_columns(headers, settings, partial)
+        except InputError as error:
+            raise InputError(f"{sheet.name}: {error}" if sheet.name else str(error)) from None
+        size += len(sheet.cells) * len(layout.parts)
+        check_size(size)
+        yield sheet, layout, extra
 
 
-def _unmapped_columns(sheet: Sheet, layout: Layout, reading: Reading, partial: bool) -> dict[str, str]:
-    """Look among the unused columns for those that change the answer. Refuse them, or return those that are sure."""
-    if not (partial or "shipped" in reading.columns or "shipped" in layout.used):
-        _refuse_unmapped_launches(sheet, layout)
-    if layout.shape != "effects" and not reading.preset:
-        refuse_unread_denominators(sheet, layout, reading.columns)
-    if reading.columns.get("compared_with", "") is not None and (name := reference_column(sheet, layout)):
-        return {"compared_with": name}
-    return {}
-
-
-def _refuse_unmapped_launches(sheet: Sheet, layout: Layout) -> None:
-    """Without the record, launches are guessed from significance, which can multiply the total."""
-    if found := launch_column(sheet, layout.unused(sheet), layout.used):
-        name = found.name
-        raise UndecidedError(
-            f"{sheet.name or 'The data'}: the column {name!r} seems to say what was launched. To count the launches "
-            f"from it, write `columns: {{shipped: {name!r}}}`. If it does not, write `columns: {{shipped: null}}`.",
-            "columns.shipped",
-        )
-
-
-def _parse_sheet(
-    sheet: Sheet, layout: Layout, extra: dict[str, str], reading: Reading
-) -> Iterator[tuple[str | None, dict[str, str], pd.DataFrame, bool]]:
-    """For each part of `layout`: its metric, its columns, its rows, and whether it has percent signs."""
-    if layout.stored:
-        reading = replace(reading, effects_are=None, dialect=Dialect())
-        # Only a workbook's numbers were written out with the user's decimal mark.
-        if not sheet.name.lower().endswith((".xlsx", ".xlsm")):
-            sheet = replace(sheet, decimal=None)
-    used = {pair for part in layout.parts.values() for pair in (part | extra).items()}
-    numeric = {
-        name for field, name in used if is_number(field) or (field == "snapshot" and not holds_dates(sheet, name))
-    }
-    counts = {name for field, name in used if field == "n" or field.endswith(("_n", "successes"))}
-    decimal = values.decimal_mark(sheet, sorted(numeric), counts)
-    for metric, part in layout.parts.items():
-        frame, marked = parse(sheet, part | extra, layout.shape, decimal, reading.dialect, reading.effects_are)
-        if layout.shape == "arms" and "variant" not in part:
-            keys = [f for f in frame.columns if f in (*RESULT, "snapshot") or f.startswith(SEGMENT)]
-            refuse_unmapped_columns(sheet, frame[keys], {name for f, name in used if f in (*ARM, *keys, "is_control")})
-        yield metric, part | extra, frame, marked
-
-
-def _extra_columns(headers: Sequence[str], reading: Reading, partial: bool) -> dict[str, str]:
+def _extra_columns(headers: Sequence[str], settings: DataParameters, partial: bool) -> dict[str, str]:
     extra = {}
     for prefix, key, names in (
-        (OFFLINE, "offline_scores", reading.offline_scores),
-        (SEGMENT, "filters", reading.segments),
+        (OFFLINE, "offline_scores", settings.offline_scores),
+        (SEGMENT, "filters", [*settings.filters.keep, *settings.filters.drop]),
     ):
         for name in names:
-            if header := find_column(headers, name) or find_column(headers, reading.columns.get(name) or name):
+            if header := find_column(headers, name) or find_column(headers, settings.columns.get(name) or name):
                 extra[prefix + name] = header
             elif not partial:
                 raise InputError(missing_column(key, name, headers))
@@ -229,7 +161,18 @@ def _stored_scores(headers: Sequence[str]) -> dict[str, str]:
     return {header: header for header in headers if header.startswith(OFFLINE)}
 
 
-def _stack(frames: Sequence[pd.DataFrame], shape: Shape, reading: Reading) -> pd.DataFrame:
+def _without_totals(sheet: Sheet, layout: Layout) -> tuple[Sheet, pd.Index]:
+    """The sheet without the rows that are labelled as totals, whose cells may hold anything, and their numbers."""
+    keys = {field: name for field, name in layout.used.items() if field in (*RESULT, "part") and name in sheet.cells}
+    if layout.stored or "experiment" not in keys:
+        return sheet, pd.Index([])
+    is_total = labelled_totals(pd.DataFrame({field: sheet.text(name) for field, name in keys.items()}))
+    if is_total.all() or not is_total.any():
+        return sheet, pd.Index([])
+    return replace(sheet, cells=sheet.cells[~is_total]), sheet.cells.index[is_total]
+
+
+def _stack(frames: Sequence[pd.DataFrame], shape: Shape, settings: DataParameters) -> pd.DataFrame:
     frame = pd.concat(frames, ignore_index=True)
     for field in dict.fromkeys([*RESULT, *filter(is_text, frame.columns)]):
         default = "metric" if field == "metric" else ""
@@ -238,12 +181,64 @@ def _stack(frames: Sequence[pd.DataFrame], shape: Shape, reading: Reading) -> pd
     if shape == "arms":
         within = [field for field in ("variant", "metric", "part") if field in frame]
         frame["experiment"] = one_spelling(frame, "experiment", within)
-    frame["metric"] = one_spelling(frame, "metric", ["experiment", "variant"], reading.metrics)
+    # Where the data spells a metric in several ways, the parameters' spelling wins.
+    named = [*settings.lower_is_better, getattr(settings, "goal", "")]
+    frame["metric"] = one_spelling(frame, "metric", ["experiment", "variant"], named)
     if "idea" in frame:  # A placeholder would pool unrelated tests.
-        frame["idea"] = frame["idea"].mask(
-            values.is_missing(frame["idea"]) | frame["idea"].isin(["TBD", "tbd", "?"]), ""
-        )
+        frame["idea"] = frame["idea"].mask(is_missing(frame["idea"]) | frame["idea"].isin(["TBD", "tbd", "?"]), "")
     for field in frame.columns.intersection(["area", "idea"]):
         frame[field] = one_spelling(frame, field, [])
-    frame["confidence_level"] = first(column(frame, "confidence_level"), np.full(len(frame), reading.confidence_level))
+    frame["confidence_level"] = np.nan_to_num(spread.column(frame, "confidence_level"), nan=settings.confidence_level)
     return frame.astype(dict.fromkeys(RESULT, "category"))
+
+
+def _settle_rates(
+    frame: pd.DataFrame, declared: str | None, place: Callable[[pd.Series], str]
+) -> tuple[pd.DataFrame, str | None]:
+    """`frame` with every rate as a fraction, and the unit of its bare rates if it had any."""
+    names = [name for name in frame.columns if name.startswith(BARE)]
+    bare = frame[names]
+    frame = frame.drop(columns=names)
+    if bare.isna().all(axis=None):
+        return frame, None
+    unit = declared or _rate_unit(frame, pd.concat([bare[name].dropna() for name in names]), place)
+    for name in names:
+        field = name.removeprefix(BARE)
+        frame[field] = frame[field].fillna(bare[name] / (100 if unit == "percent" else 1))
+    return frame, unit
+
+
+def _rate_unit(frame: pd.DataFrame, rates: pd.Series, place: Callable[[pd.Series], str]) -> str:
+    """Fractions if none is above 1, and percents if every metric plainly is. Anything between is a question."""
+    if (rates <= 1).all():
+        return "fraction"
+    rates = rates[rates > 0]
+    metrics = frame["metric"].cat.codes.loc[rates.index].to_numpy()
+    typical = rates.groupby(metrics).transform("median")
+    unlike_percent = (typical < _WELL_ABOVE_ONE) | ((rates <= 1) & (rates * _FAR_BELOW < typical))
+    if not unlike_percent.any():
+        return "percent"
+    doubted = rates[unlike_percent]
+    lowest = frame.loc[doubted.nsmallest(1).index].iloc[0]
+    highest = frame.loc[rates.nlargest(1).index].iloc[0]
+    raise UndecidedError(
+        f"The rates could be fractions or percents: {place(lowest)} has {doubted.min():g}, and {place(highest)} has "
+        f"{rates.max():g}. Write `rates_are: percent` if 0.8 means 0.8%, or `rates_are: fraction` if it means 80%, "
+        "which leaves out any rate above 1. If the rows differ in their unit, give the percents a percent sign.",
+        "rates_are",
+        "percent",
+    )
+
+
+def _mark_ratios(frame: pd.DataFrame) -> pd.DataFrame:
+    """Make a denominator missing for a plain metric, and 0 for an arm of a ratio metric that has none.
+
+    Exports write either for both. A metric is a ratio in an experiment if any arm there has a denominator.
+    """
+    fields = [field for field in DENOMINATORS if field in frame]
+    if not fields:
+        return frame
+    denominators = frame[fields].fillna(0.0)
+    given = (denominators != 0).any(axis=1)
+    is_ratio = given.groupby([frame["experiment"], frame["metric"]], observed=True).transform("any")
+    return frame.assign(**{field: denominators[field].where(is_ratio, np.nan) for field in fields})

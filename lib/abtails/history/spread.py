@@ -8,9 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from abtails.history.layout import RATIO
-
-Floats = NDArray[np.float64]
+from abtails.arrays import Flags, Floats
+from abtails.parameters.columns import RATIO
 
 ARM_SPREADS = ("variance", "sd", "se", "ci_lower", "sum_squares")
 """The fields that give an arm's spread, in the order of their use."""
@@ -24,7 +23,7 @@ class Arm(NamedTuple):
     n: Floats
     mean: Floats
     variance: Floats
-    binary: NDArray[np.bool_]
+    binary: Flags
     """Whether the metric is a share of users, so that its variance follows from its mean."""
 
 

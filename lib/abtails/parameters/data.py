@@ -1,27 +1,20 @@
-"""The parameters that say how to read and screen a history."""
+"""The parameters that say how to read, screen and audit a history."""
 
 import codecs
 from collections.abc import Mapping, Sequence
 from datetime import date
 from difflib import get_close_matches
-from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-import pandas as pd
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
-from abtails.audit.screen import Filters, History, screen
-from abtails.audit.yardstick import Yardstick
-from abtails.history.control import FIRST, Choice
-from abtails.history.layout import DIFFERENCES, FIELDS
-from abtails.history.platforms import adapt
-from abtails.history.rows import Reading, read_rows
-from abtails.history.sheet import Dialect
+from abtails.parameters.columns import FIELDS
 
 OPEN = "???"
 """What `abtails init` writes for a value that only the user can give."""
-
+FIRST = {"otherwise": "first"}
+"""The value of `control` that lets the order of the rows decide."""
 _BING = {"min_days": 7, "max_days": 28, "min_users": 1_000_000, "single_treatment": True}
 
 
@@ -80,14 +73,12 @@ class FilterParameters(Section):
         description="Leave out a comparison, on every metric, unless it has a usable result on each of these.",
     )
 
-    def resolved(self, exclude_dates: list[tuple[date, date]], *, has_triggered: bool) -> Filters:
+    def resolved(self, *, has_triggered: bool) -> Self:
         """The conditions in force, with the preset filling in those that are not set."""
-        preset: Mapping[str, Any] = _BING | {"drop_triggered": has_triggered} if self.preset else {}
-        given = self.model_dump(exclude={"preset"})
-        chosen: dict[str, Any] = {key: preset.get(key) if value is None else value for key, value in given.items()}
-        for key in ("drop_triggered", "single_treatment"):
-            chosen[key] = bool(chosen[key])
-        return Filters(exclude_dates=exclude_dates, **chosen)
+        if not self.preset:
+            return self
+        preset = _BING | {"drop_triggered": has_triggered}
+        return self.model_copy(update={key: value for key, value in preset.items() if getattr(self, key) is None})
 
     @model_validator(mode="after")
     def _bounds_in_order(self) -> Self:
@@ -167,44 +158,10 @@ class DataParameters(Section):
     )
     sheet: Name | None = Field(default=None, description="The sheet to read, for a workbook with several tables.")
 
-    def load(
-        self, source: str | Path | pd.DataFrame, *, partial: bool = False, yardstick: Yardstick | None = None
-    ) -> History:
-        """Read and screen a history.
-
-        With `partial`, the data is a few new experiments, so a metric, an optional column or a filter's value
-        that these parameters name may be absent from it. They are measured against the history's `yardstick`.
-        """
-        reading = self._reading()
-        rows = adapt(read_rows(source, reading, partial=partial), self.preset, cuped=self.cuped)
-        return screen(
-            rows,
-            control=Choice(otherwise_first=True) if isinstance(self.control, dict) else Choice(self.control),
-            effect_scale=self.effect_scale,
-            effects_are=reading.effects_are,
-            holdbacks=list(self.holdbacks),
-            lower_is_better=self.lower_is_better,
-            split_check=self.split_check,
-            units_check=self.units_check,
-            filters=self.filters.resolved(self.exclude_dates, has_triggered=rows.has("triggered")),
-            partial=partial,
-            yardstick=yardstick,
-        )
-
-    def _reading(self) -> Reading:
-        """The parameters that say what the columns mean."""
-        return Reading(
-            columns=self.columns,
-            preset=self.preset,
-            effects_are=self.effects_are or ("difference" if self.preset in DIFFERENCES else None),
-            rates_are=self.rates_are,
-            confidence_level=self.confidence_level,
-            offline_scores=self.offline_scores,
-            segments=[*self.filters.keep, *self.filters.drop],
-            metrics=[*self.lower_is_better, *filter(None, [dict(self).get("goal")])],
-            dialect=Dialect(self.decimal, self.day_first, self.encoding, self.sheet),
-            experiments=[*self.holdbacks, *chain(*self.filters.keep.values(), *self.filters.drop.values())],
-        )
+    @property
+    def effect_kind(self) -> str | None:
+        """What an `effect` column holds, if `effects_are` or the preset says."""
+        return self.effects_are or ("difference" if self.preset in ("statsig_warehouse", "tea_tasting") else None)
 
     @model_validator(mode="before")
     @classmethod
@@ -268,3 +225,23 @@ class DataParameters(Section):
             return encoding and codecs.lookup(encoding).name
         except LookupError:
             raise ValueError(f"{encoding!r} is not an encoding; try one such as shift_jis or cp1251") from None
+
+
+class AuditParameters(Section):
+    """What the audit worksheet lists, and how its answers become weights."""
+
+    worksheet: Name | None = Field(default=None, description="Your filled-in copy of a run's `audit.xlsx`.")
+    largest: int = Field(default=100, ge=0, description="How many of the largest effects on the goal to list.")
+    top_share: float = Field(default=0.02, ge=0, le=1, description="The share of largest effects on each key metric.")
+    random: int = Field(default=100, ge=0, description="How many comparisons to list at random.")
+    key_metrics: list[Name] = Field(default=[], description="The key metrics besides the goal; by default, all.")
+    weights: Literal["random", "appendix"] = Field(
+        default="random",
+        description="Unaudited rows take the validity of the audited rows that are not extreme (`random`), or "
+        "the LASSO's prediction (`appendix`).",
+    )
+
+    def plan(self, metrics: list[str], goal: str | None) -> Self:
+        """These settings with `key_metrics` written out in full, and the goal first."""
+        key = [metric for metric in dict.fromkeys([goal, *(self.key_metrics or metrics)]) if metric is not None]
+        return self.model_copy(update={"key_metrics": key})

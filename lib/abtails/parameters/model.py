@@ -6,11 +6,10 @@ from typing import Annotated, Any, Literal, Self, cast
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 
-from abtails.audit.validity import AuditPlan
 from abtails.papers.pairs import Setting
 from abtails.papers.prior import Prior
 from abtails.papers.proxy import Hyperpriors
-from abtails.parameters.data import DataParameters, Name, Section
+from abtails.parameters.data import AuditParameters, DataParameters, Name, Section
 from abtails.simulate.history import Area, Metric, Recipe
 from abtails.simulate.study import World
 
@@ -144,25 +143,6 @@ class StudyWorld(Section):
 
 _Noise = Correlation | Literal["nested", "aa"]
 _MatrixFile = Annotated[Name, Field(pattern=r"(?i)\.(csv|tsv|xlsx|parquet)$")]
-
-
-class AuditParameters(Section):
-    """What the audit worksheet lists, and how its answers become weights."""
-
-    worksheet: Name | None = Field(default=None, description="Your filled-in copy of a run's `audit.xlsx`.")
-    largest: int = Field(default=100, ge=0, description="How many of the largest effects on the goal to list.")
-    top_share: float = Field(default=0.02, ge=0, le=1, description="The share of largest effects on each key metric.")
-    random: int = Field(default=100, ge=0, description="How many comparisons to list at random.")
-    key_metrics: list[Name] = Field(default=[], description="The key metrics besides the goal; by default, all.")
-    weights: Literal["random", "appendix"] = Field(
-        default="random",
-        description="Unaudited rows take the validity of the audited rows that are not extreme (`random`), or "
-        "the LASSO's prediction (`appendix`).",
-    )
-
-    def plan(self, metrics: list[str], goal: str | None) -> AuditPlan:
-        key = [metric for metric in dict.fromkeys([goal, *(self.key_metrics or metrics)]) if metric is not None]
-        return AuditPlan(key, self.largest, self.top_share, self.random)
 
 
 class PriorParameters(Section):

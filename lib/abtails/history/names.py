@@ -1,10 +1,16 @@
-"""The one table of the names that warehouses and dashboards use for our columns."""
+"""Recognising names: of metrics, arms and experiments in any spelling, and of columns by their synonyms."""
 
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from difflib import get_close_matches
+from functools import cache, lru_cache
 
-from abtails.history.sheet import words_of
+import pandas as pd
+
+from abtails.errors import InputError
+from abtails.parameters.columns import ARM
 
 # The likeliest name comes first. Letter case and separators do not matter.
 SYNONYMS = {
@@ -65,17 +71,82 @@ _SIDES = {
     "control_": {"control", "ctrl", "baseline", "original", "c", "a"},
     "treatment_": {"treatment", "test", "treat", "variant", "variation", "challenger", "t", "b"},
 }
-_OF_AN_ARM: tuple[str, ...] = ("n", "successes", "rate", "mean", "sum", "sum_squares", "variance", "sd", "se")
-_OF_AN_ARM += ("denominator_sum", "denominator_sum_squares", "sum_product")
+_OF_AN_ARM = [field for field in ARM if not field.startswith("ci_")]
 _OF_AN_EFFECT = ("se", "ci_lower", "ci_upper", "ci_half_width", "p_value")
 _PADDING = re.compile(
     r"\b(?:metric|value|experiment|exp|of|per (?:user|visitor|unit)|pct|percent|[89]\d|sample|group)\b"
 )
 _COUNTING = re.compile(r"\b(?:total|unique|distinct|num|number|no|n|count|cnt)\b")
-_TABLE: dict[str, list[tuple[str, int]]] = {}
-for _field, _names in SYNONYMS.items():
-    for _rank, _name in enumerate((_field, *_names)):
-        _TABLE.setdefault(words_of(_name).replace(" ", ""), []).append((_field, _rank))
+_TYPESET = str.maketrans("‐‑–—‘’“”", "----''\"\"")
+
+
+def plain(name: str) -> str:
+    """A header without its letter case, spacing and word separators."""
+    return re.sub(r"[\s_.\-\ufeff\u200b]+", "_", name.casefold()).strip("_")
+
+
+@lru_cache(maxsize=4096)
+def words_of(name: str) -> str:
+    """A name as lower-case words and numbers: "controlGroup_2" is "control group 2"."""
+    return " ".join(re.findall(r"[^\W\d_]+|\d+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
+
+
+def bare(name: str) -> str:
+    """A name without its letter case and spacing. Numbers stay apart, so that "v1-2" is not "v12"."""
+    return re.sub(r"(?<!\d)[\s_-]+|[\s_-]+(?!\d)", "", name.casefold())
+
+
+def matching(names: pd.Series, test: Callable[[str], object]) -> pd.Series:
+    """The rows whose name passes `test`, which is tried once on each distinct name."""
+    return names.isin(list(filter(test, names.unique())))
+
+
+def called(names: pd.Series, pattern: str) -> pd.Series:
+    """The rows whose name's words match `pattern`."""
+    return matching(names, lambda name: re.fullmatch(pattern, words_of(name)))
+
+
+def require_known(key: str, names: Collection[str], known: Collection[str]) -> None:
+    """Refuse a name that the data does not hold, since a misspelling would silently do nothing."""
+    for name in names:
+        if name not in known:
+            near = get_close_matches(name, list(known)[:10_000], n=1)
+            hint = f"Did you mean {near[0]!r}?" if near else f"It has {sorted(known)[:20]}."
+            raise InputError(f"`{key}` names {name!r}, which is not in the data. {hint}")
+
+
+def one_spelling(frame: pd.DataFrame, field: str, within: list[str], preferred: Collection[str] = ()) -> pd.Series:
+    """The column `field`, with each name in its `preferred` spelling, or else its commonest.
+
+    Two spellings on rows that agree on all of `within` name two things, and stay as they are.
+    """
+    names = frame[field]
+    counts = names.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    folded = pd.Series(
+        [unicodedata.normalize("NFKC", n).casefold().translate(_TYPESET).rstrip(".") for n in counts.index],
+        counts.index,
+    )
+    folded = folded[folded.duplicated(keep=False)]
+    if folded.empty:
+        return names
+    if within:
+        rows = frame.loc[names.isin(folded.index), [*within, field]].drop_duplicates()
+        rows[field] = rows[field].map(folded)
+        folded = folded[~folded.isin(rows.loc[rows.duplicated(), field])]
+    chosen: dict[str, str] = {}
+    for name in sorted(folded.index, key=lambda name: name not in preferred):
+        chosen.setdefault(folded[name], name)
+    return names.replace({name: chosen[key] for name, key in folded.items()})
+
+
+def spelt_as(names: pd.Series, known: Collection[str]) -> pd.Series:
+    """`names`, with each that differs from a `known` one only in letter case and spacing spelt as that one."""
+    spelling = {bare(name): name for name in known}
+    changes = {name: spelling[bare(name)] for name in names.unique() if name not in known and bare(name) in spelling}
+    if not changes:
+        return names
+    respelt = names.astype("string").replace(changes)
+    return respelt.astype("category") if names.dtype == "category" else respelt
 
 
 def candidates(headers: Sequence[str]) -> dict[str, list[str]]:
@@ -108,7 +179,7 @@ def own_errors(effect: str, headers: Sequence[str]) -> dict[str, str]:
     }
 
 
-def templates(headers: Sequence[str]) -> dict[str, str]:
+def metric_templates(headers: Sequence[str]) -> dict[str, str]:
     """Mappings with `{metric}`, for measures that stand side by side as `orders_avg` and `revenue_avg`."""
     seen: Counter[tuple[str, str]] = Counter()
     for header in headers:
@@ -140,11 +211,21 @@ def _meanings(words: str) -> Iterator[tuple[str, int]]:
 
 def _lookup(words: str) -> list[tuple[str, int]]:
     """A name as it stands, then without the words that pad it, then without those that only say "count"."""
-    bare = _PADDING.sub("", words)
-    for penalty, attempt in enumerate((words, bare, _COUNTING.sub("", bare))):
-        found = _TABLE.get(attempt.replace(" ", ""), [])
+    unpadded = _PADDING.sub("", words)
+    for penalty, attempt in enumerate((words, unpadded, _COUNTING.sub("", unpadded))):
+        found = _meanings_by_name().get(attempt.replace(" ", ""), [])
         found = [(field, rank + 100 * penalty) for field, rank in found if penalty < 2 or field in ("n", "successes")]
         if found:
             # "Unique conversions" count users, where plain "conversions" may count events.
             return [(field, rank - 250 * ("unique" in words.split())) for field, rank in found]
     return []
+
+
+@cache
+def _meanings_by_name() -> dict[str, list[tuple[str, int]]]:
+    """For each synonym without its spaces: the columns that it may mean, and its rank among their synonyms."""
+    meanings: dict[str, list[tuple[str, int]]] = {}
+    for field, names in SYNONYMS.items():
+        for rank, name in enumerate((field, *names)):
+            meanings.setdefault(words_of(name).replace(" ", ""), []).append((field, rank))
+    return meanings

@@ -1,0 +1,92 @@
+"""The way into this package: from files and settings to one table of results, which nothing here judges."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from abtails.history.effects import estimate
+from abtails.history.names import spelt_as
+from abtails.history.platforms import adapt
+from abtails.history.reduce import Step, to_comparisons
+from abtails.history.rows import Rows, read_rows
+from abtails.parameters.columns import NUMBERS
+from abtails.parameters.data import DataParameters
+
+_OPTIONAL_NUMBERS = (*NUMBERS, "shipped", "aa", "triggered", "higher_is_better")
+
+
+@dataclass(frozen=True)
+class Results:
+    """What the data says.
+
+    Attributes:
+        table: One row for each comparison and metric, sorted by metric, experiment and variant. It has every
+            optional column, blank where the data lacks it, and the place of each row in `row` and `origin`. Also:
+
+            - `effect`, `se`, `n`, `control_share`, and each arm's `n`, `mean` and `variance`;
+            - `fault`: a key of `FAULTS` where there is no usable estimate, or else "";
+            - `stated_se`: the error as the file gives it, which a huge effect does not move;
+            - `given_rate`: the control's mean, where the file gives it as a rate;
+            - `counted`, for an error that follows from a share of users alone; `blank`, for a row that gives no
+              result at all; `unwanted`, for one outside the chosen segment; `aa` and `running`.
+        rows: All that was read, with every snapshot, and the files that it came from.
+        dropped: How many of those rows became no result, for each reason.
+        bad_values: `row`, `column`, `problem` and `file` for each value that could not be used.
+        percent: Whether the effects are known to be percent lifts.
+        partial: Whether the data is only a few new experiments.
+    """
+
+    table: pd.DataFrame
+    rows: Rows
+    dropped: list[Step]
+    bad_values: pd.DataFrame
+    percent: bool
+    partial: bool
+
+
+def read_results(
+    source: str | Path | pd.DataFrame,
+    settings: DataParameters,
+    *,
+    partial: bool = False,
+    spellings: Mapping[str, Collection[str]] | None = None,
+) -> Results:
+    """Read a file, a folder or a data frame.
+
+    Args:
+        source: The data.
+        settings: What its columns mean.
+        partial: Whether it is a few new experiments, from which a metric, an optional column or a filter's value
+            that the settings name may be absent.
+        spellings: For a column such as `metric`, the names as an earlier history spells them.
+
+    Examples:
+        >>> arms = pd.DataFrame({"experiment": "a", "variant": ["control", "B"], "n": 1000, "successes": [90, 110]})
+        >>> read_results(arms, DataParameters()).table[["variant", "effect", "se"]].round(1)
+          variant  effect    se
+        0       B    20.0  13.4
+    """
+    rows = read_rows(source, settings, partial=partial)
+    rows = adapt(rows, settings)
+    rows = _respelt(rows, spellings or {})
+    comparisons, dropped = to_comparisons(rows, settings, partial=partial)
+    estimates, percent, bad_values = estimate(rows, comparisons, settings)
+    return Results(_complete(comparisons, estimates), rows, dropped, bad_values, percent, partial)
+
+
+def _respelt(rows: Rows, spellings: Mapping[str, Collection[str]]) -> Rows:
+    names = {field: spelt_as(rows.frame[field], known) for field, known in spellings.items() if field in rows.frame}
+    return replace(rows, frame=rows.frame.assign(**names)) if names else rows
+
+
+def _complete(comparisons: pd.DataFrame, estimates: pd.DataFrame) -> pd.DataFrame:
+    """The comparisons with their estimates, and with every optional column."""
+    table = pd.concat([comparisons.drop(columns=estimates.columns, errors="ignore"), estimates], axis=1)
+    blanks = {"area": "", "idea": "", "date": np.datetime64("NaT", "us")} | dict.fromkeys(_OPTIONAL_NUMBERS, np.nan)
+    for name, blank in blanks.items():
+        if name not in table:
+            table[name] = np.full(len(table), blank)
+    return table.assign(aa=table["aa"] == 1, running=table["running"] == 1, date=table["date"].astype("datetime64[us]"))

@@ -1,0 +1,44 @@
+"""Our names for the columns of a history, by what they hold.
+
+To add a column, name it in `TEXTS`, `DATES`, `FLAGS` or `NUMBERS`. It is then read, and can be mapped under
+`columns`. Name it in `audit.screen.COLUMNS` too, if it is to stay in the history's table.
+"""
+
+import math
+
+SIDES = ("control_", "treatment_")
+RATIO = ("sum", "sum_squares", "denominator_sum", "denominator_sum_squares", "sum_product")
+"""The sums over an arm's users that a ratio metric needs."""
+ARM = ("n", "successes", "rate", "mean", *RATIO, "variance", "sd", "se", "ci_lower", "ci_upper")
+DENOMINATORS = ("denominator_sum", "control_denominator_sum", "treatment_denominator_sum")
+BOTH_ARMS = tuple(side + field for side in SIDES for field in ARM)
+ESTIMATE = (
+    "effect", "se", "effect_variance", "variance", "sd", "ci_lower", "ci_upper", "statistic", "ci_half_width",
+    "p_value",
+)  # fmt: skip
+BESIDE_AN_ESTIMATE = ("n", "control_n", "treatment_n", "control_mean", "treatment_mean", "control_share")
+REPORTED = (
+    "reported_total", "reported_lift", "reported_lower", "reported_upper", "reported_p_value", "reported_chance",
+    "reported_quantile", "reported_cuped", "reported_bandit",
+)  # fmt: skip
+"""The numbers that GrowthBook gives beside its arms."""
+
+TEXTS = ("experiment", "variant", "metric", "area", "idea", "metric_type", "slice", "part", "status", "compared_with")
+DATES = ("date", "end_date")
+FLAGS = ("shipped", "aa", "triggered", "is_control", "higher_is_better", "frequentist")
+NUMBERS = ("days", "planned_share", "traffic_share", "noise_corr", "valid_prob")
+DESCRIPTIVE = (*TEXTS, *DATES, *FLAGS, *NUMBERS, "confidence_level", *REPORTED, "snapshot")
+"""The columns that any shape of data may have."""
+FIELDS = tuple(dict.fromkeys((*DESCRIPTIVE, *ESTIMATE, *BESIDE_AN_ESTIMATE, *ARM, *BOTH_ARMS)))
+
+RANGES = {
+    "valid_prob": (0, 1),
+    "noise_corr": (-1, 1),
+    "traffic_share": (0, 1),
+    "control_share": (0, 1),
+    "p_value": (0, 1),
+    "days": (0, math.inf),
+}
+"""A value outside its column's range is refused."""
+OF_THE_EXPERIMENT = ("date", "days", "noise_corr", "valid_prob", "aa", "triggered", "traffic_share")
+"""What a treatment's row takes from its control's, where it is blank."""
