@@ -11,9 +11,9 @@ import pandas as pd
 
 from abtails.arrays import Estimate
 from abtails.audit.findings import Audit, examine
-from abtails.audit.screen import History, require_known
+from abtails.audit.screen import History, screen
 from abtails.audit.split import Splits, summarise_splits
-from abtails.audit.validity import KEY, AuditPlan, Lasso, Review, choose, fit_lasso, take_stock, trusted
+from abtails.audit.validity import KEY, Lasso, Review, choose, extended, fit_lasso, take_stock, trusted
 from abtails.audit.worksheet import apply_worksheet
 from abtails.decisions import views
 from abtails.decisions.backtest import MIN_EXPERIMENTS, Backtest, backtest
@@ -30,7 +30,9 @@ from abtails.decisions.teams import Teams, compare_teams
 from abtails.errors import InputError, ReportError, Withheld
 from abtails.form import Table
 from abtails.history import noise
+from abtails.history.names import require_known
 from abtails.history.pages import other_names
+from abtails.history.read import read_results
 from abtails.model.comparisons import Comparisons
 from abtails.model.effects import UNSETTLED, EffectModel, Posterior
 from abtails.model.fit import fit_model
@@ -43,6 +45,7 @@ from abtails.papers.pairs import Matching, MeasuredNoise, measured_noise, pair_u
 from abtails.papers.planning import Reproduction, largest_supported, paper_figures
 from abtails.papers.proxy import ProxyFit, typical_sizes
 from abtails.papers.triage import Triage, assess_triage, score_columns
+from abtails.parameters.data import AuditParameters
 from abtails.parameters.load import validate
 from abtails.parameters.model import Parameters
 from abtails.parts import Parts, part
@@ -80,7 +83,9 @@ class Analysis(Parts):
     def history(self) -> History:
         """Every comparison, with a filled-in worksheet applied. If simulated, its table has `true_effect`."""
         params = self.params
-        history = self._read_simulation() if self._source is None else params.load(self._source)
+        history = (
+            self._read_simulation() if self._source is None else screen(read_results(self._source, params), params)
+        )
         if params.audit.worksheet:
             audited = apply_worksheet(history.table, params.audit.worksheet, other_names(self._source))
             history = replace(history, table=audited)
@@ -121,7 +126,6 @@ class Analysis(Parts):
             self._plan(self.metrics),
             {metric: params.labels.get(metric, metric) for metric in self.metrics},
             [metric for metric in (self.goal, *self.proxies) if metric is not None],
-            weights=params.audit.weights,
             complete=params.complete_export,
             rng=self.rng("lasso"),
         )
@@ -137,7 +141,7 @@ class Analysis(Parts):
     @part
     def worksheet(self) -> Table:
         """The comparisons for a person to check, as `write_worksheet` takes them."""
-        return choose(self.audit.rows, self._plan(self.metrics).extended(self.audit.metrics), self.rng("worksheet"))
+        return choose(self.audit.rows, extended(self._plan(self.metrics), self.audit.metrics), self.rng("worksheet"))
 
     @cached_property
     def review(self) -> Review:
@@ -171,7 +175,7 @@ class Analysis(Parts):
     def _in_order(self, metrics: list[str]) -> list[str]:
         return [metric for metric in dict.fromkeys([self._named_goal, *self.proxies, *metrics]) if metric is not None]
 
-    def _plan(self, metrics: list[str]) -> AuditPlan:
+    def _plan(self, metrics: list[str]) -> AuditParameters:
         return self.params.audit.plan(self._in_order(metrics), self._named_goal)
 
     @cached_property
@@ -189,7 +193,8 @@ class Analysis(Parts):
         scores = self.recipe.offline_names if self.recipe else company.OFFLINE_SCORES
         known = {"offline_scores": scores, "effects_are": "pooled_percent" if self.recipe else None}
         hidden = export.columns.intersection(["true_effect", "fluke"])
-        history = self.params.model_copy(update=known).load(export.drop(columns=hidden))
+        params = self.params.model_copy(update=known)
+        history = screen(read_results(export.drop(columns=hidden), params), params)
         true = truth.melt(var_name="metric", value_name="true_effect", ignore_index=False)
         table = history.table.join(true.set_index("metric", append=True), on=[*KEY, "metric"])
         return replace(history, table=table.join(export.groupby(KEY)["fluke"].first(), on=KEY))
@@ -650,7 +655,8 @@ def analyse(data: str | Path | pd.DataFrame | None = None, **params: Any) -> Ana
 
 def read_history(data: str | Path | pd.DataFrame, **params: Any) -> pd.DataFrame:
     """A row for each comparison and metric, with its `effect`, its `se` and any reason in `excluded_by`."""
-    return validate(params).load(data).table
+    settings = validate(params)
+    return screen(read_results(data, settings), settings).table
 
 
 def fit_proxy(data: str | Path | pd.DataFrame, *, proxy: str, goal: str, **params: Any) -> ProxyFit:

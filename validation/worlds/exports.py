@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from abtails.parameters.data import DataParameters
+from abtails import read_history
 from validation.worlds import company, pitfalls, studio, travel
 
 World = Callable[[Generator], pd.DataFrame]
@@ -44,7 +44,7 @@ def launches_only(world: World) -> World:
 def undeclared(world: World) -> World:
     """A world's arms as effects and errors, of a kind that the export does not name."""
     kept = ["experiment", "variant", "metric", "area", "date", "days", "effect", "se"]
-    return lambda rng: DataParameters().load(world(rng)).table[kept].dropna(axis=1, how="all")
+    return lambda rng: read_history(world(rng))[kept].dropna(axis=1, how="all")
 
 
 def filtered(world: World, keep: Callable[[pd.Series], pd.Series], others: float = 0.0) -> World:

@@ -7,12 +7,13 @@ import pandas as pd
 
 from abtails.arrays import Flags
 from abtails.audit.validity import KEY
-from abtails.audit.yardstick import Yardstick, bare
+from abtails.audit.yardstick import Yardstick
 from abtails.decisions.priors import Normals
 from abtails.decisions.rules import Outlook, Rule
 from abtails.decisions.sizing import Planner
 from abtails.errors import Withheld
 from abtails.form import Table
+from abtails.history.names import bare
 from abtails.model.comparisons import Comparisons
 from abtails.model.effects import EffectModel, Posterior
 from abtails.model.reruns import conflicts

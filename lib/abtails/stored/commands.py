@@ -11,11 +11,13 @@ from typing import TypeVar
 import pandas as pd
 
 from abtails.arrays import Estimate
-from abtails.audit.screen import History, require_known
+from abtails.audit.screen import History, screen
 from abtails.decisions.scorer import Scorer, Terms
 from abtails.decisions.scoring import score_history
 from abtails.decisions.sizing import Size
 from abtails.errors import InputError, Withheld
+from abtails.history.names import require_known
+from abtails.history.read import read_results
 from abtails.model.effects import UNSETTLED
 from abtails.parameters.model import Parameters
 from abtails.stored.earlier import REBUILD, Released, upgraded
@@ -42,11 +44,14 @@ def score(run: str | Path, data: str | Path | pd.DataFrame) -> pd.DataFrame:
     changes: dict[str, object] = {"filters": params.filters.model_copy(update={"since": None, "until": None})}
     if isinstance(judge, Scorer):
         changes |= {"lower_is_better": judge.terms.turned, "rates_are": params.rates_are or judge.yardstick.rates_are}
-        new = params.model_copy(update=changes).load(data, partial=True, yardstick=judge.yardstick)
+        weekly = params.model_copy(update=changes)
+        results = read_results(data, weekly, partial=True, spellings=judge.yardstick.spellings)
+        new = screen(results, weekly, judge.yardstick)
         _refuse_contradiction(stored, params, judge.terms, new)
         known, new = judge.terms.metrics, replace(new, table=judge.answered(new.table))
     else:
-        new = params.model_copy(update=changes).load(data, partial=True)
+        weekly = params.model_copy(update=changes)
+        new = screen(read_results(data, weekly, partial=True), weekly)
         known = [*judge.terms.metrics, *(stored.results.get("audit") or {}).get("metrics", [])]
     _check_names(list(new.table["metric"].unique()), list(dict.fromkeys(known)))
     return score_history(judge, new, params.labels)

@@ -9,6 +9,7 @@ import pandas as pd
 from pydantic import BeforeValidator, Field
 
 from abtails.arrays import Estimate, Floats
+from abtails.audit.screen import screen
 from abtails.audit.split import check_splits
 from abtails.audit.validity import KEY, trusted
 from abtails.audit.yardstick import Yardstick, measure, plausible_days, proven_size
@@ -16,6 +17,7 @@ from abtails.decisions.launches import is_followed
 from abtails.decisions.rules import Outlook, Rule
 from abtails.decisions.scorer import Beliefs, Scorer, Terms, named_ideas
 from abtails.errors import Withheld
+from abtails.history.read import read_results
 from abtails.model.comparisons import Comparisons
 from abtails.model.effects import Posterior
 from abtails.papers import marginal, marginal2d
@@ -160,5 +162,6 @@ def _named(past: Comparisons, run: Run) -> Comparisons | None:
     table = run.folder / "experiments.csv"
     if not (past.about["idea"] != "").any() or not table.is_file():
         return named_ideas(past)
-    rows = trusted(DataParameters().load(table, partial=True).table).query("excluded_by == '' and idea != ''")
+    history = screen(read_results(table, DataParameters(), partial=True), DataParameters())
+    rows = trusted(history.table).query("excluded_by == '' and idea != ''")
     return Comparisons.from_rows(rows, past.metrics) or None
