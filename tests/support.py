@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from abtails.audit.screen import screen
+from abtails.history.read import read_results
 from abtails.papers.prior import Observations
 from abtails.parameters.load import read_file, validate
 
@@ -25,9 +27,13 @@ def real_file(name):
     return path
 
 
+def screened(settings, source, *, partial=False):
+    return screen(read_results(source, settings, partial=partial), settings)
+
+
 def real(name, **changes):
     """A public history, read as its parameter file says."""
-    return validate(read_file(ROOT / "params" / f"{name}.yml") | changes).load(real_file(name))
+    return screened(validate(read_file(ROOT / "params" / f"{name}.yml") | changes), real_file(name))
 
 
 def estimates(prior, count, rng, *, spread=0.35):

@@ -18,7 +18,7 @@ MODULES = {
     for path in (ROOT / "lib/abtails").rglob("*.py")
 }
 LAYERS = [
-    "arrays errors form lanes machine", "history", "audit", "model papers", "decisions", "simulate", "parameters",
+    "arrays errors form lanes machine", "parameters", "history", "audit", "model papers", "decisions", "simulate",
     "parts", "analysis init", "stored", "text", "figures tables", "report", "cli",
 ]  # fmt: skip
 LAYER = {name: rank for rank, names in enumerate(LAYERS) for name in names.split()}

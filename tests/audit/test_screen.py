@@ -6,7 +6,7 @@ from abtails.errors import InputError
 from abtails.history.noise import nested_correlation
 from abtails.parameters.data import DataParameters
 from abtails.parameters.load import read_file, validate
-from tests.support import ROOT, real
+from tests.support import ROOT, real, screened
 
 
 def used(history):
@@ -44,7 +44,7 @@ def effects(**columns):
 
 
 def reasons(frame, **parameters):
-    return DataParameters(**parameters).load(frame).table["excluded_by"].tolist()
+    return screened(DataParameters(**parameters), frame).table["excluded_by"].tolist()
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def test_only_a_sound_aa_test_is_marked_as_one():
 
 def test_lower_is_better_flips_the_effect_alone():
     frame = effects(metric=["latency", "sales"], noise_corr=0.4, Offline=[2.0, None])
-    table = DataParameters(lower_is_better="latency", offline_scores="offline").load(frame).table
+    table = screened(DataParameters(lower_is_better="latency", offline_scores="offline"), frame).table
     assert table[["effect", "se", "sign", "noise_corr"]].to_numpy().tolist() == [
         [-1, 1, -1, 0.4],
         [1, 1, 1, 0.4],
@@ -114,8 +114,8 @@ def test_lower_is_better_flips_the_effect_alone():
 def test_naming_what_is_absent_is_an_error_unless_the_data_is_partial(parameters, message):
     frame = effects(metric="latency")
     with pytest.raises(InputError, match=message):
-        DataParameters(**parameters).load(frame)
-    assert len(used(DataParameters(**parameters).load(frame, partial=True))) == 2
+        screened(DataParameters(**parameters), frame)
+    assert len(used(screened(DataParameters(**parameters), frame, partial=True))) == 2
 
 
 HOLDBACKS = pd.DataFrame(
@@ -135,7 +135,9 @@ YEAR = ["2024-01-01", "2024-12-31"]
 @pytest.mark.parametrize("check", ["auto", "equal"])
 def test_a_holdback_keeps_its_result_and_is_no_launch(check):
     filters = {"until": "2024-12-31", "min_users": 5000}
-    table = DataParameters(holdbacks={"everything": YEAR}, filters=filters, split_check=check).load(HOLDBACKS).table
+    table = screened(
+        DataParameters(holdbacks={"everything": YEAR}, filters=filters, split_check=check), HOLDBACKS
+    ).table
     assert table[["experiment", "effect", "shipped", "excluded_by"]].to_numpy().tolist() == [
         ["Q1 holdout", 2, 0, "holdback"],
         ["banner", 2, 1, ""],
@@ -145,15 +147,15 @@ def test_a_holdback_keeps_its_result_and_is_no_launch(check):
 
 
 def test_a_holdback_measures_the_launches_whichever_arm_is_compared():
-    table = DataParameters().load(HOLDBACKS[2:3].assign(variant="Holdout group")).table
+    table = screened(DataParameters(), HOLDBACKS[2:3].assign(variant="Holdout group")).table
     assert table["effect"].tolist() == [-2]
 
 
 def test_an_unknown_holdback_is_refused():
     parameters = DataParameters(holdbacks={"everythin": YEAR})
     with pytest.raises(InputError, match=r"`holdbacks` names 'everythin'.*'everything'"):
-        parameters.load(HOLDBACKS)
-    assert parameters.load(HOLDBACKS, partial=True).table["holdback"].sum() == 1
+        screened(parameters, HOLDBACKS)
+    assert screened(parameters, HOLDBACKS, partial=True).table["holdback"].sum() == 1
 
 
 def test_upworthys_parameters_read_the_archives_other_columns():
@@ -167,5 +169,5 @@ def test_upworthys_parameters_read_the_archives_other_columns():
             "problem": 0,
         }
     )
-    table = validate(read_file(ROOT / "params/upworthy.yml")).load(packages).table
+    table = screened(validate(read_file(ROOT / "params/upworthy.yml")), packages).table
     assert table["effect"].tolist() == pytest.approx([100, 0])

@@ -4,6 +4,7 @@ import pytest
 from scipy import stats
 
 from abtails.parameters.data import DataParameters
+from tests.support import screened
 
 EVEN = {f"even {i}": (10_000, 10_000 + 10 * i) for i in range(8)}
 
@@ -19,7 +20,7 @@ def splits(counts, plans=None, **parameters):
         for name, arms in counts.items()
         for i, n in enumerate(arms)
     ]
-    return DataParameters(**parameters).load(pd.DataFrame(rows)).split.set_index("experiment")
+    return screened(DataParameters(**parameters), pd.DataFrame(rows)).split.set_index("experiment")
 
 
 def test_p_values_agree_with_scipy():
@@ -58,24 +59,24 @@ def test_a_plan_is_checked_however_unequal():
 @pytest.mark.parametrize(("share", "status"), [(0.25, "passed"), (1 / 3, "passed"), (0.5, "failed")])
 def test_a_treatments_share_is_of_the_pair_or_of_the_whole(share, status):
     frame = pd.DataFrame({"variant": ["b", "c"], "control_n": 10_000, "treatment_n": [5020, 4990]})
-    history = DataParameters().load(frame.assign(experiment="a", effect=1, se=1, planned_share=share))
+    history = screened(DataParameters(), frame.assign(experiment="a", effect=1, se=1, planned_share=share))
     assert history.split["status"].tolist() == [status]
 
 
 def test_variants_with_their_own_controls_are_tested_in_pairs():
     frame = pd.DataFrame({"variant": ["b", "c"], "control_n": [1000, 9000], "treatment_n": [1100, 9000]})
-    split = DataParameters(split_check="equal").load(frame.assign(experiment="a", effect=1, se=1)).split
+    split = screened(DataParameters(split_check="equal"), frame.assign(experiment="a", effect=1, se=1)).split
     assert split["p_value"][0] == pytest.approx(2 * stats.chisquare([1000, 1100]).pvalue)
 
 
 def test_a_metric_on_buyers_alone_condemns_nothing():
     frame = pd.DataFrame({"metric": ["basket", "visits"], "control_n": [1000, 50_000], "treatment_n": [1300, 50_000]})
-    history = DataParameters(split_check="equal").load(frame.assign(experiment="a", effect=1, se=1))
+    history = screened(DataParameters(split_check="equal"), frame.assign(experiment="a", effect=1, se=1))
     assert history.table["excluded_by"].tolist() == ["", ""]
 
 
 def test_no_counts_means_no_check():
-    split = DataParameters().load(pd.DataFrame({"experiment": ["a"], "effect": 1, "se": 1})).split
+    split = screened(DataParameters(), pd.DataFrame({"experiment": ["a"], "effect": 1, "se": 1})).split
     assert split.empty
     assert list(split.columns) == ["experiment", "date", "ratio", "p_value", "status"]
 

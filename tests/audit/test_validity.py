@@ -2,9 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from abtails.audit.validity import AuditPlan, choose, fit_lasso, weigh
+from abtails.audit.validity import choose, extended, fit_lasso, weigh
+from abtails.parameters.data import AuditParameters
 
-PLAN = AuditPlan(["goal", "other"], largest=40, top_share=0.02, random=50)
+PLAN = AuditParameters(key_metrics=["goal", "other"], largest=40, top_share=0.02, random=50)
 
 
 @pytest.fixture
@@ -29,7 +30,7 @@ def test_the_worksheet_has_the_extremes_and_a_random_sample(rows, rng):
 
 def test_unaudited_rows_take_the_validity_of_the_random_ones_not_of_the_extremes(rows, rng):
     rows = audited(rows, rng, (rows["experiment"] >= 10) & (rows["experiment"] % 5 > 0))
-    weighted = weigh(rows, PLAN, recipe="random", rng=None)[0]
+    weighted = weigh(rows, PLAN, rng=None)[0]
     seen = rows["valid_prob"].notna()
     assert weighted.loc[seen, "weight"].equals(rows.loc[seen, "valid_prob"])
     assert weighted.loc[~seen, "weight"].unique() == pytest.approx(
@@ -39,7 +40,7 @@ def test_unaudited_rows_take_the_validity_of_the_random_ones_not_of_the_extremes
 
 def test_the_appendixs_recipe_takes_the_lassos_prediction(rows, rng):
     rows = audited(rows, rng, rows["experiment"] >= 300)
-    weighted, audits = weigh(rows, PLAN, recipe="appendix", rng=rng)
+    weighted, audits = weigh(rows, PLAN.model_copy(update={"weights": "appendix"}), rng)
     unseen = weighted[weighted["valid_prob"].isna() & (weighted["metric"] == "goal")]
     assert unseen["weight"].to_numpy() == pytest.approx(audits["goal"].lasso.predict(unseen["effect"].to_numpy()))
     assert unseen["weight"].iloc[0] < 0.3 < 0.7 < unseen["weight"].iloc[-1]
@@ -47,19 +48,19 @@ def test_the_appendixs_recipe_takes_the_lassos_prediction(rows, rng):
 
 def test_variations_of_one_idea_share_their_weight(rows):
     rows.loc[rows["experiment"] < 4, ["valid_prob", "idea"]] = 0.8, "new ranker"
-    assert list(weigh(rows, PLAN, recipe="random", rng=None)[0]["weight"][:5]) == [0.2, 0.2, 0.2, 0.2, 1.0]
+    assert list(weigh(rows, PLAN, rng=None)[0]["weight"][:5]) == [0.2, 0.2, 0.2, 0.2, 1.0]
 
 
 @pytest.mark.parametrize(("flukes", "outrun", "largest"), [(5, False, 40), (70, True, 80)])
 def test_flukes_that_outrun_the_audit_extend_it(rows, rng, flukes, outrun, largest):
-    audits = weigh(audited(rows, rng, rows["experiment"] >= flukes), PLAN, recipe="random", rng=None)[1]
+    audits = weigh(audited(rows, rng, rows["experiment"] >= flukes), PLAN, rng=None)[1]
     assert audits["goal"].outrun == outrun
-    assert largest <= PLAN.extended(audits).largest < 1.2 * largest
+    assert largest <= extended(PLAN, audits).largest < 1.2 * largest
 
 
 def test_flukes_outrun_an_audit_that_skipped_the_random_rows(rows):
     rows.loc[rows["experiment"] < 40, "valid_prob"] = 0.0
-    assert weigh(rows, PLAN, recipe="random", rng=None)[1]["goal"].outrun
+    assert weigh(rows, PLAN, rng=None)[1]["goal"].outrun
 
 
 def test_rows_picked_by_hand_do_not_stand_for_the_rest(rows):
@@ -67,7 +68,7 @@ def test_rows_picked_by_hand_do_not_stand_for_the_rest(rows):
     rows["valid_prob"] = np.select(
         [rows["selected_as"] == "random", rows["experiment"].between(600, 629)], [1, 0], np.nan
     )
-    assert weigh(rows, PLAN, recipe="random", rng=None)[1]["goal"].random_validity == 1
+    assert weigh(rows, PLAN, rng=None)[1]["goal"].random_validity == 1
 
 
 def test_the_lasso_keeps_a_real_link_and_drops_a_false_one(rng):

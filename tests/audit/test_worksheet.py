@@ -6,6 +6,7 @@ import pytest
 from abtails.audit.worksheet import FORMAT_VERSION, apply_worksheet, write_worksheet
 from abtails.errors import InputError
 from abtails.parameters.data import DataParameters
+from tests.support import screened
 
 IDS = ["#N/A", "058875", "=1+1", "bell\a", "検索"]
 
@@ -13,7 +14,7 @@ IDS = ["#N/A", "058875", "=1+1", "bell\a", "検索"]
 @pytest.fixture
 def table():
     frame = pd.DataFrame({"experiment": IDS * 2, "metric": np.repeat(["goal", "proxy"], 5), "effect": 1, "se": 2})
-    return DataParameters().load(frame).table
+    return screened(DataParameters(), frame).table
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 import pytest
 
 from abtails.parameters.data import DataParameters
+from tests.support import screened
 
 
 @pytest.fixture
@@ -10,6 +11,6 @@ def load(tmp_path):
     def load(text, *, encoded="utf-8", partial=False, **parameters):
         path = tmp_path / "data.csv"
         path.write_bytes(text.encode(encoded))
-        return DataParameters(**parameters).load(path, partial=partial)
+        return screened(DataParameters(**parameters), path, partial=partial)
 
     return load

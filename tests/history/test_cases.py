@@ -13,6 +13,7 @@ import yaml
 from abtails.errors import InputError
 from abtails.init.starter import starter
 from abtails.parameters.data import DataParameters
+from tests.support import screened
 
 CASES = Path(__file__).parent / "cases"
 PROPOSED = None
@@ -43,7 +44,7 @@ def as_european_text(path, folder):
 def read(request, tmp_path):
     def read(name, settings):
         path = request.param(CASES / name, tmp_path)
-        return DataParameters(**yaml.safe_load(starter(path)[1]) if settings is PROPOSED else settings).load(path)
+        return screened(DataParameters(**yaml.safe_load(starter(path)[1]) if settings is PROPOSED else settings), path)
 
     return read
 

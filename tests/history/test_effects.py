@@ -5,6 +5,7 @@ from scipy import stats
 
 from abtails.errors import InputError
 from abtails.parameters.data import DataParameters
+from tests.support import screened
 
 COMPARISON = "experiment,control_n,control_mean,control_variance,treatment_n,treatment_mean,treatment_variance\n"
 
@@ -35,7 +36,7 @@ def test_an_unequal_split_of_a_skewed_metric_invents_no_effect(rng, users):
     spent = [rng.lognormal(0, 1.5, buyers) for buyers in rng.binomial(n, 0.05)]
     total, squares = np.array([(each.sum(), each @ each) for each in spent]).T
     arms = {"experiment": np.arange(2000) // 2, "n": n, "mean": total / n, "variance": squares / n - (total / n) ** 2}
-    table = DataParameters().load(pd.DataFrame(arms)).table
+    table = screened(DataParameters(), pd.DataFrame(arms)).table
     z = table["effect"] / table["se"]
     assert abs(z.mean()) < 3 / np.sqrt(1000)
     assert z.std() == pytest.approx(1, abs=0.1)
@@ -94,8 +95,10 @@ def test_a_declared_ratio_matches_its_arms_for_rare_events(declared, whole, inte
             name: whole * (ratio * np.exp(z * log_se) - 1)
             for name, z in (("ci_lower", -1.959964), ("ci_upper", 1.959964))
         }
-    history = DataParameters(effects_are=declared).load(pd.DataFrame(counts | spread | {"effect": whole * (ratio - 1)}))
-    expected = DataParameters().load(arms).table
+    history = screened(
+        DataParameters(effects_are=declared), pd.DataFrame(counts | spread | {"effect": whole * (ratio - 1)})
+    )
+    expected = screened(DataParameters(), arms).table
     # The conversion neglects terms of the order of the rate.
     np.testing.assert_allclose(history.table[["effect", "se"]], expected[["effect", "se"]], rtol=3e-4)
     assert history.percent and history.lift_declared

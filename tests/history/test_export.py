@@ -8,6 +8,7 @@ from pandas.testing import assert_frame_equal
 
 from abtails.history.files import write_csv
 from abtails.parameters.data import DataParameters
+from tests.support import screened
 
 NAMES = [
     "=1+1",
@@ -55,10 +56,10 @@ def test_a_runs_experiments_read_back_as_they_stand(tmp_path, settings):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"experiment": NAMES, "area": NAMES, "metric": "m", "date": "2024-03-01", "t": 1.5})
     frame = frame.assign(effect=rng.normal(size=10), se=[0, *rng.random(9)], noise_corr=0.3, days=range(10))
-    table = DataParameters(lower_is_better="m", offline_scores="t", filters={"max_days": 7}).load(frame).table
+    table = screened(DataParameters(lower_is_better="m", offline_scores="t", filters={"max_days": 7}), frame).table
     write_csv(table.assign(weight=1.0, posterior_mean=0.0, prob_positive=0.5), tmp_path / "experiments.csv")
 
-    again = DataParameters(**settings).load(tmp_path / "experiments.csv").table
+    again = screened(DataParameters(**settings), tmp_path / "experiments.csv").table
     assert sorted(again["experiment"]) == sorted(NAMES)
     assert set(again["excluded_by"]) == {"", "bad_se", "too_long"}
     assert_frame_equal(again, table.assign(sign=1), check_exact=True)

@@ -9,6 +9,7 @@ import pytest
 from abtails.errors import InputError
 from abtails.init.starter import starter
 from abtails.parameters.data import DataParameters
+from tests.support import screened
 
 USERS, Z = 4000, 1.959964
 
@@ -44,7 +45,7 @@ def from_arms(mean, sd, *_):
 def test_sound_arms_are_read_in_any_order(rng, method):
     results = [analyse(rng, method) for _ in range(60)]
     frame = pd.concat(download(*result)[::-1].assign(experiment=f"{i:02}") for i, result in enumerate(results))
-    table = DataParameters(preset="growthbook").load(frame).table
+    table = screened(DataParameters(preset="growthbook"), frame).table
     expected = np.array([from_arms(*result) for result in results]) * [1, 4.3 if method == "quantile" else 1]
     np.testing.assert_allclose(table[["effect", "se"]], expected, rtol=1e-5)
 
@@ -87,7 +88,7 @@ def pages(rng, tmp_path):
 
 def test_pages_are_one_history(pages, tmp_path):
     assert "preset: growthbook_api" in starter(tmp_path)[1]
-    table = DataParameters(preset="growthbook_api").load(tmp_path).table
+    table = screened(DataParameters(preset="growthbook_api"), tmp_path).table
     assert table[["experiment", "variant", "metric", "days", "excluded_by"]].to_numpy().tolist() == [
         [name, "Control", "spend", 14, ""] for name in "abc"
     ]
@@ -100,15 +101,15 @@ def test_pages_are_one_history(pages, tmp_path):
 def test_a_missing_page_is_refused(pages, tmp_path, offset):
     (tmp_path / f"{offset}.json").unlink()
     with pytest.raises(InputError, match=f"incomplete.*offset {offset}"):
-        DataParameters(preset="growthbook_api").load(tmp_path)
-    assert len(DataParameters(preset="growthbook_api").load(tmp_path, partial=True).table)
+        screened(DataParameters(preset="growthbook_api"), tmp_path)
+    assert len(screened(DataParameters(preset="growthbook_api"), tmp_path, partial=True).table)
 
 
 @pytest.mark.parametrize("text", ['{"message": "Invalid API key"}', '{"experimentResults": [{"res', "[]"])
 def test_what_is_no_page_is_named(tmp_path, text):
     (tmp_path / "0.json").write_text(text)
     with pytest.raises(InputError, match=r"0\.json is not a page"):
-        DataParameters(preset="growthbook_api").load(tmp_path)
+        screened(DataParameters(preset="growthbook_api"), tmp_path)
 
 
 def test_variations_of_one_name_stay_apart(tmp_path):
@@ -118,5 +119,5 @@ def test_variations_of_one_name_stay_apart(tmp_path):
     ]
     result = {"experimentId": "a", "results": [{"metrics": [{"metricId": "m", "variations": arms}]}]}
     (tmp_path / "0.json").write_text(json.dumps({"experimentResults": [result]}))
-    table = DataParameters(preset="growthbook_api").load(tmp_path).table
+    table = screened(DataParameters(preset="growthbook_api"), tmp_path).table
     assert table[["variant", "effect"]].to_numpy().tolist() == [["New (1)", pytest.approx(100)]]

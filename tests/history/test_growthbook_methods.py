@@ -12,6 +12,7 @@ from abtails.history.sheet import UndecidedError
 from abtails.init.starter import starter
 from abtails.parameters.data import DataParameters
 from tests.history.growthbook_engine import Settings, analyse, download, on_our_scale, save_pages
+from tests.support import screened
 
 CASES = Path(__file__).parent / "cases" / "growthbook"
 METHODS = {
@@ -29,8 +30,8 @@ SHRUNK = Settings(cuped=True, prior=(0, 0.013))
 def read(request, tmp_path):
     def read(history, **settings):
         if request.param == "csv":
-            return DataParameters(preset="growthbook", **settings).load(download(history)).table
-        return DataParameters(preset="growthbook_api", **settings).load(save_pages(history, tmp_path)).table
+            return screened(DataParameters(preset="growthbook", **settings), download(history)).table
+        return screened(DataParameters(preset="growthbook_api", **settings), save_pages(history, tmp_path)).table
 
     return read
 
@@ -68,7 +69,7 @@ def assert_as_the_engine(table, history):
 )
 def test_the_real_engines_lifts(name, lift, error):
     preset = "growthbook" if name.endswith(".csv") else "growthbook_api"
-    (row,) = DataParameters(preset=preset).load(CASES / name).table.itertuples()
+    (row,) = screened(DataParameters(preset=preset), CASES / name).table.itertuples()
     pooled_over_control = 1 + lift / 200
     assert row.excluded_by == ""
     assert row.effect == pytest.approx(lift / pooled_over_control, rel=0.005)
@@ -86,7 +87,7 @@ def test_the_real_engines_lifts(name, lift, error):
     ],
 )
 def test_the_real_engines_other_cases(name, column, right):
-    assert DataParameters(preset="growthbook_api").load(CASES / name).table[column].tolist() == [right]
+    assert screened(DataParameters(preset="growthbook_api"), CASES / name).table[column].tolist() == [right]
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -163,7 +164,7 @@ def test_frequentist_strata_keep_their_smaller_error(rng, read):
 
 def test_a_quantile_that_cannot_be_unshrunk_is_left_out(rng):
     history = simulate(rng, {"m": Settings(kind="quantile", prior=(0.005, 0.02))}, 1)
-    table = DataParameters(preset="growthbook", cuped=False).load(download(history)).table
+    table = screened(DataParameters(preset="growthbook", cuped=False), download(history)).table
     assert table["excluded_by"].tolist() == ["adjusted"]
 
 
@@ -182,7 +183,7 @@ def test_a_download_of_absolute_differences(rng, settings):
     z = stats.norm.isf(0.025) * change / half
     evidence = {"chanceToBeatControl": stats.norm.cdf(z), "percentChangePValue": 2 * stats.norm.sf(z.abs())}
     frame = frame.assign(**{name: frame[name].mask(frame[name].notna(), values) for name, values in evidence.items()})
-    assert_as_the_engine(DataParameters(preset="growthbook").load(frame).table, history)
+    assert_as_the_engine(screened(DataParameters(preset="growthbook"), frame).table, history)
 
 
 def test_the_direction_is_used_once(rng, read):

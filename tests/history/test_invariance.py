@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 from abtails.parameters.data import DataParameters
+from tests.support import screened
 
 seeded = settings(max_examples=30, deadline=None, derandomize=True, database=None)
 NAMES = ["058875", "58875", "NA", "null", "café", "a, b; c", 'say "hi"', "1e5", "<script>", "$a$ | b"]
@@ -54,7 +55,7 @@ def assert_same(found, expected):
 @given(histories(), st.data())
 def test_row_and_column_order_change_nothing(frame, data):
     rows, columns = (data.draw(st.permutations(range(size))) for size in frame.shape)
-    assert_same(DataParameters().load(frame.iloc[rows, columns]), DataParameters().load(frame))
+    assert_same(screened(DataParameters(), frame.iloc[rows, columns]), screened(DataParameters(), frame))
 
 
 @seeded
@@ -81,7 +82,7 @@ def test_the_dialect_changes_nothing(frame, delimiter, marks, dates, encoding, n
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "data.csv")
         path.write_bytes((title + text.getvalue()).encode(encoding))
-        assert_same(DataParameters().load(path), DataParameters().load(frame))
+        assert_same(screened(DataParameters(), path), screened(DataParameters(), frame))
 
 
 @settings(seeded, max_examples=10)
@@ -91,4 +92,4 @@ def test_excel_and_parquet_change_nothing(frame):
         frame.to_excel(Path(folder, "data.xlsx"), index=False)
         frame.to_parquet(Path(folder, "data.parquet"))
         for path in Path(folder).iterdir():
-            assert_same(DataParameters().load(path), DataParameters().load(frame))
+            assert_same(screened(DataParameters(), path), screened(DataParameters(), frame))

@@ -13,6 +13,7 @@ from pandas.testing import assert_frame_equal
 
 from abtails.history.noise import nested_correlation, read_matrix
 from abtails.parameters.data import DataParameters
+from tests.support import screened
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "your-data.md").read_text(encoding="utf-8")
 
@@ -43,7 +44,7 @@ def test_the_sql_measures_the_noise_between_aa_tests():
     (sql,) = (sql for sql in blocks("sql") if "noise_corr" in sql)
     with duckdb.connect() as connection:
         summary = connection.register("users", users).sql(sql).df()
-    table = DataParameters(split_check="none").load(summary).table
+    table = screened(DataParameters(split_check="none"), summary).table
     proxy, goal = (table[table["metric"] == name] for name in ("converted", "revenue"))
 
     # For a rate p and exponential spending, the correlation is sqrt((1 - p) / (2 - p)).

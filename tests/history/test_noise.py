@@ -5,6 +5,7 @@ import pytest
 from abtails.errors import InputError
 from abtails.history.noise import nested_correlation, read_matrix
 from abtails.parameters.data import DataParameters
+from tests.support import screened
 
 
 def metrics(proxy, goal):
@@ -13,7 +14,7 @@ def metrics(proxy, goal):
         {"experiment": "a", "metric": name, "n": len(users), "mean": users.mean(), "variance": users.var()}
         for name, users in (("1", proxy), ("2", goal))
     ]
-    table = DataParameters().load(pd.DataFrame(arms * 2)).table
+    table = screened(DataParameters(), pd.DataFrame(arms * 2)).table
     table = table.set_index(["experiment", "variant"])
     return table[:1], table[1:]
 

@@ -13,6 +13,7 @@ from abtails.history.rows import read_rows
 from abtails.parameters.data import DataParameters
 from tests.history.growthbook_engine import Settings, analyse, result
 from tests.history.test_growthbook_methods import undecidable
+from tests.support import screened
 
 API = DataParameters(preset="growthbook_api")
 
@@ -57,7 +58,7 @@ def folder(rng, tmp_path):
 
 
 def test_the_list_gives_names_launches_areas_shares_and_bandits(folder):
-    table = API.load(folder).table.set_index("experiment")
+    table = screened(API, folder).table.set_index("experiment")
     assert table["excluded_by"].drop("Price").to_dict() == {
         **dict.fromkeys(["Banner (a)", "banner (b)", "Footer", "Menu", "h"], ""),
         "Headline": "bandit",
@@ -68,11 +69,11 @@ def test_the_list_gives_names_launches_areas_shares_and_bandits(folder):
     assert table.loc[["Banner (a)", "banner (b)", "h"], "area"].tolist() == ["prj_1", "", ""]
 
     save(folder, "projects.json", projects=[{"id": "prj_1", "name": "Checkout"}])
-    assert set(API.load(folder).table["area"]) == {"Checkout", ""}
+    assert set(screened(API, folder).table["area"]) == {"Checkout", ""}
 
 
 def test_a_running_test_is_marked_and_has_no_launch(folder):
-    frame = adapt(read_rows(folder, API._reading(), partial=False), API.preset, cuped=None).frame
+    frame = adapt(read_rows(folder, API, partial=False), API).frame
     tests = frame.groupby("experiment", observed=True)[["running", "shipped"]].max()
     np.testing.assert_equal(tests.loc[["Price", "Footer", "h"]].to_numpy(), [[1, np.nan], [0, 0], [np.nan, np.nan]])
 
@@ -80,20 +81,20 @@ def test_a_running_test_is_marked_and_has_no_launch(folder):
 def test_a_missing_page_of_the_list_is_refused(folder):
     (folder / "more.json").unlink()
     with pytest.raises(InputError, match=r"list of experiments is incomplete.*offset 3"):
-        API.load(folder)
+        screened(API, folder)
 
 
 def test_the_list_alone_is_refused(folder):
     (folder / "0.json").unlink()
     with pytest.raises(InputError, match="no results"):
-        API.load(folder)
+        screened(API, folder)
 
 
 def test_only_the_last_phase_counts(rng, tmp_path):
     for phase, users in ((1, 3000), (0, 2000)):
         arms = analyse(rng, Settings(), users=users)
         save(tmp_path, f"{1 - phase}.json", experimentResults=[result("a", {"m": arms}, phase)])
-    history = API.load(tmp_path)
+    history = screened(API, tmp_path)
     assert history.table["n"].tolist() == [6000]
     assert history.rows_read == 2
 
@@ -101,9 +102,9 @@ def test_only_the_last_phase_counts(rng, tmp_path):
 @pytest.mark.parametrize("cuped", [False, True])
 def test_the_list_says_whether_cuped_was_on(rng, tmp_path, cuped):
     save(tmp_path, "0.json", result=result("a", undecidable(rng)["a"]))
-    told = DataParameters(preset="growthbook_api", cuped=cuped).load(tmp_path).table
+    told = screened(DataParameters(preset="growthbook_api", cuped=cuped), tmp_path).table
     save(tmp_path, "list.json", experiment=entry("a", "A", settings={"regressionAdjustmentEnabled": cuped}))
-    assert API.load(tmp_path).table["effect"].tolist() == told["effect"].tolist()
+    assert screened(API, tmp_path).table["effect"].tolist() == told["effect"].tolist()
 
 
 def test_parameters_and_worksheets_may_use_ids_and_keys(folder, tmp_path):

@@ -10,6 +10,7 @@ from scipy import stats
 
 from abtails.errors import InputError
 from abtails.parameters.data import DataParameters
+from tests.support import screened
 
 GROWTHBOOK = """\
 "metric","variation","riskOfChoosing","users","totalValue","perUserValue","perUserValueStdDev","percentChange"
@@ -81,7 +82,7 @@ def users():
 
 def analysed(users, metric):
     source = tt.Experiment(m=metric).analyze(users).to_pandas().assign(experiment="a")
-    return DataParameters(preset="tea_tasting").load(source).table.iloc[0]
+    return screened(DataParameters(preset="tea_tasting"), source).table.iloc[0]
 
 
 @pytest.mark.parametrize("kind", [tt.Mean, tt.Proportion])
@@ -108,7 +109,7 @@ def test_tea_tasting_matches_its_own_users(tmp_path, saved):
     if saved:
         source.to_csv(tmp_path / "results.csv")
         source = tmp_path / "results.csv"
-    history = DataParameters(preset="tea_tasting").load(source)
+    history = screened(DataParameters(preset="tea_tasting"), source)
 
     arms = users.groupby("variant")["revenue"].agg(["mean", "sem"])
     expected = 100 * np.array([arms["mean"].diff()[1], np.hypot(*arms["sem"])]) / arms["mean"].mean()
@@ -120,4 +121,4 @@ def test_tea_tasting_matches_its_own_users(tmp_path, saved):
 def test_a_frame_has_no_file_name():
     frame = pd.DataFrame({"effect_size": [1.0], "statistic": [2.0]})
     with pytest.raises(InputError, match="Add a column `experiment`"):
-        DataParameters(preset="tea_tasting").load(frame)
+        screened(DataParameters(preset="tea_tasting"), frame)

@@ -17,7 +17,7 @@ def arms(**metrics):
 
 
 def read(frame, **parameters):
-    return read_rows(frame, DataParameters(**parameters)._reading(), partial=False)
+    return read_rows(frame, DataParameters(**parameters), partial=False)
 
 
 @pytest.mark.parametrize(

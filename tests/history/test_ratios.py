@@ -3,10 +3,11 @@ import pandas as pd
 import pytest
 import yaml
 
-from abtails.history.layout import RATIO
 from abtails.history.sheet import UndecidedError
 from abtails.init.starter import starter
+from abtails.parameters.columns import RATIO
 from abtails.parameters.data import DataParameters
+from tests.support import screened
 
 
 def users(rng, n):
@@ -20,7 +21,7 @@ def sums(x, y):
 
 
 def table(frame, **parameters):
-    return DataParameters(**parameters).load(frame).table
+    return screened(DataParameters(**parameters), frame).table
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from abtails.errors import InputError
-from abtails.history.files import input_files
-from abtails.history.sheet import MAX_ROWS
+from abtails.history.files import MAX_ROWS, input_files
 from abtails.parameters.data import DataParameters
+from tests.support import screened
 
 CLEAN = "experiment,area,effect,se\n058875,NA,1234.5,0.25\ncafé,Búsqueda,-0.5,2\n"
 
@@ -78,7 +78,7 @@ def test_broken_files_are_refused(load, text, message):
 def test_a_file_that_is_not_what_its_name_says(tmp_path, name):
     (tmp_path / name).write_text(CLEAN, encoding="utf-8")
     with pytest.raises(InputError, match=name):
-        DataParameters().load(tmp_path / name)
+        screened(DataParameters(), tmp_path / name)
 
 
 def workbook(path, **tabs):
@@ -103,7 +103,7 @@ def test_excel_cells_mean_what_they_show(tmp_path):
     for cell, shown in (("A4", "000000"), ("C4", "0.0%"), ("D4", "0.0%")):
         book["Results"][cell].number_format = shown
     book.save(path)
-    history = DataParameters().load(path)
+    history = screened(DataParameters(), path)
     row = history.table.iloc[0]
     assert row[["experiment", "date", "effect", "se"]].tolist() == ["058875", datetime(2024, 2, 1), 1.2, 0.5]
     assert history.percent
@@ -113,13 +113,13 @@ def test_a_workbook_with_two_tables_needs_a_sheet(tmp_path):
     path, header = tmp_path / "data.xlsx", ["experiment", "effect", "se"]
     workbook(path, old=[header, ["a", 1, 1]], new=[header, ["b", 1.234, 1]])
     with pytest.raises(InputError, match="several sheets"):
-        DataParameters().load(path)
-    assert DataParameters(sheet="new").load(path).table["effect"].tolist() == [1.234]
+        screened(DataParameters(), path)
+    assert screened(DataParameters(sheet="new"), path).table["effect"].tolist() == [1.234]
 
 
 def test_a_frame_with_numeric_ids_and_an_index():
     frame = pd.DataFrame({"experiment": [7.0, 8.0], "effect": [1, 2], "se": pd.array([1, None], "Int64")})
-    table = DataParameters().load(frame.set_index("experiment")).table
+    table = screened(DataParameters(), frame.set_index("experiment")).table
     assert table[["experiment", "excluded_by"]].to_numpy().tolist() == [["7", ""], ["8", "missing_se"]]
 
 
@@ -128,7 +128,7 @@ def test_a_folder_is_read_as_one_history(tmp_path):
     pd.DataFrame({"experiment": ["b"], "effect": 2.0, "se": 1.0, "area": "x"}).to_parquet(tmp_path / "b.parquet")
     for other in ("notes.md", "~$a.xlsx", ".hidden.csv"):
         (tmp_path / other).write_text("not data")
-    history = DataParameters().load(tmp_path)
+    history = screened(DataParameters(), tmp_path)
     assert [file.name for file in input_files(tmp_path)] == ["a.csv", "b.parquet"]
     assert history.table[["effect", "area"]].to_numpy().tolist() == [[0.5, ""], [2.0, "x"]]
     assert history.bad_values["file"].tolist() == ["a.csv"]
@@ -145,7 +145,7 @@ def test_files_in_a_folder_must_agree(tmp_path, other, message):
     (tmp_path / "a.csv").write_text("experiment,effect,se\na,1,1\n")
     (tmp_path / "b.csv").write_text(other)
     with pytest.raises(InputError, match=message):
-        DataParameters().load(tmp_path)
+        screened(DataParameters(), tmp_path)
 
 
 def test_missing_input(tmp_path):

@@ -1,9 +1,7 @@
 import numpy as np
-import pandas as pd
 import pytest
 
-from abtails.history.control import Choice
-from abtails.history.reduce import comparisons
+from abtails.history.reduce import to_comparisons
 from abtails.history.rows import read_rows
 from abtails.parameters.data import DataParameters
 
@@ -14,8 +12,8 @@ def running(tmp_path):
 
     def running(text, **parameters):
         (tmp_path / "data.csv").write_text(text)
-        rows = read_rows(tmp_path / "data.csv", DataParameters(**parameters)._reading(), partial=False)
-        frame, _ = comparisons(rows, pd.Series(False, rows.frame.index), Choice())
+        rows = read_rows(tmp_path / "data.csv", DataParameters(**parameters), partial=False)
+        frame, _ = to_comparisons(rows, DataParameters())
         return frame["running"].fillna(-1).tolist()
 
     return running

@@ -5,14 +5,14 @@ import abtails
 from abtails.errors import InputError
 from abtails.init.starter import falling_metrics, starter
 from abtails.parameters.load import validate
-from tests.support import real_file
+from tests.support import real_file, screened
 from validation.worlds import studio, travel
 
 
 def run(path, **edits):
     found, text = starter(path)
     parameters = validate(yaml.safe_load(text) | edits)
-    return found, text, parameters.load(parameters.data)
+    return found, text, screened(parameters, parameters.data)
 
 
 @pytest.fixture

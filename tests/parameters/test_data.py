@@ -47,7 +47,7 @@ def test_mistakes_are_named(text, message):
 
 
 def test_given_keys_override_the_preset():
-    filters = FilterParameters(preset="bing", min_days=0, single_treatment=False).resolved([], has_triggered=False)
+    filters = FilterParameters(preset="bing", min_days=0, single_treatment=False).resolved(has_triggered=False)
     assert (filters.min_days, filters.max_days, filters.min_users, filters.single_treatment) == (
         0,
         28,
