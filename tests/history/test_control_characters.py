@@ -11,7 +11,7 @@ HISTORY = "experiment,variant,area,effect,se\nred\x1b[31m \x07 sale,b\x08lue,we\
 
 def test_names_lose_them_as_they_are_read(load):
     table = load(HISTORY).table
-    assert table.loc[0, ["experiment", "variant", "area"]].tolist() == ["red[31m sale", "blue", "web"]
+    assert table.loc[0, ["experiment", "variant", "area"]].tolist() == ["red sale", "blue", "web"]
 
 
 def test_none_is_written_or_hides_a_formula():

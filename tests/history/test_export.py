@@ -55,7 +55,7 @@ def test_formulas_are_escaped_and_numbers_are_not():
 def test_a_runs_experiments_read_back_as_they_stand(tmp_path, settings):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"experiment": NAMES, "area": NAMES, "metric": "m", "date": "2024-03-01", "t": 1.5})
-    frame = frame.assign(effect=rng.normal(size=10), se=[0, *rng.random(9)], noise_corr=0.3, days=range(10))
+    frame = frame.assign(effect=rng.normal(size=10), se=[0, *0.5 + rng.random(9)], noise_corr=0.3, days=range(10))
     table = screened(DataParameters(lower_is_better="m", offline_scores="t", filters={"max_days": 7}), frame).table
     write_csv(table.assign(weight=1.0, posterior_mean=0.0, prob_positive=0.5), tmp_path / "experiments.csv")
 

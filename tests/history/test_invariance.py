@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
+from abtails.history.sheet import UndecidedError
 from abtails.parameters.data import DataParameters
 from tests.support import screened
 
@@ -82,7 +83,13 @@ def test_the_dialect_changes_nothing(frame, delimiter, marks, dates, encoding, n
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "data.csv")
         path.write_bytes((title + text.getvalue()).encode(encoding))
-        assert_same(screened(DataParameters(), path), screened(DataParameters(), frame))
+        try:
+            history = screened(DataParameters(), path)
+        except UndecidedError as question:
+            # Between commas, a count of 9.000 may be nine, so the reader asks.
+            assert (question.key, delimiter, marks) == ("decimal", ",", (",", "."))
+            history = screened(DataParameters(decimal=","), path)
+        assert_same(history, screened(DataParameters(), frame))
 
 
 @settings(seeded, max_examples=10)

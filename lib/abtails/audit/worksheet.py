@@ -122,10 +122,10 @@ def apply_worksheet(
 
 
 def _as_in_the_data(written: pd.Series, known: pd.Series, other_names: Mapping[str, Sequence[str]]) -> pd.Series:
-    """The data's spelling of each name. An older worksheet has U+FFFD where a name had a control character."""
+    """The data's spelling of each name. An older worksheet keeps colour codes, and U+FFFD for control characters."""
     distinct = known.drop_duplicates()
     names = dict(zip(tidy(distinct), distinct, strict=True)) | dict(zip(distinct, distinct, strict=True))
-    restored = tidy(written.str.replace("\ufffd", "\x01"))
+    restored = tidy(written.str.replace("\ufffd?\\[[0-9;]*m|\ufffd", "", regex=True))
     spellings = {
         name: next((names[each] for each in (name, bare, *other_names.get(name, ())) if each in names), name)
         for name, bare in zip(written, restored, strict=True)
