@@ -1,8 +1,7 @@
 """Noise smooths the distribution of z, so a cliff in it is someone's doing: a filter's, or a stopping rule's.
 
-How well a filter explains the histogram of z-scores, against histories from which nothing is missing.
-
-With right errors, the density of z is a mixture of unit normals, whatever the true effects are:
+Filters are fitted to the histogram of z-scores, against histories from which nothing is missing. With right errors,
+the density of z is a mixture of unit normals, whatever the true effects are:
 
     f(z) = Σ πₖ φ(z − μₖ)
 
@@ -26,15 +25,26 @@ from scipy import special
 
 from abtails.arrays import Z95, Estimate, Flags, Floats
 
+Z90 = 1.645
+"""The lower of the two usual bars of significance."""
+MILDEST = 0.32
+"""The largest share of the other results that a filter keeps. A milder one is not looked for."""
 # The bins meet at 0 and at both usual bars of significance, 1.96 and very nearly 1.645. The outer two are open.
 _WIDTH = Z95 / 6
 _EDGES = np.r_[-np.inf, _WIDTH * np.arange(-18, 19), np.inf]
 _CENTRES = _WIDTH * np.arange(-18.5, 19)
 _SHARP = 0.01
 _EM_STEPS = 100
-
-MILDEST = 0.32
-"""The largest share of the other results that a filter keeps. A milder one is not looked for."""
+# The complete histories that are most like a filter, whose ideas all have much the same effect, reach this log
+# likelihood ratio about once in 100.
+_EVIDENCE = 4.0
+# Histories with early stopping reach this one, for a floor under the results, at most about as often.
+_EVIDENCE_OF_FLOOR = 2.0
+# Stopping that makes a cliff leaves the results past it with log errors larger by at least this. The errors themselves
+# show less of it than the days do, since tests that were planned to be large win more often.
+_STOPPING_IN_DAYS, _STOPPING_IN_ERRORS = 0.3, 0.2
+# Stopping leaves in the tests that never win, so no more than this share of the results is past its bar.
+_MOST_THAT_STOP = 0.85
 
 
 @dataclass(frozen=True)
@@ -62,7 +72,7 @@ class Filter:
 
 
 @dataclass(frozen=True)
-class Shape:
+class FilterFit:
     """The filter that fits best, and its log likelihood ratio against each rival.
 
     Attributes:
@@ -79,7 +89,74 @@ class Shape:
     over_no_floor: float
 
 
-def fit_shape(z: Floats) -> Shape:
+def find_cliff(
+    effect: Floats, se: Floats, days: Floats | None, *, among: int = 1
+) -> Literal["filter", "pile_up", "none"]:
+    """Whether results are missing for their outcome, or only crowd past a bar of significance.
+
+    The evidence needed grows with `among`, the number of metrics that share one chance of a false alarm.
+    """
+    if _one_kind_only(effect / se):
+        return "filter"
+    if not effect.any():
+        return "none"
+    z = _unrounded(effect) / se
+    fit = fit_shape(z)
+    too_sharp = fit.over_complete > _EVIDENCE + math.log(among)
+    # Two groups can imitate a log of launches closely, so that account has to be clearly the better one.
+    errors_too_large = fit.over_narrow_peak < 0 or fit.over_two_groups < -_EVIDENCE
+    if not too_sharp or errors_too_large:
+        return "none"
+    return "pile_up" if _could_be_stopping(fit, z, se, days) else "filter"
+
+
+def _one_kind_only(z: Floats) -> bool:
+    """Whether nearly all results are positive, or all significant. Far from the bar, that leaves no cliff to see."""
+    z = z[z != 0]
+    return bool(z.size >= 20 and ((z > 0).mean() >= 0.98 or np.abs(z).min() > 1.64))
+
+
+def _unrounded(effect: Floats) -> Floats:
+    """Effects spread evenly over the unit that they were rounded to, since rounding makes cliffs of its own."""
+    gaps = np.diff(np.unique(effect))
+    unit = gaps.min() if gaps.size else 0.0
+    # Multiples of the golden ratio fill an interval evenly, with no random numbers.
+    offsets = (np.arange(effect.size) * (1 + math.sqrt(5)) / 2) % 1 - 0.5
+    return np.asarray(effect + unit * offsets)
+
+
+def _could_be_stopping(fit: FilterFit, z: Floats, se: Floats, days: Floats | None) -> bool:
+    """Stopping keeps the losses and puts shorter tests past the bar. A filter leaves like tests on both sides."""
+    fitted = fit.filter
+    past_bar = (np.abs(z) if fitted.two_sided else z) - fitted.bar
+    lacks_losses = fitted.bar == 0 or fit.over_no_floor > _EVIDENCE_OF_FLOOR
+    if lacks_losses or (past_bar > -fitted.blur).mean() > _MOST_THAT_STOP:
+        return False
+    # A few looks make a low cliff, and shorten the tests by too little to show.
+    if fitted.others == MILDEST:
+        return True
+    below, above = (past_bar >= -1) & (past_bar < 0), (past_bar >= 0) & (past_bar < 0.5)
+    by_error = _jump(np.log(se), below, above)
+    # The days may be only the plan, so the errors can always speak for stopping.
+    if by_error.sign > 0:
+        return True
+    # An unknown jump is NaN, and does not rule stopping out.
+    if days is None:
+        return not by_error.upper < _STOPPING_IN_ERRORS
+    by_days = _jump(-np.log(np.where(days > 0, days, np.nan)) / 2, below, above)
+    return not by_days.mean + by_days.error < _STOPPING_IN_DAYS
+
+
+def _jump(values: Floats, below: Flags, above: Flags) -> Estimate:
+    """The mean of the values above the bar, less that of those below."""
+    before, after = (values[side & np.isfinite(values)] for side in (below, above))
+    if min(before.size, after.size) < 2:
+        return Estimate(np.nan, np.nan, np.nan)
+    error = np.sqrt(before.var(ddof=1) / before.size + after.var(ddof=1) / after.size)
+    return Estimate.from_error(after.mean() - before.mean(), error)
+
+
+def fit_shape(z: Floats) -> FilterFit:
     """Fit every filter, and the complete histories, to these z-scores."""
     counts = np.histogram(z, _EDGES)[0].astype(float)
     filters, components = _filtered()
@@ -87,7 +164,7 @@ def fit_shape(z: Floats) -> Shape:
     best = float(filtered.max())
     has_no_floor = [np.isinf(each.floor) for each in filters]
     narrow_peak, two_groups = _conservative()
-    return Shape(
+    return FilterFit(
         filter=filters[filtered.argmax()],
         over_complete=best - float(_max_loglik(counts, _complete())),
         over_narrow_peak=best - float(_max_loglik(counts, narrow_peak)),
@@ -135,8 +212,8 @@ def _conservative() -> tuple[Floats, Floats]:
 def _filtered() -> tuple[list[Filter], Floats]:
     """The filters, and for each the components of what it lets through."""
     shares, floors = (0.02, 0.04, 0.08, 0.16, MILDEST), (-1.6, -1.1, -0.6, 0.0)
-    wins = [(1.645, _SHARP, False), (Z95, _SHARP, False), (Z95, 0.3, False), (2.4, 0.3, False)]
-    bars = [*wins, (1.645, _SHARP, True), (Z95, _SHARP, True)]
+    wins = [(Z90, _SHARP, False), (Z95, _SHARP, False), (Z95, 0.3, False), (2.4, 0.3, False)]
+    bars = [*wins, (Z90, _SHARP, True), (Z95, _SHARP, True)]
     filters = [Filter(*bar, others) for bar, others in product(bars, (0.0, *shares))]
     filters += [Filter(*bar, others, floor) for bar, others, floor in product(wins, shares, floors)]
     # The mildest filter at zero is left out: the noise of a skewed metric under an unequal split looks like it.
@@ -149,82 +226,3 @@ def _filtered() -> tuple[list[Filter], Floats]:
         [each.chance_kept(_CENTRES)[:, None] * (anywhere if np.isinf(each.floor) else centred) for each in filters]
     )
     return filters, after / after.sum(axis=1, keepdims=True)
-
-
-# The complete histories that are most like a filter, whose ideas all have much the same effect, reach this log
-# likelihood ratio about once in 100.
-_EVIDENCE = 4.0
-# Histories with early stopping reach this one, for a floor under the results, at most about as often.
-_EVIDENCE_OF_FLOOR = 2.0
-# Stopping that makes a cliff leaves the results past it with log errors larger by at least this. The errors themselves
-# show less of it than the days do, since tests that were planned to be large win more often.
-_STOPPING_IN_DAYS, _STOPPING_IN_ERRORS = 0.3, 0.2
-# Stopping leaves in the tests that never win, so no more than this share of the results is past its bar.
-_MOST_THAT_STOP = 0.85
-
-
-def find_cliff(
-    effect: Floats, se: Floats, days: Floats | None, *, among: int = 1
-) -> Literal["filter", "pile_up", "none"]:
-    """Whether results are missing for their outcome, or only crowd past a bar of significance.
-
-    The evidence needed grows with `among`, the number of metrics that share one chance of a false alarm.
-    """
-    if _one_kind_only(effect / se):
-        return "filter"
-    if not effect.any():
-        return "none"
-    z = _unrounded(effect) / se
-    shape = fit_shape(z)
-    too_sharp = shape.over_complete > _EVIDENCE + math.log(among)
-    # Two groups can imitate a log of launches closely, so that account has to be clearly the better one.
-    errors_too_large = shape.over_narrow_peak < 0 or shape.over_two_groups < -_EVIDENCE
-    if not too_sharp or errors_too_large:
-        return "none"
-    return "pile_up" if _could_be_stopping(shape, z, se, days) else "filter"
-
-
-def _one_kind_only(z: Floats) -> bool:
-    """Whether nearly all results are positive, or all significant. Far from the bar, that leaves no cliff to see."""
-    z = z[z != 0]
-    return bool(z.size >= 20 and ((z > 0).mean() >= 0.98 or np.abs(z).min() > 1.64))
-
-
-def _unrounded(effect: Floats) -> Floats:
-    """Effects spread evenly over the unit that they were rounded to, since rounding makes cliffs of its own."""
-    gaps = np.diff(np.unique(effect))
-    unit = gaps.min() if gaps.size else 0.0
-    # Multiples of the golden ratio fill an interval evenly, with no random numbers.
-    offsets = (np.arange(effect.size) * (1 + math.sqrt(5)) / 2) % 1 - 0.5
-    return np.asarray(effect + unit * offsets)
-
-
-def _could_be_stopping(shape: Shape, z: Floats, se: Floats, days: Floats | None) -> bool:
-    """Stopping keeps the losses and puts shorter tests past the bar. A filter leaves like tests on both sides."""
-    fitted = shape.filter
-    past_bar = (np.abs(z) if fitted.two_sided else z) - fitted.bar
-    lacks_losses = fitted.bar == 0 or shape.over_no_floor > _EVIDENCE_OF_FLOOR
-    if lacks_losses or (past_bar > -fitted.blur).mean() > _MOST_THAT_STOP:
-        return False
-    # A few looks make a low cliff, and shorten the tests by too little to show.
-    if fitted.others == MILDEST:
-        return True
-    below, above = (past_bar >= -1) & (past_bar < 0), (past_bar >= 0) & (past_bar < 0.5)
-    by_error = _jump(np.log(se), below, above)
-    # The days may be only the plan, so the errors can always speak for stopping.
-    if by_error.sign > 0:
-        return True
-    # An unknown jump is NaN, and does not rule stopping out.
-    if days is None:
-        return not by_error.upper < _STOPPING_IN_ERRORS
-    by_days = _jump(-np.log(np.where(days > 0, days, np.nan)) / 2, below, above)
-    return not by_days.mean + by_days.error < _STOPPING_IN_DAYS
-
-
-def _jump(values: Floats, below: Flags, above: Flags) -> Estimate:
-    """The mean of the values above the bar, less that of those below."""
-    before, after = (values[side & np.isfinite(values)] for side in (below, above))
-    if min(before.size, after.size) < 2:
-        return Estimate(np.nan, np.nan, np.nan)
-    error = np.sqrt(before.var(ddof=1) / before.size + after.var(ddof=1) / after.size)
-    return Estimate.from_error(after.mean() - before.mean(), error)

@@ -83,9 +83,12 @@ def examine(
     checks = check_exports(
         rows[~rerun] if rerun.any() else rows, key, lift_declared=history.lift_declared, complete=complete
     )
-    for metric, missing in ({} if complete else find_missing_errors(table)).items():
-        checks[metric] = replace(checks[metric], selected=True, missing_errors=missing)
-    if launch_log := None if complete else _only_launches(rows):
+    launch_log = None
+    if not complete:
+        for metric, missing in find_missing_errors(table).items():
+            checks[metric] = replace(checks[metric], selected=True, missing_errors=missing)
+        launch_log = _only_launches(rows)
+    if launch_log:
         checks = {metric: replace(check, selected=True) for metric, check in checks.items()}
     found = {m: launch_log or _obstacle(m, checks[m], metrics[m], names, key) for m in names if m in checks}
     return Audit(

@@ -9,12 +9,15 @@ import pandas as pd
 from scipy import special
 
 from abtails.arrays import Z95, Estimate, Flags, Floats
+from abtails.audit.validity import trusted
 
-ENOUGH = 5
-"""The fewest A/A results from which a metric's errors are judged."""
 # Errors are doubted at this p-value, or at the second over the number of metrics. A factor that was left free on less
 # evidence would explain away real effects.
 _DOUBT, _DOUBT_IN_ALL = 0.05, 0.25
+# The fewest A/A results, or wins and others, from which a metric is judged.
+_FEWEST = 5
+# The chances of a false alarm, over all metrics: of a clear finding, and of early stopping.
+_CLEAR, _STOPPING_LEVEL = 0.025, 0.01
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class AATests:
 
     Attributes:
         experiments: How many there are, and `results` how many results they give on each metric.
-        measured: For each metric with `ENOUGH`, the real noise as a multiple of the stated errors.
+        measured: For each metric with five results or more, the real noise as a multiple of the stated errors.
         doubted: Those for which it may well be above 1. Their errors are widened in every fit.
         too_small: The metrics on which that is clearly above 1, allowing for how many metrics were checked.
     """
@@ -46,27 +49,28 @@ def check_errors(table: pd.DataFrame) -> AATests:
     is_aa = table["excluded_by"] == "aa_test"
     if not is_aa.any():
         return AATests("none", 0, {}, {}, [], [])
-    tests = table[is_aa & ~(table["valid_prob"] < 0.5)]
-    z, share = (tests["effect"] / tests["se"]).to_numpy(), tests["control_share"].fillna(0.5).to_numpy()
-    experiment = pd.factorize(tests["experiment"])[0]
-    results, measured, p_values = {}, {}, {}
-    for metric, at in tests.groupby("metric").indices.items():
-        size = results[str(metric)] = len(at)
-        if size >= ENOUGH:
-            # Two results that share a control have a squared correlation of the product of its shares in their noise.
-            shared = (np.bincount(experiment[at], share[at]) ** 2).sum() - (share[at] ** 2).sum()
-            freedom, square = size**2 / (size + shared), np.mean(z[at] ** 2)
-            bounds = np.sqrt(square * freedom / special.chdtri(freedom, [0.025, 0.975]))
-            measured[str(metric)] = Estimate(float(np.sqrt(square)), *map(float, bounds))
-            p_values[str(metric)] = special.chdtrc(freedom, square * freedom)
+    tests = trusted(table[is_aa])
+    by_metric = {str(metric): rows for metric, rows in tests.groupby("metric")}
+    measured, p_values = {}, {}
+    for metric, rows in by_metric.items():
+        if len(rows) >= _FEWEST:
+            measured[metric], p_values[metric] = _error_factor(rows)
     doubted = [metric for metric, p in p_values.items() if p < max(_DOUBT, _DOUBT_IN_ALL / len(p_values))]
-    too_small = [metric for metric, p in p_values.items() if p * len(p_values) < 0.025]
+    too_small = [metric for metric, p in p_values.items() if p * len(p_values) < _CLEAR]
     verdict: Literal["too_few", "sound", "too_small"] = "too_small" if too_small else "sound" if measured else "too_few"
-    return AATests(verdict, len(set(experiment)), results, measured, doubted, too_small)
+    results = {metric: len(rows) for metric, rows in by_metric.items()}
+    return AATests(verdict, tests["experiment"].nunique(), results, measured, doubted, too_small)
 
 
-# The chance of a false alarm, over all metrics, and the fewest wins and others to compare.
-_LEVEL, _ENOUGH = 0.01, 5
+def _error_factor(rows: pd.DataFrame) -> tuple[Estimate, float]:
+    """The factor of one metric's A/A results, and the p-value of its being above 1."""
+    mean_square = ((rows["effect"] / rows["se"]) ** 2).mean()
+    # Two results that share a control have a squared correlation of the product of its shares in their noise.
+    share = rows["control_share"].fillna(0.5)
+    shared = (share.groupby(rows["experiment"]).sum() ** 2).sum() - (share**2).sum()
+    freedom = len(rows) ** 2 / (len(rows) + shared)
+    lower, upper = np.sqrt(mean_square * freedom / special.chdtri(freedom, [0.025, 0.975])).tolist()
+    return Estimate(math.sqrt(mean_square), lower, upper), special.chdtrc(freedom, mean_square * freedom)
 
 
 @dataclass(frozen=True)
@@ -106,34 +110,39 @@ def find_stopping(rows: pd.DataFrame, piled_up: list[str]) -> Stopping:
     """Compare wins with the rest, an experiment at a time. `piled_up` lists the metrics with such a pile-up."""
     se, days = rows["se"].to_numpy(), rows["days"].to_numpy(float)
     z, experiment = rows["effect"].to_numpy() / se, pd.factorize(rows["experiment"])[0]
-    timed, tests = has_durations(days), []
+    timed = has_durations(days)
+    tests = []
     for metric, where in rows.groupby("metric").indices.items():
-        at = np.asarray(where)[np.argsort(-z[where])]
-        best = at[np.unique(experiment[at], return_index=True)[1]]
-        best = best[days[best] > 0] if timed else best
-        wins, others = best[z[best] > Z95], best[np.abs(z[best]) <= Z95]
-        if min(wins.size, others.size) < _ENOUGH:
-            continue
+        descending = np.asarray(where)[np.argsort(-z[where])]
+        best = descending[np.unique(experiment[descending], return_index=True)[1]]
         if timed:
-            lead, sizes = _lead(days[others], days[wins]), [days[part].mean() for part in (wins, others)]
-        else:
-            lead, sizes = _lead(se[wins], se[others]), [np.exp(np.log(se[part]).mean()) for part in (wins, others)]
-        tests.append((lead, str(metric), wins.size, others.size, float(sizes[0]), float(sizes[1])))
+            best = best[days[best] > 0]
+        wins, others = best[z[best] > Z95], best[np.abs(z[best]) <= Z95]
+        if min(wins.size, others.size) >= _FEWEST:
+            sizes = days if timed else se
+            tests.append(_compare_sizes(str(metric), sizes[wins], sizes[others], timed=timed))
     if tests:
-        strongest = max(tests)
-        p_value = min(1.0, len(tests) * float(special.ndtr(-strongest[0])))
-        if p_value < _LEVEL:
-            return Stopping("fewer_days" if timed else "larger_errors", *strongest[1:], p_value)
+        strongest = min(tests, key=lambda test: test.p_value)
+        p_value = len(tests) * strongest.p_value
+        if p_value < _STOPPING_LEVEL:
+            return replace(strongest, p_value=p_value)
     if piled_up:
         return Stopping("pile_up", piled_up[0])
-    return Stopping(("no_sign" if (days > 0).any() else "untimed") if tests else "too_few")
+    if not tests:
+        return Stopping("too_few")
+    return Stopping("no_sign" if (days > 0).any() else "untimed")
 
 
-def _lead(larger: Floats, smaller: Floats) -> float:
-    """The z-score of the rank-sum test, with ties, which are the rule among durations."""
-    ranks = pd.Series(np.r_[larger, smaller]).rank().to_numpy()
-    error = ranks.std(ddof=1) * math.sqrt(smaller.size / (larger.size * ranks.size))
-    return float((ranks[: larger.size].mean() - ranks.mean()) / error) if error else 0.0
+def _compare_sizes(metric: str, wins: Floats, others: Floats, *, timed: bool) -> Stopping:
+    """The rank-sum test of one metric's days if `timed`, or else of its errors."""
+    from scipy import stats
+
+    side, mean = ("less", np.mean) if timed else ("greater", stats.gmean)
+    test = stats.mannwhitneyu(wins, others, alternative=side, method="asymptotic", use_continuity=False)
+    # Where all are tied, there is no p-value.
+    p_value = float(np.nan_to_num(test.pvalue, nan=1.0))
+    verdict: Literal["fewer_days", "larger_errors"] = "fewer_days" if timed else "larger_errors"
+    return Stopping(verdict, metric, wins.size, others.size, float(mean(wins)), float(mean(others)), p_value)
 
 
 @dataclass(frozen=True)
@@ -154,14 +163,6 @@ class Reruns:
     metric: str | None = None
 
 
-@dataclass(frozen=True)
-class Holdbacks:
-    """The experiments that measure many launches together, and so are neither an idea nor a launch."""
-
-    verdict: Literal["none", "present"]
-    experiments: list[str]
-
-
 def is_rerun(rows: pd.DataFrame) -> Flags:
     """The rows whose idea was in an earlier experiment: by date, and then by name."""
     named = rows["idea"] != ""
@@ -173,22 +174,30 @@ def is_rerun(rows: pd.DataFrame) -> Flags:
 
 
 def find_reruns(rows: pd.DataFrame, rerun: Flags) -> Reruns:
+    """Count the ideas that were run again, and test on each metric whether first wins were the likelier to be."""
     if not rerun.any():
         return Reruns("none" if (rows["idea"] != "").any() else "unnamed")
     first, ideas = rows[~rerun], rows.loc[rerun, "idea"].unique()
-    flags = pd.DataFrame({"won": first["effect"] > Z95 * first["se"], "again": first["idea"].isin(ideas)})
-    flags = flags.groupby([first["metric"], first["experiment"]]).any()
+    won, again = first["effect"] > Z95 * first["se"], first["idea"].isin(ideas)
+    flags = pd.DataFrame({"won": won, "again": again}).groupby([first["metric"], first["experiment"]]).any()
     counts = flags.assign(both=flags["won"] & flags["again"], all=1).groupby(level="metric").sum()
     p_values = special.bdtrc(counts["both"] - 1, counts["again"], counts["won"] / counts["all"])
     metric = str(p_values.idxmin())
-    won = first[(first["metric"] == metric) & (first["effect"] > Z95 * first["se"])]
     return Reruns(
-        "of_winners" if p_values.min() * len(counts) < 0.025 else "some",
-        len(ideas),
-        rows.loc[rerun, "experiment"].nunique(),
-        len(set(won["idea"]) & set(ideas)),
-        metric,
+        verdict="of_winners" if p_values.min() * len(counts) < _CLEAR else "some",
+        ideas=len(ideas),
+        experiments=rows.loc[rerun, "experiment"].nunique(),
+        won_first=first.loc[won & again & (first["metric"] == metric), "idea"].nunique(),
+        metric=metric,
     )
+
+
+@dataclass(frozen=True)
+class Holdbacks:
+    """The experiments that measure many launches together, and so are neither an idea nor a launch."""
+
+    verdict: Literal["none", "present"]
+    experiments: list[str]
 
 
 def find_holdbacks(table: pd.DataFrame) -> Holdbacks:

@@ -21,6 +21,7 @@ from abtails.audit.yardstick import (
 from abtails.errors import InputError
 from abtails.form import Table
 from abtails.history.effects import FAULTS
+from abtails.history.frames import within
 from abtails.history.layout import OFFLINE, Shape
 from abtails.history.names import called, require_known
 from abtails.history.ramps import SPLIT_LEVEL
@@ -219,7 +220,7 @@ def _filters(
         yield ("partial_traffic", f"Not known to cover {share:.0%} of traffic", ~(table["traffic_share"] >= share))
     if filters.single_treatment:
         treatments = table["variant"].cat.codes.mask(table["aa"])
-        variants = treatments.groupby(table["experiment"].cat.codes).transform("nunique")
+        variants = within(treatments, "nunique", table["experiment"].cat.codes)
         yield "several_treatments", "One of several treatments", (variants > 1) & ~table["aa"]
     if (days := filters.min_days) and known("days", "filters.min_days"):
         yield "too_short", f"Ran under {days:g} days, or for an unknown time", ~(table["days"] >= days)
@@ -266,7 +267,7 @@ def _lacking_metrics(table: pd.DataFrame, unusual: pd.Series, required: Collecti
     if not required:
         return pd.Series(False, table.index)
     present = (table["fault"] == "") & ~unusual & table["metric"].isin(list(required))
-    count = present.groupby([table["experiment"], table["variant"]], observed=True).transform("sum")
+    count = within(present, "sum", table["experiment"], table["variant"])
     return (count < len(required)) & ~table["holdback"]
 
 

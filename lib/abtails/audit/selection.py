@@ -9,16 +9,22 @@ import pandas as pd
 from scipy import special
 
 from abtails.arrays import Z95, Estimate, Floats, Ints
-from abtails.audit.cliffs import find_cliff
+from abtails.audit.cliffs import Z90, find_cliff
 from abtails.audit.habits import has_durations
 from abtails.audit.validity import KEY
 
 # Dropping these shares of a history's results moves the total of its other launches by about half a standard error.
 _SHARE_THAT_MATTERS = {"dullest": 0.15, "clearest": 0.02}
-_FEW = 5
+_FEW_LOST = 5
 # A team whose effects are three times the size of the others' is about this far apart from them.
 _APART = 0.5
-_LEVEL = 0.001
+_LOSS_LEVEL = 0.001
+# The fewest experiments that show it: when they are marked as shipped, in one team, and in all teams that always win.
+_MARKED, _IN_A_TEAM, _IN_ALL = 10, 5, 15
+# Fewer experiments than this show no pattern.
+_FEWEST_EXPERIMENTS = 20
+# An error that moves by less than this share for each unit of z shifts a fitted mean by about as much of one error.
+_HARMLESS = 0.02
 
 
 @dataclass(frozen=True)
@@ -28,83 +34,6 @@ class MissingErrors:
     kind: Literal["dullest", "clearest"]
     count: int
     results: int
-
-
-def find_missing_errors(table: pd.DataFrame) -> dict[str, MissingErrors]:
-    """The metrics of a history's table that lose enough of their smallest or largest effects to bias the rest."""
-    # An effect of exactly zero with no error stands for a metric that the test did not measure.
-    has_effect = table["effect"].notna() & (table["effect"] != 0)
-    lacks_error = table["excluded_by"].isin(["missing_se", "bad_se"]) & has_effect & ~table["aa"] & ~table["holdback"]
-    in_question = table["metric"].isin(table.loc[lacks_error, "metric"]) & (lacks_error | (table["excluded_by"] == ""))
-    rows = table.loc[in_question, ["metric", "area", "date", "effect"]].assign(lost=lacks_error[in_question])
-    found = {str(metric): _compare(part) for metric, part in rows.groupby("metric")}
-    return {metric: missing for metric, missing in found.items() if missing}
-
-
-def _compare(rows: pd.DataFrame) -> MissingErrors | None:
-    """Mann and Whitney's test of |effect|, lost against kept, within each area and year.
-
-    Over the pairs of a lost and a kept result in one such group,
-
-        apart = P(the lost one is larger) − P(it is smaller)
-
-    A team or a year that has no errors at all makes no pair, and so does not count.
-    """
-    groups = [rows["area"], rows["date"].dt.year.fillna(0)]
-    ranks = rows["effect"].abs().groupby(groups).rank()
-    size = ranks.groupby(groups).size()
-    lost = rows["lost"].groupby(groups).sum()
-    pairs = lost * (size - lost)
-    count = int(lost[pairs > 0].sum())
-    if count <= _FEW:
-        return None
-
-    excess = ranks[rows["lost"]].sum() - (lost * (size + 1) / 2).sum()
-    p_value = 2 * special.ndtr(-abs(excess) / np.sqrt((pairs * (size + 1) / 12).sum()))
-    apart = 2 * excess / pairs.sum()
-    kind: Literal["dullest", "clearest"] = "clearest" if apart > 0 else "dullest"
-    if p_value > _LEVEL or abs(apart) < _APART or count < _SHARE_THAT_MATTERS[kind] * len(rows):
-        return None
-    return MissingErrors(kind, int(rows["lost"].sum()), len(rows))
-
-
-# The fewest experiments that show it: when they are marked as shipped, in one team, and in all teams that always win.
-_MARKED, _IN_A_TEAM, _IN_ALL = 10, 5, 15
-
-
-def find_launch_log(rows: pd.DataFrame) -> str | None:
-    """What shows that these rows are a log of launches, as a sentence. Tests that are still running do not count."""
-    finished = rows[~rows["running"]]
-    shipped = (finished["shipped"] == 1).groupby(finished["experiment"]).any()
-    total = len(shipped)
-    # No team ships nearly all that it tests.
-    if total >= _MARKED and shipped.mean() >= 0.95:
-        return f"Of the {total:,} experiments, {shipped.sum():,} shipped."
-    winners = _in_teams_that_always_win(finished[[*KEY, "area", "metric", "effect", "se"]])
-    if winners >= max(_IN_ALL, total / 4):
-        return f"Of the {total:,} experiments, {winners:,} are from teams whose every test won on one metric."
-    return None
-
-
-def _in_teams_that_always_win(rows: pd.DataFrame) -> int:
-    """Where each team ships on a metric of its own, no metric looks chosen over the whole history."""
-    z = rows["effect"] / rows["se"]
-    best = z.groupby([rows["area"], rows["metric"], rows["experiment"]]).max()
-    teams = best.groupby(["area", "metric"])
-    wins = best[(teams.transform("min") > 1.645) & (teams.transform("size") >= _IN_A_TEAM)]
-    # One metric that always wins is judged by its own results, so it takes two.
-    if wins.index.get_level_values("metric").nunique() < 2:
-        return 0
-    # Metrics that every idea lifts by far, such as the use of a new feature, have few results near the bar.
-    if (wins < 3).mean() < 0.1:
-        return 0
-    return int(wins.index.get_level_values("experiment").nunique())
-
-
-# Fewer experiments than this show no pattern.
-_ENOUGH = 20
-# An error that moves by less than this share for each unit of z shifts a fitted mean by about as much of one error.
-_HARMLESS = 0.02
 
 
 @dataclass(frozen=True)
@@ -160,11 +89,11 @@ def _check(rows: pd.DataFrame, among: int, *, lift_declared: bool, complete: boo
     cliff = find_cliff(effect, se, days if timed else None, among=among)
     planned = se * np.sqrt(np.where(days > 0, days, np.median(days[days > 0]))) if timed else se
     corr = _rank_correlation(effect * sign, planned, experiment)
-    follows = not lift_declared and _beyond_doubt(corr, 0.1) and int(experiment.max()) + 1 >= _ENOUGH
+    follows = not lift_declared and _beyond_doubt(corr, 0.1) and int(experiment.max()) + 1 >= _FEWEST_EXPERIMENTS
     ratio_lifts = follows and _in_the_noise(corr.sign * sign * z, _among_peers(np.log(planned), rows), experiment)
     return ExportCheck(
         positive_share=float((z > 0).mean()),
-        significant_share=float((np.abs(z) > 1.96).mean()),
+        significant_share=float((np.abs(z) > Z95).mean()),
         # Errors that follow the results squeeze one side of z, much as a filter would.
         selected=cliff == "filter" and not ratio_lifts and not complete,
         piled_up=cliff == "pile_up",
@@ -173,15 +102,30 @@ def _check(rows: pd.DataFrame, among: int, *, lift_declared: bool, complete: boo
     )
 
 
+def _rank_correlation(x: Floats, y: Floats, experiment: Ints) -> Estimate:
+    """Spearman's correlation, as a mean of products so that its interval can allow for experiments' clusters."""
+    from scipy import stats
+
+    if np.ptp(x) == 0 or np.ptp(y) == 0:
+        return Estimate(math.nan, math.nan, math.nan)
+    products = stats.zscore(stats.rankdata(x)) * stats.zscore(stats.rankdata(y))
+    return Estimate.from_ratio(products, np.ones(x.size), experiment)
+
+
+def _beyond_doubt(estimate: Estimate, matters: float) -> bool:
+    """Four standard errors from zero, since it takes the advice away, and large enough to matter."""
+    return abs(estimate.mean) > max(matters, 2 * Z95 * estimate.error)
+
+
 def _in_the_noise(z: Floats, log_error: Floats, experiment: Ints) -> bool:
     """Whether the most precise results lean below zero and the least precise above it, by enough to bias a fit.
 
     Effects that are truly larger in small tests keep one sign. Only results that are not significant count, since
     tests that were stopped on a win have large errors for an honest reason.
     """
-    quiet = np.abs(z) < 1.645
+    quiet = np.abs(z) < Z90
     z, log_error, experiment = z[quiet], log_error[quiet], experiment[quiet]
-    if z.size < _ENOUGH or np.cov(z, log_error)[0, 1] <= _HARMLESS * z.var():
+    if z.size < _FEWEST_EXPERIMENTS or np.cov(z, log_error)[0, 1] <= _HARMLESS * z.var():
         return False
     thirds = np.array_split(np.argsort(log_error), 3)[::2]
     return [Estimate.from_ratio(z[at], np.ones(at.size), experiment[at]).sign for at in thirds] == [-1, 1]
@@ -198,37 +142,102 @@ def _among_peers(values: Floats, rows: pd.DataFrame) -> Floats:
 def _against_each_other(checks: dict[str, ExportCheck], rows: pd.DataFrame, key: list[str]) -> dict[str, ExportCheck]:
     """For each metric, find any other whose outcome seems to have decided which of its results were exported."""
     z = rows.assign(z=rows["effect"] / rows["se"]).pivot(index=KEY, columns="metric", values="z")
-    scores = (z.rank() / (z.count() + 1)).transform(special.ndtri)
-    # A metric may be measured only in some areas or years, where results differ anyway.
-    about = rows.groupby(KEY)[["area", "date"]].first()
-    for group in (about["area"], about["date"].dt.to_period("Q")):
-        scores -= scores.groupby(group, dropna=False).transform("mean")
+    scores = _normal_scores(z, rows)
     experiment = pd.factorize(scores.index.get_level_values("experiment"))[0]
     # A metric that every idea lifts by far, such as the use of a new feature, looks chosen and is not.
     near_bar = ((z > 0) & (z < 3)).sum() > z.count() / 4
     filters = [metric for metric in scores.columns if checks[metric].selected and (metric in key or near_bar[metric])]
     for metric in scores.columns:
-        has, suspects = scores[metric].notna().to_numpy(), {}
-        for other in (other for other in (scores.columns if metric in key else filters) if other != metric):
+        exported = scores[metric].notna().to_numpy()
+        suspects = {}
+        for other in scores.columns if metric in key else filters:
+            if other == metric:
+                continue
             theirs = scores[other].to_numpy()
-            both = has & ~np.isnan(theirs)
+            both = exported & ~np.isnan(theirs)
             # How the other metric did where this one was exported; over all its own results, that is 0.
             shift = Estimate.from_ratio(np.where(both, theirs, 0.0), both.astype(float), experiment)
-            follows = metric in key and _beyond_doubt(shift, 0.2) and both.sum() >= _ENOUGH
-            if follows or (other in filters and both.sum() > 0.9 * has.sum()):
+            follows = metric in key and _beyond_doubt(shift, 0.2) and both.sum() >= _FEWEST_EXPERIMENTS
+            if follows or (other in filters and both.sum() > 0.9 * exported.sum()):
                 suspects[other] = abs(shift.mean)
         checks[metric] = replace(checks[metric], chosen_by=max(suspects, key=suspects.__getitem__, default=None))
     return checks
 
 
-def _beyond_doubt(estimate: Estimate, matters: float) -> bool:
-    """Four standard errors from zero, since it takes the advice away, and large enough to matter."""
-    return abs(estimate.mean) > max(matters, 2 * Z95 * estimate.error)
+def _normal_scores(z: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+    """Each metric's ranks as normal quantiles, less the means of their area and their quarter.
+
+    A metric may be measured only in some areas or years, where results differ anyway.
+    """
+    scores = (z.rank() / (z.count() + 1)).transform(special.ndtri)
+    about = rows.groupby(KEY)[["area", "date"]].first()
+    for group in (about["area"], about["date"].dt.to_period("Q")):
+        scores -= scores.groupby(group, dropna=False).transform("mean")
+    return scores
 
 
-def _rank_correlation(x: Floats, y: Floats, experiment: Ints) -> Estimate:
-    a, b = pd.Series(x).rank().to_numpy(), pd.Series(y).rank().to_numpy()
-    if a.std() == 0 or b.std() == 0:
-        return Estimate(math.nan, math.nan, math.nan)
-    product = (a - a.mean()) * (b - b.mean()) / (a.std() * b.std())
-    return Estimate.from_ratio(product, np.ones(a.size), experiment)
+def find_missing_errors(table: pd.DataFrame) -> dict[str, MissingErrors]:
+    """The metrics of a history's table that lose enough of their smallest or largest effects to bias the rest."""
+    # An effect of exactly zero with no error stands for a metric that the test did not measure.
+    has_effect = table["effect"].notna() & (table["effect"] != 0)
+    lacks_error = table["excluded_by"].isin(["missing_se", "bad_se"]) & has_effect & ~table["aa"] & ~table["holdback"]
+    in_question = table["metric"].isin(table.loc[lacks_error, "metric"]) & (lacks_error | (table["excluded_by"] == ""))
+    rows = table.loc[in_question, ["metric", "area", "date", "effect"]].assign(lost=lacks_error[in_question])
+    found = {str(metric): _compare_lost(part) for metric, part in rows.groupby("metric")}
+    return {metric: missing for metric, missing in found.items() if missing}
+
+
+def _compare_lost(rows: pd.DataFrame) -> MissingErrors | None:
+    """Mann and Whitney's test of |effect|, lost against kept, within each area and year.
+
+    Over the pairs of a lost and a kept result in one such group,
+
+        apart = P(the lost one is larger) − P(it is smaller)
+
+    A team or a year that has no errors at all makes no pair, and so does not count.
+    """
+    groups = [rows["area"], rows["date"].dt.year.fillna(0)]
+    ranks = rows["effect"].abs().groupby(groups).rank()
+    size = ranks.groupby(groups).size()
+    lost = rows["lost"].groupby(groups).sum()
+    pairs = lost * (size - lost)
+    count = int(lost[pairs > 0].sum())
+    if count <= _FEW_LOST:
+        return None
+
+    excess = ranks[rows["lost"]].sum() - (lost * (size + 1) / 2).sum()
+    p_value = 2 * special.ndtr(-abs(excess) / np.sqrt((pairs * (size + 1) / 12).sum()))
+    apart = 2 * excess / pairs.sum()
+    kind: Literal["dullest", "clearest"] = "clearest" if apart > 0 else "dullest"
+    if p_value > _LOSS_LEVEL or abs(apart) < _APART or count < _SHARE_THAT_MATTERS[kind] * len(rows):
+        return None
+    return MissingErrors(kind, int(rows["lost"].sum()), len(rows))
+
+
+def find_launch_log(rows: pd.DataFrame) -> str | None:
+    """What shows that these rows are a log of launches, as a sentence. Tests that are still running do not count."""
+    finished = rows[~rows["running"]]
+    shipped = (finished["shipped"] == 1).groupby(finished["experiment"]).any()
+    total = len(shipped)
+    # No team ships nearly all that it tests.
+    if total >= _MARKED and shipped.mean() >= 0.95:
+        return f"Of the {total:,} experiments, {shipped.sum():,} shipped."
+    winners = _in_teams_that_always_win(finished[[*KEY, "area", "metric", "effect", "se"]])
+    if winners >= max(_IN_ALL, total / 4):
+        return f"Of the {total:,} experiments, {winners:,} are from teams whose every test won on one metric."
+    return None
+
+
+def _in_teams_that_always_win(rows: pd.DataFrame) -> int:
+    """Where each team ships on a metric of its own, no metric looks chosen over the whole history."""
+    z = rows["effect"] / rows["se"]
+    best = z.groupby([rows["area"], rows["metric"], rows["experiment"]]).max()
+    teams = best.groupby(["area", "metric"])
+    wins = best[(teams.transform("min") > Z90) & (teams.transform("size") >= _IN_A_TEAM)]
+    # One metric that always wins is judged by its own results, so it takes two.
+    if wins.index.get_level_values("metric").nunique() < 2:
+        return 0
+    # Metrics that every idea lifts by far, such as the use of a new feature, have few results near the bar.
+    if (wins < 3).mean() < 0.1:
+        return 0
+    return int(wins.index.get_level_values("experiment").nunique())

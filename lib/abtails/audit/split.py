@@ -6,9 +6,9 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 from scipy import special
-from scipy.special import chdtrc
 
 from abtails.form import Table
+from abtails.history.frames import group, within
 from abtails.history.ramps import CRITICAL_Z, ROUND_SHARES, SPLIT_LEVEL
 
 _BY_DESIGN = 1.5
@@ -64,30 +64,14 @@ def check_splits(table: pd.DataFrame, mode: str, usual: UsualSplits | None = Non
         return pd.DataFrame(columns=_COLUMNS).astype(kinds), usual or UsualSplits()
     arms = _fullest_metric(counted)
     test = arms.groupby("experiment", observed=True).ngroup()
-    planned = arms["planned_share"].notna().groupby(test).transform("all") & (mode != "equal")
-    share = arms["planned_share"].where(planned, 0.5)
-    result = _chi_square(arms, test, share / (1 - share))
-    if planned.any():
-        # With several variants, a share may be of the pair or of the whole experiment. Either may fit.
-        rest = 1 - share.groupby(test).transform("sum")
-        whole = _chi_square(arms, test, (share / rest).where(planned & (rest > 0), share / (1 - share)))
-        result = result.mask(whole["p_value"] > result["p_value"], whole)
-
-    passed = result["p_value"] >= SPLIT_LEVEL
-    has_plan, holdback = planned.groupby(test).first(), arms["holdback"].groupby(test).any()
-    checked = (has_plan | ~holdback) & (mode != "none")
+    planned = within(arms["planned_share"].notna(), "all", test) & (mode != "equal")
+    result = _against_plan(arms, test, planned)
+    has_plan = planned.groupby(test).first()
+    unplanned = ~has_plan & ~arms["holdback"].groupby(test).any()
+    checked = (has_plan | unplanned) & (mode != "none")
     if mode == "auto":
-        free, shares = ~has_plan & ~holdback, _control_shares(arms, test)
-        near, is_round = _near(result), _is_round(shares)
-        faulty = near | (~is_round & (usual is not None and usual.round))
-        usual = usual or _usual_splits(shares[free], passed[free], (near | is_round)[free])
-        unexplained = free & ~passed & ~_fit_any(shares, usual.designs)
-        checked = has_plan | (free & usual.even & (passed | (unexplained & faulty)))
-        for design in (design for design in usual.designs if design.usual):
-            odds = (100 / design.percent - 1) / design.variants
-            as_designed = _chi_square(arms, test, pd.Series(odds, arms.index))
-            missed = unexplained & (shares["variants"] == design.variants) & _near(as_designed)
-            result, checked = result.mask(missed, as_designed), checked | missed
+        result, judged, usual = _against_usual(arms, test, result, unplanned, usual)
+        checked = has_plan | judged
     about = arms.groupby(test).agg(experiment=("experiment", "first"), date=("date", "min"))
     found = about.assign(
         experiment=about["experiment"].astype(str),
@@ -101,10 +85,85 @@ def check_splits(table: pd.DataFrame, mode: str, usual: UsualSplits | None = Non
 def _past_the_ramps(table: pd.DataFrame) -> pd.DataFrame:
     """With each ramp's users cut to the one phase that is left to check, on the metrics that show its stages."""
     ramped = table["checked_control_n"].notna()
-    shows = ramped.groupby([table["experiment"], table["metric"]], observed=True).transform("any")
-    has_ramp = ramped.groupby(table["experiment"], observed=True).transform("any")
+    shows = within(ramped, "any", table["experiment"], table["metric"])
+    has_ramp = within(ramped, "any", table["experiment"])
     names = ("control_n", "treatment_n", "planned_share")
     return table.assign(**{name: table[f"checked_{name}"].fillna(table[name]) for name in names})[shows | ~has_ramp]
+
+
+def _fullest_metric(table: pd.DataFrame) -> pd.DataFrame:
+    """A metric can count only some users, such as buyers, and a real effect then unbalances it."""
+    users = table["control_n"] + table["treatment_n"]
+    pair = table.groupby(["experiment", "metric"], observed=True).ngroup()
+    experiment = group(table, ["experiment"])
+    total = within(users, "sum", pair)
+    fullest = pair.where(total == within(total, "max", experiment))
+    return table[pair == within(fullest, "min", experiment)]
+
+
+def _against_plan(arms: pd.DataFrame, test: pd.Series, planned: pd.Series) -> pd.DataFrame:
+    """Test each experiment against its plan where it is `planned`, or else against an equal split."""
+    share = arms["planned_share"].where(planned, 0.5)
+    odds = share / (1 - share)
+    of_the_pair = _chi_square(arms, test, odds)
+    if not planned.any():
+        return of_the_pair
+    # With several variants, a share may be of the pair or of the whole experiment. Either may fit.
+    rest = 1 - within(share, "sum", test)
+    of_the_whole = _chi_square(arms, test, (share / rest).where(planned & (rest > 0), odds))
+    return of_the_pair.mask(of_the_whole["p_value"] > of_the_pair["p_value"], of_the_whole)
+
+
+def _against_usual(
+    arms: pd.DataFrame, test: pd.Series, result: pd.DataFrame, unplanned: pd.Series, usual: UsualSplits | None
+) -> tuple[pd.DataFrame, pd.Series, UsualSplits]:
+    """`result` with near misses of a usual design tested against it, which `unplanned` ones count, and `usual`."""
+    passed = result["p_value"] >= SPLIT_LEVEL
+    shares = _control_shares(arms, test)
+    near, is_round = _near(result), _is_round(shares)
+    faulty = near | (~is_round & (usual is not None and usual.round))
+    usual = usual or _usual_splits(shares[unplanned], passed[unplanned], (near | is_round)[unplanned])
+    unexplained = unplanned & ~passed & ~_fit_any(shares, usual.designs)
+    judged = unplanned & usual.even & (passed | (unexplained & faulty))
+    for design in usual.designs:
+        if design.usual:
+            odds = (100 / design.percent - 1) / design.variants
+            as_designed = _chi_square(arms, test, odds)
+            missed = unexplained & (shares["variants"] == design.variants) & _near(as_designed)
+            result = result.mask(missed, as_designed)
+            judged |= missed
+    return result, judged, usual
+
+
+def _chi_square(arms: pd.DataFrame, test: pd.Series, odds: pd.Series | float) -> pd.DataFrame:
+    """Test each experiment, given each treatment's planned size as a multiple of the control's."""
+    control, treatment = arms["control_n"], arms["treatment_n"]
+    parts = pd.DataFrame(
+        {
+            "control": control,
+            "treatment": treatment,
+            "odds": odds,
+            "square": treatment**2 / odds,
+            "relative": treatment / odds / control,
+            "pair": (treatment - odds * control) ** 2 / (odds * (control + treatment)),
+        }
+    ).groupby(test)
+    total, low, high, variants = parts.sum(), parts.min(), parts.max(), parts.size()
+    users = high["control"] + total["treatment"]
+    statistic = (high["control"] ** 2 + total["square"]) * (1 + total["odds"]) / users - users
+    # Variants with controls of their own are tested in pairs, with Bonferroni's correction.
+    p_value = np.where(
+        low["control"] == high["control"],
+        special.chdtrc(variants, statistic.clip(lower=0)),
+        np.minimum(1, variants * special.chdtrc(1, high["pair"])),
+    )
+    return pd.DataFrame(
+        {
+            "ratio": high["relative"].clip(lower=1) / low["relative"].clip(upper=1),
+            "p_value": p_value,
+            "smallest": np.minimum(low["control"], low["treatment"]),
+        }
+    )
 
 
 def _near(result: pd.DataFrame) -> pd.Series:
@@ -159,7 +218,7 @@ def _usual_splits(shares: pd.DataFrame, equal: pd.Series, ordinary: pd.Series) -
             miss, fits = (peers["percent"] - percent).abs(), _fit(peers, variants, percent)
             enough = max(4, 3 * (~fits & (miss < 2.5)).sum(), _needed(percent, variants, shares["variants"]))
             statistic = ((miss / peers["error"])[fits] ** 2).sum()
-            if fits.sum() >= enough and chdtrc(fits.sum(), statistic) >= SPLIT_LEVEL:
+            if fits.sum() >= enough and special.chdtrc(fits.sum(), statistic) >= SPLIT_LEVEL:
                 designs.append(Design(int(variants), float(percent), usual=bool(2 * fits.sum() > alike.sum())))
     planned = equal | _fit_any(shares, designs)
     return UsualSplits(bool(shares.empty or planned.mean() > 0.5), bool((planned | ordinary).mean() > 0.95), designs)
@@ -176,51 +235,10 @@ def _needed(percent: float, count: int, variants: pd.Series) -> float:
 
 def _evenly(users: pd.Series, test: pd.Series) -> pd.Series:
     """Whether each experiment's treatments are of one size."""
-    expected = users.groupby(test).transform("mean")
+    expected = within(users, "mean", test)
     statistic = ((users - expected) ** 2 / expected).groupby(test).sum()
-    uneven = pd.Series(chdtrc(users.groupby(test).size() - 1, statistic) < SPLIT_LEVEL)
+    uneven = pd.Series(special.chdtrc(users.groupby(test).size() - 1, statistic) < SPLIT_LEVEL)
     return ~uneven | (statistic == 0)
-
-
-def _fullest_metric(table: pd.DataFrame) -> pd.DataFrame:
-    """A metric can count only some users, such as buyers, and a real effect then unbalances it."""
-    users = table["control_n"] + table["treatment_n"]
-    pair = table.groupby(["experiment", "metric"], observed=True).ngroup()
-    experiment = table.groupby("experiment", observed=True).ngroup()
-    total = users.groupby(pair).transform("sum")
-    fullest = pair.where(total == total.groupby(experiment).transform("max"))
-    return table[pair == fullest.groupby(experiment).transform("min")]
-
-
-def _chi_square(arms: pd.DataFrame, test: pd.Series, odds: pd.Series) -> pd.DataFrame:
-    """Test each experiment, given each treatment's planned size as a multiple of the control's."""
-    control, treatment = arms["control_n"], arms["treatment_n"]
-    parts = pd.DataFrame(
-        {
-            "control": control,
-            "treatment": treatment,
-            "odds": odds,
-            "square": treatment**2 / odds,
-            "relative": treatment / odds / control,
-            "pair": (treatment - odds * control) ** 2 / (odds * (control + treatment)),
-        }
-    ).groupby(test)
-    total, low, high, variants = parts.sum(), parts.min(), parts.max(), parts.size()
-    users = high["control"] + total["treatment"]
-    statistic = (high["control"] ** 2 + total["square"]) * (1 + total["odds"]) / users - users
-    # Variants with controls of their own are tested in pairs, with Bonferroni's correction.
-    p_value = np.where(
-        low["control"] == high["control"],
-        chdtrc(variants, statistic.clip(lower=0)),
-        np.minimum(1, variants * chdtrc(1, high["pair"])),
-    )
-    return pd.DataFrame(
-        {
-            "ratio": high["relative"].clip(lower=1) / low["relative"].clip(upper=1),
-            "p_value": p_value,
-            "smallest": np.minimum(low["control"], low["treatment"]),
-        }
-    )
 
 
 @dataclass(frozen=True)
@@ -240,11 +258,12 @@ class Splits:
 
 
 def summarise_splits(split: pd.DataFrame) -> Splits:
+    """Count the statuses that `check_splits` gave."""
     passed, failed, unchecked = (int((split["status"] == s).sum()) for s in ("passed", "failed", "unchecked"))
-    found = passed, failed, unchecked, failures_by_period(split)
+    periods = failures_by_period(split)
     if failed:
-        return Splits("bunched" if found[-1]["raised"].any() else "failed", *found)
-    return Splits("passed" if passed else "unchecked" if unchecked else "no_counts", *found)
+        return Splits("bunched" if periods["raised"].any() else "failed", passed, failed, unchecked, periods)
+    return Splits("passed" if passed else "unchecked" if unchecked else "no_counts", passed, failed, unchecked, periods)
 
 
 def failures_by_period(split: pd.DataFrame) -> pd.DataFrame:
@@ -259,6 +278,5 @@ def failures_by_period(split: pd.DataFrame) -> pd.DataFrame:
     periods = pd.PeriodIndex(table.index)
     usual = min(max(2 * (table["failed"] / table["checked"]).median(), 0.05), 0.5) if len(table) else 0.05
     raised = special.bdtrc(table["failed"] - 1, table["checked"], usual) < 1e-3
-    return table.assign(start=periods.start_time, end=periods.end_time.normalize(), raised=raised).reset_index(
-        drop=True
-    )
+    table = table.assign(start=periods.start_time, end=periods.end_time.normalize(), raised=raised)
+    return table.reset_index(drop=True)

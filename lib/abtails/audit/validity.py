@@ -13,6 +13,7 @@ from abtails.parameters.data import AuditParameters
 
 KEY = ["experiment", "variant"]
 INVALID_BELOW = 0.5
+"""A result whose audited validity is under this is more likely wrong than right."""
 TERMS = ("effect", "absolute effect", "squared effect")
 _FOLDS = 10
 # Fewer audited rows than this say nothing about the others.

@@ -9,9 +9,10 @@ import re
 import numpy as np
 import pandas as pd
 
-from abtails.history import spread
+from abtails.history.frames import column, first, variant_counts, within
 from abtails.history.layout import OFFLINE, SOURCE
 from abtails.history.names import called
+from abtails.history.spread import arm_of
 from abtails.parameters.columns import ARM, OF_THE_EXPERIMENT, RATIO
 
 _TOTAL = "(?:grand ?|sub ?)?totals?"
@@ -59,9 +60,9 @@ def total_arms(frame: pd.DataFrame, siblings: pd.Series, is_control: pd.Series) 
     return pd.Series(((named & agrees) | averages | unnamed) & (sums.others > 1))
 
 
-def total_comparisons(frame: pd.DataFrame, variants: pd.Series) -> pd.Series:
-    """The same among comparisons, whose numbers do not add up. `variants` counts those of each row's experiment."""
-    return called(frame["variant"], _SURE) & (variants > 1)
+def total_comparisons(frame: pd.DataFrame) -> pd.Series:
+    """The same among comparisons, whose numbers do not add up."""
+    return called(frame["variant"], _SURE) & (variant_counts(frame) > 1)
 
 
 def total_parts(frame: pd.DataFrame, siblings: pd.Series) -> tuple[pd.Series, pd.Series]:
@@ -79,15 +80,15 @@ class _Siblings:
     """Each row against the others of its group."""
 
     def __init__(self, frame: pd.DataFrame, group: pd.Series, side: str = "") -> None:
-        arm = spread.arm(frame, side)
+        arm = arm_of(frame, side)
         self.n = pd.Series(arm.n, frame.index)
-        self.others = group.groupby(group).transform("size") - 1
-        self.largest = self.n.groupby(group).transform("max")
-        self.times = self.n.groupby(group).transform("sum") / self.n - 1
+        self.others = within(group, "size", group) - 1
+        self.largest = within(self.n, "max", group)
+        self.times = within(self.n, "sum", group) / self.n - 1
         """How many times over the other rows hold this row's number of users."""
         # A ratio's numerator adds up, where the ratio does not.
-        amount = pd.Series(spread.first(spread.column(frame, side + "sum"), arm.n * arm.mean), frame.index)
-        rest = amount.groupby(group).transform("sum") - amount
+        amount = pd.Series(first(column(frame, side + "sum"), arm.n * arm.mean), frame.index)
+        rest = within(amount, "sum", group) - amount
         whole_times = (self.times >= 1) & (self.times % 1 == 0)
         self.same_mean = np.isclose(rest, self.times * amount, rtol=_ROUNDING, atol=0)
         self.adds_up = whole_times & self.same_mean & (self.n == self.largest)
@@ -97,7 +98,7 @@ def _throughout(holds: pd.Series, frame: pd.DataFrame, field: str) -> pd.Series:
     """Numbers can add up by chance, so they must on every row of the experiment that has the same `field`."""
     if not holds.any():
         return holds
-    return holds.groupby([frame["experiment"], frame[field]], observed=True).transform("all")
+    return within(holds, "all", frame["experiment"], frame[field])
 
 
 def holdouts(frame: pd.DataFrame, is_treatment: pd.Series) -> pd.Series:
@@ -105,7 +106,7 @@ def holdouts(frame: pd.DataFrame, is_treatment: pd.Series) -> pd.Series:
     held = is_treatment & called(frame["variant"], _HOLDOUT)
     if not held.any():
         return held
-    tests_an_idea = (is_treatment & ~held).groupby(frame["experiment"], observed=True).transform("any")
+    tests_an_idea = within(is_treatment & ~held, "any", frame["experiment"])
     is_holdback = called(frame.loc[held, "experiment"], r".*hold ?(?:out|back)s?\b.*")
     return held & tests_an_idea & ~is_holdback.reindex(frame.index, fill_value=False)
 
@@ -113,9 +114,9 @@ def holdouts(frame: pd.DataFrame, is_treatment: pd.Series) -> pd.Series:
 def strays(frame: pd.DataFrame, moment: pd.Series) -> pd.Series:
     """The few users that logging put in an arm of their own, beside two real arms or more."""
     n = frame["n"]
-    share = n / n.groupby(moment).transform("max")
+    share = n / within(n, "max", moment)
     stray = ((share < 0.02) & n.between(1, 200)) | (called(frame["variant"], _PLACEHOLDER) & (share < 0.5))
-    return stray & ((~stray).groupby(moment).transform("sum") > 1)
+    return stray & (within(~stray, "sum", moment) > 1)
 
 
 def pool(frame: pd.DataFrame, group: pd.Series) -> pd.DataFrame:
@@ -125,15 +126,15 @@ def pool(frame: pd.DataFrame, group: pd.Series) -> pd.DataFrame:
     if not several.any():
         return pooled
     parts, by = frame[several], group[several]
-    n, mean, variance, binary = (pd.Series(values, parts.index) for values in spread.arm(parts))
+    n, mean, variance, binary = (pd.Series(values, parts.index) for values in arm_of(parts))
 
     def total(values: pd.Series) -> pd.Series:
-        return values.groupby(by).transform("sum").mask(values.isna().groupby(by).transform("any"))
+        return within(values, "sum", by).mask(within(values.isna(), "any", by))
 
     users = total(n.where(n >= 1))
     centre = total(n * mean.mask(binary & ~mean.between(0, 1))) / users
     squares = total((n - 1) * variance.where(variance >= 0) + n * (mean - centre) ** 2)
-    binary = binary.groupby(by).transform("all")
+    binary = within(binary, "all", by)
     merged = {"n": users, "mean": centre, "rate": centre.where(binary), "variance": squares.mask(binary) / (users - 1)}
     if "denominator_sum" in parts:
         # A ratio's parts weigh as their denominators do, so its sums are added up instead.
@@ -173,4 +174,4 @@ def pair(frame: pd.DataFrame, rank: pd.Series, moment: pd.Series) -> pd.DataFram
     if "shipped" in paired:
         paired["shipped"] = paired["shipped"].mask(twin & (paired["shipped"] == 1), 0.0)
     paired["unwanted"] |= np.equal(lead["unwanted"].to_numpy(dtype=float, na_value=0), 1)
-    return paired.assign(aa=np.where(twin, 1.0, spread.column(paired, "aa")), split_n=lead["n"])
+    return paired.assign(aa=np.where(twin, 1.0, column(paired, "aa")), split_n=lead["n"])

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from abtails.errors import InputError
-from abtails.history import spread
+from abtails.history.frames import column, series, within
 from abtails.history.names import matching, words_of
 from abtails.history.sheet import UndecidedError
 from abtails.parameters.data import FIRST
@@ -74,7 +74,7 @@ def rank_controls(frame: pd.DataFrame, control: Control) -> tuple[pd.Series, int
     if wanted and not wanted & {name.casefold() for name in variants}:
         some = list(variants[:10])
         raise InputError(f"`control` is {control}, but no variant has such a name. The variants include {some}.")
-    marks = pd.Series(spread.column(frame, "is_control"), frame.index)
+    marks = series(frame, "is_control")
     grouped = marks.groupby([frame["experiment"], frame["variant"]], observed=True, sort=False)
     arms = grouped.max()
     if (clash := arms > grouped.min()).any():
@@ -177,7 +177,7 @@ def against_others(frame: pd.DataFrame, control: Control) -> pd.Series:
     reference = written.map({name: spelling.get(name.casefold(), name) for name in written.unique()})
     rank = _rank_references(given, reference, control)
     # Of two controls, a variant is compared with the first that it met.
-    best = rank.where(rank > 0).groupby([given["experiment"], given["variant"]], observed=True).transform("min")
+    best = within(rank.where(rank > 0), "min", given["experiment"], given["variant"])
     return (rank != best).reindex(frame.index, fill_value=False)
 
 
@@ -185,12 +185,12 @@ def _rank_references(frame: pd.DataFrame, reference: pd.Series, control: Control
     """The rank among its experiment's controls, or 0, of the arm that each row was compared with."""
     experiment = frame["experiment"]
     # An arm with which all the rows of an experiment are compared is its control, unless only another is called so.
-    sole = reference.groupby(experiment, observed=True).transform("nunique") == 1
+    sole = within(reference, "nunique", experiment) == 1
     names = control_names(control)
     reversed_pair = called_control(frame["variant"], names) & ~called_control(reference, names)
-    sole &= ~reversed_pair.groupby(experiment, observed=True).transform("any")
+    sole &= ~within(reversed_pair, "any", experiment)
     references = pd.DataFrame({"experiment": experiment, "variant": reference, "is_control": np.where(sole, 1, np.nan)})
-    compared = frame[["experiment", "variant"]].assign(is_control=spread.column(frame, "is_control"))
+    compared = frame[["experiment", "variant"]].assign(is_control=column(frame, "is_control"))
     arms = pd.concat([references, compared[~sole]], ignore_index=True)
     present = {name.casefold() for name in arms["variant"].unique()}
     rank, _ = rank_controls(arms, [name for name in names if name.casefold() in present] if names else control)

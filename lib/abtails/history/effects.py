@@ -20,10 +20,10 @@ from scipy.special import ndtr, ndtri
 
 from abtails.arrays import Array, Flags, Floats
 from abtails.errors import InputError
-from abtails.history import spread
+from abtails.history.frames import column, first
 from abtails.history.rows import Rows
 from abtails.history.sheet import UndecidedError
-from abtails.history.spread import ARM_SPREADS, ERRORS, Arm, first
+from abtails.history.spread import ARM_SPREADS, ERRORS, Arm, against_p_value, arm_of, standard_error
 from abtails.parameters.columns import SIDES
 from abtails.parameters.data import DataParameters
 
@@ -74,7 +74,7 @@ class _Cells:
         self._found: list[pd.DataFrame] = []
 
     def __getitem__(self, field: str) -> Floats:
-        return spread.column(self.frame, field)
+        return column(self.frame, field)
 
     def flag(self, wrong: Flags, fault: str, problem: str, *fields: str) -> None:
         """Mark rows, and blame the first of `fields` that their file has."""
@@ -133,7 +133,7 @@ def _from_arms(cells: _Cells, scale: str) -> dict[str, Array]:
 
 
 def _arm(cells: _Cells, side: str) -> Arm:
-    arm = spread.arm(cells.frame, side)
+    arm = arm_of(cells.frame, side)
     n, mean, variance, binary = arm
     successes = cells[side + "successes"]
     has_users = np.isfinite(n) & (n >= 1)
@@ -212,14 +212,14 @@ def _from_estimates(cells: _Cells, scale: str, kind: str | None) -> tuple[dict[s
     return columns | {side + name: cells[side + name] for name in ("n", "mean", "variance") for side in SIDES}, percent
 
 
-def _stated_error(cells: _Cells, kind: str | None, whole: float | None) -> tuple[Floats, Array]:
+def _stated_error(cells: _Cells, kind: str | None, whole: float | None) -> tuple[Floats, "pd.Categorical[str]"]:
     """Each effect's error and the field that gave it, unless the estimates do not look like their `kind`."""
     effect, lower, upper = cells["effect"], cells["ci_lower"], cells["ci_upper"]
-    se, source = spread.standard_error(cells.frame, whole)
+    se, source = standard_error(cells.frame, whole)
     if not cells.rows.stored and kind in (None, "ratio", "ratio_percent"):
         for centre in (1, 100):
             _refuse_multipliers(effect, se, lower, upper, centre=centre)
-    _refuse_other_level(cells.frame, np.where(np.isin(source, ("ci_lower", "ci_half_width")), se, np.nan))
+    _refuse_other_level(cells.frame, np.where(source.isin(["ci_lower", "ci_half_width"]), se, np.nan))
     cells.flag(~np.isfinite(effect), "missing_effect", "is missing or infinite", "effect")
     cells.flag(np.isnan(se), "missing_se", "is missing", *ERRORS)
     cells.flag((se <= 0) | np.isinf(se), "bad_se", "gives an error that is zero, negative or infinite", *ERRORS)
@@ -269,10 +269,10 @@ def _refuse_multipliers(effect: Floats, se: Floats, lower: Floats, upper: Floats
 
 def _refuse_other_level(frame: pd.DataFrame, se: Floats) -> None:
     """Where p-values stand beside the intervals that gave `se`, they show whether the level is the one assumed."""
-    ratios = spread.against_p_value(frame, se)[spread.column(frame, "p_value") > 0.001]
+    ratios = against_p_value(frame, se)[column(frame, "p_value") > 0.001]
     ratios = ratios[np.isfinite(ratios)]
     if ratios.size > 1 and not 0.88 < (ratio := float(np.median(ratios))) < 1.12:
-        assumed = float(np.median(spread.column(frame, "confidence_level")))
+        assumed = float(np.median(column(frame, "confidence_level")))
         level = min(max(round(float(2 * ndtr(ndtri((1 + assumed) / 2) / ratio) - 1), 3), 0.5), 0.999)
         raise UndecidedError(
             f"The p-values fit intervals at a level of about {level:.2f}, not {assumed:g}. Set `confidence_level`. "

@@ -300,12 +300,11 @@ def _is_word(name: str) -> bool:
 
 def _under_header(cells: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     """Name the columns of text whose first row is the header's last, and drop empty rows and repeats of it."""
-    cells = cells.apply(lambda column: column.str.strip())
-    empty, repeat = np.ones((2, len(cells)), dtype=bool)
-    for _, column in cells.items():
-        empty &= column.eq("").to_numpy(dtype=bool)
-        repeat &= column.eq(column.iloc[0]).to_numpy(dtype=bool)
-    body: pd.DataFrame = cells[~(empty | repeat)]
+    cells = empty = repeats = cells.apply(lambda column: column.str.strip())
+    for label, header in cells.iloc[0].items():
+        empty = empty[empty[label] == ""]
+        repeats = repeats[repeats[label] == header]
+    body: pd.DataFrame = cells[~cells.index.isin(empty.index.union(repeats.index))]
     return body.set_axis(list(names), axis=1)
 
 

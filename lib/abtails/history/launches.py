@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from abtails.history import spread
 from abtails.history.control import control_word
+from abtails.history.frames import column, series, within
 from abtails.history.names import called, words_of
 from abtails.history.sheet import YES_NO, Sheet, UndecidedError, is_missing, tidy
 
@@ -77,7 +77,7 @@ def read_running(sheet: Sheet, status: str | None, shipped: str | None, frame: p
     if status:
         words = sheet.text(status)
         # A launch is live too. It is marked on one arm, and the status on all.
-        launched = frame["experiment"].isin(frame.loc[spread.column(frame, "shipped") == 1, "experiment"].unique())
+        launched = frame["experiment"].isin(frame.loc[column(frame, "shipped") == 1, "experiment"].unique())
         says_so = called(words, _UNFINISHED) | (called(words, "live") & ~launched)
         if re.fullmatch(RUNNING, words_of(status)):
             says_so |= words.str.lower().isin([word for word, flag in YES_NO.items() if flag])
@@ -89,10 +89,10 @@ def read_running(sheet: Sheet, status: str | None, shipped: str | None, frame: p
 
 def running_experiments(frame: pd.DataFrame) -> pd.Series:
     """For each row, 1 if any row of its experiment's latest snapshot is running, or else 0 if any is finished."""
-    running = pd.Series(spread.column(frame, "running"), frame.index)
+    running = series(frame, "running")
     experiment = frame["experiment"].cat.codes
-    latest = frame["snapshot"] == frame["snapshot"].groupby(experiment).transform("max")
-    return running.where(latest).groupby(experiment).transform("max")
+    latest = frame["snapshot"] == within(frame["snapshot"], "max", experiment)
+    return within(running.where(latest), "max", experiment)
 
 
 class LaunchColumn(NamedTuple):

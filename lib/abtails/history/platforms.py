@@ -24,10 +24,12 @@ from scipy.special import ndtri, stdtr, stdtrit
 
 from abtails.errors import InputError
 from abtails.history.control import control_word
+from abtails.history.frames import column, first, group, series, within
+from abtails.history.layout import RESULT
 from abtails.history.names import matching
 from abtails.history.rows import Rows
 from abtails.history.sheet import UndecidedError
-from abtails.history.spread import at_unknown_level, column, first, from_interval
+from abtails.history.spread import at_unknown_level, from_interval
 from abtails.parameters.data import DataParameters
 
 _USUAL_THRESHOLDS = (0.2, 0.15, 0.1, 0.05, 0.04, 0.03, 0.025, 0.02, 0.01, 0.005, 0.001)
@@ -100,10 +102,10 @@ def _growthbook_download(frame: pd.DataFrame) -> pd.DataFrame:
 
 def _baselines(frame: pd.DataFrame) -> pd.Series:
     """The baseline has no lift. Of the arms that have none, it is the one called control, or else the first."""
-    lift = pd.Series(column(frame, "reported_lift"), frame.index)
-    has_lift = lift.notna().groupby([frame["experiment"], frame["variant"]], observed=True).transform("any")
+    lift = series(frame, "reported_lift")
+    has_lift = within(lift.notna(), "any", frame["experiment"], frame["variant"])
     named = matching(frame["variant"], control_word)
-    best = (2 * has_lift + ~named).groupby(frame["experiment"], observed=True).transform("idxmin")
+    best = within(2 * has_lift + ~named, "idxmin", frame["experiment"])
     codes = frame["variant"].cat.codes
     return (codes == codes[best].to_numpy()).astype(float)
 
@@ -111,20 +113,19 @@ def _baselines(frame: pd.DataFrame) -> pd.Series:
 @np.errstate(all="ignore")
 def _corrected(rows: Rows, frame: pd.DataFrame, cuped: bool | None) -> pd.DataFrame:
     """`frame` with means and deviations that belong together, `adjusted` where none can be had, and directions."""
-    keys = [key for key in ("origin", "experiment", "metric", "snapshot", "part") if key in frame]
-    result = frame.groupby(keys, observed=True, dropna=False).ngroup()
+    result = group(frame, frame.columns.intersection(["origin", "experiment", "metric", "snapshot", "part"]))
     lifts = _lifts(frame, result)
     estimate, error = _estimates(rows, lifts, cuped)
 
     moved = (estimate - lifts["raw"]).abs() > _NO_MATTER * error
     mean = (lifts["base_mean"] + estimate * lifts["unit"])[moved]
-    stretch = (error / lifts["error"]).reindex(frame.index).groupby(result).transform("mean")
+    stretch = within((error / lifts["error"]).reindex(frame.index), "mean", result)
     unreadable = estimate.isna().reindex(frame.index, fill_value=False)
-    arm = [frame[key] for key in ("experiment", "metric", "variant", "snapshot") if key in frame]
+    arm = group(frame, frame.columns.intersection([*RESULT, "snapshot"]))
     corrected = frame.assign(
         mean=mean.reindex(frame.index).fillna(frame["mean"]),
         sd=column(frame, "sd") * stretch.fillna(1.0),
-        adjusted=unreadable.groupby(arm, observed=True, dropna=False).transform("any"),
+        adjusted=within(unreadable, "any", arm),
         higher_is_better=frame.get("higher_is_better", _directions(lifts)),
     )
     return corrected.drop(columns="reported_cuped", errors="ignore")
@@ -161,8 +162,8 @@ def _reported_errors(lifts: pd.DataFrame) -> pd.DataFrame:
 
     def typical(values: pd.Series) -> pd.Series:
         """In the experiment, or else in the rest of the file."""
-        own = values.groupby([lifts["experiment"], lifts["bayesian"]], observed=True).transform("median")
-        return own.fillna(values.groupby(lifts["bayesian"]).transform("median"))
+        own = within(values, "median", lifts["experiment"], lifts["bayesian"])
+        return own.fillna(within(values, "median", lifts["bayesian"]))
 
     critical, is_odd = _critical_values(lifts, half_width)
     sequential = lifts["frequentist"] & (typical(is_odd) >= 0.5)
@@ -217,7 +218,7 @@ def _from_arms(lifts: pd.DataFrame) -> pd.DataFrame:
         return same_lift | (lifts["frequentist"] & ((kept - 1).abs() < 0.01))
 
     votes = fits(change, absolute_error).astype(int) - fits(change / base, relative_error)
-    absolute = votes.groupby(lifts["experiment"], observed=True).transform("sum") > 0
+    absolute = within(votes, "sum", lifts["experiment"]) > 0
     unit = base.mask(absolute, 1.0)
     return pd.DataFrame({"unit": unit, "raw": change / unit, "error": relative_error.mask(absolute, absolute_error)})
 
@@ -293,7 +294,7 @@ def _was_typed(lifts: pd.DataFrame, setting: pd.Series) -> pd.Series:
     power = 10 ** np.floor(np.log10(size))
     digits = size / power
     is_round = (digits - digits.round(3)).abs() < 5e-8
-    results = lifts["lift"].groupby([lifts["metric"], power, digits.round(6)], observed=True).transform("nunique")
+    results = within(lifts["lift"], "nunique", lifts["metric"], power, digits.round(6))
     return pd.Series(is_round | (results > 2))
 
 
@@ -307,7 +308,7 @@ def _cause_of_narrowing(lifts: pd.DataFrame, unshrunk: pd.Series) -> pd.Series:
     # A team may change its prior, so the result before counts as well as the typical one.
     by_metric = precision.groupby(metric, observed=True)
     fits = ((precision - by_metric.transform("median")).abs() < slack) | (by_metric.diff().abs() < slack)
-    one_prior = fits.groupby(metric, observed=True).transform("mean") > 0.6
+    one_prior = within(fits, "mean", metric) > 0.6
     count = by_metric.transform("count")
 
     def is_unbiased(estimate: pd.Series) -> pd.Series:
@@ -333,7 +334,7 @@ def _prior_means(lifts: pd.DataFrame) -> pd.Series:
     leverage = (1 / lifts["kept"] - 1) / lifts["error"]
 
     mean, error = _slope(excess, leverage, lifts["metric"])
-    count = excess.groupby(lifts["metric"], observed=True).transform("count")
+    count = within(excess, "count", lifts["metric"])
     return mean.where((count >= _SEVERAL) & (mean.abs() > stdtrit(count - 1, 0.999) * error), 0.0)
 
 
@@ -341,7 +342,7 @@ def _slope(y: pd.Series, x: pd.Series, metric: pd.Series) -> tuple[pd.Series, pd
     """Each metric's least-squares line through the origin: its slope, and that slope's error."""
 
     def total(values: pd.Series) -> pd.Series:
-        return values.groupby(metric, observed=True).transform("sum")
+        return within(values, "sum", metric)
 
     slope = total(x * y) / total(x**2)
     scatter = total((y - slope * x) ** 2) / (total(y.notna()) - 1)
@@ -361,7 +362,7 @@ def _cuped_shown(lifts: pd.DataFrame, cause: pd.Series) -> pd.Series:
     # Strata may account for any part of a narrow interval, and a prior for the rest.
     distances = pd.concat([_distance_from_strata(lifts, part) for part in (0.1, 0.25, 0.5, 0.75, 1.0)], axis=1)
     shown = ~plain_rate & ((over_rate < 0.99) | (distances.min(axis=1) > _BEYOND_CHANCE))
-    in_experiment = shown.groupby(lifts["experiment"], observed=True).transform("any")
+    in_experiment = within(shown, "any", lifts["experiment"])
 
     by_strata = cause == "strata"
     squares = (_distance_from_strata(lifts, 1.0) ** 2).where(by_strata).groupby(lifts["metric"], observed=True)

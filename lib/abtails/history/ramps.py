@@ -15,8 +15,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from abtails.history.frames import column, series, variant_counts, within
 from abtails.history.layout import RESULT, SOURCE
-from abtails.history.spread import arm, column
+from abtails.history.spread import arm_of
 from abtails.parameters.columns import SIDES
 
 SPLIT_LEVEL = 0.001
@@ -60,11 +61,12 @@ def with_stages(comparisons: pd.DataFrame, stages: pd.DataFrame) -> pd.DataFrame
     """`comparisons`, with the columns of `_within_stages` where the split changed between their `stages`."""
     by = "part" if "part" in stages else "snapshot"
     keys = [*RESULT, "snapshot"] if by == "part" else RESULT
+    if stages[by].nunique(dropna=False) == 1:
+        return comparisons
     stages = stages.drop_duplicates([*keys, by])
     if not stages.duplicated(keys).any() or (by == "part" and "control_row" not in comparisons):
         return comparisons
-    variants = comparisons["variant"].cat.codes.groupby(comparisons["experiment"].cat.codes).transform("nunique")
-    wanted = comparisons[keys].assign(comparison=comparisons.index, variants=variants)
+    wanted = comparisons[keys].assign(comparison=comparisons.index, variants=variant_counts(comparisons))
     if "control_row" in comparisons:
         controls = comparisons[["metric", "control_row", "control_origin"]].set_axis(["metric", *SOURCE], axis=1)
         names = controls.merge(stages[["metric", *SOURCE, "variant"]], how="left")["variant"]
@@ -74,12 +76,12 @@ def with_stages(comparisons: pd.DataFrame, stages: pd.DataFrame) -> pd.DataFrame
         paired = wanted.merge(stages[[*keys, by]].assign(planned_share=column(stages, "planned_share"), **sides))
     found = _within_stages(paired.sort_values(["comparison", by], ignore_index=True), cumulative=by == "snapshot")
     comparisons = comparisons.join(found)
-    drifts = pd.Series(column(comparisons, "drifts") == 1, comparisons.index)
-    return comparisons.assign(drifts=drifts.groupby(comparisons["experiment"], observed=True).transform("any"))
+    drifts = series(comparisons, "drifts") == 1
+    return comparisons.assign(drifts=within(drifts, "any", comparisons["experiment"]))
 
 
 def _users(rows: pd.DataFrame, side: str, prefix: str) -> dict[str, np.ndarray]:
-    users = arm(rows, side)
+    users = arm_of(rows, side)
     return {prefix + "n": users.n, prefix + "mean": users.mean, prefix + "variance": users.variance}
 
 
@@ -107,9 +109,8 @@ def _from_the_variants_start(paired: pd.DataFrame) -> pd.DataFrame:
     users = paired.loc[both, ["control_n", "treatment_n"]].groupby(comparison).first()
     earlier = paired.loc[before, "control_n"].groupby(comparison).last().reindex(users.index)
     new_controls = users["control_n"] - earlier
-    late = np.abs(np.log(users["treatment_n"] / new_controls)) < np.abs(
-        np.log(users["treatment_n"] / users["control_n"])
-    )
+    from_new, from_all = (np.abs(np.log(users["treatment_n"] / n)) for n in (new_controls, users["control_n"]))
+    late = from_new < from_all
     return paired[both | (before & comparison.isin(new_controls.index[late]))]
 
 
@@ -156,7 +157,7 @@ def _increments(snapshots: pd.DataFrame) -> pd.DataFrame:
         totals["sum"] = totals["sum"].mask(totals["n"] == 0, 0.0)
         added = totals - totals.groupby(comparison).shift(fill_value=0.0)
         stages[side + "n"], stages[side + "mean"] = added["n"], added["sum"] / added["n"]
-    shrinks = ((stages["control_n"] < 0) | (stages["treatment_n"] < 0)).groupby(comparison).transform("any")
+    shrinks = within((stages["control_n"] < 0) | (stages["treatment_n"] < 0), "any", comparison)
     return stages[~shrinks]
 
 
@@ -164,7 +165,7 @@ def _split_changes(stages: pd.DataFrame) -> pd.Series:
     """Whether each row's comparison fails a chi-square test of one split in all its stages."""
 
     def total(values: pd.Series) -> pd.Series:
-        return values.groupby(stages["comparison"]).transform("sum")
+        return within(values, "sum", stages["comparison"])
 
     treated, users = stages["treatment_n"], stages["control_n"] + stages["treatment_n"]
     share = total(treated) / total(users)

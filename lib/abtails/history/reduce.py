@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from abtails.errors import InputError
-from abtails.history import arms, ramps, spread
+from abtails.history import arms, ramps
 from abtails.history.control import (
     Control,
     against_others,
@@ -17,11 +17,13 @@ from abtails.history.control import (
     rank_controls,
     usual_control,
 )
+from abtails.history.frames import column, group, series, variant_counts, within
 from abtails.history.launches import running_experiments
 from abtails.history.layout import RESULT, SEGMENT, SOURCE, STATSIG_TOTAL
 from abtails.history.names import called, matching, require_known
 from abtails.history.rows import Rows
 from abtails.history.sheet import UndecidedError
+from abtails.history.spread import arm_of
 from abtails.parameters.columns import SIDES
 from abtails.parameters.data import FIRST, DataParameters, FilterParameters
 
@@ -98,14 +100,15 @@ def _reduce_arms(rows: Rows, funnel: _Funnel, control: Control) -> pd.DataFrame:
     stages = funnel.frame
     # Arms that ran on stay for now, since a variant that stopped early meets the control as it stood then.
     current = _latest(funnel.frame)
-    funnel.drop(~current.groupby(_group(funnel.frame, _MOMENT)).transform("any"), "superseded")
+    funnel.drop(~within(current, "any", group(funnel.frame, _MOMENT)), "superseded")
     funnel.drop(_duplicates(rows, funnel.frame, by_part=True), "duplicate")
     if "part" in funnel.frame:
         _choose_parts_or_total(funnel, can_pool=True)
         stages = funnel.frame
         _pool_parts(funnel)
     _drop_false_arms(funnel, control)
-    _refuse_blank_variants(rows, funnel.frame)
+    blank = funnel.frame[funnel.frame["variant"] == ""]
+    rows.refuse_any(blank, "variant", "the variant is empty. Fill it in on every row.")
     _pair_arms(funnel, control, current)
     return stages
 
@@ -124,9 +127,9 @@ def _reduce_estimates(rows: Rows, funnel: _Funnel, control: Control) -> pd.DataF
         return stages
     if rows.shape == "comparisons":
         _drop_total_experiments(funnel, "treatment_")
-    funnel.drop(arms.total_comparisons(funnel.frame, _variants(funnel.frame)), "total_row")
+    funnel.drop(arms.total_comparisons(funnel.frame), "total_row")
     twin = called(funnel.frame["variant"], r"(?:control|ctrl)(?: group)? (?:\d+|[a-z])")
-    funnel.frame = funnel.frame.assign(aa=np.where(twin, 1.0, spread.column(funnel.frame, "aa")))
+    funnel.frame = funnel.frame.assign(aa=np.where(twin, 1.0, column(funnel.frame, "aa")))
     funnel.drop(_control_rows(rows, funnel.frame, control), "control_arm")
     if funnel.frame.empty:
         raise InputError("Every row is a control arm, so there is nothing to compare.")
@@ -138,11 +141,11 @@ def _outside_segment(frame: pd.DataFrame, filters: FilterParameters, partial: bo
     """The rows that `keep` and `drop` reject."""
     unwanted = pd.Series(False, index=frame.index)
     for key, conditions in (("keep", filters.keep), ("drop", filters.drop)):
-        for column, values in conditions.items():
-            if SEGMENT + column in frame:
-                cells = frame[SEGMENT + column]
+        for name, values in conditions.items():
+            if SEGMENT + name in frame:
+                cells = frame[SEGMENT + name]
                 if not partial:
-                    require_known(f"filters.{key}.{column}", values, list(cells.unique()))
+                    require_known(f"filters.{key}.{name}", values, list(cells.unique()))
                 unwanted |= cells.isin(values) == (key == "drop")
     return unwanted
 
@@ -160,13 +163,13 @@ def _drop_non_results(rows: Rows, funnel: _Funnel) -> None:
 def _drop_other_segments(funnel: _Funnel) -> None:
     frame = funnel.frame
     if frame["unwanted"].any():
-        result = _group(frame, RESULT)
-        segment = _group(frame, [name for name in frame.columns if name.startswith(SEGMENT)])
-        gone = frame["unwanted"] & (segment.groupby(result).transform("nunique") > 1)
+        result = group(frame, RESULT)
+        segment = group(frame, [name for name in frame.columns if name.startswith(SEGMENT)])
+        gone = frame["unwanted"] & (within(segment, "nunique", result) > 1)
         if "part" in frame:
             # A total still holds the users of a part that a filter took.
-            part_gone = gone.groupby([result, frame["part"]]).transform("all")
-            funnel.frame = frame.assign(lost_a_part=part_gone.groupby(result).transform("any"))
+            part_gone = within(gone, "all", result, frame["part"])
+            funnel.frame = frame.assign(lost_a_part=within(part_gone, "any", result))
         funnel.drop(gone, "other_segment")
     if funnel.frame.empty:
         raise InputError("No row is left once other segments and slices are set aside. Check `filters`.")
@@ -175,13 +178,20 @@ def _drop_other_segments(funnel: _Funnel) -> None:
 def _with_snapshots(rows: Rows, frame: pd.DataFrame) -> pd.DataFrame:
     if "snapshot" not in frame:
         return frame.assign(snapshot=0.0)
-    _refuse_undated_snapshots(rows, frame)
+    blank = frame["snapshot"].isna()
+    if blank.any():
+        unclear = blank & within(~blank, "any", group(frame, RESULT))
+        problem = "the snapshot is empty, but other rows of this comparison have one, so the last cannot be told."
+        rows.refuse_any(frame[unclear], "snapshot", f"{problem} Fill it in.")
     return frame.assign(snapshot=frame["snapshot"].fillna(0.0))
 
 
 def _latest(frame: pd.DataFrame) -> pd.Series:
     """The rows of each result's last snapshot."""
-    return frame["snapshot"] == frame["snapshot"].groupby(_group(frame, RESULT)).transform("max")
+    snapshot = frame["snapshot"]
+    if snapshot.min() == snapshot.max():
+        return snapshot.notna()
+    return snapshot == within(snapshot, "max", group(frame, RESULT))
 
 
 def _number_arms(rows: Rows, funnel: _Funnel, control: Control) -> Control:
@@ -197,23 +207,23 @@ def _number_arms(rows: Rows, funnel: _Funnel, control: Control) -> Control:
 def _choose_parts_or_total(funnel: _Funnel, *, can_pool: bool) -> None:
     """Keep the parts if they make up their total in every arm. If they overlap or fall short, keep the total."""
     frame = funnel.frame
-    arm = _group(frame, _SNAPSHOT)
+    arm = group(frame, _SNAPSHOT)
     is_total, times = arms.total_parts(frame, arm)
     if not is_total.any():
         return
     made_up = (times == 1) | ((times < 1) & frame.get("lost_a_part", False))
-    parts_serve = (made_up | ~is_total).groupby(_group(frame, _MOMENT)).transform("all") & can_pool
+    parts_serve = within(made_up | ~is_total, "all", group(frame, _MOMENT)) & can_pool
     # Each breakdown may bring a total of its own.
     further = is_total & (is_total.groupby(arm).cumsum() > 1)
-    within = ~is_total & is_total.groupby(arm).transform("any") & ~parts_serve
+    inside = ~is_total & within(is_total, "any", arm) & ~parts_serve
     funnel.drop((is_total & parts_serve) | further, "total_row")
-    funnel.drop(within.loc[funnel.frame.index], "within_total")
+    funnel.drop(inside.loc[funnel.frame.index], "within_total")
 
 
 def _pool_parts(funnel: _Funnel) -> None:
     """Leave one row for each arm and snapshot."""
-    n, arm = funnel.frame["n"], _group(funnel.frame, _SNAPSHOT)
-    funnel.drop((n == 0) & (n.groupby(arm).transform("max") > 0), "added_up")
+    n, arm = funnel.frame["n"], group(funnel.frame, _SNAPSHOT)
+    funnel.drop((n == 0) & (within(n, "max", arm) > 0), "added_up")
     funnel.replace(arms.pool(funnel.frame, arm.loc[funnel.frame.index]), "added_up")
 
 
@@ -223,29 +233,29 @@ def _drop_false_arms(funnel: _Funnel, control: Control) -> None:
     may_be_control = (
         usual | called_control(frame["variant"], control_names(control)) | (frame.get("is_control", 0) == 1)
     )
-    funnel.drop(arms.total_arms(frame, _group(frame, _MOMENT), may_be_control), "total_row")
+    funnel.drop(arms.total_arms(frame, group(frame, _MOMENT), may_be_control), "total_row")
     _drop_total_experiments(funnel, "")
-    funnel.drop(arms.strays(funnel.frame, _group(funnel.frame, _MOMENT)), "stray_arm")
+    funnel.drop(arms.strays(funnel.frame, group(funnel.frame, _MOMENT)), "stray_arm")
 
 
 def _drop_total_experiments(funnel: _Funnel, side: str) -> None:
-    funnel.drop(arms.total_experiments(funnel.frame, _group(funnel.frame, ["metric", "variant"]), side), "total_row")
+    funnel.drop(arms.total_experiments(funnel.frame, group(funnel.frame, ["metric", "variant"]), side), "total_row")
 
 
 def _pair_arms(funnel: _Funnel, control: Control, current: pd.Series) -> None:
     """Put each treatment's last snapshot, which `current` marks, beside its control's of the same time."""
     rank, by_position = rank_controls(funnel.frame, control)
-    has_control = (rank > 0).groupby(funnel.frame["experiment"], observed=True).transform("any")
+    has_control = within(rank > 0, "any", funnel.frame["experiment"])
     funnel.drop(arms.holdouts(funnel.frame, has_control & (rank == 0)), "holdout_arm")
 
-    moment = _group(funnel.frame, _MOMENT)
+    moment = group(funnel.frame, _MOMENT)
     rank, stale = rank.loc[moment.index], ~current.loc[moment.index]
-    awaited = (~stale & (rank != 1)).groupby(moment).transform("any")
+    awaited = within(~stale & (rank != 1), "any", moment)
     funnel.drop(stale & ~((rank > 0) & awaited), "superseded")
 
     moment, rank = moment.loc[funnel.frame.index], rank.loc[funnel.frame.index]
-    alone = moment.groupby(moment).transform("size") == 1
-    lone = alone & ((rank > 0) | (_variants(funnel.frame) == 1))
+    alone = within(moment, "size", moment) == 1
+    lone = alone & ((rank > 0) | (variant_counts(funnel.frame) == 1))
     funnel.drop(lone, "lone_arm")
     if funnel.frame.empty:
         raise InputError("No experiment has two arms for one metric, so there is nothing to compare.")
@@ -257,12 +267,12 @@ def _pair_arms(funnel: _Funnel, control: Control, current: pd.Series) -> None:
 
 def _control_rows(rows: Rows, frame: pd.DataFrame, control: Control) -> pd.Series:
     """A control's own rows among comparisons. One that shows an effect is a comparison the other way round."""
-    marks = pd.Series(spread.column(frame, "is_control"), frame.index)
+    marks = series(frame, "is_control")
     named = called_control(frame["variant"], control_names(control)) | labelled_control(frame["variant"])
     if rows.shape == "effects":
         itself = frame["effect"].fillna(0) == 0
     else:
-        base, other = (spread.arm(frame, side) for side in SIDES)
+        base, other = (arm_of(frame, side) for side in SIDES)
         itself = pd.Series((base.n == other.n) & (base.mean == other.mean), frame.index)
     # With an effect, "Control 2" is an A/A test, and "Original v2" may be a new design.
     numbered = called(frame["variant"], r".*\d.*") & ~frame["variant"].isin(control_names(control))
@@ -270,29 +280,14 @@ def _control_rows(rows: Rows, frame: pd.DataFrame, control: Control) -> pd.Serie
     return ((named | surely) & itself) | (surely & (frame["aa"] != 1))
 
 
-def _group(frame: pd.DataFrame, keys: list[str]) -> pd.Series:
-    return frame.groupby(keys, observed=True, sort=False, dropna=False).ngroup()
-
-
-def _variants(frame: pd.DataFrame) -> pd.Series:
-    """How many variants each row's experiment has."""
-    return frame["variant"].cat.codes.groupby(frame["experiment"].cat.codes).transform("nunique")
-
-
-def _refuse_blank_variants(rows: Rows, frame: pd.DataFrame) -> None:
-    for _, row in frame[frame["variant"] == ""].head(1).iterrows():
-        column = rows.their_names("variant")[row["origin"]]
-        raise InputError(f"{rows.place(row)}, column {column!r}: the variant is empty. Fill it in on every row.")
-
-
 def _refuse_restarts(rows: Rows, frame: pd.DataFrame) -> None:
     """With no names for the arms, a second run's control would pass for a treatment of the first run."""
     if "date" not in frame:
         return
-    test, day = _group(frame, _MOMENT), frame["date"].dt.normalize()
-    span = day.groupby(test).transform("max") - day.groupby(test).transform("min")
-    in_sets = (test.groupby([test, day]).transform("size") > 1).groupby(test).transform("all")
-    apart = (span > pd.Timedelta(days=7)) & (test.groupby(test).transform("size") > 2)
+    test, day = group(frame, _MOMENT), frame["date"].dt.normalize()
+    span = within(day, "max", test) - within(day, "min", test)
+    in_sets = within(within(test, "size", test, day) > 1, "all", test)
+    apart = (span > pd.Timedelta(days=7)) & (within(test, "size", test) > 2)
     for index, row in frame[(span > pd.Timedelta(0)) & (in_sets | apart)].head(1).iterrows():
         days = sorted({f"{each:%Y-%m-%d}" for each in day[test == test.at[index]].dropna()})
         raise UndecidedError(
@@ -304,41 +299,29 @@ def _refuse_restarts(rows: Rows, frame: pd.DataFrame) -> None:
         )
 
 
-def _refuse_undated_snapshots(rows: Rows, frame: pd.DataFrame) -> None:
-    blank = frame["snapshot"].isna()
-    if blank.any():
-        unclear = frame[blank & (~blank).groupby(_group(frame, RESULT)).transform("any")]
-        if not unclear.empty:
-            row = unclear.iloc[0]
-            raise InputError(
-                f"{rows.place(row)}, column {rows.their_names('snapshot')[row['origin']]!r}: the snapshot is "
-                "empty, but other rows of this comparison have one, so the last cannot be told. Fill it in."
-            )
-
-
 def _repeated_experiments(frame: pd.DataFrame) -> pd.Series:
     """Copies among unnamed arms. Two arms can tie by chance, so only a whole repeated experiment counts."""
-    same = _group(frame, [name for name in frame.columns if name not in SOURCE])
-    test = _group(frame, _MOMENT)
-    copies = same.groupby(same).transform("size")
-    times = copies.groupby(test).transform("min")
-    return (same.groupby(test).transform("nunique") > 1) & (same.groupby(same).cumcount() >= copies / times)
+    same = group(frame, [name for name in frame.columns if name not in SOURCE])
+    test = group(frame, _MOMENT)
+    copies = within(same, "size", same)
+    times = within(copies, "min", test)
+    return (within(same, "nunique", test) > 1) & (same.groupby(same).cumcount() >= copies / times)
 
 
 def _duplicates(rows: Rows, frame: pd.DataFrame, *, by_part: bool) -> pd.Series:
     """Which rows repeat an earlier one. Rows that share a key and differ are refused."""
-    key = _group(frame, [*_SNAPSHOT, "part"] if by_part and "part" in frame else _SNAPSHOT)
+    key = group(frame, [*_SNAPSHOT, "part"] if by_part and "part" in frame else _SNAPSHOT)
     shared = frame[key.duplicated(keep=False)]
     exact = shared.drop(columns=SOURCE).duplicated()
     distinct = key.loc[shared.index[~exact]]
     if distinct.duplicated().any():
         pair = frame.loc[distinct.index[distinct == distinct[distinct.duplicated()].iloc[0]][:2]]
         differing = next(name for name, cells in pair.drop(columns=SOURCE).items() if cells.nunique(False) > 1)
-        first, second = pair.iloc[0], pair.iloc[1]
-        what = ", ".join(f"{name} {first[name]!r}" for name in ("experiment", "variant", "metric") if rows.has(name))
+        one, other = pair.iloc[0], pair.iloc[1]
+        what = ", ".join(f"{name} {one[name]!r}" for name in ("experiment", "variant", "metric") if rows.has(name))
         raise InputError(
-            f"{rows.place(first)} and {rows.place(second).replace('Row', 'row', 1)} are both {what}, but "
-            f"differ in column {rows.their_names(str(differing))[second['origin']]!r}. Remove one; or, if they "
+            f"{rows.place(one)} and {rows.place(other).replace('Row', 'row', 1)} are both {what}, but "
+            f"differ in column {rows.their_names(str(differing))[other['origin']]!r}. Remove one; or, if they "
             "are different variants, metrics or snapshots, name that column under `columns`; or pick one "
             "segment with `filters.keep`."
         )

@@ -1,5 +1,6 @@
 """Sheets as one frame of typed rows under our names, each of which remembers where it came from."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -9,10 +10,13 @@ import numpy as np
 import pandas as pd
 
 from abtails.errors import InputError
-from abtails.history import spread
 from abtails.history.arms import labelled_totals
+from abtails.history.control import control_word
 from abtails.history.files import check_size, read_sheets
+from abtails.history.frames import column, within
+from abtails.history.launches import read_launches, read_running
 from abtails.history.layout import (
+    FILE_NAME,
     OFFLINE,
     PRESETS,
     RESULT,
@@ -23,17 +27,32 @@ from abtails.history.layout import (
     find_layout,
     missing_column,
 )
-from abtails.history.names import one_spelling
+from abtails.history.names import matching, one_spelling, plain
 from abtails.history.pages import holds_pages, read_pages
-from abtails.history.parse import BARE, is_text, parse_sheet
-from abtails.history.sheet import TEXT, Sheet, UndecidedError, is_missing, place
-from abtails.history.unmapped import check_unused_columns
-from abtails.parameters.columns import DENOMINATORS, FIELDS
+from abtails.history.sheet import (
+    TEXT,
+    Sheet,
+    UndecidedError,
+    decimal_mark,
+    is_missing,
+    place,
+    read_dates,
+    read_exact_fractions,
+    read_flags,
+    read_fractions,
+    read_numbers,
+)
+from abtails.history.unmapped import check_unnamed_arms, check_unused_columns
+from abtails.parameters.columns import ARM, DATES, DENOMINATORS, FIELDS, FLAGS, RANGES, TEXTS
 from abtails.parameters.data import DataParameters
 
 _WELL_ABOVE_ONE = 1.5
 # A fraction among percents is about 100 times below its metric's median, and rates differ among experiments.
 _FAR_BELOW = 20
+_BARE = "bare:"
+"""The prefix of a column that holds rates with no percent sign, until their unit is settled."""
+_IN_EFFECT_UNITS = ("effect", "se", "ci_lower", "ci_upper", "ci_half_width", "effect_variance")
+_USUAL_LEVELS = (0.8, 0.85, 0.9, 0.95, 0.975, 0.98, 0.99, 0.995, 0.999)
 
 
 @dataclass(frozen=True)
@@ -68,12 +87,16 @@ class Rows:
     def place(self, row: pd.Series) -> str:
         return place(self.origins[int(row["origin"])].file, int(row["row"]))
 
+    def refuse_any(self, wrong: pd.DataFrame, field: str, problem: str) -> None:
+        """Refuse the first of the `wrong` rows, if there are any, for its cell in `field`."""
+        if len(wrong):
+            row = wrong.iloc[0]
+            raise InputError(f"{self.place(row)}, column {self.their_names(field)[row['origin']]!r}: {problem}")
+
     def their_names(self, *fields: str) -> np.ndarray:
         """For each origin, the user's name for the first of `fields` that it has."""
-        return np.array(
-            [next((o.columns[f] for f in fields if f in o.columns), fields[0]) for o in self.origins],
-            dtype=object,
-        )
+        names = [next(filter(None, map(origin.columns.get, fields)), fields[0]) for origin in self.origins]
+        return np.array(names, dtype=object)
 
     def cells(self, frame: pd.DataFrame, problem: str, *fields: str) -> pd.DataFrame:
         """The `row`, `column`, `problem` and `file` of each row's cell in the first of `fields` that its file has."""
@@ -96,7 +119,7 @@ def read_rows(source: str | Path | pd.DataFrame, settings: DataParameters, *, pa
         sheet, total_rows = _without_totals(sheet, layout)
         if not layout.stored:
             extra |= check_unused_columns(sheet, layout, settings, partial=partial)
-        for metric, columns, frame, percent_signs in parse_sheet(sheet, layout, extra, settings):
+        for metric, columns, frame, percent_signs in _parse_sheet(sheet, layout, extra, settings):
             signs.setdefault(percent_signs, f"{sheet.name} {metric or ''}".strip())
             if not total_rows.empty:
                 frame = pd.concat([frame, pd.DataFrame({"row": total_rows, "is_total": 1.0})])
@@ -172,23 +195,186 @@ def _without_totals(sheet: Sheet, layout: Layout) -> tuple[Sheet, pd.Index]:
     return replace(sheet, cells=sheet.cells[~is_total]), sheet.cells.index[is_total]
 
 
+def _parse_sheet(
+    sheet: Sheet, layout: Layout, extra: dict[str, str], settings: DataParameters
+) -> Iterator[tuple[str | None, dict[str, str], pd.DataFrame, bool]]:
+    """For each part of `layout`: its metric, its columns with the `extra` ones, its rows, and any percent signs."""
+    if layout.stored:
+        settings = DataParameters()
+        # Only a workbook's numbers were written out with the user's decimal mark.
+        if not sheet.name.lower().endswith((".xlsx", ".xlsm")):
+            sheet = replace(sheet, decimal=None)
+    used = {pair for part in layout.parts.values() for pair in (part | extra).items()}
+    numeric = {name for field, name in used if _holds_numbers(sheet, field, name)}
+    counts = {name for field, name in used if field == "n" or field.endswith(("_n", "successes"))}
+    decimal = decimal_mark(sheet, sorted(numeric), counts)
+    for metric, part in layout.parts.items():
+        columns = part | extra
+        frame, signs = _typed(sheet, columns, layout.shape, decimal, settings.day_first)
+        _fill_outline(frame)
+        _refuse_impossible(sheet, frame, columns, layout.shape)
+        if "shipped" in columns:
+            frame["shipped"] = read_launches(sheet, columns["shipped"], frame, lists_controls=layout.shape == "arms")
+        if "status" in columns or "shipped" in columns:
+            frame["running"] = read_running(sheet, columns.get("status"), columns.get("shipped"), frame)
+        if percent_signs := any(sign.any() for sign in signs.values()):
+            _refuse_mixed_signs(sheet, frame, columns, signs)
+            if settings.effect_kind in ("ratio", "multiplier", "difference"):
+                frame[list(signs)] /= 100
+        _combine_columns(frame)
+        if layout.shape == "arms" and "variant" not in part:
+            keys = [field for field in frame.columns if field in (*RESULT, "snapshot") or field.startswith(SEGMENT)]
+            settled = {name for field, name in used if field in (*ARM, *keys, "is_control")}
+            check_unnamed_arms(sheet, frame[keys], settled)
+        yield metric, columns, frame, percent_signs
+
+
+def _is_text(field: str) -> bool:
+    return field in (*TEXTS, "excluded_by") or field.startswith(SEGMENT)
+
+
+def holds_dates(sheet: Sheet, column: str) -> bool:
+    kind = sheet.cells[column].dtype.kind
+    if kind in "Mfiu":
+        return kind == "M"
+    return bool(sheet.text(column).head(1000).str.contains(r"\d[-/]\w|\d\.\d\d?\.\d|\d,? \d{4}").any())
+
+
+def _holds_numbers(sheet: Sheet, field: str, name: str) -> bool:
+    if field == "snapshot":
+        return not holds_dates(sheet, name)
+    return not _is_text(field) and field not in (*DATES, *FLAGS)
+
+
+def _typed(
+    sheet: Sheet, columns: Mapping[str, str], shape: Shape, decimal: str, day_first: bool | None
+) -> tuple[pd.DataFrame, dict[str, pd.Series]]:
+    """Each column but the launches and the status. For those in the effect's units, also the cells with a % sign."""
+    frame = pd.DataFrame({"row": sheet.cells.index}, index=sheet.cells.index)
+    signs = {}
+    for field, name in columns.items():
+        if name == FILE_NAME:
+            if not sheet.name or not _is_text(field):
+                raise InputError(f"The {field} cannot come from a file name here. Add a column `{field}`.")
+            frame[field] = pd.Series(Path(sheet.name).stem, index=frame.index, dtype=TEXT)
+        elif field in ("shipped", "status"):
+            continue
+        elif _is_text(field):
+            frame[field] = sheet.text(name)
+        elif field == "is_control" and (named := matching(sheet.text(name), control_word)).any():
+            frame[field] = named.astype(float).mask(sheet.text(name) == "")
+        elif field in FLAGS:
+            frame[field] = read_flags(sheet, name)
+        elif field in DATES:
+            frame[field] = read_dates(sheet, name, day_first)
+        elif field == "snapshot" and holds_dates(sheet, name):
+            frame[field] = (read_dates(sheet, name, day_first) - pd.Timestamp(0)).dt.total_seconds()
+        elif shape == "effects" and field in _IN_EFFECT_UNITS:
+            frame[field], signs[field] = read_numbers(sheet, name, decimal)
+        elif field == "p_value":
+            frame[field] = read_exact_fractions(sheet, name, decimal)
+        elif field == "confidence_level":
+            frame[field] = _levels(sheet, name, decimal)
+        elif field.endswith("rate") and not field.startswith(OFFLINE):
+            frame[field], frame[_BARE + field] = _rates(sheet, name, decimal)
+        else:
+            frame[field] = read_fractions(sheet, name, decimal)
+    return frame, signs
+
+
+def _levels(sheet: Sheet, name: str, decimal: str) -> pd.Series:
+    """0.9, 90 or 90%. A dashboard's "confidence" is one minus the p-value, and differs on every row."""
+    levels = read_exact_fractions(sheet, name, decimal)
+    levels = levels.mask(levels > 1, levels / 100)
+    if plain(name) in ("confidence", "level", "alpha", "significance_level"):
+        # These names mean other things too, so they count only if they hold the usual levels, or their complements.
+        levels = levels.where(levels > 0.5, 1 - levels).round(6)
+        return levels if levels.dropna().isin(_USUAL_LEVELS).all() else levels * np.nan
+    odd = (levels < 0.5) | (levels >= 1) | (levels.notna() & (levels.nunique() > max(8, len(levels) / 5)))
+    for row in levels.index[odd][:1]:
+        problem = (
+            f"{levels[row]:g} does not look like the level of the row's interval. If this column is something "
+            "else, write `columns: {confidence_level: null}`."
+        )
+        raise sheet.ask(row, name, problem, "columns.confidence_level")
+    return levels
+
+
+def _rates(sheet: Sheet, name: str, decimal: str) -> tuple[pd.Series, pd.Series]:
+    """Shares of users: as fractions, those whose cell or header says percent; and the others as they are written."""
+    rates, signs = read_numbers(sheet, name, decimal)
+    percent = signs | bool(re.search("%|pct|percent", name, re.IGNORECASE))
+    return rates.where(percent) / 100, rates.mask(percent)
+
+
+def _fill_outline(frame: pd.DataFrame) -> None:
+    """Fill in an outline, which names every experiment once, on the first of its several rows."""
+    named = (frame["experiment"] != "").astype(bool)
+    if named.iloc[0] and not (named & named.shift(-1, fill_value=True)).any():
+        block = named.cumsum()
+        for field in frame.columns.intersection(["experiment", "metric", "area", "idea", "date", "end_date", "days"]):
+            cells = frame[field].mask(frame[field] == "") if _is_text(field) else frame[field]
+            frame[field] = cells.groupby(block).ffill().fillna(frame[field])
+
+
+def _refuse_impossible(sheet: Sheet, frame: pd.DataFrame, columns: Mapping[str, str], shape: Shape) -> None:
+    def refuse(field: str, wrong: pd.Series, problem: str) -> None:
+        if wrong.any():
+            row = wrong.astype(bool).idxmax()
+            raise sheet.refuse(row, columns[field], problem.format(frame.at[row, field]))
+
+    for field in ("experiment", "metric"):
+        if field in frame:
+            refuse(field, frame[field] == "", f"the {field} is empty. Fill it in on every row.")
+    for field, (low, high) in RANGES.items():
+        if field in frame:
+            refuse(field, (frame[field] < low) | (frame[field] > high), f"{{:g}} is outside {low} to {high}.")
+    if "planned_share" in frame:
+        share = frame["planned_share"]
+        wrong = (share <= 0) | (share >= (np.inf if shape == "arms" else 1))
+        refuse("planned_share", wrong, "{:g} is not a share between 0 and 1.")
+    for field in frame.columns[frame.columns.str.startswith(OFFLINE)]:
+        refuse(field, frame[field].abs() == np.inf, "an offline score cannot be infinite.")
+
+
+def _refuse_mixed_signs(
+    sheet: Sheet, frame: pd.DataFrame, columns: Mapping[str, str], signs: dict[str, pd.Series]
+) -> None:
+    for field, sign in signs.items():
+        unsigned = ~sign & np.isfinite(frame[field]) & (frame[field] != 0)
+        if unsigned.any() or field == "effect_variance":
+            problem = "the units are unclear. Write every effect and error with a percent sign, or none."
+            raise sheet.refuse(unsigned.idxmax(), columns[field], problem)
+
+
+def _combine_columns(frame: pd.DataFrame) -> None:
+    """A metric's type becomes part of its name, and an end date gives the days."""
+    if "metric_type" in frame and "metric" in frame:
+        frame["metric"] += " (" + frame.pop("metric_type") + ")"
+    if "end_date" in frame and "date" in frame:
+        days = (frame.pop("end_date") - frame["date"]).dt.total_seconds() / 86_400
+        days = frame.get("days", days).fillna(days)
+        frame["days"] = days.where(days >= 0)
+
+
 def _stack(frames: Sequence[pd.DataFrame], shape: Shape, settings: DataParameters) -> pd.DataFrame:
     frame = pd.concat(frames, ignore_index=True)
-    for field in dict.fromkeys([*RESULT, *filter(is_text, frame.columns)]):
+    for field in dict.fromkeys([*RESULT, *filter(_is_text, frame.columns)]):
         default = "metric" if field == "metric" else ""
         words = frame[field] if field in frame else pd.Series(default, index=frame.index)
         frame[field] = words.astype(TEXT).fillna(default)
     if shape == "arms":
-        within = [field for field in ("variant", "metric", "part") if field in frame]
-        frame["experiment"] = one_spelling(frame, "experiment", within)
+        of_an_arm = [field for field in ("variant", "metric", "part") if field in frame]
+        frame["experiment"] = one_spelling(frame, "experiment", of_an_arm)
     # Where the data spells a metric in several ways, the parameters' spelling wins.
     named = [*settings.lower_is_better, getattr(settings, "goal", "")]
     frame["metric"] = one_spelling(frame, "metric", ["experiment", "variant"], named)
     if "idea" in frame:  # A placeholder would pool unrelated tests.
-        frame["idea"] = frame["idea"].mask(is_missing(frame["idea"]) | frame["idea"].isin(["TBD", "tbd", "?"]), "")
+        ideas = frame["idea"]
+        frame["idea"] = ideas.mask(is_missing(ideas) | ideas.isin(["TBD", "tbd", "?"]), "")
     for field in frame.columns.intersection(["area", "idea"]):
         frame[field] = one_spelling(frame, field, [])
-    frame["confidence_level"] = np.nan_to_num(spread.column(frame, "confidence_level"), nan=settings.confidence_level)
+    frame["confidence_level"] = np.nan_to_num(column(frame, "confidence_level"), nan=settings.confidence_level)
     return frame.astype(dict.fromkeys(RESULT, "category"))
 
 
@@ -196,14 +382,14 @@ def _settle_rates(
     frame: pd.DataFrame, declared: str | None, place: Callable[[pd.Series], str]
 ) -> tuple[pd.DataFrame, str | None]:
     """`frame` with every rate as a fraction, and the unit of its bare rates if it had any."""
-    names = [name for name in frame.columns if name.startswith(BARE)]
+    names = [name for name in frame.columns if name.startswith(_BARE)]
     bare = frame[names]
     frame = frame.drop(columns=names)
     if bare.isna().all(axis=None):
         return frame, None
     unit = declared or _rate_unit(frame, pd.concat([bare[name].dropna() for name in names]), place)
     for name in names:
-        field = name.removeprefix(BARE)
+        field = name.removeprefix(_BARE)
         frame[field] = frame[field].fillna(bare[name] / (100 if unit == "percent" else 1))
     return frame, unit
 
@@ -213,8 +399,7 @@ def _rate_unit(frame: pd.DataFrame, rates: pd.Series, place: Callable[[pd.Series
     if (rates <= 1).all():
         return "fraction"
     rates = rates[rates > 0]
-    metrics = frame["metric"].cat.codes.loc[rates.index].to_numpy()
-    typical = rates.groupby(metrics).transform("median")
+    typical = within(rates, "median", frame["metric"].loc[rates.index])
     unlike_percent = (typical < _WELL_ABOVE_ONE) | ((rates <= 1) & (rates * _FAR_BELOW < typical))
     if not unlike_percent.any():
         return "percent"
@@ -240,5 +425,5 @@ def _mark_ratios(frame: pd.DataFrame) -> pd.DataFrame:
         return frame
     denominators = frame[fields].fillna(0.0)
     given = (denominators != 0).any(axis=1)
-    is_ratio = given.groupby([frame["experiment"], frame["metric"]], observed=True).transform("any")
+    is_ratio = within(given, "any", frame["experiment"], frame["metric"])
     return frame.assign(**{field: denominators[field].where(is_ratio, np.nan) for field in fields})

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from abtails.arrays import Flags, Floats
+from abtails.history.frames import column, first, within
 from abtails.parameters.columns import RATIO
 
 ARM_SPREADS = ("variance", "sd", "se", "ci_lower", "sum_squares")
@@ -27,23 +27,8 @@ class Arm(NamedTuple):
     """Whether the metric is a share of users, so that its variance follows from its mean."""
 
 
-def column(frame: pd.DataFrame, field: str) -> Floats:
-    """The numbers of `field`, all missing if there is no such column."""
-    if field not in frame:
-        return np.full(len(frame), np.nan)
-    return frame[field].to_numpy(dtype=float, na_value=np.nan)
-
-
-def first(*choices: Floats) -> Floats:
-    """For each row, the first choice that is not missing."""
-    value = choices[0]
-    for choice in choices[1:]:
-        value = np.where(np.isnan(value), choice, value)
-    return value
-
-
 @np.errstate(all="ignore")
-def arm(frame: pd.DataFrame, side: str = "") -> Arm:
+def arm_of(frame: pd.DataFrame, side: str = "") -> Arm:
     """The arms whose fields start with `side`. A negative deviation gives a negative variance."""
     n, successes, rate, total, sd = (column(frame, side + f) for f in ("n", "successes", "rate", "sum", "sd"))
     mean = first(successes / n, column(frame, side + "mean"), total / n, rate)
@@ -77,7 +62,7 @@ def _delta_method(frame: pd.DataFrame, side: str) -> tuple[Floats, Floats]:
 
 
 @np.errstate(all="ignore")
-def standard_error(frame: pd.DataFrame, whole: float | None) -> tuple[Floats, NDArray[np.str_]]:
+def standard_error(frame: pd.DataFrame, whole: float | None) -> tuple[Floats, "pd.Categorical[str]"]:
     """The error of each row's `effect`, and the field of `ERRORS` that gave it.
 
     `whole` is what 100% is written as, if the effects are ratios.
@@ -91,7 +76,7 @@ def standard_error(frame: pd.DataFrame, whole: float | None) -> tuple[Floats, ND
         column(frame, "ci_half_width") / _two_sided(frame),
         from_p_value(frame),
     ]
-    return first(*ways), np.array(ERRORS)[np.argmin(np.isnan(ways), axis=0)]
+    return first(*ways), pd.Categorical.from_codes(np.argmin(np.isnan(ways), axis=0), pd.Index(ERRORS))
 
 
 @np.errstate(all="ignore")
@@ -133,7 +118,7 @@ def at_unknown_level(frame: pd.DataFrame, groups: Sequence[pd.Series]) -> Floats
     own = pd.Series(against_p_value(frame, se), frame.index)
     ratio = own
     for group in groups:
-        ratio = ratio.fillna(own.groupby(group, observed=True).transform("median"))
+        ratio = ratio.fillna(within(own, "median", group))
     return first(np.where(se > 0, se * np.asarray(ratio.fillna(1), dtype=float), np.nan), from_p_value(frame))
 
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 import pandas as pd
 
 from abtails.history.control import called_control, usual_control
+from abtails.history.frames import group, within
 from abtails.history.launches import launch_column
 from abtails.history.layout import Layout
 from abtails.history.names import candidates, matching, words_of
@@ -114,7 +115,7 @@ def check_unnamed_arms(sheet: Sheet, keys: pd.DataFrame, settled: Collection[str
     `keys` holds, for each row, the mapped columns that already separate one set of arms from another.
     The columns in `settled` are those, and the measures.
     """
-    test = keys.groupby(list(keys.columns), dropna=False).ngroup()
+    test = group(keys, keys.columns)
 
     def parts_the_arms(marks: pd.Series) -> bool:
         return _mostly(marks.groupby(test).nunique() > 1)
@@ -129,7 +130,7 @@ def check_unnamed_arms(sheet: Sheet, keys: pd.DataFrame, settled: Collection[str
             raise sheet.refuse(control.idxmax(), name, problem)
         field, marked = _marked_controls(name, words)
         if parts_the_arms(marked):
-            for row in words.index[marked & ~marked.groupby(test).transform("first")][:1]:
+            for row in words.index[marked & ~within(marked, "first", test)][:1]:
                 problem = f"this marks a control that is not listed first. Write `columns: {{{field}: {name}}}`."
                 raise sheet.refuse(row, name, problem)
         sets = words.groupby([test, words]).size().groupby(level=0)

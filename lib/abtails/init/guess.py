@@ -26,8 +26,8 @@ from abtails.history.layout import (
 )
 from abtails.history.names import SYNONYMS, called, candidates, metric_templates, own_errors, plain, words_of
 from abtails.history.pages import holds_pages
-from abtails.history.parse import holds_dates
 from abtails.history.read import read_results
+from abtails.history.rows import holds_dates
 from abtails.history.sheet import YES_NO, Sheet, UndecidedError, is_missing, tidy
 from abtails.history.unmapped import reference_column
 from abtails.parameters.columns import FIELDS, SIDES
