@@ -71,3 +71,11 @@ def test_heavy_libraries_load_only_when_needed():
         "assert 'pymc' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_reading_a_csv_file_needs_no_reader_of_another_format():
+    code = (
+        "import sys, abtails.audit.findings, abtails.history.read\n"
+        "assert not {'bs4', 'openpyxl', 'pyarrow.parquet', 'scipy.stats', 'sklearn'} & set(sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
