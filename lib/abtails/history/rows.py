@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from abtails.errors import InputError
-from abtails.history.arms import labelled_totals
 from abtails.history.control import control_word
 from abtails.history.files import check_size, read_sheets
 from abtails.history.frames import column, within
@@ -27,7 +26,7 @@ from abtails.history.layout import (
     find_layout,
     missing_column,
 )
-from abtails.history.names import matching, one_spelling, plain
+from abtails.history.names import called, matching, one_spelling, plain
 from abtails.history.pages import holds_pages, read_pages
 from abtails.history.sheet import (
     TEXT,
@@ -53,6 +52,10 @@ _BARE = "bare:"
 """The prefix of a column that holds rates with no percent sign, until their unit is settled."""
 _IN_EFFECT_UNITS = ("effect", "se", "ci_lower", "ci_upper", "ci_half_width", "effect_variance")
 _USUAL_LEVELS = (0.8, 0.85, 0.9, 0.95, 0.975, 0.98, 0.99, 0.995, 0.999)
+TOTAL = "(?:grand ?|sub ?)?totals?"
+SURELY_TOTAL = f"{TOTAL}|sum|summe|gesamt(?:ergebnis|summe)?|average|overall|all (?:experiments|tests)"
+"""The names that only a row of totals has."""
+_AFFIX = re.compile(r"^(?:sub ?)?total\W+|\W+(?:sub ?)?total$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -189,10 +192,26 @@ def _without_totals(sheet: Sheet, layout: Layout) -> tuple[Sheet, pd.Index]:
     keys = {field: name for field, name in layout.used.items() if field in (*RESULT, "part") and name in sheet.cells}
     if layout.stored or "experiment" not in keys:
         return sheet, pd.Index([])
-    is_total = labelled_totals(pd.DataFrame({field: sheet.text(name) for field, name in keys.items()}))
+    is_total = _labelled_totals(pd.DataFrame({field: sheet.text(name) for field, name in keys.items()}))
     if is_total.all() or not is_total.any():
         return sheet, pd.Index([])
     return replace(sheet, cells=sheet.cells[~is_total]), sheet.cells.index[is_total]
+
+
+def _labelled_totals(keys: pd.DataFrame) -> pd.Series:
+    """The rows that a spreadsheet adds: "Total" for an experiment, or "banner Total" beside an empty name.
+
+    `keys` holds the text of `experiment`, and of any further columns that name a row.
+    """
+    found = keys["experiment"].str.fullmatch(rf"(?:{SURELY_TOTAL}|all)(?::| \(\d.*\))?", case=False).astype(bool)
+    if "variant" in keys:
+        found |= (keys["experiment"] == "") & called(keys["variant"], TOTAL)
+    blank = (keys == "").any(axis=1)
+    for _, names in keys.items() if blank.any() else ():
+        whole = set(names[~blank].unique())
+        subtotals = [name for name in names[blank].unique() if name not in whole and _AFFIX.sub("", name) in whole]
+        found |= blank & names.isin(subtotals)
+    return found
 
 
 def _parse_sheet(
