@@ -18,7 +18,7 @@ MODULES = {
     for path in (ROOT / "lib/abtails").rglob("*.py")
 }
 LAYERS = [
-    "arrays display errors form lanes machine", "history", "audit", "parameters", "model papers", "decisions",
+    "arrays display errors form lanes machine", "parameters", "history", "audit", "model papers", "decisions",
     "simulate", "parts", "analysis init", "stored", "text", "figures tables", "report", "cli",
 ]  # fmt: skip
 LAYER = {name: rank for rank, names in enumerate(LAYERS) for name in names.split()}
@@ -86,5 +86,13 @@ def test_heavy_libraries_load_only_when_needed():
         "assert not {'matplotlib', 'IPython', 'papermill'} & set(sys.modules)\n"
         "from abtails import *\n"
         "assert 'pymc' not in sys.modules"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_reading_a_csv_file_needs_no_reader_of_another_format():
+    code = (
+        "import sys, abtails.audit.findings, abtails.history.read\n"
+        "assert not {'bs4', 'openpyxl', 'pyarrow.parquet', 'scipy.stats', 'sklearn'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

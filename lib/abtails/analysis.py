@@ -15,9 +15,9 @@ import pandas as pd
 
 from abtails.arrays import Estimate
 from abtails.audit.findings import Audit, examine
-from abtails.audit.screen import History, require_known
+from abtails.audit.screen import History, screen
 from abtails.audit.split import Splits, summarise_splits
-from abtails.audit.validity import KEY, AuditPlan, Lasso, Review, choose, fit_lasso, take_stock, trusted
+from abtails.audit.validity import KEY, Lasso, Review, choose, extended, fit_lasso, take_stock, trusted
 from abtails.audit.worksheet import apply_worksheet
 from abtails.decisions import rules, views
 from abtails.decisions.backtest import Backtest, backtest
@@ -33,7 +33,9 @@ from abtails.decisions.teams import Teams, compare_teams
 from abtails.errors import InputError, Withheld
 from abtails.form import Table
 from abtails.history import noise
+from abtails.history.names import require_known
 from abtails.history.pages import other_names
+from abtails.history.read import read_results
 from abtails.model.comparisons import Comparisons
 from abtails.model.effects import UNSETTLED, EffectModel, Posterior
 from abtails.model.fit import fit_model
@@ -45,6 +47,7 @@ from abtails.papers.planning import Reproduction, paper_figures
 from abtails.papers.prior import Prior
 from abtails.papers.proxy import ProxyFit
 from abtails.papers.triage import Triage, assess_triage, score_columns
+from abtails.parameters.data import AuditParameters
 from abtails.parameters.load import validate
 from abtails.parameters.model import Parameters, Simulation
 from abtails.parts import Parts, local_part, need, part
@@ -81,7 +84,9 @@ class Analysis(Parts):
     def history(self) -> History:
         """Every comparison, with a filled-in worksheet applied. If simulated, its table has `true_effect`."""
         params = self.params
-        history = self._read_simulation() if self._source is None else params.load(self._source)
+        history = (
+            self._read_simulation() if self._source is None else screen(read_results(self._source, params), params)
+        )
         if params.audit.worksheet:
             audited = apply_worksheet(history.table, params.audit.worksheet, other_names(self._source))
             history = replace(history, table=audited)
@@ -130,7 +135,6 @@ class Analysis(Parts):
             self._plan(self.metrics),
             {metric: params.labels.get(metric, metric) for metric in self.metrics},
             [metric for metric in (self.goal, *self.proxies) if metric is not None],
-            weights=params.audit.weights,
             complete=params.complete_export,
             rng=self.rng("lasso"),
         )
@@ -146,7 +150,7 @@ class Analysis(Parts):
     @part
     def worksheet(self) -> Table:
         """The comparisons for a person to check, as `write_worksheet` takes them."""
-        return choose(self.audit.rows, self._plan(self.metrics).extended(self.audit.metrics), self.rng("worksheet"))
+        return choose(self.audit.rows, extended(self._plan(self.metrics), self.audit.metrics), self.rng("worksheet"))
 
     @cached_property
     def review(self) -> Review:
@@ -180,7 +184,7 @@ class Analysis(Parts):
     def _in_order(self, metrics: list[str]) -> list[str]:
         return [metric for metric in dict.fromkeys([self._named_goal, *self.proxies, *metrics]) if metric is not None]
 
-    def _plan(self, metrics: list[str]) -> AuditPlan:
+    def _plan(self, metrics: list[str]) -> AuditParameters:
         return self.params.audit.plan(self._in_order(metrics), self._named_goal)
 
     @cached_property
@@ -193,7 +197,8 @@ class Analysis(Parts):
         export, truth = self._simulation
         known = how_to_read(self.params.simulate)
         hidden = export.columns.intersection(HIDDEN)
-        history = self.params.model_copy(update=known).load(export.drop(columns=hidden))
+        params = self.params.model_copy(update=known)
+        history = screen(read_results(export.drop(columns=hidden), params), params)
         return replace(history, table=with_truth(history.table, export, truth))
 
     # The two papers' fits, on which no decision rests
@@ -577,7 +582,8 @@ def read_history(data: str | Path | pd.DataFrame, **params: Any) -> pd.DataFrame
     0          a     1.5  1.0
     1          b    -0.5  0.8
     """
-    return validate(params).load(data).table
+    settings = validate(params)
+    return screen(read_results(data, settings), settings).table
 
 
 def fit_proxy(data: str | Path | pd.DataFrame, *, proxy: str, goal: str, **params: Any) -> ProxyFit:

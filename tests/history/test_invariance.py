@@ -10,7 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
+from abtails.history.sheet import UndecidedError
 from abtails.parameters.data import DataParameters
+from tests.support import screened
 
 seeded = settings(max_examples=30, deadline=None, derandomize=True, database=None)
 NAMES = ["058875", "58875", "NA", "null", "café", "a, b; c", 'say "hi"', "1e5", "<script>", "$a$ | b"]
@@ -54,7 +56,7 @@ def assert_same(found, expected):
 @given(histories(), st.data())
 def test_row_and_column_order_change_nothing(frame, data):
     rows, columns = (data.draw(st.permutations(range(size))) for size in frame.shape)
-    assert_same(DataParameters().load(frame.iloc[rows, columns]), DataParameters().load(frame))
+    assert_same(screened(DataParameters(), frame.iloc[rows, columns]), screened(DataParameters(), frame))
 
 
 @seeded
@@ -81,7 +83,13 @@ def test_the_dialect_changes_nothing(frame, delimiter, marks, dates, encoding, n
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "data.csv")
         path.write_bytes((title + text.getvalue()).encode(encoding))
-        assert_same(DataParameters().load(path), DataParameters().load(frame))
+        try:
+            history = screened(DataParameters(), path)
+        except UndecidedError as question:
+            # Between commas, a count of 9.000 may be nine, so the reader asks.
+            assert (question.key, delimiter, marks) == ("decimal", ",", (",", "."))
+            history = screened(DataParameters(decimal=","), path)
+        assert_same(history, screened(DataParameters(), frame))
 
 
 @settings(seeded, max_examples=10)
@@ -91,4 +99,4 @@ def test_excel_and_parquet_change_nothing(frame):
         frame.to_excel(Path(folder, "data.xlsx"), index=False)
         frame.to_parquet(Path(folder, "data.parquet"))
         for path in Path(folder).iterdir():
-            assert_same(DataParameters().load(path), DataParameters().load(frame))
+            assert_same(screened(DataParameters(), path), screened(DataParameters(), frame))

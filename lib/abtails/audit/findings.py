@@ -20,9 +20,10 @@ from abtails.audit.habits import (
 )
 from abtails.audit.screen import History
 from abtails.audit.selection import ExportCheck, check_exports, find_launch_log, find_missing_errors
-from abtails.audit.validity import AuditPlan, MetricAudit, weigh
+from abtails.audit.validity import MetricAudit, weigh
 from abtails.errors import Withheld
 from abtails.form import Table
+from abtails.parameters.data import AuditParameters
 
 _EXPORT_ALL = "Export every result, whatever it showed; if you have, set `complete_export`."
 
@@ -67,25 +68,27 @@ class Audit:
 
 def examine(
     history: History,
-    plan: AuditPlan,
+    plan: AuditParameters,
     names: dict[str, str],
     key: list[str],
     *,
-    weights: Literal["random", "appendix"],
     complete: bool,
     rng: np.random.Generator,
 ) -> Audit:
     """Audit a history. `names` has what to call each metric, and `key` lists the goal and its proxies."""
     table = history.table
     used = table[table["excluded_by"] == ""]
-    rows, metrics = weigh(used, plan, recipe=weights, rng=rng if weights == "appendix" else None)
+    rows, metrics = weigh(used, plan, rng)
     rerun = is_rerun(rows)
     checks = check_exports(
         rows[~rerun] if rerun.any() else rows, key, lift_declared=history.lift_declared, complete=complete
     )
-    for metric, missing in ({} if complete else find_missing_errors(table)).items():
-        checks[metric] = replace(checks[metric], selected=True, missing_errors=missing)
-    if launch_log := None if complete else _only_launches(rows):
+    launch_log = None
+    if not complete:
+        for metric, missing in find_missing_errors(table).items():
+            checks[metric] = replace(checks[metric], selected=True, missing_errors=missing)
+        launch_log = _only_launches(rows)
+    if launch_log:
         checks = {metric: replace(check, selected=True) for metric, check in checks.items()}
     found = {m: launch_log or _obstacle(m, checks[m], metrics[m], names, key) for m in names if m in checks}
     return Audit(
