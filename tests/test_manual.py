@@ -1,14 +1,19 @@
 """The manual's examples. Those of docs/your-data.md are in tests/history."""
 
 import doctest
+import io
+import pkgutil
 import re
+import sys
 import textwrap
 
 import nbformat
+import numpy as np
 import pandas as pd
 import yaml
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
+from abtails import analyse
 from abtails.parameters.load import validate
 from tests.support import ROOT, abtails, report, results
 from tools import list_parameters
@@ -34,6 +39,29 @@ def test_every_link_leads_somewhere():
         for target, anchor in re.findall(r"\]\((?!http)([^#)]+)#?([^)]*)\)", page.read_text("utf-8")):
             headings = re.findall("^#+ (.*)", (page.parent / target).read_text("utf-8"), re.MULTILINE)
             assert anchor in ["", *(heading.lower().replace(" ", "-") for heading in headings)], (page, target)
+
+
+def test_a_row_takes_the_way_that_the_architecture_traces():
+    page = (ROOT / "docs/architecture.md").read_text("utf-8")
+    named = re.findall(r"`((?:history|audit|model|decisions|text|report)\.\w+\.[\w.]+)`", page)
+    found = {name: pkgutil.resolve_name(f"abtails.{name}") for name in named}
+    steps = re.findall(r"^\|[ \w]+\| `([\w.]+)` \|", page[page.index("| Read |") : page.index("| Say |")], re.MULTILINE)
+    code = {found[name].__code__: name for name in steps}
+
+    row = pd.read_csv(io.StringIO(block("architecture.md", "csv")))
+    successes = np.random.default_rng(0).binomial(1000, 0.1, (30, 2))
+    others = [row.assign(experiment=f"test {k}", successes=pair, shipped="no") for k, pair in enumerate(successes)]
+    analysis, called = analyse(pd.concat([row, *others])), []
+    sys.setprofile(lambda frame, event, _: event == "call" and called.append(code.get(frame.f_code)))
+    try:
+        _, _, total = analysis.audit, analysis.posterior, analysis.impact.total
+    finally:
+        sys.setprofile(None)
+
+    assert list(dict.fromkeys(filter(None, called))) == steps
+    assert analysis.history.table.loc[0, ["effect", "se"]].astype(float).round(1).tolist() == [20.0, 13.4]
+    assert (total.launches, round(total.claimed)) == (1, 20)
+    assert total.delivered.mean < 20
 
 
 def test_a_chapter_of_ones_own(tmp_path):
