@@ -47,3 +47,8 @@ def test_users_text_stays_text():
     for value in analysis, analysis.audit, abtails.Withheld(name, ""):
         assert "&lt;script&gt;" in shown(value)["text/html"]
         assert "<script" not in shown(value)["text/html"]
+
+
+def test_a_data_frame_is_not_called_simulated():
+    analysis = abtails.analyse(pd.DataFrame({"experiment": range(9), "effect": 1, "se": 1}))
+    assert all("a data frame" in form and "simulated" not in form for form in shown(analysis).values())

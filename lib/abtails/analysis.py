@@ -66,6 +66,10 @@ class Analysis(Parts):
         super().__init__(params, folder)
         self._source = params.data if data is None else data
 
+    def _overview(self) -> dict[str, object]:
+        data = "a data frame" if isinstance(self._source, pd.DataFrame) else self._source or "simulated"
+        return {"data": data, "goal": self.params.goal or "not named in the parameters"} | super()._overview()
+
     @property
     def simulated(self) -> bool:
         return self._source is None
@@ -344,7 +348,7 @@ class Analysis(Parts):
 
     @part
     def posterior(self) -> Posterior | Withheld:
-        """Each of `comparisons`' true effects. Every file, table and rule takes them from here."""
+        """Each of `comparisons`' true effects. Every file and total takes them from here."""
         return need(self.model).posterior(self.comparisons)
 
     def fit(
@@ -544,7 +548,7 @@ class Analysis(Parts):
             obstacles=self.audit.obstacles,
             goal=self.goal,
             proxy=next(iter(self.proxies), None),
-            rule=self._applied_rule,
+            rule=self.applied_rule,
             percent=self.history.percent,
             turned=self.turned,
         )
@@ -552,12 +556,13 @@ class Analysis(Parts):
         if isinstance(self.model, Withheld):
             return Scorer(terms, self.model, answers, None, {}, self.priors, yardstick)
         named = named_ideas(self.comparisons)
-        return Scorer(terms, self.model, answers, self._past, self._caps, self.priors, yardstick, named)
+        return Scorer(terms, self.model, answers, self._past or None, self._caps, self.priors, yardstick, named)
 
     @local_part
-    def _applied_rule(self) -> rules.Policy | Withheld:
-        """With every guardrail, since a new test may measure one that the history has no model of."""
-        return replace(need(self.release).applying(rules.APPLIED), guardrails=self.params.guardrails)
+    def applied_rule(self) -> rules.Policy | Withheld:
+        """What `score` applies. It has every guardrail, since a new test may measure one that the history lacks."""
+        rule = need(self.release).applying(rules.APPLIED)
+        return replace(need(rule), guardrails=self.params.guardrails)
 
 
 def analyse(data: str | Path | pd.DataFrame | None = None, **params: Any) -> Analysis:

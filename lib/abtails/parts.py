@@ -59,12 +59,10 @@ class Parts:
         return display.as_html(type(self).__name__, self._overview())
 
     def _overview(self) -> dict[str, object]:
-        """What is being analysed, and which parts are at hand. It computes none."""
+        """Which parts are at hand. It computes none."""
         members = inspect.getmembers(type(self), lambda member: isinstance(member, part | cached_property))
-        names, data = [name for name, _ in members if not name.startswith("_")], self.params.data
+        names = [name for name, _ in members if not name.startswith("_")]
         return {
-            "data": "simulated" if data is None else data,
-            "goal": self.params.goal or "not named in the parameters",
             "computed": ", ".join(name for name in names if self.computed(name)) or "nothing yet",
             "on first use": ", ".join(name for name in names if not self.computed(name)),
         }

@@ -4,7 +4,7 @@ import copy
 import json
 import re
 import textwrap
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -45,7 +45,9 @@ def test_a_rule_added_as_the_manual_says_is_valued_replayed_shown_stored_and_app
     replayed = analysis.backtest.rules
     assert replayed["posterior_95"].launches < replayed["likely_gain"].launches < replayed["posterior_mean"].launches
     assert replayed["likely_gain"].gain.covers(outcome.gain.mean)
-    assert run_chapter("release", analysis).count("| A likely gain |") == 2
+    page = run_chapter("release", analysis)
+    assert page.count("| A likely gain |") == 2
+    assert "applies another rule than this advice: it ships the best variant when its chance of a gain" in page
 
     run = store(analysis)
     stored = json.loads((run / "models.json").read_bytes())["terms"]["rule"]["threshold"]
@@ -58,6 +60,51 @@ def test_a_rule_added_as_the_manual_says_is_valued_replayed_shown_stored_and_app
     assert slight.goal_posterior_mean > 0  # The model's rule would have shipped it.
 
 
+@dataclass(frozen=True)
+class Surest(rules.Rule):
+    name: str = "surest"
+    title = "The surest"
+
+    def passes(self, comparisons, posterior):
+        return posterior.mean > 0
+
+    def merit(self, comparisons, posterior):
+        return comparisons.z_on("sales")
+
+    def in_words(self, words):
+        return "the surest variant"
+
+
+def sales(rng):
+    return abtails.analyse(
+        pd.DataFrame({"experiment": range(200), "metric": "sales", "effect": rng.normal(0, 3, 200), "se": 1.0})
+    )
+
+
+def test_score_picks_the_variant_that_the_rule_was_valued_for(rng, monkeypatch):
+    monkeypatch.setattr(rules, "RULES", [Surest])
+    monkeypatch.setattr(rules, "APPLIED", "surest")
+    run = store(sales(rng))
+    new = pd.DataFrame(
+        {"experiment": "a", "variant": ["B", "C"], "metric": "sales", "effect": [3, 5], "se": [0.5, 1.5]}
+    )
+    sure, large = abtails.score(run, new).itertuples()
+    assert sure.posterior_mean < large.posterior_mean
+    assert (sure.decision, large.decision) == ("ship", "do_not_ship")
+
+    monkeypatch.setattr(rules, "RULES", [])
+    with pytest.raises(abtails.InputError, match="no rule is named 'surest'"):
+        abtails.score(run, new)
+
+
+def test_a_rule_that_does_not_suit_the_history_decides_nothing(rng, monkeypatch):
+    monkeypatch.setattr(rules, "APPLIED", "proxy_significant")
+    new = pd.DataFrame({"experiment": ["a"], "metric": "sales", "effect": 5.0, "se": 1.0})
+    (scored,) = abtails.score(store(sales(rng)), new).itertuples()
+    assert scored.decision == "cannot_tell"
+    assert "“Proxy significant” does not apply" in scored.reason
+
+
 @pytest.mark.parametrize("name", ["model", "practice", "goal_significant", "posterior_95", "posterior_mean"])
 def test_any_rule_is_stored_put_into_words_and_applied(name, example, monkeypatch):
     policy = example.release.applying(name)
@@ -67,7 +114,7 @@ def test_any_rule_is_stored_put_into_words_and_applied(name, example, monkeypatc
 
     monkeypatch.setattr(rules, "APPLIED", name)
     analysis = copy.copy(example)
-    for stale in "scorer", "_applied_rule":
+    for stale in "scorer", "applied_rule":
         vars(analysis).pop(stale, None)
     new = pd.DataFrame({"experiment": "a", "metric": example.metrics, "effect": -5.0, "se": 1.0})
     assert analysis.scorer.terms.rule == policy

@@ -202,6 +202,14 @@ def test_a_moved_run_with_another_data_path_still_works(moved):
     pd.testing.assert_frame_equal(score(moved, results("a", GOOD)), score(run(), results("a", GOOD)))
 
 
+def test_a_history_with_no_finished_test_is_stored_and_decides_nothing(rng):
+    rows = pd.DataFrame({"experiment": range(60), "metric": "sales", "effect": rng.normal(0, 2, 60), "se": 1.0})
+    stored = store(analyse(rows.assign(status="running")))
+    scored = score(stored, rows.head(1).assign(experiment="new", effect=4.0))
+    assert scored["decision"].tolist() == ["cannot_tell"]
+    assert "has finished" in scored["reason"].item()
+
+
 def test_a_running_test_gets_no_final_decision():
     new = pd.concat([results("a", GOOD, status="Running"), results("b", GOOD, status="stopped")])
     assert score(run(), new).drop_duplicates(KEY)["decision"].tolist() == ["keep_running", "ship"]

@@ -136,7 +136,7 @@ def screen(results: Results, settings: DataParameters, earlier: Yardstick | None
 
     offline = sorted(name for name in table.columns if name.startswith(OFFLINE))
     return History(
-        table=table[COLUMNS + offline].astype(dict.fromkeys([*_TEXTS, "excluded_by"], str)),
+        table=table.reindex(columns=COLUMNS + offline).astype(dict.fromkeys([*_TEXTS, "excluded_by"], str)),
         shape=rows.shape,
         percent=results.percent,
         lift_declared=rows.shape != "effects" or rows.stored or settings.effect_kind is not None,

@@ -69,7 +69,7 @@ def backtest(
     rng: np.random.Generator,
 ) -> Backtest | Withheld:
     """Replay every rule on the comparisons that were valued. `measured_noise` has correlations, NaN where learnt."""
-    policy, listed = release.applying(Policy.name), [rule for rule, _ in release.listed]
+    policy, listed = replace(release.rule, threshold=None), [rule for rule, _ in release.listed]
     rules: list[Rule] = [policy, release.today_rule, *listed]
     read = [metric for rule in rules for metric in rule.metrics]
     metrics = list(dict.fromkeys([*value.model.blocks[0].metrics, *policy.guardrails, *read]))

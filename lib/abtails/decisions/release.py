@@ -10,7 +10,8 @@ from scipy import special
 
 from abtails.arrays import Estimate, Flags, Floats, cluster_sums
 from abtails.decisions.launches import Practice
-from abtails.decisions.rules import GoalPosterior, Policy, StoredRule, Threshold, listed_rules
+from abtails.decisions.rules import GoalPosterior, Policy, StoredRule, Threshold, kind_named, listed_rules
+from abtails.errors import Withheld
 from abtails.model.comparisons import Comparisons
 from abtails.model.effects import EffectModel
 
@@ -177,12 +178,16 @@ class Release:
     waiting: Estimate | None
     listed: list[tuple[StoredRule, Outcome]] = field(metadata={"in_results": False})
 
-    def applying(self, name: str | None) -> Policy:
+    def applying(self, name: str | None) -> Policy | Withheld:
         """The rule of this name within the guardrails, or with no name the recommended one."""
-        rules = {rule.name: rule for rule in (self.today_rule, *(rule for rule, _ in self.listed))}
         if name is None:
             return self.rule
-        return replace(self.rule, threshold=None if name == Policy.name else rules[name])
+        if name == Policy.name:
+            return replace(self.rule, threshold=None)
+        rules = {rule.name: rule for rule in (self.today_rule, *(rule for rule, _ in self.listed))}
+        if name not in rules:
+            return Withheld(f"The rule “{kind_named(name).title}” does not apply to this history.", "")
+        return replace(self.rule, threshold=rules[name])
 
 
 def early_metrics(comparisons: Comparisons, goal: str, proxies: Collection[str] = ()) -> list[str]:

@@ -111,10 +111,14 @@ class Rule(ABC):
     def in_words(self, words: Words) -> str:
         """What it ships, to follow the word "ship"."""
 
+    def merit(self, comparisons: Comparisons, posterior: GoalPosterior) -> Floats:
+        """What it prefers more of, among the variants or the runs that pass."""
+        return posterior.mean
+
     def ships(self, comparisons: Comparisons, posterior: GoalPosterior) -> Flags:
-        """Of those that pass, the likely best variant of each experiment, and each idea once."""
+        """Of those that pass, the best variant of each experiment, and each idea once."""
         passes = self.passes(comparisons, posterior)
-        return passes if self.textbook else pick(comparisons, passes, posterior.mean)
+        return passes if self.textbook else pick(comparisons, passes, self.merit(comparisons, posterior))
 
     def can_judge(self, comparisons: Comparisons, posterior: GoalPosterior) -> Flags:
         return np.isfinite(comparisons.on(self.metrics).effect[:, 0] if self.metrics else posterior.mean)
@@ -334,6 +338,9 @@ class Policy(Rule):
     def passes(self, comparisons: Comparisons, posterior: GoalPosterior) -> Flags:
         passes = self.beats_bar(posterior) & self.meets_guardrails(posterior)
         return passes & self.threshold.passes(comparisons, posterior) if self.threshold else passes
+
+    def merit(self, comparisons: Comparisons, posterior: GoalPosterior) -> Floats:
+        return self.threshold.merit(comparisons, posterior) if self.threshold else posterior.mean
 
     def in_words(self, words: Words) -> str:
         """The model's own part. The `threshold` has words of its own."""

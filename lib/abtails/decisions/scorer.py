@@ -90,7 +90,7 @@ class Scorer:
 
     Attributes:
         answers: The `valid_prob` and the `idea` that a worksheet gave, by experiment and variant.
-        past: The history's comparisons, or a sample of them; None without a model.
+        past: The history's comparisons, or a sample of them; None without a model, or a finished test.
         caps: The largest true effect that the history supports on each metric.
         yardstick: What new rows are measured against.
         named: The history's comparisons that name an idea, with which a rerun is pooled.
@@ -108,7 +108,7 @@ class Scorer:
     def __post_init__(self) -> None:
         modelled, rule = set() if isinstance(self.model, Withheld) else set(self.model.metrics), self.terms.rule
         needed = set() if isinstance(rule, Withheld) else {rule.goal}
-        if not needed <= modelled == set(self.caps) == set(self.past.metrics if self.past else []):
+        if not needed <= modelled == set(self.caps) == set(self.past.metrics if self.past else modelled):
             raise ValueError("the rule, the model and the history do not have the same metrics")
         for each in filter(None, (self.past, self.named)):
             if not each.effect.shape == each.se.shape == each.own_se.shape == (len(each.about), len(each.metrics)):

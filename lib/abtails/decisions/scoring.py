@@ -92,8 +92,9 @@ class Reasons:
         self._ready = self._eligible & self._informed & comparisons.settled & ~doubted & ~flawed
 
         # Which of an experiment's variants ships, and which of an idea's runs.
-        best_variants = best_of_each(comparisons.experiment, self._ready, on_goal.mean)
-        self._ships = pick(comparisons, self._ready, on_goal.mean)
+        merit = policy.merit(comparisons, on_goal)
+        best_variants = best_of_each(comparisons.experiment, self._ready, merit)
+        self._ships = pick(comparisons, self._ready, merit)
         self._best_variant = place_of_chosen(comparisons.experiment, best_variants)
         self._best_run = place_of_chosen(comparisons.idea, self._ships)
 
@@ -112,7 +113,7 @@ class Reasons:
             return "cannot_tell", unusable
         if rule and rule.metrics and not self._judged[i]:
             needs = self._name(rule.metrics[0])
-            return "cannot_tell", f"{rule.title}, which the report keeps, needs a result on {needs}."
+            return "cannot_tell", f"{rule.title}, which this run applies, needs a result on {needs}."
         if not (rule and rule.metrics) and not self._informed[i]:
             return "cannot_tell", f"It has no result that the model links to {self._name(self._policy.goal)}."
         if not self._eligible[i]:

@@ -110,6 +110,7 @@ class Kernels(contextlib.ExitStack):
                     _literal(target),
                     parameters=self._params.model_dump(mode="json", exclude_unset=True),
                     kernel_name="python3",
+                    language="python",
                     km=kernel,
                     progress_bar=False,
                     request_save_on_cell_execute=False,

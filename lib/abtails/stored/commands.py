@@ -132,7 +132,7 @@ def _load(run: Run) -> Judge:
     if not (run.folder / "models.json").exists():
         raise InputError(
             f"The run in {str(run.folder)!r} has no models.json: it fitted no model, or the file was removed. Build "
-            "the report again, without `--only`."
+            "the report again with all its chapters, and without `--only`."
         )
     if run.version < FORMAT_VERSION:
         # Only the earlier formats need the papers' fits, which are slow to import.

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 import pandas as pd
 import yaml
+from pydantic import ValidationError
 
 from abtails import form
 from abtails.errors import InputError, Withheld
@@ -79,8 +80,9 @@ class Run:
             return form.load(kind, (self.folder / name).read_bytes())
         except OSError as error:
             raise InputError(f"Cannot read {str(self.folder / name)!r}: {error.strerror}.") from None
-        except ValueError:
-            raise self.damaged(name, "it is not what a run writes") from None
+        except ValidationError as error:
+            causes = [str(each["ctx"]["error"]) for each in error.errors() if each["type"] == "value_error"]
+            raise self.damaged(name, causes[0] if causes else "it is not what a run writes") from None
 
     def damaged(self, name: str, how: str) -> InputError:
         return InputError(

@@ -9,7 +9,8 @@ from abtails.decisions.backtest import Backtest
 from abtails.decisions.ranking import Ranking
 from abtails.decisions.release import Release
 from abtails.decisions.rules import GUARDRAIL_RISK, Policy, Rule, Words, kind_named
-from abtails.text import DASH, Wording, escape, listing, number, percent, shorten
+from abtails.errors import Withheld
+from abtails.text import DASH, Wording, escape, listing, number, percent, prose, shorten
 
 Rows = list[dict[str, object]]
 
@@ -30,6 +31,21 @@ def rule_in_words(rule: Rule, words: Wording) -> str:
 
 
 threshold_in_words = rule_in_words
+
+
+def applied_instead(release: Release, applied: Policy | Withheld, words: Wording) -> str | None:
+    """A sentence for a run whose `score` does not apply the recommended rule.
+
+    >>> applied_instead(analysis.release, analysis.applied_rule, words) is None
+    True
+    """
+    if isinstance(applied, Withheld):
+        return f"`score` gives no decisions with this run. {prose(applied)}"
+    if applied.threshold == release.rule.threshold:
+        return None
+    return (
+        f"`score` applies another rule than this advice: it ships {rule_in_words(applied.threshold or applied, words)}."
+    )
 
 
 def guardrails_in_words(rule: Policy, words: Wording) -> str:
