@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import gc
+import os
 import signal
 import sys
 from collections.abc import Iterator, Sequence
@@ -11,12 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from abtails.errors import InputError, ReportError
-from abtails.machine import require_posix
+from abtails.machine import ONE_BLAS_THREAD, require_posix
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exits with 2 for a user's mistake, 1 for any other failure, and 130 when interrupted."""
     options = _parser().parse_args(arguments)
+    os.environ.update(ONE_BLAS_THREAD)  # Before NumPy loads.
     try:
         require_posix()
         _stop_tidily_on(signal.SIGTERM, signal.SIGHUP)

@@ -14,6 +14,9 @@ from abtails.errors import InputError
 # Where Numba, Matplotlib, Jupyter, ArviZ and Quarto write, by default under the home folder.
 _FOLDERS = {"XDG_CACHE_HOME": ".cache", "XDG_CONFIG_HOME": ".config", "XDG_DATA_HOME": ".local/share"}
 
+# The matrices are tiny, and idle BLAS threads would spin on the cores that the likelihood needs.
+ONE_BLAS_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
+
 
 def require_posix() -> None:
     """The chapters share their work through file locks and socket files."""

@@ -19,6 +19,7 @@ from jupyter_core.utils import run_sync
 from tqdm import tqdm
 
 from abtails.errors import InputError, ReportError
+from abtails.machine import ONE_BLAS_THREAD
 from abtails.parameters.model import Parameters
 from abtails.report.project import Project
 from abtails.report.workspace import PROJECT_VARIABLE, WORK_VARIABLE, Workspace
@@ -145,8 +146,7 @@ class Kernels(contextlib.ExitStack):
             PROJECT_VARIABLE: str(self._project.folder),
             # The user's IPython start-up files would put their variables among the parameters.
             "IPYTHONDIR": str(self._workspace.scratch.resolve() / f"ipython-{chapter}"),
-            # The matrices are tiny, and idle BLAS threads would spin on the cores that the likelihood needs.
-            "OPENBLAS_NUM_THREADS": "1",
+            **ONE_BLAS_THREAD,
         }
         kernel = _Kernel(
             kernel_name="python3",
