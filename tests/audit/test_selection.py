@@ -6,7 +6,8 @@ import pytest
 from scipy import stats
 
 import abtails
-from abtails.audit.selection import MissingErrors, find_cliff, find_launch_log, fit_shape
+from abtails.audit.cliff import find_cliff, fit_shape
+from abtails.audit.selection import MissingErrors, find_launch_log
 from abtails.errors import Withheld
 from tests.audit.support import audit_of
 from validation.worlds import company, exports, studio, travel
