@@ -15,6 +15,7 @@ from pydantic import model_validator
 
 from abtails.arrays import Floats
 from abtails.audit.habits import has_durations
+from abtails.audit.yardstick import day_numbers
 from abtails.model.comparisons import Comparisons
 
 # The standard deviation of the prior on the centre's level, in scales.
@@ -105,7 +106,7 @@ class Date(Covariate):
 
     @classmethod
     def of(cls, history: Comparisons) -> Self | None:
-        day = _day(history)
+        day = day_numbers(history.about["date"])
         first, mean, last, sd = map(float, (day.min(), day.mean(), day.max(), day.std()))
         return cls(first, mean, last, sd, mean if day.isna().any() else last) if last - first >= _LEAST_DAYS else None
 
@@ -114,7 +115,7 @@ class Date(Covariate):
         return ["date"]
 
     def columns(self, comparisons: Comparisons) -> list[Floats]:
-        day = _day(comparisons).fillna(self.undated).clip(self.first, self.last)
+        day = day_numbers(comparisons.about["date"]).fillna(self.undated).clip(self.first, self.last)
         return [(day.to_numpy() - self.mean) / self.sd]
 
 
@@ -213,7 +214,3 @@ def _log_errors(comparisons: Comparisons, typical_days: float | None) -> pd.Data
         return logs
     days = comparisons.about["days"]
     return logs.add(0.5 * np.log(days.where(days > 0, typical_days) / typical_days), axis=0)
-
-
-def _day(comparisons: Comparisons) -> pd.Series:
-    return (comparisons.about["date"] - pd.Timestamp(0)) / pd.Timedelta(days=1)
