@@ -24,8 +24,6 @@ TOO_MUCH_TO_ADD = 500.0
 _LISTED = 8
 # A choice that rode on a result's noise cannot have moved it by more standard errors than this.
 _LUCK = 3.0
-# An unseen reason may favour ideas that are truly worse than random ones, all by about this share of their spread.
-_TASTE = 0.2
 
 
 @dataclass(frozen=True)
@@ -58,22 +56,19 @@ class LaunchEffects:
         effect: Their results, NaN where not measured.
         mean: Their posterior means, whose sum is a total's.
         moments: The model's `Moments`, then those under any other model that the history cannot rule out.
-        slack: The model's, which applies to the total or to its distance from the claim, whichever is smaller.
     """
 
     effect: Floats
     mean: Floats
     moments: Sequence[Moments]
-    slack: float
 
     def total(self, where: Flags) -> Total:
         """The total of the launches in `where`. Its interval spans what any of the models allows."""
         effect, centre = self.effect[where], float(self.mean[where].sum())
         claimed = float(np.nansum(effect))
-        slack = self.slack * min(abs(centre), abs(claimed - centre))
         ends = [centre]
         for means, variances in self.moments:
-            ends += _interval(means @ where, np.sqrt(variances @ where + slack**2))
+            ends += _interval(means @ where, np.sqrt(variances @ where))
         return Total(effect.size, int(np.isfinite(effect).sum()), claimed, Estimate(centre, min(ends), max(ends)))
 
 
@@ -158,14 +153,18 @@ class Delivery:
         self.launches, self.about, self.spans_stopping = launches, comparisons[at].about, rival is not None
         self._confirmed = ~comparisons.unconfirmed[at]
         self._model, self._posterior, self._own = model, posterior, comparisons[at].on(model.metrics)
-        self._pooled, self._goal = model.pooled(comparisons)[at].on(model.metrics), model.metrics[0]
-        moments = [each.moments(self._pooled, each.metrics) for each in (model, rival) if each]
+        pooled = model.pooled(comparisons).on(model.metrics)
+        self._pooled, self._goal = pooled[at], model.metrics[0]
+        # A launch is judged with its siblings.
+        beside = np.isin(comparisons.experiment, comparisons.experiment[at])
+        moments = [_moments_of(each, pooled[beside], at[beside]) for each in (model, rival) if each]
+        self._prob_harm = model.mixtures(pooled[beside], [self._goal])[self._goal].below(0.0)[at[beside]]
         if launches.unexplained.any():
             moments.append(self._if_unexplained_were_random(moments[0], rng))
         self._effects = {}
         for j, metric in enumerate(model.metrics):
             own = [each[metric] for each in moments if metric in each]
-            self._effects[metric] = LaunchEffects(self._own.effect[:, j], posterior.mean[at, j], own, model.slack)
+            self._effects[metric] = LaunchEffects(self._own.effect[:, j], posterior.mean[at, j], own)
 
     def total(self, metric: str, where: pd.Series | np.ndarray | bool = True) -> Total:
         """With each unconfirmed outlier as no effect, and an interval that spans its being real too."""
@@ -227,7 +226,7 @@ class Delivery:
             lower=found.lower[at, 0],
             upper=found.upper[at, 0],
             prob_positive=found.prob_positive[at, 0],
-            prob_harm=self._model.mixtures(self._pooled, [self._goal])[self._goal].below(0.0),
+            prob_harm=self._prob_harm,
         )
 
     def _if_unexplained_were_random(self, moments: dict[str, Moments], rng: np.random.Generator) -> dict[str, Moments]:
@@ -240,10 +239,14 @@ class Delivery:
             centre = mean[:, odd].mean(axis=0)
             random = np.clip([each[metric] for each in tries], centre - reach, centre + reach)
             # The scatter of the mean of the tries counts as part of the variance.
-            taste = _TASTE * rng.standard_normal((len(mean), 1)) * random.std(axis=(0, 1))
-            mean[:, odd], variance[:, odd] = random.mean(axis=0) + taste, random.var(axis=0)
+            mean[:, odd], variance[:, odd] = random.mean(axis=0), random.var(axis=0)
             found[metric] = mean, variance
         return found
+
+
+def _moments_of(model: EffectModel, comparisons: Comparisons, chosen: Flags) -> dict[str, Moments]:
+    found = model.moments(comparisons, model.metrics)
+    return {metric: (means[:, chosen], variances[:, chosen]) for metric, (means, variances) in found.items()}
 
 
 def adds_up(likely_effects: Floats, *, percent: bool) -> bool:

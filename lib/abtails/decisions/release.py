@@ -6,7 +6,6 @@ from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from abtails.arrays import Estimate, Flags, Floats, cluster_sums
 from abtails.decisions.launches import Practice
@@ -102,7 +101,7 @@ class Valuation:
         return Estimate.from_error(sums.mean(), float(np.sqrt(variance)))
 
     def gain(self, ships: Flags, over: Flags | None = None) -> Estimate:
-        """The interval allows for the model's parameters and shape, and for the history being a sample of ideas."""
+        """The interval allows for the model's parameters, and for the history being a sample of ideas."""
         return self._paced(ships.astype(float) - (0.0 if over is None else over), self._worth)
 
     def gain_over_random(self, ships: Flags, guide: Floats) -> Estimate:
@@ -126,13 +125,8 @@ class Valuation:
     def _paced(self, change: Floats, worth: Floats) -> Estimate:
         totals = self._per * worth @ change
         each = cluster_sums(change * worth.mean(axis=0), self.comparisons.idea)
-        variance = totals.var() + (self.model.slack * totals.mean()) ** 2 + self._per**2 * each.size * each.var()
-        found = Estimate.from_error(totals.mean(), np.sqrt(variance))
-        if not found.upper > found.mean > 0:
-            return found
-        # A history that happens to lack big ideas understates a gain and its error too, so the top is on the log scale.
-        margin = found.upper - found.mean
-        return replace(found, upper=found.mean + margin * float(special.exprel(min(margin / found.mean, 1.5))))
+        variance = totals.var() + self._per**2 * each.size * each.var()
+        return Estimate.from_error(totals.mean(), np.sqrt(variance))
 
     def outcome(self, ships: Flags, bar: float | None = None) -> Outcome:
         harmful = float(self._prob_harm[ships].mean()) if ships.any() else np.nan

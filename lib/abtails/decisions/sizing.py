@@ -100,7 +100,7 @@ def normal_ideas(block: Block, past: Comparisons, metric: str, noise: float, se:
     total = precision @ weight
     centres = precision @ (weight * effect) / total
     fit = (np.log(precision / math.tau) - precision * (effect - centres[:, None]) ** 2) @ weight / 2
-    if fit.max() < block.log_density(past) @ weight - _RULED_OUT:
+    if fit.max() < block.log_density(past, metric) @ weight - _RULED_OUT:
         return None
     mass = np.exp(fit - fit.max()) * spreads / np.sqrt(total)
     steps = np.arange(count) + 0.5

@@ -1,28 +1,39 @@
 """The fitted distribution of true effects on a group of metrics, as draws of its parameters."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
+from scipy import special
 
 from abtails.arrays import Floats, Ints
-from abtails.lanes import LOG_ROOT_2PI, kernel
+from abtails.lanes import LOG_ROOT_2PI, in_chunks
+from abtails.model import inference
+from abtails.model import latent as hidden
 from abtails.model.comparisons import Comparisons
 from abtails.model.covariates import Covariates
-from abtails.model.likelihood import SIZES, Law, Scores, bundled, components, unbundled
+from abtails.model.inference import Stream
+from abtails.model.latent import SIZES, STATE_MEANS, STATE_VARIANCES, Latent, Law, Tests
 from abtails.model.mixture import Mixture
-from abtails.model.prior import Point, law
+from abtails.model.prior import TUNE, Point, law, noise_of
 
-# Components of about one size, under different draws, are merged into one normal.
-_LOG_SIZE_EDGES = np.array([-3.6, -2.7, -1.9, -1.2, -0.55, 0.1, 0.8, 1.7, 3.0])
+# Sweeps over a variant's hidden states: under a chain's first draw, and under each later one.
+_FIRST_SWEEPS, _SWEEPS = TUNE.get("s0", 6), TUNE.get("s", 1)
+# About as many numbers as one part's covariances hold, so that they stay in the processor's cache.
+_PART = 30_000
+
+_Visit = tuple[int, Law, Latent, Floats]
+"""A draw's number and law, and where the variants' chain stands under it, with its inverse covariance."""
 
 
 @dataclass(frozen=True)
 class Convergence:
-    """How the sampler did.
+    """How the sampler did, on the total of the best results' true effects. Each figure is the worst metric's.
 
     Attributes:
-        rhat: The largest split R-hat, over the metrics, of what the model makes of the best results.
+        rhat: The rank-normalised split R-hat, and `ess` the bulk effective sample size.
         retries: How often it was run again, for longer.
         converged: Whether the R-hat passed in the end. If not, every output that rests on the model says so.
     """
@@ -30,11 +41,16 @@ class Convergence:
     rhat: float
     retries: int
     converged: bool
+    ess: float = math.nan
+
+
+def _none() -> Floats:
+    return np.zeros(0)
 
 
 @dataclass(frozen=True)
 class Block:
-    """The last five fields have a row for each draw, in the symbols of docs/methods.md and in `units`.
+    """The arrays after `units` have a row for each draw, in the symbols of docs/methods.md and in those units.
 
     Attributes:
         metrics: Those that are modelled together. The block speaks for the first `own` of them.
@@ -44,6 +60,9 @@ class Block:
         root, noise_root: Matrices whose products with their own transposes are S and N.
         shifts: The skew g, then the centre's coefficients.
         slopes: The log scale's coefficients.
+        levers: Each lever's pattern, and `shares` its shares of the states in each area. There may be no lever.
+        alike, copying: What siblings share of their idea. With neither, each variant is valued alone.
+        chains: The draws come from so many chains in turn. A lever keeps its meaning only within one.
     """
 
     metrics: list[str]
@@ -57,14 +76,38 @@ class Block:
     noise_root: Floats
     shifts: Floats
     slopes: Floats
+    levers: Floats = field(default_factory=_none)
+    shares: Floats = field(default_factory=_none)
+    alike: Floats = field(default_factory=_none)
+    copying: Floats = field(default_factory=_none)
+    chains: int = 1
 
     def __post_init__(self) -> None:
-        draws, k = len(self.weights), len(self.metrics)
-        slopes, centres = len(self.covariates.scale_sds), len(self.covariates.centre_sds)
-        arrays = self.units, self.weights, self.root, self.noise_root, self.shifts, self.slopes
-        shapes = (k,), (draws, SIZES.size), (draws, k, k), (draws, k, k), (draws, 1 + centres, k), (draws, slopes)
-        if tuple(each.shape for each in arrays) != shapes or not all(np.isfinite(each).all() for each in arrays):
-            raise ValueError("the model's arrays are not finite numbers of matching shapes")
+        for array, shape in self._shapes:
+            if (array.size and array.shape != shape) or not np.isfinite(array).all():
+                raise ValueError("the model's arrays are not finite numbers of matching shapes")
+
+    @property
+    def _shapes(self) -> list[tuple[Floats, tuple[int, ...]]]:
+        draws, k, levers = len(self.weights), len(self.metrics), max(self.copying.shape[-1] - 1, 0)
+        return [
+            (self.units, (k,)),
+            (self.weights, (draws, SIZES.size)),
+            (self.root, (draws, k, k)),
+            (self.noise_root, (draws, k, k)),
+            (self.shifts, (draws, 1 + len(self.covariates.centre_sds), k)),
+            (self.slopes, (draws, len(self.covariates.scale_sds))),
+            (self.levers, (draws, levers, k)),
+            (self.shares, (draws, levers, len(self.covariates.areas) + 1, STATE_MEANS.size)),
+            (self.alike, (draws,)),
+            (self.copying, (draws, levers + 1)),
+        ]
+
+    @cached_property
+    def points(self) -> list[Point]:
+        """Each draw. An empty array is all zeros."""
+        arrays = (np.resize(array, shape) for array, shape in self._shapes[1:])
+        return [Point(*each) for each in zip(*arrays, strict=True)]
 
     @property
     def noise(self) -> Floats:
@@ -81,95 +124,109 @@ class Block:
         """The same in the centre of the first metric, in its own units."""
         return self.covariates.on_centre(self.shifts[:, 1:, 0] * self.units[0])
 
-    def speaking_for(self, metrics: list[str], own: int) -> "Block":
-        """With its metrics in another order."""
-        at, covariates = self._at(metrics), self.covariates
-        if error := covariates.error:
-            covariates = replace(covariates, error=replace(error, typical=[error.typical[j] for j in at]))
-        root, noise_root, shifts = self.root.take(at, 1), self.noise_root.take(at, 1), self.shifts.take(at, 2)
-        arrays = self.weights, root, noise_root, shifts, self.slopes
-        return Block(metrics, own, self.units[at], covariates, self.convergence, self.averaged, *arrays)
-
-    def laws(self, comparisons: Comparisons, draws: int | None = None) -> Iterator[Law]:
-        for_scale, for_centre = map(bundled, self.covariates.design(comparisons.on(self.metrics)))
-        real = bundled(np.ones(len(comparisons)))
-        for each in zip(self.weights[:draws], self.root, self.noise_root, self.shifts, self.slopes, strict=False):
-            yield law(Point(*each), for_scale, for_centre, real)
-
-    def components(
-        self, comparisons: Comparisons, metrics: Sequence[str], draws: int | None = None
-    ) -> Iterator[tuple[Floats, Floats, Floats]]:
-        """For each draw: each size's posterior probability, and the means and variances by size and metric."""
-        scores, wanted, count = scores_of(comparisons.on(self.metrics), self.units), self._at(metrics), len(comparisons)
-        unit = self.units[wanted, None]
-        for each in self.laws(comparisons, draws):
-            share, mean, variance = (unbundled(x, count) for x in components(scores, each, wanted)[1:])
-            yield share, mean * unit, np.maximum(variance, 1e-12) * unit**2
-
     def mixtures(self, comparisons: Comparisons, metrics: Sequence[str], draws: int) -> list[Mixture]:
         """The posterior of each of `metrics`, averaged over the first `draws`."""
-        sums = np.zeros((len(metrics), 3, _LOG_SIZE_EDGES.size + 1, len(comparisons)))
-        scales = np.linalg.norm(self.root[:draws, self._at(metrics)], axis=2)
-        bins = np.searchsorted(_LOG_SIZE_EDGES, np.log(scales[:, None, :] * SIZES[1:, None]))
-        for into, found in zip(bins, self.components(comparisons, metrics, draws), strict=True):
-            _pour(np.ascontiguousarray(found[0]), found[1], found[2], into, sums)
+        wanted, draws = self._at(metrics), min(draws, len(self.points))
+
+        def add_up(tests: Tests, stream: Stream, visits: Iterator[_Visit]) -> Floats:
+            sums = np.zeros((wanted.size, 3, inference.BINS, tests.area.size))
+            for draw, here, latent, _ in visits:
+                inference.pour(tests, here, latent, stream, draw, wanted, sums)
+            return sums
+
         mixtures = []
-        for weight, first, second in sums:
+        for unit, (weight, first, second) in zip(self.units[wanted], self._visit(comparisons, draws, add_up), strict=True):
             mean, square = (each / np.maximum(weight, 1e-300) for each in (first, second))
             spread = np.sqrt(np.maximum(square - mean**2, 1e-14 * square + 1e-200))
-            mixtures.append(Mixture(weight / len(bins), mean, spread))
+            mixtures.append(Mixture(weight / draws, unit * mean, unit * spread))
         return mixtures
 
-    def log_density(self, comparisons: Comparisons) -> Floats:
-        comparisons = comparisons.on(self.metrics)
-        scores, nothing = scores_of(comparisons, self.units), np.zeros(0, dtype=np.intp)
-        each = [components(scores, at, nothing)[0] for at in self.laws(comparisons, self.averaged)]
-        average = unbundled(np.logaddexp.reduce(each) - np.log(len(each)), len(comparisons))
-        return np.asarray(average - np.nansum(np.log(comparisons.se) + LOG_ROOT_2PI, axis=1))
+    def moments(self, comparisons: Comparisons, metrics: Sequence[str]) -> Floats:
+        """The posterior means and then mean squares, by metric, draw and comparison.
 
-    def draw(self, comparisons: Comparisons, rng: np.random.Generator, draws: int | None = None) -> Floats:
+        Each draw has its own hidden states, given which the comparisons are independent.
+        """
+        wanted = self._at(metrics)
+
+        def one_by_one(tests: Tests, stream: Stream, visits: Iterator[_Visit]) -> Floats:
+            sums = np.zeros((len(self.points), wanted.size, 3, 1, tests.area.size))
+            for draw, here, latent, _ in visits:
+                inference.pour(tests, here, latent, stream, draw, wanted, sums[draw])
+            return sums[:, :, 1:, 0].transpose(2, 1, 0, 3)
+
+        unit = self.units[wanted, None, None]
+        return self._visit(comparisons, len(self.points), one_by_one) * np.array([unit, unit**2])
+
+    def draw(self, comparisons: Comparisons, rng: np.random.Generator) -> Floats:
         """True effects from their joint posterior, by draw of the parameters, comparison and metric."""
-        comparisons, count, k = comparisons.on(self.metrics), len(comparisons), len(self.metrics)
-        scores, out = scores_of(comparisons, self.units), []
-        z, a = (unbundled(each, count).T for each in scores)
-        seen = a > 0
-        for at, root in zip(self.laws(comparisons, draws), self.root, strict=False):
-            share = unbundled(components(scores, at, np.zeros(0, dtype=np.intp))[1], count)
-            w = SIZES[(share.cumsum(axis=0)[:-1] < rng.random(count)).sum(axis=0), None]
-            s = unbundled(at.scale, count)[:, None] * (w > 0)
-            centre = unbundled(at.centre, count).T + (w - 1) * at.skew
-            true = s * (centre + w * (rng.standard_normal((count, k)) @ root.T))
-            if seen.any():
-                # A draw from the prior, moved by the regression on how far its own results miss the real ones.
-                miss = seen * (z - a * true - rng.standard_normal((count, k)) @ np.linalg.cholesky(at.noise).T)
-                reach = a * s * w
-                total = at.covariance * reach[:, None] * reach[..., None] + at.noise * seen[:, None] * seen[..., None]
-                pull = np.linalg.solve(total + np.eye(k) * ~seen[:, None], miss[..., None])[..., 0]
-                true += s * w * ((reach * pull) @ at.covariance)
-            out.append(true * self.units)
-        return np.array(out)
+
+        def effects(tests: Tests, stream: Stream, visits: Iterator[_Visit]) -> Floats:
+            own, found = np.random.default_rng(stream.start), []
+            for _, here, latent, inverse in visits:
+                normal = own.standard_normal((2 * len(tests.z) + len(here.levers), tests.area.size))
+                factors, strengths, _ = hidden.draw_normals(tests, here, latent, inverse, normal)
+                found.append(hidden.true_effects(tests, here, latent, factors, strengths))
+            return np.array(found)
+
+        return self._visit(comparisons, len(self.points), effects, rng).mT * self.units
+
+    def priors(self, comparisons: Comparisons, metric: str) -> Iterator[Mixture]:
+        """For each draw, the prior of each comparison's effect on one metric, given a draw of its levers' states."""
+        j, w, rng = self.metrics.index(metric), SIZES[1:, None], np.random.default_rng(0)
+        area = self.covariates.place_of_area(comparisons)
+        for here in self._laws(comparisons):
+            below = here.shares.cumsum(axis=2)[:, area, :-1]
+            states = (below < rng.random((*below.shape[:2], 1))).sum(axis=2)
+            mean = here.skew[j] + here.levers[:, j] @ STATE_MEANS[states]
+            variance = here.root[j] @ here.root[j] + here.levers[:, j] ** 2 @ STATE_VARIANCES[states]
+            s = self.units[j] * here.scale
+            centre = s * (here.centre[j] - here.skew[j] + w * mean)
+            yield Mixture(here.weights[1:, None] * np.ones(area.size), centre, s * w * np.sqrt(variance))
+
+    def log_density(self, comparisons: Comparisons, metric: str) -> Floats:
+        """That of each comparison's result on one metric, taken alone."""
+        j, own, each = self.metrics.index(metric), comparisons.on([metric]), []
+        for at, prior in zip(self.points[: self.averaged], self.priors(comparisons, metric), strict=False):
+            weight = np.vstack([np.full(len(own), at.weights[0]), prior.weight])
+            centre, spread = (np.vstack([np.zeros(len(own)), each]) for each in (prior.centre, prior.spread))
+            variance = spread**2 + noise_of(at.noise_root)[j, j] * own.se[:, 0] ** 2
+            logs = -0.5 * ((own.effect[:, 0] - centre) ** 2 / variance + np.log(variance))
+            each.append(special.logsumexp(logs, axis=0, b=weight))
+        return np.asarray(np.logaddexp.reduce(each) - math.log(len(each)) - LOG_ROOT_2PI)
+
+    def _laws(self, comparisons: Comparisons) -> Iterator[Law]:
+        for_scale, for_centre = self.covariates.design(comparisons.on(self.metrics))
+        return (law(at, for_scale, for_centre, np.ones(len(comparisons))) for at in self.points)
+
+    def _visit(
+        self,
+        comparisons: Comparisons,
+        draws: int,
+        gather: Callable[[Tests, Stream, Iterator[_Visit]], Floats],
+        rng: np.random.Generator | None = None,
+    ) -> Floats:
+        """What `gather` makes of the first `draws`, with the comparison as its last axis."""
+        comparisons = comparisons.on(self.metrics)
+        parts = inference.in_experiments(comparisons, _PART // (len(self.metrics) ** 2 + 10))
+        streams = rng.spawn(len(parts)) if rng else [None] * len(parts)
+        found = [np.zeros(0)] * len(parts)
+
+        def visits(own: Comparisons, tests: Tests, stream: Stream) -> Iterator[_Visit]:
+            levers = len(self.points[0].levers)
+            latents = [hidden.at_rest(tests, levers) for _ in range(self.chains)]
+            needed = bool(levers or tests.first.size or rng)
+            for draw, here in zip(range(draws), self._laws(own), strict=False):
+                latent, sweeps = latents[draw % self.chains], _FIRST_SWEEPS if draw < self.chains else _SWEEPS
+                yield draw, here, latent, inference.settle(tests, here, latent, stream, draw, sweeps * needed)
+
+        def work(at: slice) -> None:
+            own = comparisons[parts[at.start]]
+            tests = inference.tests_of(own, self.units, self.covariates, families=self.alike.size > 0)
+            stream = inference.stream_of(tests, streams[at.start])
+            found[at.start] = gather(tests, stream, visits(own, tests, stream))
+
+        in_chunks(work, len(parts), 1)
+        return np.concatenate(found, axis=-1)[..., np.argsort(np.concatenate(parts))]
 
     def _at(self, metrics: Sequence[str]) -> Ints:
         return np.array([self.metrics.index(metric) for metric in metrics], dtype=np.intp)
-
-
-def scores_of(comparisons: Comparisons, units: Floats) -> Scores:
-    # Single precision drops the last digits, in which a change of units would show and send the sampler another way.
-    z, precision = (np.nan_to_num(each.T).astype(np.float32) for each in (comparisons.z, units / comparisons.se))
-    return Scores(bundled(z), bundled(precision))
-
-
-@kernel
-def _pour(share: Floats, mean: Floats, variance: Floats, bins: Ints, sums: Floats) -> None:
-    for g in range(1, len(share)):
-        for metric in range(len(sums)):
-            weight, first, second = (
-                sums[metric, 0, bins[g - 1, metric]],
-                sums[metric, 1, bins[g - 1, metric]],
-                sums[metric, 2, bins[g - 1, metric]],
-            )
-            p, m, v = share[g], mean[g, metric], variance[g, metric]
-            for i in range(p.size):
-                weight[i] += p[i]
-                first[i] += p[i] * m[i]
-                second[i] += p[i] * (m[i] * m[i] + v[i])

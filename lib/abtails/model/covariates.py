@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from pydantic import model_validator
 
-from abtails.arrays import Floats
+from abtails.arrays import Floats, Ints
 from abtails.audit.habits import has_durations
 from abtails.audit.yardstick import day_numbers
 from abtails.model.comparisons import Comparisons
@@ -176,6 +176,15 @@ class Covariates:
             for sds in (self.scale_sds, self.centre_sds)
         )
         return for_scale, for_centre
+
+    @property
+    def areas(self) -> list[str]:
+        """Those that have coefficients of their own."""
+        return self.area.areas if self.area else []
+
+    def place_of_area(self, comparisons: Comparisons) -> Ints:
+        """Each comparison's place in `areas`. All other areas share the place after the last."""
+        return np.asarray(pd.Index(self.areas).get_indexer(pd.Index(comparisons.about["area"])) % (len(self.areas) + 1))
 
     def on_scale(self, draws: Floats) -> dict[str, Floats]:
         """Draws of the log scale's coefficients, by name, from those on the rows of `design`."""

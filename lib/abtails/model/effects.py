@@ -8,12 +8,12 @@ import numpy as np
 from abtails.arrays import Flags, Floats
 from abtails.model.block import Block
 from abtails.model.comparisons import Comparisons
-from abtails.model.likelihood import SIZES, unbundled
+from abtails.model.inference import in_experiments
 from abtails.model.mixture import Mixture
 from abtails.model.reruns import pooled
 
 UNSETTLED = (
-    "The model's sampler did not converge, even after two longer runs, so its estimates and intervals may be off."
+    "The model's sampler did not converge, even in a longer run, so its estimates and intervals may be off."
 )
 _CHUNK = 4096
 
@@ -59,24 +59,15 @@ class EffectModel:
     def converged(self) -> bool:
         return all(block.convergence.converged for block in self.blocks)
 
-    @property
-    def slack(self) -> float:
-        """The relative standard error that a sum gets for the model's shape, which no history follows exactly.
-
-        It is about the bias that remains in very large histories: more where other metrics speak for the goal.
-        """
-        return 0.15 if len(self.blocks[0].metrics) > 1 else 0.04
-
     def pooled(self, comparisons: Comparisons) -> Comparisons:
         """With reruns pooled. Every method does this; do it first before taking some of the comparisons."""
         return pooled(comparisons, np.array([self.disagreement.get(metric, 0.0) for metric in comparisons.metrics]))
 
     def posterior(self, comparisons: Comparisons) -> Posterior:
-        """Every true effect on `metrics`, measured or not, from all of its comparison's results."""
+        """Every true effect on `metrics`, measured or not, from all of its experiment's results."""
         comparisons, metrics = self.pooled(comparisons), self.metrics
         out = np.empty((4, len(comparisons), len(metrics)))
-        for start in range(0, len(comparisons), _CHUNK):
-            at = slice(start, start + _CHUNK)
+        for at in in_experiments(comparisons, _CHUNK):
             for place, each in enumerate(self.mixtures(comparisons[at], metrics).values()):
                 out[:, at, place] = each.mean, *each.interval(), each.above(0.0)
         return Posterior(metrics, *out)
@@ -97,11 +88,7 @@ class EffectModel:
         comparisons, found = self.pooled(comparisons), {}
         valid = self._validity(comparisons)
         for block, own in self._owners(metrics):
-            sums = [
-                [np.einsum("gn,gkn->kn", share * valid, values) for values in (mean, mean**2 + variance)]
-                for share, mean, variance in block.components(comparisons, own)
-            ]
-            for metric, (mean, square) in zip(own, np.transpose(sums, (2, 1, 0, 3)), strict=True):
+            for metric, mean, square in zip(own, *block.moments(comparisons, own) * valid, strict=True):
                 found[metric] = mean, np.maximum(square - mean**2, 0.0)
         return found
 
@@ -126,11 +113,7 @@ class EffectModel:
         Its largest sizes are far beyond any effect seen, so cut it off before taking a mean.
         """
         ((block, _),) = self._owners([metric])
-        j, w, count = block.metrics.index(metric), SIZES[1:, None], len(comparisons)
-        for law in block.laws(comparisons):
-            s = block.units[j] * unbundled(law.scale, count)
-            centre = s * (unbundled(law.centre[j], count) + (w - 1) * law.skew[j])
-            yield Mixture(law.weights[1:, None] * np.ones(count), centre, s * w * np.sqrt(law.covariance[j, j]))
+        return block.priors(comparisons, metric)
 
     def noise(self, metrics: Sequence[str]) -> Floats:
         """The covariance of the noise in z-scores. Its diagonal is above 1 where A/A tests show errors too small."""
@@ -139,10 +122,6 @@ class EffectModel:
             here, there = ([list(names).index(metric) for metric in own] for names in (metrics, block.metrics))
             out[np.ix_(here, here)] = block.noise.mean(axis=0)[np.ix_(there, there)]
         return out
-
-    def log_density(self, comparisons: Comparisons) -> Floats:
-        """The log density of each comparison's results on the goal's group of metrics."""
-        return self.blocks[0].log_density(self.pooled(comparisons))
 
     def _owners(self, metrics: Sequence[str]) -> list[tuple[Block, list[str]]]:
         owned = ((block, [m for m in metrics if m in block.metrics[: block.own]]) for block in self.blocks)

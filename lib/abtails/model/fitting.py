@@ -20,7 +20,7 @@ class Fitting:
         noise: Whether the correlations of the first metric's noise with theirs were all `measured`, `partly` so, or
             all `learnt`; `alone` with one metric.
         noise_corr: Those correlations, as the model has them.
-        rhat, retries: The sampler's worst R-hat, and the most times that it was run again.
+        rhat, ess, retries: The sampler's worst R-hat and effective sample size, and how often it was run again.
         warning: What to tell the reader if it did not converge.
     """
 
@@ -29,6 +29,7 @@ class Fitting:
     noise: Literal["measured", "partly", "learnt", "alone"]
     noise_corr: dict[str, float]
     rhat: float
+    ess: float
     retries: int
     warning: str | None
 
@@ -43,6 +44,7 @@ class Fitting:
             noise="alone" if not others else "measured" if known.all() else "partly" if known.any() else "learnt",
             noise_corr=dict(zip(others, corr.tolist(), strict=True)),
             rhat=max(block.convergence.rhat for block in model.blocks),
+            ess=min(block.convergence.ess for block in model.blocks),
             retries=max(block.convergence.retries for block in model.blocks),
             warning=None if model.converged else UNSETTLED,
         )

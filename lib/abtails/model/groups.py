@@ -7,7 +7,7 @@ import pandas as pd
 
 from abtails.model.comparisons import Comparisons
 
-MOST_TOGETHER = 12
+MOST_TOGETHER = 16
 _OTHERS, _COMPANIONS = 6, 3
 # A metric that others predict to within this many of its standard errors is a copy or a sum of them.
 _COPY = 0.15

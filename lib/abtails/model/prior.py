@@ -1,203 +1,155 @@
-"""The model's parameters and their priors, and so the log posterior that the sampler climbs.
+"""The model's parameters, and their priors. Units are those of each metric's typical size.
 
-Every parameter is a function of standard normal scores. With no evidence the ideas' sizes are those of a Student-t,
-so a small history falls back on the papers' model. Units are those of each metric's typical size.
+The true effects are a sum of *columns*, each a pattern over the metrics: the centre's coefficients, the skew, the dense
+factors and the levers. Every other continuous parameter is a function of a standard normal score. With no evidence the
+ideas' sizes are those of a Student-t, so a small history falls back on the papers' model.
 """
 
+import json
 import math
+import os
 from typing import NamedTuple
 
 import numpy as np
 
 from abtails.arrays import Floats, Ints
 from abtails.lanes import exp, kernel
-from abtails.model.likelihood import SIZES, Law, Scores, gradient
+from abtails.model.latent import SIZES, Law, Tests
+from abtails.model.linear import product
 
+TUNE = json.loads(os.environ.get("TUNE", "{}"))
 _LOG_SIZES = np.log(SIZES[1:])
 _LOG_STEPS = np.log(np.gradient(_LOG_SIZES))
 # Each pair is the mean and the standard deviation of a normal prior.
-_LOG_SCALE = (math.log(0.4), 1.3)
 _NULL_LOG_ODDS = (-0.5, 1.6)
 _LOG_TAIL_INDEX = (math.log(4.0), 0.9)
 _LOG_EXCESS_NOISE = (-2.0, 2.0)
-_DEPARTURE, _SKEW = 0.5, 0.2
-# A little noise of each metric's own keeps the density finite where one is a copy or a sum of others.
-_OWN_NOISE = 0.003
+_DEPARTURE, _LOG_ODDS_SD = 0.5, 1.6
+OWN_NOISE = 0.003
+"""A little noise of each metric's own keeps the density finite where one is a copy or a sum of others."""
+
+
+class Columns(NamedTuple):
+    """The prior of the columns. An entry is normal, with a standard deviation that is its `width` times three
+    log-normal factors: one for its metric, one for its column and one of its own."""
+
+    width: Floats  # by column and metric; 0 for an entry that is fixed at 0
+    metric_sd: float
+    column_sd: float
+    entry_sd: Floats  # by column and metric
+    dense: int  # the first dense column. The skew comes before it, and the centre's before that.
+    levers: int  # the first lever
+    states: Floats  # the Dirichlet prior of a lever's shares of its states
+    areas_alike: float
+    lean: float
+
+
+def columns_for(k: int, centres: int, *, other: bool) -> Columns:
+    """For `k` metrics. The `other` prior has no levers, and is three times as wide."""
+    t = TUNE.get
+    factors, kinds = min(k - 1, t("F", 3)), 0 if other else min(2 * (k - 1), t("K", 8))
+    own, free = np.eye(k), np.ones(k)
+    solo = t("solo", 0.15) * own[: k * bool(kinds)]
+    groups = [
+        (np.tile(t("centre", 0.3) * free, (centres, 1)), t("ec", 0.7)),
+        (np.tile(t("skew", 0.06) * free, (1, 1)), t("ec", 0.7)),
+        (np.tile(t("dense", 0.15) * free, (factors, 1)), t("ed", 0.5)),
+        ((t("own", 0.1) if k > 1 else 0.5) * own, 0.5),
+        (np.tile(t("lever", 0.15) * free, (kinds, 1)), t("el", 1.0)),
+        (solo, 0.5),
+    ]
+    width = np.vstack([widths for widths, _ in groups]) * (3 if other else 1)
+    entry_sd = np.vstack([np.full(widths.shape, sd) for widths, sd in groups])
+    if k > 1:
+        width[:, 0] = np.where(width[:, 0] > 0, width[:, 0] * t("gw", 0.7), t("go", 0.02))
+        entry_sd[:, 0] = t("eg", 0.7)
+    states = np.array(t("states", [2.0, 0.5, 0.25, 0.25, 0.15, 0.15, 0.05, 0.05]))
+    return Columns(width, t("sm", 0.3), t("sc", 0.6), entry_sd, centres + 1, centres + 1 + factors + k, states, float(t('aa', 2.0)), 0.0)
+
+
+def links_for(k: int) -> Columns:
+    width = TUNE.get("lw", 0.07) * (np.arange(k) > 0)[None]
+    return Columns(width, 0.01, TUNE.get("lc", 0.5), np.full((1, k), TUNE.get("le", 1.3)), 0, 0, np.zeros(0), 0.0, float(TUNE.get('lean', 0.6)))
 
 
 class Evidence(NamedTuple):
-    """Everything that a fit conditions on. Comparisons are bundled as in `Scores`."""
+    """Everything that a fit conditions on."""
 
-    scores: Scores
-    weight: Floats
+    tests: Tests
     real: Floats  # 0 for an A/A test, and otherwise 1
-    for_scale: Floats  # covariates of the log scale, by comparison, each times the width of its prior
+    for_scale: Floats  # covariates of the log scale, by variant, each times the width of its prior
     for_centre: Floats  # the same for the centre
     measured: Floats  # the noise correlations, on Fisher's scale, then their precisions; 0 where unknown
     doubted: Floats  # 1 for a metric whose standard errors A/A tests can check
+    areas: int
+    columns: Columns
+    links: Columns
 
 
 class Point(NamedTuple):
-    """One value of the parameters. The rows of `shifts` are the skew, then the centre's coefficients."""
+    """One value of the parameters, as `Block` stores it."""
 
     weights: Floats
-    root: Floats  # of the covariance of true effects
+    root: Floats
     noise_root: Floats
-    shifts: Floats
+    shifts: Floats  # the skew, then the centre's coefficients
     slopes: Floats
+    levers: Floats
+    shares: Floats
+    alike: float
+    copying: Floats
 
 
 @kernel
-def _cuts(evidence: Evidence) -> Ints:
-    """Where each group of parameters starts, and where the last ends."""
-    k = evidence.doubted.size
-    pairs, shifts = k * (k - 1) // 2, k * (1 + len(evidence.for_centre))
-    doubted = k if evidence.doubted.any() else 0
-    return np.cumsum(np.array([0, SIZES.size + 1, k, pairs, doubted, pairs, shifts, len(evidence.for_scale)]))
-
-
-def dimension(evidence: Evidence) -> int:
-    return int(_cuts(evidence)[-1])
+def chance_of(score: float) -> float:
+    """A number between 0 and 1, whose prior is nearly flat."""
+    return 1 / (1 + math.exp(-_LOG_ODDS_SD * score))
 
 
 @kernel
-def _width(column: int) -> float:
-    """The prior's width for a partial correlation, on Fisher's scale. The first metrics may explain much of the others,
-    and each later one less of what is left."""
-    return 1 / math.sqrt(column + 1)
-
-
-@kernel
-def _root(scores: Floats, lengths: Floats) -> Floats:
-    """The Cholesky factor whose rows have these lengths, from the scores of its partial correlations."""
-    k, at = lengths.size, 0
-    root = np.zeros((k, k))
-    for i in range(k):
-        left = lengths[i]
-        for j in range(i):
-            x = scores[at] * _width(j)
-            root[i, j], left, at = left * math.tanh(x), left / math.cosh(x), at + 1
-        root[i, i] = left
-    return root
-
-
-@kernel
-def _through_root(scores: Floats, root: Floats, by_root: Floats, by_scores: Floats) -> Floats:
-    """Carry derivatives in a factor back to its scores, and return those in the logs of its rows' lengths."""
-    k, at = len(root), scores.size
-    by_length = np.zeros(k)
-    for i in range(k - 1, -1, -1):
-        later, squares = by_root[i, i] * root[i, i], root[i, i] ** 2
-        for j in range(i - 1, -1, -1):
-            at, squares = at - 1, squares + root[i, j] ** 2
-            corr = math.tanh(scores[at] * _width(j))
-            by_scores[at] = (by_root[i, j] * math.sqrt(squares) * (1 - corr * corr) - corr * later) * _width(j)
-            later += by_root[i, j] * root[i, j]
-        by_length[i] = later
-    return by_length
-
-
-@kernel
-def _product(left: Floats, right: Floats) -> Floats:
-    """`left @ right.T`, without the cost of a call to BLAS."""
-    out = np.zeros((len(left), len(right)))
-    for i in range(len(left)):
-        for j in range(len(right)):
-            for c in range(left.shape[1]):
-                out[i, j] += left[i, c] * right[j, c]
-    return out
-
-
-@kernel
-def point(x: Floats, evidence: Evidence) -> Point:
-    """The parameters that have the normal scores `x`."""
-    cut, k = _cuts(evidence), evidence.doubted.size
-    null = 1 / (1 + math.exp(-_NULL_LOG_ODDS[0] - _NULL_LOG_ODDS[1] * x[0]))
-    alpha = math.exp(_LOG_TAIL_INDEX[0] + _LOG_TAIL_INDEX[1] * x[1])
-    weights, lengths, noise = np.zeros(SIZES.size), np.empty(k), np.ones(k)
+def size_weights(scores: Floats) -> Floats:
+    """From the scores of the share of zeros, of the tail index, and of each size's departure from a Student-t."""
+    null = 1 / (1 + math.exp(-_NULL_LOG_ODDS[0] - _NULL_LOG_ODDS[1] * scores[0]))
+    alpha = math.exp(_LOG_TAIL_INDEX[0] + _LOG_TAIL_INDEX[1] * scores[1])
+    weights = np.zeros(SIZES.size)
     for g in range(1, SIZES.size):
         student = -alpha * (_LOG_SIZES[g - 1] + 0.5 / SIZES[g] ** 2 - 0.5)
-        weights[g] = exp(student + _LOG_STEPS[g - 1] + _DEPARTURE * x[g + 1])
+        weights[g] = exp(student + _LOG_STEPS[g - 1] + _DEPARTURE * scores[g + 1])
     weights *= (1 - null) / weights.sum()
     weights[0] = null
-    for i in range(k):
-        lengths[i] = math.exp(_LOG_SCALE[0] + _LOG_SCALE[1] * x[cut[1] + i])
-        if evidence.doubted[i]:
-            noise[i] = math.sqrt(1 + math.exp(_LOG_EXCESS_NOISE[0] + _LOG_EXCESS_NOISE[1] * x[cut[3] + i]))
-    root = _root(x[cut[2] : cut[3]], lengths)
-    shifts = _product(np.sinh(x[cut[5] : cut[6]]).reshape(-1, k), root)
-    shifts[0] *= _SKEW
-    return Point(weights, root, _root(x[cut[4] : cut[5]], noise), shifts, x[cut[6] :].copy())
+    return weights
+
+
+@kernel
+def set_noise_row(root: Floats, i: int, scores: Floats, doubted: bool) -> None:
+    """Fill in a row of the noise's Cholesky factor, from the scores of its partial correlations and then its length.
+
+    The first metrics may explain much of the others, and each later one less of what is left.
+    """
+    left = math.sqrt(1 + doubted * math.exp(_LOG_EXCESS_NOISE[0] + _LOG_EXCESS_NOISE[1] * scores[i]))
+    for j in range(i):
+        corr = math.tanh(0.35 * math.sinh(scores[j]) / math.sqrt(j + 1))
+        root[i, j], left = left * corr, left * math.sqrt(1 - corr * corr)
+    root[i, i] = left
+
+
+@kernel
+def noise_of(root: Floats) -> Floats:
+    noise = np.zeros(root.shape)
+    for i in range(len(root)):
+        for j in range(i + 1):
+            total = OWN_NOISE * (i == j)
+            for c in range(len(root)):
+                total += root[i, c] * root[j, c]
+            noise[i, j] = noise[j, i] = total
+    return noise
 
 
 @kernel
 def law(at: Point, for_scale: Floats, for_centre: Floats, real: Floats) -> Law:
-    """The distribution at a point, for comparisons with these covariates."""
-    k, count = len(at.root), real.size
-    scale, centre = np.zeros(count), np.zeros((k, count))
-    for c in range(len(for_scale)):
-        covariate = for_scale[c].ravel()
-        for row in range(count):
-            scale[row] += at.slopes[c] * covariate[row]
-    for row in range(count):
-        scale[row] = exp(min(scale[row], 30.0))
-    for c in range(len(for_centre)):
-        covariate = for_centre[c].ravel()
-        for i in range(k):
-            for row in range(count):
-                centre[i, row] += at.shifts[c + 1, i] * covariate[row]
-    covariance, noise = _product(at.root, at.root), _product(at.noise_root, at.noise_root)
-    for i in range(k):
-        noise[i, i] += _OWN_NOISE
-    scales = scale.reshape(real.shape) * real
-    return Law(at.weights, covariance, noise, at.shifts[0].copy(), centre.reshape(k, *real.shape), scales)
-
-
-@kernel
-def log_posterior(x: Floats, evidence: Evidence) -> tuple[float, Floats]:
-    """The log posterior at the normal scores `x`, less a constant, and its gradient."""
-    cut, k, at = _cuts(evidence), evidence.doubted.size, point(x, evidence)
-    here = law(at, evidence.for_scale, evidence.for_centre, evidence.real)
-    value, by = gradient(evidence.scores, here, evidence.weight)
-    slope = np.zeros(x.size)
-
-    slope[0] = _NULL_LOG_ODDS[1] * (by.weights[0] - at.weights[0] * by.weights.sum())
-    alpha = math.exp(_LOG_TAIL_INDEX[0] + _LOG_TAIL_INDEX[1] * x[1])
-    expected = by.weights[1:].sum() / at.weights[1:].sum()
-    for g in range(1, SIZES.size):
-        surplus = by.weights[g] - at.weights[g] * expected
-        slope[g + 1] = _DEPARTURE * surplus
-        slope[1] -= _LOG_TAIL_INDEX[1] * alpha * (_LOG_SIZES[g - 1] + 0.5 / SIZES[g] ** 2) * surplus
-
-    for c in range(len(evidence.for_scale)):
-        slope[cut[6] + c] = np.dot(evidence.for_scale[c].ravel(), by.scale.ravel())
-    by_root = 2 * _product(by.covariance, at.root.T)
-    for c in range(len(at.shifts)):
-        for i in range(k):
-            pull = np.dot(evidence.for_centre[c - 1].ravel(), by.centre[i].ravel()) if c else _SKEW * by.skew[i]
-            for j in range(i + 1):
-                where = cut[5] + c * k + j
-                by_root[i, j] += pull * math.sinh(x[where])
-                slope[where] += pull * at.root[i, j] * math.cosh(x[where])
-    by_length = _through_root(x[cut[2] : cut[3]], at.root, by_root, slope[cut[2] : cut[3]])
-    for i in range(k):
-        slope[cut[1] + i] = _LOG_SCALE[1] * by_length[i]
-
-    by_noise, noise = by.noise, _product(at.noise_root, at.noise_root)
-    for i in range(k):
-        for j in range(i):
-            if evidence.measured[1, i, j]:
-                spread = math.sqrt(noise[i, i] * noise[j, j])
-                corr = noise[i, j] / spread
-                gap = math.atanh(corr) - evidence.measured[0, i, j]
-                value -= 0.5 * evidence.measured[1, i, j] * gap * gap
-                pull = -0.5 * evidence.measured[1, i, j] * gap / (1 - corr * corr)
-                by_noise[i, j] = by_noise[j, i] = by_noise[i, j] + pull / spread
-                by_noise[i, i] -= pull * corr / noise[i, i]
-                by_noise[j, j] -= pull * corr / noise[j, j]
-    by_root = 2 * _product(by_noise, at.noise_root.T)
-    by_length = _through_root(x[cut[4] : cut[5]], at.noise_root, by_root, slope[cut[4] : cut[5]])
-    for i in range(k):
-        if evidence.doubted[i]:
-            slope[cut[3] + i] = 0.5 * _LOG_EXCESS_NOISE[1] * (1 - 1 / noise[i, i]) * by_length[i]
-    return value - 0.5 * np.dot(x, x), slope - x
+    """The distribution at a point, for variants with these covariates."""
+    scale = product(at.slopes.reshape((1, -1)), for_scale)[0]
+    for n in range(scale.size):
+        scale[n] = exp(min(scale[n], 30.0)) * real[n]
+    centre, noise = product(at.shifts[1:].T.copy(), for_centre), noise_of(at.noise_root)
+    return Law(at.weights, at.root, noise, at.shifts[0], centre, scale, at.levers, at.shares, at.alike, at.copying)

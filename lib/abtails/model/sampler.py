@@ -1,113 +1,293 @@
-"""Hamiltonian Monte Carlo, started at the posterior's mode and shaped by its curvature.
+"""The Gibbs sampler of the model's parameters. `latent` has its steps for each variant.
 
-PyMC's samplers spend thousands of gradients on finding that shape, and a report has time for only a few thousand.
+An audit weight multiplies its variant's part in every sum.
 """
 
 import math
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize
+from numpy.random import Generator
 
-from abtails.arrays import Floats
+from abtails.arrays import Floats, Ints
 from abtails.lanes import kernel
-from abtails.model.prior import Evidence, dimension, log_posterior
+from abtails.model import latent as hidden
+from abtails.model import linear, prior
+from abtails.model.columns import Loadings, learn_columns, patterns
+from abtails.model.latent import SIZES, STATE_MEANS, Dice, Latent, Law, Tests
+from abtails.model.prior import Evidence, Point
 
-CHAINS = 2
-_ACCEPTANCE = 0.75
-
-
-@dataclass
-class Chains:
-    """The sampler's state: where each chain is, the axes along which it moves, and its step."""
-
-    evidence: Evidence
-    positions: list[Floats]
-    axes: Floats
-    step: float
-
-    @classmethod
-    def start(cls, evidence: Evidence, rng: np.random.Generator) -> "Chains":
-        def loss(x: Floats) -> tuple[float, Floats]:
-            value, slope = log_posterior(x, evidence)
-            return (-value, -slope) if math.isfinite(value) else (1e300, x)
-
-        size = dimension(evidence)
-        options = {"maxiter": 120, "maxcor": 20, "gtol": 0.05, "ftol": 1e-6}
-        mode = optimize.minimize(loss, np.zeros(size), jac=True, bounds=[(-8, 8)] * size, options=options).x
-        there = loss(mode)[1]
-        hessian = np.array([loss(mode + 0.02 * axis)[1] - there for axis in np.eye(size)]) / 0.02
-        curvature, directions = np.linalg.eigh((hessian + hessian.T) / 2)
-        axes = directions / np.sqrt(np.maximum(np.abs(curvature), 1.0)) @ directions.T
-        positions = [mode + 0.5 * axes @ rng.standard_normal(size) for _ in range(CHAINS)]
-        return cls(evidence, positions, axes, 0.7 * size**-0.25)
-
-    def warm_up(self, rounds: tuple[int, ...], leaps: int, rng: np.random.Generator) -> None:
-        """After each round but the last, turn the axes to suit both the draws' spread and their gradients'."""
-        for count in rounds[:-1]:
-            draws, slopes = (each.reshape(CHAINS * count, -1) for each in self.run(count, leaps, rng, adapt=True))
-            prior = len(self.axes) / 2 + 5
-            spread, bend = (
-                (centred.T @ centred + prior * np.eye(len(self.axes))) / (len(centred) + prior)
-                for centred in (np.linalg.solve(self.axes, (draws - draws.mean(axis=0)).T).T, slopes)
-            )
-            half = _power(bend, 0.5)
-            self.axes = self.axes @ _power(bend, -0.5) @ _power(half @ spread @ half, 0.25)
-        self.run(rounds[-1], leaps, rng, adapt=True)
-
-    def run(self, count: int, leaps: int, rng: np.random.Generator, *, adapt: bool = False) -> tuple[Floats, Floats]:
-        """`count` more draws from each chain, and the gradients there along the axes."""
-        noise = rng.standard_normal((CHAINS, count, len(self.axes)))
-        uniform = rng.random((CHAINS, count, 2))
-
-        def one(chain: int) -> tuple[Floats, Floats, float]:
-            start, axes = self.positions[chain], np.ascontiguousarray(self.axes)
-            return _chain(self.evidence, start, axes, self.step, leaps, adapt, noise[chain], uniform[chain])
-
-        with ThreadPoolExecutor(CHAINS) as pool:
-            draws, slopes, steps = map(np.array, zip(*pool.map(one, range(CHAINS)), strict=True))
-        self.positions, self.step = [each[-1] for each in draws], float(np.exp(np.log(steps).mean()))
-        return draws, slopes
+_ACCEPTED, _NUDGE, _STEEPEST = 0.4, 1e-4, 100.0
 
 
-def _power(matrix: Floats, power: float) -> Floats:
-    values, vectors = np.linalg.eigh(matrix)
-    return np.asarray(vectors * np.maximum(values, 1e-12) ** power @ vectors.T)
+class Walk(NamedTuple):
+    """Standard normal scores that move by Metropolis steps, one at a time."""
+
+    scores: Floats
+    steps: Floats
+
+
+class Chain(NamedTuple):
+    """Where a chain stands. Each sweep changes these arrays in place."""
+
+    latent: Latent
+    loadings: Loadings
+    links: Loadings
+    sizes: Walk  # that of the copying of sizes, and then those of `size_weights`
+    alike: Walk
+    slopes: Floats
+    noise: Walk  # by row of the noise's factor, flattened
+    noise_root: Floats
+    shares: Floats
+    concentration: Floats  # of each lever's Dirichlet over the areas' shares
+    copying: Floats
+
+
+def start(evidence: Evidence, rng: Generator) -> Chain:
+    """Every column starts at random, and each lever of a kind at the results of some variant that stands out."""
+    tests, columns = evidence.tests, evidence.columns
+    k, levers = len(tests.z), len(columns.width) - columns.levers
+    values = columns.width * rng.standard_normal(columns.width.shape)
+    effects = tests.z / np.where(tests.seen > 0, tests.precision, 1.0)
+    clear = (effects * (np.abs(tests.z) > 2)).T
+    clear = clear[clear.any(axis=1)]
+    for lever in range(columns.levers, len(values) - k if len(clear) else 0):
+        pattern = rng.choice(clear)
+        values[lever] += pattern / np.abs(pattern).max()
+    loadings = Loadings(values, np.zeros(k), np.zeros(len(values)), np.zeros(values.shape))
+    links = Loadings(np.zeros((1, k)), np.zeros(k), np.zeros(1), np.zeros((1, k)))
+    walks = (
+        Walk(0.3 * rng.standard_normal(count), np.full(count, step))
+        for count, step in ((SIZES.size + 2, 0.5), (1, 0.5), (k * k, 0.1))
+    )
+    sizes, alike, noise = walks
+    slopes = np.zeros(len(evidence.for_scale))
+    shares = np.tile(columns.states / columns.states.sum(), (levers, evidence.areas, 1))
+    concentration = np.tile(5 * columns.states, (levers, 1))
+    latent, copying = hidden.at_rest(tests, levers), np.full(levers + 1, 0.3)
+    noise.scores[:] = 0.0
+    return Chain(latent, loadings, links, sizes, alike, slopes, noise, np.eye(k), shares, concentration, copying)
 
 
 @kernel
-def _chain(
-    evidence: Evidence,
-    start: Floats,
-    axes: Floats,
-    step: float,
-    leaps: int,
-    adapt: bool,
-    noise: Floats,
-    uniform: Floats,
-) -> tuple[Floats, Floats, float]:
-    draws, slopes, x = np.empty(noise.shape), np.empty(noise.shape), start
-    value, slope = log_posterior(x, evidence)
-    slope = slope @ axes
-    for i in range(len(noise)):
-        # A step of random length gets through the narrow places, where one fixed length would stick.
-        size = step * (0.3 + 1.1 * uniform[i, 0])
-        new_x, new_value, new_slope, momentum = x, value, slope, noise[i]
-        energy, gain = 0.5 * np.dot(momentum, momentum) - value, 0.0
-        for _ in range(min(leaps, math.ceil(2.2 / size))):
-            momentum = momentum + 0.5 * size * new_slope
-            new_x = new_x + size * (axes @ momentum)
-            new_value, new_slope = log_posterior(new_x, evidence)
-            new_slope = new_slope @ axes
-            momentum = momentum + 0.5 * size * new_slope
-            gain = energy + new_value - 0.5 * np.dot(momentum, momentum)
-            if not gain > -100:
-                break
-        chance = math.exp(min(gain, 0.0)) if gain > -100 else 0.0
-        if uniform[i, 1] < chance:
-            x, value, slope = new_x, new_value, new_slope
-        if adapt:
-            step *= math.exp((chance - _ACCEPTANCE) * 2 / (4 + i) ** 0.8)
-        draws[i], slopes[i] = x, slope
-    return draws, slopes, step
+def point(chain: Chain, evidence: Evidence) -> Point:
+    """The chain's present parameters."""
+    values, dense, levers = patterns(chain.loadings, chain.links), evidence.columns.dense, evidence.columns.levers
+    copying = chain.copying.copy()
+    copying[0] = prior.chance_of(chain.sizes.scores[0])
+    return Point(
+        prior.size_weights(chain.sizes.scores[1:]),
+        values[dense:levers].T.copy(),
+        chain.noise_root.copy(),
+        values[:dense].copy(),
+        chain.slopes.copy(),
+        values[levers:].copy(),
+        chain.shares.copy(),
+        prior.chance_of(chain.alike.scores[0]),
+        copying,
+    )
+
+
+@kernel
+def _law(chain: Chain, evidence: Evidence) -> Law:
+    return prior.law(point(chain, evidence), evidence.for_scale, evidence.for_centre, evidence.real)
+
+
+@kernel
+def run(chain: Chain, evidence: Evidence, sweeps: int, tuning: float, rng: Generator) -> Floats:
+    """Sweep so many times, and return each sweep's draw of the true effects.
+
+    Each Metropolis step is lengthened or shortened at the rate `tuning`, which is 0 once draws are kept.
+    """
+    tests, latent = evidence.tests, chain.latent
+    (k, count), families, levers = tests.z.shape, tests.first.size, len(latent.mean)
+    true, nothing = np.zeros((sweeps, k, count)), np.zeros(0, dtype=np.intp)
+    for sweep in range(sweeps):
+        own, family = rng.random((levers + 1, count)), rng.random((levers + 1, families))
+        dice = Dice(own, family, rng.standard_normal((2 * k, families)))
+        law = _law(chain, evidence)
+        likelihood = hidden.weigh_sizes(tests, law, latent, hidden.spread_of(tests, law, latent), nothing)[0]
+        _learn_sizes(chain.sizes, tests, evidence.areas, likelihood, tuning, rng)
+        hidden.draw_sizes(tests, _law(chain, evidence), latent, likelihood, dice)
+        if sweep % 2:
+            _learn_alike(chain, evidence, tuning, rng)
+        else:
+            _learn_slopes(chain, evidence, rng)
+
+        law = _law(chain, evidence)
+        spread = hidden.spread_of(tests, law, latent)
+        inverse = hidden.precision_of(tests, law, latent, spread)
+        states, parents = hidden.draw_levers(tests, law, latent, spread, inverse, dice)
+        if families:
+            hidden.draw_shared(tests, law, latent, inverse, dice.shared)
+        normal = rng.standard_normal((law.root.shape[1] + levers + k, count))
+        factors, strengths, noise = hidden.draw_normals(tests, law, latent, inverse, normal)
+        for i, row in enumerate(hidden.true_effects(tests, law, latent, factors, strengths)):
+            linear.add_scaled(true[sweep, i], 1.0, row)
+
+        for lever in range(levers):
+            _learn_shares(chain, evidence, lever, states[lever], parents[lever], rng)
+        learn_columns(chain.loadings, chain.links, evidence, law, latent, normal[:-k], noise, rng)
+        _learn_noise(chain, evidence, noise, tuning, rng)
+    return true
+
+
+@kernel
+def _propose(walk: Walk, at: int, rng: Generator) -> float:
+    """Move one score, and return where it was."""
+    before = walk.scores[at]
+    walk.scores[at] += walk.steps[at] * rng.standard_normal()
+    return before  # type: ignore[no-any-return]
+
+
+@kernel
+def _settle(walk: Walk, at: int, before: float, old: float, new: float, tuning: float, rng: Generator) -> float:
+    """Keep a proposal or put the score back, by the `old` and the `new` log-likelihood. Returns the one that stands."""
+    accepted = math.log(rng.random()) < new - old + 0.5 * (before**2 - walk.scores[at] ** 2)
+    walk.steps[at] *= math.exp(tuning * (accepted - _ACCEPTED))
+    if not accepted:
+        walk.scores[at] = before
+    return new if accepted else old
+
+
+@kernel
+def _learn_sizes(walk: Walk, tests: Tests, areas: int, likelihood: Floats, tuning: float, rng: Generator) -> None:
+    """With the variants' sizes summed out. Three scores move in every sweep, and the departures take turns."""
+    fit = _fit_of_sizes(walk.scores, tests, areas, likelihood)
+    for turn in range(5):
+        at = turn if turn < 3 else 3 + int(rng.random() * (SIZES.size - 1))
+        before = _propose(walk, at, rng)
+        fit = _settle(walk, at, before, fit, _fit_of_sizes(walk.scores, tests, areas, likelihood), tuning, rng)
+
+
+@kernel
+def _fit_of_sizes(scores: Floats, tests: Tests, areas: int, likelihood: Floats) -> float:
+    weights = prior.size_weights(scores[1:])
+    marginal = linear.product(weights.reshape((1, -1)), likelihood)[0]
+    everywhere = np.outer(np.ones(areas), weights)
+    together = hidden.together(tests, likelihood, marginal, everywhere, prior.chance_of(scores[0]))
+    fit = 0.0
+    for n in range(marginal.size):
+        fit += tests.weight[n] * math.log(marginal[n])
+    for family, first in enumerate(tests.first):
+        fit += tests.weight[first] * math.log(together[:, family].sum())
+    return fit
+
+
+@kernel
+def _learn_alike(chain: Chain, evidence: Evidence, tuning: float, rng: Generator) -> None:
+    weight = evidence.tests.weight
+    fit = np.dot(weight, _log_densities(chain, evidence, 1)[0])
+    before = _propose(chain.alike, 0, rng)
+    _settle(chain.alike, 0, before, fit, np.dot(weight, _log_densities(chain, evidence, 1)[0]), tuning, rng)
+
+
+@kernel
+def _learn_slopes(chain: Chain, evidence: Evidence, rng: Generator) -> None:
+    """A Metropolis step for all the log scale's coefficients, proposed from a normal approximation to their posterior."""
+    before, normal = chain.slopes.copy(), rng.standard_normal(chain.slopes.size)
+    old, centre, root = _approximate_slopes(chain, evidence)
+    forth = np.log(np.diag(root)).sum() - 0.5 * np.dot(normal, normal)
+    chain.slopes[:] = centre + hidden.inverse_of(root @ root.T) @ (root @ normal)
+    new, centre, root = _approximate_slopes(chain, evidence)
+    normal = root.T @ (before - centre)
+    back = np.log(np.diag(root)).sum() - 0.5 * np.dot(normal, normal)
+    if not math.log(rng.random()) < new + back - old - forth:
+        chain.slopes[:] = before
+
+
+@kernel
+def _approximate_slopes(chain: Chain, evidence: Evidence) -> tuple[float, Floats, Floats]:
+    """The log posterior here; where a step of Fisher's scoring leads; and the Cholesky factor of the information."""
+    weight, design, slopes = evidence.tests.weight, evidence.for_scale, chain.slopes
+    here, wider = _log_densities(chain, evidence, 2)
+    # Far from the mode, a few variants' scores would be too large to learn from.
+    score = np.minimum((wider - here) / _NUDGE, _STEEPEST)
+    information = (design * (weight * score**2)) @ design.T + np.eye(slopes.size)
+    centre = slopes + hidden.inverse_of(information) @ (design @ (weight * score) - slopes)
+    return np.dot(weight, here) - 0.5 * np.dot(slopes, slopes), centre, np.linalg.cholesky(information)
+
+
+@kernel
+def _log_densities(chain: Chain, evidence: Evidence, count: int) -> Floats:
+    """Each variant's, with all that is normal integrated out. In each further row, the scales are a `_NUDGE` larger."""
+    tests, latent, law = evidence.tests, chain.latent, _law(chain, evidence)
+    spread = hidden.spread_of(tests, law, latent)
+    factor, out = np.empty(spread.covariance.shape), np.empty((count, latent.size.size))
+    for row in out:
+        hidden.factorise(tests, law, spread, latent.size, factor)
+        height, misfit = hidden.density_of(factor, hidden.surprise_of(tests, law, latent, spread.mean, latent.size))
+        for n in range(row.size):
+            row[n] = math.log(height[n]) - 0.5 * misfit[n]
+            law.scale[n] *= math.exp(_NUDGE)
+    return out
+
+
+@kernel
+def _learn_shares(chain: Chain, evidence: Evidence, lever: int, states: Ints, parents: Ints, rng: Generator) -> None:
+    """How often siblings copy a lever's state, and its shares in each area, which are a hierarchical Dirichlet."""
+    tests, shares, copying = evidence.tests, chain.shares[lever], chain.copying[lever + 1]
+    afresh, counts, copied, own = tests.weight * evidence.real, np.zeros(shares.shape), 0.0, 0.0
+    for family, parent in enumerate(parents):
+        area = tests.area[tests.first[family]]
+        counts[area, parent] += afresh[tests.first[family]]
+        for n in range(tests.first[family], tests.end[family]):
+            if states[n] == parent and rng.random() * (copying + (1 - copying) * shares[area, parent]) < copying:
+                copied, afresh[n] = copied + afresh[n], 0.0
+            own += afresh[n]
+    for n, state in enumerate(states):
+        counts[tests.area[n], state] += afresh[n]
+    chain.copying[lever + 1] = rng.beta(1 + copied, 1 + own)
+
+    # Given the tables of a Chinese restaurant, and a beta variable for each area, each concentration is a gamma.
+    concentration, tables = chain.concentration[lever], evidence.columns.states.copy()
+    rate = rng.gamma(1 + tables.sum(), 1 / (evidence.columns.areas_alike + concentration.sum()))
+    for seated in counts:
+        if seated.sum():
+            rate -= math.log(max(rng.beta(concentration.sum(), seated.sum()), 1e-300))
+        for c in range(seated.size):
+            for guest in range(int(seated[c] + rng.random())):
+                tables[c] += rng.random() * (concentration[c] + guest) < concentration[c]
+    for c in range(STATE_MEANS.size):
+        concentration[c] = max(rng.gamma(tables[c], 1 / rate), 1e-12)
+    for area, own_shares in enumerate(shares):
+        for c in range(STATE_MEANS.size):
+            own_shares[c] = max(rng.gamma(concentration[c] + counts[area, c], 1.0), 1e-9)
+        own_shares /= own_shares.sum()
+
+
+@kernel
+def _learn_noise(chain: Chain, evidence: Evidence, noise: Floats, tuning: float, rng: Generator) -> None:
+    """From the draws of each variant's own noise, and of each family's control."""
+    tests, walk, root, k = evidence.tests, chain.noise, chain.noise_root, len(noise)
+    scatter, count = (noise * tests.weight) @ noise.T, tests.weight.sum()
+    for first in tests.first:
+        count += tests.weight[first]
+        for i in range(k):
+            for j in range(k):
+                scatter[i, j] += tests.weight[first] * chain.latent.control[i, first] * chain.latent.control[j, first]
+    fit = _fit_of_noise(root, scatter, count, evidence.measured)
+    for i in range(k):
+        row, doubted = walk.scores[i * k : (i + 1) * k], evidence.doubted[i] > 0
+        for at in range(i * k, i * k + i + doubted):
+            before = _propose(walk, at, rng)
+            prior.set_noise_row(root, i, row, doubted)
+            fit = _settle(walk, at, before, fit, _fit_of_noise(root, scatter, count, evidence.measured), tuning, rng)
+        prior.set_noise_row(root, i, row, doubted)
+
+
+@kernel
+def _fit_of_noise(root: Floats, scatter: Floats, count: float, measured: Floats) -> float:
+    noise, k = prior.noise_of(root), len(root)
+    factor, fit = np.linalg.cholesky(noise), 0.0
+    inverse = np.zeros((k, k))
+    for i in range(k):
+        fit -= count * math.log(factor[i, i])
+        inverse[i, i] = 1 / factor[i, i]
+        for j in range(i):
+            for c in range(j, i):
+                inverse[i, j] -= factor[i, c] * inverse[c, j] * inverse[i, i]
+            if measured[1, i, j]:
+                corr = noise[i, j] / math.sqrt(noise[i, i] * noise[j, j])
+                fit -= 0.5 * measured[1, i, j] * (math.atanh(corr) - measured[0, i, j]) ** 2
+    return fit - 0.5 * float(((inverse @ scatter) * inverse).sum())

@@ -1,0 +1,258 @@
+"""The Gibbs steps for the columns: the patterns over the metrics of which true effects are a sum."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from abtails.arrays import Floats, Ints
+from abtails.lanes import kernel
+from abtails.model import linear
+from abtails.model.latent import Latent, Law, Tests, inverse_of
+from abtails.model.linear import add, add_scaled, multiply, product
+from abtails.model.prior import Columns, Evidence
+
+
+class Loadings(NamedTuple):
+    """The columns, and the logs of the three factors in their prior's width."""
+
+    values: Floats  # by column and metric
+    by_metric: Floats
+    by_column: Floats
+    by_entry: Floats
+
+
+@kernel
+def patterns(loadings: Loadings, links: Loadings) -> Floats:
+    """The columns, with what each passes on to the goal through the other metrics."""
+    out = loadings.values.copy()
+    for column in out:
+        column[0] += np.dot(links.values[0], column)
+    return out
+
+
+@kernel
+def learn_columns(
+    loadings: Loadings, links: Loadings, evidence: Evidence, law: Law, latent: Latent, drawn: Floats, noise: Floats, rng: Generator
+) -> None:
+    """`drawn` has each variant's dense factors and then its levers' strengths. It and `noise` are kept up to date.
+
+    A regression moves the columns quickly where results are noisy, and hardly at all where they are precise. So it
+    is followed by shears and stretches, which leave every true effect as it is.
+    """
+    tests, columns, values = evidence.tests, evidence.columns, loadings.values
+    shared = _shared_factors(evidence, law, latent, rng)
+    own_idea = np.sqrt(1 - law.alike * tests.sibling)
+    scale, full = law.scale * (latent.size > 0), law.scale * latent.size
+    # What each variant multiplies each column by.
+    amounts = np.zeros((len(values), scale.size))
+    multiply(amounts[0], scale, latent.size - 1)
+    for c in range(1, len(values)):
+        if c < columns.dense:
+            multiply(amounts[c], scale, evidence.for_centre[c - 1])
+        elif c < columns.levers:
+            add(amounts[c], 1.0, own_idea, drawn[c - columns.dense])
+            add_scaled(amounts[c], math.sqrt(law.alike), shared[c - columns.dense])
+            linear.scale(amounts[c], full)
+        else:
+            multiply(amounts[c], full, drawn[c - columns.dense])
+
+    precision = _prior_precision(loadings, columns)
+    inverse, link = inverse_of(law.noise), links.values[0]
+    _regress(values, precision, link, amounts, tests, inverse, noise, rng)
+    if link.size > 1:
+        _regress_links(link, _prior_precision(links, evidence.links)[0], evidence.links.lean, values.T @ amounts, tests, inverse, noise, rng)
+        _learn_widths(links, evidence.links, rng)
+    weight = tests.weight * (full > 0)
+    _shear(values, precision, amounts, columns, drawn, full * own_idea, weight, rng)
+    for c in range(columns.dense, len(values)):
+        at = c - columns.dense
+        if c < columns.levers:
+            count, square, cross = weight.sum(), np.dot(weight, drawn[at] ** 2), 0.0
+            for first in tests.first:
+                count += tests.weight[first]
+                square += tests.weight[first] * shared[at, first] ** 2
+        else:
+            count, square, cross = _sums_of_lever(drawn[at], latent, c - columns.levers, weight)
+        stretch = _stretch(loadings.by_column[c], columns.column_sd, count, square, cross, rng)
+        loadings.by_column[c] += stretch
+        values[c] *= math.exp(stretch)
+        if c < columns.levers:
+            shared[at] *= math.exp(-stretch)
+    latent.idea[:] = 0.0
+    for i, row in enumerate(product(patterns(loadings, links)[columns.dense : columns.levers].T.copy(), shared)):
+        add_scaled(latent.idea[i], 1.0, row)
+    _learn_widths(loadings, columns, rng)
+
+
+@kernel
+def _shared_factors(evidence: Evidence, law: Law, latent: Latent, rng: Generator) -> Floats:
+    """Draw the dense factors that make each family's idea."""
+    tests, transposed = evidence.tests, law.root.T.copy()
+    factors = rng.standard_normal((len(transposed), tests.first.size))
+    miss = product(-law.root, factors)
+    for i in range(len(miss)):
+        for family, first in enumerate(tests.first):
+            miss[i, family] += latent.idea[i, first]
+    factors += product(product(transposed, inverse_of(product(law.root, transposed))), miss)
+    out = np.zeros((len(factors), latent.size.size))
+    for c in range(len(out)):
+        for family, first in enumerate(tests.first):
+            for n in range(first, tests.end[family]):
+                out[c, n] = factors[c, family]
+    return out
+
+
+@kernel
+def _prior_precision(loadings: Loadings, columns: Columns) -> Floats:
+    """By column and metric; 0 for an entry that is fixed."""
+    out = np.zeros(columns.width.shape)
+    for c in range(len(out)):
+        for j in range(out.shape[1]):
+            if columns.width[c, j]:
+                log_factor = loadings.by_metric[j] + loadings.by_column[c] + loadings.by_entry[c, j]
+                out[c, j] = math.exp(-2 * log_factor) / columns.width[c, j] ** 2
+    return out
+
+
+@kernel
+def _regress(
+    values: Floats, prior: Floats, links: Floats, amounts: Floats, tests: Tests, inverse: Floats, noise: Floats, rng: Generator
+) -> None:
+    """Draw each column in turn, given the others and the `amounts`. `inverse` is that of the noise's covariance."""
+    reach = tests.precision / np.sqrt(1 - tests.control)
+    for c in range(len(values)):
+        free = np.flatnonzero(prior[c])
+        design, weighted = np.empty((free.size, noise.shape[1])), np.empty((free.size, noise.shape[1]))
+        for place, j in enumerate(free):
+            multiply(design[place], amounts[c], reach[j])
+            multiply(weighted[place], design[place], tests.weight)
+        information, cross, score = weighted @ design.T, weighted @ noise.T, np.empty(free.size)
+        for place, j in enumerate(free):
+            score[place] = np.dot(cross[place], inverse[j])
+            for other in range(free.size):
+                information[place, other] *= inverse[j, free[other]]
+        # Each entry moves its own metric, and through its link the goal, which is the first.
+        for place in range(1, free.size):
+            score[place] += links[free[place]] * score[0]
+            add_scaled(information[place], links[free[place]], information[0])
+        for row in information:
+            for place in range(1, free.size):
+                row[place] += links[free[place]] * row[0]
+        step = _move(values[c], prior[c], free, information, score, rng)
+        for place, j in enumerate(free):
+            add_scaled(noise[j], -step[place], design[place])
+            add_scaled(noise[0], -step[place] * links[j], design[0])
+
+
+@kernel
+def _regress_links(
+    links: Floats, prior: Floats, lean: float, true: Floats, tests: Tests, inverse: Floats, noise: Floats, rng: Generator
+) -> None:
+    """Draw the links, given the `true` effects on the metrics after the goal."""
+    design = true[1:] * (tests.precision[0] / np.sqrt(1 - tests.control))
+    weighted = design * tests.weight
+    information, score = inverse[0, 0] * (weighted @ design.T), weighted @ (inverse[0] @ noise)
+    score += lean * np.sqrt(prior[1:])
+    for place, step in enumerate(_move(links, prior, np.arange(1, links.size), information, score, rng)):
+        add_scaled(noise[0], -step, design[place])
+
+
+@kernel
+def _move(values: Floats, prior: Floats, free: Ints, information: Floats, score: Floats, rng: Generator) -> Floats:
+    """Draw the `free` values, whose log-likelihood has this score and information here. Returns how far they moved."""
+    precision, step = information.reshape((free.size, free.size, 1)), score.reshape((free.size, 1))
+    for place, j in enumerate(free):
+        precision[place, place, 0] += prior[j]
+        step[place, 0] -= prior[j] * values[j]
+    linear.cholesky(precision)
+    linear.whiten(precision, step)
+    for place in range(free.size):
+        step[place, 0] += rng.standard_normal()
+    linear.back_solve(precision, step)
+    for place, j in enumerate(free):
+        values[j] += step[place, 0]
+    return score
+
+
+@kernel
+def _shear(
+    values: Floats,
+    prior: Floats,
+    amounts: Floats,
+    columns: Columns,
+    drawn: Floats,
+    unit: Floats,
+    weight: Floats,
+    rng: Generator,
+) -> None:
+    """Add some of each dense column to each column that has every metric, and take as much out of its factor.
+
+    A factor of 1 is an amount of `unit`.
+    """
+    in_factors = amounts / np.where(unit > 0, unit, np.inf)
+    weighted = np.empty(weight.size)
+    for c in range(len(values)):
+        if not prior[c].all():
+            continue
+        multiply(weighted, weight, in_factors[c])
+        information = np.dot(weighted, in_factors[c])
+        for d in range(columns.dense, columns.levers):
+            if d == c:
+                continue
+            precision, score = information, np.dot(weighted, drawn[d - columns.dense])
+            for j in range(values.shape[1]):
+                precision += prior[c, j] * values[d, j] ** 2
+                score -= prior[c, j] * values[d, j] * values[c, j]
+            step = score / precision + rng.standard_normal() / math.sqrt(precision)
+            add_scaled(values[c], step, values[d])
+            add_scaled(drawn[d - columns.dense], -step, in_factors[c])
+            add_scaled(in_factors[d], -step, in_factors[c])
+
+
+@kernel
+def _sums_of_lever(strength: Floats, latent: Latent, lever: int, weight: Floats) -> tuple[float, float, float]:
+    count, square, cross = 0.0, 0.0, 0.0
+    for n, variance in enumerate(latent.variance[lever]):
+        on = weight[n] * (variance > 0)
+        pull = on * strength[n] / max(variance, 1e-9)
+        count, square, cross = count + on, square + pull * strength[n], cross + pull * latent.mean[lever, n]
+    return count, square, cross
+
+
+@kernel
+def _stretch(now: float, sd: float, count: float, square: float, cross: float, rng: Generator) -> float:
+    """A Metropolis step in the log of a scale, whose prior is 0 ± `sd`, for `count` normal values that it divides.
+
+    With `x` for the values as they stand, `square` is `Σ x²/variance` and `cross` is `Σ x·mean/variance`.
+    """
+    step = 2.4 * rng.standard_normal() / math.sqrt(2 * count + 1 / sd**2)
+    shrunk = math.exp(-step)
+    gain = 0.5 * square * (1 - shrunk**2) - cross * (1 - shrunk) - count * step
+    gain += 0.5 * (now**2 - (now + step) ** 2) / sd**2
+    return step if math.log(rng.random()) < gain else 0.0
+
+
+@kernel
+def _learn_widths(loadings: Loadings, columns: Columns, rng: Generator) -> None:
+    """A step for each factor of the prior's widths."""
+    scores, lean = loadings.values * np.sqrt(_prior_precision(loadings, columns)), columns.lean
+    for c in range(len(scores)):
+        for j in range(scores.shape[1]):
+            loadings.by_entry[c, j] += _widen(loadings.by_entry[c, j], columns.entry_sd[c, j], scores[c, j : j + 1], lean, rng)
+        loadings.by_column[c] += _widen(loadings.by_column[c], columns.column_sd, scores[c], lean, rng)
+    for j, across in enumerate(scores.T.copy()):
+        loadings.by_metric[j] += _widen(loadings.by_metric[j], columns.metric_sd, across, lean, rng)
+
+
+@kernel
+def _widen(now: float, sd: float, scores: Floats, lean: float, rng: Generator) -> float:
+    """`_stretch` for entries that stand at these scores under their prior, which are kept up to date. 0 is no entry."""
+    count, square, cross = 0.0, 0.0, 0.0
+    for score in scores:
+        count, square, cross = count + (score != 0), square + score * score, cross + score * lean
+    step = _stretch(now, sd, count, square, cross, rng) if count else 0.0
+    for at in range(scores.size):
+        scores[at] *= math.exp(-step)
+    return step

@@ -1,0 +1,448 @@
+"""What is hidden of each variant, given the model's parameters: the Gibbs steps that the fit and every posterior share.
+
+In the symbols of docs/methods.md, an idea of size `w > 0` has the true effects
+
+    t = s·(m − g) + s·w·(g + √ρ·d + √(1 − ρ)·L·z + Σ a·λ)        and the z-scores        t/se + √c·e₀ + √(1 − c)·e
+
+Siblings share the idea `d` and the control's noise `e₀`; for a lone variant, `ρ` and `c` are 0. Given those two, the
+size and the levers' states, all else is normal, and is integrated out of every step but the last.
+
+The last axis of each array is the variant. No step draws its own random numbers.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from abtails.arrays import Floats, Ints
+from abtails.lanes import exp, kernel
+from abtails.model import linear
+from abtails.model.linear import add, add_scaled, entry, multiply, product
+
+SIZES = np.append(0.0, np.exp([-1.2, -0.55, 0.0, 0.55, 1.15, 1.85, 2.65, 3.55, 4.55, 5.7, 7.0, 8.5]))
+# A lever's strength is normal in each of its states: off; either way; and weak, clear or strong in each direction.
+STATE_MEANS = np.array([0.0, 0.0, 0.6, -0.6, 1.7, -1.7, 5.0, -5.0])
+STATE_VARIANCES = np.array([0.0, 1.0, 0.45, 0.45, 0.8, 0.8, 2.5, 2.5]) ** 2
+
+
+class Tests(NamedTuple):
+    """Some variants' results. A *family* is an experiment with several variants, which lie side by side."""
+
+    z: Floats  # by metric; 0 where not measured
+    precision: Floats  # one over the standard error, in the model's units; 0 where not measured
+    seen: Floats  # 1 where measured
+    weight: Floats
+    area: Ints
+    sibling: Floats  # 1 in a family
+    control: Floats  # c
+    first: Ints  # by family: its first variant
+    end: Ints  # and the one after its last
+
+
+class Law(NamedTuple):
+    """The distribution of those variants' true effects and noise, under one value of the parameters."""
+
+    weights: Floats  # of `SIZES`
+    root: Floats  # L
+    noise: Floats  # N
+    skew: Floats  # g
+    centre: Floats  # m, by metric and variant
+    scale: Floats  # s, by variant
+    levers: Floats  # λ, a row each
+    shares: Floats  # of the states, by lever and area
+    alike: float  # ρ
+    copying: Floats  # the chance that a sibling takes its family's size, and then its state of each lever
+
+
+class Latent(NamedTuple):
+    """Where a chain stands."""
+
+    size: Floats  # w
+    mean: Floats  # by lever: that of its strength, in its present state
+    variance: Floats
+    idea: Floats  # d, by metric
+    control: Floats  # e₀, by metric
+
+
+class Dice(NamedTuple):
+    """The random numbers of one sweep."""
+
+    own: Floats  # uniform, for the size and each lever, by variant
+    family: Floats  # the same by family
+    shared: Floats  # normal, for e₀ and d, by family
+
+
+class Spread(NamedTuple):
+    """The mean and the covariance of the part of `t` that is multiplied by `s·w`."""
+
+    mean: Floats
+    covariance: Floats
+
+
+@kernel
+def at_rest(tests: Tests, levers: int) -> Latent:
+    k, count = tests.z.shape
+    return Latent(
+        np.ones(count), np.zeros((levers, count)), np.zeros((levers, count)), np.zeros((k, count)), np.zeros((k, count))
+    )
+
+
+@kernel
+def spread_of(tests: Tests, law: Law, latent: Latent) -> Spread:
+    k, count = tests.z.shape
+    mean, covariance = product(law.levers.T.copy(), latent.mean), np.zeros((k, k, count))
+    dense, own = product(law.root, law.root.T.copy()), 1 - law.alike * tests.sibling
+    for i in range(k):
+        mean[i] += law.skew[i]
+        add_scaled(mean[i], math.sqrt(law.alike), latent.idea[i])
+        for j in range(i + 1):
+            add_scaled(covariance[i, j], dense[i, j], own)
+            for lever in range(len(law.levers)):
+                both = law.levers[lever, i] * law.levers[lever, j]
+                if both != 0:
+                    add_scaled(covariance[i, j], both, latent.variance[lever])
+    return Spread(mean, covariance)
+
+
+@kernel
+def reach_of(tests: Tests, law: Law, size: Floats) -> Floats:
+    """`s·w/se`, by metric."""
+    reach, scale = np.empty(tests.z.shape), law.scale * size
+    for i in range(len(reach)):
+        multiply(reach[i], tests.precision[i], scale)
+    return reach
+
+
+@kernel
+def surprise_of(tests: Tests, law: Law, latent: Latent, mean: Floats, size: Floats) -> Floats:
+    """The z-scores, less their means for ideas of these sizes. `mean` is a `Spread`'s."""
+    k, count = tests.z.shape
+    out = np.empty((k, count))
+    for i in range(k):
+        for n in range(count):
+            true = law.scale[n] * (law.centre[i, n] - law.skew[i] + size[n] * mean[i, n]) * (size[n] > 0)
+            luck = math.sqrt(tests.control[n]) * latent.control[i, n] * tests.seen[i, n]
+            out[i, n] = tests.z[i, n] - tests.precision[i, n] * true - luck
+    return out
+
+
+@kernel
+def factorise(tests: Tests, law: Law, spread: Spread, size: Floats, factor: Floats) -> None:
+    """Fill `factor` with the Cholesky factor of the z-scores' covariance, for ideas of these sizes."""
+    reach, seen, control = reach_of(tests, law, size), tests.seen, tests.control
+    for i in range(len(reach)):
+        for j in range(i + 1):
+            signal, noise, absent = spread.covariance[i, j], law.noise[i, j], 1.0 * (i == j)
+            for n in range(size.size):
+                both = seen[i, n] * seen[j, n]
+                own_noise = both * (1 - control[n]) * noise + (1 - both) * absent
+                factor[i, j, n] = reach[i, n] * reach[j, n] * signal[n] + own_noise
+    linear.cholesky(factor)
+
+
+@kernel
+def density_of(factor: Floats, surprise: Floats) -> tuple[Floats, Floats]:
+    """The z-scores' density is proportional to `height·exp(−misfit/2)`. This whitens `surprise`."""
+    linear.whiten(factor, surprise)
+    height, misfit = np.ones(surprise.shape[1]), np.zeros(surprise.shape[1])
+    for i in range(len(surprise)):
+        linear.scale(height, factor[i, i])
+        add(misfit, 1.0, surprise[i], surprise[i])
+    return height, misfit
+
+
+@kernel
+def _relative(height: Floats, misfit: Floats) -> None:
+    """Overwrite `height` with `height·exp(−misfit/2)`, up to a factor for each variant."""
+    least = misfit[0].copy()
+    for row in misfit:
+        for n in range(row.size):
+            least[n] = min(least[n], row[n])
+    for c in range(len(height)):
+        for n in range(least.size):
+            height[c, n] *= exp(0.5 * (least[n] - misfit[c, n]))
+
+
+@kernel
+def weigh_sizes(tests: Tests, law: Law, latent: Latent, spread: Spread, wanted: Ints) -> tuple[Floats, Floats, Floats]:
+    """For each of `SIZES`: its likelihood, and the posterior means and variances of `t` on the `wanted` metrics."""
+    k, count = tests.z.shape
+    likelihood, misfit = np.empty((SIZES.size, count)), np.empty((SIZES.size, count))
+    means, variances = np.zeros((SIZES.size, wanted.size, count)), np.zeros((SIZES.size, wanted.size, count))
+    factor, link = np.empty((k, k, count)), np.empty((k, count))
+    for g, w in enumerate(SIZES):
+        size = np.full(count, w)
+        factorise(tests, law, spread, size, factor)
+        surprise = surprise_of(tests, law, latent, spread.mean, size)
+        height, squares = density_of(factor, surprise)
+        for n in range(count):
+            likelihood[g, n], misfit[g, n] = height[n], squares[n]
+        if not (g and wanted.size):
+            continue
+        reach = reach_of(tests, law, size)
+        for place, i in enumerate(wanted):
+            mean, variance = means[g, place], variances[g, place]
+            for j in range(k):
+                multiply(link[j], reach[j], entry(spread.covariance, i, j))
+            linear.whiten(factor, link)
+            for j in range(k):
+                add(mean, 1.0, link[j], surprise[j])
+                add(variance, -1.0, link[j], link[j])
+            for n in range(count):
+                mean[n] = law.scale[n] * (law.centre[i, n] - law.skew[i] + w * (spread.mean[i, n] + mean[n]))
+                variance[n] = (law.scale[n] * w) ** 2 * (spread.covariance[i, i, n] + variance[n])
+    _relative(likelihood, misfit)
+    return likelihood, means, variances
+
+
+@kernel
+def alone(likelihood: Floats, shares: Floats, area: Ints) -> tuple[Floats, Floats]:
+    """Each option's posterior probability for a variant with no siblings, and the variant's marginal likelihood."""
+    chance, marginal = np.empty(likelihood.shape), np.zeros(area.size)
+    for c in range(len(chance)):
+        for n in range(area.size):
+            chance[c, n] = shares[area[n], c]
+        linear.scale(chance[c], likelihood[c])
+        add_scaled(marginal, 1.0, chance[c])
+    inverse = 1 / marginal
+    for row in chance:
+        linear.scale(row, inverse)
+    return chance, marginal
+
+
+@kernel
+def together(tests: Tests, likelihood: Floats, marginal: Floats, shares: Floats, copying: float) -> Floats:
+    """For each option and family: the chance of that option for the family and of its results, over `marginal`s."""
+    chance, pull = np.empty((len(likelihood), tests.first.size)), copying / marginal
+    for c in range(len(chance)):
+        for family, first in enumerate(tests.first):
+            joint = shares[tests.area[first], c]
+            for n in range(first, tests.end[family]):
+                joint = min(joint * (1 - copying + pull[n] * likelihood[c, n]), 1e250)
+            chance[c, family] = joint
+    return chance
+
+
+@kernel
+def _pick(chance: Floats, uniform: Floats) -> Ints:
+    """An option for each column, by chances that need not sum to 1."""
+    left, chosen = np.zeros(uniform.size), np.zeros(uniform.size, dtype=np.intp)
+    for row in chance:
+        add(left, 1.0, row, uniform)
+    for row in chance[:-1]:
+        for n in range(left.size):
+            left[n] -= row[n]
+            chosen[n] += left[n] >= 0
+    return chosen
+
+
+@kernel
+def choose(
+    tests: Tests, likelihood: Floats, shares: Floats, copying: float, own: Floats, family: Floats
+) -> tuple[Ints, Floats, Ints]:
+    """Draw each family's option, and then each variant's, with the uniform numbers `family` and `own`.
+
+    Returns:
+        The variants' options; their probabilities given the families'; and the families' options.
+    """
+    chance, marginal = alone(likelihood, shares, tests.area)
+    parents = _pick(together(tests, likelihood, marginal, shares, copying), family)
+    for at, parent in enumerate(parents):
+        for n in range(tests.first[at], tests.end[at]):
+            copied = copying * likelihood[parent, n]
+            copied /= copied + (1 - copying) * marginal[n]
+            for c in range(len(chance)):
+                chance[c, n] *= 1 - copied
+            chance[parent, n] += copied
+    return _pick(chance, own), chance, parents
+
+
+@kernel
+def draw_sizes(tests: Tests, law: Law, latent: Latent, likelihood: Floats, dice: Dice) -> Floats:
+    """Returns each size's probability."""
+    everywhere = np.outer(np.ones(law.shares.shape[1]), law.weights)
+    chosen, chance, _ = choose(tests, likelihood, everywhere, law.copying[0], dice.own[0], dice.family[0])
+    for n, g in enumerate(chosen):
+        latent.size[n] = SIZES[g]
+    return chance
+
+
+@kernel
+def precision_of(tests: Tests, law: Law, latent: Latent, spread: Spread) -> Floats:
+    """The inverse of the z-scores' covariance."""
+    inverse = np.empty(spread.covariance.shape)
+    factorise(tests, law, spread, latent.size, inverse)
+    linear.invert(inverse)
+    return inverse
+
+
+@kernel
+def draw_levers(
+    tests: Tests, law: Law, latent: Latent, spread: Spread, inverse: Floats, dice: Dice
+) -> tuple[Ints, Ints]:
+    """Draw each lever's state in turn, and keep `inverse` up to date by a change of rank one.
+
+    Returns:
+        The variants' states and the families', a row a lever.
+    """
+    (k, count), levers = tests.z.shape, len(law.levers)
+    states, parents = np.empty((levers, count), np.intp), np.empty((levers, tests.first.size), np.intp)
+    reach = reach_of(tests, law, latent.size)
+    pull = linear.times(inverse, surprise_of(tests, law, latent, spread.mean, latent.size))
+    likelihood, misfit = np.empty((STATE_MEANS.size, count)), np.empty((STATE_MEANS.size, count))
+    for lever, pattern in enumerate(law.levers):
+        # With h for the lever's pattern in z-scores, these are inverse·h, h·inverse·h and h·inverse·surprise.
+        column, information, score = np.zeros((k, count)), np.zeros(count), np.zeros(count)
+        for j in np.flatnonzero(pattern):
+            for i in range(k):
+                add(column[i], pattern[j], entry(inverse, i, j), reach[j])
+        for j in np.flatnonzero(pattern):
+            add(information, pattern[j], reach[j], column[j])
+            add(score, pattern[j], reach[j], pull[j])
+        mean, variance = latent.mean[lever], latent.variance[lever]
+        _weigh_states(information, score, mean, variance, likelihood, misfit)
+        own, family = dice.own[lever + 1], dice.family[lever + 1]
+        chosen, _, of_families = choose(tests, likelihood, law.shares[lever], law.copying[lever + 1], own, family)
+        for at, state in enumerate(of_families):
+            parents[lever, at] = state
+
+        gain, step, scaled = np.empty(count), np.empty(count), np.empty(count)
+        for n, state in enumerate(chosen):
+            moved, widened = STATE_MEANS[state] - mean[n], STATE_VARIANCES[state] - variance[n]
+            gain[n] = widened / max(1 + widened * information[n], 1e-12)
+            step[n] = moved + gain[n] * (score[n] - moved * information[n])
+            states[lever, n], mean[n], variance[n] = state, STATE_MEANS[state], STATE_VARIANCES[state]
+        for i in range(k):
+            add(pull[i], -1.0, step, column[i])
+            multiply(scaled, gain, column[i])
+            for j in range(i + 1):
+                add(inverse[i, j], -1.0, scaled, column[j])
+    return states, parents
+
+
+@kernel
+def _weigh_states(
+    information: Floats, score: Floats, mean: Floats, variance: Floats, likelihood: Floats, misfit: Floats
+) -> None:
+    """Fill in each state's likelihood, from what the results say of a lever whose strength has this prior now."""
+    p, q = np.empty(score.size), np.empty(score.size)
+    for n in range(score.size):  # The same, with the lever off.
+        without = 1 / max(1 - variance[n] * information[n], 1e-12)
+        p[n], q[n] = max(information[n], 0.0) * without, (score[n] + mean[n] * information[n]) * without
+    for c in range(STATE_MEANS.size):
+        m, v = STATE_MEANS[c], STATE_VARIANCES[c]
+        for n in range(score.size):
+            height = 1 / math.sqrt(1 + v * p[n])
+            likelihood[c, n] = height
+            misfit[c, n] = height * height * (m * m * p[n] - 2 * m * q[n] - v * q[n] * q[n])
+    _relative(likelihood, misfit)
+
+
+@kernel
+def _surprise_now(tests: Tests, law: Law, latent: Latent, strengths: Floats, dense: Floats) -> Floats:
+    """`surprise_of` the present state, if the levers have these strengths and `dense` is added."""
+    mean = product(law.levers.T.copy(), strengths)
+    for i in range(len(mean)):
+        mean[i] += law.skew[i]
+        add_scaled(mean[i], math.sqrt(law.alike), latent.idea[i])
+        add_scaled(mean[i], 1.0, dense[i])
+    return surprise_of(tests, law, latent, mean, latent.size)
+
+
+@kernel
+def inverse_of(matrix: Floats) -> Floats:
+    """Of one symmetric matrix."""
+    k = len(matrix)
+    factor, out = matrix.copy().reshape((k, k, 1)), np.empty((k, k))
+    linear.cholesky(factor)
+    linear.invert(factor)
+    for i in range(k):
+        for j in range(k):
+            out[i, j] = entry(factor, i, j)[0]
+    return out
+
+
+@kernel
+def draw_shared(tests: Tests, law: Law, latent: Latent, inverse: Floats, normal: Floats) -> None:
+    """Draw each family's control noise and idea jointly, since either can explain what its results have in common."""
+    (k, count), families = tests.z.shape, tests.first.size
+    latent.control[:], latent.idea[:] = 0.0, 0.0
+    pull = linear.times(inverse, _surprise_now(tests, law, latent, latent.mean, latent.idea))
+    reach, loading = reach_of(tests, law, latent.size), np.zeros((2 * k, count))
+    for i in range(k):
+        multiply(loading[i], np.sqrt(tests.control), tests.seen[i])
+        add_scaled(loading[k + i], math.sqrt(law.alike), reach[i])
+    priors = inverse_of(law.noise), inverse_of(product(law.root, law.root.T.copy()))
+    precision, value, term = np.empty((2 * k, 2 * k, families)), np.zeros((2 * k, families)), np.empty(count)
+    for i in range(2 * k):
+        multiply(term, loading[i], pull[i % k])
+        _add_by_family(tests, term, value[i])
+        for j in range(i + 1):
+            precision[i, j] = priors[i // k][i % k, j % k] * (i // k == j // k)
+            multiply(term, loading[i], loading[j])
+            linear.scale(term, entry(inverse, i % k, j % k))
+            _add_by_family(tests, term, precision[i, j])
+    linear.cholesky(precision)
+    linear.whiten(precision, value)
+    value += normal
+    linear.back_solve(precision, value)
+    for i in range(k):
+        for family in range(families):
+            for n in range(tests.first[family], tests.end[family]):
+                latent.control[i, n], latent.idea[i, n] = value[i, family], value[k + i, family]
+
+
+@kernel
+def _add_by_family(tests: Tests, values: Floats, out: Floats) -> None:
+    for family in range(out.size):
+        for n in range(tests.first[family], tests.end[family]):
+            out[family] += values[n]
+
+
+@kernel
+def draw_normals(
+    tests: Tests, law: Law, latent: Latent, inverse: Floats, normal: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Draw `z`, the levers' strengths `a` and the variants' own noise `e`, which is drawn on unmeasured metrics too.
+
+    Each is a draw from its prior, moved by the regression on how far that draw's results miss the real ones.
+    `normal` has a row for each of them, and is overwritten.
+    """
+    k, columns = law.root.shape
+    own, strengths = normal[:columns], normal[columns:-k]
+    noise = product(np.linalg.cholesky(law.noise), normal[-k:])
+    own_idea, own_noise = np.sqrt(1 - law.alike * tests.sibling), np.sqrt(1 - tests.control)
+    for lever in range(len(strengths)):
+        linear.scale(strengths[lever], np.sqrt(latent.variance[lever]))
+        add_scaled(strengths[lever], 1.0, latent.mean[lever])
+    dense = product(law.root, own)
+    for row in dense:
+        linear.scale(row, own_idea)
+    miss = _surprise_now(tests, law, latent, strengths, dense)
+    for i in range(k):
+        add(miss[i], -1.0, noise[i], own_noise * tests.seen[i])
+
+    pull = linear.times(inverse, miss)
+    on_noise = product(law.noise, pull)
+    pull *= reach_of(tests, law, latent.size)
+    on_own, on_strengths = product(law.root.T.copy(), pull), product(law.levers, pull)
+    for i in range(k):
+        add(noise[i], 1.0, own_noise, on_noise[i])
+    for column in range(columns):
+        add(own[column], 1.0, own_idea, on_own[column])
+    for lever in range(len(strengths)):
+        add(strengths[lever], 1.0, latent.variance[lever], on_strengths[lever])
+    return own, strengths, noise
+
+
+@kernel
+def true_effects(tests: Tests, law: Law, latent: Latent, own: Floats, strengths: Floats) -> Floats:
+    """`t`, from what `draw_normals` gave."""
+    true, levers = product(law.root, own), product(law.levers.T.copy(), strengths)
+    for i in range(len(true)):
+        for n, w in enumerate(latent.size):
+            dense = math.sqrt(law.alike) * latent.idea[i, n] + math.sqrt(1 - law.alike * tests.sibling[n]) * true[i, n]
+            moved = law.centre[i, n] - law.skew[i] + w * (law.skew[i] + dense + levers[i, n])
+            true[i, n] = law.scale[n] * moved * (w > 0)
+    return true
