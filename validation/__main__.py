@@ -1,7 +1,16 @@
 from functools import partial
 
-from validation import audit, companies, impact, planning, priors, proxy, release, safeguards, tails, upworthy
+from validation import audit, baseline, companies, impact, planning, priors, proxy, release, safeguards, tails, upworthy
 from validation.checks import main
+
+_MEASURES = [impact, release, planning, priors]
+_KNOWN = {
+    "shop": companies.SHOP,
+    "marketplace": companies.MARKET,
+    "example": companies.EXAMPLE,
+    "studio": companies.STUDIO,
+    "travel": companies.TRAVEL,
+}
 
 if __name__ == "__main__":
     main(
@@ -10,7 +19,8 @@ if __name__ == "__main__":
             "noise": impact.pure_noise,
             "second-paper": impact.second_paper,
             "upworthy": upworthy.winners,
-            "companies": partial(companies.study, impact, release, planning, priors),
+            **{name: partial(companies.study, [each], [baseline, *_MEASURES]) for name, each in _KNOWN.items()},
+            "unseen": partial(companies.study, companies.UNSEEN.values(), _MEASURES),
             "already-best": release.already_best,
             "backtest": release.backtest,
             "planning": planning.coverage,

@@ -1,8 +1,9 @@
 """A measured figure beside its target, and the command line that prints a table of them."""
 
+import math
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -22,8 +23,22 @@ class Check:
             (True, False): f"≥ {low:.0%}",
             (False, True): f"≤ {100 * high:g}%",
         }
-        target = bounds.get((low > 0, high < 1), "")
+        target = bounds.get((low > 0, high != 1), "")
         return cls(subject, figure, f"{value:.1%}", target, bool(low <= value <= high) if target else None)
+
+    @classmethod
+    def ratio(
+        cls, subject: str, figure: str, value: float, base: float, low: float = -math.inf, high: float = math.inf
+    ) -> "Check":
+        """`value` over `base`. A NaN misses any target, and so does a `base` that is not positive."""
+        bounds = {(True, True): f"{low:g} to {high:g}", (True, False): f"≥ {low:g}", (False, True): f"≤ {high:g}"}
+        target = bounds.get((math.isfinite(low), math.isfinite(high)), "")
+        ratio = value / base if base > 0 else math.nan
+        measured = f"{ratio:.3f} ({value:.3g} against {base:.3g})"
+        return cls(subject, figure, measured, target, bool(low <= ratio <= high) if target else None)
+
+    def without_target(self) -> "Check":
+        return replace(self, target="", met=None)
 
 
 def main(studies: Mapping[str, Callable[[], Iterator[Check]]]) -> None:

@@ -1,7 +1,7 @@
 """Whole companies, with many metrics and real habits. Every measure of one is taken on the same fits."""
 
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from types import ModuleType
@@ -14,20 +14,33 @@ from abtails.simulate import company as example
 from validation.checks import Check
 from validation.histories import repeat
 from validation.worlds import company as shop
+from validation.worlds import studio, subscription, travel, workspace
 from validation.worlds.marketplace import MARKETPLACE
 
-HISTORIES, FRESH = 50, 16_000
+HISTORIES = 40
+# The model's posterior costs about 10 microseconds for each variant and draw. So each history's rule is scored on only
+# about `SCORED` of the `FRESH` experiments, with few draws. Each picks its own, so that their luck averages out.
+FRESH, SCORED, DRAWS = 16_000, 4_000, 16
 KEY = ["experiment", "variant"]
+Simulator = Callable[[int, int], tuple[pd.DataFrame, pd.DataFrame]]
 
 
 @dataclass(frozen=True)
 class Company:
-    """`fresh(rng, experiments)` gives arms, and their true effects by experiment and variant, a column a metric."""
+    """A simulated company, and how its history is analysed.
+
+    Attributes:
+        fresh: `fresh(rng, experiments)` gives arms, and their true effects by experiment and variant, a column a
+            metric. The first is the goal, and the second a metric that every team measures.
+        has_ratio_targets: Whether ratios that depend on the company, such as the rule's gain over the house rule's,
+            have targets. Without, they are only printed.
+    """
 
     name: str
     fresh: Callable[[np.random.Generator, int], tuple[pd.DataFrame, pd.DataFrame]]
     experiments: int
     settings: Mapping[str, object]
+    has_ratio_targets: bool = False
 
     def analyse(self, rng: np.random.Generator) -> tuple[abtails.Analysis, pd.DataFrame]:
         """One history, with no noise correlation and no proxy named."""
@@ -35,33 +48,66 @@ class Company:
         return abtails.analyse(arms, **self.settings), truth
 
 
-def _like_the_shop(
-    world: shop.Company, rng: np.random.Generator, experiments: int
+def _seeded(
+    simulate: Simulator, metrics: Sequence[str], rng: np.random.Generator, experiments: int
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    arms, truth = shop.simulate(world, int(rng.integers(2**63)), experiments)
-    return arms, truth.set_index(KEY)[list(world.metrics)]
+    arms, truth = simulate(int(rng.integers(2**63)), experiments)
+    return arms, truth.set_index(KEY)[list(metrics)]
 
 
-def _shop(name: str, world: shop.Company, experiments: int) -> Company:
-    guarded = {"lower_is_better": list(world.guardrails), "guardrails": dict.fromkeys(world.guardrails, 2.0)}
-    return Company(name, partial(_like_the_shop, world), experiments, {"goal": world.metrics[0]} | guarded)
+def _settings(goal: str, guardrails: Sequence[str], lower_is_better: Sequence[str]) -> dict[str, object]:
+    """Every guardrail tolerates a harm of 2%."""
+    return {"goal": goal, "lower_is_better": list(lower_is_better), "guardrails": dict.fromkeys(guardrails, 2.0)}
 
 
-COMPANIES = {
-    company.name: company
-    for company in (
-        _shop("The shop", shop.SHOP, 360),
-        _shop("The marketplace", MARKETPLACE, 250),
-        Company("The example company", example.simulate_company, 300, example.SETTINGS),
+def _like_the_shop(name: str, world: shop.Company, experiments: int) -> Company:
+    fresh = partial(_seeded, partial(shop.simulate, world), world.metrics)
+    settings = _settings(world.metrics[0], world.guardrails, world.guardrails)
+    return Company(name, fresh, experiments, settings, has_ratio_targets=True)
+
+
+def _travel_without_reach(seed: int, experiments: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """With no `traffic_share`, a total adds up the effects on those whom each launch reached, as the truth does."""
+    arms, truth = travel.simulate(seed, experiments)
+    return arms.drop(columns="traffic_share"), truth
+
+
+SHOP = _like_the_shop("The shop", shop.SHOP, 360)
+MARKET = _like_the_shop("The marketplace", MARKETPLACE, 250)
+EXAMPLE = Company("The example company", example.simulate_company, 300, example.SETTINGS, has_ratio_targets=True)
+STUDIO = Company(
+    "The studio",
+    partial(_seeded, studio.simulate, studio.METRICS),
+    320,
+    _settings(studio.GOAL, studio.GUARDRAILS, studio.GUARDRAILS),
+)
+TRAVEL = Company(
+    "The travel site",
+    partial(_seeded, _travel_without_reach, travel.METRICS),
+    300,
+    _settings(travel.GOAL, travel.GUARDRAILS, travel.LOWER_IS_BETTER),
+)
+COMPANIES = {company.name: company for company in (SHOP, MARKET, EXAMPLE, STUDIO, TRAVEL)}
+
+# No model may be tuned on these: they are run once it is final, and reported apart.
+UNSEEN = {
+    name: Company(
+        name,
+        partial(_seeded, world.simulate, world.METRICS),
+        experiments,
+        _settings(world.GOAL, world.GUARDRAILS, world.LOWER_IS_BETTER),
     )
+    for name, world, experiments in (("The subscription app", subscription, 280), ("The business tool", workspace, 220))
 }
 
 
 @cache
 def future(name: str) -> tuple[abtails.Analysis, pd.DataFrame]:
-    """Fresh experiments of a company, the same for all of its histories. They are read, and never fitted."""
-    company = COMPANIES[name]
+    """Finished fresh experiments of a company, the same for all of its histories. They are read, and never fitted."""
+    company = (COMPANIES | UNSEEN)[name]
     arms, truth = company.fresh(np.random.default_rng(zlib.crc32(f"{name}'s future".encode())), FRESH)
+    if "status" in arms:
+        arms = arms[arms["status"] != "running"]
     return abtails.analyse(arms, **company.settings), truth
 
 
@@ -70,15 +116,19 @@ def aligned(truth: pd.DataFrame, comparisons: abtails.Comparisons) -> pd.DataFra
     return truth.loc[pd.MultiIndex.from_frame(comparisons.about[KEY])].reset_index(drop=True)
 
 
-def _measure(name: str, measures: list[Callable[..., dict[str, float]]], rng: np.random.Generator) -> dict[str, float]:
-    company = COMPANIES[name]
+def _measure(
+    company: Company, measures: list[Callable[..., dict[str, float]]], rng: np.random.Generator
+) -> dict[str, float]:
     analysis, truth = company.analyse(rng)
     return {key: value for each in measures for key, value in each(company, analysis, truth, rng).items()}
 
 
-def study(*modules: ModuleType) -> Iterator[Check]:
-    """Each module has `measures(company, analysis, truth, rng)` of one history, and `checks(name, frame)` of all."""
-    for name in COMPANIES:
-        found = repeat(name, partial(_measure, name, [module.measures for module in modules]), HISTORIES)
+def study(companies: Iterable[Company], modules: Sequence[ModuleType]) -> Iterator[Check]:
+    """Each module has `measures(company, analysis, truth, rng)` of one history, and `checks(company, frame)` of all.
+
+    What is withheld counts as not covered. Any other measure of it is NaN, and so misses its target.
+    """
+    for company in companies:
+        found = repeat(company.name, partial(_measure, company, [module.measures for module in modules]), HISTORIES)
         for module in modules:
-            yield from module.checks(name, found)
+            yield from module.checks(company, found.astype(float))

@@ -12,11 +12,11 @@ import abtails
 from abtails import Analysis, Prior, Withheld
 from validation import paper
 from validation.checks import Check
-from validation.companies import KEY, Company, aligned
+from validation.companies import KEY, SHOP, Company, aligned
 from validation.histories import WIDE_FLUKES, analysed, bing_like, recipe, repeat, two_sided
 from validation.worlds import pitfalls
 
-HISTORIES = 200
+HISTORIES, NOISE_HISTORIES = 100, 200
 SWITCH = ("switch", "safer")
 _T3, _NOTHING = Prior(0.0, 0.02, 3.0), Prior(0.0, 0.0, math.inf)
 World = Callable[[np.random.Generator], tuple[Analysis, pd.DataFrame]]
@@ -39,6 +39,8 @@ SCENARIOS: dict[str, World] = {
     "Mostly null": partial(pitfall, "mostly_null"),
     "Drying up": partial(pitfall, "drying_up"),
     "Hidden reason": partial(pitfall, "hidden_reason"),
+    "Best of four unlike siblings": partial(pitfall, "best_of_siblings", n=400, alike=0.0),
+    "Best of four alike siblings": partial(pitfall, "best_of_siblings", n=400, alike=0.9),
     "α = 3, 400 experiments": partial(analysed, recipe(400, _T3)),
     "α = 3, 60 experiments": partial(analysed, recipe(60, _T3)),
     "Bing-like, 1,505 experiments": partial(analysed, bing_like(1505)),
@@ -50,9 +52,10 @@ SCENARIOS: dict[str, World] = {
 
 
 def _against_truth(analysis: Analysis, truth: pd.DataFrame) -> dict[str, float]:
-    """A total that is withheld counts as not covered."""
+    """Where the total is withheld, neither it nor any single effect counts as covered."""
     if isinstance(impact := analysis.impact, Withheld):
-        return {"total": 0.0, "withheld": 1.0, "claims": 0.0}
+        unknown = dict.fromkeys(["converged", "likely", "positive", "claimed", "delivered", "true"], math.nan)
+        return unknown | {"total": 0.0, "single": 0.0, "withheld": 1.0, "claims": 0.0}
     found, launched, about = analysis.posterior, analysis.launches.launched, analysis.comparisons.about
     true = aligned(truth, analysis.comparisons)[analysis.goal].to_numpy()
     likely = (found.prob_positive[:, 0] >= 0.7) & (found.prob_positive[:, 0] <= 0.9)
@@ -79,7 +82,7 @@ def _one(world: World, rng: np.random.Generator) -> dict[str, float]:
 def _coverage(name: str, found: pd.DataFrame) -> Iterator[Check]:
     mean = found.astype(float).mean()
     yield Check.share(name, "interval covers the total", mean["total"], 0.8 if name == "Hidden reason" else 0.9)
-    yield Check.share(name, "intervals cover single effects", mean["single"], 0.9)
+    yield Check.share(name, "intervals cover single effects", mean["single"], 0.92)
     if found["true"].any():
         yield Check.share(name, "positive, of those given 70% to 90%", mean["positive"] / mean["likely"], 0.7)
     totals = ", ".join(f"{mean[key]:.3g}" for key in ("claimed", "delivered", "true"))
@@ -92,7 +95,9 @@ def one_metric() -> Iterator[Check]:
         found = repeat(name, partial(_one, world), HISTORIES)
         yield from _coverage(name, found)
         if name == "Drying up":
-            for year, covered in found.filter(like="year").astype(float).mean().sort_index().items():
+            years = found.filter(like="year").astype(float)
+            years.loc[found["withheld"] == 1] = 0.0
+            for year, covered in years.mean().sort_index().items():
                 yield Check.share(name, f"interval covers the total of {year}", covered, 0.9)
         if name == "Errors too small, no effect":
             yield Check.share(name, "a gain is claimed", found["claims"].mean(), high=0.05)
@@ -117,8 +122,8 @@ def _claims(world: World, rng: np.random.Generator) -> dict[str, float]:
 def pure_noise() -> Iterator[Check]:
     proxy = {"name": "proxy", "location": 0, "scale": 0, "se": 0.011, "true_corr": 0, "noise_corr": 0.8}
     worlds: dict[str, tuple[World, int, float]] = {
-        "One metric, 30 experiments": (partial(analysed, recipe(30, _NOTHING)), HISTORIES, 0.05),
-        "One metric, 300 experiments": (partial(analysed, recipe(300, _NOTHING)), HISTORIES, 0.05),
+        "One metric, 30 experiments": (partial(analysed, recipe(30, _NOTHING)), NOISE_HISTORIES, 0.05),
+        "One metric, 300 experiments": (partial(analysed, recipe(300, _NOTHING)), NOISE_HISTORIES, 0.05),
         "Two metrics, 100 experiments of four variants": (
             partial(analysed, recipe(100, _NOTHING, variants=4, proxy=proxy)),
             100,
@@ -157,27 +162,38 @@ def second_paper() -> Iterator[Check]:
         yield Check(name, "squared error, over the paper's model's", measured, "≤ 1.1", bool(ours <= 1.1 * theirs))
 
 
+def _covers_other_totals(analysis: Analysis, truth: pd.DataFrame) -> float:
+    """The share of the other metrics whose total is covered. One that has no total is not."""
+    comparisons, true = analysis.comparisons.on(truth.columns), aligned(truth, analysis.comparisons)
+    counted = np.isfinite(comparisons.effect) & analysis.launches.launched[:, None]
+    true_totals = (true * counted).sum().drop(analysis.goal)
+    found = analysis.impact.metrics
+    return np.mean([metric in found and found[metric].total.delivered.covers(x) for metric, x in true_totals.items()])
+
+
 def measures(_company: Company, analysis: Analysis, truth: pd.DataFrame, _rng: np.random.Generator) -> dict[str, float]:
     found = _against_truth(analysis, truth)
     if found["withheld"]:
-        return found
-    comparisons, true = analysis.comparisons, aligned(truth, analysis.comparisons)
-    seen, launched = np.isfinite(comparisons.effect), analysis.launches.launched
-    effect, se, goal = comparisons.effect[seen[:, 0], 0], comparisons.se[seen[:, 0], 0], true[analysis.goal][seen[:, 0]]
+        return found | {"error": math.nan, "error alone": math.nan, "other totals": 0.0}
+    comparisons = analysis.comparisons
+    seen = np.isfinite(comparisons.effect[:, 0])
+    effect, se = comparisons.effect[seen, 0], comparisons.se[seen, 0]
+    true = aligned(truth, comparisons)[analysis.goal][seen]
     alone = abtails.fit_tails(effect, se)
     shrunk = abtails.posterior(effect, se, alone.prior).mean if alone.prior else alone.location
-    others = [
-        analysis.impact.metrics[metric].total.delivered.covers(true[metric][launched & seen[:, j]].sum())
-        for j, metric in enumerate(comparisons.metrics)
-        if j
-    ]
-    ours = np.mean((analysis.posterior.mean[seen[:, 0], 0] - goal) ** 2)
-    return found | {"error": ours, "error alone": np.mean((shrunk - goal) ** 2), "other totals": np.mean(others)}
+    return found | {
+        "error": np.mean((analysis.posterior.mean[seen, 0] - true) ** 2),
+        "error alone": np.mean((shrunk - true) ** 2),
+        "other totals": _covers_other_totals(analysis, truth),
+    }
 
 
-def checks(name: str, found: pd.DataFrame) -> Iterator[Check]:
+def checks(company: Company, found: pd.DataFrame) -> Iterator[Check]:
+    name, mean = company.name, found.mean(skipna=False)
     yield from _coverage(name, found)
-    yield Check.share(name, "intervals cover the other metrics' totals", found["other totals"].mean(), 0.9)
-    ratio, has_target = found["error"].mean() / found["error alone"].mean(), name == "The shop"
+    worst_first = np.sort(found["single"])
+    yield Check.share(name, "single effects covered, in 19 histories of 20", worst_first[len(found) // 20], 0.85)
+    yield Check.share(name, "single effects covered, in the worst history", worst_first[0])
+    yield Check.share(name, "intervals cover the other metrics' totals", mean["other totals"], 0.9)
     figure = "squared error of the goal, over the goal-only fit's"
-    yield Check(name, figure, f"{ratio:.3f}", "≤ 0.65" * has_target, bool(ratio <= 0.65) if has_target else None)
+    yield Check.ratio(name, figure, mean["error"], mean["error alone"], high=0.65 if name == SHOP.name else math.inf)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from abtails import Analysis, Prior
+from abtails import Analysis, Prior, Withheld
 from abtails.decisions.planning import TRAFFIC, value_tests
 from abtails.papers.planning import ideas_from_prior
 from validation.checks import Check
@@ -18,6 +18,7 @@ from validation.histories import analysed, recipe, repeat
 HISTORIES, SMALL = 60, 45
 WEAK, FAT = Prior(0.0, 0.5, math.inf), Prior(-0.1, 0.7, 3.0)
 USERS = (100_000, 600_000, 3_000_000)
+_NOT_COVERED = {"win rate": 0.0, "false-win rate": 0.0}
 
 
 def _covers(size, true: np.ndarray, se: float) -> dict[str, float]:
@@ -87,23 +88,22 @@ def _fresh(name: str) -> tuple[pd.DataFrame, dict[str, np.ndarray], pd.Series]:
 
 
 def measures(company: Company, analysis: Analysis, truth: pd.DataFrame, rng: np.random.Generator) -> dict[str, float]:
-    """On the goal and on the metric that the company ships on, at each of `USERS`."""
+    """On the goal and on the company's second metric, at each of `USERS`. A withheld plan covers nothing."""
     true, kinds, sigma = _fresh(company.name)
     rows = []
     for metric in truth.columns[:2]:
         planner = analysis.planner(metric)
         for users in USERS:
-            size, se = planner.at(planner.error_with(users)), sigma[metric] / math.sqrt(users)
-            rows.append(
-                {
-                    f"plan covers the {figure} of {kind} ideas": covered
-                    for kind, chosen in kinds.items()
-                    for figure, covered in _covers(size, true[metric].to_numpy()[chosen], se).items()
-                }
-            )
+            size = None if isinstance(planner, Withheld) else planner.at(planner.error_with(users))
+            se = sigma[metric] / math.sqrt(users)
+            row = {}
+            for kind, chosen in kinds.items():
+                covers = _NOT_COVERED if size is None else _covers(size, true[metric].to_numpy()[chosen], se)
+                row |= {f"plan covers the {figure} of {kind} ideas": covered for figure, covered in covers.items()}
+            rows.append(row)
     return pd.DataFrame(rows).mean().to_dict()
 
 
-def checks(name: str, frame: pd.DataFrame) -> Iterator[Check]:
-    for figure, share in frame.filter(like="plan covers").mean().items():
-        yield Check.share(name, str(figure), share, low=0.9)
+def checks(company: Company, frame: pd.DataFrame) -> Iterator[Check]:
+    for figure, share in frame.filter(like="plan covers").mean(skipna=False).items():
+        yield Check.share(company.name, str(figure), share, low=0.9)

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from abtails import Analysis, Prior
+from abtails import Analysis, Prior, Withheld
 from abtails.decisions.priors import Normal
 from validation.checks import Check
 from validation.companies import Company, aligned, future
@@ -24,7 +24,8 @@ def _ratio(normal: Normal, effect: np.ndarray, se: np.ndarray, true: np.ndarray,
 
 
 def _check(name: str, results: str, ratios: pd.Series) -> Iterator[Check]:
-    yield Check.share(name, f"{results} under the exported prior, over the truth", ratios.mean(), 0.85, 1.15)
+    mean = ratios.mean(skipna=False)
+    yield Check.share(name, f"{results} under the exported prior, over the truth", mean, 0.85, 1.15)
     yield Check.share(name, f"{results}: single histories within 15%", ratios.between(0.85, 1.15).mean())
 
 
@@ -46,13 +47,18 @@ def winners() -> Iterator[Check]:
 
 
 def measures(company: Company, analysis: Analysis, truth: pd.DataFrame, rng: np.random.Generator) -> dict[str, float]:
-    """Winners on the goal and on the metric that the company ships on, and losers on its first guardrail."""
+    """Winners on the goal and on the company's second metric, and losers on its first guardrail. NaN if withheld."""
     fresh, true = future(company.name)
     true, params, found = aligned(true, fresh.comparisons), analysis.params, {}
+    normals = {} if isinstance(analysis.priors, Withheld) else analysis.priors.metrics
     for metric in *truth.columns[:2], next(iter(params.guardrails)):
         results, side = fresh.comparisons.on([metric]), -1 if metric in params.guardrails else 1
-        found[f"prior: {'winners' if side > 0 else 'losers'} on {metric}"] = _ratio(
-            analysis.priors.metrics[metric],
+        key = f"prior: {'winners' if side > 0 else 'losers'} on {metric}"
+        if metric not in normals:
+            found[key] = math.nan
+            continue
+        found[key] = _ratio(
+            normals[metric],
             results.effect[:, 0],
             results.se[:, 0],
             true[metric].to_numpy(),
@@ -62,6 +68,7 @@ def measures(company: Company, analysis: Analysis, truth: pd.DataFrame, rng: np.
     return found
 
 
-def checks(name: str, frame: pd.DataFrame) -> Iterator[Check]:
+def checks(company: Company, frame: pd.DataFrame) -> Iterator[Check]:
     for figure, ratios in frame.filter(like="prior: ").items():
-        yield from _check(name, str(figure).removeprefix("prior: "), ratios)
+        for check in _check(company.name, str(figure).removeprefix("prior: "), ratios):
+            yield check if company.has_ratio_targets else check.without_target()

@@ -1,35 +1,73 @@
 """The recommended rule on fresh experiments whose goal is hidden, and the backtest that checks it."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
 
 import abtails
-from abtails import Analysis, Withheld
+from abtails import Analysis, Comparisons, Withheld
 from validation.checks import Check
-from validation.companies import Company, aligned, future
+from validation.companies import DRAWS, FRESH, SCORED, STUDIO, Company, aligned, future
 from validation.histories import repeat
 from validation.impact import SWITCH
+from validation.worlds import studio
+
+_ORACLE_RISK = 0.2
+_WITHHELD = {"withheld": 1.0, "loses": 1.0, "switch": 0.0, "covers gain": 0.0, "covers lead": 0.0}
+_UNKNOWN_IF_WITHHELD = [
+    *("pace", "house gain", "advised gain", "best gain", "gain from as many", "predicted gain", "predicted lead"),
+    *("advised launches", "advised breaks", "predicted harmful", "harmful", "house breaks"),
+]
 
 
-def measures(company: Company, analysis: Analysis, _truth: pd.DataFrame, _rng: np.random.Generator) -> dict[str, float]:
-    """Gains are for the `Pace` that the report states."""
+@cache
+def _goal_hidden(name: str) -> tuple[Comparisons, pd.DataFrame]:
+    """A company's fresh experiments as they stand before the goal is in, and their true effects."""
+    fresh, truth = future(name)
+    early = [metric for metric in fresh.comparisons.metrics if metric != fresh.goal]
+    comparisons = fresh.comparisons.knowing(early)
+    return comparisons, aligned(truth, comparisons)
+
+
+@cache
+def oracle_gain() -> float:
+    """The true gain for each fresh experiment of the studio, if its own generator is the prior.
+
+    It ships each test's best variant, among those likely to gain whose risk on each guardrail is under 20%.
+    """
+    comparisons, true = _goal_hidden(STUDIO.name)
+    results, about = comparisons.on(studio.METRICS), comparisons.about
+    mean, risk = studio.oracle(results.effect, results.se, about["area"].to_numpy())
+    likely = pd.Series(mean[:, 0])
+    passes = (likely > 0) & (risk.max(axis=1) < _ORACLE_RISK)
+    shipped = likely[passes].groupby(about["experiment"]).idxmax()
+    return float(true.loc[shipped, studio.GOAL].sum() / about["experiment"].nunique())
+
+
+def measures(company: Company, analysis: Analysis, _truth: pd.DataFrame, rng: np.random.Generator) -> dict[str, float]:
+    """Gains are for the `Pace` that the report states. A rule that is withheld counts as losing to the house rule."""
     if isinstance(release := analysis.release, Withheld):
-        return {}
-    fresh, truth = future(company.name)
-    comparisons = fresh.comparisons.knowing(fresh.comparisons.metrics[1:])
-    true, per = aligned(truth, comparisons), release.pace.experiments / comparisons.about["experiment"].nunique()
+        unknown = dict.fromkeys(_UNKNOWN_IF_WITHHELD, math.nan)
+        return {f"rule: {key}": value for key, value in (_WITHHELD | unknown).items()}
+    fresh, truth = _goal_hidden(company.name)
+    scored = fresh.sample(len(fresh) * SCORED // FRESH, rng)
+    comparisons, true = fresh[scored], truth[scored]
+    per = release.pace.experiments / comparisons.about["experiment"].nunique()
     goal, house = per * true[analysis.goal].to_numpy(), (comparisons.about["shipped"] == 1).to_numpy()
-    posterior = release.rule.posterior(analysis.model, comparisons, draws=25)
+    posterior = release.rule.posterior(analysis.model, comparisons, draws=DRAWS)
     advised = release.rule.ships(comparisons, posterior)
     best = replace(release.rule, threshold=None).ships(comparisons, posterior)
     as_many = np.flatnonzero(best)[np.argsort(-posterior.mean[best])[: house.sum()]]
-    broken = np.any([true[metric] < -harm for metric, harm in release.rule.guardrails.items()], axis=0)
-    return {
+    broken = np.any([true[metric] < -harm for metric, harm in analysis.params.guardrails.items()], axis=0)
+    found = {
+        "withheld": 0.0,
+        "loses": goal[advised].sum() < goal[house].sum(),
         "switch": release.verdict in SWITCH,
+        "pace": release.pace.experiments,
         "house gain": goal[house].sum(),
         "advised gain": goal[advised].sum(),
         "best gain": goal[best].sum(),
@@ -41,31 +79,37 @@ def measures(company: Company, analysis: Analysis, _truth: pd.DataFrame, _rng: n
         "advised launches": advised.sum(),
         "advised breaks": broken[advised].sum(),
         "predicted harmful": release.best.harmful,
-        "harmful": np.mean(goal[best] < 0),
+        "harmful": np.mean(goal[best] < 0) if best.any() else math.nan,
         "house breaks": broken[house].mean(),
     }
+    return {f"rule: {key}": value for key, value in found.items()}
 
 
-def checks(name: str, found: pd.DataFrame) -> Iterator[Check]:
-    mean = found.astype(float).mean()
+def checks(company: Company, found: pd.DataFrame) -> Iterator[Check]:
+    found = found.filter(like="rule: ").rename(columns=lambda key: key.removeprefix("rule: "))
+    name, mean = company.name, found.mean(skipna=False)
 
-    def ratio(figure: str, value: float, low: float, high: float = np.inf) -> Check:
-        target = f"≥ {low}" if high == np.inf else f"{low} to {high}"
-        return Check(name, figure, f"{value:.2f}", target, bool(low <= value <= high))
+    def ratio(figure: str, value: float, base: float, low: float, high: float = math.inf) -> Check:
+        check = Check.ratio(name, figure, value, base, low, high)
+        return check if company.has_ratio_targets else check.without_target()
 
-    house = mean["house gain"]
-    yield Check.share(name, "a switch is advised", mean["switch"])
-    yield ratio("true gain of the advised rule, over the house rule's", mean["advised gain"] / house, 1.6)
-    yield Check(name, "the same if the model's rule is always taken", f"{mean['best gain'] / house:.2f}")
-    yield ratio("the same at the house rule's number of launches", mean["gain from as many"] / house, 1.5)
+    house, advised, best = mean["house gain"], mean["advised gain"], mean["best gain"]
+    yield Check(name, "a switch is advised; the rule is withheld", f"{mean['switch']:.1%}; {mean['withheld']:.1%}")
+    yield ratio("true gain of the advised rule, over the house rule's", advised, house, 1.6)
+    yield Check.ratio(name, "the same if the model's rule is always taken", best, house)
+    yield ratio("the same at the house rule's number of launches", mean["gain from as many"], house, 1.5)
+    worst = found.sort_values("advised gain", na_position="first").iloc[0]
+    yield Check.ratio(name, "the advised rule's, in the worst history", worst["advised gain"], worst["house gain"])
+    yield Check.share(name, "histories whose advised rule gains less than the house rule", mean["loses"], high=0.05)
+    if name == STUDIO.name:
+        oracle = mean["pace"] * oracle_gain()
+        yield Check.ratio(name, "true gain of the advised rule, over the oracle's", advised, oracle, low=0.65)
     yield Check.share(name, "interval covers the rule's gain", mean["covers gain"], 0.9)
     yield Check.share(name, "interval covers its gain over the house rule", mean["covers lead"], 0.9)
-    yield ratio("predicted gain, over the true one", mean["predicted gain"] / mean["best gain"], 0.85, 1.2)
-    lead = mean["predicted lead"] / (mean["best gain"] - house)
-    yield ratio("the same for its gain over the house rule", lead, 0.85, 1.2)
-    yield Check(
-        name, "launches that harm the goal: predicted, true", f"{mean['predicted harmful']:.0%}, {mean['harmful']:.0%}"
-    )
+    yield ratio("predicted gain, over the true one", mean["predicted gain"], best, 0.85, 1.2)
+    yield ratio("the same for its gain over the house rule", mean["predicted lead"], best - house, 0.85, 1.2)
+    harmful = f"{found['predicted harmful'].mean():.0%}, {found['harmful'].mean():.0%}"
+    yield Check(name, "launches that harm the goal: predicted, true", harmful)
     breaks = mean["advised breaks"] / mean["advised launches"]
     yield Check.share(name, "launches whose harm passes a guardrail", breaks, high=0.04)
     yield Check.share(name, "the same under the house rule", mean["house breaks"])
