@@ -1,5 +1,9 @@
-"""The model of all metrics and every posterior, against R's mashr, on the shop."""
+"""The model of all metrics and every posterior, against R's mashr, on the shop and the studio.
 
+Both are given every comparison, and are scored on every one, including those whose goal is not in yet.
+"""
+
+import math
 import subprocess
 import tempfile
 import time
@@ -9,33 +13,40 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from abtails import Comparisons
+from abtails import Comparisons, Withheld
 from validation.checks import Check
-from validation.companies import COMPANIES, aligned
+from validation.companies import SHOP, STUDIO, Company, aligned
 
 _HERE = Path(__file__).parent
 HISTORIES = 12
 
 
 def compare() -> Iterator[Check]:
-    shop, found = COMPANIES["The shop"], []
-    assert shop.analyse(np.random.default_rng(HISTORIES))[0].posterior  # Loads the compiled code, as `library` does.
-    for seed in range(HISTORIES):
-        analysis, truth = shop.analyse(np.random.default_rng(seed))
-        comparisons, start = analysis.comparisons, time.perf_counter()
-        ours, seconds = analysis.posterior.mean[:, 0], time.perf_counter() - start
-        whole = np.isfinite(comparisons.effect).all(axis=1)
-        theirs, their_seconds = _mashr(comparisons[whole])
-        true = aligned(truth, comparisons)[analysis.goal].to_numpy()[whole]
-        found.append([np.mean((ours[whole] - true) ** 2), np.mean((theirs - true) ** 2), seconds, their_seconds])
-    error, their_error, seconds, their_seconds = np.mean(found, axis=0)
-    case, measured = (
-        f"The shop, mean of {HISTORIES}",
-        f"{error / their_error:.2f} ({error:.3f} against {their_error:.3f})",
-    )
-    yield Check(case, "squared error of the goal, over mashr's", measured, "≤ 0.85", bool(error <= 0.85 * their_error))
-    measured = f"{seconds / their_seconds:.2f} ({seconds:.1f} s against {their_seconds:.1f} s)"
-    yield Check(case, "time, over mashr's", measured, "≤ 1", bool(seconds <= their_seconds))
+    assert SHOP.analyse(np.random.default_rng(HISTORIES))[0].posterior  # Loads the compiled code, as `library` does.
+    for company, most_error in (SHOP, 0.8), (STUDIO, 0.7):
+        found = pd.DataFrame(_side_by_side(company, seed) for seed in range(HISTORIES))
+        case, mean = f"{company.name}, {HISTORIES} histories", found.mean(skipna=False)
+        figure = "squared error of the goal, over mashr's"
+        yield Check.ratio(case, figure, mean["error"], mean["their error"], high=most_error)
+        yield Check.ratio(case, "seconds, over mashr's", mean["seconds"], mean["their seconds"], high=1)
+        figure = "seconds of the slowest history, over the median"
+        yield Check.ratio(case, figure, found["seconds"].max(), found["seconds"].median(), high=3)
+
+
+def _side_by_side(company: Company, seed: int) -> dict[str, float]:
+    analysis, truth = company.analyse(np.random.default_rng(seed))
+    comparisons = analysis.comparisons
+    true = aligned(truth, comparisons)[analysis.goal].to_numpy()
+    start = time.perf_counter()
+    posterior = analysis.posterior
+    seconds = time.perf_counter() - start
+    theirs, their_seconds = _mashr(comparisons)
+    return {
+        "error": math.nan if isinstance(posterior, Withheld) else np.mean((posterior.mean[:, 0] - true) ** 2),
+        "their error": np.mean((theirs - true) ** 2),
+        "seconds": seconds,
+        "their seconds": their_seconds,
+    }
 
 
 def _mashr(comparisons: Comparisons) -> tuple[np.ndarray, float]:

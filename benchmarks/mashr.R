@@ -1,5 +1,6 @@
 # Shrinks a matrix of estimates with canonical and data-driven covariances, as mashr's vignettes do, writes the
 # posterior means, and prints the seconds taken. With no noise correlation given, mashr estimates one.
+# `mash_set_data` takes a missing result as an effect of 0 with an error of 1e6, which is mashr's documented way.
 files <- commandArgs(trailingOnly = TRUE)
 effect <- as.matrix(read.csv(files[1]))
 se <- as.matrix(read.csv(files[2]))

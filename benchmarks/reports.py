@@ -24,7 +24,7 @@ from abtails.report.workspace import Workspace
 from abtails.simulate.history import HIDDEN, simulate_history
 from abtails.stored.run import Run
 from validation.checks import Check
-from validation.worlds import company
+from validation.worlds import company, studio
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def example() -> Iterator[Check]:
                 seconds[kind].append(rendering + timed_report(folder, "--notebooks", kind, "--format", "none").seconds)
     report, whole, bare = map(statistics.median, seconds.values())
     case, measured = "The example, median of 3", f"{report / whole:.1f} ({report:.0f} s against {whole:.0f} s)"
-    yield Check(case, "times its floor", measured, "≤ 2.5", report <= 2.5 * whole)
+    yield Check(case, "times its floor", measured, "≤ 2", report <= 2 * whole)
     yield Check(case, "times a floor that loads nothing", f"{report / bare:.1f} (against {bare:.0f} s)")
 
 
@@ -91,6 +91,10 @@ def _pairs(rows: int) -> pd.DataFrame:
 
 def _shop(experiments: int) -> pd.DataFrame:
     return company.simulate(company.SHOP, 0, experiments)[0]
+
+
+def _studio(experiments: int) -> pd.DataFrame:
+    return studio.simulate(0, experiments)[0]
 
 
 def _many_metrics(count: int) -> pd.DataFrame:
@@ -109,6 +113,7 @@ def scaling() -> Iterator[Check]:
     pair = ["--set", "goal=revenue", "--set", "proxy=conversion"]
     ladders = {
         "Whole report on the shop, {:,} experiments": (_shop, (360, 3_600), ["--set", "goal=ltv_90d"]),
+        "Whole report on the studio, {:,} experiments": (_studio, (300, 3_000), ["--set", f"goal={studio.GOAL}"]),
         "Whole report, {:,} metrics": (_many_metrics, (200,), ["--set", "goal=m0"]),
         "Whole report on two metrics, {:,} rows": (_pairs, (10_000, 100_000), pair),
         "Audit, tails and model, {:,} rows": (_pairs, (100_000, 1_000_000), [*pair, "--only=tails", "--format=none"]),
