@@ -430,7 +430,7 @@ class Analysis(Parts):
         error = model.blocks[0].covariates.error
         if error and error.days is None:
             rival = self.fit(self.comparisons, self.rng("rival"), errors=False, only_needed=True)
-        return Delivery(model, rival, self.comparisons, need(self.posterior), launches, self.rng("impact"))
+        return Delivery(model, rival, self.comparisons, need(self.posterior), launches)
 
     @property
     def _launched(self) -> pd.MultiIndex:

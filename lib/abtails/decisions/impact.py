@@ -22,8 +22,8 @@ Moments = tuple[Floats, Floats]
 TOO_MUCH_TO_ADD = 500.0
 """Launches on one product never add up to this many percent. Those on separate items, such as headlines, soon do."""
 _LISTED = 8
-# A choice that rode on a result's noise cannot have moved it by more standard errors than this.
-_LUCK = 3.0
+# No result owes more standard errors than this to luck.
+_MOST_LUCK = 4.0
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class LaunchEffects:
     Attributes:
         effect: Their results, NaN where not measured.
         mean: Their posterior means, whose sum is a total's.
-        moments: The model's `Moments`, then those under any other model that the history cannot rule out.
+        moments: The model's `Moments`, then those under any other account that the history cannot rule out.
     """
 
     effect: Floats
@@ -63,7 +63,7 @@ class LaunchEffects:
     moments: Sequence[Moments]
 
     def total(self, where: Flags) -> Total:
-        """The total of the launches in `where`. Its interval spans what any of the models allows."""
+        """The total of the launches in `where`. Its interval spans what any of the accounts allows."""
         effect, centre = self.effect[where], float(self.mean[where].sum())
         claimed = float(np.nansum(effect))
         ends = [centre]
@@ -106,7 +106,7 @@ class Impact(Counted):
         metrics: Every metric's totals, the goal's first. Another metric's cover the launches that measured it.
         measured: The launches that have a result on the goal.
         unexplained: The launches that no exported result accounts for. Every interval that holds them also spans
-            what as many random ideas would have delivered.
+            their lead over other such results being all luck.
         spans_stopping: Whether intervals span the fits with and without test size, since durations are not known.
         expected_harmful: The expected number of launches that harmed the goal, with half of those too small to tell.
         largest, riskiest: The launches with the largest likely effects, and those that probably did harm.
@@ -147,20 +147,19 @@ class Delivery:
         comparisons: Comparisons,
         posterior: Posterior,
         launches: Launches,
-        rng: np.random.Generator,
     ) -> None:
         at = launches.launched
         self.launches, self.about, self.spans_stopping = launches, comparisons[at].about, rival is not None
         self._confirmed = ~comparisons.unconfirmed[at]
-        self._model, self._posterior, self._own = model, posterior, comparisons[at].on(model.metrics)
+        self._posterior, self._own = posterior, comparisons[at].on(model.metrics)
         pooled = model.pooled(comparisons).on(model.metrics)
-        self._pooled, self._goal = pooled[at], model.metrics[0]
+        self._goal = model.metrics[0]
         # A launch is judged with its siblings.
         beside = np.isin(comparisons.experiment, comparisons.experiment[at])
         moments = [_moments_of(each, pooled[beside], at[beside]) for each in (model, rival) if each]
         self._prob_harm = model.mixtures(pooled[beside], [self._goal])[self._goal].below(0.0)[at[beside]]
         if launches.unexplained.any():
-            moments.append(self._if_unexplained_were_random(moments[0], rng))
+            moments.append(_if_chosen_on_luck(model, pooled, launches, beside))
         self._effects = {}
         for j, metric in enumerate(model.metrics):
             own = [each[metric] for each in moments if metric in each]
@@ -229,24 +228,28 @@ class Delivery:
             prob_harm=self._prob_harm,
         )
 
-    def _if_unexplained_were_random(self, moments: dict[str, Moments], rng: np.random.Generator) -> dict[str, Moments]:
-        """If launches were chosen on something unseen that shares the noise, their results may be all luck."""
-        odd, found = self.launches.unexplained[self.launches.launched], {}
-        tries = [self._model.ideas(self._pooled[odd], self._model.metrics, rng) for _ in range(4)]
-        for j, metric in enumerate(self._model.metrics):
-            mean, variance = (each.copy() for each in moments[metric])
-            reach: Floats = _LUCK * np.fmax(self._pooled.se[odd, j], np.sqrt(variance[:, odd].mean(axis=0)))
-            centre = mean[:, odd].mean(axis=0)
-            random = np.clip([each[metric] for each in tries], centre - reach, centre + reach)
-            # The scatter of the mean of the tries counts as part of the variance.
-            mean[:, odd], variance[:, odd] = random.mean(axis=0), random.var(axis=0)
-            found[metric] = mean, variance
-        return found
-
 
 def _moments_of(model: EffectModel, comparisons: Comparisons, chosen: Flags) -> dict[str, Moments]:
     found = model.moments(comparisons, model.metrics)
     return {metric: (means[:, chosen], variances[:, chosen]) for metric, (means, variances) in found.items()}
+
+
+def _if_chosen_on_luck(
+    model: EffectModel, comparisons: Comparisons, launches: Launches, beside: Flags
+) -> dict[str, Moments]:
+    """The launches' `Moments` if the unexplained ones were chosen on something unseen that shares their noise.
+
+    Their mean lead over their peers, in z-scores, is then all luck, and is known only to within its standard error.
+    """
+    odd, z = launches.unexplained, pd.DataFrame(comparisons.z.clip(-_MOST_LUCK, _MOST_LUCK))
+    lead = (z[odd].mean() - z[launches.peers].mean()).fillna(0.0).to_numpy()
+    error = model.noise(model.metrics)[0] / np.sqrt(odd.sum())
+    ends = []
+    for luck in lead - error, lead + error:
+        unlucky = replace(comparisons, effect=comparisons.effect - np.outer(odd, luck) * comparisons.se)
+        ends.append(_moments_of(model, unlucky[beside], launches.launched[beside]))
+    low, high = ends
+    return {m: (np.vstack([low[m][0], high[m][0]]), np.vstack([low[m][1], high[m][1]])) for m in model.metrics}
 
 
 def adds_up(likely_effects: Floats, *, percent: bool) -> bool:

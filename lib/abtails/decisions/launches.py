@@ -161,11 +161,13 @@ class Launches(Counted):
             record the one with the best likely effect among those that pass `Practice.rule`. A running test is none.
         inferred: Whether it is a launch that is not on record.
         unexplained: Whether it is a launch that no exported result accounts for.
+        peers: Whether no exported result would account for its launch, had it shipped.
     """
 
     launched: Flags
     inferred: Flags
     unexplained: Flags
+    peers: Flags
 
 
 def find_launches(history: History, comparisons: Comparisons, practice: Practice, merit: Floats) -> Launches:
@@ -179,6 +181,7 @@ def find_launches(history: History, comparisons: Comparisons, practice: Practice
         launched=launched,
         inferred=launched & ~practice.recorded,
         unexplained=launched & ~practice.explained,
+        peers=~practice.explained,
         on_record=int((launched & practice.recorded).sum()),
         won_on=practice.rule.metric,
         repeats=int(each.sum() - launched.sum()),

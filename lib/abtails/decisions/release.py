@@ -217,7 +217,7 @@ def choose_rule(value: Valuation, practice: Practice, early: list[str], proxy: s
         early = [metric for metric in comparisons.metrics if metric in early or metric in policy.guardrails]
         before = policy.posterior(model, model.pooled(comparisons).knowing(early))
     posterior = after if waits else before
-    policy = policy.suited_to(posterior)
+    policy = policy.suited_to(comparisons, posterior)
     ships_before, ships_after = policy.ships(comparisons, before), policy.ships(comparisons, after)
     ships = ships_after if waits else ships_before
     without_goal, with_goal = value.outcome(ships_before, policy.bar), value.outcome(ships_after, policy.bar)

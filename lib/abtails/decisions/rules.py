@@ -6,7 +6,7 @@ docs/adding-a-rule.md shows how to add one.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
@@ -21,9 +21,13 @@ WIN_Z = 1.96
 """A result above this z-score is a significant win."""
 SIGNIFICANT_Z = 1.645
 """Gazvoda and Katsimerou's bar: two-sided 0.1, on the positive side."""
-GUARDRAIL_RISK = (0.1, 0.3)
-"""A guardrail is met if the chance that its true harm passes the tolerance is under the first of these, or under up to
+GUARDRAIL_RISKS = ((0.1, 0.3), (0.05, 0.3), (0.04, 0.25), (0.03, 0.2))
+"""A guardrail is met if the chance that its true harm passes the tolerance is under the first of a pair, or under up to
 the second for a large gain. Risk that is spent where it pays buys more than one limit for all would."""
+BREACHES = 0.03
+"""A rule takes the loosest of those pairs under which at most this share of its launches is expected to break one."""
+STRONG_EVIDENCE = 0.8
+"""The chance of a gain that it takes to ship against clear harm to another metric."""
 
 
 def best_of_each(group: Ints, eligible: Flags, merit: Floats) -> Flags:
@@ -56,11 +60,13 @@ class GoalPosterior:
     Attributes:
         mean, prob_positive: The goal's posterior mean, and the chance that it is a gain.
         risk: For each guardrail, the chance that its true harm passes the tolerance.
+        harmed: For each other metric, whether its result is a loss that stays significant among so many metrics.
     """
 
     mean: Floats
     prob_positive: Floats
     risk: dict[str, Floats]
+    harmed: dict[str, Flags] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -295,6 +301,8 @@ class Policy(Rule):
         guardrails: The true harm that is tolerated on each.
         threshold: Another rule that a variant must pass, such as today's. With one, a `bar` of 0 is not applied.
         large: By how much a likely effect must beat the bar to be allowed the most risk.
+        risk: The least and the most risk that is allowed on a guardrail.
+        evidence: The chance of a gain that it takes to ship against clear harm, where there is no `threshold`.
     """
 
     goal: str
@@ -302,6 +310,8 @@ class Policy(Rule):
     guardrails: dict[str, float]
     threshold: StoredRule | None = None
     large: float = math.inf
+    risk: tuple[float, float] = GUARDRAIL_RISKS[0]
+    evidence: float = 0.0
 
     name = "model"
     title = "The model's rule"
@@ -317,19 +327,32 @@ class Policy(Rule):
                 own = comparisons.on([metric])
                 risk[metric] = np.nan_to_num(special.ndtr((-harm - own.effect) / own.se)[:, 0])
         goal = mixtures[self.goal]
-        return GoalPosterior(goal.mean, goal.above(0.0), risk)
+        others = [metric for metric in model.metrics if metric not in mixtures]
+        harmed = model.pooled(comparisons).on(others).z < special.ndtri(0.025 / max(len(others), 1))
+        return GoalPosterior(goal.mean, goal.above(0.0), risk, dict(zip(others, harmed.T, strict=True)))
 
-    def suited_to(self, posterior: GoalPosterior) -> Self:
-        """With a large gain taken as twice the average one among these comparisons."""
+    def suited_to(self, comparisons: Comparisons, posterior: GoalPosterior) -> Self:
+        """With its limits set by these comparisons. A large gain is twice their average one."""
         gains = posterior.mean[posterior.mean > self.bar] - self.bar
-        return replace(self, large=2 * float(gains.mean())) if gains.size else self
+        suited = replace(self, large=2 * float(gains.mean()) if gains.size else self.large, evidence=STRONG_EVIDENCE)
+        for risk in GUARDRAIL_RISKS:
+            suited = replace(suited, risk=risk)
+            ships = suited.ships(comparisons, posterior)
+            if sum(each[ships].sum() for each in posterior.risk.values()) <= BREACHES * ships.sum():
+                break
+        return suited
 
     def allowed_risk(self, posterior: GoalPosterior) -> Floats:
-        return np.interp((posterior.mean - self.bar) / self.large, (0, 1), GUARDRAIL_RISK)
+        return np.interp((posterior.mean - self.bar) / self.large, (0, 1), self.risk)
 
     def meets_guardrails(self, posterior: GoalPosterior) -> Flags:
         worst_risk = np.max([np.zeros(posterior.mean.size), *posterior.risk.values()], axis=0)
         return np.asarray(worst_risk < self.allowed_risk(posterior))
+
+    def doubtful_trade(self, posterior: GoalPosterior) -> Flags:
+        """Whether it clearly harms another metric, with no strong evidence that this pays."""
+        harms = np.any([np.zeros(posterior.mean.size), *posterior.harmed.values()], axis=0)
+        return np.asarray(harms & (posterior.prob_positive < self.evidence))
 
     def beats_bar(self, posterior: GoalPosterior) -> Flags:
         waived = self.threshold is not None and self.bar == 0
@@ -337,7 +360,9 @@ class Policy(Rule):
 
     def passes(self, comparisons: Comparisons, posterior: GoalPosterior) -> Flags:
         passes = self.beats_bar(posterior) & self.meets_guardrails(posterior)
-        return passes & self.threshold.passes(comparisons, posterior) if self.threshold else passes
+        if self.threshold:
+            return passes & self.threshold.passes(comparisons, posterior)
+        return passes & ~self.doubtful_trade(posterior)
 
     def merit(self, comparisons: Comparisons, posterior: GoalPosterior) -> Floats:
         return self.threshold.merit(comparisons, posterior) if self.threshold else posterior.mean

@@ -10,7 +10,6 @@ from abtails.audit.validity import KEY, trusted
 from abtails.decisions import views
 from abtails.decisions.launches import exclusion_labels
 from abtails.decisions.rules import (
-    GUARDRAIL_RISK,
     RULES,
     GoalPosterior,
     Policy,
@@ -72,6 +71,7 @@ class Reasons:
 
         # What the rule says.
         self._beats_bar, self._allowed = policy.beats_bar(on_goal), policy.allowed_risk(on_goal)
+        self._doubtful_trade = policy.doubtful_trade(on_goal) & self._beats_bar
         self._harms_goal = self._posterior.upper[:, self._posterior.metrics.index(policy.goal)] < 0
         self._eligible = policy.passes(comparisons, on_goal) & ~self._harms_goal
         if rule := policy.threshold:
@@ -120,6 +120,8 @@ class Reasons:
             against = breaches
             if rule and not self._passes[i]:
                 against.append(self._explained[i])
+            if not rule and self._doubtful_trade[i]:
+                against.append(self._trade(i))
             if rule and self._harms_goal[i]:
                 against.append(f"It clearly harms {self._name(self._policy.goal)}.")
             return "do_not_ship", " ".join([*against, self._goal(i)])
@@ -150,7 +152,7 @@ class Reasons:
 
     def _measured_breach(self, i: int) -> bool:
         risks = self._on_goal.risk
-        return any(risks[m][i] > max(GUARDRAIL_RISK) and not np.isnan(self._z[m][i]) for m in self._policy.guardrails)
+        return any(risks[m][i] > max(self._policy.risk) and not np.isnan(self._z[m][i]) for m in self._policy.guardrails)
 
     def _doubts(self, i: int) -> Iterator[str]:
         for at in np.flatnonzero(self._conflicts[i])[:1]:
@@ -194,6 +196,10 @@ class Reasons:
         if failed:
             limit = f"for this gain, the risk must be under {self._allowed[i]:.0%}"
             yield f"It fails the guardrail {' and '.join(failed)}; {limit}."
+
+    def _trade(self, i: int) -> str:
+        harmed = " and ".join(self._name(metric) for metric, harms in self._on_goal.harmed.items() if harms[i])
+        return f"It clearly harms {harmed}, and such a trade needs a chance of a gain of {self._policy.evidence:.0%}."
 
     def _rival(self, i: int) -> str:
         if (best := self._best_variant[i]) != i:

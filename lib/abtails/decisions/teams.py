@@ -13,6 +13,7 @@ from abtails.errors import Withheld
 from abtails.model.block import Block
 from abtails.model.comparisons import Comparisons
 from abtails.model.effects import EffectModel
+from abtails.model.latent import STATE_SQUARES
 
 _ZERO = Estimate(0.0, 0.0, 0.0)
 
@@ -26,7 +27,7 @@ class Team:
     Attributes:
         win_rate: The share of its experiments in which some variant is a significant win.
         gain: What its launches delivered on the goal, for each experiment that it ran.
-        size: Its effects' size over that of the average area, in tests of equal size; None if it has too few.
+        size: The size of its effects on the goal over that of the average area's, in tests of equal size; None if it has too few.
     """
 
     area: str
@@ -90,10 +91,12 @@ def compare_teams(model: EffectModel, comparisons: Comparisons, impact: Impact) 
 
 
 def _log_sizes(block: Block) -> dict[str, Floats]:
-    """Draws of each area's log scale, less the mean over the areas."""
+    """Draws of each area's log root mean square effect on the goal, less the mean over the areas."""
     if (area := block.covariates.area) is None:
         return {}
-    draws = np.array([block.scale_coefficients[name] for name in area.names])
+    scales = np.array([block.scale_coefficients[name] for name in area.names])
+    squares = [at.root[0] @ at.root[0] + at.levers[:, 0] ** 2 @ (at.shares @ STATE_SQUARES) for at in block.points]
+    draws = scales + 0.5 * np.log(squares).T[:-1]
     return dict(zip(area.areas, draws - draws.mean(axis=0), strict=True))
 
 

@@ -24,6 +24,7 @@ SIZES = np.append(0.0, np.exp([-1.2, -0.55, 0.0, 0.55, 1.15, 1.85, 2.65, 3.55, 4
 # A lever's strength is normal in each of its states: off; either way; and weak, clear or strong in each direction.
 STATE_MEANS = np.array([0.0, 0.0, 0.6, -0.6, 1.7, -1.7, 5.0, -5.0])
 STATE_VARIANCES = np.array([0.0, 1.0, 0.45, 0.45, 0.8, 0.8, 2.5, 2.5]) ** 2
+STATE_SQUARES = STATE_MEANS**2 + STATE_VARIANCES
 
 
 class Tests(NamedTuple):
