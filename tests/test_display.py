@@ -9,7 +9,7 @@ import abtails
 PARTS = [
     "history", "audit", "splits", "review", "comparisons", "model", "fitting", "posterior", "practice", "launches",
     "impact", "release", "backtest", "ranking", "teams", "planning", "priors", "tails", "pair", "study", "triage",
-    "reproduction",
+    "reproduction", "folds", "fit_check",
 ]  # fmt: skip
 
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from abtails.arrays import Estimate
+from abtails.arrays import Estimate, Flags
 from abtails.audit.findings import Audit, examine
 from abtails.audit.screen import History, screen
 from abtails.audit.split import Splits, summarise_splits
@@ -21,6 +21,8 @@ from abtails.audit.validity import KEY, Lasso, Review, choose, extended, fit_las
 from abtails.audit.worksheet import apply_worksheet
 from abtails.decisions import rules, views
 from abtails.decisions.backtest import Backtest, backtest
+from abtails.decisions.fit_check import FitCheck, check_fit, measure_reliance
+from abtails.decisions.folds import Folds, fit_folds
 from abtails.decisions.impact import Delivery, HoldbackCheck, Impact, adds_up, check_holdbacks
 from abtails.decisions.launches import Launches, Practice, find_launches, find_practice, shipping_record
 from abtails.decisions.planning import Planning, plan_tests
@@ -352,7 +354,13 @@ class Analysis(Parts):
         return need(self.model).posterior(self.comparisons)
 
     def fit(
-        self, comparisons: Comparisons, rng: np.random.Generator, *, errors: bool = True, only_needed: bool = False
+        self,
+        comparisons: Comparisons,
+        rng: np.random.Generator,
+        *,
+        errors: bool = True,
+        only_needed: bool = False,
+        other_prior: bool = False,
     ) -> EffectModel:
         """Fit the model to some of `comparisons`, as to all of them. It never sees an unconfirmed outlier."""
         comparisons = comparisons[~comparisons.unconfirmed]
@@ -453,8 +461,8 @@ class Analysis(Parts):
     @part
     def backtest(self) -> Backtest | Withheld:
         """Each rule, replayed on the history with no trust in the model's estimates."""
-        release, rng = need(self.release), self.rng("backtest")
-        return backtest(self._valuation, release, partial(self.fit, rng=rng), self.noise, rng)
+        release, folds = need(self.release), need(self.folds)
+        return backtest(self._valuation, release, folds, self.noise, self.rng("backtest"))
 
     @part
     def ranking(self) -> Ranking | Withheld:
@@ -469,12 +477,42 @@ class Analysis(Parts):
         guardrails = {metric: harm for metric, harm in self.params.guardrails.items() if metric in model.metrics}
         policy = rules.Policy(self._goal, self.params.ship_cost, guardrails)
         pace = Pace.of(comparisons, additive=self._additive)
-        at = comparisons.sample(MOST_COMPARISONS, self.rng("rules")) & comparisons.settled
+        at = self._valued
         return Valuation(model, comparisons[at], launched[at], policy, pace, self.rng("scales"))
+
+    @cached_property
+    def _valued(self) -> Flags:
+        """The comparisons on which rules are valued and the model is checked."""
+        return self.comparisons.sample(MOST_COMPARISONS, self.rng("rules")) & self.comparisons.settled
 
     @cached_property
     def _early(self) -> list[str]:
         return early_metrics(self.comparisons, self._goal, self.proxies)
+
+    # Held-out experiments
+
+    @part
+    def folds(self) -> Folds | Withheld:
+        """The model fitted without each third of the ideas, for the backtest and the check of fit."""
+        rng = self.rng("folds")
+        return fit_folds(self._to_hold_out, partial(self.fit, rng=rng), rng)
+
+    @part
+    def fit_check(self) -> FitCheck | Withheld:
+        """Whether the model predicts experiments that it has not seen, and whether the goal shows any signal."""
+        folds, rng = need(self.folds), self.rng("fit check")
+        other = self.fit(self.comparisons, rng, only_needed=True, other_prior=True)
+        model, posterior, launched = need(self.model), need(self.posterior), need(self.launches).launched
+        reliance = measure_reliance(model, other, self.comparisons, posterior, launched, need(self.impact), rng)
+        fit = partial(self.fit, rng=rng, only_needed=True)
+        return check_fit(self._to_hold_out, folds, fit, self.audit, reliance, rng)
+
+    @cached_property
+    def _to_hold_out(self) -> Comparisons:
+        goal, model = self._goal, need(self.model)
+        guardrails = [metric for metric in self.params.guardrails if metric in model.metrics]
+        metrics = dict.fromkeys([goal, *model.blocks[0].metrics, *guardrails])
+        return self.comparisons[self._valued].on(list(metrics))
 
     # New tests
 

@@ -1,12 +1,10 @@
 """Checking a rule on the real history, without trusting the model's estimates of the effects.
 
-Draw `e` from the noise's own distribution. Then `y + √τ·e` and `y − e/√τ` are independent given the true effect, as
-if the test's traffic had been split four to one. A rule decides on the first, with a model fitted on other
-experiments, and is paid in the second, which is unbiased whatever was decided.
+Each result is `split` as if the test's traffic had been divided four to one. A rule decides on the first part, with a
+model fitted on other experiments, and is paid in the second, which is unbiased whatever was decided.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -14,15 +12,14 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from abtails.arrays import Estimate, Flags, Floats, Ints, cluster_sums
+from abtails.arrays import Estimate, Floats, cluster_sums
+from abtails.decisions.folds import Folds, in_first_experiment, split
 from abtails.decisions.release import Pace, Release, Valuation
 from abtails.decisions.rules import Policy, Rule, Threshold
 from abtails.errors import Withheld
 from abtails.model.comparisons import Comparisons
-from abtails.model.effects import EffectModel
 
-TAU, FOLDS = 0.25, 3
-MIN_EXPERIMENTS = 20
+TAU = 0.25
 _DECISIONS, _DRAWS = 60_000, 8
 # The chance that an honest history of ideas with no effect is taken for one with too little noise.
 _TOO_QUIET = 1e-4
@@ -64,7 +61,7 @@ class Backtest:
 def backtest(
     value: Valuation,
     release: Release,
-    fit: Callable[[Comparisons], EffectModel],
+    folds: Folds,
     measured_noise: pd.DataFrame,
     rng: np.random.Generator,
 ) -> Backtest | Withheld:
@@ -74,23 +71,18 @@ def backtest(
     read = [metric for rule in rules for metric in rule.metrics]
     metrics = list(dict.fromkeys([*value.model.blocks[0].metrics, *policy.guardrails, *read]))
     comparisons, noise = value.comparisons.on(metrics), value.model.noise(metrics)
-    has_goal = np.isfinite(comparisons.effect[:, 0])
-    if (count := np.unique(comparisons.idea[has_goal]).size) < MIN_EXPERIMENTS:
-        return Withheld(f"A replay needs the goal's result on {MIN_EXPERIMENTS} ideas, and there are {count}.", "")
     if _quieter_than_noise(comparisons, noise[0, 0]):
         return Withheld(
             "The goal's results scatter less than their standard errors say that noise alone would, so a replay "
             "would understate every rule's gain.",
             "Check the standard errors.",
         )
-    fold = _folds(comparisons, rng)
-    # An idea is paid once, in its first experiment: whether it was run again depended on how that went.
-    counted = has_goal & _in_first_experiment(comparisons)
+    counted = np.isfinite(comparisons.effect[:, 0]) & in_first_experiment(comparisons)
     splits = 2 * int(np.clip(_DECISIONS / counted.sum() / 2, 4, 50))
-    parts, converged = [], True
-    for k in np.unique(fold[counted]):
-        model, at = fit(comparisons[fold != k]), np.flatnonzero(counted & (fold == k))
-        seen, paid = _split(comparisons[at], noise, splits, rng)
+    parts = []
+    for k in np.unique(folds.fold[counted]):
+        model, at = folds.models[k], np.flatnonzero(counted & (folds.fold == k))
+        seen, paid = split(comparisons[at], noise, TAU, splits, rng)
         after = policy.posterior(model, seen, _DRAWS)
         posterior = after if release.waits_for_goal else policy.posterior(model, seen.knowing(release.known), _DRAWS)
         means = {}
@@ -99,7 +91,6 @@ def backtest(
             means["shipped", rule.name] = ships.reshape(splits, -1).mean(axis=0)
             means["gain", rule.name] = (ships * (paid - policy.bar)).reshape(splits, -1).mean(axis=0)
         parts.append(pd.DataFrame(means, index=at))
-        converged &= model.converged
     found, replayed = pd.concat(parts).sort_index(), comparisons[counted]
     per = release.pace.experiments / replayed.about["experiment"].nunique()
 
@@ -123,22 +114,8 @@ def backtest(
         rules={rule.name: each_rule[rule.name] for rule in listed},
         shipped=shipped[ours].to_numpy(),
         learnt_noise=bool(measured_noise.loc[metrics[1:], policy.goal].isna().any()),
-        converged=converged,
+        converged=folds.converged,
     )
-
-
-def _folds(comparisons: Comparisons, rng: np.random.Generator) -> Ints:
-    """Each experiment goes, whole, to the fold of its first variant's idea."""
-    fold_of_idea = rng.permutation(comparisons.idea.max() + 1) % FOLDS
-    _, first_variants = np.unique(comparisons.experiment, return_index=True)
-    fold_of_experiment: Ints = fold_of_idea[comparisons.idea[first_variants]]
-    return fold_of_experiment[comparisons.experiment]
-
-
-def _in_first_experiment(comparisons: Comparisons) -> Flags:
-    about = comparisons.about.assign(number=comparisons.experiment, idea=comparisons.idea)
-    first = about.sort_values("date", kind="stable").groupby("idea")["number"].transform("first")
-    return np.asarray(comparisons.experiment == first.sort_index())
 
 
 def _quieter_than_noise(comparisons: Comparisons, variance: float) -> bool:
@@ -147,21 +124,3 @@ def _quieter_than_noise(comparisons: Comparisons, variance: float) -> bool:
     has_goal = np.isfinite(z)
     ideas = np.unique(comparisons.idea[has_goal]).size
     return bool(special.chdtr(ideas, ideas * np.mean(z[has_goal] ** 2) / variance) < _TOO_QUIET)
-
-
-def _split(own: Comparisons, noise: Floats, splits: int, rng: np.random.Generator) -> tuple[Comparisons, Floats]:
-    """Copies of the comparisons to decide on, one after another, and the goal that each is paid in."""
-    root, share = np.linalg.cholesky(noise + 1e-6 * np.eye(len(noise))), own.about[["control_share"]].to_numpy()
-    control, treatment = rng.standard_normal((2, splits // 2, *own.effect.shape)) @ root.T
-    e = (np.sqrt(share) * control[:, own.experiment] + np.sqrt(1 - share) * treatment) * own.se
-    e = np.concatenate([e, -e]).reshape(-1, len(noise))
-    copies = own[np.tile(np.arange(len(own)), splits)]
-    # Each copy is an experiment of its own, and is decided with no knowledge of reruns.
-    experiment = (own.experiment + len(own) * np.arange(splits)[:, None]).ravel()
-    seen = replace(
-        copies,
-        effect=copies.effect + math.sqrt(TAU) * e,
-        se=copies.se * math.sqrt(1 + TAU),
-        about=copies.about.assign(experiment=experiment, idea=""),
-    )
-    return seen, copies.effect[:, 0] - e[:, 0] / math.sqrt(TAU)

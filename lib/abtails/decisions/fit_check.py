@@ -1,0 +1,361 @@
+"""Whether the model fits this history, judged on experiments that it has not seen.
+
+docs/methods.md has the equations, under "The check of fit".
+"""
+
+from collections.abc import Callable
+from dataclasses import astuple, dataclass, replace
+from typing import Literal, get_args
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from abtails.arrays import Estimate, Flags, Floats
+from abtails.audit.findings import Audit
+from abtails.decisions.folds import MIN_IDEAS, Folds, in_first_experiment, split, too_few
+from abtails.decisions.impact import Impact
+from abtails.errors import Withheld
+from abtails.model.comparisons import Comparisons
+from abtails.model.effects import EffectModel, Posterior
+from abtails.model.mixture import Mixture
+
+# A misfit matters beyond these: the coverage of 95% intervals, a factor on the errors, and a loss of log score.
+LEAST_COVERAGE, MOST_FACTOR, MOST_LOSS = 0.85, 1.4, 0.05
+FALSE_ALARMS = 0.05
+SIGNAL_ODDS = 20
+MIN_GROUP, MOST_AREAS = 10, 10
+_MOST_VARIANTS, _MOST_RESIDUAL, _MOST_STEPS = 2000, 4.0, 12
+_SPLIT_VARIANTS, _SPLIT_DRAWS = 3000, 50
+
+Kind = Literal["area", "latest", "size", "all"]
+_HeldOut = list[tuple[EffectModel, Comparisons]]
+"""Whole experiments, each lot with a model that has not seen it."""
+
+
+@dataclass(frozen=True)
+class Group:
+    """How well some held-out experiments were predicted.
+
+    Attributes:
+        kind, name: An `area`; a third of the tests by `size`; the `latest`, from the date in `name`; or `all`.
+        verdict: `noisy` or `quiet` if `factor` is materially above or below 1; otherwise `missed` if `coverage` is
+            clearly and materially below 95%; otherwise `fits`.
+        coverage: The share of the goal's results inside their 95% predictive intervals, given the other metrics.
+        spread: The root mean square of the whitened residuals on all metrics, which is 1 if model and errors are right.
+        factor: If `spread` clearly differs from 1, the factor on the standard errors that would bring it to 1.
+    """
+
+    kind: Kind
+    name: str
+    experiments: int
+    verdict: Literal["fits", "noisy", "quiet", "missed"]
+    coverage: Estimate
+    spread: Estimate
+    factor: float | None
+
+
+@dataclass(frozen=True)
+class Reliance:
+    """How much rests on the prior.
+
+    Attributes:
+        before, after, alone: The median half-width of the 95% interval for a variant's effect on the goal: before its
+            test, after it, and from the goal's own result with no model.
+        headline: What launches delivered, in total or on average as the first page has it. None with no launch.
+        other_prior: That estimate under another prior.
+        moves: Whether it is outside the headline's interval.
+    """
+
+    before: float
+    after: float
+    alone: float
+    headline: Estimate | None
+    other_prior: float | None
+    moves: bool
+
+
+@dataclass(frozen=True)
+class FitCheck:
+    """The model against experiments that it was not fitted on. Each counts once, whatever its number of variants.
+
+    Attributes:
+        verdict: `fails` if a group does not fit or the model is `beaten`; else `fits` with `signal`, or `no_signal`.
+        signal: Whether `evidence` tells the model from one in which every effect on the goal is zero.
+        evidence: The log likelihood ratio of those two, on the goal's held-out results.
+        groups: All the held-out experiments, then the areas, the sizes and the latest.
+        causes: The groups that do not fit, of the most specific kind that has any.
+        leads: The model's log score less that of the `goal_only` fit, a `normal` prior and `zero` effects, per
+            experiment. Each predicts the goal in one half of a test from the other half.
+        beaten: Whether it clearly and materially trails the goal-only fit or the normal prior.
+        by_length: Whether tests count by how long they ran, since some stopped early on a win.
+        converged: Whether every fold's fit did.
+    """
+
+    verdict: Literal["fits", "no_signal", "fails"]
+    signal: bool
+    evidence: float
+    groups: list[Group]
+    causes: list[Group]
+    leads: dict[str, Estimate]
+    beaten: bool
+    reliance: Reliance
+    by_length: bool
+    converged: bool
+
+
+def check_fit(
+    comparisons: Comparisons,
+    folds: Folds,
+    fit: Callable[[Comparisons], EffectModel],
+    audit: Audit,
+    reliance: Reliance,
+    rng: np.random.Generator,
+) -> FitCheck | Withheld:
+    """`comparisons` are those that were dealt into `folds`, and `fit` fits the model to the earlier of them."""
+    # Each result is taken as sound and on its own: the audit's doubts and any reruns are no part of the prediction.
+    tests = replace(comparisons, about=comparisons.about.assign(idea="", valid_prob=1.0))
+    reruns = np.isin(tests.experiment, tests.experiment[~in_first_experiment(comparisons)])
+    checked = ~reruns & tests.sample(_MOST_VARIANTS, rng)
+    if (count := np.unique(tests.experiment[checked & np.isfinite(tests.effect[:, 0])]).size) < MIN_IDEAS:
+        return too_few(count)
+    design = _design(tests, audit)
+    lots = {k: tests[checked & (folds.fold == k)] for k in np.unique(folds.fold[checked])}
+    held_out = [(folds.models[k], lot) for k, lot in lots.items()]
+    predicted = pd.concat(_predict(model, lot, rng) for model, lot in held_out).join(design)
+    members = {key: (rows, held_out) for key, rows in _members(predicted).items()}
+    if start := _start_of_latest(predicted.dropna(subset="covered")):
+        date = tests.about["experiment"].map(design["date"]).to_numpy()
+        model, latest = fit(comparisons[date < start]), tests[checked & (date >= start)]
+        members["latest", f"{start:%Y-%m-%d}"] = _predict(model, latest, rng).join(design), [(model, latest)]
+
+    level = FALSE_ALARMS / (3 * len(members) + 2)  # One-sided tests: three for each group, and one for each rival.
+    groups = [_judge(*key, *member, level, rng) for key, member in members.items()]
+    misfits = [group for group in groups if group.verdict != "fits"]
+    specific = min((group.kind for group in misfits), key=get_args(Kind).index, default=None)
+    causes = [group for group in misfits if group.kind == specific]
+
+    splits = 2 * int(np.clip(_SPLIT_VARIANTS / checked.sum() / 2, 1, 10))
+    score = pd.concat(_leads(folds.models[k], tests[folds.fold != k], lot, splits, rng) for k, lot in lots.items())
+    leads = {name: Estimate.from_ratio(score[name].to_numpy(), np.ones(len(score))) for name in score.columns}
+    z = special.stdtrit(len(score) - 1, 1 - level)
+    beaten = any(leads[name].mean < -max(MOST_LOSS, z * leads[name].error) for name in ("goal_only", "normal"))
+    evidence = float(predicted["evidence"].sum())
+    signal = bool(evidence > np.log(SIGNAL_ODDS))
+    return FitCheck(
+        verdict="fails" if causes or beaten else "fits" if signal else "no_signal",
+        signal=signal,
+        evidence=evidence,
+        groups=groups,
+        causes=causes,
+        leads=leads,
+        beaten=beaten,
+        reliance=reliance,
+        by_length=audit.stopped_early,
+        converged=folds.converged,
+    )
+
+
+def _design(tests: Comparisons, audit: Audit) -> pd.DataFrame:
+    """Each experiment's area, date, planned error and weight.
+
+    A test that stops on a win has a large residual. By Wald's second identity, squared residuals still average 1 if
+    each counts by how long its test ran.
+    """
+    se = pd.DataFrame(tests.se)
+    relative = tests.about.assign(error=(se / se.median()).median(axis=1))
+    design = relative.groupby("experiment").agg({"area": "first", "date": "min", "days": "max", "error": "median"})
+    if audit.stopping.verdict == "fewer_days":
+        days = design["days"].fillna(design["days"].median())
+        return design.assign(weight=days, error=design["error"] * np.sqrt(days))
+    if audit.stopped_early:
+        return design.assign(weight=design["error"] ** -2, error=np.nan)
+    return design.assign(weight=1.0)
+
+
+def _members(predicted: pd.DataFrame) -> dict[tuple[Kind, str], pd.DataFrame]:
+    members: dict[tuple[Kind, str], pd.DataFrame] = {("all", ""): predicted}
+    for area in predicted.loc[predicted["area"] != "", "area"].value_counts().index[:MOST_AREAS]:
+        members["area", area] = predicted[predicted["area"] == area]
+    rank = predicted["error"].round(6).rank(pct=True)
+    for third, name in enumerate(["large", "medium", "small"]):
+        members["size", name] = predicted[np.ceil(3 * rank) == third + 1]
+    return {
+        (kind, name): own
+        for (kind, name), own in members.items()
+        if kind == "all" or MIN_GROUP <= len(own) < len(predicted)
+    }
+
+
+def _start_of_latest(with_goal: pd.DataFrame) -> pd.Timestamp | None:
+    """The date that leaves a quarter of these experiments to predict, if there are enough on each side of it."""
+    date = with_goal["date"].dropna().dt.normalize()
+    start = date.quantile(0.75, interpolation="higher")
+    return start if (date < start).sum() >= MIN_IDEAS and (date >= start).sum() >= MIN_GROUP else None
+
+
+def _precision(model: EffectModel, own: Comparisons) -> Floats:
+    """For each comparison, the inverse of the noise's covariance on the metrics that it measured."""
+    seen = np.isfinite(own.effect)
+    noise = model.noise(own.metrics) * (seen[:, None] & seen[..., None])
+    return np.asarray(np.linalg.inv(noise + np.eye(len(own.metrics)) * ~seen[:, None]), dtype=float)
+
+
+def _residuals(model: EffectModel, own: Comparisons, known: list[str], rng: np.random.Generator) -> Floats:
+    """`(y − t)/se` by comparison, metric and draw of `t` given the `known` metrics. It is 0 where not measured."""
+    true = model.draw(own.knowing(known), own.metrics, rng)
+    draws = min(map(len, true.values()))
+    stacked = np.stack([true[metric][:draws].T for metric in own.metrics], axis=1)
+    return np.nan_to_num((own.effect[..., None] - stacked) / own.se[..., None])
+
+
+def _square(model: EffectModel, tests: Comparisons, factor: float, rng: np.random.Generator) -> pd.Series:
+    """Each experiment's mean square whitened residual, if its errors are `factor` times those stated."""
+    own = replace(tests, se=tests.se * factor).on(model.metrics)
+    residual, measured = _residuals(model, own, own.metrics, rng), np.isfinite(own.effect).sum(axis=1)
+    total = (residual * (_precision(model, own) @ residual)).sum(axis=1).mean(axis=1)
+    square = pd.Series(total / np.where(measured, measured, np.nan)).clip(1e-12, _MOST_RESIDUAL**2)
+    return square.groupby(own.about["experiment"]).mean()
+
+
+def _predict(model: EffectModel, tests: Comparisons, rng: np.random.Generator) -> pd.DataFrame:
+    """Each experiment's `square` residual, and for the goal the share `covered` and the `evidence` of a signal."""
+    own = tests.on(model.metrics)
+    residual, precision = _residuals(model, own, own.metrics[1:], rng), _precision(model, own)
+    # The goal's residual, less the part that the other metrics' noise predicts, is a standard normal.
+    whiten = precision[:, 0] / np.sqrt(precision[:, :1, 0])
+    surprise = np.einsum("nk,nkd->nd", whiten, residual)
+    surprise_if_zero = surprise + whiten[:, :1] * (own.z[:, :1] - residual[:, 0])
+    covered = np.abs(special.ndtr(surprise).mean(axis=1) - 0.5) < 0.475
+    evidence = special.logsumexp(-(surprise**2) / 2, axis=1) - special.logsumexp(-(surprise_if_zero**2) / 2, axis=1)
+    on_goal = pd.DataFrame({"covered": covered.astype(float), "evidence": evidence})[np.isfinite(own.effect[:, 0])]
+    square = _square(model, tests, 1.0, rng).dropna().to_frame("square")
+    return square.join(on_goal.groupby(own.about["experiment"]).mean())
+
+
+def _judge(
+    kind: Kind, name: str, rows: pd.DataFrame, held_out: _HeldOut, level: float, rng: np.random.Generator
+) -> Group:
+    """A group fails on a misfit that has a one-sided p-value under `level`, and is large enough to matter."""
+    weight = rows["weight"].to_numpy()
+    square = Estimate.from_ratio(weight * rows["square"].to_numpy(), weight)
+    log_spread = Estimate.from_error(np.log(square.mean) / 2, square.error / square.mean / 2)
+    clear = abs(log_spread.mean) > special.stdtrit(_effective(weight) - 1, 1 - level) * log_spread.error
+    factor = _error_factor(held_out, rows["weight"], square.mean, rng) if clear else None
+
+    on_goal = rows.dropna(subset="covered")
+    coverage, chance = _coverage(on_goal["covered"].to_numpy(), on_goal["weight"].to_numpy())
+    group = Group(kind, name, len(rows), "fits", coverage, Estimate(*np.exp(astuple(log_spread)).tolist()), factor)
+    if factor and not 1 / MOST_FACTOR < factor < MOST_FACTOR:
+        return replace(group, verdict="noisy" if factor > 1 else "quiet")
+    return replace(group, verdict="missed") if coverage.mean < LEAST_COVERAGE and chance < level else group
+
+
+def _error_factor(held_out: _HeldOut, weight: pd.Series, square: float, rng: np.random.Generator) -> float:
+    """The likeliest factor on the errors of the experiments in `weight`: that at which the mean `square` is 1.
+
+    The model takes most of any excess noise for true effects, so residuals alone understate it many times over.
+    """
+    lots = [(model, lot[lot.about["experiment"].isin(weight.index).to_numpy()]) for model, lot in held_out]
+    factor, step = 1.0, MOST_FACTOR if square > 1 else 1 / MOST_FACTOR
+    for _ in range(_MOST_STEPS):
+        squares = pd.concat(_square(model, lot, factor * step, rng) for model, lot in lots if len(lot))
+        beyond = float(np.average(squares[weight.index], weights=weight))
+        if (beyond > 1) != (square > 1):
+            return float(factor * step ** (np.log(square) / np.log(square / beyond)))
+        factor, square = factor * step, beyond
+    return factor
+
+
+def _coverage(covered: Floats, weight: Floats) -> tuple[Estimate, float]:
+    """The share covered with Jeffreys' interval, and the binomial chance of so few if it is truly 95%."""
+    if not covered.size:
+        return Estimate(np.nan, np.nan, np.nan), 1.0
+    share, count = float(np.average(covered, weights=weight)), _effective(weight)
+    hits, misses = share * count, (1 - share) * count
+    lower, upper = special.betaincinv(hits + 0.5, misses + 0.5, [0.025, 0.975])
+    chance = special.betainc(misses, hits + 1, 0.05) if misses > 0 else 1.0
+    return Estimate(share, min(float(lower), share), max(float(upper), share)), float(chance)
+
+
+def _effective(weight: Floats) -> float:
+    """Kish's effective sample size."""
+    return float(weight.sum() ** 2 / (weight @ weight))
+
+
+def _leads(
+    model: EffectModel, others: Comparisons, tests: Comparisons, splits: int, rng: np.random.Generator
+) -> pd.DataFrame:
+    """Each experiment's lead in log score over rivals that are fitted, as the model was, on the `others`."""
+    own, goal = tests.on(model.metrics), model.metrics[0]
+    noise = model.noise(own.metrics)
+    first, second = split(own, noise, 1.0, splits, rng)
+    half, variance = first.effect[:, 0], noise[0, 0] * first.se[:, 0] ** 2
+    score = _log_density(model.mixtures(first, [goal], _SPLIT_DRAWS)[goal], second, variance)
+
+    known = others[np.isfinite(others.effect[:, 0])]
+    leads = {}
+    for name, prior in _rivals(known.effect[:, 0], noise[0, 0] * known.se[:, 0] ** 2).items():
+        # The two halves' mean and their gap are independent, and only the mean depends on the prior.
+        both = _log_density(prior, (half + second) / 2, variance / 2) + _log_normal(half - second, 2 * variance)
+        leads[name] = score - (both - _log_density(prior, half, variance))
+    return pd.DataFrame(leads).groupby(np.tile(own.about["experiment"], splits)).mean().dropna()
+
+
+def _rivals(effect: Floats, variance: Floats) -> dict[str, Mixture]:
+    """Priors for the goal alone: a mixture of normals of many widths, the best single normal, and no effect at all."""
+    error = np.sqrt(variance)
+    spread = np.geomspace(np.median(error) / 20, 2 * max(np.abs(effect).max(), error.max()), 40)[:, None]
+    total = spread**2 + variance
+    centre = (effect / total).sum(axis=1, keepdims=True) / (1 / total).sum(axis=1, keepdims=True)
+    best = _log_normal(effect - centre, total).sum(axis=1).argmax()
+    normal = Mixture(np.ones((1, 1)), centre[[best]], spread[[best]])
+
+    centres, spreads = np.repeat([[0.0], centre[best]], len(spread), axis=0), np.tile(spread, (2, 1))
+    likelihood = special.softmax(_log_normal(effect - centres, spreads**2 + variance), axis=0)
+    weight = np.full(len(centres), 1 / len(centres))
+    for _ in range(100):  # EM, with one more result spread over the components, so that none is ruled out.
+        weight = (weight * (likelihood @ (1 / (weight @ likelihood))) + 1 / len(weight)) / (effect.size + 1)
+    zero = replace(normal, weight=np.zeros((1, 1)))
+    return {"goal_only": Mixture(weight[:, None], centres, spreads), "normal": normal, "zero": zero}
+
+
+def _log_density(true: Mixture, result: Floats, variance: Floats) -> Floats:
+    """Of results whose true effects are distributed as `true`, and whose noise has this variance."""
+    each = _log_normal(result - true.centre, true.spread**2 + variance)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        some_effect = special.logsumexp(np.log(true.weight) + each, axis=0)
+        return np.asarray(np.logaddexp(some_effect, np.log(true.null) + _log_normal(result, variance)))
+
+
+def _log_normal(value: Floats, variance: Floats) -> Floats:
+    return np.asarray(-(value**2 / variance + np.log(2 * np.pi * variance)) / 2)
+
+
+def measure_reliance(
+    model: EffectModel,
+    other: EffectModel,
+    comparisons: Comparisons,
+    posterior: Posterior,
+    launched: Flags,
+    impact: Impact,
+    rng: np.random.Generator,
+) -> Reliance:
+    """`other` is the model under another prior. In a large history, a sample of the launches measures its shift."""
+    goal, pooled = model.metrics[0], model.pooled(comparisons)
+    measured = np.isfinite(comparisons.effect[:, 0])
+    untested = pooled[measured].knowing([])
+    lower, upper = model.mixtures(untested[untested.sample(500, rng)], [goal], _SPLIT_DRAWS)[goal].interval()
+    before = float(np.median(upper - lower)) / 2
+    after = float(np.median((posterior.upper - posterior.lower)[measured, 0])) / 2
+    alone = 1.96 * float(np.median(comparisons.se[measured, 0]))
+
+    counted = launched & ~comparisons.unconfirmed
+    if not counted.any():
+        return Reliance(before, after, alone, None, None, moves=False)
+    rows = np.flatnonzero(np.isin(pooled.experiment, pooled.experiment[counted]))
+    rows = rows[pooled[rows].sample(_MOST_VARIANTS, rng)]
+    shift = other.mixtures(pooled[rows], [goal])[goal].mean - posterior.mean[rows, 0]
+    headline = (impact.confirmed if impact.additive else impact.confirmed.each).delivered
+    moved = headline.mean + float(shift[counted[rows]].mean()) * (int(counted.sum()) if impact.additive else 1)
+    return Reliance(before, after, alone, headline, moved, moves=not headline.covers(moved))
