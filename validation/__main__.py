@@ -2,6 +2,7 @@ from functools import partial
 
 from validation import audit, companies, impact, planning, priors, proxy, release, safeguards, tails, upworthy
 from validation.checks import main
+from validation.fit_check import study as fit_check
 
 if __name__ == "__main__":
     main(
@@ -13,6 +14,7 @@ if __name__ == "__main__":
             "companies": partial(companies.study, impact, release, planning, priors),
             "already-best": release.already_best,
             "backtest": release.backtest,
+            "fit-check": fit_check,
             "planning": planning.coverage,
             "plans": planning.plans,
             "priors": priors.winners,

@@ -1,0 +1,121 @@
+"""The check of fit: it should pass honest histories, catch planted faults, and find no signal where there is none."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.random import Generator
+
+import abtails
+from abtails.simulate import company as example
+from validation.checks import Check
+from validation.histories import repeat
+from validation.worlds import company, pitfalls, studio, travel
+from validation.worlds.marketplace import MARKETPLACE
+
+HISTORIES, ONE_METRIC_HISTORIES = 40, 100
+
+History = tuple[pd.DataFrame, dict[str, Any]]
+"""An export, and the parameters to analyse it with."""
+
+
+def _settings(goal: str, lower_is_better: list[str]) -> dict[str, Any]:
+    return {"goal": goal, "lower_is_better": lower_is_better}
+
+
+def _like_the_shop(world: company.Company, experiments: int, rng: Generator) -> History:
+    arms, _ = company.simulate(world, int(rng.integers(2**63)), experiments)
+    return arms, _settings(world.metrics[0], list(world.guardrails))
+
+
+def _example(rng: Generator) -> History:
+    return example.simulate_company(rng, 300)[0], dict(example.SETTINGS)
+
+
+def _studio(rng: Generator) -> History:
+    return studio.simulate(int(rng.integers(2**63)))[0], _settings(studio.GOAL, studio.GUARDRAILS)
+
+
+def _travel(rng: Generator) -> History:
+    arms, _ = travel.simulate(int(rng.integers(2**63)))
+    return arms.drop(columns="traffic_share"), _settings(travel.GOAL, travel.LOWER_IS_BETTER)
+
+
+def _pitfall(name: str, rng: Generator, **settings: float) -> History:
+    return getattr(pitfalls, name)(rng, **settings).drop(columns="true"), {}
+
+
+COMPANIES: dict[str, Callable[[Generator], History]] = {
+    "The shop": partial(_like_the_shop, company.SHOP, 360),
+    "The marketplace": partial(_like_the_shop, MARKETPLACE, 250),
+    "The example company": _example,
+    "The studio": _studio,
+    "The travel site": _travel,
+}
+ONE_METRIC = {
+    name: partial(_pitfall, name)
+    for name in ("stopped_early", "confirmed_winners", "mostly_null", "drying_up", "hidden_reason", "best_of_siblings")
+}
+
+
+def _untimed(rng: Generator) -> History:
+    return pitfalls.stopped_early(rng).drop(columns=["true", "days"]), {}
+
+
+def _goal_does_nothing(rng: Generator) -> History:
+    """Four metrics move together, and share noise with a goal that no idea moves."""
+    count, metrics = 300, ["goal", "a", "b", "c", "d"]
+    true = (rng.standard_t(3, (count, 1)) + 0.5 * rng.normal(size=(count, 5))) * [0, 1, 1, 0.5, 2]
+    noise = rng.multivariate_normal(np.zeros(5), 0.5 + 0.5 * np.eye(5), count)
+    se = rng.lognormal(0, 0.35, (count, 1)) * np.ones(5)
+    rows = {"experiment": np.repeat(range(count), 5), "metric": metrics * count}
+    return pd.DataFrame(rows | {"effect": (true + se * noise).ravel(), "se": se.ravel()}), {"goal": "goal"}
+
+
+NO_SIGNAL = {
+    "Pure noise": partial(_pitfall, "mostly_null", real=0.0),
+    "Pure noise, stopped early": partial(_pitfall, "stopped_early", spread=0.0),
+    "Pure noise, with errors that A/A tests correct": partial(_pitfall, "small_errors"),
+    "Only the other metrics move": _goal_does_nothing,
+}
+
+
+def halve_errors(arms: pd.DataFrame, area: str) -> pd.DataFrame:
+    """The export, with one area's standard errors half what they should be."""
+    factor = np.where(arms["area"] == area, 0.5, 1.0)
+    if "sd" in arms:
+        return arms.assign(sd=arms["sd"] * factor)
+    return arms.assign(variance=arms["variance"] * factor**2)
+
+
+def _as_exported(world: Callable[[Generator], History], rng: Generator) -> dict[str, float]:
+    data, settings = world(rng)
+    check = abtails.analyse(data, **settings).fit_check
+    if isinstance(check, abtails.Withheld):
+        return {"fails": np.nan, "signal": np.nan}
+    return {"fails": check.verdict == "fails", "signal": check.signal}
+
+
+def _with_fault(world: Callable[[Generator], History], rng: Generator) -> dict[str, float]:
+    arms, settings = world(rng)
+    area = str(rng.choice(sorted(arms["area"].unique())))
+    check = abtails.analyse(halve_errors(arms, area), **settings).fit_check
+    if isinstance(check, abtails.Withheld):
+        return {"fails": False, "named": False}
+    return {"fails": check.verdict == "fails", "named": [group.name for group in check.causes] == [area]}
+
+
+def study() -> Iterator[Check]:
+    for name, world in COMPANIES.items():
+        found = repeat(f"Fit: {name}", partial(_as_exported, world), HISTORIES).astype(float).mean()
+        yield Check.share(name, "false alarms", found["fails"], high=0.05)
+        yield Check.share(name, "the goal shows a signal", found["signal"])
+        found = repeat(f"Fault: {name}", partial(_with_fault, world), HISTORIES).mean()
+        yield Check.share(name, "one area's halved errors are caught", found["fails"], low=0.8)
+        yield Check.share(name, "that area alone is named", found["named"])
+    for name, world in (ONE_METRIC | {"stopped_early, with no days": _untimed} | NO_SIGNAL).items():
+        found = repeat(f"Fit: {name}", partial(_as_exported, world), ONE_METRIC_HISTORIES).astype(float).mean()
+        yield Check.share(name, "false alarms", found["fails"], high=0.05)
+        yield Check.share(name, "the goal shows a signal", found["signal"])
