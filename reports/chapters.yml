@@ -1,5 +1,5 @@
 # The chapters in the order shown, each with those that must run with it. NAME stands for NAME.ipynb.
-summary: [audit, tails, areas, proxy, release, impact, planning, triage, experiments]
+summary: [audit, tails, areas, proxy, release, impact, planning, fit, triage, experiments]
 audit: []
 tails: [audit]
 areas: [audit]
@@ -7,5 +7,6 @@ proxy: [audit]
 release: [audit]
 impact: [audit]
 planning: [audit]
+fit: [audit]
 triage: [audit]
 experiments: [audit]

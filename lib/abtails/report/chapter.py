@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from abtails.analysis import Analysis
 
 MOST_ACTIONS = 3
+# Their advice comes from the model's distribution of effects on the goal, which with no signal is only its prior.
+_NEED_SIGNAL = ("proxy", "release", "impact", "planning")
 
 
 @dataclass(frozen=True)
@@ -35,9 +37,10 @@ class Summary:
     Attributes:
         findings: Each chapter's, by name.
         actions: The few that are worth most, best first, by the name of the chapter with the evidence.
-        warnings: Every chapter's, each once.
+        warnings: Every chapter's, each once, with those of the check of fit first.
         headlines: The figures to compare between runs.
         changes: How they differ from those of the run named by `previous`.
+        unsupported: The chapters whose advice is left out, since the goal shows no signal.
     """
 
     findings: dict[str, Finding]
@@ -45,19 +48,25 @@ class Summary:
     warnings: list[str]
     headlines: dict[str, Headline]
     changes: Changes | None
+    unsupported: list[str]
 
     @property
     def answered(self) -> dict[str, Finding]:
-        """The findings of the chapters that had something to say."""
-        return {name: found for name, found in self.findings.items() if found.answer and found.results is not None}
+        """The findings of the chapters that had something to say. Of the `unsupported`, only impact's is no advice."""
+        said = {name: found for name, found in self.findings.items() if found.answer and found.results is not None}
+        return {name: found for name, found in said.items() if name == "impact" or name not in self.unsupported}
 
 
 def summarise(findings: dict[str, Finding], params: Parameters, project: Project) -> Summary:
-    actions = sorted(((name, found.action) for name, found in findings.items() if found.action), key=_rank)
-    warnings = dict.fromkeys(warning for found in findings.values() for warning in found.warnings)
+    fit = findings.get("fit", Finding("", ""))
+    no_signal = (fit.results or {}).get("signal") is False
+    unsupported = [name for name in findings if no_signal and name in _NEED_SIGNAL]
+    advice = [(name, found.action) for name, found in findings.items() if found.action and name not in unsupported]
+    actions = sorted(advice, key=_rank)
+    warnings = dict.fromkeys(warning for found in (fit, *findings.values()) for warning in found.warnings)
     headlines = {label: value for found in findings.values() for label, value in found.headlines.items()}
     changes = compare(Run.open(params.previous), params, headlines, software(project)) if params.previous else None
-    return Summary(findings, dict(actions[:MOST_ACTIONS]), list(warnings), headlines, changes)
+    return Summary(findings, dict(actions[:MOST_ACTIONS]), list(warnings), headlines, changes, unsupported)
 
 
 def _rank(named: tuple[str, Action]) -> float:
