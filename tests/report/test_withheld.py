@@ -56,10 +56,10 @@ def test_the_metric_has_no_posterior_plan_prior_or_verdict_and_the_other_has(rol
 def test_a_withheld_goal_gets_no_table_total_decision_or_advice(as_goal):
     assert [path.name for path in as_goal.run.glob("*.csv")] == ["experiments.csv"]
     assert table(as_goal.run, "experiments")["launched"].isna().all()
-    for chapter in "areas", "proxy", "release", "impact", "planning":
+    for chapter in "areas", "proxy", "release", "impact", "planning", "fit":
         assert as_goal.found[chapter] is None
         assert WHY in as_goal.pages[chapter]
-    assert [page.finding.action for name, page in as_goal.pages.items() if name != "audit"] == [None] * 9
+    assert [page.finding.action for name, page in as_goal.pages.items() if name != "audit"] == [None] * 10
     assert set(as_goal.scored["decision"]) == {"cannot_tell"}
     assert as_goal.scored["reason"].str.contains(WHY).all()
     assert as_goal.scored.filter(regex="^goal_|^release_").isna().all(axis=None)

@@ -84,7 +84,7 @@ class FitCheck:
         signal: Whether `evidence` tells the model from one in which every effect on the goal is zero.
         evidence: The log likelihood ratio of those two, on the goal's held-out results.
         groups: All the held-out experiments, then the areas, the sizes and the latest.
-        causes: The groups that do not fit, of the most specific kind that has any.
+        causes: The groups that do not fit, of the most specific kind that has any. They are `quiet` only if all are.
         leads: The model's log score less that of the `goal_only` fit, a `normal` prior and `zero` effects, per
             experiment. Each predicts the goal in one half of a test from the other half.
         beaten: Whether it clearly and materially trails the goal-only fit or the normal prior.
@@ -131,9 +131,7 @@ def check_fit(
 
     level = FALSE_ALARMS / (3 * len(members) + 2)  # One-sided tests: three for each group, and one for each rival.
     groups = [_judge(*key, *member, level, rng) for key, member in members.items()]
-    misfits = [group for group in groups if group.verdict != "fits"]
-    specific = min((group.kind for group in misfits), key=get_args(Kind).index, default=None)
-    causes = [group for group in misfits if group.kind == specific]
+    causes = _causes(groups)
 
     splits = 2 * int(np.clip(_SPLIT_VARIANTS / checked.sum() / 2, 1, 10))
     score = pd.concat(_leads(folds.models[k], tests[folds.fold != k], lot, splits, rng) for k, lot in lots.items())
@@ -265,6 +263,14 @@ def _error_factor(held_out: _HeldOut, weight: pd.Series, square: float, rng: np.
             return float(factor * step ** (np.log(square) / np.log(square / beyond)))
         factor, square = factor * step, beyond
     return factor
+
+
+def _causes(groups: list[Group]) -> list[Group]:
+    """A model that takes one group's excess noise for effects expects too much of the rest, which then look quiet."""
+    loud = [group for group in groups if group.verdict in ("noisy", "missed")]
+    misfits = loud or [group for group in groups if group.verdict == "quiet"]
+    specific = min((group.kind for group in misfits), key=get_args(Kind).index, default=None)
+    return [group for group in misfits if group.kind == specific]
 
 
 def _coverage(covered: Floats, weight: Floats) -> tuple[Estimate, float]:
