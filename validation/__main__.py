@@ -2,6 +2,7 @@ from functools import partial
 
 from validation import audit, baseline, companies, impact, planning, priors, proxy, release, safeguards, tails, upworthy
 from validation.checks import main
+from validation.fit_check import study as fit_check
 
 _MEASURES = [impact, release, planning, priors]
 _KNOWN = {
@@ -23,6 +24,7 @@ if __name__ == "__main__":
             "unseen": partial(companies.study, companies.UNSEEN.values(), _MEASURES),
             "already-best": release.already_best,
             "backtest": release.backtest,
+            "fit-check": fit_check,
             "planning": planning.coverage,
             "plans": planning.plans,
             "priors": priors.winners,
