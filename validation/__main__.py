@@ -3,6 +3,7 @@ from functools import partial
 from validation import audit, baseline, companies, impact, planning, priors, proxy, release, safeguards, tails, upworthy
 from validation.checks import main
 from validation.fit_check import study as fit_check
+from validation.sampler import calibration as sampler_calibration
 
 _MEASURES = [impact, release, planning, priors]
 _KNOWN = {
@@ -16,6 +17,7 @@ _KNOWN = {
 if __name__ == "__main__":
     main(
         {
+            "sampler": sampler_calibration,
             "impact": impact.one_metric,
             "noise": impact.pure_noise,
             "second-paper": impact.second_paper,

@@ -24,6 +24,7 @@ from abtails.decisions.backtest import Backtest, backtest
 from abtails.decisions.fit_check import FitCheck, check_fit, measure_reliance
 from abtails.decisions.folds import Folds, fit_folds
 from abtails.decisions.impact import Delivery, HoldbackCheck, Impact, adds_up, check_holdbacks
+from abtails.decisions.kinds import Kind, find_kinds
 from abtails.decisions.launches import Launches, Practice, find_launches, find_practice, shipping_record
 from abtails.decisions.planning import Planning, plan_tests
 from abtails.decisions.priors import NOT_LIFTS, Normals, fit_normals
@@ -40,7 +41,7 @@ from abtails.history.pages import other_names
 from abtails.history.read import read_results
 from abtails.model.comparisons import Comparisons
 from abtails.model.effects import UNSETTLED, EffectModel, Posterior
-from abtails.model.fit import fit_model
+from abtails.model.fit import Options, fit_model
 from abtails.model.fitting import Fitting, known_noise
 from abtails.papers.assessment import Assessment, assess_proxy, fit_or_raise
 from abtails.papers.description import MOST_METRICS, AreaFits, MetricRows, Tails, describe_tails, fit_areas
@@ -361,6 +362,7 @@ class Analysis(Parts):
         errors: bool = True,
         only_needed: bool = False,
         other_prior: bool = False,
+        rough: bool = False,
     ) -> EffectModel:
         """Fit the model to some of `comparisons`, as to all of them. It never sees an unconfirmed outlier."""
         comparisons = comparisons[~comparisons.unconfirmed]
@@ -372,10 +374,8 @@ class Analysis(Parts):
         needed = [*drivers, *self.params.guardrails, *self.proxies]
         # Unless durations undo it, the final error of a test that stopped early would tell the prior how it ended.
         errors &= self.audit.stopping.verdict == "fewer_days" or not self.audit.stopped_early
-        doubted = self.audit.aa.doubted
-        return fit_model(
-            comparisons, rng, noise=self.noise, doubted=doubted, needed=needed, errors=errors, only_needed=only_needed
-        )
+        options = Options(self.noise, self.audit.aa.doubted, other_prior, rough)
+        return fit_model(comparisons, rng, options, needed=needed, errors=errors, only_needed=only_needed)
 
     @property
     def _goal(self) -> str:
@@ -432,12 +432,17 @@ class Analysis(Parts):
         impact = need(self.impact)
         return compare_teams(need(self.model), self.comparisons, impact)
 
+    @local_part
+    def kinds(self) -> list[Kind] | Withheld:
+        """The kinds of ideas that the history clearly supports, if any."""
+        return find_kinds(need(self.model).blocks[0], self.comparisons)
+
     @cached_property
     def _delivery(self) -> Delivery:
         launches, model, rival = need(self.launches), need(self.model), None
         error = model.blocks[0].covariates.error
         if error and error.days is None:
-            rival = self.fit(self.comparisons, self.rng("rival"), errors=False, only_needed=True)
+            rival = self.fit(self.comparisons, self.rng("rival"), errors=False, only_needed=True, rough=True)
         return Delivery(model, rival, self.comparisons, need(self.posterior), launches)
 
     @property
@@ -495,16 +500,16 @@ class Analysis(Parts):
     def folds(self) -> Folds | Withheld:
         """The model fitted without each third of the ideas, for the backtest and the check of fit."""
         rng = self.rng("folds")
-        return fit_folds(self._to_hold_out, partial(self.fit, rng=rng), rng)
+        return fit_folds(self._to_hold_out, partial(self.fit, rng=rng, rough=True), rng)
 
     @part
     def fit_check(self) -> FitCheck | Withheld:
         """Whether the model predicts experiments that it has not seen, and whether the goal shows any signal."""
         folds, rng = need(self.folds), self.rng("fit check")
-        other = self.fit(self.comparisons, rng, only_needed=True, other_prior=True)
+        other = self.fit(self.comparisons, rng, only_needed=True, other_prior=True, rough=True)
         model, posterior, launched = need(self.model), need(self.posterior), need(self.launches).launched
         reliance = measure_reliance(model, other, self.comparisons, posterior, launched, need(self.impact), rng)
-        fit = partial(self.fit, rng=rng, only_needed=True)
+        fit = partial(self.fit, rng=rng, only_needed=True, rough=True)
         return check_fit(self._to_hold_out, folds, fit, self.audit, reliance, rng)
 
     @cached_property

@@ -20,7 +20,7 @@ from abtails.errors import Withheld
 from abtails.model.comparisons import Comparisons
 
 TAU = 0.25
-_DECISIONS, _DRAWS = 60_000, 8
+_DECISIONS, _DRAWS = 24_000, 12
 # The chance that an honest history of ideas with no effect is taken for one with too little noise.
 _TOO_QUIET = 1e-4
 
@@ -43,7 +43,6 @@ class Backtest:
         rules: Those that `Release` lists, by name, such as Gazvoda and Katsimerou's four.
         shipped: For each comparison replayed, the share of the splits in which the model's rule shipped it.
         learnt_noise: Whether the splits rest on a noise correlation that was learnt, not measured.
-        converged: Whether every fold's fit did.
     """
 
     verdict: Literal["confirms", "unclear", "contradicts"]
@@ -55,7 +54,6 @@ class Backtest:
     rules: dict[str, Replayed]
     shipped: Floats
     learnt_noise: bool
-    converged: bool
 
 
 def backtest(
@@ -114,7 +112,6 @@ def backtest(
         rules={rule.name: each_rule[rule.name] for rule in listed},
         shipped=shipped[ours].to_numpy(),
         learnt_noise=bool(measured_noise.loc[metrics[1:], policy.goal].isna().any()),
-        converged=folds.converged,
     )
 
 

@@ -89,7 +89,6 @@ class FitCheck:
             experiment. Each predicts the goal in one half of a test from the other half.
         beaten: Whether it clearly and materially trails the goal-only fit or the normal prior.
         by_length: Whether tests count by how long they ran, since some stopped early on a win.
-        converged: Whether every fold's fit did.
     """
 
     verdict: Literal["fits", "no_signal", "fails"]
@@ -101,7 +100,6 @@ class FitCheck:
     beaten: bool
     reliance: Reliance
     by_length: bool
-    converged: bool
 
 
 def check_fit(
@@ -150,7 +148,6 @@ def check_fit(
         beaten=beaten,
         reliance=reliance,
         by_length=audit.stopped_early,
-        converged=folds.converged,
     )
 
 

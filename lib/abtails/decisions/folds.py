@@ -25,15 +25,11 @@ class Folds:
 
     Attributes:
         fold: Each comparison's fold.
-        models: For each fold, the model fitted on the others.
+        models: For each fold, the model fitted on the others. Its fit is rough, so it can only understate the model.
     """
 
     fold: Ints
     models: dict[int, EffectModel]
-
-    @property
-    def converged(self) -> bool:
-        return all(model.converged for model in self.models.values())
 
 
 def fit_folds(

@@ -334,7 +334,8 @@ class Policy(Rule):
     def suited_to(self, comparisons: Comparisons, posterior: GoalPosterior) -> Self:
         """With its limits set by these comparisons. A large gain is twice their average one."""
         gains = posterior.mean[posterior.mean > self.bar] - self.bar
-        suited = replace(self, large=2 * float(gains.mean()) if gains.size else self.large, evidence=STRONG_EVIDENCE)
+        large = 2 * float(gains.mean()) if gains.size else self.large
+        suited = replace(self, large=large, evidence=STRONG_EVIDENCE if posterior.harmed else 0.0)
         for risk in GUARDRAIL_RISKS:
             suited = replace(suited, risk=risk)
             ships = suited.ships(comparisons, posterior)

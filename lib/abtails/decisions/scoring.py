@@ -152,7 +152,9 @@ class Reasons:
 
     def _measured_breach(self, i: int) -> bool:
         risks = self._on_goal.risk
-        return any(risks[m][i] > max(self._policy.risk) and not np.isnan(self._z[m][i]) for m in self._policy.guardrails)
+        return any(
+            risks[m][i] > max(self._policy.risk) and not np.isnan(self._z[m][i]) for m in self._policy.guardrails
+        )
 
     def _doubts(self, i: int) -> Iterator[str]:
         for at in np.flatnonzero(self._conflicts[i])[:1]:

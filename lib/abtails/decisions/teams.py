@@ -27,7 +27,7 @@ class Team:
     Attributes:
         win_rate: The share of its experiments in which some variant is a significant win.
         gain: What its launches delivered on the goal, for each experiment that it ran.
-        size: The size of its effects on the goal over that of the average area's, in tests of equal size; None if it has too few.
+        size: The size of its effects on the goal over the average area's, in like tests; None if it has too few.
     """
 
     area: str

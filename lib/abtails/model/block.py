@@ -17,10 +17,10 @@ from abtails.model.covariates import Covariates
 from abtails.model.inference import Stream
 from abtails.model.latent import SIZES, STATE_MEANS, STATE_VARIANCES, Latent, Law, Tests
 from abtails.model.mixture import Mixture
-from abtails.model.prior import TUNE, Point, law, noise_of
+from abtails.model.prior import Point, law, noise_of
 
 # Sweeps over a variant's hidden states: under a chain's first draw, and under each later one.
-_FIRST_SWEEPS, _SWEEPS = TUNE.get("s0", 6), TUNE.get("s", 1)
+_FIRST_SWEEPS, _SWEEPS = 5, 1
 # About as many numbers as one part's covariances hold, so that they stay in the processor's cache.
 _PART = 30_000
 
@@ -34,7 +34,7 @@ class Convergence:
 
     Attributes:
         rhat: The rank-normalised split R-hat, and `ess` the bulk effective sample size.
-        retries: How often it was run again, for longer.
+        retries: How often its chains were run on for longer.
         converged: Whether the R-hat passed in the end. If not, every output that rests on the model says so.
     """
 
@@ -135,7 +135,9 @@ class Block:
             return sums
 
         mixtures = []
-        for unit, (weight, first, second) in zip(self.units[wanted], self._visit(comparisons, draws, add_up), strict=True):
+        for unit, (weight, first, second) in zip(
+            self.units[wanted], self._visit(comparisons, draws, add_up), strict=True
+        ):
             mean, square = (each / np.maximum(weight, 1e-300) for each in (first, second))
             spread = np.sqrt(np.maximum(square - mean**2, 1e-14 * square + 1e-200))
             mixtures.append(Mixture(weight / draws, unit * mean, unit * spread))
@@ -155,7 +157,7 @@ class Block:
             return sums[:, :, 1:, 0].transpose(2, 1, 0, 3)
 
         unit = self.units[wanted, None, None]
-        return self._visit(comparisons, len(self.points), one_by_one) * np.array([unit, unit**2])
+        return np.asarray(self._visit(comparisons, len(self.points), one_by_one) * [unit, unit**2])
 
     def draw(self, comparisons: Comparisons, rng: np.random.Generator) -> Floats:
         """True effects from their joint posterior, by draw of the parameters, comparison and metric."""

@@ -34,7 +34,14 @@ def patterns(loadings: Loadings, links: Loadings) -> Floats:
 
 @kernel
 def learn_columns(
-    loadings: Loadings, links: Loadings, evidence: Evidence, law: Law, latent: Latent, drawn: Floats, noise: Floats, rng: Generator
+    loadings: Loadings,
+    links: Loadings,
+    evidence: Evidence,
+    law: Law,
+    latent: Latent,
+    drawn: Floats,
+    noise: Floats,
+    rng: Generator,
 ) -> None:
     """`drawn` has each variant's dense factors and then its levers' strengths. It and `noise` are kept up to date.
 
@@ -62,14 +69,23 @@ def learn_columns(
     inverse, link = inverse_of(law.noise), links.values[0]
     _regress(values, precision, link, amounts, tests, inverse, noise, rng)
     if link.size > 1:
-        _regress_links(link, _prior_precision(links, evidence.links)[0], evidence.links.lean, values.T @ amounts, tests, inverse, noise, rng)
+        _regress_links(
+            link,
+            _prior_precision(links, evidence.links)[0],
+            evidence.links.lean,
+            values.T @ amounts,
+            tests,
+            inverse,
+            noise,
+            rng,
+        )
         _learn_widths(links, evidence.links, rng)
     weight = tests.weight * (full > 0)
     _shear(values, precision, amounts, columns, drawn, full * own_idea, weight, rng)
     for c in range(columns.dense, len(values)):
         at = c - columns.dense
         if c < columns.levers:
-            count, square, cross = weight.sum(), np.dot(weight, drawn[at] ** 2), 0.0
+            count, square, cross = float(weight.sum()), np.dot(weight, drawn[at] ** 2), 0.0
             for first in tests.first:
                 count += tests.weight[first]
                 square += tests.weight[first] * shared[at, first] ** 2
@@ -118,7 +134,14 @@ def _prior_precision(loadings: Loadings, columns: Columns) -> Floats:
 
 @kernel
 def _regress(
-    values: Floats, prior: Floats, links: Floats, amounts: Floats, tests: Tests, inverse: Floats, noise: Floats, rng: Generator
+    values: Floats,
+    prior: Floats,
+    links: Floats,
+    amounts: Floats,
+    tests: Tests,
+    inverse: Floats,
+    noise: Floats,
+    rng: Generator,
 ) -> None:
     """Draw each column in turn, given the others and the `amounts`. `inverse` is that of the noise's covariance."""
     reach = tests.precision / np.sqrt(1 - tests.control)
@@ -148,7 +171,14 @@ def _regress(
 
 @kernel
 def _regress_links(
-    links: Floats, prior: Floats, lean: float, true: Floats, tests: Tests, inverse: Floats, noise: Floats, rng: Generator
+    links: Floats,
+    prior: Floats,
+    lean: float,
+    true: Floats,
+    tests: Tests,
+    inverse: Floats,
+    noise: Floats,
+    rng: Generator,
 ) -> None:
     """Draw the links, given the `true` effects on the metrics after the goal."""
     design = true[1:] * (tests.precision[0] / np.sqrt(1 - tests.control))
@@ -240,7 +270,9 @@ def _learn_widths(loadings: Loadings, columns: Columns, rng: Generator) -> None:
     scores, lean = loadings.values * np.sqrt(_prior_precision(loadings, columns)), columns.lean
     for c in range(len(scores)):
         for j in range(scores.shape[1]):
-            loadings.by_entry[c, j] += _widen(loadings.by_entry[c, j], columns.entry_sd[c, j], scores[c, j : j + 1], lean, rng)
+            loadings.by_entry[c, j] += _widen(
+                loadings.by_entry[c, j], columns.entry_sd[c, j], scores[c, j : j + 1], lean, rng
+            )
         loadings.by_column[c] += _widen(loadings.by_column[c], columns.column_sd, scores[c], lean, rng)
     for j, across in enumerate(scores.T.copy()):
         loadings.by_metric[j] += _widen(loadings.by_metric[j], columns.metric_sd, across, lean, rng)

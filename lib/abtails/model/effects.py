@@ -12,9 +12,7 @@ from abtails.model.inference import in_experiments
 from abtails.model.mixture import Mixture
 from abtails.model.reruns import pooled
 
-UNSETTLED = (
-    "The model's sampler did not converge, even in a longer run, so its estimates and intervals may be off."
-)
+UNSETTLED = "The model's sampler did not converge, even in a longer run, so its estimates and intervals may be off."
 _CHUNK = 4096
 
 

@@ -20,7 +20,7 @@ class Fitting:
         noise: Whether the correlations of the first metric's noise with theirs were all `measured`, `partly` so, or
             all `learnt`; `alone` with one metric.
         noise_corr: Those correlations, as the model has them.
-        rhat, ess, retries: The sampler's worst R-hat and effective sample size, and how often it was run again.
+        rhat, ess, retries: The sampler's worst R-hat and effective sample size, and how often it was run on.
         warning: What to tell the reader if it did not converge.
     """
 

@@ -24,6 +24,11 @@ _SQUARED_SIZE_EDGES = np.exp(2 * np.array([-3.6, -2.7, -1.9, -1.2, -0.55, 0.1, 0
 BINS = _SQUARED_SIZE_EDGES.size + 1
 
 
+def single(values: Floats) -> Floats:
+    """Without the last digits, in which a change of units would show and send a chain another way."""
+    return values.astype(np.float32).astype(float, order="C")
+
+
 def side_by_side(comparisons: Comparisons) -> Ints:
     """An order in which siblings are neighbours. An unconfirmed outlier comes after them."""
     return np.lexsort((comparisons.unconfirmed, comparisons.experiment))
@@ -38,18 +43,16 @@ def in_experiments(comparisons: Comparisons, size: int) -> list[Ints]:
 
 
 def tests_of(comparisons: Comparisons, units: Floats, covariates: Covariates, *, families: bool = True) -> Tests:
-    """Of comparisons that lie `side_by_side`. An unconfirmed outlier is no sibling, nor an A/A test an idea's."""
+    """Of comparisons that lie `side_by_side`. An unconfirmed outlier is nobody's sibling."""
     about = comparisons.about
-    # Single precision drops the last digits, in which a change of units would show and send a chain another way.
-    z, precision = (np.nan_to_num(each.T).astype(np.float32) for each in (comparisons.z, units / comparisons.se))
-    z, precision = z.astype(float, order="C"), precision.astype(float, order="C")
+    z, precision = (single(np.nan_to_num(each.T)) for each in (comparisons.z, units / comparisons.se))
     place = pd.Series(comparisons.experiment).groupby(comparisons.experiment).cumcount().to_numpy()
     starts = np.flatnonzero((place % _LARGEST_FAMILY == 0) | comparisons.unconfirmed | (not families))
     counts = np.diff(starts, append=len(comparisons))
     sibling = np.repeat(counts > 1, counts).astype(float)
     # Other runs of an idea, once pooled with it, have other controls.
     own_part = pd.DataFrame((comparisons.se / comparisons.own_se) ** 2).mean(axis=1).fillna(1.0).clip(upper=1.0)
-    control = sibling * (about["control_share"].clip(0, _MOST_CONTROL) * own_part).to_numpy(np.float32)
+    control = single(sibling * (about["control_share"].clip(0, _MOST_CONTROL) * own_part).to_numpy())
     weight, area = np.array(about["weight"], dtype=float), covariates.place_of_area(comparisons)
     first, end = starts[counts > 1], (starts + counts)[counts > 1]
     return Tests(z, precision, np.sign(precision), weight, area, sibling, control, first, end)

@@ -295,10 +295,10 @@ def draw_levers(
     for lever, pattern in enumerate(law.levers):
         # With h for the lever's pattern in z-scores, these are inverse·h, h·inverse·h and h·inverse·surprise.
         column, information, score = np.zeros((k, count)), np.zeros(count), np.zeros(count)
-        for j in np.flatnonzero(pattern):
-            for i in range(k):
+        for j in range(k):
+            for i in range(k if pattern[j] else 0):
                 add(column[i], pattern[j], entry(inverse, i, j), reach[j])
-        for j in np.flatnonzero(pattern):
+        for j in range(k):
             add(information, pattern[j], reach[j], column[j])
             add(score, pattern[j], reach[j], pull[j])
         mean, variance = latent.mean[lever], latent.variance[lever]

@@ -1,75 +1,76 @@
 """The model's parameters, and their priors. Units are those of each metric's typical size.
 
 The true effects are a sum of *columns*, each a pattern over the metrics: the centre's coefficients, the skew, the dense
-factors and the levers. Every other continuous parameter is a function of a standard normal score. With no evidence the
-ideas' sizes are those of a Student-t, so a small history falls back on the papers' model.
+factors and the levers. The goal lies downstream, so each column also reaches it by a *link* from every other metric.
+Every other continuous parameter is a function of a standard normal score. With no evidence the ideas' sizes are those
+of a Student-t, so a small history falls back on the papers' model.
 """
 
-import json
 import math
-import os
 from typing import NamedTuple
 
 import numpy as np
 
-from abtails.arrays import Floats, Ints
+from abtails.arrays import Floats
 from abtails.lanes import exp, kernel
 from abtails.model.latent import SIZES, Law, Tests
 from abtails.model.linear import product
 
-TUNE = json.loads(os.environ.get("TUNE", "{}"))
 _LOG_SIZES = np.log(SIZES[1:])
 _LOG_STEPS = np.log(np.gradient(_LOG_SIZES))
 # Each pair is the mean and the standard deviation of a normal prior.
 _NULL_LOG_ODDS = (-0.5, 1.6)
 _LOG_TAIL_INDEX = (math.log(4.0), 0.9)
 _LOG_EXCESS_NOISE = (-2.0, 2.0)
-_DEPARTURE, _LOG_ODDS_SD = 0.5, 1.6
+_DEPARTURE, _LOG_ODDS_SD, _NOISE_CORRELATION = 0.5, 1.6, 0.35
 OWN_NOISE = 0.003
 """A little noise of each metric's own keeps the density finite where one is a copy or a sum of others."""
 
 
+# The Dirichlet prior of a lever's shares of its states, and the scale of the prior on how alike the areas' shares are.
+STATE_PRIOR, AREAS_ALIKE = np.array([2.0, 0.5, 0.25, 0.25, 0.15, 0.15, 0.05, 0.05]), 2.0
+OVERALL_SD = 0.5
+"""The standard deviation of the log of a factor on all the effects."""
+_MOST_FACTORS, _MOST_KINDS = 3, 8
+
+
 class Columns(NamedTuple):
-    """The prior of the columns. An entry is normal, with a standard deviation that is its `width` times three
-    log-normal factors: one for its metric, one for its column and one of its own."""
+    """The prior of some columns. An entry is `lean ± 1` times its `width`, and times three log-normal factors: one for
+    its metric, one for its column and one of its own."""
 
     width: Floats  # by column and metric; 0 for an entry that is fixed at 0
+    lean: float
     metric_sd: float
     column_sd: float
     entry_sd: Floats  # by column and metric
-    dense: int  # the first dense column. The skew comes before it, and the centre's before that.
-    levers: int  # the first lever
-    states: Floats  # the Dirichlet prior of a lever's shares of its states
-    areas_alike: float
-    lean: float
+    dense: int = 0  # the first dense column. The skew comes first of all, and then the centre's.
+    levers: int = 0  # the first lever
 
 
-def columns_for(k: int, centres: int, *, other: bool) -> Columns:
-    """For `k` metrics. The `other` prior has no levers, and is three times as wide."""
-    t = TUNE.get
-    factors, kinds = min(k - 1, t("F", 3)), 0 if other else min(2 * (k - 1), t("K", 8))
-    own, free = np.eye(k), np.ones(k)
-    solo = t("solo", 0.15) * own[: k * bool(kinds)]
-    groups = [
-        (np.tile(t("centre", 0.3) * free, (centres, 1)), t("ec", 0.7)),
-        (np.tile(t("skew", 0.06) * free, (1, 1)), t("ec", 0.7)),
-        (np.tile(t("dense", 0.15) * free, (factors, 1)), t("ed", 0.5)),
-        ((t("own", 0.1) if k > 1 else 0.5) * own, 0.5),
-        (np.tile(t("lever", 0.15) * free, (kinds, 1)), t("el", 1.0)),
-        (solo, 0.5),
-    ]
-    width = np.vstack([widths for widths, _ in groups]) * (3 if other else 1)
-    entry_sd = np.vstack([np.full(widths.shape, sd) for widths, sd in groups])
-    if k > 1:
-        width[:, 0] = np.where(width[:, 0] > 0, width[:, 0] * t("gw", 0.7), t("go", 0.02))
-        entry_sd[:, 0] = t("eg", 0.7)
-    states = np.array(t("states", [2.0, 0.5, 0.25, 0.25, 0.15, 0.15, 0.05, 0.05]))
-    return Columns(width, t("sm", 0.3), t("sc", 0.6), entry_sd, centres + 1, centres + 1 + factors + k, states, float(t('aa', 2.0)), 0.0)
+def columns_for(k: int, centres: int, *, other: bool = False) -> Columns:
+    """For `k` metrics, the first of which is the goal. The `other` prior has no levers, and is three times as wide."""
+    factors, kinds = min(k - 1, _MOST_FACTORS), 0 if other else min(2 * (k - 1), _MOST_KINDS)
+    groups = {  # Their widths, and the standard deviation of the log of an entry's own factor.
+        "skew": (np.full((1, k), 0.06), 0.7),
+        "centre": (np.full((centres, k), 0.3), 0.7),
+        "dense factors": (np.full((factors, k), 0.15), 0.5),
+        "each metric's own factor": (np.eye(k) * (0.1 if k > 1 else 0.5), 0.5),
+        "levers of kinds": (np.full((kinds, k), 0.15), 1.0),
+        "each metric's own lever": (np.eye(k if kinds else 0, k) * 0.15, 0.5),
+    }
+    width = np.vstack([widths for widths, _ in groups.values()])
+    entry_sd = np.vstack([np.full(widths.shape, sd) for widths, sd in groups.values()])
+    if k > 1:  # The goal's entries are only what the links leave.
+        width[:, 0], entry_sd[:, 0] = np.where(width[:, 0] > 0, 0.7 * width[:, 0], 0.02), 0.7
+    dense = 1 + centres
+    return Columns(width * (3 if other else 1), 0.0, 0.3, 0.6, entry_sd, dense, dense + factors + k)
 
 
-def links_for(k: int) -> Columns:
-    width = TUNE.get("lw", 0.07) * (np.arange(k) > 0)[None]
-    return Columns(width, 0.01, TUNE.get("lc", 0.5), np.full((1, k), TUNE.get("le", 1.3)), 0, 0, np.zeros(0), 0.0, float(TUNE.get('lean', 0.6)))
+def links_for(k: int, *, other: bool = False) -> Columns:
+    """Few links are strong. Metrics are signed so that a rise is good, so a link is likelier to be positive, except
+    under the `other` prior."""
+    width = 0.07 * (np.arange(k) > 0)
+    return Columns(np.array([width], dtype=float), 0.0 if other else 0.6, 0.01, 0.5, np.full((1, k), 1.3))
 
 
 class Evidence(NamedTuple):
@@ -124,11 +125,12 @@ def size_weights(scores: Floats) -> Floats:
 def set_noise_row(root: Floats, i: int, scores: Floats, doubted: bool) -> None:
     """Fill in a row of the noise's Cholesky factor, from the scores of its partial correlations and then its length.
 
-    The first metrics may explain much of the others, and each later one less of what is left.
+    Most correlations are small, and a few near 1. The first metrics may explain much of the others, and each later one
+    less of what is left.
     """
     left = math.sqrt(1 + doubted * math.exp(_LOG_EXCESS_NOISE[0] + _LOG_EXCESS_NOISE[1] * scores[i]))
     for j in range(i):
-        corr = math.tanh(0.35 * math.sinh(scores[j]) / math.sqrt(j + 1))
+        corr = math.tanh(_NOISE_CORRELATION * math.sinh(scores[j]) / math.sqrt(j + 1))
         root[i, j], left = left * corr, left * math.sqrt(1 - corr * corr)
     root[i, i] = left
 

@@ -15,9 +15,10 @@ from abtails.model import latent as hidden
 from abtails.model import linear, prior
 from abtails.model.columns import Loadings, learn_columns, patterns
 from abtails.model.latent import SIZES, STATE_MEANS, Dice, Latent, Law, Tests
-from abtails.model.prior import Evidence, Point
+from abtails.model.prior import AREAS_ALIKE, STATE_PRIOR, Evidence, Point
 
-_ACCEPTED, _NUDGE, _STEEPEST = 0.4, 1e-4, 100.0
+_ACCEPTED = 0.4
+_NUDGE, _STEEPEST = 1e-4, 100.0
 
 
 class Walk(NamedTuple):
@@ -56,16 +57,11 @@ def start(evidence: Evidence, rng: Generator) -> Chain:
         values[lever] += pattern / np.abs(pattern).max()
     loadings = Loadings(values, np.zeros(k), np.zeros(len(values)), np.zeros(values.shape))
     links = Loadings(np.zeros((1, k)), np.zeros(k), np.zeros(1), np.zeros((1, k)))
-    walks = (
-        Walk(0.3 * rng.standard_normal(count), np.full(count, step))
-        for count, step in ((SIZES.size + 2, 0.5), (1, 0.5), (k * k, 0.1))
-    )
-    sizes, alike, noise = walks
-    slopes = np.zeros(len(evidence.for_scale))
-    shares = np.tile(columns.states / columns.states.sum(), (levers, evidence.areas, 1))
-    concentration = np.tile(5 * columns.states, (levers, 1))
+    sizes, alike = (Walk(0.3 * rng.standard_normal(count), np.full(count, 0.5)) for count in (SIZES.size + 2, 1))
+    noise, slopes = Walk(np.zeros(k * k), np.full(k * k, 0.2)), np.zeros(len(evidence.for_scale))
+    shares = np.tile(STATE_PRIOR / STATE_PRIOR.sum(), (levers, evidence.areas, 1))
+    concentration = np.tile(5 * STATE_PRIOR, (levers, 1))
     latent, copying = hidden.at_rest(tests, levers), np.full(levers + 1, 0.3)
-    noise.scores[:] = 0.0
     return Chain(latent, loadings, links, sizes, alike, slopes, noise, np.eye(k), shares, concentration, copying)
 
 
@@ -184,7 +180,7 @@ def _learn_alike(chain: Chain, evidence: Evidence, tuning: float, rng: Generator
 
 @kernel
 def _learn_slopes(chain: Chain, evidence: Evidence, rng: Generator) -> None:
-    """A Metropolis step for all the log scale's coefficients, proposed from a normal approximation to their posterior."""
+    """A Metropolis step for the log scale's coefficients, from their approximate posterior."""
     before, normal = chain.slopes.copy(), rng.standard_normal(chain.slopes.size)
     old, centre, root = _approximate_slopes(chain, evidence)
     forth = np.log(np.diag(root)).sum() - 0.5 * np.dot(normal, normal)
@@ -210,7 +206,7 @@ def _approximate_slopes(chain: Chain, evidence: Evidence) -> tuple[float, Floats
 
 @kernel
 def _log_densities(chain: Chain, evidence: Evidence, count: int) -> Floats:
-    """Each variant's, with all that is normal integrated out. In each further row, the scales are a `_NUDGE` larger."""
+    """Each variant's, with all that is normal integrated out. In each further row, scales are a `_NUDGE` larger."""
     tests, latent, law = evidence.tests, chain.latent, _law(chain, evidence)
     spread = hidden.spread_of(tests, law, latent)
     factor, out = np.empty(spread.covariance.shape), np.empty((count, latent.size.size))
@@ -240,8 +236,8 @@ def _learn_shares(chain: Chain, evidence: Evidence, lever: int, states: Ints, pa
     chain.copying[lever + 1] = rng.beta(1 + copied, 1 + own)
 
     # Given the tables of a Chinese restaurant, and a beta variable for each area, each concentration is a gamma.
-    concentration, tables = chain.concentration[lever], evidence.columns.states.copy()
-    rate = rng.gamma(1 + tables.sum(), 1 / (evidence.columns.areas_alike + concentration.sum()))
+    concentration, tables = chain.concentration[lever], STATE_PRIOR.copy()
+    rate = rng.gamma(1 + tables.sum(), 1 / (AREAS_ALIKE + concentration.sum()))
     for seated in counts:
         if seated.sum():
             rate -= math.log(max(rng.beta(concentration.sum(), seated.sum()), 1e-300))

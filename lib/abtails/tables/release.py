@@ -8,7 +8,7 @@ import numpy as np
 from abtails.decisions.backtest import Backtest
 from abtails.decisions.ranking import Ranking
 from abtails.decisions.release import Release
-from abtails.decisions.rules import GUARDRAIL_RISK, Policy, Rule, Words, kind_named
+from abtails.decisions.rules import Policy, Rule, Words, kind_named
 from abtails.errors import Withheld
 from abtails.text import DASH, Wording, escape, listing, number, percent, prose, shorten
 
@@ -52,15 +52,29 @@ def guardrails_in_words(rule: Policy, words: Wording) -> str:
     """A sentence on when they are met, or nothing if there are none.
 
     >>> guardrails_in_words(analysis.release.rule, words)
-    'The guardrails are met if the chance of harm beyond 2.0% on cancellations or 3.0% on crashes is under 10%, ...'
+    'The guardrails are met if the chance of harm beyond 2.0% on cancellations or 3.0% on crashes is under ...%, ...'
     """
     if not rule.guardrails:
         return ""
     harms = [f"{words.units(harm)} on {escape(words.own(metric))}" for metric, harm in rule.guardrails.items()]
-    least, most = map(percent, GUARDRAIL_RISK)
+    least, most = map(percent, rule.risk)
     rising = f", a limit that rises to {most} as the likely gain reaches {words.units(rule.bar + rule.large)}"
     limit = least + rising if math.isfinite(rule.large) else least
     return f"The guardrails are met if the chance of harm beyond {listing(harms, 'or')} is under {limit}."
+
+
+def trade_in_words(rule: Policy, words: Wording) -> str:
+    """A sentence on shipping against harm to another metric, or nothing if the rule reads none.
+
+    >>> trade_in_words(analysis.release.rule, words)
+    'A variant that clearly harms another metric ships only if its chance of a gain on ... is at least 80%.'
+    """
+    if not rule.evidence:
+        return ""
+    return (
+        f"A variant that clearly harms another metric ships only if its chance of a gain on {words.goal} is at least "
+        f"{percent(rule.evidence)}."
+    )
 
 
 def risks(release: Release, words: Wording) -> str:
