@@ -15,7 +15,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 from scipy import special
 
 LANES = 64
@@ -29,6 +29,11 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
 
 def kernel(function: _Function) -> _Function:
     return _compiled(function)
+
+
+def jitable(function: _Function) -> _Function:
+    """Compiled only as part of a kernel, which is much quicker to build than a kernel of its own."""
+    return cast(_Function, register_jitable(**_OPTIONS)(function))
 
 
 def inlined(function: _Function) -> _Function:
@@ -49,7 +54,7 @@ def _compiled(function: _Function, **options: bool) -> _Function:
 def _digest(folder: Path) -> int:
     """Of this file, and of those in `folder` that define compiled code."""
     sources = [path.read_bytes() for path in (Path(__file__), *sorted(folder.glob("*.py")))]
-    return zlib.crc32(b"".join(source for source in sources if b"@kernel" in source or b"intrinsic" in source))
+    return zlib.crc32(b"".join(source for source in sources if b"@kernel" in source or b"@jitable" in source))
 
 
 def in_chunks(work: Callable[[slice], object], total: int, size: int) -> None:

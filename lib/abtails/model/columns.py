@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from abtails.arrays import Floats, Ints
-from abtails.lanes import kernel
+from abtails.lanes import jitable
 from abtails.model import linear
 from abtails.model.latent import Latent, Law, Tests, inverse_of
 from abtails.model.linear import add, add_scaled, multiply, product
@@ -23,7 +23,7 @@ class Loadings(NamedTuple):
     by_entry: Floats
 
 
-@kernel
+@jitable
 def patterns(loadings: Loadings, links: Loadings) -> Floats:
     """The columns, with what each passes on to the goal through the other metrics."""
     out = loadings.values.copy()
@@ -32,7 +32,7 @@ def patterns(loadings: Loadings, links: Loadings) -> Floats:
     return out
 
 
-@kernel
+@jitable
 def learn_columns(
     loadings: Loadings,
     links: Loadings,
@@ -102,7 +102,7 @@ def learn_columns(
     _learn_widths(loadings, columns, rng)
 
 
-@kernel
+@jitable
 def _shared_factors(evidence: Evidence, law: Law, latent: Latent, rng: Generator) -> Floats:
     """Draw the dense factors that make each family's idea."""
     tests, transposed = evidence.tests, law.root.T.copy()
@@ -120,7 +120,7 @@ def _shared_factors(evidence: Evidence, law: Law, latent: Latent, rng: Generator
     return out
 
 
-@kernel
+@jitable
 def _prior_precision(loadings: Loadings, columns: Columns) -> Floats:
     """By column and metric; 0 for an entry that is fixed."""
     out = np.zeros(columns.width.shape)
@@ -132,7 +132,7 @@ def _prior_precision(loadings: Loadings, columns: Columns) -> Floats:
     return out
 
 
-@kernel
+@jitable
 def _regress(
     values: Floats,
     prior: Floats,
@@ -169,7 +169,7 @@ def _regress(
             add_scaled(noise[0], -step[place] * links[j], design[0])
 
 
-@kernel
+@jitable
 def _regress_links(
     links: Floats,
     prior: Floats,
@@ -189,7 +189,7 @@ def _regress_links(
         add_scaled(noise[0], -step, design[place])
 
 
-@kernel
+@jitable
 def _move(values: Floats, prior: Floats, free: Ints, information: Floats, score: Floats, rng: Generator) -> Floats:
     """Draw the `free` values, whose log-likelihood has this score and information here. Returns how far they moved."""
     precision, step = information.reshape((free.size, free.size, 1)), score.reshape((free.size, 1))
@@ -206,7 +206,7 @@ def _move(values: Floats, prior: Floats, free: Ints, information: Floats, score:
     return score
 
 
-@kernel
+@jitable
 def _shear(
     values: Floats,
     prior: Floats,
@@ -241,7 +241,7 @@ def _shear(
             add_scaled(in_factors[d], -step, in_factors[c])
 
 
-@kernel
+@jitable
 def _sums_of_lever(strength: Floats, latent: Latent, lever: int, weight: Floats) -> tuple[float, float, float]:
     count, square, cross = 0.0, 0.0, 0.0
     for n, variance in enumerate(latent.variance[lever]):
@@ -251,7 +251,7 @@ def _sums_of_lever(strength: Floats, latent: Latent, lever: int, weight: Floats)
     return count, square, cross
 
 
-@kernel
+@jitable
 def _stretch(now: float, sd: float, count: float, square: float, cross: float, rng: Generator) -> float:
     """A Metropolis step in the log of a scale, whose prior is 0 ± `sd`, for `count` normal values that it divides.
 
@@ -264,7 +264,7 @@ def _stretch(now: float, sd: float, count: float, square: float, cross: float, r
     return step if math.log(rng.random()) < gain else 0.0
 
 
-@kernel
+@jitable
 def _learn_widths(loadings: Loadings, columns: Columns, rng: Generator) -> None:
     """A step for each factor of the prior's widths."""
     scores, lean = loadings.values * np.sqrt(_prior_precision(loadings, columns)), columns.lean
@@ -278,7 +278,7 @@ def _learn_widths(loadings: Loadings, columns: Columns, rng: Generator) -> None:
         loadings.by_metric[j] += _widen(loadings.by_metric[j], columns.metric_sd, across, lean, rng)
 
 
-@kernel
+@jitable
 def _widen(now: float, sd: float, scores: Floats, lean: float, rng: Generator) -> float:
     """`_stretch` for entries that stand at these scores under their prior, which are kept up to date. 0 is no entry."""
     count, square, cross = 0.0, 0.0, 0.0

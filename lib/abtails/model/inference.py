@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from abtails.arrays import Floats, Ints
-from abtails.lanes import kernel
+from abtails.lanes import jitable, kernel
 from abtails.model import latent as hidden
 from abtails.model.comparisons import Comparisons
 from abtails.model.covariates import Covariates
@@ -84,7 +84,7 @@ def stream_of(tests: Tests, rng: np.random.Generator | None = None) -> Stream:
     return Stream(*_table(), (hashes % _POOL).astype(np.intp))
 
 
-@kernel
+@jitable
 def read(table: Floats, start: Ints, rows: int, turn: int) -> Floats:
     """So many numbers for each of `start`. No two turns overlap, unless the table wraps round."""
     out = np.empty((rows, start.size))
@@ -94,7 +94,7 @@ def read(table: Floats, start: Ints, rows: int, turn: int) -> Floats:
     return out
 
 
-@kernel
+@jitable
 def _dice(tests: Tests, stream: Stream, levers: int, draw: int, sweep: int) -> Dice:
     """Every second draw mirrors the numbers of the one before, which cancels much of their noise in a mean."""
     turn, sign, firsts = (draw // 2) * 16 + sweep, 1 - 2 * (draw % 2), stream.start[tests.first]

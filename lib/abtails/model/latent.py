@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from abtails.arrays import Floats, Ints
-from abtails.lanes import exp, kernel
+from abtails.lanes import exp, jitable, kernel
 from abtails.model import linear
 from abtails.model.linear import add, add_scaled, entry, multiply, product
 
@@ -89,7 +89,7 @@ def at_rest(tests: Tests, levers: int) -> Latent:
     )
 
 
-@kernel
+@jitable
 def spread_of(tests: Tests, law: Law, latent: Latent) -> Spread:
     k, count = tests.z.shape
     mean, covariance = product(law.levers.T.copy(), latent.mean), np.zeros((k, k, count))
@@ -106,7 +106,7 @@ def spread_of(tests: Tests, law: Law, latent: Latent) -> Spread:
     return Spread(mean, covariance)
 
 
-@kernel
+@jitable
 def reach_of(tests: Tests, law: Law, size: Floats) -> Floats:
     """`s·w/se`, by metric."""
     reach, scale = np.empty(tests.z.shape), law.scale * size
@@ -115,7 +115,7 @@ def reach_of(tests: Tests, law: Law, size: Floats) -> Floats:
     return reach
 
 
-@kernel
+@jitable
 def surprise_of(tests: Tests, law: Law, latent: Latent, mean: Floats, size: Floats) -> Floats:
     """The z-scores, less their means for ideas of these sizes. `mean` is a `Spread`'s."""
     k, count = tests.z.shape
@@ -128,7 +128,7 @@ def surprise_of(tests: Tests, law: Law, latent: Latent, mean: Floats, size: Floa
     return out
 
 
-@kernel
+@jitable
 def factorise(tests: Tests, law: Law, spread: Spread, size: Floats, factor: Floats) -> None:
     """Fill `factor` with the Cholesky factor of the z-scores' covariance, for ideas of these sizes."""
     reach, seen, control = reach_of(tests, law, size), tests.seen, tests.control
@@ -142,7 +142,7 @@ def factorise(tests: Tests, law: Law, spread: Spread, size: Floats, factor: Floa
     linear.cholesky(factor)
 
 
-@kernel
+@jitable
 def density_of(factor: Floats, surprise: Floats) -> tuple[Floats, Floats]:
     """The z-scores' density is proportional to `height·exp(−misfit/2)`. This whitens `surprise`."""
     linear.whiten(factor, surprise)
@@ -153,7 +153,7 @@ def density_of(factor: Floats, surprise: Floats) -> tuple[Floats, Floats]:
     return height, misfit
 
 
-@kernel
+@jitable
 def _relative(height: Floats, misfit: Floats) -> None:
     """Overwrite `height` with `height·exp(−misfit/2)`, up to a factor for each variant."""
     least = misfit[0].copy()
@@ -165,7 +165,7 @@ def _relative(height: Floats, misfit: Floats) -> None:
             height[c, n] *= exp(0.5 * (least[n] - misfit[c, n]))
 
 
-@kernel
+@jitable
 def weigh_sizes(tests: Tests, law: Law, latent: Latent, spread: Spread, wanted: Ints) -> tuple[Floats, Floats, Floats]:
     """For each of `SIZES`: its likelihood, and the posterior means and variances of `t` on the `wanted` metrics."""
     k, count = tests.z.shape
@@ -197,7 +197,7 @@ def weigh_sizes(tests: Tests, law: Law, latent: Latent, spread: Spread, wanted: 
     return likelihood, means, variances
 
 
-@kernel
+@jitable
 def alone(likelihood: Floats, shares: Floats, area: Ints) -> tuple[Floats, Floats]:
     """Each option's posterior probability for a variant with no siblings, and the variant's marginal likelihood."""
     chance, marginal = np.empty(likelihood.shape), np.zeros(area.size)
@@ -212,7 +212,7 @@ def alone(likelihood: Floats, shares: Floats, area: Ints) -> tuple[Floats, Float
     return chance, marginal
 
 
-@kernel
+@jitable
 def together(tests: Tests, likelihood: Floats, marginal: Floats, shares: Floats, copying: float) -> Floats:
     """For each option and family: the chance of that option for the family and of its results, over `marginal`s."""
     chance, pull = np.empty((len(likelihood), tests.first.size)), copying / marginal
@@ -225,7 +225,7 @@ def together(tests: Tests, likelihood: Floats, marginal: Floats, shares: Floats,
     return chance
 
 
-@kernel
+@jitable
 def _pick(chance: Floats, uniform: Floats) -> Ints:
     """An option for each column, by chances that need not sum to 1."""
     left, chosen = np.zeros(uniform.size), np.zeros(uniform.size, dtype=np.intp)
@@ -238,7 +238,7 @@ def _pick(chance: Floats, uniform: Floats) -> Ints:
     return chosen
 
 
-@kernel
+@jitable
 def choose(
     tests: Tests, likelihood: Floats, shares: Floats, copying: float, own: Floats, family: Floats
 ) -> tuple[Ints, Floats, Ints]:
@@ -259,7 +259,7 @@ def choose(
     return _pick(chance, own), chance, parents
 
 
-@kernel
+@jitable
 def draw_sizes(tests: Tests, law: Law, latent: Latent, likelihood: Floats, dice: Dice) -> Floats:
     """Returns each size's probability."""
     everywhere = np.outer(np.ones(law.shares.shape[1]), law.weights)
@@ -269,7 +269,7 @@ def draw_sizes(tests: Tests, law: Law, latent: Latent, likelihood: Floats, dice:
     return chance
 
 
-@kernel
+@jitable
 def precision_of(tests: Tests, law: Law, latent: Latent, spread: Spread) -> Floats:
     """The inverse of the z-scores' covariance."""
     inverse = np.empty(spread.covariance.shape)
@@ -278,7 +278,7 @@ def precision_of(tests: Tests, law: Law, latent: Latent, spread: Spread) -> Floa
     return inverse
 
 
-@kernel
+@jitable
 def draw_levers(
     tests: Tests, law: Law, latent: Latent, spread: Spread, inverse: Floats, dice: Dice
 ) -> tuple[Ints, Ints]:
@@ -322,7 +322,7 @@ def draw_levers(
     return states, parents
 
 
-@kernel
+@jitable
 def _weigh_states(
     information: Floats, score: Floats, mean: Floats, variance: Floats, likelihood: Floats, misfit: Floats
 ) -> None:
@@ -340,7 +340,7 @@ def _weigh_states(
     _relative(likelihood, misfit)
 
 
-@kernel
+@jitable
 def _surprise_now(tests: Tests, law: Law, latent: Latent, strengths: Floats, dense: Floats) -> Floats:
     """`surprise_of` the present state, if the levers have these strengths and `dense` is added."""
     mean = product(law.levers.T.copy(), strengths)
@@ -351,7 +351,7 @@ def _surprise_now(tests: Tests, law: Law, latent: Latent, strengths: Floats, den
     return surprise_of(tests, law, latent, mean, latent.size)
 
 
-@kernel
+@jitable
 def inverse_of(matrix: Floats) -> Floats:
     """Of one symmetric matrix."""
     k = len(matrix)
@@ -364,7 +364,7 @@ def inverse_of(matrix: Floats) -> Floats:
     return out
 
 
-@kernel
+@jitable
 def draw_shared(tests: Tests, law: Law, latent: Latent, inverse: Floats, normal: Floats) -> None:
     """Draw each family's control noise and idea jointly, since either can explain what its results have in common."""
     (k, count), families = tests.z.shape, tests.first.size
@@ -394,7 +394,7 @@ def draw_shared(tests: Tests, law: Law, latent: Latent, inverse: Floats, normal:
                 latent.control[i, n], latent.idea[i, n] = value[i, family], value[k + i, family]
 
 
-@kernel
+@jitable
 def _add_by_family(tests: Tests, values: Floats, out: Floats) -> None:
     for family in range(out.size):
         for n in range(tests.first[family], tests.end[family]):

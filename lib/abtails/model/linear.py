@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from abtails.arrays import Floats
-from abtails.lanes import inlined, kernel
+from abtails.lanes import inlined, jitable
 
 
 @inlined
@@ -45,7 +45,7 @@ def entry(symmetric: Floats, i: int, j: int) -> Floats:
     return symmetric[max(i, j), min(i, j)]  # type: ignore[no-any-return]
 
 
-@kernel
+@jitable
 def cholesky(matrix: Floats) -> None:
     """Overwrite a symmetric matrix with its Cholesky factor, whose diagonal is kept as its reciprocal."""
     for i in range(len(matrix)):
@@ -60,7 +60,7 @@ def cholesky(matrix: Floats) -> None:
             diagonal[n] = 1 / math.sqrt(max(diagonal[n], 1e-12))
 
 
-@kernel
+@jitable
 def whiten(factor: Floats, vector: Floats) -> None:
     """Overwrite a vector with `factor⁻¹ @ vector`."""
     for i in range(len(factor)):
@@ -69,7 +69,7 @@ def whiten(factor: Floats, vector: Floats) -> None:
         scale(vector[i], factor[i, i])
 
 
-@kernel
+@jitable
 def back_solve(factor: Floats, vector: Floats) -> None:
     """Overwrite a vector with `factor.T⁻¹ @ vector`."""
     for i in range(len(factor) - 1, -1, -1):
@@ -78,7 +78,7 @@ def back_solve(factor: Floats, vector: Floats) -> None:
         scale(vector[i], factor[i, i])
 
 
-@kernel
+@jitable
 def invert(factor: Floats) -> None:
     """Overwrite a Cholesky factor with the inverse of the matrix that it came from."""
     k, total = len(factor), np.empty(factor.shape[2])
@@ -97,7 +97,7 @@ def invert(factor: Floats) -> None:
             add_scaled(factor[i, j], 1.0, total)
 
 
-@kernel
+@jitable
 def times(symmetric: Floats, vector: Floats) -> Floats:
     out = np.zeros(vector.shape)
     for i in range(len(vector)):
@@ -106,7 +106,7 @@ def times(symmetric: Floats, vector: Floats) -> Floats:
     return out
 
 
-@kernel
+@jitable
 def product(matrix: Floats, vectors: Floats) -> Floats:
     """`matrix @ vectors`, for one matrix that serves all the problems. Its zeros cost nothing."""
     out = np.zeros((len(matrix), vectors.shape[1]))

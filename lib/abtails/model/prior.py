@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from abtails.arrays import Floats
-from abtails.lanes import exp, kernel
+from abtails.lanes import exp, jitable, kernel
 from abtails.model.latent import SIZES, Law, Tests
 from abtails.model.linear import product
 
@@ -101,13 +101,13 @@ class Point(NamedTuple):
     copying: Floats
 
 
-@kernel
+@jitable
 def chance_of(score: float) -> float:
     """A number between 0 and 1, whose prior is nearly flat."""
     return 1 / (1 + math.exp(-_LOG_ODDS_SD * score))
 
 
-@kernel
+@jitable
 def size_weights(scores: Floats) -> Floats:
     """From the scores of the share of zeros, of the tail index, and of each size's departure from a Student-t."""
     null = 1 / (1 + math.exp(-_NULL_LOG_ODDS[0] - _NULL_LOG_ODDS[1] * scores[0]))
@@ -121,7 +121,7 @@ def size_weights(scores: Floats) -> Floats:
     return weights
 
 
-@kernel
+@jitable
 def set_noise_row(root: Floats, i: int, scores: Floats, doubted: bool) -> None:
     """Fill in a row of the noise's Cholesky factor, from the scores of its partial correlations and then its length.
 
@@ -135,7 +135,7 @@ def set_noise_row(root: Floats, i: int, scores: Floats, doubted: bool) -> None:
     root[i, i] = left
 
 
-@kernel
+@jitable
 def noise_of(root: Floats) -> Floats:
     noise = np.zeros(root.shape)
     for i in range(len(root)):

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.random import Generator
 
 from abtails.arrays import Floats, Ints
-from abtails.lanes import kernel
+from abtails.lanes import jitable, kernel
 from abtails.model import latent as hidden
 from abtails.model import linear, prior
 from abtails.model.columns import Loadings, learn_columns, patterns
@@ -84,7 +84,7 @@ def point(chain: Chain, evidence: Evidence) -> Point:
     )
 
 
-@kernel
+@jitable
 def _law(chain: Chain, evidence: Evidence) -> Law:
     return prior.law(point(chain, evidence), evidence.for_scale, evidence.for_centre, evidence.real)
 
@@ -128,7 +128,7 @@ def run(chain: Chain, evidence: Evidence, sweeps: int, tuning: float, rng: Gener
     return true
 
 
-@kernel
+@jitable
 def _propose(walk: Walk, at: int, rng: Generator) -> float:
     """Move one score, and return where it was."""
     before = walk.scores[at]
@@ -136,7 +136,7 @@ def _propose(walk: Walk, at: int, rng: Generator) -> float:
     return before  # type: ignore[no-any-return]
 
 
-@kernel
+@jitable
 def _settle(walk: Walk, at: int, before: float, old: float, new: float, tuning: float, rng: Generator) -> float:
     """Keep a proposal or put the score back, by the `old` and the `new` log-likelihood. Returns the one that stands."""
     accepted = math.log(rng.random()) < new - old + 0.5 * (before**2 - walk.scores[at] ** 2)
@@ -146,7 +146,7 @@ def _settle(walk: Walk, at: int, before: float, old: float, new: float, tuning: 
     return new if accepted else old
 
 
-@kernel
+@jitable
 def _learn_sizes(walk: Walk, tests: Tests, areas: int, likelihood: Floats, tuning: float, rng: Generator) -> None:
     """With the variants' sizes summed out. Three scores move in every sweep, and the departures take turns."""
     fit = _fit_of_sizes(walk.scores, tests, areas, likelihood)
@@ -156,7 +156,7 @@ def _learn_sizes(walk: Walk, tests: Tests, areas: int, likelihood: Floats, tunin
         fit = _settle(walk, at, before, fit, _fit_of_sizes(walk.scores, tests, areas, likelihood), tuning, rng)
 
 
-@kernel
+@jitable
 def _fit_of_sizes(scores: Floats, tests: Tests, areas: int, likelihood: Floats) -> float:
     weights = prior.size_weights(scores[1:])
     marginal = linear.product(weights.reshape((1, -1)), likelihood)[0]
@@ -170,7 +170,7 @@ def _fit_of_sizes(scores: Floats, tests: Tests, areas: int, likelihood: Floats) 
     return fit
 
 
-@kernel
+@jitable
 def _learn_alike(chain: Chain, evidence: Evidence, tuning: float, rng: Generator) -> None:
     weight = evidence.tests.weight
     fit = np.dot(weight, _log_densities(chain, evidence, 1)[0])
@@ -178,7 +178,7 @@ def _learn_alike(chain: Chain, evidence: Evidence, tuning: float, rng: Generator
     _settle(chain.alike, 0, before, fit, np.dot(weight, _log_densities(chain, evidence, 1)[0]), tuning, rng)
 
 
-@kernel
+@jitable
 def _learn_slopes(chain: Chain, evidence: Evidence, rng: Generator) -> None:
     """A Metropolis step for the log scale's coefficients, from their approximate posterior."""
     before, normal = chain.slopes.copy(), rng.standard_normal(chain.slopes.size)
@@ -192,7 +192,7 @@ def _learn_slopes(chain: Chain, evidence: Evidence, rng: Generator) -> None:
         chain.slopes[:] = before
 
 
-@kernel
+@jitable
 def _approximate_slopes(chain: Chain, evidence: Evidence) -> tuple[float, Floats, Floats]:
     """The log posterior here; where a step of Fisher's scoring leads; and the Cholesky factor of the information."""
     weight, design, slopes = evidence.tests.weight, evidence.for_scale, chain.slopes
@@ -204,7 +204,7 @@ def _approximate_slopes(chain: Chain, evidence: Evidence) -> tuple[float, Floats
     return np.dot(weight, here) - 0.5 * np.dot(slopes, slopes), centre, np.linalg.cholesky(information)
 
 
-@kernel
+@jitable
 def _log_densities(chain: Chain, evidence: Evidence, count: int) -> Floats:
     """Each variant's, with all that is normal integrated out. In each further row, scales are a `_NUDGE` larger."""
     tests, latent, law = evidence.tests, chain.latent, _law(chain, evidence)
@@ -219,7 +219,7 @@ def _log_densities(chain: Chain, evidence: Evidence, count: int) -> Floats:
     return out
 
 
-@kernel
+@jitable
 def _learn_shares(chain: Chain, evidence: Evidence, lever: int, states: Ints, parents: Ints, rng: Generator) -> None:
     """How often siblings copy a lever's state, and its shares in each area, which are a hierarchical Dirichlet."""
     tests, shares, copying = evidence.tests, chain.shares[lever], chain.copying[lever + 1]
@@ -252,7 +252,7 @@ def _learn_shares(chain: Chain, evidence: Evidence, lever: int, states: Ints, pa
         own_shares /= own_shares.sum()
 
 
-@kernel
+@jitable
 def _learn_noise(chain: Chain, evidence: Evidence, noise: Floats, tuning: float, rng: Generator) -> None:
     """From the draws of each variant's own noise, and of each family's control."""
     tests, walk, root, k = evidence.tests, chain.noise, chain.noise_root, len(noise)
@@ -272,7 +272,7 @@ def _learn_noise(chain: Chain, evidence: Evidence, noise: Floats, tuning: float,
         prior.set_noise_row(root, i, row, doubted)
 
 
-@kernel
+@jitable
 def _fit_of_noise(root: Floats, scatter: Floats, count: float, measured: Floats) -> float:
     noise, k = prior.noise_of(root), len(root)
     factor, fit = np.linalg.cholesky(noise), 0.0
