@@ -7,8 +7,8 @@ from scipy import stats
 
 import abtails
 from abtails import EffectModel, form
-from abtails.model import fit
-from abtails.model.fit import fit_model
+from abtails.model import chains
+from abtails.model.fit import Options, fit_model
 from abtails.model.groups import MOST_TOGETHER, group_metrics
 from abtails.model.mixture import Mixture
 from abtails.model.reruns import disagreement, pooled
@@ -32,10 +32,8 @@ def test_with_normal_effects_it_is_nearly_as_good_as_knowing_the_truth(fitted):
     assert model.converged
     assert ((found.mean - true) ** 2).mean(axis=0) == pytest.approx(((best - true) ** 2).mean(axis=0), rel=0.06)
     assert ((found.lower <= true) & (true <= found.upper)).mean() == pytest.approx(0.95, abs=0.025)
-    known = np.mean(
-        [stats.multivariate_normal(cov=signal + n).logpdf(y) for y, n in zip(data.effect, noise, strict=True)]
-    )
-    assert model.log_density(data).mean() == pytest.approx(known, abs=0.02)
+    known = stats.norm(0, np.hypot(1, data.se[:, 0])).logpdf(data.effect[:, 0]).mean()
+    assert model.blocks[0].log_density(data, "m0").mean() == pytest.approx(known, abs=0.02)
 
 
 def test_it_learns_the_noise_correlation_where_errors_vary(fitted):
@@ -44,10 +42,28 @@ def test_it_learns_the_noise_correlation_where_errors_vary(fitted):
     assert draws.std() < 0.25  # Its prior's is over 0.5.
 
 
+@pytest.mark.parametrize("alike", [0.0, 0.9])
+def test_siblings_are_valued_nearly_as_well_as_if_their_likeness_were_known(alike, rng):
+    signal, noise = (share + (1 - share) * np.eye(4) for share in (alike, 0.5))
+    true, luck = (rng.multivariate_normal(np.zeros(4), each, 400) for each in (signal, noise))
+    names = {"experiment": np.repeat([f"e{i:03}" for i in range(400)], 4), "variant": list("abcd") * 400}
+    data = comparisons((true + luck).ravel(), 1.0, **names)
+    best = ((true + luck) @ np.linalg.solve(signal + noise, signal)).ravel()
+    found = fit_model(data, rng).posterior(data).mean[:, 0]
+    assert np.mean((found - true.ravel()) ** 2) < 1.05 * np.mean((best - true.ravel()) ** 2)
+
+
+def test_a_bug_in_one_metric_makes_no_lucky_goal_believable(rng):
+    true = np.column_stack([0.3 * rng.standard_normal(400), -30 * rng.exponential(size=400) * (rng.random(400) < 0.2)])
+    model = fit_model(comparisons(rng.normal(true), 1.0), rng)
+    with_bug = model.posterior(comparisons([[2.5, -40.0]], 1.0)).mean[0, 0]
+    assert with_bug == pytest.approx(2.5 * 0.09 / 1.09, abs=0.5)
+
+
 def test_a_measured_correlation_is_used(rng):
     data, _ = correlated(60, rng, se_spread=0.0)
     noise = pd.DataFrame([[np.nan, -0.7], [-0.7, np.nan]], data.metrics, data.metrics)
-    assert fit_model(data, rng, noise=noise).noise(data.metrics)[0, 1] == pytest.approx(-0.7, abs=0.03)
+    assert fit_model(data, rng, Options(noise)).noise(data.metrics)[0, 1] == pytest.approx(-0.7, abs=0.03)
 
 
 def test_a_missing_goal_is_predicted_from_the_other_metric(fitted):
@@ -99,7 +115,7 @@ def test_a_result_audited_as_doubtful_counts_in_part(fitted):
 
 
 def test_a_sampler_that_does_not_converge_is_retried_and_reported(rng, monkeypatch):
-    monkeypatch.setattr(fit, "MAX_RHAT", 0.0)
+    monkeypatch.setattr(chains, "MAX_RHAT", 0.0)
     analysis = abtails.analyse(pd.DataFrame({"experiment": range(30), "effect": rng.normal(0, 2, 30), "se": 1.0}))
     with pytest.warns(RuntimeWarning, match="did not converge"):
         assert not analysis.model.converged

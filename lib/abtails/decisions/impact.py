@@ -22,8 +22,6 @@ Moments = tuple[Floats, Floats]
 TOO_MUCH_TO_ADD = 500.0
 """Launches on one product never add up to this many percent. Those on separate items, such as headlines, soon do."""
 _LISTED = 8
-# No result owes more standard errors than this to luck.
-_MOST_LUCK = 4.0
 
 
 @dataclass(frozen=True)
@@ -106,7 +104,7 @@ class Impact(Counted):
         metrics: Every metric's totals, the goal's first. Another metric's cover the launches that measured it.
         measured: The launches that have a result on the goal.
         unexplained: The launches that no exported result accounts for. Every interval that holds them also spans
-            their lead over other such results being all luck.
+            their having been chosen on luck, for a reason that misleads.
         spans_stopping: Whether intervals span the fits with and without test size, since durations are not known.
         expected_harmful: The expected number of launches that harmed the goal, with half of those too small to tell.
         largest, riskiest: The launches with the largest likely effects, and those that probably did harm.
@@ -239,17 +237,16 @@ def _if_chosen_on_luck(
 ) -> dict[str, Moments]:
     """The launches' `Moments` if the unexplained ones were chosen on something unseen that shares their noise.
 
-    Their mean lead over their peers, in z-scores, is then all luck, and is known only to within its standard error.
+    That reason may be as wrong as it seems right: their true effects then trail their peers' by as much as their
+    results lead. But no choice of a share of the peers can be luckier than taking the luckiest.
     """
-    odd, z = launches.unexplained, pd.DataFrame(comparisons.z.clip(-_MOST_LUCK, _MOST_LUCK))
+    odd, z = launches.unexplained, pd.DataFrame(comparisons.z)
     lead = (z[odd].mean() - z[launches.peers].mean()).fillna(0.0).to_numpy()
-    error = model.noise(model.metrics)[0] / np.sqrt(odd.sum())
-    ends = []
-    for luck in lead - error, lead + error:
-        unlucky = replace(comparisons, effect=comparisons.effect - np.outer(odd, luck) * comparisons.se)
-        ends.append(_moments_of(model, unlucky[beside], launches.launched[beside]))
-    low, high = ends
-    return {m: (np.vstack([low[m][0], high[m][0]]), np.vstack([low[m][1], high[m][1]])) for m in model.metrics}
+    share = odd.sum() / launches.peers.sum()
+    luckiest = np.exp(-(special.ndtri(share) ** 2) / 2) / np.sqrt(2 * np.pi) / share
+    luck = np.outer(odd, np.clip(2 * lead, -luckiest, luckiest))
+    without_luck = replace(comparisons, effect=comparisons.effect - luck * comparisons.se)
+    return _moments_of(model, without_luck[beside], launches.launched[beside])
 
 
 def adds_up(likely_effects: Floats, *, percent: bool) -> bool:

@@ -92,10 +92,10 @@ def find_kinds(block: Block, comparisons: Comparisons) -> list[Kind]:
 
 def _describe(block: Block, levers: _Levers, pattern: Floats, forward: Floats, use: Floats) -> Kind:
     """The last three have a row for each draw in which the kind was found."""
-    if np.median(forward) < 0.5:
-        pattern, forward = -pattern, 1 - forward
-    strongest_first = np.argsort(-np.abs(np.median(pattern, axis=0)))
-    in_units = pattern * levers.se
+    typical = np.median(pattern, axis=0)
+    strongest_first = np.argsort(-np.abs(typical))
+    way = Estimate.from_median(forward - 0.5).sign
+    in_units = pattern * levers.se * (way or np.sign(typical[strongest_first[0]]))
     ratios = in_units / np.abs(in_units[:, strongest_first[:1]])
     effects = {metric: Estimate.from_median(each) for metric, each in zip(block.metrics, ratios.T, strict=True)}
     shares = use / use.sum(axis=1, keepdims=True)
@@ -103,7 +103,7 @@ def _describe(block: Block, levers: _Levers, pattern: Floats, forward: Floats, u
     return Kind(
         moves=[block.metrics[j] for j in strongest_first if effects[block.metrics[j]].sign],
         effects=effects,
-        one_way=Estimate.from_median(forward).lower > 0.5,
+        one_way=bool(way),
         area=next((area for area, share, tests in areas if Estimate.from_median(share).lower > max(0.5, tests)), None),
         support=len(pattern) / len(block.levers),
     )

@@ -16,7 +16,7 @@ from abtails.model.comparisons import Comparisons
 
 # The usual bar comes first, and is kept unless another explains more.
 _BARS = (WIN_Z, 1.645, 2.58, 1.28, 1.0, 0.5, 0.0, -1.0, -WIN_Z)
-_BETTER_BY, _FOLLOWED, _BY_CHANCE = 0.02, 0.75, 0.05
+_BETTER_BY, _FOLLOWED, _BY_CHANCE, _ENOUGH = 0.02, 0.75, 0.05, 8
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,10 @@ def find_practice(comparisons: Comparisons, record: pd.Series, usual: str) -> Pr
     explained = (comparisons.on(drivers).z > SIGNIFICANT_Z).any(axis=1)
     # If most launches were chosen on something unseen, those that happen to be significant were too.
     explained &= explained[shipped].mean() >= 0.5
-    explained |= followed & rule.clears(comparisons)
+    # Nothing unseen chose among results that nearly always ship.
+    by_rule = launched[nearest.ships(past)]
+    reliable = by_rule.size >= _ENOUGH and by_rule.mean() >= _FOLLOWED
+    explained |= (followed or reliable) & nearest.clears(comparisons)
     drivers = list(dict.fromkeys([nearest.metric, *drivers]))
     return Practice(
         "followed" if followed else "loose", rule, agreement, drivers, recorded, shipped, explained | ~recorded
