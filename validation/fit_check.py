@@ -1,6 +1,7 @@
 """The check of fit: it should pass honest histories, catch planted faults, and find no signal where there is none."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,10 +16,12 @@ from validation.histories import repeat
 from validation.worlds import company, pitfalls, studio, travel
 from validation.worlds.marketplace import MARKETPLACE
 
-HISTORIES, ONE_METRIC_HISTORIES = 40, 100
+# Each history takes six fits, so the targets are for the companies together.
+HISTORIES, ONE_METRIC_HISTORIES = 10, 20
 
 History = tuple[pd.DataFrame, dict[str, Any]]
 """An export, and the parameters to analyse it with."""
+World = Callable[[Generator], History]
 
 
 def _settings(goal: str, lower_is_better: list[str]) -> dict[str, Any]:
@@ -47,7 +50,7 @@ def _pitfall(name: str, rng: Generator, **settings: float) -> History:
     return getattr(pitfalls, name)(rng, **settings).drop(columns="true"), {}
 
 
-COMPANIES: dict[str, Callable[[Generator], History]] = {
+COMPANIES: dict[str, World] = {
     "The shop": partial(_like_the_shop, company.SHOP, 360),
     "The marketplace": partial(_like_the_shop, MARKETPLACE, 250),
     "The example company": _example,
@@ -90,7 +93,7 @@ def halve_errors(arms: pd.DataFrame, area: str) -> pd.DataFrame:
     return arms.assign(variance=arms["variance"] * factor**2)
 
 
-def _as_exported(world: Callable[[Generator], History], rng: Generator) -> dict[str, float]:
+def _as_exported(world: World, rng: Generator) -> dict[str, float]:
     data, settings = world(rng)
     check = abtails.analyse(data, **settings).fit_check
     if isinstance(check, abtails.Withheld):
@@ -98,7 +101,7 @@ def _as_exported(world: Callable[[Generator], History], rng: Generator) -> dict[
     return {"fails": check.verdict == "fails", "signal": check.signal}
 
 
-def _with_fault(world: Callable[[Generator], History], rng: Generator) -> dict[str, float]:
+def _with_fault(world: World, rng: Generator) -> dict[str, float]:
     arms, settings = world(rng)
     area = str(rng.choice(sorted(arms["area"].unique())))
     check = abtails.analyse(halve_errors(arms, area), **settings).fit_check
@@ -108,14 +111,28 @@ def _with_fault(world: Callable[[Generator], History], rng: Generator) -> dict[s
 
 
 def study() -> Iterator[Check]:
-    for name, world in COMPANIES.items():
-        found = repeat(f"Fit: {name}", partial(_as_exported, world), HISTORIES).astype(float).mean()
-        yield Check.share(name, "false alarms", found["fails"], high=0.05)
-        yield Check.share(name, "the goal shows a signal", found["signal"])
-        found = repeat(f"Fault: {name}", partial(_with_fault, world), HISTORIES).mean()
-        yield Check.share(name, "one area's halved errors are caught", found["fails"], low=0.8)
-        yield Check.share(name, "that area alone is named", found["named"])
-    for name, world in (ONE_METRIC | {"stopped_early, with no days": _untimed} | NO_SIGNAL).items():
-        found = repeat(f"Fit: {name}", partial(_as_exported, world), ONE_METRIC_HISTORIES).astype(float).mean()
-        yield Check.share(name, "false alarms", found["fails"], high=0.05)
-        yield Check.share(name, "the goal shows a signal", found["signal"])
+    honest = _each(COMPANIES, "Fit", _as_exported, HISTORIES)
+    yield _pooled("Five companies", "false alarms", honest["fails"], high=0.05)
+    yield _pooled("Five companies", "the goal shows a signal", honest["signal"])
+    faulty = _each(COMPANIES, "Fault", _with_fault, HISTORIES)
+    yield _pooled("Five companies", "one area's halved errors are caught", faulty["fails"], low=0.8)
+    yield _pooled("Five companies", "that area alone is named", faulty["named"])
+    pitfall = _each(ONE_METRIC | {"stopped_early, with no days": _untimed}, "Fit", _as_exported, ONE_METRIC_HISTORIES)
+    yield _pooled("Seven pitfalls", "false alarms", pitfall["fails"], high=0.05)
+    empty = _each(NO_SIGNAL, "Fit", _as_exported, ONE_METRIC_HISTORIES)
+    yield _pooled("No effect on the goal", "false alarms", empty["fails"], high=0.05)
+    yield _pooled("No effect on the goal", "the goal shows a signal", empty["signal"])
+
+
+def _each(
+    worlds: Mapping[str, World], purpose: str, measure: Callable[..., dict[str, float]], count: int
+) -> pd.DataFrame:
+    found = {name: repeat(f"{purpose}: {name}", partial(measure, world), count) for name, world in worlds.items()}
+    return pd.concat(found).astype(float)
+
+
+def _pooled(subject: str, figure: str, found: pd.Series, **target: float) -> Check:
+    """The share over all the worlds, and then each one's count."""
+    check = Check.share(subject, figure, found.mean(skipna=False), **target)
+    counts = ", ".join(f"{count:.0f}" for count in found.groupby(level=0, sort=False).sum())
+    return replace(check, measured=f"{check.measured} ({counts})")

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import abtails
-from abtails.tables.teams import kind_in_words
+from abtails.tables.kinds import kind_in_words
 from abtails.text import Wording
 
 METRICS = ["spend", "payers", "minutes", "crashes"]

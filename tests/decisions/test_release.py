@@ -173,3 +173,27 @@ def test_nor_does_a_metric_that_ideas_lift_for_reasons_of_its_own(rng):
     ranking = abtails.analyse(rows, goal="goal").ranking
     assert (ranking.verdict, ranking.candidates[0].verdict) == ("cannot_tell", "unclear")
     assert ranking.candidates[0].gain.covers(0.0)
+
+
+def test_shipping_against_clear_harm_takes_strong_evidence():
+    data = comparisons([1.0, 1.0, 1.0], 1.0)
+    harmed = {"payers": np.array([True, True, False])}
+    posterior = GoalPosterior(np.ones(3), np.array([0.6, 0.95, 0.6]), {}, harmed)
+    rule = Policy("m0", 0.0, {})
+    assert rule.suited_to(data, posterior).ships(data, posterior).tolist() == [False, True, True]
+    assert rule.ships(data, posterior).all()  # As runs of format 2 stored it.
+
+
+@pytest.mark.parametrize(("risky", "limits"), [(5, (0.1, 0.3)), (50, (0.05, 0.3))])
+def test_the_limits_on_risk_tighten_until_few_launches_are_expected_to_break_a_guardrail(risky, limits):
+    data, gain = comparisons(np.ones(100), 1.0), np.where(np.arange(100) < risky, 0.01, 1.0)
+    posterior = GoalPosterior(gain, np.ones(100), {"g": np.where(np.arange(100) < risky, 0.09, 0.0)})
+    assert Policy("m0", 0.0, {"g": 2}).suited_to(data, posterior).risk == limits
+
+
+def test_a_rule_whose_choices_nearly_always_ship_explains_them_among_many_other_launches(rng):
+    z = rng.normal(0, 1.2, 600)
+    shipped = (z > 1.96) | (rng.random(600) < 0.15)
+    data = comparisons(z, 1.0)
+    practice = find_practice(data, pd.Series(shipped, data.index), "m0")
+    assert (practice.verdict, practice.unexplained) == ("loose", (shipped & (z <= 1.96)).sum())

@@ -13,6 +13,7 @@ from abtails.model.groups import MOST_TOGETHER, group_metrics
 from abtails.model.mixture import Mixture
 from abtails.model.reruns import disagreement, pooled
 from tests.model.support import comparisons, correlated
+from validation.worlds import pitfalls
 
 
 @pytest.fixture(scope="module")
@@ -60,6 +61,18 @@ def test_a_bug_in_one_metric_makes_no_lucky_goal_believable(rng):
     assert with_bug == pytest.approx(2.5 * 0.09 / 1.09, abs=0.5)
 
 
+@pytest.mark.parametrize("seed", [0, 10])
+def test_no_chain_sticks_far_from_the_mode_of_the_scales_slopes(seed):
+    history = pitfalls.drying_up(np.random.default_rng(seed)).drop(columns="true")
+    assert abtails.analyse(history).model.converged
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_nor_at_a_tiny_scale_with_large_sizes(seed, rng):
+    history = pd.DataFrame({"experiment": range(4000), "effect": rng.normal(0, 2**0.5, 4000), "se": 1.0})
+    assert abtails.analyse(history, seed=seed).model.converged
+
+
 def test_a_measured_correlation_is_used(rng):
     data, _ = correlated(60, rng, se_spread=0.0)
     noise = pd.DataFrame([[np.nan, -0.7], [-0.7, np.nan]], data.metrics, data.metrics)
@@ -75,7 +88,7 @@ def test_draws_moments_and_the_posterior_are_of_one_distribution(fitted, rng):
     data, model = fitted[0][:300], fitted[2]
     draws, (mean, variance) = model.draw(data, ["m0"], rng)["m0"], model.moments(data, ["m0"])["m0"]
     assert mean.mean(axis=0) == pytest.approx(model.posterior(data).mean[:, 0], abs=1e-9)
-    scores = (draws - mean) / np.sqrt(variance)
+    scores = (draws - mean.mean(axis=0)) / np.sqrt(variance.mean(axis=0) + mean.var(axis=0))
     assert (scores.mean(), scores.std()) == pytest.approx((0, 1), abs=0.03)
     fresh = model.ideas(data, ["m0", "m1"], rng)
     assert stats.spearmanr(fresh["m0"].ravel(), fresh["m1"].ravel())[0] == pytest.approx(0.79, abs=0.1)

@@ -40,6 +40,7 @@ def model_at(rng, k, *, levers=0, siblings=False, draws=1, sizes=SIZES.size):
         }
     repeated = {name: np.array([value] * draws) for name, value in fields.items()}
     block = Block([f"m{j}" for j in range(k)], k, np.ones(k), Covariates(), Convergence(1, 0, True), draws, **repeated)
+    block = replace(block, chains=2)
     return EffectModel([block], {}, 1.0)
 
 

@@ -235,16 +235,17 @@ def _moments_of(model: EffectModel, comparisons: Comparisons, chosen: Flags) -> 
 def _if_chosen_on_luck(
     model: EffectModel, comparisons: Comparisons, launches: Launches, beside: Flags
 ) -> dict[str, Moments]:
-    """The launches' `Moments` if the unexplained ones were chosen on something unseen that shares their noise.
+    """The launches' `Moments` if the unexplained ones were chosen on something unseen that shares the goal's noise.
 
     That reason may be as wrong as it seems right: their true effects then trail their peers' by as much as their
     results lead. But no choice of a share of the peers can be luckier than taking the luckiest.
     """
-    odd, z = launches.unexplained, pd.DataFrame(comparisons.z)
-    lead = (z[odd].mean() - z[launches.peers].mean()).fillna(0.0).to_numpy()
+    odd, z = launches.unexplained, pd.Series(comparisons.z[:, 0])
+    lead = np.nan_to_num(z[odd].mean() - z[launches.peers].mean())
     share = odd.sum() / launches.peers.sum()
     luckiest = np.exp(-(special.ndtri(share) ** 2) / 2) / np.sqrt(2 * np.pi) / share
-    luck = np.outer(odd, np.clip(2 * lead, -luckiest, luckiest))
+    noise = model.noise(model.metrics)
+    luck = np.clip(2 * lead, -luckiest, luckiest) * np.outer(odd, noise[0] / noise[0, 0])
     without_luck = replace(comparisons, effect=comparisons.effect - luck * comparisons.se)
     return _moments_of(model, without_luck[beside], launches.launched[beside])
 

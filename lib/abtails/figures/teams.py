@@ -1,13 +1,10 @@
-"""The figures of the areas' records, and of the kinds of ideas."""
+"""The figure of the areas' records."""
 
-import numpy as np
-from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
-from abtails.decisions.kinds import Kind
 from abtails.decisions.teams import Teams
-from abtails.figures.theme import BLUE, RED, forest, panels
-from abtails.text import Wording, number, shorten
+from abtails.figures.theme import forest
+from abtails.text import Wording
 
 
 def gains(teams: Teams, words: Wording) -> Figure:
@@ -19,25 +16,3 @@ def gains(teams: Teams, words: Wording) -> Figure:
     ranked = sorted(teams.teams[:20], key=lambda team: -team.gain.mean)
     label = words.units.axis("Gain on the goal for each experiment")
     return forest([team.area for team in ranked], {"Gain": [team.gain for team in ranked]}, xlabel=label)
-
-
-def patterns(kinds: list[Kind], words: Wording) -> Figure:
-    """A column for each kind, with its clear effects in each metric's own direction. Gains are blue.
-
-    >>> patterns(analysis.kinds, words).axes[0].get_xticklabels()[0].get_text()
-    'Kind 1'
-    """
-    metrics = [metric for metric in kinds[0].effects if any(metric in kind.moves for kind in kinds)]
-    effects = np.array([[kind.effects[metric].mean * (metric in kind.moves) for kind in kinds] for metric in metrics])
-    shades = np.sign(effects) * np.sqrt(np.abs(effects) / np.abs(effects).max(axis=0))
-    figure, (axes,) = panels(height=0.6 + 0.3 * len(metrics))
-    colours = LinearSegmentedColormap.from_list("gain", [RED, "white", BLUE])
-    axes.pcolormesh(shades, cmap=colours, vmin=-1.8, vmax=1.8, edgecolors="white", linewidth=1.5)
-    for row, column in np.argwhere(effects):
-        change = effects[row, column] * words.sign(metrics[row])
-        axes.text(column + 0.5, row + 0.5, "+" * int(change > 0) + number(change), ha="center", va="center")
-    axes.set_xticks(np.arange(len(kinds)) + 0.5, [f"Kind {place + 1}" for place in range(len(kinds))])
-    axes.set_yticks(np.arange(len(metrics)) + 0.5, [shorten(words.own(metric), 34) for metric in metrics])
-    axes.invert_yaxis()
-    axes.grid(visible=False)
-    return figure

@@ -83,8 +83,10 @@ class Block:
     chains: int = 1
 
     def __post_init__(self) -> None:
+        optional = self.levers, self.shares, self.alike, self.copying
         for array, shape in self._shapes:
-            if (array.size and array.shape != shape) or not np.isfinite(array).all():
+            absent = any(array is each for each in optional) and not array.size
+            if not (absent or array.shape == shape) or not np.isfinite(array).all() or self.chains < 1:
                 raise ValueError("the model's arrays are not finite numbers of matching shapes")
 
     @property

@@ -13,7 +13,7 @@ CHAINS, MOST_ROUNDS, MAX_RHAT = 4, 3, 1.1
 _WARM_UP, _ROUND, _STRIDE = 33, 50, 6
 # A history with at most this many results can afford to run on until it has this many effective draws.
 _SMALL, _AMPLE_ESS = 2000, 200
-_WATCHED = 48
+_WATCHED, _SIZES_FROM = 48, 6
 
 
 class _Run:
@@ -27,6 +27,8 @@ class _Run:
 
     def advance(self) -> None:
         for stride in range(0 if self.points else _WARM_UP):
+            if stride == _SIZES_FROM:
+                self._chain.sizes.steps[:] = 0.5
             sampler.run(self._chain, self._evidence, _STRIDE, 1 / (2 + stride / 3), self._rng)
         measured = self._evidence.tests.seen[:, self._watched]
         for _ in range(_ROUND):

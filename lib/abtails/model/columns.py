@@ -27,8 +27,8 @@ class Loadings(NamedTuple):
 def patterns(loadings: Loadings, links: Loadings) -> Floats:
     """The columns, with what each passes on to the goal through the other metrics."""
     out = loadings.values.copy()
-    for column in out:
-        column[0] += np.dot(links.values[0], column)
+    for c in range(len(out)):
+        out[c, 0] += np.dot(links.values[0], out[c])
     return out
 
 

@@ -157,9 +157,9 @@ def density_of(factor: Floats, surprise: Floats) -> tuple[Floats, Floats]:
 def _relative(height: Floats, misfit: Floats) -> None:
     """Overwrite `height` with `height·exp(−misfit/2)`, up to a factor for each variant."""
     least = misfit[0].copy()
-    for row in misfit:
-        for n in range(row.size):
-            least[n] = min(least[n], row[n])
+    for c in range(len(misfit)):
+        for n in range(least.size):
+            least[n] = min(least[n], misfit[c, n])
     for c in range(len(height)):
         for n in range(least.size):
             height[c, n] *= exp(0.5 * (least[n] - misfit[c, n]))
@@ -207,8 +207,8 @@ def alone(likelihood: Floats, shares: Floats, area: Ints) -> tuple[Floats, Float
         linear.scale(chance[c], likelihood[c])
         add_scaled(marginal, 1.0, chance[c])
     inverse = 1 / marginal
-    for row in chance:
-        linear.scale(row, inverse)
+    for c in range(len(chance)):
+        linear.scale(chance[c], inverse)
     return chance, marginal
 
 
@@ -229,11 +229,11 @@ def together(tests: Tests, likelihood: Floats, marginal: Floats, shares: Floats,
 def _pick(chance: Floats, uniform: Floats) -> Ints:
     """An option for each column, by chances that need not sum to 1."""
     left, chosen = np.zeros(uniform.size), np.zeros(uniform.size, dtype=np.intp)
-    for row in chance:
-        add(left, 1.0, row, uniform)
-    for row in chance[:-1]:
+    for c in range(len(chance)):
+        add(left, 1.0, chance[c], uniform)
+    for c in range(len(chance) - 1):
         for n in range(left.size):
-            left[n] -= row[n]
+            left[n] -= chance[c, n]
             chosen[n] += left[n] >= 0
     return chosen
 
@@ -418,8 +418,8 @@ def draw_normals(
         linear.scale(strengths[lever], np.sqrt(latent.variance[lever]))
         add_scaled(strengths[lever], 1.0, latent.mean[lever])
     dense = product(law.root, own)
-    for row in dense:
-        linear.scale(row, own_idea)
+    for i in range(k):
+        linear.scale(dense[i], own_idea)
     miss = _surprise_now(tests, law, latent, strengths, dense)
     for i in range(k):
         add(miss[i], -1.0, noise[i], own_noise * tests.seen[i])

@@ -18,7 +18,7 @@ from abtails.model.latent import SIZES, STATE_MEANS, Dice, Latent, Law, Tests
 from abtails.model.prior import AREAS_ALIKE, STATE_PRIOR, Evidence, Point
 
 _ACCEPTED = 0.4
-_NUDGE, _STEEPEST = 1e-4, 100.0
+_NUDGE, _STEEPEST, _PARTS = 1e-4, 100.0, np.array([1.0, 0.5, 0.15, 0.02])
 
 
 class Walk(NamedTuple):
@@ -45,10 +45,13 @@ class Chain(NamedTuple):
 
 
 def start(evidence: Evidence, rng: Generator) -> Chain:
-    """Every column starts at random, and each lever of a kind at the results of some variant that stands out."""
+    """Every column starts at random, and each lever of a kind at the results of some variant that stands out.
+
+    The sizes' weights start with steps of 0. Until the columns have found their scale, they would make up for it.
+    """
     tests, columns = evidence.tests, evidence.columns
     k, levers = len(tests.z), len(columns.width) - columns.levers
-    values = columns.width * rng.standard_normal(columns.width.shape)
+    values = columns.width * rng.choice([-1.0, 1.0], columns.width.shape) * rng.uniform(0.5, 1.5, columns.width.shape)
     effects = tests.z / np.where(tests.seen > 0, tests.precision, 1.0)
     clear = (effects * (np.abs(tests.z) > 2)).T
     clear = clear[clear.any(axis=1)]
@@ -57,7 +60,8 @@ def start(evidence: Evidence, rng: Generator) -> Chain:
         values[lever] += pattern / np.abs(pattern).max()
     loadings = Loadings(values, np.zeros(k), np.zeros(len(values)), np.zeros(values.shape))
     links = Loadings(np.zeros((1, k)), np.zeros(k), np.zeros(1), np.zeros((1, k)))
-    sizes, alike = (Walk(0.3 * rng.standard_normal(count), np.full(count, 0.5)) for count in (SIZES.size + 2, 1))
+    sizes = Walk(0.3 * rng.standard_normal(SIZES.size + 2), np.zeros(SIZES.size + 2))
+    alike = Walk(0.3 * rng.standard_normal(1), np.full(1, 0.5))
     noise, slopes = Walk(np.zeros(k * k), np.full(k * k, 0.2)), np.zeros(len(evidence.for_scale))
     shares = np.tile(STATE_PRIOR / STATE_PRIOR.sum(), (levers, evidence.areas, 1))
     concentration = np.tile(5 * STATE_PRIOR, (levers, 1))
@@ -180,13 +184,18 @@ def _learn_alike(chain: Chain, evidence: Evidence, tuning: float, rng: Generator
 
 @jitable
 def _learn_slopes(chain: Chain, evidence: Evidence, rng: Generator) -> None:
-    """A Metropolis step for the log scale's coefficients, from their approximate posterior."""
+    """A Metropolis step for the log scale's coefficients, part of the way to their approximate posterior.
+
+    The whole way is quickest near the mode. Far from it, only a short step is ever accepted.
+    """
+    part = _PARTS[int(rng.random() * _PARTS.size)]
+    spread = math.sqrt(part * (2 - part))
     before, normal = chain.slopes.copy(), rng.standard_normal(chain.slopes.size)
-    old, centre, root = _approximate_slopes(chain, evidence)
+    old, step, root = _approximate_slopes(chain, evidence)
     forth = np.log(np.diag(root)).sum() - 0.5 * np.dot(normal, normal)
-    chain.slopes[:] = centre + hidden.inverse_of(root @ root.T) @ (root @ normal)
-    new, centre, root = _approximate_slopes(chain, evidence)
-    normal = root.T @ (before - centre)
+    chain.slopes[:] = before + part * step + spread * (hidden.inverse_of(root @ root.T) @ (root @ normal))
+    new, step, root = _approximate_slopes(chain, evidence)
+    normal = root.T @ (before - chain.slopes - part * step) / spread
     back = np.log(np.diag(root)).sum() - 0.5 * np.dot(normal, normal)
     if not math.log(rng.random()) < new + back - old - forth:
         chain.slopes[:] = before
@@ -194,14 +203,14 @@ def _learn_slopes(chain: Chain, evidence: Evidence, rng: Generator) -> None:
 
 @jitable
 def _approximate_slopes(chain: Chain, evidence: Evidence) -> tuple[float, Floats, Floats]:
-    """The log posterior here; where a step of Fisher's scoring leads; and the Cholesky factor of the information."""
+    """The log posterior here; a step of Fisher's scoring; and the Cholesky factor of the information."""
     weight, design, slopes = evidence.tests.weight, evidence.for_scale, chain.slopes
-    here, wider = _log_densities(chain, evidence, 2)
+    logs = _log_densities(chain, evidence, 2)
     # Far from the mode, a few variants' scores would be too large to learn from.
-    score = np.minimum((wider - here) / _NUDGE, _STEEPEST)
+    score = np.minimum((logs[1] - logs[0]) / _NUDGE, _STEEPEST)
     information = (design * (weight * score**2)) @ design.T + np.eye(slopes.size)
-    centre = slopes + hidden.inverse_of(information) @ (design @ (weight * score) - slopes)
-    return np.dot(weight, here) - 0.5 * np.dot(slopes, slopes), centre, np.linalg.cholesky(information)
+    step = hidden.inverse_of(information) @ (design @ (weight * score) - slopes)
+    return np.dot(weight, logs[0]) - 0.5 * np.dot(slopes, slopes), step, np.linalg.cholesky(information)
 
 
 @jitable
@@ -210,11 +219,11 @@ def _log_densities(chain: Chain, evidence: Evidence, count: int) -> Floats:
     tests, latent, law = evidence.tests, chain.latent, _law(chain, evidence)
     spread = hidden.spread_of(tests, law, latent)
     factor, out = np.empty(spread.covariance.shape), np.empty((count, latent.size.size))
-    for row in out:
+    for row in range(count):
         hidden.factorise(tests, law, spread, latent.size, factor)
         height, misfit = hidden.density_of(factor, hidden.surprise_of(tests, law, latent, spread.mean, latent.size))
-        for n in range(row.size):
-            row[n] = math.log(height[n]) - 0.5 * misfit[n]
+        for n in range(height.size):
+            out[row, n] = math.log(height[n]) - 0.5 * misfit[n]
             law.scale[n] *= math.exp(_NUDGE)
     return out
 

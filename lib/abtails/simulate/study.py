@@ -332,7 +332,8 @@ def replicate(
     `joblib.parallel_config` has chosen.
     """
     seed = int(rng.integers(2**63))
-    jobs = (delayed(_run)(work, seed, range(count)[start : start + _BATCH]) for start in range(0, count, _BATCH))
+    batch = min(_BATCH, -(-count // _BATCH))
+    jobs = (delayed(_run)(work, seed, range(count)[start : start + batch]) for start in range(0, count, batch))
     return chain.from_iterable(Parallel(workers or -1, prefer="threads", return_as="generator")(jobs))
 
 

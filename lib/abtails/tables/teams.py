@@ -1,8 +1,7 @@
-"""The table of the areas' records, and the kinds of ideas in words."""
+"""The table of the areas' records."""
 
-from abtails.decisions.kinds import Kind
 from abtails.decisions.teams import Teams
-from abtails.text import DASH, Wording, escape, listing, number, percent, shorten
+from abtails.text import DASH, Wording, number, percent, shorten
 
 
 def records(teams: Teams, words: Wording) -> list[dict[str, object]]:
@@ -21,19 +20,3 @@ def records(teams: Teams, words: Wording) -> list[dict[str, object]]:
         }
         for team in teams.teams
     ]
-
-
-def kind_in_words(kind: Kind, words: Wording) -> str:
-    """Such as "lifts payers and lowers spend, mostly in Store".
-
-    >>> kind_in_words(analysis.kinds[0], words)
-    'l...s ...'
-    """
-    moved: dict[str, list[str]] = {}
-    for metric in kind.moves:
-        verb = "lifts" if kind.effects[metric].sign == words.sign(metric) else "lowers"
-        moved.setdefault(verb, []).append(escape(words.own(metric)))
-    joint = " and " if len(kind.moves) == len(moved) else ", and "
-    said = joint.join(f"{verb} {listing(names)}" for verb, names in moved.items())
-    said += "" if kind.one_way else ", or does the reverse"
-    return said + (f", mostly in {escape(shorten(kind.area))}" if kind.area else "")
