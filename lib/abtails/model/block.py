@@ -30,7 +30,7 @@ _Visit = tuple[int, Law, Latent, Floats]
 
 @dataclass(frozen=True)
 class Convergence:
-    """How the sampler did, on the total of the best results' true effects. Each figure is the worst metric's.
+    """How the sampler did, on the total of the best results' true effects.
 
     Attributes:
         rhat: The rank-normalised split R-hat, and `ess` the bulk effective sample size.

@@ -50,12 +50,16 @@ def sample(evidence: Evidence, chains: int, rounds: int, rng: np.random.Generato
 
 
 def _diagnose(totals: Floats, retries: int) -> Convergence:
-    """From draws by chain, sweep and metric. A total that never moves, as where there is no effect, says nothing."""
+    """From draws by chain, sweep and metric: the worse of the first metric's figures and the median metric's.
+
+    Chains may split a precise metric's effects between levers in different ways, without moving the goal's.
+    """
     from arviz_stats.base import array_stats  # Slow to import, and the weekly commands never need it.
 
+    # A total that never moves, as on a metric that the best results lack, says nothing.
     moving = totals[..., totals.std(axis=1).all(axis=0)]
     if not moving.size:
         return Convergence(1.0, retries, converged=True, ess=totals[..., 0].size)
-    rhat = float(array_stats.rhat(moving, chain_axis=0, draw_axis=1).max())
-    ess = float(array_stats.ess(moving, chain_axis=0, draw_axis=1).min())
+    rhats, sizes = (each(moving, chain_axis=0, draw_axis=1) for each in (array_stats.rhat, array_stats.ess))
+    rhat, ess = float(max(rhats[0], np.median(rhats))), float(min(sizes[0], np.median(sizes)))
     return Convergence(rhat, retries, rhat <= MAX_RHAT, ess)
