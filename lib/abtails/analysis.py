@@ -599,7 +599,9 @@ class Analysis(Parts):
         if isinstance(self.model, Withheld):
             return Scorer(terms, self.model, answers, None, {}, self.priors, yardstick)
         named = named_ideas(self.comparisons)
-        return Scorer(terms, self.model, answers, self._past or None, self._caps, self.priors, yardstick, named)
+        check = self.fit_check if self.computed("fit_check") else None
+        doubt = check.doubt if isinstance(check, FitCheck) else None
+        return Scorer(terms, self.model, answers, self._past or None, self._caps, self.priors, yardstick, named, doubt)
 
     @local_part
     def applied_rule(self) -> rules.Policy | Withheld:

@@ -197,3 +197,27 @@ def test_a_damaged_model_is_named(run_with, damage):
     (run / "models.json").write_text(json.dumps(stored))
     with pytest.raises(InputError, match=r"models\.json' is damaged"):
         score(run, results({"a/x": GOOD}))
+
+
+def test_a_reason_names_clear_harm_to_another_metric(run_with):
+    trade = results({"a/x": [1.2, 2, -1, 0]})
+    ((decision, reason),) = verdicts(run_with(replace(MODELS_RULE, evidence=1.0)), trade).values()
+    assert (decision, "clearly harms d7_retention, and its chance of a gain on" in reason) == ("do_not_ship", True)
+    ((decision, reason),) = verdicts(run_with(), trade).values()
+    assert (decision, "It clearly harms d7_retention." in reason) == ("ship", True)
+
+
+def test_the_names_of_siblings_change_nothing():
+    effects = [1, 1, 0.5, 0], [0.9, 1.2, 0.4, 0], BAD
+    first, second = (
+        score(shop()[2], results({f"e/{name}": each for name, each in zip(names, effects, strict=True)}))
+        for names in ("abc", "cba")
+    )
+    assert sorted(first["posterior_mean"]) == pytest.approx(sorted(second["posterior_mean"]))
+
+
+def test_score_repeats_the_doubts_of_the_check_of_fit(rng):
+    analysis = analyse(pd.DataFrame({"experiment": range(200), "effect": rng.normal(size=200), "se": 1.0}))
+    assert analysis.fit_check.verdict == "no_signal"
+    with pytest.warns(RuntimeWarning, match="no signal in the goal"):
+        score(store(analysis), pd.DataFrame({"experiment": ["new"], "effect": 2.0, "se": 1.0}))

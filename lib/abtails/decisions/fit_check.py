@@ -28,6 +28,11 @@ MIN_GROUP, MOST_AREAS = 10, 10
 _MOST_VARIANTS, _MOST_RESIDUAL, _MOST_STEPS = 2000, 4.0, 12
 _SPLIT_VARIANTS, _SPLIT_DRAWS = 3000, 50
 
+_DOUBTS = {
+    "fails": "The run's model failed its check of fit, so these figures may be off. Its report says where.",
+    "no_signal": "The run's history shows no signal in the goal, so figures on it rest mostly on the model's prior.",
+}
+
 Kind = Literal["area", "latest", "size", "all"]
 _HeldOut = list[tuple[EffectModel, Comparisons]]
 """Whole experiments, each lot with a model that has not seen it."""
@@ -100,6 +105,11 @@ class FitCheck:
     beaten: bool
     reliance: Reliance
     by_length: bool
+
+    @property
+    def doubt(self) -> str | None:
+        """What to tell whoever uses the model after the report."""
+        return _DOUBTS.get(self.verdict)
 
 
 def check_fit(

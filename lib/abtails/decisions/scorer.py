@@ -94,6 +94,7 @@ class Scorer:
         caps: The largest true effect that the history supports on each metric.
         yardstick: What new rows are measured against.
         named: The history's comparisons that name an idea, with which a rerun is pooled.
+        doubt: What the check of fit found against the model, if it was made.
     """
 
     terms: Terms
@@ -104,6 +105,7 @@ class Scorer:
     priors: Normals | Withheld
     yardstick: Yardstick = field(default_factory=Yardstick)
     named: Comparisons | None = None
+    doubt: str | None = None
 
     def __post_init__(self) -> None:
         modelled, rule = set() if isinstance(self.model, Withheld) else set(self.model.metrics), self.terms.rule

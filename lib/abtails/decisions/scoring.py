@@ -121,7 +121,7 @@ class Reasons:
             if rule and not self._passes[i]:
                 against.append(self._explained[i])
             if not rule and self._doubtful_trade[i]:
-                against.append(self._trade(i))
+                against.extend(self._trade(i))
             if rule and self._harms_goal[i]:
                 against.append(f"It clearly harms {self._name(self._policy.goal)}.")
             return "do_not_ship", " ".join([*against, self._goal(i)])
@@ -132,6 +132,7 @@ class Reasons:
         said = [self._explained[i], self._goal(i)] if rule else [self._goal(i)]
         if not rule and self._on_goal.prob_positive[i] < _CLOSE_CALL:
             said.append("It is a close call, but what could be gained outweighs what could be lost.")
+        said.extend(self._trade(i))
         if self._policy.guardrails:
             said.append("It meets the guardrails.")
         return "ship", " ".join(said)
@@ -199,9 +200,14 @@ class Reasons:
             limit = f"for this gain, the risk must be under {self._allowed[i]:.0%}"
             yield f"It fails the guardrail {' and '.join(failed)}; {limit}."
 
-    def _trade(self, i: int) -> str:
-        harmed = " and ".join(self._name(metric) for metric, harms in self._on_goal.harmed.items() if harms[i])
-        return f"It clearly harms {harmed}, and such a trade needs a chance of a gain of {self._policy.evidence:.0%}."
+    def _trade(self, i: int) -> Iterator[str]:
+        if harmed := [self._name(metric) for metric, harms in self._on_goal.harmed.items() if harms[i]]:
+            said = f"It clearly harms {' and '.join(harmed)}"
+            if self._policy.threshold or not self._doubtful_trade[i]:
+                yield f"{said}."
+            else:
+                goal, needed = self._name(self._policy.goal), self._policy.evidence
+                yield f"{said}, and its chance of a gain on {goal} is short of the {needed:.0%} that this needs."
 
     def _rival(self, i: int) -> str:
         if (best := self._best_variant[i]) != i:

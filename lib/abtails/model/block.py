@@ -20,7 +20,7 @@ from abtails.model.mixture import Mixture
 from abtails.model.prior import Point, law, noise_of
 
 # Sweeps over a variant's hidden states: under a chain's first draw, and under each later one.
-_FIRST_SWEEPS, _SWEEPS = 5, 1
+_FIRST_SWEEPS, _SWEEPS = 5, 2
 # About as many numbers as one part's covariances hold, so that they stay in the processor's cache.
 _PART = 30_000
 
@@ -62,7 +62,8 @@ class Block:
         slopes: The log scale's coefficients.
         levers: Each lever's pattern, and `shares` its shares of the states in each area. There may be no lever.
         alike, copying: What siblings share of their idea. With neither, each variant is valued alone.
-        chains: The draws come from so many chains in turn. A lever keeps its meaning only within one.
+        chains: The draws come from so many chains in turn, in the order drawn, or with 1 in random order. A lever keeps
+            its meaning only within a chain.
     """
 
     metrics: list[str]
@@ -127,7 +128,7 @@ class Block:
         return self.covariates.on_centre(self.shifts[:, 1:, 0] * self.units[0])
 
     def mixtures(self, comparisons: Comparisons, metrics: Sequence[str], draws: int) -> list[Mixture]:
-        """The posterior of each of `metrics`, averaged over the first `draws`."""
+        """The posterior of each of `metrics`, averaged over so many `draws`."""
         wanted, draws = self._at(metrics), min(draws, len(self.points))
 
         def add_up(tests: Tests, stream: Stream, visits: Iterator[_Visit]) -> Floats:
@@ -178,7 +179,7 @@ class Block:
         """For each draw, the prior of each comparison's effect on one metric, given a draw of its levers' states."""
         j, w, rng = self.metrics.index(metric), SIZES[1:, None], np.random.default_rng(0)
         area = self.covariates.place_of_area(comparisons)
-        for here in self._laws(comparisons):
+        for here in self._laws(comparisons, len(self.points)):
             below = here.shares.cumsum(axis=2)[:, area, :-1]
             states = (below < rng.random((*below.shape[:2], 1))).sum(axis=2)
             mean = here.skew[j] + here.levers[:, j] @ STATE_MEANS[states]
@@ -198,9 +199,13 @@ class Block:
             each.append(special.logsumexp(logs, axis=0, b=weight))
         return np.asarray(np.logaddexp.reduce(each) - math.log(len(each)) - LOG_ROOT_2PI)
 
-    def _laws(self, comparisons: Comparisons) -> Iterator[Law]:
+    def _laws(self, comparisons: Comparisons, draws: int) -> Iterator[Law]:
+        """Under so many draws, spread evenly over each chain."""
+        rounds, chain = np.divmod(np.arange(draws), self.chains)
+        stride = len(self.points) / self.chains / (rounds[-1] + 1) if self.chains > 1 else 1
+        points = [self.points[at] for at in (rounds * stride).astype(int) * self.chains + chain]
         for_scale, for_centre = self.covariates.design(comparisons.on(self.metrics))
-        return (law(at, for_scale, for_centre, np.ones(len(comparisons))) for at in self.points)
+        return (law(at, for_scale, for_centre, np.ones(len(comparisons))) for at in points)
 
     def _visit(
         self,
@@ -209,7 +214,7 @@ class Block:
         gather: Callable[[Tests, Stream, Iterator[_Visit]], Floats],
         rng: np.random.Generator | None = None,
     ) -> Floats:
-        """What `gather` makes of the first `draws`, with the comparison as its last axis."""
+        """What `gather` makes of so many `draws`, with the comparison as its last axis."""
         comparisons = comparisons.on(self.metrics)
         parts = inference.in_experiments(comparisons, _PART // (len(self.metrics) ** 2 + 10))
         streams = rng.spawn(len(parts)) if rng else [None] * len(parts)
@@ -219,7 +224,7 @@ class Block:
             levers = len(self.points[0].levers)
             latents = [hidden.at_rest(tests, levers) for _ in range(self.chains)]
             needed = bool(levers or tests.first.size or rng)
-            for draw, here in zip(range(draws), self._laws(own), strict=False):
+            for draw, here in enumerate(self._laws(own, draws)):
                 latent, sweeps = latents[draw % self.chains], _FIRST_SWEEPS if draw < self.chains else _SWEEPS
                 yield draw, here, latent, inference.settle(tests, here, latent, stream, draw, sweeps * needed)
 

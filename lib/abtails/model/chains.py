@@ -38,14 +38,14 @@ class _Run:
 
 
 def sample(evidence: Evidence, chains: int, rounds: int, rng: np.random.Generator) -> tuple[list[Point], Convergence]:
-    """Draws from each chain in turn. Even the first few are spread over the chains' whole length."""
+    """Draws from each chain in turn, spread over its whole length."""
     runs = [_Run(evidence, stream) for stream in rng.spawn(chains)]
     for retries in range(rounds):
         in_chunks(lambda at: runs[at.start].advance(), chains, 1)
         convergence = _diagnose(np.array([run.totals for run in runs]), retries)
         if convergence.converged and (convergence.ess > _AMPLE_ESS or evidence.tests.z.size > _SMALL):
             break
-    kept = rng.permutation(_ROUND) * (convergence.retries + 1)
+    kept = np.arange(_ROUND) * (convergence.retries + 1)
     return [run.points[at] for at in kept for run in runs], convergence
 
 

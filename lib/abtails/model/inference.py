@@ -30,8 +30,8 @@ def single(values: Floats) -> Floats:
 
 
 def side_by_side(comparisons: Comparisons) -> Ints:
-    """An order in which siblings are neighbours. An unconfirmed outlier comes after them."""
-    return np.lexsort((comparisons.unconfirmed, comparisons.experiment))
+    """An order in which siblings are neighbours, by their results and not their names. Outliers come after them."""
+    return np.lexsort((*single(np.nan_to_num(comparisons.z.T)), comparisons.unconfirmed, comparisons.experiment))
 
 
 def in_experiments(comparisons: Comparisons, size: int) -> list[Ints]:
@@ -50,9 +50,7 @@ def tests_of(comparisons: Comparisons, units: Floats, covariates: Covariates, *,
     starts = np.flatnonzero((place % _LARGEST_FAMILY == 0) | comparisons.unconfirmed | (not families))
     counts = np.diff(starts, append=len(comparisons))
     sibling = np.repeat(counts > 1, counts).astype(float)
-    # Other runs of an idea, once pooled with it, have other controls.
-    own_part = pd.DataFrame((comparisons.se / comparisons.own_se) ** 2).mean(axis=1).fillna(1.0).clip(upper=1.0)
-    control = single(sibling * (about["control_share"].clip(0, _MOST_CONTROL) * own_part).to_numpy())
+    control = single(sibling * about["control_share"].clip(0, _MOST_CONTROL).to_numpy())
     weight, area = np.array(about["weight"], dtype=float), covariates.place_of_area(comparisons)
     first, end = starts[counts > 1], (starts + counts)[counts > 1]
     return Tests(z, precision, np.sign(precision), weight, area, sibling, control, first, end)

@@ -39,7 +39,10 @@ def pooled(comparisons: Comparisons, apart: Floats) -> Comparisons:
     whole = np.where(whole > 0, whole, np.nan)
     effect, se = comparisons.effect.copy(), comparisons.se.copy()
     effect[runs.at], se[runs.at] = (np.nan_to_num(y / variance) + their_sum) / whole, whole**-0.5
-    return replace(comparisons, effect=effect, se=se, about=comparisons.about.assign(idea=""))
+    # The other runs had other controls, so siblings now share less of their noise.
+    own_part = pd.DataFrame((se / comparisons.se) ** 2).mean(axis=1).fillna(1.0).to_numpy()
+    about = comparisons.about.assign(idea="", control_share=comparisons.about["control_share"] * own_part)
+    return replace(comparisons, effect=effect, se=se, about=about)
 
 
 def conflicts(comparisons: Comparisons) -> Flags:

@@ -144,6 +144,8 @@ def _load(run: Run) -> Judge:
         scorer = earlier.upgraded(scorer, run)
     if not isinstance(scorer.model, Withheld) and not scorer.model.converged:
         warnings.warn(UNSETTLED, RuntimeWarning, stacklevel=3)
+    if scorer.doubt:
+        warnings.warn(scorer.doubt, RuntimeWarning, stacklevel=3)
     return scorer
 
 
