@@ -20,7 +20,7 @@ def claimed_and_delivered(impact: Impact, words: Wording) -> Figure:
     """
     total, units = impact.confirmed if impact.additive else impact.confirmed.each, words.units
     claimed, delivered = total.claimed, total.delivered
-    figure, (axes,) = panels(height=1.6)
+    figure, (axes,) = panels(height=1.35)
     axes.barh([1, 0], [claimed, delivered.mean], 0.52, color=[_CLAIM, BLUE])
     axes.plot([delivered.lower, delivered.upper], [0, 0], color="black", linewidth=1.1, marker="|", markersize=7)
     for y, end, text in (1, claimed, units(claimed)), (0, delivered.mean, units.point(delivered)):
