@@ -18,13 +18,22 @@ def uv(*arguments, cwd):
 @pytest.mark.parametrize(
     ("source", "python"),
     [
-        ("wheel", "3.11"),
+        pytest.param("wheel", "3.11", marks=pytest.mark.slow),
         pytest.param("wheel", BIN / "python", marks=pytest.mark.slow, id="wheel-pinned"),
         pytest.param("git", "3.11", marks=pytest.mark.slow),
         pytest.param("git", BIN / "python", marks=pytest.mark.slow, id="git-pinned"),
     ],
 )
 def test_it_builds_the_example_from_an_empty_folder(source, python, tmp_path):
+    run = install_and_report(source, python, tmp_path, *QUICK)
+    assert results(run)["impact"]["total"]["launches"] > 0
+
+
+def test_a_wheel_builds_a_report_that_needs_no_model_compiled(tmp_path):
+    assert results(install_and_report("wheel", "3.11", tmp_path, *QUICK, "--only", "audit"))["audit"]
+
+
+def install_and_report(source, python, tmp_path, *arguments):
     uv("venv", "--python", python, "env", cwd=tmp_path)
     package = f"git+{ROOT.as_uri()}"
     if source == "wheel":
@@ -33,10 +42,10 @@ def test_it_builds_the_example_from_an_empty_folder(source, python, tmp_path):
     uv("pip", "install", "--python", "env", package, cwd=tmp_path)
     (tmp_path / "empty").mkdir()
     with_quarto = os.environ | {"PATH": f"{os.environ['PATH']}{os.pathsep}{BIN}", "PYTHONDONTWRITEBYTECODE": ""}
-    run = report(*QUICK, cwd=tmp_path / "empty", program=tmp_path / "env/bin/abtails", env=with_quarto)
+    run = report(*arguments, cwd=tmp_path / "empty", program=tmp_path / "env/bin/abtails", env=with_quarto)
     assert (run / "report.pdf").read_bytes().startswith(b"%PDF")
     assert "Simulated data" in (run / "report.html").read_text("utf-8")
-    assert results(run)["impact"]["total"]["launches"] > 0
+    return run
 
 
 @pytest.mark.slow

@@ -89,7 +89,7 @@ class FitCheck:
         signal: Whether `evidence` tells the model from one in which every effect on the goal is zero.
         evidence: The log likelihood ratio of those two, on the goal's held-out results.
         groups: All the held-out experiments, then the areas, the sizes and the latest.
-        causes: The groups that do not fit, of the most specific kind that has any. They are `quiet` only if all are.
+        causes: The groups that do not fit, of the most specific kind that has any. None is `quiet` if any is `noisy`.
         leads: The model's log score less that of the `goal_only` fit, a `normal` prior and `zero` effects, per
             experiment. Each predicts the goal in one half of a test from the other half.
         beaten: Whether it clearly and materially trails the goal-only fit or the normal prior.
@@ -226,7 +226,9 @@ def _square(model: EffectModel, tests: Comparisons, factor: float, rng: np.rando
 def _predict(model: EffectModel, tests: Comparisons, rng: np.random.Generator) -> pd.DataFrame:
     """Each experiment's `square` residual, and for the goal the share `covered` and the `evidence` of a signal."""
     own = tests.on(model.metrics)
-    residual, precision = _residuals(model, own, own.metrics[1:], rng), _precision(model, own)
+    # A density needs many draws, and a rough fit keeps few.
+    residual = np.concatenate([_residuals(model, own, own.metrics[1:], rng) for _ in range(2)], axis=2)
+    precision = _precision(model, own)
     # The goal's residual, less the part that the other metrics' noise predicts, is a standard normal.
     whiten = precision[:, 0] / np.sqrt(precision[:, :1, 0])
     surprise = np.einsum("nk,nkd->nd", whiten, residual)
@@ -274,8 +276,9 @@ def _error_factor(held_out: _HeldOut, weight: pd.Series, square: float, rng: np.
 
 def _causes(groups: list[Group]) -> list[Group]:
     """A model that takes one group's excess noise for effects expects too much of the rest, which then look quiet."""
-    loud = [group for group in groups if group.verdict in ("noisy", "missed")]
-    misfits = loud or [group for group in groups if group.verdict == "quiet"]
+    has_noisy = any(group.verdict == "noisy" for group in groups)
+    passed_over = ("fits", "quiet") if has_noisy else ("fits",)
+    misfits = [group for group in groups if group.verdict not in passed_over]
     specific = min((group.kind for group in misfits), key=get_args(Kind).index, default=None)
     return [group for group in misfits if group.kind == specific]
 
