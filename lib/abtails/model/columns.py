@@ -17,16 +17,16 @@ from abtails.model.prior import Columns, Evidence
 class Loadings(NamedTuple):
     """The columns, and the logs of the three factors in their prior's width."""
 
-    values: Floats  # by column and metric
-    by_metric: Floats
+    values: Floats  # by column and direction
+    by_direction: Floats
     by_column: Floats
     by_entry: Floats
 
 
 @jitable
-def patterns(loadings: Loadings, links: Loadings) -> Floats:
-    """The columns, with what each passes on to the goal through the other metrics."""
-    out = loadings.values.copy()
+def with_links(patterns: Floats, links: Loadings) -> Floats:
+    """Some patterns over the metrics, with what each passes on to the goal through the others."""
+    out = patterns.copy()
     for c in range(len(out)):
         out[c, 0] += np.dot(links.values[0], out[c])
     return out
@@ -66,19 +66,10 @@ def learn_columns(
             multiply(amounts[c], full, drawn[c - columns.dense])
 
     precision = _prior_precision(loadings, columns)
-    inverse, link = inverse_of(law.noise), links.values[0]
-    _regress(values, precision, link, amounts, tests, inverse, noise, rng)
-    if link.size > 1:
-        _regress_links(
-            link,
-            _prior_precision(links, evidence.links)[0],
-            evidence.links.lean,
-            values.T @ amounts,
-            tests,
-            inverse,
-            noise,
-            rng,
-        )
+    inverse = inverse_of(law.noise)
+    _regress(values, precision, columns.lean, with_links(columns.directions, links), amounts, tests, inverse, noise, rng)
+    if len(noise) > 1:
+        _regress_links(links, evidence.links, (values @ columns.directions).T @ amounts, tests, inverse, noise, rng)
         _learn_widths(links, evidence.links, rng)
     weight = tests.weight * (full > 0)
     _shear(values, precision, amounts, columns, drawn, full * own_idea, weight, rng)
@@ -97,7 +88,8 @@ def learn_columns(
         if c < columns.levers:
             shared[at] *= math.exp(-stretch)
     latent.idea[:] = 0.0
-    for i, row in enumerate(product(patterns(loadings, links)[columns.dense : columns.levers].T.copy(), shared)):
+    factors = with_links(values[columns.dense : columns.levers] @ columns.directions, links)
+    for i, row in enumerate(product(factors.T.copy(), shared)):
         add_scaled(latent.idea[i], 1.0, row)
     _learn_widths(loadings, columns, rng)
 
@@ -122,12 +114,12 @@ def _shared_factors(evidence: Evidence, law: Law, latent: Latent, rng: Generator
 
 @jitable
 def _prior_precision(loadings: Loadings, columns: Columns) -> Floats:
-    """By column and metric; 0 for an entry that is fixed."""
+    """By column and direction; 0 for an entry that is fixed."""
     out = np.zeros(columns.width.shape)
     for c in range(len(out)):
         for j in range(out.shape[1]):
             if columns.width[c, j]:
-                log_factor = loadings.by_metric[j] + loadings.by_column[c] + loadings.by_entry[c, j]
+                log_factor = loadings.by_direction[j] + loadings.by_column[c] + loadings.by_entry[c, j]
                 out[c, j] = math.exp(-2 * log_factor) / columns.width[c, j] ** 2
     return out
 
@@ -136,7 +128,8 @@ def _prior_precision(loadings: Loadings, columns: Columns) -> Floats:
 def _regress(
     values: Floats,
     prior: Floats,
-    links: Floats,
+    lean: Floats,
+    directions: Floats,
     amounts: Floats,
     tests: Tests,
     inverse: Floats,
@@ -147,55 +140,47 @@ def _regress(
     reach = tests.precision / np.sqrt(1 - tests.control)
     for c in range(len(values)):
         free = np.flatnonzero(prior[c])
-        design, weighted = np.empty((free.size, noise.shape[1])), np.empty((free.size, noise.shape[1]))
-        for place, j in enumerate(free):
+        moved = np.flatnonzero(np.abs(directions[free]).sum(axis=0))
+        design, weighted = np.empty((moved.size, noise.shape[1])), np.empty((moved.size, noise.shape[1]))
+        for place, j in enumerate(moved):
             multiply(design[place], amounts[c], reach[j])
             multiply(weighted[place], design[place], tests.weight)
-        information, cross, score = weighted @ design.T, weighted @ noise.T, np.empty(free.size)
-        for place, j in enumerate(free):
+        information, cross, score = weighted @ design.T, weighted @ noise.T, np.empty(moved.size)
+        basis = np.empty((free.size, moved.size))
+        for place, j in enumerate(moved):
             score[place] = np.dot(cross[place], inverse[j])
-            for other in range(free.size):
-                information[place, other] *= inverse[j, free[other]]
-        # Each entry moves its own metric, and through its link the goal, which is the first.
-        for place in range(1, free.size):
-            score[place] += links[free[place]] * score[0]
-            add_scaled(information[place], links[free[place]], information[0])
-        for row in information:
-            for place in range(1, free.size):
-                row[place] += links[free[place]] * row[0]
-        step = _move(values[c], prior[c], free, information, score, rng)
-        for place, j in enumerate(free):
+            for other in range(moved.size):
+                information[place, other] *= inverse[j, moved[other]]
+            for row in range(free.size):
+                basis[row, place] = directions[free[row], j]
+        step = _move(values[c], prior[c], lean[c], free, basis @ information @ basis.T, basis @ score, rng) @ basis
+        for place, j in enumerate(moved):
             add_scaled(noise[j], -step[place], design[place])
-            add_scaled(noise[0], -step[place] * links[j], design[0])
 
 
 @jitable
 def _regress_links(
-    links: Floats,
-    prior: Floats,
-    lean: float,
-    true: Floats,
-    tests: Tests,
-    inverse: Floats,
-    noise: Floats,
-    rng: Generator,
+    links: Loadings, prior: Columns, true: Floats, tests: Tests, inverse: Floats, noise: Floats, rng: Generator
 ) -> None:
     """Draw the links, given the `true` effects on the metrics after the goal."""
+    precision = _prior_precision(links, prior)[0]
     design = true[1:] * (tests.precision[0] / np.sqrt(1 - tests.control))
     weighted = design * tests.weight
     information, score = inverse[0, 0] * (weighted @ design.T), weighted @ (inverse[0] @ noise)
-    score += lean * np.sqrt(prior[1:])
-    for place, step in enumerate(_move(links, prior, np.arange(1, links.size), information, score, rng)):
+    steps = _move(links.values[0], precision, prior.lean[0], np.arange(1, len(true)), information, score, rng)
+    for place, step in enumerate(steps):
         add_scaled(noise[0], -step, design[place])
 
 
 @jitable
-def _move(values: Floats, prior: Floats, free: Ints, information: Floats, score: Floats, rng: Generator) -> Floats:
+def _move(
+    values: Floats, prior: Floats, lean: Floats, free: Ints, information: Floats, score: Floats, rng: Generator
+) -> Floats:
     """Draw the `free` values, whose log-likelihood has this score and information here. Returns how far they moved."""
     precision, step = information.reshape((free.size, free.size, 1)), score.reshape((free.size, 1))
     for place, j in enumerate(free):
         precision[place, place, 0] += prior[j]
-        step[place, 0] -= prior[j] * values[j]
+        step[place, 0] += _pull(values[j], prior[j], lean[j])
     linear.cholesky(precision)
     linear.whiten(precision, step)
     for place in range(free.size):
@@ -204,6 +189,12 @@ def _move(values: Floats, prior: Floats, free: Ints, information: Floats, score:
     for place, j in enumerate(free):
         values[j] += step[place, 0]
     return score
+
+
+@jitable
+def _pull(value: float, precision: float, lean: float) -> float:
+    """The slope of an entry's log prior."""
+    return math.sqrt(precision) * lean - precision * value
 
 
 @jitable
@@ -224,7 +215,7 @@ def _shear(
     in_factors = amounts / np.where(unit > 0, unit, np.inf)
     weighted = np.empty(weight.size)
     for c in range(len(values)):
-        if not prior[c].all():
+        if not prior[c, : columns.directions.shape[1]].all():
             continue
         multiply(weighted, weight, in_factors[c])
         information = np.dot(weighted, in_factors[c])
@@ -234,7 +225,7 @@ def _shear(
             precision, score = information, np.dot(weighted, drawn[d - columns.dense])
             for j in range(values.shape[1]):
                 precision += prior[c, j] * values[d, j] ** 2
-                score -= prior[c, j] * values[d, j] * values[c, j]
+                score += values[d, j] * _pull(values[c, j], prior[c, j], columns.lean[c, j])
             step = score / precision + rng.standard_normal() / math.sqrt(precision)
             add_scaled(values[c], step, values[d])
             add_scaled(drawn[d - columns.dense], -step, in_factors[c])
@@ -271,19 +262,19 @@ def _learn_widths(loadings: Loadings, columns: Columns, rng: Generator) -> None:
     for c in range(len(scores)):
         for j in range(scores.shape[1]):
             loadings.by_entry[c, j] += _widen(
-                loadings.by_entry[c, j], columns.entry_sd[c, j], scores[c, j : j + 1], lean, rng
+                loadings.by_entry[c, j], columns.entry_sd[c, j], scores[c, j : j + 1], lean[c, j : j + 1], rng
             )
-        loadings.by_column[c] += _widen(loadings.by_column[c], columns.column_sd, scores[c], lean, rng)
+        loadings.by_column[c] += _widen(loadings.by_column[c], columns.column_sd, scores[c], lean[c], rng)
     for j, across in enumerate(scores.T.copy()):
-        loadings.by_metric[j] += _widen(loadings.by_metric[j], columns.metric_sd, across, lean, rng)
+        loadings.by_direction[j] += _widen(loadings.by_direction[j], columns.direction_sd, across, lean[:, j].copy(), rng)
 
 
 @jitable
-def _widen(now: float, sd: float, scores: Floats, lean: float, rng: Generator) -> float:
+def _widen(now: float, sd: float, scores: Floats, leans: Floats, rng: Generator) -> float:
     """`_stretch` for entries that stand at these scores under their prior, which are kept up to date. 0 is no entry."""
     count, square, cross = 0.0, 0.0, 0.0
-    for score in scores:
-        count, square, cross = count + (score != 0), square + score * score, cross + score * lean
+    for at, score in enumerate(scores):
+        count, square, cross = count + (score != 0), square + score * score, cross + score * leans[at]
     step = _stretch(now, sd, count, square, cross, rng) if count else 0.0
     for at in range(scores.size):
         scores[at] *= math.exp(-step)

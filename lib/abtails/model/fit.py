@@ -12,7 +12,7 @@ from abtails.model.block import Block
 from abtails.model.comparisons import Comparisons
 from abtails.model.covariates import Covariates
 from abtails.model.effects import EffectModel
-from abtails.model.groups import group_metrics
+from abtails.model.groups import group_metrics, moving_together
 from abtails.model.inference import side_by_side, single, tests_of
 from abtails.model.prior import OVERALL_SD, Evidence, Point
 from abtails.model.reruns import disagreement, pooled
@@ -95,6 +95,7 @@ def _evidence(comparisons: Comparisons, units: Floats, covariates: Covariates, o
     for_scale, for_centre = map(single, covariates.design(comparisons))
     given = options.noise.reindex(index=comparisons.metrics, columns=comparisons.metrics).to_numpy(float)
     measured = np.array([np.arctanh(np.nan_to_num(given).clip(-0.999, 0.999)), ~np.isnan(given) / _MEASURED_TO**2])
+    together = single(moving_together(comparisons))
     return Evidence(
         tests=tests_of(comparisons, units, covariates),
         real=1.0 - comparisons.about["aa"].to_numpy(),
@@ -103,7 +104,7 @@ def _evidence(comparisons: Comparisons, units: Floats, covariates: Covariates, o
         measured=single(measured),
         doubted=np.isin(comparisons.metrics, options.doubted).astype(float),
         areas=len(covariates.areas) + 1,
-        columns=prior.columns_for(len(units), len(for_centre), other=options.other_prior),
+        columns=prior.columns_for(together, len(for_centre), len(covariates.areas), other=options.other_prior),
         links=prior.links_for(len(units), other=options.other_prior),
     )
 

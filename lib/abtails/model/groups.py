@@ -1,16 +1,18 @@
-"""Which metrics are modelled together, when there are too many for one fit or some are made of others."""
+"""Which metrics are modelled together, if there are too many for one fit or some are made of others, and how."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
+from abtails.arrays import Floats
 from abtails.model.comparisons import Comparisons
 
 MOST_TOGETHER = 16
 _OTHERS, _COMPANIONS = 6, 3
 # A metric that others predict to within this many of its standard errors is a copy or a sum of them.
 _COPY = 0.15
+_LEAST_PAIRS, _MOST_WAYS = 10, 3
 
 
 def group_metrics(comparisons: Comparisons, needed: Sequence[str]) -> list[tuple[list[str], int]]:
@@ -62,3 +64,15 @@ def _distinct(comparisons: Comparisons, metrics: list[str]) -> list[str]:
                 continue
         kept.append(j)
     return [metrics[j] for j in kept]
+
+
+def moving_together(comparisons: Comparisons) -> Floats:
+    """The main ways in which results on several metrics move together, by luck or in truth, a row each.
+
+    They are the principal components of the z-scores' rank correlations, less what unrelated metrics would give.
+    """
+    corr = pd.DataFrame(comparisons.z).corr("spearman", min_periods=_LEAST_PAIRS).fillna(0.0).to_numpy(copy=True)
+    np.fill_diagonal(corr, 1.0)
+    variances, vectors = np.linalg.eigh(corr)
+    largest = np.flatnonzero(variances > 1.01)[-_MOST_WAYS:]
+    return np.asarray((vectors[:, largest] * np.sqrt(variances[largest] - 1)).T)

@@ -13,7 +13,7 @@ from abtails.arrays import Floats, Ints
 from abtails.lanes import jitable, kernel
 from abtails.model import latent as hidden
 from abtails.model import linear, prior
-from abtails.model.columns import Loadings, learn_columns, patterns
+from abtails.model.columns import Loadings, learn_columns, with_links
 from abtails.model.latent import SIZES, STATE_MEANS, Dice, Latent, Law, Tests
 from abtails.model.prior import AREAS_ALIKE, STATE_PRIOR, Evidence, Point
 
@@ -51,14 +51,15 @@ def start(evidence: Evidence, rng: Generator) -> Chain:
     """
     tests, columns = evidence.tests, evidence.columns
     k, levers = len(tests.z), len(columns.width) - columns.levers
-    values = columns.width * rng.choice([-1.0, 1.0], columns.width.shape) * rng.uniform(0.5, 1.5, columns.width.shape)
+    sides = np.where(columns.lean, columns.lean, rng.choice([-1.0, 1.0], columns.width.shape))
+    values = columns.width * sides * rng.uniform(0.5, 1.5, columns.width.shape)
     effects = tests.z / np.where(tests.seen > 0, tests.precision, 1.0)
     clear = (effects * (np.abs(tests.z) > 2)).T
     clear = clear[clear.any(axis=1)]
     for lever in range(columns.levers, len(values) - k if len(clear) else 0):
         pattern = rng.choice(clear)
-        values[lever] += pattern / np.abs(pattern).max()
-    loadings = Loadings(values, np.zeros(k), np.zeros(len(values)), np.zeros(values.shape))
+        values[lever, :k] += pattern / np.abs(pattern).max()
+    loadings = Loadings(values, np.zeros(len(columns.directions)), np.zeros(len(values)), np.zeros(values.shape))
     links = Loadings(np.zeros((1, k)), np.zeros(k), np.zeros(1), np.zeros((1, k)))
     sizes = Walk(0.3 * rng.standard_normal(SIZES.size + 2), np.zeros(SIZES.size + 2))
     alike = Walk(0.3 * rng.standard_normal(1), np.full(1, 0.5))
@@ -72,7 +73,8 @@ def start(evidence: Evidence, rng: Generator) -> Chain:
 @kernel
 def point(chain: Chain, evidence: Evidence) -> Point:
     """The chain's present parameters."""
-    values, dense, levers = patterns(chain.loadings, chain.links), evidence.columns.dense, evidence.columns.levers
+    values = with_links(chain.loadings.values @ evidence.columns.directions, chain.links)
+    dense, levers = evidence.columns.dense, evidence.columns.levers
     copying = chain.copying.copy()
     copying[0] = prior.chance_of(chain.sizes.scores[0])
     return Point(
@@ -105,14 +107,16 @@ def run(chain: Chain, evidence: Evidence, sweeps: int, tuning: float, rng: Gener
     for sweep in range(sweeps):
         own, family = rng.random((levers + 1, count)), rng.random((levers + 1, families))
         dice = Dice(own, family, rng.standard_normal((2 * k, families)))
-        law = _law(chain, evidence)
-        likelihood = hidden.weigh_sizes(tests, law, latent, hidden.spread_of(tests, law, latent), nothing)[0]
-        _learn_sizes(chain.sizes, tests, evidence.areas, likelihood, tuning, rng)
-        hidden.draw_sizes(tests, _law(chain, evidence), latent, likelihood, dice)
-        if sweep % 2:
-            _learn_alike(chain, evidence, tuning, rng)
-        else:
+        # The dear steps take turns, since the levers are slower to settle than they are.
+        if sweep % 2 == 0 or not levers:
+            law = _law(chain, evidence)
+            likelihood = hidden.weigh_sizes(tests, law, latent, hidden.spread_of(tests, law, latent), nothing)[0]
+            _learn_sizes(chain.sizes, tests, evidence.areas, likelihood, tuning, rng)
+            hidden.draw_sizes(tests, _law(chain, evidence), latent, likelihood, dice)
+        if sweep % 3 == 0:
             _learn_slopes(chain, evidence, rng)
+        elif sweep % 3 == 1 and families:
+            _learn_alike(chain, evidence, tuning, rng)
 
         law = _law(chain, evidence)
         spread = hidden.spread_of(tests, law, latent)
