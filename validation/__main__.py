@@ -12,6 +12,8 @@ _KNOWN = {
     "example": companies.EXAMPLE,
     "studio": companies.STUDIO,
     "travel": companies.TRAVEL,
+    "subscription": companies.SUBSCRIPTION,
+    "workspace": companies.WORKSPACE,
 }
 
 if __name__ == "__main__":
@@ -23,7 +25,7 @@ if __name__ == "__main__":
             "second-paper": impact.second_paper,
             "upworthy": upworthy.winners,
             **{name: partial(companies.study, [each], [baseline, *_MEASURES]) for name, each in _KNOWN.items()},
-            "unseen": partial(companies.study, companies.UNSEEN.values(), _MEASURES),
+            "unseen": partial(companies.study, companies.UNSEEN, [baseline, *_MEASURES]),
             "already-best": release.already_best,
             "backtest": release.backtest,
             "fit-check": fit_check,

@@ -14,7 +14,7 @@ from abtails.simulate import company as example
 from validation.checks import Check
 from validation.histories import repeat
 from validation.worlds import company as shop
-from validation.worlds import studio, subscription, travel, workspace
+from validation.worlds import delivery, news, studio, subscription, travel, workspace
 from validation.worlds.marketplace import MARKETPLACE
 
 HISTORIES = 40
@@ -66,6 +66,11 @@ def _like_the_shop(name: str, world: shop.Company, experiments: int) -> Company:
     return Company(name, fresh, experiments, settings, has_ratio_targets=True)
 
 
+def _on_the_platform(name: str, world: ModuleType, experiments: int) -> Company:
+    fresh = partial(_seeded, world.simulate, world.METRICS)
+    return Company(name, fresh, experiments, _settings(world.GOAL, world.GUARDRAILS, world.LOWER_IS_BETTER))
+
+
 def _travel_without_reach(seed: int, experiments: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     """With no `traffic_share`, a total adds up the effects on those whom each launch reached, as the truth does."""
     arms, truth = travel.simulate(seed, experiments)
@@ -87,24 +92,17 @@ TRAVEL = Company(
     300,
     _settings(travel.GOAL, travel.GUARDRAILS, travel.LOWER_IS_BETTER),
 )
-COMPANIES = {company.name: company for company in (SHOP, MARKET, EXAMPLE, STUDIO, TRAVEL)}
-
-# No model may be tuned on these: they are run once it is final, and reported apart.
-UNSEEN = {
-    name: Company(
-        name,
-        partial(_seeded, world.simulate, world.METRICS),
-        experiments,
-        _settings(world.GOAL, world.GUARDRAILS, world.LOWER_IS_BETTER),
-    )
-    for name, world, experiments in (("The subscription app", subscription, 280), ("The business tool", workspace, 220))
-}
+SUBSCRIPTION = _on_the_platform("The subscription app", subscription, 280)
+WORKSPACE = _on_the_platform("The business tool", workspace, 220)
+# No model may be tuned on these two: they are run once it is final, and reported apart.
+UNSEEN = _on_the_platform("The delivery service", delivery, 310), _on_the_platform("The publisher", news, 260)
+COMPANIES = {each.name: each for each in (SHOP, MARKET, EXAMPLE, STUDIO, TRAVEL, SUBSCRIPTION, WORKSPACE, *UNSEEN)}
 
 
 @cache
 def future(name: str) -> tuple[abtails.Analysis, pd.DataFrame]:
     """Finished fresh experiments of a company, the same for all of its histories. They are read, and never fitted."""
-    company = (COMPANIES | UNSEEN)[name]
+    company = COMPANIES[name]
     arms, truth = company.fresh(np.random.default_rng(zlib.crc32(f"{name}'s future".encode())), FRESH)
     if "status" in arms:
         arms = arms[arms["status"] != "running"]

@@ -67,7 +67,8 @@ def _against_truth(analysis: Analysis, truth: pd.DataFrame) -> dict[str, float]:
         "converged": analysis.model.converged,
         "single": np.mean((found.lower[:, 0] <= true) & (true <= found.upper[:, 0])),
         "likely": likely.sum(),
-        "positive": (true[likely] > 0).sum(),
+        # No history can tell no effect from a tiny one, so an exact zero is half a gain.
+        "positive": np.heaviside(true[likely], 0.5).sum(),
         "claimed": impact.total.claimed,
         "delivered": impact.total.delivered.mean,
         "true": true[launched].sum(),
@@ -171,10 +172,24 @@ def _covers_other_totals(analysis: Analysis, truth: pd.DataFrame) -> float:
     return np.mean([metric in found and found[metric].total.delivered.covers(x) for metric, x in true_totals.items()])
 
 
+def _covers_area_totals(analysis: Analysis, truth: pd.DataFrame) -> float:
+    counted = analysis.launches.launched & ~analysis.comparisons.unconfirmed
+    true = (
+        aligned(truth, analysis.comparisons)[analysis.goal][counted].groupby(analysis.comparisons.about["area"]).sum()
+    )
+    return np.mean([total.delivered.covers(true[area]) for area, total in analysis.impact.by_area.items()])
+
+
 def measures(_company: Company, analysis: Analysis, truth: pd.DataFrame, _rng: np.random.Generator) -> dict[str, float]:
     found = _against_truth(analysis, truth)
     if found["withheld"]:
-        return found | {"error": math.nan, "error alone": math.nan, "other totals": 0.0}
+        return found | {
+            "error": math.nan,
+            "error alone": math.nan,
+            "other totals": 0.0,
+            "area totals": 0.0,
+            "trend": 0.0,
+        }
     comparisons = analysis.comparisons
     seen = np.isfinite(comparisons.effect[:, 0])
     effect, se = comparisons.effect[seen, 0], comparisons.se[seen, 0]
@@ -185,6 +200,8 @@ def measures(_company: Company, analysis: Analysis, truth: pd.DataFrame, _rng: n
         "error": np.mean((analysis.posterior.mean[seen, 0] - true) ** 2),
         "error alone": np.mean((shrunk - true) ** 2),
         "other totals": _covers_other_totals(analysis, truth),
+        "area totals": _covers_area_totals(analysis, truth),
+        "trend": analysis.teams.trend != "steady",
     }
 
 
@@ -195,5 +212,7 @@ def checks(company: Company, found: pd.DataFrame) -> Iterator[Check]:
     yield Check.share(name, "single effects covered, in 19 histories of 20", worst_first[len(found) // 20], 0.85)
     yield Check.share(name, "single effects covered, in the worst history", worst_first[0])
     yield Check.share(name, "intervals cover the other metrics' totals", mean["other totals"], 0.9)
+    yield Check.share(name, "intervals cover each area's total", mean["area totals"], 0.9)
+    yield Check.share(name, "ideas are said to change with the date", mean["trend"])
     figure = "squared error of the goal, over the goal-only fit's"
     yield Check.ratio(name, figure, mean["error"], mean["error alone"], high=0.65 if name == SHOP.name else math.inf)

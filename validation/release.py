@@ -17,7 +17,7 @@ from validation.impact import SWITCH
 from validation.worlds import studio
 
 _ORACLE_RISK = 0.2
-_WITHHELD = {"withheld": 1.0, "loses": 1.0, "switch": 0.0, "covers gain": 0.0, "covers lead": 0.0}
+_WITHHELD = {"withheld": 1.0, "loses": 1.0, "loses to safe": 1.0, "switch": 0.0, "covers gain": 0.0, "covers lead": 0.0}
 _UNKNOWN_IF_WITHHELD = [
     *("pace", "house gain", "advised gain", "best gain", "gain from as many", "predicted gain", "predicted lead"),
     *("advised launches", "advised breaks", "predicted harmful", "harmful", "house breaks"),
@@ -66,6 +66,7 @@ def measures(company: Company, analysis: Analysis, _truth: pd.DataFrame, rng: np
     found = {
         "withheld": 0.0,
         "loses": goal[advised].sum() < goal[house].sum(),
+        "loses to safe": goal[advised].sum() < goal[house & release.rule.meets_guardrails(posterior)].sum(),
         "switch": release.verdict in SWITCH,
         "pace": release.pace.experiments,
         "house gain": goal[house].sum(),
@@ -101,6 +102,7 @@ def checks(company: Company, found: pd.DataFrame) -> Iterator[Check]:
     worst = found.sort_values("advised gain", na_position="first").iloc[0]
     yield Check.ratio(name, "the advised rule's, in the worst history", worst["advised gain"], worst["house gain"])
     yield Check.share(name, "histories whose advised rule gains less than the house rule", mean["loses"], high=0.05)
+    yield Check.share(name, "the same if the house rule is held to its guardrail check", mean["loses to safe"])
     if name == STUDIO.name:
         oracle = mean["pace"] * oracle_gain()
         yield Check.ratio(name, "true gain of the advised rule, over the oracle's", advised, oracle, low=0.65)

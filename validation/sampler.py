@@ -16,12 +16,14 @@ from abtails import Comparisons
 from abtails.model import prior
 from abtails.model.covariates import Covariates
 from abtails.model.fit import Options, fit_block
-from abtails.model.latent import SIZES, STATE_MEANS, STATE_SQUARES, STATE_VARIANCES
-from abtails.model.prior import Columns, Point
+from abtails.model.prior import Point
+from abtails.model.state import SIZES, STATE_MEANS, STATE_SQUARES, STATE_VARIANCES
+from abtails.model.widths import Columns, columns_for, links_for
 from validation.checks import Check
 from validation.histories import repeat
 
 HISTORIES, METRICS = 400, ["goal", "proxy", "other"]
+TOGETHER = np.array([[0.5, 0.7, -0.3]])
 
 
 def design(rng: Generator) -> Comparisons:
@@ -36,16 +38,17 @@ def design(rng: Generator) -> Comparisons:
 
 def _columns(law: Columns, rng: Generator) -> np.ndarray:
     count, k = law.width.shape
-    logs = rng.normal(0, law.metric_sd, k) + rng.normal(0, law.column_sd, (count, 1)) + rng.normal(0, law.entry_sd)
+    logs = rng.normal(0, law.place_sd, k) + rng.normal(0, law.column_sd, (count, 1)) + rng.normal(0, law.entry_sd)
     return law.width * np.exp(logs) * rng.normal(law.lean, 1, (count, k))
 
 
 def draw_point(covariates: Covariates, rng: Generator) -> Point:
     """From the prior, with the goal's errors in doubt."""
     k, areas = len(METRICS), len(covariates.areas) + 1
-    law = prior.columns_for(k, len(covariates.centre_sds))
-    columns = _columns(law, rng) * rng.lognormal(0, prior.OVERALL_SD)
-    columns[:, 0] += columns @ _columns(prior.links_for(k), rng)[0]
+    law = columns_for(TOGETHER, len(covariates.centre_sds), len(covariates.areas))
+    entries = _columns(law, rng) * rng.lognormal(0, prior.OVERALL_SD)
+    columns = entries[:, :-areas] @ law.directions
+    columns[:, 0] += columns @ _columns(links_for(k), rng)[0]
     levers, noise_root = columns[law.levers :], np.zeros((k, k))
     for i in range(k):
         prior.set_noise_row(noise_root, i, rng.standard_normal(k), i == 0)
@@ -61,6 +64,7 @@ def draw_point(covariates: Covariates, rng: Generator) -> Point:
         shares=np.array(shares),
         alike=prior.chance_of(rng.standard_normal()),
         copying=np.append(prior.chance_of(rng.standard_normal()), rng.random(len(levers))),
+        tilts=entries[law.levers :, -areas:],
     )
 
 
@@ -83,6 +87,7 @@ def draw_history(
     states = np.array([copied_or_own(at.shares[k, area], at.copying[k + 1]) for k in range(len(at.levers))]).T
     strengths = rng.normal(STATE_MEANS[states], np.sqrt(STATE_VARIANCES[states]))
     moves = shared_in_part(at.alike, at.root.shape[1]) @ at.root.T + strengths @ at.levers
+    moves[:, 0] += (strengths * at.tilts[:, area].T).sum(axis=1)
     for_scale, for_centre = covariates.design(tests)
     scale = np.exp(at.slopes @ for_scale)[:, None] * (size > 0) * ~tests.about[["aa"]].to_numpy()
     true = scale * (for_centre.T @ at.shifts[1:] + (size - 1) * at.shifts[0] + size * moves)
@@ -100,6 +105,7 @@ def _quantities(at: Point) -> dict[str, float]:
         "variance of effects on the goal": covariance[0, 0],
         "their correlation with the proxy's": covariance[0, 1] / np.sqrt(covariance[0, 0] * covariance[1, 1]),
         "levers' mean effect on the proxy": at.shares[:, 0] @ STATE_MEANS @ at.levers[:, 1],
+        "their mean tilt": at.shares[:, 0] @ STATE_MEANS @ at.tilts[:, 0],
         "centre of the proxy": at.shifts[1, 1],
         "slope on the error": at.slopes[0],
         "variance of the goal's noise": noise[0, 0],
@@ -114,7 +120,9 @@ def _ranks(rng: Generator) -> dict[str, float]:
     covariates = Covariates.of(tests)
     truth = draw_point(covariates, rng)
     history, true = draw_history(tests, covariates, truth, rng)
-    block = fit_block(history, len(METRICS), np.ones(len(METRICS)), covariates, Options(doubted=["goal"]), rng)
+    block = fit_block(
+        history, len(METRICS), np.ones(len(METRICS)), TOGETHER, covariates, Options(doubted=["goal"]), rng
+    )
     draws, real = pd.DataFrame(map(_quantities, block.points)), ~history.about["aa"].to_numpy()
     effects, wins = block.draw(history[real], rng)[..., 0], history.z[real, 1] > 0
     draws = draws.assign(**{"a true effect": effects[:, -1], "the total of the proxy's wins": effects @ wins})

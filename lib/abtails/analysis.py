@@ -21,7 +21,7 @@ from abtails.audit.validity import KEY, Lasso, Review, choose, extended, fit_las
 from abtails.audit.worksheet import apply_worksheet
 from abtails.decisions import rules, views
 from abtails.decisions.backtest import Backtest, backtest
-from abtails.decisions.fit_check import FitCheck, check_fit, measure_reliance
+from abtails.decisions.fit_check import FitCheck, check_fit
 from abtails.decisions.folds import Folds, fit_folds
 from abtails.decisions.impact import Delivery, HoldbackCheck, Impact, adds_up, check_holdbacks
 from abtails.decisions.kinds import Kind, find_kinds
@@ -30,6 +30,7 @@ from abtails.decisions.planning import Planning, plan_tests
 from abtails.decisions.priors import NOT_LIFTS, Normals, fit_normals
 from abtails.decisions.ranking import NO_EARLY_METRIC, Ranking, rank
 from abtails.decisions.release import MOST_COMPARISONS, Pace, Release, Valuation, choose_rule, early_metrics
+from abtails.decisions.reliance import measure_reliance
 from abtails.decisions.scorer import NO_RESULT, Scorer, Terms, named_ideas, worksheet_answers
 from abtails.decisions.sizing import Planner, largest_effects
 from abtails.decisions.teams import Teams, compare_teams

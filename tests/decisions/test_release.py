@@ -184,11 +184,14 @@ def test_shipping_against_clear_harm_takes_strong_evidence():
     assert rule.ships(data, posterior).all()  # As runs of format 2 stored it.
 
 
-@pytest.mark.parametrize(("risky", "limits"), [(5, (0.1, 0.3)), (50, (0.05, 0.3))])
-def test_the_limits_on_risk_tighten_until_few_launches_are_expected_to_break_a_guardrail(risky, limits):
-    data, gain = comparisons(np.ones(100), 1.0), np.where(np.arange(100) < risky, 0.01, 1.0)
-    posterior = GoalPosterior(gain, np.ones(100), {"g": np.where(np.arange(100) < risky, 0.09, 0.0)})
-    assert Policy("m0", 0.0, {"g": 2}).suited_to(data, posterior).risk == limits
+@pytest.mark.parametrize(("risky", "launches"), [(10, 100), (50, 55)])
+def test_risk_goes_to_the_largest_gains_until_few_launches_are_expected_to_break_a_guardrail(risky, launches):
+    """Each risky variant has a risk of 20%. Five of them gain ten times what any other variant does."""
+    data, place = comparisons(np.ones(100), 1.0), np.arange(100)
+    posterior = GoalPosterior(np.where(place < 5, 10.0, 1.0), np.ones(100), {"g": np.where(place < risky, 0.2, 0.0)})
+    ships = Policy("m0", 0.0, {"g": 2}).suited_to(data, posterior).ships(data, posterior)
+    assert ships.sum() == launches
+    assert ships[:5].all()
 
 
 def test_a_rule_whose_choices_nearly_always_ship_explains_them_among_many_other_launches(rng):

@@ -13,8 +13,8 @@ from abtails import EffectModel
 from abtails.model import linear
 from abtails.model.block import Block, Convergence
 from abtails.model.covariates import Covariates
-from abtails.model.latent import SIZES, STATE_MEANS, STATE_VARIANCES
 from abtails.model.prior import noise_of
+from abtails.model.state import SIZES, STATE_MEANS, STATE_VARIANCES
 from tests.model.support import comparisons
 
 cases = given(st.integers(0, 2**32 - 1), st.integers(1, 4))
@@ -35,6 +35,7 @@ def model_at(rng, k, *, levers=0, siblings=False, draws=1, sizes=SIZES.size):
         fields |= {
             "levers": 2 * rng.standard_normal((levers, k)),
             "shares": rng.dirichlet([8, 1, 1, 1, 1, 1, 1, 1], (levers, 1)),
+            "tilts": rng.standard_normal((levers, 1)),
             "alike": 0.6,
             "copying": np.full(levers + 1, 0.4),
         }
@@ -56,16 +57,17 @@ def exact(at, data):
     se, y = np.nan_to_num(data.se).ravel(), data.effect.ravel()[seen]
     noise = np.kron((1 + np.eye(count)) / 2, noise_of(at.noise_root)) * np.outer(se, se)
     dense = np.kron(at.alike + (1 - at.alike) * np.eye(count), at.root @ at.root.T)
+    patterns = at.levers + at.tilts * (np.arange(k) == 0)
     logs, means, squares = [], [], []
     for sizes in product(np.flatnonzero(at.weights), repeat=count):
         w = SIZES[list(sizes), None]
         for flat in product(range(STATE_MEANS.size), repeat=count * len(at.levers)):
             states = np.reshape(flat, (len(at.levers), count)).astype(int)
             chances = [chance_of(own, shares[0], 0.4) for own, shares in zip(states, at.shares, strict=True)]
-            moved = STATE_MEANS[states].T @ at.levers
+            moved = STATE_MEANS[states].T @ patterns
             mean = ((0.2 * at.shifts[1] + (w - 1) * at.shifts[0] + w * moved) * (w > 0)).ravel()
             signal = dense.copy()
-            for pattern, own in zip(at.levers, states, strict=True):
+            for pattern, own in zip(patterns, states, strict=True):
                 signal += np.kron(np.diag(STATE_VARIANCES[own]), np.outer(pattern, pattern))
             signal *= np.outer(np.repeat(w, k), np.repeat(w, k))
             total = (signal + noise)[np.ix_(seen, seen)]

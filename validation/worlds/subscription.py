@@ -1,4 +1,4 @@
-"""A subscription app for learning languages. It is held out: tune no model on it.
+"""A subscription app for learning languages.
 
 An idea turns one or two dials of the product, and its variants are doses of it. The metrics follow from the dials by
 a small model of a subscriber, in which benefits level off and irritation does not. So the largest dose often looks

@@ -1,4 +1,4 @@
-"""A tool that businesses pay for by the seat, after a free start. It is held out: tune no model on it.
+"""A tool that businesses pay for by the seat, after a free start.
 
 A workspace pays once it is both set up and shared, so the goal follows the weaker of the two, and which is weaker
 differs by segment. Slowness is harmless up to a point. Each team works on a theme for a quarter, so that its good and

@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from abtails.arrays import Estimate, Flags, Floats
+from abtails.arrays import Estimate, Floats
 from abtails.audit.findings import Audit
-from abtails.decisions.folds import MIN_IDEAS, Folds, in_first_experiment, split, too_few
-from abtails.decisions.impact import Impact
+from abtails.decisions.folds import MIN_IDEAS, Folds, in_first_experiment, too_few
+from abtails.decisions.reliance import Reliance
+from abtails.decisions.rivals import leads_over_rivals
 from abtails.errors import Withheld
 from abtails.model.comparisons import Comparisons
-from abtails.model.effects import EffectModel, Posterior
-from abtails.model.mixture import Mixture
+from abtails.model.effects import EffectModel
 
 # A misfit matters beyond these: the coverage of 95% intervals, a factor on the errors, and a loss of log score.
 LEAST_COVERAGE, MOST_FACTOR, MOST_LOSS = 0.85, 1.4, 0.05
@@ -26,7 +26,7 @@ FALSE_ALARMS = 0.05
 SIGNAL_ODDS = 20
 MIN_GROUP, MOST_AREAS = 10, 10
 _MOST_VARIANTS, _MOST_RESIDUAL, _MOST_STEPS = 2000, 4.0, 12
-_SPLIT_VARIANTS, _SPLIT_DRAWS = 3000, 50
+_SPLIT_VARIANTS = 3000
 
 _DOUBTS = {
     "fails": "The run's model failed its check of fit, so these figures may be off. Its report says where.",
@@ -58,26 +58,6 @@ class Group:
     coverage: Estimate
     spread: Estimate
     factor: float | None
-
-
-@dataclass(frozen=True)
-class Reliance:
-    """How much rests on the prior.
-
-    Attributes:
-        before, after, alone: The median half-width of the 95% interval for a variant's effect on the goal: before its
-            test, after it, and from the goal's own result with no model.
-        headline: What launches delivered, in total or on average as the first page has it. None with no launch.
-        other_prior: That estimate under another prior.
-        moves: Whether it is outside the headline's interval.
-    """
-
-    before: float
-    after: float
-    alone: float
-    headline: Estimate | None
-    other_prior: float | None
-    moves: bool
 
 
 @dataclass(frozen=True)
@@ -142,7 +122,9 @@ def check_fit(
     causes = _causes(groups)
 
     splits = 2 * int(np.clip(_SPLIT_VARIANTS / checked.sum() / 2, 1, 10))
-    score = pd.concat(_leads(folds.models[k], tests[folds.fold != k], lot, splits, rng) for k, lot in lots.items())
+    score = pd.concat(
+        leads_over_rivals(folds.models[k], tests[folds.fold != k], lot, splits, rng) for k, lot in lots.items()
+    )
     leads = {name: Estimate.from_ratio(score[name].to_numpy(), np.ones(len(score))) for name in score.columns}
     z = special.stdtrit(len(score) - 1, 1 - level)
     beaten = any(leads[name].mean < -max(MOST_LOSS, z * leads[name].error) for name in ("goal_only", "normal"))
@@ -297,81 +279,3 @@ def _coverage(covered: Floats, weight: Floats) -> tuple[Estimate, float]:
 def _effective(weight: Floats) -> float:
     """Kish's effective sample size."""
     return float(weight.sum() ** 2 / (weight @ weight))
-
-
-def _leads(
-    model: EffectModel, others: Comparisons, tests: Comparisons, splits: int, rng: np.random.Generator
-) -> pd.DataFrame:
-    """Each experiment's lead in log score over rivals that are fitted, as the model was, on the `others`."""
-    own, goal = tests.on(model.metrics), model.metrics[0]
-    noise = model.noise(own.metrics)
-    first, second = split(own, noise, 1.0, splits, rng)
-    half, variance = first.effect[:, 0], noise[0, 0] * first.se[:, 0] ** 2
-    score = _log_density(model.mixtures(first, [goal], _SPLIT_DRAWS)[goal], second, variance)
-
-    known = others[np.isfinite(others.effect[:, 0])]
-    leads = {}
-    for name, prior in _rivals(known.effect[:, 0], noise[0, 0] * known.se[:, 0] ** 2).items():
-        # The two halves' mean and their gap are independent, and only the mean depends on the prior.
-        both = _log_density(prior, (half + second) / 2, variance / 2) + _log_normal(half - second, 2 * variance)
-        leads[name] = score - (both - _log_density(prior, half, variance))
-    return pd.DataFrame(leads).groupby(np.tile(own.about["experiment"], splits)).mean().dropna()
-
-
-def _rivals(effect: Floats, variance: Floats) -> dict[str, Mixture]:
-    """Priors for the goal alone: a mixture of normals of many widths, the best single normal, and no effect at all."""
-    error = np.sqrt(variance)
-    spread = np.geomspace(np.median(error) / 20, 2 * max(np.abs(effect).max(), error.max()), 40)[:, None]
-    total = spread**2 + variance
-    centre = (effect / total).sum(axis=1, keepdims=True) / (1 / total).sum(axis=1, keepdims=True)
-    best = _log_normal(effect - centre, total).sum(axis=1).argmax()
-    normal = Mixture(np.ones((1, 1)), centre[[best]], spread[[best]])
-
-    centres, spreads = np.repeat([[0.0], centre[best]], len(spread), axis=0), np.tile(spread, (2, 1))
-    likelihood = special.softmax(_log_normal(effect - centres, spreads**2 + variance), axis=0)
-    weight = np.full(len(centres), 1 / len(centres))
-    for _ in range(100):  # EM, with one more result spread over the components, so that none is ruled out.
-        weight = (weight * (likelihood @ (1 / (weight @ likelihood))) + 1 / len(weight)) / (effect.size + 1)
-    zero = replace(normal, weight=np.zeros((1, 1)))
-    return {"goal_only": Mixture(weight[:, None], centres, spreads), "normal": normal, "zero": zero}
-
-
-def _log_density(true: Mixture, result: Floats, variance: Floats) -> Floats:
-    """Of results whose true effects are distributed as `true`, and whose noise has this variance."""
-    each = _log_normal(result - true.centre, true.spread**2 + variance)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        some_effect = special.logsumexp(np.log(true.weight) + each, axis=0)
-        return np.asarray(np.logaddexp(some_effect, np.log(true.null) + _log_normal(result, variance)))
-
-
-def _log_normal(value: Floats, variance: Floats) -> Floats:
-    return np.asarray(-(value**2 / variance + np.log(2 * np.pi * variance)) / 2)
-
-
-def measure_reliance(
-    model: EffectModel,
-    other: EffectModel,
-    comparisons: Comparisons,
-    posterior: Posterior,
-    launched: Flags,
-    impact: Impact,
-    rng: np.random.Generator,
-) -> Reliance:
-    """`other` is the model under another prior. In a large history, a sample of the launches measures its shift."""
-    goal, pooled = model.metrics[0], model.pooled(comparisons)
-    measured = np.isfinite(comparisons.effect[:, 0])
-    untested = pooled[measured].knowing([])
-    lower, upper = model.mixtures(untested[untested.sample(500, rng)], [goal], _SPLIT_DRAWS)[goal].interval()
-    before = float(np.median(upper - lower)) / 2
-    after = float(np.median((posterior.upper - posterior.lower)[measured, 0])) / 2
-    alone = 1.96 * float(np.median(comparisons.se[measured, 0]))
-
-    counted = launched & ~comparisons.unconfirmed
-    if not counted.any():
-        return Reliance(before, after, alone, None, None, moves=False)
-    rows = np.flatnonzero(np.isin(pooled.experiment, pooled.experiment[counted]))
-    rows = rows[pooled[rows].sample(_MOST_VARIANTS, rng)]
-    shift = other.mixtures(pooled[rows], [goal])[goal].mean - posterior.mean[rows, 0]
-    headline = (impact.confirmed if impact.additive else impact.confirmed.each).delivered
-    moved = headline.mean + float(shift[counted[rows]].mean()) * (int(counted.sum()) if impact.additive else 1)
-    return Reliance(before, after, alone, headline, moved, moves=not headline.covers(moved))

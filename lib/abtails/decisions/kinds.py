@@ -11,7 +11,7 @@ import numpy as np
 from abtails.arrays import Estimate, Floats
 from abtails.model.block import Block
 from abtails.model.comparisons import Comparisons
-from abtails.model.latent import SIZES, STATE_MEANS, STATE_SQUARES
+from abtails.model.state import SIZES, STATE_MEANS, STATE_SQUARES
 
 SUPPORT = 0.9
 """The share of the draws in which a kind must be found."""
@@ -49,15 +49,19 @@ class _Levers:
     """
 
     def __init__(self, block: Block, comparisons: Comparisons) -> None:
-        self.se = np.nanmedian(comparisons.on(block.metrics).se, axis=0)
-        in_errors = block.levers * block.units / self.se
-        length = np.linalg.norm(in_errors, axis=2, keepdims=True)
-        self.pattern = in_errors / length
-
         area, count = block.covariates.place_of_area(comparisons), len(block.covariates.areas) + 1
         self.share_of_tests = np.bincount(area, minlength=count) / area.size
         scales = np.exp(block.slopes @ block.covariates.design(comparisons.on(block.metrics))[0])
         by_area = scales**2 @ np.eye(count)[area] / area.size
+
+        # On the goal, a lever has the entry of the areas that pull it.
+        levers, pulls = block.levers.copy(), by_area[:, None] * (block.shares @ STATE_SQUARES)
+        levers[..., 0] = np.average(block.on_goal, axis=2, weights=pulls)
+        self.se = np.nanmedian(comparisons.on(block.metrics).se, axis=0)
+        in_errors = levers * block.units / self.se
+        length = np.linalg.norm(in_errors, axis=2, keepdims=True)
+        self.pattern = in_errors / length
+
         real = 1 - block.weights[:, 0]
         size = np.exp(block.weights[:, 1:] @ np.log(SIZES[1:]) / real)
         exposure = (real * size**2)[:, None, None] * by_area[:, None] * length**2

@@ -86,10 +86,9 @@ class Valuation:
         self._per = pace.experiments / comparisons.about["experiment"].nunique()
         self._mean, self._variance = model.moments(comparisons, [policy.goal])[policy.goal]
         self._worth = self._mean - policy.bar
-        goal = model.mixtures(comparisons, [policy.goal])[policy.goal]
-        self._prob_harm = goal.below(0.0) + goal.null / 2
-        true = model.draw(comparisons, list(policy.guardrails), rng)
-        broken = np.zeros((min(map(len, true.values()), default=1), len(comparisons)), dtype=bool)
+        true = model.draw(comparisons, [policy.goal, *policy.guardrails], rng)
+        self._prob_harm = np.heaviside(-true[policy.goal], 0.5).mean(axis=0)
+        broken = np.zeros((min(map(len, true.values())), len(comparisons)), dtype=bool)
         for metric, harm in policy.guardrails.items():
             broken |= true[metric][: len(broken)] < -harm
         self._prob_breach = broken.mean(axis=0)

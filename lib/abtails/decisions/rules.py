@@ -21,11 +21,10 @@ WIN_Z = 1.96
 """A result above this z-score is a significant win."""
 SIGNIFICANT_Z = 1.645
 """Gazvoda and Katsimerou's bar: two-sided 0.1, on the positive side."""
-GUARDRAIL_RISKS = ((0.1, 0.3), (0.05, 0.3), (0.04, 0.25), (0.03, 0.2))
-"""A guardrail is met if the chance that its true harm passes the tolerance is under the first of a pair, or under up to
-the second for a large gain. Risk that is spent where it pays buys more than one limit for all would."""
-BREACHES = 0.03
-"""A rule takes the loosest of those pairs under which at most this share of its launches is expected to break one."""
+BREACHES, MOST_RISK = 0.035, 0.4
+"""The share of a rule's launches that may be expected to break a guardrail, and the most risk that any one may run.
+The smallest gain may run a risk of that share, and a larger one more: spending risk where it pays buys the most."""
+_LARGE_GAINS = np.geomspace(0.25, 16, 25)
 STRONG_EVIDENCE = 0.8
 """The chance of a gain that it takes to ship against clear harm to another metric."""
 
@@ -310,7 +309,7 @@ class Policy(Rule):
     guardrails: dict[str, float]
     threshold: StoredRule | None = None
     large: float = math.inf
-    risk: tuple[float, float] = GUARDRAIL_RISKS[0]
+    risk: tuple[float, float] = (0.1, 0.3)
     evidence: float = 0.0
 
     name = "model"
@@ -332,14 +331,14 @@ class Policy(Rule):
         return GoalPosterior(goal.mean, goal.above(0.0), risk, dict(zip(others, harmed.T, strict=True)))
 
     def suited_to(self, comparisons: Comparisons, posterior: GoalPosterior) -> Self:
-        """With its limits set by these comparisons. A large gain is twice their average one."""
+        """With the loosest limits under which its launches among these comparisons keep to `BREACHES`."""
+        suited = replace(self, evidence=STRONG_EVIDENCE if posterior.harmed else 0.0)
         gains = posterior.mean[posterior.mean > self.bar] - self.bar
-        large = 2 * float(gains.mean()) if gains.size else self.large
-        suited = replace(self, large=large, evidence=STRONG_EVIDENCE if posterior.harmed else 0.0)
-        for risk in GUARDRAIL_RISKS:
-            suited = replace(suited, risk=risk)
+        safe = np.prod([np.ones(posterior.mean.size), *(1 - risk for risk in posterior.risk.values())], axis=0)
+        for large in _LARGE_GAINS * gains.mean() if gains.size else []:
+            suited = replace(suited, large=float(large), risk=(BREACHES, MOST_RISK))
             ships = suited.ships(comparisons, posterior)
-            if sum(each[ships].sum() for each in posterior.risk.values()) <= BREACHES * ships.sum():
+            if (1 - safe[ships]).sum() <= BREACHES * ships.sum():
                 break
         return suited
 

@@ -13,7 +13,7 @@ from abtails.errors import Withheld
 from abtails.model.block import Block
 from abtails.model.comparisons import Comparisons
 from abtails.model.effects import EffectModel
-from abtails.model.latent import STATE_SQUARES
+from abtails.model.state import STATE_SQUARES
 
 _ZERO = Estimate(0.0, 0.0, 0.0)
 
@@ -95,7 +95,8 @@ def _log_sizes(block: Block) -> dict[str, Floats]:
     if (area := block.covariates.area) is None:
         return {}
     scales = np.array([block.scale_coefficients[name] for name in area.names])
-    squares = [at.root[0] @ at.root[0] + at.levers[:, 0] ** 2 @ (at.shares @ STATE_SQUARES) for at in block.points]
+    dense = (block.root[:, 0] ** 2).sum(axis=1, keepdims=True)
+    squares = dense + (block.on_goal**2 * np.array([at.shares @ STATE_SQUARES for at in block.points])).sum(axis=1)
     draws = scales + 0.5 * np.log(squares).T[:-1]
     return dict(zip(area.areas, draws - draws.mean(axis=0), strict=True))
 

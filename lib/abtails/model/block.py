@@ -6,18 +6,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from scipy import special
 
 from abtails.arrays import Floats, Ints
-from abtails.lanes import LOG_ROOT_2PI, in_chunks
+from abtails.lanes import in_chunks
 from abtails.model import inference
 from abtails.model import latent as hidden
 from abtails.model.comparisons import Comparisons
 from abtails.model.covariates import Covariates
 from abtails.model.inference import Stream
-from abtails.model.latent import SIZES, STATE_MEANS, STATE_VARIANCES, Latent, Law, Tests
 from abtails.model.mixture import Mixture
 from abtails.model.prior import Point, law, noise_of
+from abtails.model.state import SIZES, STATE_MEANS, STATE_VARIANCES, Latent, Law, Tests
 
 # Sweeps over a variant's hidden states: under a chain's first draw, and under each later one.
 _FIRST_SWEEPS, _SWEEPS = 5, 2
@@ -61,6 +60,7 @@ class Block:
         shifts: The skew g, then the centre's coefficients.
         slopes: The log scale's coefficients.
         levers: Each lever's pattern, and `shares` its shares of the states in each area. There may be no lever.
+        tilts: What each area adds to each lever's entry on the first metric.
         alike, copying: What siblings share of their idea. With neither, each variant is valued alone.
         chains: The draws come from so many chains in turn, in the order drawn, or with 1 in random order. A lever keeps
             its meaning only within a chain.
@@ -81,10 +81,11 @@ class Block:
     shares: Floats = field(default_factory=_none)
     alike: Floats = field(default_factory=_none)
     copying: Floats = field(default_factory=_none)
+    tilts: Floats = field(default_factory=_none)
     chains: int = 1
 
     def __post_init__(self) -> None:
-        optional = self.levers, self.shares, self.alike, self.copying
+        optional = self.levers, self.shares, self.alike, self.copying, self.tilts
         for array, shape in self._shapes:
             absent = any(array is each for each in optional) and not array.size
             if not (absent or array.shape == shape) or not np.isfinite(array).all() or self.chains < 1:
@@ -104,6 +105,7 @@ class Block:
             (self.shares, (draws, levers, len(self.covariates.areas) + 1, STATE_MEANS.size)),
             (self.alike, (draws,)),
             (self.copying, (draws, levers + 1)),
+            (self.tilts, (draws, levers, len(self.covariates.areas) + 1)),
         ]
 
     @cached_property
@@ -116,6 +118,11 @@ class Block:
     def noise(self) -> Floats:
         """Draws of the covariance of the noise in z-scores."""
         return np.asarray(self.noise_root @ self.noise_root.mT)
+
+    @property
+    def on_goal(self) -> Floats:
+        """Draws of each lever's entry on the first metric, by area."""
+        return np.array([at.levers[:, :1] + at.tilts for at in self.points])
 
     @property
     def scale_coefficients(self) -> dict[str, Floats]:
@@ -182,22 +189,21 @@ class Block:
         for here in self._laws(comparisons, len(self.points)):
             below = here.shares.cumsum(axis=2)[:, area, :-1]
             states = (below < rng.random((*below.shape[:2], 1))).sum(axis=2)
-            mean = here.skew[j] + here.levers[:, j] @ STATE_MEANS[states]
-            variance = here.root[j] @ here.root[j] + here.levers[:, j] ** 2 @ STATE_VARIANCES[states]
+            entries = here.levers[:, [j]] + here.tilts * (j == 0)
+            mean = here.skew[j] + (entries * STATE_MEANS[states]).sum(axis=0)
+            variance = here.root[j] @ here.root[j] + (entries**2 * STATE_VARIANCES[states]).sum(axis=0)
             s = self.units[j] * here.scale
             centre = s * (here.centre[j] - here.skew[j] + w * mean)
             yield Mixture(here.weights[1:, None] * np.ones(area.size), centre, s * w * np.sqrt(variance))
 
     def log_density(self, comparisons: Comparisons, metric: str) -> Floats:
         """That of each comparison's result on one metric, taken alone."""
-        j, own, each = self.metrics.index(metric), comparisons.on([metric]), []
-        for at, prior in zip(self.points[: self.averaged], self.priors(comparisons, metric), strict=False):
-            weight = np.vstack([np.full(len(own), at.weights[0]), prior.weight])
-            centre, spread = (np.vstack([np.zeros(len(own)), each]) for each in (prior.centre, prior.spread))
-            variance = spread**2 + noise_of(at.noise_root)[j, j] * own.se[:, 0] ** 2
-            logs = -0.5 * ((own.effect[:, 0] - centre) ** 2 / variance + np.log(variance))
-            each.append(special.logsumexp(logs, axis=0, b=weight))
-        return np.asarray(np.logaddexp.reduce(each) - math.log(len(each)) - LOG_ROOT_2PI)
+        j, own = self.metrics.index(metric), comparisons.on([metric])
+        laws = zip(self.points[: self.averaged], self.priors(comparisons, metric), strict=False)
+        each = [
+            prior.log_density(own.effect[:, 0], noise_of(at.noise_root)[j, j] * own.se[:, 0] ** 2) for at, prior in laws
+        ]
+        return np.asarray(np.logaddexp.reduce(each) - math.log(len(each)))
 
     def _laws(self, comparisons: Comparisons, draws: int) -> Iterator[Law]:
         """Under so many draws, spread evenly over each chain."""
@@ -205,7 +211,8 @@ class Block:
         stride = len(self.points) / self.chains / (rounds[-1] + 1) if self.chains > 1 else 1
         points = [self.points[at] for at in (rounds * stride).astype(int) * self.chains + chain]
         for_scale, for_centre = self.covariates.design(comparisons.on(self.metrics))
-        return (law(at, for_scale, for_centre, np.ones(len(comparisons))) for at in points)
+        real, area = np.ones(len(comparisons)), self.covariates.place_of_area(comparisons)
+        return (law(at, for_scale, for_centre, real, area) for at in points)
 
     def _visit(
         self,

@@ -9,18 +9,26 @@ from numpy.random import Generator
 from abtails.arrays import Floats, Ints
 from abtails.lanes import jitable
 from abtails.model import linear
-from abtails.model.latent import Latent, Law, Tests, inverse_of
+from abtails.model.latent import inverse_of
 from abtails.model.linear import add, add_scaled, multiply, product
-from abtails.model.prior import Columns, Evidence
+from abtails.model.prior import Evidence
+from abtails.model.state import Latent, Law, Tests
+from abtails.model.widths import Columns
 
 
 class Loadings(NamedTuple):
     """The columns, and the logs of the three factors in their prior's width."""
 
-    values: Floats  # by column and direction
-    by_direction: Floats
+    values: Floats  # by column and entry
+    by_place: Floats
     by_column: Floats
     by_entry: Floats
+
+
+@jitable
+def patterns(loadings: Loadings, columns: Columns) -> Floats:
+    """The columns, by metric."""
+    return loadings.values[:, : len(columns.directions)].copy() @ columns.directions
 
 
 @jitable
@@ -67,10 +75,13 @@ def learn_columns(
 
     precision = _prior_precision(loadings, columns)
     inverse = inverse_of(law.noise)
-    _regress(values, precision, columns.lean, with_links(columns.directions, links), amounts, tests, inverse, noise, rng)
+    _regress(
+        values, precision, columns.lean, with_links(columns.directions, links), amounts, tests, inverse, noise, rng
+    )
     if len(noise) > 1:
-        _regress_links(links, evidence.links, (values @ columns.directions).T @ amounts, tests, inverse, noise, rng)
+        _regress_links(links, evidence.links, patterns(loadings, columns).T @ amounts, tests, inverse, noise, rng)
         _learn_widths(links, evidence.links, rng)
+        _regress_tilts(values, precision, len(columns.directions), amounts, tests, inverse, noise, rng)
     weight = tests.weight * (full > 0)
     _shear(values, precision, amounts, columns, drawn, full * own_idea, weight, rng)
     for c in range(columns.dense, len(values)):
@@ -88,7 +99,7 @@ def learn_columns(
         if c < columns.levers:
             shared[at] *= math.exp(-stretch)
     latent.idea[:] = 0.0
-    factors = with_links(values[columns.dense : columns.levers] @ columns.directions, links)
+    factors = with_links(patterns(loadings, columns)[columns.dense : columns.levers], links)
     for i, row in enumerate(product(factors.T.copy(), shared)):
         add_scaled(latent.idea[i], 1.0, row)
     _learn_widths(loadings, columns, rng)
@@ -114,12 +125,12 @@ def _shared_factors(evidence: Evidence, law: Law, latent: Latent, rng: Generator
 
 @jitable
 def _prior_precision(loadings: Loadings, columns: Columns) -> Floats:
-    """By column and direction; 0 for an entry that is fixed."""
+    """By column and entry; 0 for an entry that is fixed."""
     out = np.zeros(columns.width.shape)
     for c in range(len(out)):
         for j in range(out.shape[1]):
             if columns.width[c, j]:
-                log_factor = loadings.by_direction[j] + loadings.by_column[c] + loadings.by_entry[c, j]
+                log_factor = loadings.by_place[j] + loadings.by_column[c] + loadings.by_entry[c, j]
                 out[c, j] = math.exp(-2 * log_factor) / columns.width[c, j] ** 2
     return out
 
@@ -139,7 +150,7 @@ def _regress(
     """Draw each column in turn, given the others and the `amounts`. `inverse` is that of the noise's covariance."""
     reach = tests.precision / np.sqrt(1 - tests.control)
     for c in range(len(values)):
-        free = np.flatnonzero(prior[c])
+        free = np.flatnonzero(prior[c, : len(directions)])
         moved = np.flatnonzero(np.abs(directions[free]).sum(axis=0))
         design, weighted = np.empty((moved.size, noise.shape[1])), np.empty((moved.size, noise.shape[1]))
         for place, j in enumerate(moved):
@@ -170,6 +181,32 @@ def _regress_links(
     steps = _move(links.values[0], precision, prior.lean[0], np.arange(1, len(true)), information, score, rng)
     for place, step in enumerate(steps):
         add_scaled(noise[0], -step, design[place])
+
+
+@jitable
+def _regress_tilts(
+    values: Floats,
+    prior: Floats,
+    first: int,
+    amounts: Floats,
+    tests: Tests,
+    inverse: Floats,
+    noise: Floats,
+    rng: Generator,
+) -> None:
+    """Draw each column's entries from the `first` on. Each moves the goal alone, in one area."""
+    reach, pull = tests.precision[0] / np.sqrt(1 - tests.control), inverse[0] @ noise
+    for c in np.flatnonzero(prior[:, first]):
+        design, information = amounts[c] * reach, prior[c, first:].copy()
+        score = -information * values[c, first:]
+        for n, area in enumerate(tests.area):
+            information[area] += tests.weight[n] * inverse[0, 0] * design[n] ** 2
+            score[area] += tests.weight[n] * design[n] * pull[n]
+        step = score / information + rng.standard_normal(score.size) / np.sqrt(information)
+        add_scaled(values[c, first:], 1.0, step)
+        for n, area in enumerate(tests.area):
+            noise[0, n] -= step[area] * design[n]
+            pull[n] -= inverse[0, 0] * step[area] * design[n]
 
 
 @jitable
@@ -266,7 +303,7 @@ def _learn_widths(loadings: Loadings, columns: Columns, rng: Generator) -> None:
             )
         loadings.by_column[c] += _widen(loadings.by_column[c], columns.column_sd, scores[c], lean[c], rng)
     for j, across in enumerate(scores.T.copy()):
-        loadings.by_direction[j] += _widen(loadings.by_direction[j], columns.direction_sd, across, lean[:, j].copy(), rng)
+        loadings.by_place[j] += _widen(loadings.by_place[j], columns.place_sd, across, lean[:, j].copy(), rng)
 
 
 @jitable

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from abtails.arrays import Floats, typical_size
-from abtails.model import chains, prior
+from abtails.model import chains
 from abtails.model.block import Block
 from abtails.model.comparisons import Comparisons
 from abtails.model.covariates import Covariates
@@ -16,6 +16,7 @@ from abtails.model.groups import group_metrics, moving_together
 from abtails.model.inference import side_by_side, single, tests_of
 from abtails.model.prior import OVERALL_SD, Evidence, Point
 from abtails.model.reruns import disagreement, pooled
+from abtails.model.widths import columns_for, links_for
 
 # A measured noise correlation is taken to be right to about this, on Fisher's scale.
 _MEASURED_TO = 0.02
@@ -57,14 +58,14 @@ def fit_model(
     """
     ideas = comparisons[~comparisons.about["aa"].to_numpy()]
     apart = disagreement(ideas)
-    together, blocks = pooled(comparisons, apart), []
+    with_reruns, blocks = pooled(comparisons, apart), []
     for metrics, own in group_metrics(ideas, needed)[: 1 if only_needed else None]:
-        part = together.on(metrics)
+        part = with_reruns.on(metrics)
         part = part[np.isfinite(part.effect).any(axis=1)]
         real = part[~part.about["aa"].to_numpy()]
         units = np.array(list(map(typical_size, real.effect.T, real.se.T)))
         covariates = Covariates.of(real, without=[] if errors else ["error"])
-        blocks.append(fit_block(part, own, units, covariates, options or Options(), rng))
+        blocks.append(fit_block(part, own, units, moving_together(real), covariates, options or Options(), rng))
     unaudited = ideas.about.loc[ideas.about["valid_prob"].isna(), "validity"]
     validity = float(unaudited.mean()) if len(unaudited) else 1.0
     return EffectModel(blocks, dict(zip(comparisons.metrics, apart.tolist(), strict=True)), validity)
@@ -74,14 +75,15 @@ def fit_block(
     comparisons: Comparisons,
     own: int,
     units: Floats,
+    together: Floats,
     covariates: Covariates,
     options: Options,
     rng: np.random.Generator,
 ) -> Block:
-    """One group of metrics, in these `units`. It speaks for the first `own` of them."""
+    """One group of metrics, in these `units`, which may move `together`. It speaks for the first `own` of them."""
     aa, k = comparisons.about["aa"].to_numpy(), len(units)
     sample = comparisons[comparisons.sample(int(np.clip(3e5 / k**2, 2500, 10_000)), rng) | aa]
-    evidence = _evidence(sample[side_by_side(sample)], units, covariates, options)
+    evidence = _evidence(sample[side_by_side(sample)], units, together, covariates, options)
     count = chains.CHAINS // 2 if options.rough else chains.CHAINS
     points, convergence = chains.sample(evidence, count, 1 if options.rough else chains.MOST_ROUNDS, rng)
     fields = [single(np.array(each)) for each in zip(*map(_as_stored, points), strict=True)]
@@ -90,12 +92,13 @@ def fit_block(
     return Block(comparisons.metrics, own, units, covariates, convergence, averaged, chains=count, **draws)
 
 
-def _evidence(comparisons: Comparisons, units: Floats, covariates: Covariates, options: Options) -> Evidence:
+def _evidence(
+    comparisons: Comparisons, units: Floats, together: Floats, covariates: Covariates, options: Options
+) -> Evidence:
     """The first coefficient of the log scale is its level."""
     for_scale, for_centre = map(single, covariates.design(comparisons))
     given = options.noise.reindex(index=comparisons.metrics, columns=comparisons.metrics).to_numpy(float)
     measured = np.array([np.arctanh(np.nan_to_num(given).clip(-0.999, 0.999)), ~np.isnan(given) / _MEASURED_TO**2])
-    together = single(moving_together(comparisons))
     return Evidence(
         tests=tests_of(comparisons, units, covariates),
         real=1.0 - comparisons.about["aa"].to_numpy(),
@@ -104,8 +107,8 @@ def _evidence(comparisons: Comparisons, units: Floats, covariates: Covariates, o
         measured=single(measured),
         doubted=np.isin(comparisons.metrics, options.doubted).astype(float),
         areas=len(covariates.areas) + 1,
-        columns=prior.columns_for(together, len(for_centre), len(covariates.areas), other=options.other_prior),
-        links=prior.links_for(len(units), other=options.other_prior),
+        columns=columns_for(single(together), len(for_centre), len(covariates.areas), other=options.other_prior),
+        links=links_for(len(units), other=options.other_prior),
     )
 
 
@@ -113,4 +116,5 @@ def _as_stored(at: Point) -> Point:
     """With the scale's level in the columns, and a square `root`."""
     level = np.exp(OVERALL_SD * at.slopes[0])
     root = level * np.linalg.qr(at.root.T, mode="r").T
-    return at._replace(root=root, shifts=level * at.shifts, slopes=at.slopes[1:], levers=level * at.levers)
+    shifts, levers, tilts = (level * each for each in (at.shifts, at.levers, at.tilts))
+    return at._replace(root=root, shifts=shifts, slopes=at.slopes[1:], levers=levers, tilts=tilts)

@@ -75,4 +75,5 @@ def moving_together(comparisons: Comparisons) -> Floats:
     np.fill_diagonal(corr, 1.0)
     variances, vectors = np.linalg.eigh(corr)
     largest = np.flatnonzero(variances > 1.01)[-_MOST_WAYS:]
-    return np.asarray((vectors[:, largest] * np.sqrt(variances[largest] - 1)).T)
+    ways = (vectors[:, largest] * np.sqrt(variances[largest] - 1)).T
+    return np.asarray(ways * np.sign(ways.sum(axis=1, keepdims=True) + 1e-9))

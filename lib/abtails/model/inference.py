@@ -15,7 +15,7 @@ from abtails.lanes import jitable, kernel
 from abtails.model import latent as hidden
 from abtails.model.comparisons import Comparisons
 from abtails.model.covariates import Covariates
-from abtails.model.latent import SIZES, Dice, Latent, Law, Tests
+from abtails.model.state import SIZES, Dice, Latent, Law, Tests
 
 _LARGEST_FAMILY, _MOST_CONTROL = 50, 0.95
 _POOL = 2**17

@@ -18,60 +18,9 @@ import numpy as np
 from abtails.arrays import Floats, Ints
 from abtails.lanes import exp, jitable, kernel
 from abtails.model import linear
+from abtails.model.choices import choose
 from abtails.model.linear import add, add_scaled, entry, multiply, product
-
-SIZES = np.append(0.0, np.exp([-1.2, -0.55, 0.0, 0.55, 1.15, 1.85, 2.65, 3.55, 4.55, 5.7, 7.0, 8.5]))
-# A lever's strength is normal in each of its states: off; either way; and weak, clear or strong in each direction.
-STATE_MEANS = np.array([0.0, 0.0, 0.6, -0.6, 1.7, -1.7, 5.0, -5.0])
-STATE_VARIANCES = np.array([0.0, 1.0, 0.45, 0.45, 0.8, 0.8, 2.5, 2.5]) ** 2
-STATE_SQUARES = STATE_MEANS**2 + STATE_VARIANCES
-
-
-class Tests(NamedTuple):
-    """Some variants' results. A *family* is an experiment with several variants, which lie side by side."""
-
-    z: Floats  # by metric; 0 where not measured
-    precision: Floats  # one over the standard error, in the model's units; 0 where not measured
-    seen: Floats  # 1 where measured
-    weight: Floats
-    area: Ints
-    sibling: Floats  # 1 in a family
-    control: Floats  # c
-    first: Ints  # by family: its first variant
-    end: Ints  # and the one after its last
-
-
-class Law(NamedTuple):
-    """The distribution of those variants' true effects and noise, under one value of the parameters."""
-
-    weights: Floats  # of `SIZES`
-    root: Floats  # L
-    noise: Floats  # N
-    skew: Floats  # g
-    centre: Floats  # m, by metric and variant
-    scale: Floats  # s, by variant
-    levers: Floats  # λ, a row each
-    shares: Floats  # of the states, by lever and area
-    alike: float  # ρ
-    copying: Floats  # the chance that a sibling takes its family's size, and then its state of each lever
-
-
-class Latent(NamedTuple):
-    """Where a chain stands."""
-
-    size: Floats  # w
-    mean: Floats  # by lever: that of its strength, in its present state
-    variance: Floats
-    idea: Floats  # d, by metric
-    control: Floats  # e₀, by metric
-
-
-class Dice(NamedTuple):
-    """The random numbers of one sweep."""
-
-    own: Floats  # uniform, for the size and each lever, by variant
-    family: Floats  # the same by family
-    shared: Floats  # normal, for e₀ and d, by family
+from abtails.model.state import SIZES, STATE_MEANS, STATE_VARIANCES, Dice, Latent, Law, Tests
 
 
 class Spread(NamedTuple):
@@ -90,9 +39,18 @@ def at_rest(tests: Tests, levers: int) -> Latent:
 
 
 @jitable
+def _levered(law: Law, strengths: Floats) -> Floats:
+    """`Σ a·λ`, by metric."""
+    out = product(law.levers.T.copy(), strengths)
+    for lever, tilt in enumerate(law.tilts):
+        add(out[0], 1.0, tilt, strengths[lever])
+    return out
+
+
+@jitable
 def spread_of(tests: Tests, law: Law, latent: Latent) -> Spread:
     k, count = tests.z.shape
-    mean, covariance = product(law.levers.T.copy(), latent.mean), np.zeros((k, k, count))
+    mean, covariance = _levered(law, latent.mean), np.zeros((k, k, count))
     dense, own = product(law.root, law.root.T.copy()), 1 - law.alike * tests.sibling
     for i in range(k):
         mean[i] += law.skew[i]
@@ -103,6 +61,13 @@ def spread_of(tests: Tests, law: Law, latent: Latent) -> Spread:
                 both = law.levers[lever, i] * law.levers[lever, j]
                 if both != 0:
                     add_scaled(covariance[i, j], both, latent.variance[lever])
+    tilted = np.empty(count)
+    for lever, tilt in enumerate(law.tilts):
+        multiply(tilted, tilt, latent.variance[lever])
+        add(covariance[0, 0], 1.0, tilted, tilt)
+        for i, value in enumerate(law.levers[lever]):
+            if value:
+                add_scaled(covariance[i, 0], value * (1 + (i == 0)), tilted)
     return Spread(mean, covariance)
 
 
@@ -198,68 +163,6 @@ def weigh_sizes(tests: Tests, law: Law, latent: Latent, spread: Spread, wanted: 
 
 
 @jitable
-def alone(likelihood: Floats, shares: Floats, area: Ints) -> tuple[Floats, Floats]:
-    """Each option's posterior probability for a variant with no siblings, and the variant's marginal likelihood."""
-    chance, marginal = np.empty(likelihood.shape), np.zeros(area.size)
-    for c in range(len(chance)):
-        for n in range(area.size):
-            chance[c, n] = shares[area[n], c]
-        linear.scale(chance[c], likelihood[c])
-        add_scaled(marginal, 1.0, chance[c])
-    inverse = 1 / marginal
-    for c in range(len(chance)):
-        linear.scale(chance[c], inverse)
-    return chance, marginal
-
-
-@jitable
-def together(tests: Tests, likelihood: Floats, marginal: Floats, shares: Floats, copying: float) -> Floats:
-    """For each option and family: the chance of that option for the family and of its results, over `marginal`s."""
-    chance, pull = np.empty((len(likelihood), tests.first.size)), copying / marginal
-    for c in range(len(chance)):
-        for family, first in enumerate(tests.first):
-            joint = shares[tests.area[first], c]
-            for n in range(first, tests.end[family]):
-                joint = min(joint * (1 - copying + pull[n] * likelihood[c, n]), 1e250)
-            chance[c, family] = joint
-    return chance
-
-
-@jitable
-def _pick(chance: Floats, uniform: Floats) -> Ints:
-    """An option for each column, by chances that need not sum to 1."""
-    left, chosen = np.zeros(uniform.size), np.zeros(uniform.size, dtype=np.intp)
-    for c in range(len(chance)):
-        add(left, 1.0, chance[c], uniform)
-    for c in range(len(chance) - 1):
-        for n in range(left.size):
-            left[n] -= chance[c, n]
-            chosen[n] += left[n] >= 0
-    return chosen
-
-
-@jitable
-def choose(
-    tests: Tests, likelihood: Floats, shares: Floats, copying: float, own: Floats, family: Floats
-) -> tuple[Ints, Floats, Ints]:
-    """Draw each family's option, and then each variant's, with the uniform numbers `family` and `own`.
-
-    Returns:
-        The variants' options; their probabilities given the families'; and the families' options.
-    """
-    chance, marginal = alone(likelihood, shares, tests.area)
-    parents = _pick(together(tests, likelihood, marginal, shares, copying), family)
-    for at, parent in enumerate(parents):
-        for n in range(tests.first[at], tests.end[at]):
-            copied = copying * likelihood[parent, n]
-            copied /= copied + (1 - copying) * marginal[n]
-            for c in range(len(chance)):
-                chance[c, n] *= 1 - copied
-            chance[parent, n] += copied
-    return _pick(chance, own), chance, parents
-
-
-@jitable
 def draw_sizes(tests: Tests, law: Law, latent: Latent, likelihood: Floats, dice: Dice) -> Floats:
     """Returns each size's probability."""
     everywhere = np.outer(np.ones(law.shares.shape[1]), law.weights)
@@ -292,7 +195,10 @@ def draw_levers(
     reach = reach_of(tests, law, latent.size)
     pull = linear.times(inverse, surprise_of(tests, law, latent, spread.mean, latent.size))
     likelihood, misfit = np.empty((STATE_MEANS.size, count)), np.empty((STATE_MEANS.size, count))
-    for lever, pattern in enumerate(law.levers):
+    on_goal = reach[0].copy()
+    for lever, pattern in enumerate(law.levers.copy()):
+        multiply(reach[0], on_goal, pattern[0] + law.tilts[lever])
+        pattern[0] = 1.0
         # With h for the lever's pattern in z-scores, these are inverse·h, h·inverse·h and h·inverse·surprise.
         column, information, score = np.zeros((k, count)), np.zeros(count), np.zeros(count)
         for j in range(k):
@@ -343,7 +249,7 @@ def _weigh_states(
 @jitable
 def _surprise_now(tests: Tests, law: Law, latent: Latent, strengths: Floats, dense: Floats) -> Floats:
     """`surprise_of` the present state, if the levers have these strengths and `dense` is added."""
-    mean = product(law.levers.T.copy(), strengths)
+    mean = _levered(law, strengths)
     for i in range(len(mean)):
         mean[i] += law.skew[i]
         add_scaled(mean[i], math.sqrt(law.alike), latent.idea[i])
@@ -433,6 +339,7 @@ def draw_normals(
     for column in range(columns):
         add(own[column], 1.0, own_idea, on_own[column])
     for lever in range(len(strengths)):
+        add(on_strengths[lever], 1.0, law.tilts[lever], pull[0])
         add(strengths[lever], 1.0, latent.variance[lever], on_strengths[lever])
     return own, strengths, noise
 
@@ -440,7 +347,7 @@ def draw_normals(
 @kernel
 def true_effects(tests: Tests, law: Law, latent: Latent, own: Floats, strengths: Floats) -> Floats:
     """`t`, from what `draw_normals` gave."""
-    true, levers = product(law.root, own), product(law.levers.T.copy(), strengths)
+    true, levers = product(law.root, own), _levered(law, strengths)
     for i in range(len(true)):
         for n, w in enumerate(latent.size):
             dense = math.sqrt(law.alike) * latent.idea[i, n] + math.sqrt(1 - law.alike * tests.sibling[n]) * true[i, n]

@@ -35,6 +35,13 @@ class Mixture:
     def below(self, bar: float) -> Floats:
         return Mixture(self.weight, -self.centre, self.spread).above(-bar)
 
+    def log_density(self, result: Floats, variance: Floats) -> Floats:
+        """Of these effects' results, whose noise has this variance."""
+        each = log_normal(result - self.centre, self.spread**2 + variance)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            some_effect = special.logsumexp(np.log(self.weight) + each, axis=0)
+            return np.asarray(np.logaddexp(some_effect, np.log(self.null) + log_normal(result, variance)))
+
     def interval(self) -> tuple[Floats, Floats]:
         """The central 95% if the effect is not exactly zero, widened to hold the mean, and zero if that is plausible.
 
@@ -44,6 +51,10 @@ class Mixture:
         held = np.where(self.null > _TAIL, 0.0, self.mean), self.mean
         lower, upper = (side * _lowest(weight, side * self.centre, self.spread) for side in (1.0, -1.0))
         return np.min([lower, *held], axis=0), np.max([upper, *held], axis=0)
+
+
+def log_normal(value: Floats, variance: Floats) -> Floats:
+    return np.asarray(-(value**2 / variance + np.log(2 * np.pi * variance)) / 2)
 
 
 @kernel

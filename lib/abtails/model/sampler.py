@@ -13,9 +13,10 @@ from abtails.arrays import Floats, Ints
 from abtails.lanes import jitable, kernel
 from abtails.model import latent as hidden
 from abtails.model import linear, prior
-from abtails.model.columns import Loadings, learn_columns, with_links
-from abtails.model.latent import SIZES, STATE_MEANS, Dice, Latent, Law, Tests
+from abtails.model.choices import together
+from abtails.model.columns import Loadings, learn_columns, patterns, with_links
 from abtails.model.prior import AREAS_ALIKE, STATE_PRIOR, Evidence, Point
+from abtails.model.state import SIZES, STATE_MEANS, Dice, Latent, Law, Tests
 
 _ACCEPTED = 0.4
 _NUDGE, _STEEPEST, _PARTS = 1e-4, 100.0, np.array([1.0, 0.5, 0.15, 0.02])
@@ -59,7 +60,7 @@ def start(evidence: Evidence, rng: Generator) -> Chain:
     for lever in range(columns.levers, len(values) - k if len(clear) else 0):
         pattern = rng.choice(clear)
         values[lever, :k] += pattern / np.abs(pattern).max()
-    loadings = Loadings(values, np.zeros(len(columns.directions)), np.zeros(len(values)), np.zeros(values.shape))
+    loadings = Loadings(values, np.zeros(values.shape[1]), np.zeros(len(values)), np.zeros(values.shape))
     links = Loadings(np.zeros((1, k)), np.zeros(k), np.zeros(1), np.zeros((1, k)))
     sizes = Walk(0.3 * rng.standard_normal(SIZES.size + 2), np.zeros(SIZES.size + 2))
     alike = Walk(0.3 * rng.standard_normal(1), np.full(1, 0.5))
@@ -73,7 +74,7 @@ def start(evidence: Evidence, rng: Generator) -> Chain:
 @kernel
 def point(chain: Chain, evidence: Evidence) -> Point:
     """The chain's present parameters."""
-    values = with_links(chain.loadings.values @ evidence.columns.directions, chain.links)
+    values = with_links(patterns(chain.loadings, evidence.columns), chain.links)
     dense, levers = evidence.columns.dense, evidence.columns.levers
     copying = chain.copying.copy()
     copying[0] = prior.chance_of(chain.sizes.scores[0])
@@ -87,12 +88,15 @@ def point(chain: Chain, evidence: Evidence) -> Point:
         chain.shares.copy(),
         prior.chance_of(chain.alike.scores[0]),
         copying,
+        chain.loadings.values[levers:, -evidence.areas :].copy(),
     )
 
 
 @jitable
 def _law(chain: Chain, evidence: Evidence) -> Law:
-    return prior.law(point(chain, evidence), evidence.for_scale, evidence.for_centre, evidence.real)
+    return prior.law(
+        point(chain, evidence), evidence.for_scale, evidence.for_centre, evidence.real, evidence.tests.area
+    )
 
 
 @kernel
@@ -169,12 +173,12 @@ def _fit_of_sizes(scores: Floats, tests: Tests, areas: int, likelihood: Floats) 
     weights = prior.size_weights(scores[1:])
     marginal = linear.product(weights.reshape((1, -1)), likelihood)[0]
     everywhere = np.outer(np.ones(areas), weights)
-    together = hidden.together(tests, likelihood, marginal, everywhere, prior.chance_of(scores[0]))
+    families = together(tests, likelihood, marginal, everywhere, prior.chance_of(scores[0]))
     fit = 0.0
     for n in range(marginal.size):
         fit += tests.weight[n] * math.log(marginal[n])
     for family, first in enumerate(tests.first):
-        fit += tests.weight[first] * math.log(together[:, family].sum())
+        fit += tests.weight[first] * math.log(families[:, family].sum())
     return fit
 
 
