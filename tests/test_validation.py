@@ -54,7 +54,7 @@ def test_a_ratio_of_two_losses_meets_no_target():
     assert Check.ratio("", "", -4.0, -2.0, low=1.6).met is False
 
 
-@pytest.mark.parametrize("company", companies.UNSEEN.values(), ids=companies.UNSEEN)
+@pytest.mark.parametrize("company", companies.UNSEEN, ids=lambda company: company.name)
 def test_a_held_out_company_is_read_whole_and_has_honest_errors(company):
     analysis, truth = first_history(company)
     comparisons = analysis.comparisons
