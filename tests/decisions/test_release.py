@@ -194,6 +194,23 @@ def test_risk_goes_to_the_largest_gains_until_few_launches_are_expected_to_break
     assert ships[:5].all()
 
 
+@pytest.mark.parametrize(("guardrails", "risk"), [(4, 0.02), (3, 0.05), (1, 0.1), (2, 0.3)])
+def test_the_share_of_breaches_holds_for_all_the_guardrails_together(guardrails, risk, rng):
+    data, names = comparisons(np.ones(200), 1.0), list("abcd")[:guardrails]
+    risks = {name: risk * rng.uniform(0, 2, 200) for name in names}
+    posterior = GoalPosterior(rng.exponential(1, 200), np.ones(200), risks)
+    ships = Policy("m0", 0.0, dict.fromkeys(names, 2)).suited_to(data, posterior).ships(data, posterior)
+    breaks = 1 - np.prod([1 - each for each in risks.values()], axis=0)
+    assert breaks[ships].sum() <= 0.035 * ships.sum()
+
+
+@pytest.mark.parametrize(("gain", "large"), [(2.0, 2.0), (-1.0, np.inf)])
+def test_a_history_with_no_risk_allows_the_most_only_for_its_average_gain(gain, large):
+    posterior = GoalPosterior(np.full(9, gain), np.ones(9), {"g": np.zeros(9)})
+    rule = Policy("m0", 0.0, {"g": 2}).suited_to(comparisons(np.ones(9), 1.0), posterior)
+    assert (rule.risk, rule.large) == ((0.035, 0.4), large)
+
+
 def test_a_rule_whose_choices_nearly_always_ship_explains_them_among_many_other_launches(rng):
     z = rng.normal(0, 1.2, 600)
     shipped = (z > 1.96) | (rng.random(600) < 0.15)

@@ -9,7 +9,7 @@ import abtails
 from abtails import EffectModel, form
 from abtails.model import chains
 from abtails.model.fit import Options, fit_model
-from abtails.model.groups import MOST_TOGETHER, group_metrics
+from abtails.model.groups import MOST_TOGETHER, group_metrics, moving_together
 from abtails.model.mixture import Mixture
 from abtails.model.reruns import disagreement, pooled
 from tests.model.support import comparisons, correlated
@@ -59,6 +59,22 @@ def test_a_bug_in_one_metric_makes_no_lucky_goal_believable(rng):
     model = fit_model(comparisons(rng.normal(true), 1.0), rng)
     with_bug = model.posterior(comparisons([[2.5, -40.0]], 1.0)).mean[0, 0]
     assert with_bug == pytest.approx(2.5 * 0.09 / 1.09, abs=0.5)
+
+
+def test_a_kind_may_pay_in_one_area_and_lose_in_another(rng):
+    area, pull = np.tile(["pays", "loses"], 200), 4 * rng.standard_normal(400) * (rng.random(400) < 0.6)
+    true = np.column_stack([np.where(area == "pays", 0.25, -0.25) * pull, pull])
+    model = fit_model(comparisons(rng.normal(true), 1.0, area=area), rng)
+    new = comparisons([[np.nan, 8.0]] * 2, 1.0, area=["pays", "loses"])
+    # Each slope is known to 1/√(120·16), and so each effect to 0.18.
+    assert model.posterior(new).mean[:, 0] == pytest.approx([1.9, -1.9], abs=0.55)
+
+
+def test_metrics_that_correlate_alike_move_together_in_one_way(rng):
+    """With a correlation of r among three, the largest eigenvalue is 1 + 2r. Ranks turn 0.5 into 0.483."""
+    z = rng.multivariate_normal(np.zeros(3), 0.5 + 0.5 * np.eye(3), 5000)
+    assert moving_together(comparisons(z, 1.0)) == pytest.approx(np.full((1, 3), np.sqrt(2 * 0.483 / 3)), abs=0.03)
+    assert moving_together(comparisons(z[:, 0], 1.0)).shape == (0, 1)
 
 
 @pytest.mark.parametrize("seed", [0, 10])

@@ -23,8 +23,9 @@ SIGNIFICANT_Z = 1.645
 """Gazvoda and Katsimerou's bar: two-sided 0.1, on the positive side."""
 BREACHES, MOST_RISK = 0.035, 0.4
 """The share of a rule's launches that may be expected to break a guardrail, and the most risk that any one may run.
-The smallest gain may run a risk of that share, and a larger one more: spending risk where it pays buys the most."""
-_LARGE_GAINS = np.geomspace(0.25, 16, 25)
+The smallest gain may run that share, split among the guardrails, and a larger one more: so risk is spent where it pays.
+"""
+_LARGE_GAINS = np.geomspace(1, 64, 25)
 STRONG_EVIDENCE = 0.8
 """The chance of a gain that it takes to ship against clear harm to another metric."""
 
@@ -332,15 +333,17 @@ class Policy(Rule):
 
     def suited_to(self, comparisons: Comparisons, posterior: GoalPosterior) -> Self:
         """With the loosest limits under which its launches among these comparisons keep to `BREACHES`."""
-        suited = replace(self, evidence=STRONG_EVIDENCE if posterior.harmed else 0.0)
+        least = BREACHES / max(len(posterior.risk), 1)
+        evidence = STRONG_EVIDENCE if posterior.harmed else 0.0
+        tightest = replace(self, large=math.inf, risk=(least, MOST_RISK), evidence=evidence)
         gains = posterior.mean[posterior.mean > self.bar] - self.bar
         safe = np.prod([np.ones(posterior.mean.size), *(1 - risk for risk in posterior.risk.values())], axis=0)
         for large in _LARGE_GAINS * gains.mean() if gains.size else []:
-            suited = replace(suited, large=float(large), risk=(BREACHES, MOST_RISK))
+            suited = replace(tightest, large=float(large))
             ships = suited.ships(comparisons, posterior)
             if (1 - safe[ships]).sum() <= BREACHES * ships.sum():
-                break
-        return suited
+                return suited
+        return tightest
 
     def allowed_risk(self, posterior: GoalPosterior) -> Floats:
         return np.interp((posterior.mean - self.bar) / self.large, (0, 1), self.risk)

@@ -195,9 +195,9 @@ class Reasons:
             if (risk := self._on_goal.risk[metric][i]) >= self._allowed[i]:
                 name = self._name(metric) + (", which was not measured" if np.isnan(self._z[metric][i]) else "")
                 move = "rise" if metric in self._terms.turned else "fall"
-                failed.append(f"on {name} ({_chance(risk)} likely to {move} by over {self._size(harm)})")
+                failed.append(f"on {name} ({_risk(risk)} likely to {move} by over {self._size(harm)})")
         if failed:
-            limit = f"for this gain, the risk must be under {self._allowed[i]:.0%}"
+            limit = f"for this gain, the risk must be under {_risk(self._allowed[i])}"
             yield f"It fails the guardrail {' and '.join(failed)}; {limit}."
 
     def _trade(self, i: int) -> Iterator[str]:
@@ -229,6 +229,11 @@ class Reasons:
 
     def _change(self, effect: float, metric: str) -> str:
         return self._size(-effect if metric in self._terms.turned else effect, sign=True)
+
+
+def _risk(share: float) -> str:
+    """Small ones need a decimal, to be told from their limit."""
+    return f"{share:.1%}" if share < 0.0995 else _chance(share)
 
 
 def _chance(share: float) -> str:

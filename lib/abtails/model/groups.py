@@ -69,7 +69,7 @@ def _distinct(comparisons: Comparisons, metrics: list[str]) -> list[str]:
 def moving_together(comparisons: Comparisons) -> Floats:
     """The main ways in which results on several metrics move together, by luck or in truth, a row each.
 
-    They are the principal components of the z-scores' rank correlations, less what unrelated metrics would give.
+    They are the principal components of the z-scores' rank correlations, each as long as its variance exceeds 1.
     """
     corr = pd.DataFrame(comparisons.z).corr("spearman", min_periods=_LEAST_PAIRS).fillna(0.0).to_numpy(copy=True)
     np.fill_diagonal(corr, 1.0)
