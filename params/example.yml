@@ -1,11 +1,13 @@
 # The default report, on SIMULATED data: three years of tests at a subscription app for learning languages.
 #
-# Five teams ship on trial starts, while the goal is revenue after 120 days. With no `data`, abtails simulates the
-# history and prints the truth beside its estimates. `abtails init DATA` writes a file like this for your own.
+# Five teams ship by rules of their own, on launches that reach part of the users, while the goal is revenue after 120
+# days. With no `data`, abtails simulates the history and prints the truth beside its estimates. `abtails init DATA`
+# writes a file like this for your own.
 simulate:
   company: true
   experiments: 300
 goal: revenue_120d
+goal_value: {per_year: 40000000, currency: €}
 lower_is_better: [cancellations, crashes]
 guardrails: {cancellations: 2, crashes: 3}  # The true harm that is tolerated, in percent.
 holdbacks:

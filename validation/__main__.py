@@ -1,6 +1,19 @@
 from functools import partial
 
-from validation import audit, baseline, companies, impact, planning, priors, proxy, release, safeguards, tails, upworthy
+from validation import (
+    audit,
+    baseline,
+    companies,
+    company_wide,
+    impact,
+    planning,
+    priors,
+    proxy,
+    release,
+    safeguards,
+    tails,
+    upworthy,
+)
 from validation.checks import main
 from validation.fit_check import study as fit_check
 from validation.sampler import calibration as sampler_calibration
@@ -26,6 +39,8 @@ if __name__ == "__main__":
             "upworthy": upworthy.winners,
             **{name: partial(companies.study, [each], [baseline, *_MEASURES]) for name, each in _KNOWN.items()},
             "unseen": partial(companies.study, companies.UNSEEN, [baseline, *_MEASURES]),
+            "reach": partial(companies.study, companies.WITH_REACH, [company_wide]),
+            "holdback": company_wide.holdbacks,
             "already-best": release.already_best,
             "backtest": release.backtest,
             "fit-check": fit_check,

@@ -9,7 +9,7 @@ import pandas as pd
 
 from abtails import Analysis, Withheld
 from validation.checks import Check
-from validation.companies import SHOP, STUDIO, TRAVEL, Company, aligned
+from validation.companies import EXAMPLE, SHOP, STUDIO, TRAVEL, Company, aligned
 
 MOST_ERROR = {STUDIO.name: 0.62, TRAVEL.name: 0.9}
 MOST_WIDTH = {SHOP.name: 0.75}
@@ -47,4 +47,5 @@ def checks(company: Company, found: pd.DataFrame) -> Iterator[Check]:
     figure = "squared error of the goal, over the baseline's"
     yield Check.ratio(name, figure, ours["squared_error"], theirs["squared_error"], high=MOST_ERROR.get(name, 1.0))
     figure = "width of the total's interval, over the baseline's"
-    yield Check.ratio(name, figure, ours["width"], theirs["width"], high=MOST_WIDTH.get(name, math.inf))
+    if name != EXAMPLE.name:  # The baseline knows nothing of its reach or its holdback.
+        yield Check.ratio(name, figure, ours["width"], theirs["width"], high=MOST_WIDTH.get(name, math.inf))

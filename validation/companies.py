@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from types import ModuleType
 
@@ -23,6 +23,7 @@ HISTORIES = 40
 FRESH, SCORED, DRAWS = 16_000, 4_000, 16
 KEY = ["experiment", "variant"]
 Simulator = Callable[[int, int], tuple[pd.DataFrame, pd.DataFrame]]
+Generator = Callable[[np.random.Generator, int], tuple[pd.DataFrame, pd.DataFrame]]
 
 
 @dataclass(frozen=True)
@@ -34,13 +35,15 @@ class Company:
             metric. The first is the goal, and the second a metric that every team measures.
         has_ratio_targets: Whether ratios that depend on the company, such as the rule's gain over the house rule's,
             have targets. Without, they are only printed.
+        next_year: Like `fresh`, for the year after the history, where ideas change with the date.
     """
 
     name: str
-    fresh: Callable[[np.random.Generator, int], tuple[pd.DataFrame, pd.DataFrame]]
+    fresh: Generator
     experiments: int
     settings: Mapping[str, object]
     has_ratio_targets: bool = False
+    next_year: Generator | None = None
 
     def analyse(self, rng: np.random.Generator) -> tuple[abtails.Analysis, pd.DataFrame]:
         """One history, with no noise correlation and no proxy named."""
@@ -63,7 +66,8 @@ def _settings(goal: str, guardrails: Sequence[str], lower_is_better: Sequence[st
 def _like_the_shop(name: str, world: shop.Company, experiments: int) -> Company:
     fresh = partial(_seeded, partial(shop.simulate, world), world.metrics)
     settings = _settings(world.metrics[0], world.guardrails, world.guardrails)
-    return Company(name, fresh, experiments, settings, has_ratio_targets=True)
+    next_year = partial(_seeded, partial(shop.simulate, world, days=(shop.DAYS, shop.DAYS + 365)), world.metrics)
+    return Company(name, fresh, experiments, settings, has_ratio_targets=True, next_year=next_year)
 
 
 def _on_the_platform(name: str, world: ModuleType, experiments: int) -> Company:
@@ -79,7 +83,14 @@ def _travel_without_reach(seed: int, experiments: int) -> tuple[pd.DataFrame, pd
 
 SHOP = _like_the_shop("The shop", shop.SHOP, 360)
 MARKET = _like_the_shop("The marketplace", MARKETPLACE, 250)
-EXAMPLE = Company("The example company", example.simulate_company, 300, example.SETTINGS, has_ratio_targets=True)
+EXAMPLE = Company(
+    "The example company",
+    example.simulate_company,
+    300,
+    example.SETTINGS,
+    has_ratio_targets=True,
+    next_year=partial(example.simulate_company, days=(1025, 1390)),
+)
 STUDIO = Company(
     "The studio",
     partial(_seeded, studio.simulate, studio.METRICS),
@@ -99,11 +110,35 @@ UNSEEN = _on_the_platform("The delivery service", delivery, 310), _on_the_platfo
 COMPANIES = {each.name: each for each in (SHOP, MARKET, EXAMPLE, STUDIO, TRAVEL, SUBSCRIPTION, WORKSPACE, *UNSEEN)}
 
 
+def _with_reach(
+    company: Company, name: str, simulate: Simulator, metrics: Sequence[str], **settings: object
+) -> Company:
+    return replace(
+        company, name=name, fresh=partial(_seeded, simulate, metrics), settings={**company.settings, **settings}
+    )
+
+
+BUSY_TRAVEL = _with_reach(
+    TRAVEL,
+    "The travel site, with reach and ten times the traffic",
+    partial(travel.simulate, traffic=10),
+    travel.METRICS,
+    reach="traffic_share",
+    harm_margin=0.5,
+)
+WITH_REACH = (
+    _with_reach(TRAVEL, "The travel site, with reach", travel.simulate, travel.METRICS, reach="traffic_share"),
+    BUSY_TRAVEL,
+    _with_reach(STUDIO, "The studio, with reach", partial(studio.simulate, reach=True), studio.METRICS),
+)
+
+
 @cache
-def future(name: str) -> tuple[abtails.Analysis, pd.DataFrame]:
+def future(name: str, *, next_year: bool = False) -> tuple[abtails.Analysis, pd.DataFrame]:
     """Finished fresh experiments of a company, the same for all of its histories. They are read, and never fitted."""
-    company = COMPANIES[name]
-    arms, truth = company.fresh(np.random.default_rng(zlib.crc32(f"{name}'s future".encode())), FRESH)
+    (company,) = (each for each in (*COMPANIES.values(), *WITH_REACH) if each.name == name)
+    fresh = (next_year and company.next_year) or company.fresh
+    arms, truth = fresh(np.random.default_rng(zlib.crc32(f"{name}'s future".encode())), FRESH)
     if "status" in arms:
         arms = arms[arms["status"] != "running"]
     return abtails.analyse(arms, **company.settings), truth
@@ -112,6 +147,11 @@ def future(name: str) -> tuple[abtails.Analysis, pd.DataFrame]:
 def aligned(truth: pd.DataFrame, comparisons: abtails.Comparisons) -> pd.DataFrame:
     """The true effects of these comparisons, in their order."""
     return truth.loc[pd.MultiIndex.from_frame(comparisons.about[KEY])].reset_index(drop=True)
+
+
+def company_wide(truth: pd.DataFrame, comparisons: abtails.Comparisons) -> pd.DataFrame:
+    """The same, each times its reach."""
+    return aligned(truth, comparisons).mul(comparisons.reach, axis=0)
 
 
 def _measure(

@@ -12,7 +12,7 @@ import abtails
 from abtails import Analysis, Prior, Withheld
 from validation import paper
 from validation.checks import Check
-from validation.companies import KEY, SHOP, Company, aligned
+from validation.companies import KEY, SHOP, Company, aligned, company_wide
 from validation.histories import WIDE_FLUKES, analysed, bing_like, recipe, repeat, two_sided
 from validation.worlds import pitfalls
 
@@ -59,9 +59,10 @@ def _against_truth(analysis: Analysis, truth: pd.DataFrame) -> dict[str, float]:
     found, launched, about = analysis.posterior, analysis.launches.launched, analysis.comparisons.about
     true = aligned(truth, analysis.comparisons)[analysis.goal].to_numpy()
     likely = (found.prob_positive[:, 0] >= 0.7) & (found.prob_positive[:, 0] <= 0.9)
+    delivered = true * analysis.comparisons.reach * launched
     years = about["date"].dt.year.astype("Int64").astype(str)
     return {
-        "total": impact.total.delivered.covers(true[launched].sum()),
+        "total": impact.total.delivered.covers(delivered.sum()),
         "withheld": 0.0,
         "claims": impact.clear_gain,
         "converged": analysis.model.converged,
@@ -71,8 +72,8 @@ def _against_truth(analysis: Analysis, truth: pd.DataFrame) -> dict[str, float]:
         "positive": np.heaviside(true[likely], 0.5).sum(),
         "claimed": impact.total.claimed,
         "delivered": impact.total.delivered.mean,
-        "true": true[launched].sum(),
-        **{f"year {y}": t.delivered.covers(true[launched & (years == y)].sum()) for y, t in impact.by_year.items()},
+        "true": delivered.sum(),
+        **{f"year {y}": t.delivered.covers(delivered[years == y].sum()) for y, t in impact.by_year.items()},
     }
 
 
@@ -165,7 +166,7 @@ def second_paper() -> Iterator[Check]:
 
 def _covers_other_totals(analysis: Analysis, truth: pd.DataFrame) -> float:
     """The share of the other metrics whose total is covered. One that has no total is not."""
-    comparisons, true = analysis.comparisons.on(truth.columns), aligned(truth, analysis.comparisons)
+    comparisons, true = analysis.comparisons.on(truth.columns), company_wide(truth, analysis.comparisons)
     counted = np.isfinite(comparisons.effect) & analysis.launches.launched[:, None]
     true_totals = (true * counted).sum().drop(analysis.goal)
     found = analysis.impact.metrics
@@ -174,9 +175,8 @@ def _covers_other_totals(analysis: Analysis, truth: pd.DataFrame) -> float:
 
 def _covers_area_totals(analysis: Analysis, truth: pd.DataFrame) -> float:
     counted = analysis.launches.launched & ~analysis.comparisons.unconfirmed
-    true = (
-        aligned(truth, analysis.comparisons)[analysis.goal][counted].groupby(analysis.comparisons.about["area"]).sum()
-    )
+    true = company_wide(truth, analysis.comparisons)[analysis.goal][counted]
+    true = true.groupby(analysis.comparisons.about["area"]).sum()
     return np.mean([total.delivered.covers(true[area]) for area, total in analysis.impact.by_area.items()])
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 import abtails
 from abtails import Analysis, Comparisons, Withheld
+from abtails.decisions.rules import pick
 from validation.checks import Check
 from validation.companies import DRAWS, FRESH, SCORED, STUDIO, Company, aligned, future
 from validation.histories import repeat
@@ -17,17 +18,19 @@ from validation.impact import SWITCH
 from validation.worlds import studio
 
 _ORACLE_RISK = 0.2
-_WITHHELD = {"withheld": 1.0, "loses": 1.0, "loses to safe": 1.0, "switch": 0.0, "covers gain": 0.0, "covers lead": 0.0}
+_WITHHELD = {"withheld": 1.0, "loses": 1.0, "loses to safe": 1.0, "switch": 0.0}
+_WITHHELD |= dict.fromkeys(["covers gain", "covers lead", "covers today"], 0.0)
 _UNKNOWN_IF_WITHHELD = [
     *("pace", "house gain", "advised gain", "best gain", "gain from as many", "predicted gain", "predicted lead"),
-    *("advised launches", "advised breaks", "predicted harmful", "harmful", "house breaks"),
+    *("advised launches", "advised breaks", "predicted harmful", "harmful", "house breaks", "predicted today"),
+    *("score launches", "score breaks", "score gain"),
 ]
 
 
 @cache
 def _goal_hidden(name: str) -> tuple[Comparisons, pd.DataFrame]:
-    """A company's fresh experiments as they stand before the goal is in, and their true effects."""
-    fresh, truth = future(name)
+    """A company's experiments of the coming year as they stand before the goal is in, and their true effects."""
+    fresh, truth = future(name, next_year=True)
     early = [metric for metric in fresh.comparisons.metrics if metric != fresh.goal]
     comparisons = fresh.comparisons.knowing(early)
     return comparisons, aligned(truth, comparisons)
@@ -48,6 +51,14 @@ def oracle_gain() -> float:
     return float(true.loc[shipped, studio.GOAL].sum() / about["experiment"].nunique())
 
 
+def _by_score(analysis: Analysis, comparisons: Comparisons) -> np.ndarray:
+    """What the composite ships, as its formula is printed."""
+    score = analysis.ranking.composite
+    value = score.constant + np.nan_to_num(comparisons.on(list(score.weights)).effect) @ list(score.weights.values())
+    checked = (comparisons.on(list(score.checks)).effect > list(score.checks.values())).all(axis=1)
+    return pick(comparisons, checked & (value > 0) & ~comparisons.non_inferiority, value)
+
+
 def measures(company: Company, analysis: Analysis, _truth: pd.DataFrame, rng: np.random.Generator) -> dict[str, float]:
     """Gains are for the `Pace` that the report states. A rule that is withheld counts as losing to the house rule."""
     if isinstance(release := analysis.release, Withheld):
@@ -57,14 +68,21 @@ def measures(company: Company, analysis: Analysis, _truth: pd.DataFrame, rng: np
     scored = fresh.sample(len(fresh) * SCORED // FRESH, rng)
     comparisons, true = fresh[scored], truth[scored]
     per = release.pace.experiments / comparisons.about["experiment"].nunique()
-    goal, house = per * true[analysis.goal].to_numpy(), (comparisons.about["shipped"] == 1).to_numpy()
+    goal, house = (
+        per * true[analysis.goal].to_numpy() * comparisons.reach,
+        (comparisons.about["shipped"] == 1).to_numpy(),
+    )
     posterior = release.rule.posterior(analysis.model, comparisons, draws=DRAWS)
     advised = release.rule.ships(comparisons, posterior)
     best = replace(release.rule, threshold=None).ships(comparisons, posterior)
-    as_many = np.flatnonzero(best)[np.argsort(-posterior.mean[best])[: house.sum()]]
+    as_many = np.flatnonzero(best)[np.argsort(-(posterior.mean * comparisons.reach)[best])[: house.sum()]]
     broken = np.any([true[metric] < -harm for metric, harm in analysis.params.guardrails.items()], axis=0)
+    by_score = _by_score(analysis, comparisons)
     found = {
         "withheld": 0.0,
+        "score launches": by_score.sum(),
+        "score breaks": broken[by_score].sum(),
+        "score gain": goal[by_score].sum(),
         "loses": goal[advised].sum() < goal[house].sum(),
         "loses to safe": goal[advised].sum() < goal[house & release.rule.meets_guardrails(posterior)].sum(),
         "switch": release.verdict in SWITCH,
@@ -76,6 +94,8 @@ def measures(company: Company, analysis: Analysis, _truth: pd.DataFrame, rng: np
         "predicted gain": release.best.gain.mean,
         "predicted lead": release.best.lead.mean,
         "covers gain": release.best.gain.covers(goal[best].sum()),
+        "covers today": release.today.gain.covers(goal[house].sum()),
+        "predicted today": release.today.gain.mean,
         "covers lead": release.best.lead.covers(goal[best].sum() - goal[house].sum()),
         "advised launches": advised.sum(),
         "advised breaks": broken[advised].sum(),
@@ -108,6 +128,8 @@ def checks(company: Company, found: pd.DataFrame) -> Iterator[Check]:
         yield Check.ratio(name, "true gain of the advised rule, over the oracle's", advised, oracle, low=0.65)
     yield Check.share(name, "interval covers the rule's gain", mean["covers gain"], 0.9)
     yield Check.share(name, "interval covers its gain over the house rule", mean["covers lead"], 0.9)
+    yield Check.share(name, "interval covers the house rule's gain", mean["covers today"], 0.9)
+    yield Check.ratio(name, "the house rule's predicted gain, over the true one", mean["predicted today"], house)
     yield ratio("predicted gain, over the true one", mean["predicted gain"], best, 0.85, 1.2)
     yield ratio("the same for its gain over the house rule", mean["predicted lead"], best - house, 0.85, 1.2)
     harmful = f"{found['predicted harmful'].mean():.0%}, {found['harmful'].mean():.0%}"
@@ -115,6 +137,8 @@ def checks(company: Company, found: pd.DataFrame) -> Iterator[Check]:
     breaks = mean["advised breaks"] / mean["advised launches"]
     yield Check.share(name, "launches whose harm passes a guardrail", breaks, high=0.04)
     yield Check.share(name, "the same under the house rule", mean["house breaks"])
+    yield Check.share(name, "the same under the composite score", mean["score breaks"] / mean["score launches"])
+    yield Check.ratio(name, "the composite score's true gain, over the house rule's", mean["score gain"], house)
 
 
 def _history(rng: np.random.Generator, true: np.ndarray) -> pd.DataFrame:

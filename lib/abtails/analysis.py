@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from abtails.arrays import Estimate, Flags
+from abtails.arrays import Estimate, Flags, Floats
 from abtails.audit.findings import Audit, examine
 from abtails.audit.screen import History, screen
 from abtails.audit.split import Splits, summarise_splits
@@ -23,17 +23,23 @@ from abtails.decisions import rules, views
 from abtails.decisions.backtest import Backtest, backtest
 from abtails.decisions.fit_check import FitCheck, check_fit
 from abtails.decisions.folds import Folds, fit_folds
-from abtails.decisions.impact import Delivery, HoldbackCheck, Impact, adds_up, check_holdbacks
+from abtails.decisions.holdbacks import HoldbackCheck, read_holdbacks
+from abtails.decisions.impact import Delivery, Impact, adds_up
 from abtails.decisions.kinds import Kind, find_kinds
-from abtails.decisions.launches import Launches, Practice, find_launches, find_practice, shipping_record
+from abtails.decisions.launches import Launches, find_launches
+from abtails.decisions.outlook import NO_CHANGE, coming_year
 from abtails.decisions.planning import Planning, plan_tests
+from abtails.decisions.policy import Policy, usual_margin
+from abtails.decisions.practice import Practice, broken_rules, find_practice, shipping_record
 from abtails.decisions.priors import NOT_LIFTS, Normals, fit_normals
 from abtails.decisions.ranking import NO_EARLY_METRIC, Ranking, rank
-from abtails.decisions.release import MOST_COMPARISONS, Pace, Release, Valuation, choose_rule, early_metrics
+from abtails.decisions.reach import Reach, by_metric
+from abtails.decisions.release import Release, choose_rule, early_metrics
 from abtails.decisions.reliance import measure_reliance
 from abtails.decisions.scorer import NO_RESULT, Scorer, Terms, named_ideas, worksheet_answers
 from abtails.decisions.sizing import Planner, largest_effects
 from abtails.decisions.teams import Teams, compare_teams
+from abtails.decisions.valuation import MOST_COMPARISONS, Pace, Valuation
 from abtails.errors import InputError, Withheld
 from abtails.form import Table
 from abtails.history import noise
@@ -60,7 +66,7 @@ from abtails.simulate.history import HIDDEN, audit_by_truth, how_to_read, simula
 from abtails.simulate.study import Estimator, RuleContest, Study, World, compare_rules, fitted_world, run_study
 
 NO_GOAL = Withheld("This needs to know which metric is the goal.", "Name it with the parameter `goal`.")
-_MOST_PAST = 3000
+_MOST_PAST, _MOST_FOR_A_TREND = 3000, 300
 
 
 class Analysis(Parts):
@@ -102,6 +108,7 @@ class Analysis(Parts):
         known = list(table["metric"].unique())
         for key, names in params.named_metrics.items():
             require_known(key, names, known)
+        require_known("practice", set(params.stated_rules) - {""}, history.yardstick.areas)
         if (goal := self._goal_among(known)) in params.guardrails:
             raise InputError(f"`guardrails` names the goal, {goal!r}; a guardrail is another metric to protect.")
         if not used.any():
@@ -398,7 +405,18 @@ class Analysis(Parts):
     def practice(self) -> Practice | Withheld:
         """How launches are chosen today."""
         usual, *_ = *self._usable_proxies, self._goal
-        return find_practice(self.comparisons, shipping_record(self.history.table), usual)
+        stated = {area: rules.Threshold(**dict(rule)) for area, rule in self.params.stated_rules.items()}
+        return find_practice(self.comparisons, shipping_record(self.history.table), usual, stated)
+
+    @local_part
+    def broken_rules(self) -> pd.DataFrame | Withheld:
+        """The launches that broke their own area's rule."""
+        return broken_rules(self.comparisons, need(self.practice), need(self.posterior).mean[:, 0])
+
+    @cached_property
+    def reach(self) -> Reach:
+        """Whether it is known how much of the company each launch touches."""
+        return Reach.of(self.comparisons)
 
     @local_part
     def launches(self) -> Launches | Withheld:
@@ -408,14 +426,15 @@ class Analysis(Parts):
     @part
     def impact(self) -> Impact | Withheld:
         """What launches claimed and delivered, on every metric."""
-        return self._delivery.impact(additive=self._additive)
+        return self._delivery.impact(self.params.goal_value if self.history.percent else None, self._valued)
 
     @property
     def true_total(self) -> float | None:
-        """In a simulated history, what the launches truly delivered on the goal."""
+        """In a simulated history, what the launches truly delivered on the goal, company-wide."""
         if self.truth is None or self.obstacle:
             return None
-        return float(self.truth[self.goal].reindex(self._launched).sum())
+        reach = self.comparisons.reach[need(self.launches).launched]
+        return float((self.truth[self.goal].reindex(self._launched) * reach).sum())
 
     @part
     def holdbacks(self) -> list[HoldbackCheck] | Withheld:
@@ -424,14 +443,15 @@ class Analysis(Parts):
             return self.obstacle or []
         if self.comparisons.about["date"].isna().all():
             return Withheld("A holdback cannot be checked without the experiments' dates.", "Add a column `date`.")
-        factors = {metric: self._factor(metric).mean for metric in need(self.model).metrics}
-        return check_holdbacks(self.history.table, self.params.holdbacks, self._delivery, factors)
+        if not self.reach.settled:
+            return Withheld("A holdback cannot be checked without the launches' reach.", self.reach.remedy)
+        return self._delivery.checks
 
     @part
     def teams(self) -> Teams | Withheld:
         """Each area's record, and whether ideas are getting smaller."""
         impact = need(self.impact)
-        return compare_teams(need(self.model), self.comparisons, impact)
+        return compare_teams(need(self.model), self.comparisons, impact, need(self.practice).held_to)
 
     @local_part
     def kinds(self) -> list[Kind] | Withheld:
@@ -444,7 +464,11 @@ class Analysis(Parts):
         error = model.blocks[0].covariates.error
         if error and error.days is None:
             rival = self.fit(self.comparisons, self.rng("rival"), errors=False, only_needed=True, rough=True)
-        return Delivery(model, rival, self.comparisons, need(self.posterior), launches)
+        reach = by_metric(self.comparisons, trusted(self.audit.rows), settled=self.reach.settled)
+        factors = {metric: self._factor(metric).mean for metric in model.metrics}
+        holdbacks = read_holdbacks(self.history.table, self.params.holdbacks, factors)
+        posterior = need(self.posterior)
+        return Delivery(model, rival, self.comparisons, posterior, launches, reach, holdbacks, additive=self._additive)
 
     @property
     def _launched(self) -> pd.MultiIndex:
@@ -452,10 +476,11 @@ class Analysis(Parts):
 
     @property
     def _additive(self) -> bool:
-        if self.params.additive is not None:
-            return self.params.additive
+        if self.params.additive is not None or not self.reach.settled:
+            return bool(self.params.additive and self.reach.settled)
         counted = need(self.launches).launched & self.comparisons.settled
-        return adds_up(need(self.posterior).mean[counted, 0], percent=self.history.percent)
+        likely = need(self.posterior).mean[:, 0] * self.comparisons.reach
+        return adds_up(likely[counted], percent=self.history.percent)
 
     # Release rules
 
@@ -481,10 +506,25 @@ class Analysis(Parts):
     def _valuation(self) -> Valuation:
         launched, model, comparisons = need(self.launches).launched, need(self.model), self.comparisons
         guardrails = {metric: harm for metric, harm in self.params.guardrails.items() if metric in model.metrics}
-        policy = rules.Policy(self._goal, self.params.ship_cost, guardrails)
-        pace = Pace.of(comparisons, additive=self._additive)
-        at = self._valued
-        return Valuation(model, comparisons[at], launched[at], policy, pace, self.rng("scales"))
+        margin = self.params.harm_margin or usual_margin(comparisons)
+        policy, at = Policy(self._goal, self._ship_cost, guardrails, margin=margin), self._valued
+        return Valuation(model, comparisons[at], launched[at], policy, self._pace, self._outlook, self.rng("scales"))
+
+    @property
+    def _ship_cost(self) -> float:
+        unweighable = Withheld("`ship_cost` is company-wide, and so needs each launch's reach.", self.reach.remedy)
+        return need(unweighable if self.params.ship_cost and not self.reach.settled else self.params.ship_cost)
+
+    @property
+    def _pace(self) -> Pace:
+        return Pace.of(self.comparisons, additive=self._additive)
+
+    @property
+    def _outlook(self) -> Floats:
+        if self._pace.per != "year":
+            return NO_CHANGE
+        past = self._past[self._past.sample(_MOST_FOR_A_TREND, self.rng("outlook"))]
+        return coming_year(need(self.model), past, self._caps[self._goal], self._ship_cost / self.reach.typical)
 
     @cached_property
     def _valued(self) -> Flags:
@@ -525,7 +565,7 @@ class Analysis(Parts):
     @part
     def planning(self) -> Planning | Withheld:
         """What tests on the goal can detect, what size is enough, and whether more ideas would beat bigger tests."""
-        return plan_tests(need(self.planner(self._goal)), self.params.ship_cost)
+        return plan_tests(need(self.planner(self._goal)), self._ship_cost / self.reach.typical)
 
     def planner(self, metric: str, area: str | None = None) -> Planner | Withheld:
         """What sizes tests on one metric, as `abtails.plan` does."""
@@ -549,7 +589,10 @@ class Analysis(Parts):
 
     @cached_property
     def _past(self) -> Comparisons:
-        return self.comparisons[self.comparisons.sample(_MOST_PAST, self.rng("past")) & self.comparisons.settled]
+        """Tests like a new idea's. A non-inferiority test is none, and counts in no win rate."""
+        comparisons = self.comparisons
+        ideas = comparisons.settled & ~comparisons.non_inferiority
+        return comparisons[comparisons.sample(_MOST_PAST, self.rng("past")) & ideas]
 
     @cached_property
     def _caps(self) -> dict[str, float]:
@@ -595,6 +638,7 @@ class Analysis(Parts):
             rule=self.applied_rule,
             percent=self.history.percent,
             turned=self.turned,
+            needs_reach=self.reach.verdict == "given" and bool((self.comparisons.reach < 1).any()),
         )
         answers = worksheet_answers(table if self.params.audit.worksheet else table.head(0))
         if isinstance(self.model, Withheld):
@@ -605,9 +649,9 @@ class Analysis(Parts):
         return Scorer(terms, self.model, answers, self._past or None, self._caps, self.priors, yardstick, named, doubt)
 
     @local_part
-    def applied_rule(self) -> rules.Policy | Withheld:
+    def applied_rule(self) -> Policy | Withheld:
         """What `score` applies. It has every guardrail, since a new test may measure one that the history lacks."""
-        rule = need(self.release).applying(rules.APPLIED)
+        rule = need(self.release).applying(self.params.rule or rules.APPLIED)
         return replace(need(rule), guardrails=self.params.guardrails)
 
 

@@ -99,6 +99,10 @@ class Estimate:
         ends = (self.lower * factor, self.upper * factor)[:: -1 if factor < 0 else 1]
         return Estimate(self.mean * factor, *ends)
 
+    def spanning(self, other: "Estimate") -> "Estimate":
+        """With an interval that holds the other's too."""
+        return Estimate(self.mean, min(self.lower, other.lower), max(self.upper, other.upper))
+
     def covers(self, value: float) -> bool:
         return self.lower <= value <= self.upper
 

@@ -4,9 +4,10 @@ import pytest
 from scipy import stats
 
 import abtails
-from abtails.decisions.launches import find_practice
+from abtails.decisions.policy import Policy
+from abtails.decisions.practice import find_practice
 from abtails.decisions.release import early_metrics
-from abtails.decisions.rules import GoalPosterior, Policy, Threshold
+from abtails.decisions.rules import GoalPosterior, Threshold
 from abtails.simulate import company
 from tests.decisions.weekly import store
 from tests.model.support import comparisons

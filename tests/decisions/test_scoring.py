@@ -12,7 +12,8 @@ import pytest
 from abtails import InputError, Withheld, analyse, form, score
 from abtails.audit.validity import KEY
 from abtails.cli import main
-from abtails.decisions.rules import Policy, Threshold
+from abtails.decisions.policy import Policy
+from abtails.decisions.rules import Threshold
 from tests.decisions.weekly import METRICS, SHOP, shop, store
 
 POSTERIOR = ["posterior_mean", "prob_positive", "lower", "upper"]

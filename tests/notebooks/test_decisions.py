@@ -8,10 +8,12 @@ import pytest
 
 from abtails import Estimate, Withheld
 from abtails.decisions.backtest import Backtest
-from abtails.decisions.impact import HoldbackCheck, Impact, Total
+from abtails.decisions.holdbacks import HoldbackCheck
+from abtails.decisions.impact import Impact
 from abtails.decisions.ranking import Candidate, Ranking
 from abtails.decisions.release import Release
 from abtails.decisions.teams import Teams
+from abtails.decisions.totals import Total
 from abtails.model.fitting import Fitting
 from abtails.text import show
 from tests.notebooks.harness import run_chapter

@@ -86,13 +86,18 @@ SHOP = Company(
 )
 
 
-def simulate(company: Company, seed: int, experiments: int = 360) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The arms, under abtails' column names, and the true effects, signed so that positive is good."""
+def simulate(
+    company: Company, seed: int, experiments: int = 360, days: tuple[int, int] = (0, DAYS)
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The arms, under abtails' column names, and the true effects, signed so that positive is good.
+
+    Tests start between two `days`, and the export is made on the second.
+    """
     rng = np.random.default_rng(seed)
     metrics, root = np.array(company.metrics), np.linalg.cholesky(company.noise)
     guarded = np.isin(metrics, company.guardrails)
     arms, truth = [], []
-    for i, day in enumerate(np.sort(rng.integers(0, DAYS, experiments))):
+    for i, day in enumerate(np.sort(rng.integers(*days, experiments))):
         team = rng.choice(list(company.teams), p=[share for share, _ in company.teams.values()])
         planned = np.exp(rng.uniform(*np.log(company.users)))
         size = company.teams[team][1] * (planned / np.sqrt(np.prod(company.users))) ** company.traffic_power
@@ -125,7 +130,7 @@ def simulate(company: Company, seed: int, experiments: int = 360) -> tuple[pd.Da
             n = round(rng.normal(users, np.sqrt(users * variants / (variants + 1))))
             spread = company.baseline * company.sd_over_mean
             for k, metric in enumerate(metrics):
-                if k or day + 7 * look + company.goal_delay <= DAYS:
+                if k or day + 7 * look + company.goal_delay <= days[1]:
                     mean = company.baseline[k] * seen[arm, k]
                     arms.append(row | {"metric": metric, "n": n, "mean": mean, "variance": spread[k] ** 2})
             if arm:

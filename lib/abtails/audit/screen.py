@@ -31,11 +31,11 @@ from abtails.history.rows import Rows
 from abtails.history.spread import ARM_SPREADS, ERRORS
 from abtails.parameters.data import DataParameters, FilterParameters
 
-_TEXTS = ["experiment", "variant", "metric", "area", "idea"]
+_TEXTS = ["experiment", "variant", "metric", "area", "idea", "test_type"]
 COLUMNS = [
     *_TEXTS, "effect", "se", "sign", "date", "days", "n", "control_share", "noise_corr", "valid_prob", "shipped", "aa",
     "holdback", "control_n", "treatment_n", "control_mean", "treatment_mean", "control_variance", "treatment_variance",
-    "excluded_by", "running", "outlier", "blank",
+    "excluded_by", "running", "outlier", "blank", "reach", "traffic_share", "triggered",
 ]  # fmt: skip
 
 
@@ -50,7 +50,8 @@ class History:
     positive is good; the arms' means and `noise_corr` are not. `excluded_by` is "" for a row in use.
     `holdback` marks every row of a holdback, even one that is left out for a fault. `running` marks a test
     that has not finished, and `outlier` a result far beyond the rest of its metric's. `blank` marks a row that
-    gives no result at all, as for a goal that is not in yet.
+    gives no result at all, as for a goal that is not in yet. `reach` is blank where neither the data nor the
+    parameters give it.
     """
     shape: Shape
     """The shape of the input."""
@@ -98,6 +99,7 @@ def screen(results: Results, settings: DataParameters, earlier: Yardstick | None
     excluded = _Exclusions(len(table))
     table["holdback"] = _holdbacks(table, settings.holdbacks, lenient=results.partial or rows.stored)
     table["shipped"] = _launches(table)
+    table["reach"] = table["reach"].fillna(_stated_reach(table, settings.reach, lenient=results.partial))
     if rows.stored:
         _keep_earlier_screening(table, excluded)
     else:
@@ -165,6 +167,21 @@ def _launches(table: pd.DataFrame) -> pd.Series:
     if (shipped == 1).any() and not (shipped == 0).any():
         shipped = shipped.fillna(0.0)
     return shipped.mask(table["running"]).mask(table["holdback"], 0.0)
+
+
+def _stated_reach(table: pd.DataFrame, reach: float | str | dict[str, float] | None, *, lenient: bool) -> pd.Series:
+    """What the parameter `reach` says of each row. It yields to any row of the experiment that has its own."""
+    if isinstance(reach, dict):
+        if not lenient:
+            require_known("reach", reach, sorted(set(table["area"].unique()) - {""}))
+        stated = table["area"].astype(object).map(reach).astype(float)
+    elif isinstance(reach, str):
+        if not lenient and table["traffic_share"].isna().all():
+            raise InputError("`reach: traffic_share` needs a column `traffic_share`, which the data lacks.")
+        stated = table["traffic_share"].where(table["traffic_share"] > 0)
+    else:
+        stated = pd.Series(reach, table.index, dtype=float)
+    return within(table["reach"], "median", table["experiment"]).fillna(stated)
 
 
 def _keep_earlier_screening(table: pd.DataFrame, excluded: _Exclusions) -> None:

@@ -14,8 +14,10 @@ from scipy import special
 
 from abtails.arrays import Estimate, Floats, cluster_sums
 from abtails.decisions.folds import Folds, in_first_experiment, split
-from abtails.decisions.release import Pace, Release, Valuation
-from abtails.decisions.rules import Policy, Rule, Threshold
+from abtails.decisions.policy import Policy
+from abtails.decisions.release import Release
+from abtails.decisions.rules import Rule, Threshold
+from abtails.decisions.valuation import Pace, Valuation
 from abtails.errors import Withheld
 from abtails.model.comparisons import Comparisons
 
@@ -27,7 +29,7 @@ _TOO_QUIET = 1e-4
 
 @dataclass(frozen=True)
 class Replayed:
-    """A rule's launches and its gain on the goal, less the cost of shipping, at the history's `Pace`."""
+    """A rule's launches and its gain on the goal, less the cost of shipping, on the history's own ideas."""
 
     launches: float
     gain: Estimate
@@ -83,11 +85,11 @@ def backtest(
         seen, paid = split(comparisons[at], noise, TAU, splits, rng)
         after = policy.posterior(model, seen, _DRAWS)
         posterior = after if release.waits_for_goal else policy.posterior(model, seen.knowing(release.known), _DRAWS)
-        means = {}
+        payment, means = value.reach[at] * (paid.reshape(splits, -1) - value.cost[at]), {}
         for rule in rules:
             ships = rule.ships(seen, after if rule.textbook else posterior)
             means["shipped", rule.name] = ships.reshape(splits, -1).mean(axis=0)
-            means["gain", rule.name] = (ships * (paid - policy.bar)).reshape(splits, -1).mean(axis=0)
+            means["gain", rule.name] = (ships.reshape(splits, -1) * payment).mean(axis=0)
         parts.append(pd.DataFrame(means, index=at))
     found, replayed = pd.concat(parts).sort_index(), comparisons[counted]
     per = release.pace.experiments / replayed.about["experiment"].nunique()
@@ -95,7 +97,8 @@ def backtest(
     def total(gain: pd.Series, shipped: pd.Series) -> Estimate:
         each = cluster_sums(gain.to_numpy(), replayed.idea)
         # Where few results are shipped, their scatter can miss the noise that they are known to have.
-        variance = max(each.size * each.var(), noise[0, 0] * shipped.abs().to_numpy() @ replayed.se[:, 0] ** 2)
+        errors = value.reach[counted] * replayed.se[:, 0]
+        variance = max(each.size * each.var(), noise[0, 0] * shipped.abs().to_numpy() @ errors**2)
         return Estimate.from_error(per * each.sum(), per * math.sqrt(variance))
 
     gain, shipped = found["gain"], found["shipped"]

@@ -1,23 +1,23 @@
-"""What launches claimed, what they delivered, and whether a holdback agrees."""
+"""What launches claimed, and what they delivered."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from datetime import date
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from abtails.arrays import Estimate, Flags, Floats
+from abtails.arrays import Estimate, Flags, Floats, cluster_sums
 from abtails.audit.validity import KEY
+from abtails.decisions.folds import in_first_experiment
+from abtails.decisions.holdbacks import Holdback, HoldbackCheck
 from abtails.decisions.launches import Counted, Launches
+from abtails.decisions.totals import LaunchEffects, Measured, Moments, Tally, Total, central
 from abtails.form import Table
 from abtails.model.comparisons import Comparisons
 from abtails.model.effects import EffectModel, Posterior
-
-Moments = tuple[Floats, Floats]
-"""Posterior means and variances, with a row for each draw of the parameters and a column a comparison."""
+from abtails.parameters.model import GoalValue
 
 TOO_MUCH_TO_ADD = 500.0
 """Launches on one product never add up to this many percent. Those on separate items, such as headlines, soon do."""
@@ -25,58 +25,12 @@ _LISTED = 8
 
 
 @dataclass(frozen=True)
-class Total:
-    """What some launches claimed and what they delivered, on one metric. Effects add up, and do not compound.
+class Money:
+    """What the launches claimed and delivered in a year, at the goal's stated worth."""
 
-    Attributes:
-        measured: How many of the launches have a result on it. Only those make a claim.
-        claimed: The sum of those results.
-        delivered: The sum of all the launches' true effects.
-    """
-
-    launches: int
-    measured: int
+    currency: str
     claimed: float
     delivered: Estimate
-
-    @property
-    def each(self) -> "Total":
-        """The same for the average launch."""
-        delivered = self.delivered.times(1 / max(self.launches, 1))
-        return replace(self, claimed=self.claimed / max(self.measured, 1), delivered=delivered)
-
-
-@dataclass(frozen=True)
-class LaunchEffects:
-    """Some launches' results on one metric, and the posterior of their true effects.
-
-    Attributes:
-        effect: Their results, NaN where not measured.
-        mean: Their posterior means, whose sum is a total's.
-        moments: The model's `Moments`, then those under any other account that the history cannot rule out.
-    """
-
-    effect: Floats
-    mean: Floats
-    moments: Sequence[Moments]
-
-    def total(self, where: Flags) -> Total:
-        """The total of the launches in `where`. Its interval spans what any of the accounts allows."""
-        effect, centre = self.effect[where], float(self.mean[where].sum())
-        claimed = float(np.nansum(effect))
-        ends = [centre]
-        for means, variances in self.moments:
-            ends += _interval(means @ where, np.sqrt(variances @ where))
-        return Total(effect.size, int(np.isfinite(effect).sum()), claimed, Estimate(centre, min(ends), max(ends)))
-
-
-def _interval(mean: Floats, sd: Floats) -> list[float]:
-    """The central 95% of an equal mixture of normals."""
-    if not sd.any():
-        return [float(mean.mean())]
-    grid = np.linspace((mean - 3 * sd).min(), (mean + 3 * sd).max(), 400)
-    below = special.ndtr((grid[:, None] - mean) / np.maximum(sd, 1e-9 * sd.max())).mean(axis=1)
-    return [float(end) for end in np.interp([0.025, 0.975], below, grid)]
 
 
 @dataclass(frozen=True)
@@ -96,9 +50,15 @@ class Impact(Counted):
         verdict: `gain` or `loss` if the total is clearly one, `unclear` if not, and `none` with no launch.
         clear_gain: Whether the verdict is `gain`.
         overclaimed: Whether the launches that have a result on the goal clearly delivered less than they claimed.
-        additive: Whether effects add up. If not, only the total for the average launch means something.
+        additive: Whether effects add up, and their reach is settled. If not, only the average launch means something.
+        holdback: Whether the totals rest on the model and a holdback `joined`, or on one that `leads` since the two
+            clearly disagree, or on the model alone (`none`).
         total: Of all the launches. An unconfirmed outlier counts as no effect, but the interval allows that it is real.
         confirmed: The total without such outliers, as all the breakdowns are, and `if_real` the total with them.
+        modelled: `confirmed` by the model alone.
+        money: `total` in money, if the goal's worth is given.
+        testing: What testing was worth: the model's gain over having shipped one variant of every idea, at random.
+        non_inferiority: The launches that only had to do no harm.
         inferred: The launches that are not on record, and are counted for their results.
         by_period: By quarter for a history of up to three years, and otherwise by year.
         metrics: Every metric's totals, the goal's first. Another metric's cover the launches that measured it.
@@ -107,7 +67,7 @@ class Impact(Counted):
             their having been chosen on luck, for a reason that misleads.
         spans_stopping: Whether intervals span the fits with and without test size, since durations are not known.
         expected_harmful: The expected number of launches that harmed the goal, with half of those too small to tell.
-        largest, riskiest: The launches with the largest likely effects, and those that probably did harm.
+        largest, riskiest: The launches that likely did most for the company, and those that probably did harm.
         dominant: The experiment whose launch outweighs all the others together, if there is one.
     """
 
@@ -115,9 +75,14 @@ class Impact(Counted):
     clear_gain: bool
     overclaimed: bool
     additive: bool
+    holdback: Literal["none", "joined", "leads"]
     total: Total
     confirmed: Total
     if_real: Total
+    modelled: Total
+    money: Money | None
+    testing: Estimate | None
+    non_inferiority: Total
     inferred: Total
     by_period: dict[str, Total]
     by_year: dict[str, Total]
@@ -131,11 +96,21 @@ class Impact(Counted):
     riskiest: Table
     dominant: str | None
 
+    def shown(self, total: Total) -> Tally:
+        """A total, or its average launch where effects do not add up."""
+        return total if self.additive else total.each
+
 
 class Delivery:
     """The launches' true effects on every metric, ready to be added up in any grouping.
 
-    `rival` is the model fitted without test size, where early stopping cannot be ruled out.
+    Args:
+        rival: The model fitted without test size, where early stopping cannot be ruled out.
+        reach: Every comparison's on each metric; NaN if it is unsettled.
+        additive: Whether effects add up, so that a holdback measures their sum.
+
+    Attributes:
+        checks: Each of the holdbacks beside the model alone. Every other total rests on both.
     """
 
     def __init__(
@@ -145,78 +120,125 @@ class Delivery:
         comparisons: Comparisons,
         posterior: Posterior,
         launches: Launches,
+        reach: Mapping[str, Floats],
+        holdbacks: Sequence[Holdback],
+        *,
+        additive: bool,
     ) -> None:
         at = launches.launched
-        self.launches, self.about, self.spans_stopping = launches, comparisons[at].about, rival is not None
-        self._confirmed = ~comparisons.unconfirmed[at]
-        self._posterior, self._own = posterior, comparisons[at].on(model.metrics)
+        self._model, self._comparisons, self._posterior, self._launches = model, comparisons, posterior, launches
+        self._additive, self._spans_stopping = additive, rival is not None
+        self._own, self._goal = comparisons[at].on(model.metrics), model.metrics[0]
+        self._confirmed, self._all = ~self._own.unconfirmed, np.ones(at.sum(), dtype=bool)
         pooled = model.pooled(comparisons).on(model.metrics)
-        self._goal = model.metrics[0]
         # A launch is judged with its siblings.
         beside = np.isin(comparisons.experiment, comparisons.experiment[at])
         moments = [_moments_of(each, pooled[beside], at[beside]) for each in (model, rival) if each]
         self._prob_harm = model.mixtures(pooled[beside], [self._goal])[self._goal].below(0.0)[at[beside]]
         if launches.unexplained.any():
             moments.append(_if_chosen_on_luck(model, pooled, launches, beside))
-        self._effects = {}
+        self._alone = {}
         for j, metric in enumerate(model.metrics):
             own = [each[metric] for each in moments if metric in each]
-            self._effects[metric] = LaunchEffects(self._own.effect[:, j], posterior.mean[at, j], own)
+            self._alone[metric] = LaunchEffects(self._own.effect[:, j], posterior.mean[at, j], own, reach[metric][at])
 
-    def total(self, metric: str, where: pd.Series | np.ndarray | bool = True) -> Total:
-        """With each unconfirmed outlier as no effect, and an interval that spans its being real too."""
-        confirmed, if_real = self._sum(metric, where & self._confirmed), self._sum(metric, where)
-        ends = [end for each in (confirmed, if_real) for end in (each.delivered.lower, each.delivered.upper)]
-        delivered = Estimate(confirmed.delivered.mean, min(ends), max(ends))
-        return replace(if_real, claimed=confirmed.claimed, delivered=delivered)
+        self._effects, self.checks = dict(self._alone), []
+        for holdback in holdbacks:
+            inside, effects = holdback.holds(self._own.about["date"]), self._effects[holdback.metric]
+            self.checks.append(HoldbackCheck.of(holdback, self._either_way(self._alone[holdback.metric], inside)))
+            if additive and inside.any():
+                measured = Measured(inside, holdback.measured, self.checks[-1].verdict != "agrees")
+                self._effects[holdback.metric] = replace(effects, holdbacks=[*effects.holdbacks, measured])
 
-    def by(self, metric: str, labels: pd.Series) -> dict[str, Total]:
-        """A total for each label, in order. Launches with an empty label are left out, and so are outliers."""
-        named = sorted(set(labels[self._confirmed]) - {""})
-        return {label: self._sum(metric, (labels == label) & self._confirmed) for label in named}
-
-    def _sum(self, metric: str, where: pd.Series | np.ndarray | bool) -> Total:
-        effects = self._effects[metric]
-        return effects.total(np.asarray(where) & (np.isfinite(effects.effect) | (metric == self._goal)))
-
-    def impact(self, *, additive: bool) -> Impact:
-        goal, date, launches = self._goal, self.about["date"], self.launches
-        years = _periods(date, "Y")
-        long = date.max() - date.min() > pd.Timedelta(days=3 * 365)
-        metrics = {
-            m: Breakdown(self.total(m), self.by(m, years), self.by(m, self.about["area"])) for m in self._effects
-        }
+    def impact(self, value: GoalValue | None, valued: Flags) -> Impact:
+        """`value` turns percent lifts into money. What testing was worth is taken from the `valued` comparisons."""
+        goal, about, launches, additive = self._goal, self._own.about, self._launches, self._additive
+        effects, years = self._effects[goal], _periods(about["date"], "Y")
+        long = about["date"].max() - about["date"].min() > pd.Timedelta(days=3 * 365)
+        metrics = {m: Breakdown(self._total(m), self._by(m, years), self._by(m, about["area"])) for m in self._effects}
         total = metrics[goal].total
-        measured = self._sum(goal, np.isfinite(self._own.effect[:, 0]) & self._confirmed)
+        sign = (total if additive else total.each).delivered.sign
+        measured = effects.total(np.isfinite(effects.effect), self._confirmed)
+        leads = [each.leads for each in effects.holdbacks]
+        money = None
+        if value and additive:
+            percent = value.per_year / 100
+            money = Money(value.currency, total.claimed * percent, total.delivered.times(percent))
         each = self._each()[self._confirmed]
-        sizes = each["posterior_mean"].abs()
-        dominated = len(each) > 2 and sizes.max() > sizes.sum() / 2
+        gains = each["posterior_mean"] * each["reach"].fillna(1.0)
+        dominated = len(each) > 2 and gains.abs().max() > gains.abs().sum() / 2
         return Impact(
             **{field.name: getattr(launches, field.name) for field in fields(Counted)},
-            verdict=("unclear", "gain", "loss")[total.delivered.sign] if total.launches else "none",
-            clear_gain=total.delivered.sign > 0,
-            overclaimed=measured.claimed > max(measured.delivered.upper, 0),
+            verdict=("unclear", "gain", "loss")[sign] if total.launches else "none",
+            clear_gain=sign > 0,
+            overclaimed=measured.each.claimed > max(measured.each.delivered.upper, 0),
             additive=additive,
+            holdback="leads" if any(leads) else "joined" if leads else "none",
             total=total,
-            confirmed=self._sum(goal, self._confirmed),
-            if_real=self._sum(goal, True),
-            inferred=self.total(goal, launches.inferred[launches.launched]),
-            by_period=metrics[goal].by_year if long else self.by(goal, _periods(date, "Q")),
+            confirmed=effects.total(self._all, self._confirmed),
+            if_real=effects.total(self._all, self._all),
+            modelled=self._alone[goal].total(self._all, self._confirmed),
+            money=money,
+            testing=self._over_everything(valued) if additive else None,
+            non_inferiority=self._total(goal, self._own.non_inferiority),
+            inferred=self._total(goal, launches.inferred[launches.launched]),
+            by_period=metrics[goal].by_year if long else self._by(goal, _periods(about["date"], "Q")),
             by_year=metrics[goal].by_year,
             by_area=metrics[goal].by_area,
             metrics=metrics,
             measured=measured,
-            unexplained=self.total(goal, launches.unexplained[launches.launched]),
-            spans_stopping=self.spans_stopping,
+            unexplained=self._total(goal, launches.unexplained[launches.launched]),
+            spans_stopping=self._spans_stopping,
             expected_harmful=float((1 + each["prob_harm"] - each["prob_positive"]).sum() / 2),
-            largest=each[each["posterior_mean"] > 0].nlargest(_LISTED, "posterior_mean"),
+            largest=each.loc[gains[gains > 0].nlargest(_LISTED).index],
             riskiest=each[each["prob_harm"] > 0.5].nlargest(_LISTED, "prob_harm"),
-            dominant=each["experiment"].iloc[int(sizes.argmax())] if dominated else None,
+            dominant=each["experiment"].iloc[int(gains.abs().argmax())] if dominated else None,
+        )
+
+    def _total(self, metric: str, where: Flags | bool = True) -> Total:
+        return self._either_way(self._effects[metric], where & self._counted(metric))
+
+    def _by(self, metric: str, labels: pd.Series) -> dict[str, Total]:
+        """A total for each label, in order. Launches with an empty label are left out, and so are outliers."""
+        effects, counted = self._effects[metric], self._counted(metric)
+        named = sorted(set(labels[self._confirmed]) - {""})
+        return {label: effects.total((labels == label).to_numpy() & counted, self._confirmed) for label in named}
+
+    def _counted(self, metric: str) -> Flags:
+        return np.isfinite(self._effects[metric].effect) | (metric == self._goal)
+
+    def _either_way(self, effects: LaunchEffects, where: Flags) -> Total:
+        """With each unconfirmed outlier as no effect, and an interval that spans its being real too."""
+        confirmed = effects.total(where, self._confirmed)
+        if self._confirmed.all():
+            return confirmed
+        if_real = effects.total(where, self._all)
+        share = confirmed.launches / max(if_real.launches, 1)
+        claimed = confirmed.each.claimed * confirmed.measured / max(if_real.measured, 1)
+        each = confirmed.each.delivered.times(share).spanning(if_real.each.delivered)
+        delivered = confirmed.delivered.spanning(if_real.delivered)
+        counts = if_real.launches, if_real.measured
+        return Total(*counts, confirmed.claimed, delivered, Tally(*counts, claimed, each))
+
+    def _over_everything(self, valued: Flags) -> Estimate:
+        """Each other account of the launches moves the interval as far as it moves their total."""
+        comparisons, alone = self._comparisons[valued], self._alone[self._goal]
+        first = in_first_experiment(comparisons)
+        at_random = first / np.bincount(comparisons.experiment, first).clip(1)[comparisons.experiment]
+        scale = self._comparisons.settled.sum() / valued.sum()
+        weights = scale * comparisons.reach * (self._launches.launched[valued] - at_random)
+        means, variances = self._model.moments(comparisons, [self._goal])[self._goal]
+        by_idea = cluster_sums(weights * means.mean(axis=0), comparisons.idea)
+        from_sampling = (1 - 1 / scale) * by_idea @ by_idea
+        lower, upper = central(means @ weights, np.sqrt(variances @ weights**2 + from_sampling))
+        totals = np.array([(means @ (alone.reach * self._confirmed)).mean() for means, _ in alone.moments])
+        return Estimate(
+            float((means @ weights).mean()), lower + totals.min() - totals[0], upper + totals.max() - totals[0]
         )
 
     def _each(self) -> pd.DataFrame:
-        found, at = self._posterior, self.launches.launched
-        return self.about[[*KEY, "control_share"]].assign(
+        found, at = self._posterior, self._launches.launched
+        return self._own.about[[*KEY, "control_share", "reach"]].assign(
             effect=self._own.effect[:, 0],
             se=self._own.se[:, 0],
             posterior_mean=found.mean[at, 0],
@@ -258,51 +280,3 @@ def adds_up(likely_effects: Floats, *, percent: bool) -> bool:
 def _periods(date: pd.Series, length: str) -> pd.Series:
     labels: pd.Series = date.dt.to_period(length).astype(str)
     return labels.where(date.notna(), "")
-
-
-@dataclass(frozen=True)
-class HoldbackCheck:
-    """One holdback on one metric, beside the launches that were tested between its dates.
-
-    Attributes:
-        verdict: `agrees` unless it clearly measured `more` or `less` than the modelled total.
-        rules_out_claim: Whether it clearly measured less than the launches claimed.
-    """
-
-    experiment: str
-    metric: str
-    first: date
-    last: date
-    measured: Estimate
-    modelled: Total
-    verdict: Literal["agrees", "more", "less"]
-    rules_out_claim: bool
-
-
-def check_holdbacks(
-    table: pd.DataFrame,
-    spans: Mapping[str, tuple[date, date]],
-    delivery: Delivery,
-    factors: Mapping[str, float],
-) -> list[HoldbackCheck]:
-    """`factors` has each modelled metric, the goal first, with the factor by which its errors are too small."""
-    rows, checks = table[(table["excluded_by"] == "holdback") & table["experiment"].isin(spans)], []
-    day = delivery.about["date"].dt.normalize()
-    for metric, factor in factors.items():
-        own = rows[rows["metric"] == metric].sort_values("se").drop_duplicates("experiment").sort_values("experiment")
-        for experiment, effect, se in own[["experiment", "effect", "se"]].to_numpy():
-            first, last = spans[experiment]
-            total = delivery.total(metric, day.between(pd.Timestamp(first), pd.Timestamp(last)))
-            measured = Estimate.from_error(effect, se * factor)
-            verdict, rules_out_claim = _compare(measured, total.delivered), total.claimed > max(measured.upper, 0)
-            checks.append(HoldbackCheck(experiment, metric, first, last, measured, total, verdict, rules_out_claim))
-    return checks
-
-
-def _compare(measured: Estimate, modelled: Estimate) -> Literal["agrees", "more", "less"]:
-    """The modelled interval may be lopsided, so the side that faces the measurement counts."""
-    more = measured.mean > modelled.mean
-    facing = modelled.upper if more else 2 * modelled.mean - modelled.lower
-    if not measured.differs_from(replace(modelled, upper=facing)):
-        return "agrees"
-    return "more" if more else "less"

@@ -4,10 +4,12 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 
-from abtails.arrays import Estimate, Floats
-from abtails.decisions.release import Pace, Valuation
+from abtails.arrays import Estimate, Flags, Floats
+from abtails.decisions.policy import BREACHES, Policy
 from abtails.decisions.rules import WIN_Z, Threshold, pick
+from abtails.decisions.valuation import Pace, Valuation
 from abtails.errors import Withheld
 from abtails.model.comparisons import Comparisons
 from abtails.model.effects import EffectModel
@@ -17,6 +19,8 @@ NO_EARLY_METRIC = Withheld(
 )
 _BARS = (WIN_Z, 1.0, 0.0)
 _IDEAS_LIKE = 150
+# A guardrail's predicted effect must clear its tolerance by one of these multiples of that prediction's error.
+_CAUTION = np.arange(0, 2.6, 0.25)
 # Fewer wins than this show no pattern in a metric.
 _ENOUGH_WINS = 10
 
@@ -33,6 +37,7 @@ class Candidate:
             average idea is good, any launches would gain over none, so that is no merit of the metric's.
         wins: The number of its significant wins that have a result on the goal.
         claimed, delivered: Their mean result on the goal, and their mean true effect.
+        shipping_wins: What shipping all its significant wins would bring, over shipping nothing.
     """
 
     metric: str
@@ -42,6 +47,7 @@ class Candidate:
     wins: int
     claimed: float
     delivered: Estimate
+    shipping_wins: Estimate
 
 
 @dataclass(frozen=True)
@@ -51,19 +57,26 @@ class Composite:
     Attributes:
         constant, weights: The prediction is `constant + Σ weight·effect`, with effects signed so that positive is good.
         users: That test's users in both arms, if known. The weights grow with the size.
-        gain: What shipping the best variant on it would bring, and `keeps` that gain's share of the full model's.
+        checks: For each guardrail, the least result that a variant may show on it, signed in the same way.
+        gain: What shipping the best variant that passes those would bring over as many random launches, and `keeps`
+            that gain's share of the model's rule's.
+        breaking: The share of those launches whose true harm passes a guardrail's tolerance, and `breaking_today`
+            that of today's.
     """
 
     constant: float
     weights: dict[str, float]
     users: float | None
+    checks: dict[str, float]
     gain: Estimate
     keeps: float
+    breaking: float
+    breaking_today: float
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """The early metrics, best first.
+    """The early metrics, best first. Non-inferiority tests have no part in it.
 
     Attributes:
         verdict: `ranked` if the best clearly helps, `together` if only all of them together do, else `cannot_tell`.
@@ -86,24 +99,24 @@ class Ranking:
 
 def rank(value: Valuation, early: list[str], rng: np.random.Generator) -> Ranking:
     model, comparisons, policy = value.model, value.comparisons, value.policy
-    free = replace(policy, guardrails={})
-    before = model.pooled(comparisons).knowing(early)
-    posterior = free.posterior(model, before)
-    together = value.gain_over_random(free.ships(comparisons, posterior), posterior.mean)
+    before, ideas = model.pooled(comparisons).knowing(early), ~comparisons.non_inferiority
+    posterior = policy.posterior(model, before)
+
+    def gain_of(rule: Policy) -> Estimate:
+        known = posterior if rule.guardrails else replace(posterior, risk={})
+        return value.gain_over_random(rule.ships(comparisons, known) & ideas, np.where(ideas, posterior.mean, np.nan))
+
+    together = gain_of(replace(policy, guardrails={}))
     candidates = sorted((_candidate(value, metric) for metric in early), key=_merit, reverse=True)
     # Only the metrics that are modelled with the goal can be weighed against each other.
     early = [metric for metric in early if metric in model.blocks[0].metrics] or [candidates[0].metric]
-    constant, weights = _linear_predictor(model, comparisons, policy.goal, early, rng)
-    score = constant + np.nan_to_num(comparisons.on(early).effect) @ weights
-    gain = value.gain_over_random(pick(comparisons, score > policy.bar, score), score)
-    keeps = gain.mean / together.mean if together.sign > 0 else np.nan
-    users = float(comparisons.about["n"].median()) if comparisons.about["n"].notna().any() else None
+    guarded = gain_of(policy.suited_to(comparisons, posterior))
     return Ranking(
         verdict="ranked" if candidates[0].verdict == "helps" else "together" if together.sign > 0 else "cannot_tell",
         pace=value.pace,
         candidates=candidates,
         together=together,
-        composite=Composite(constant, dict(zip(early, weights.tolist(), strict=True)), users, gain, keeps),
+        composite=_composite(value, early, guarded, rng),
         misleading=[each.metric for each in candidates if each.verdict in ("flatters", "opposes")],
     )
 
@@ -114,44 +127,86 @@ def _merit(candidate: Candidate) -> tuple[bool, float]:
 
 def _candidate(value: Valuation, metric: str) -> Candidate:
     comparisons, policy = value.comparisons, value.policy
-    z, goal = comparisons.z_on(metric), comparisons.on([policy.goal]).effect[:, 0]
-    measured = np.isfinite(z)
+    z = np.where(comparisons.non_inferiority, np.nan, comparisons.z_on(metric))
+    measured, goal = np.isfinite(z), comparisons.on([policy.goal]).effect[:, 0]
     ships = {bar: pick(comparisons, z > bar, z) for bar in _BARS}
     over_nothing = {bar: value.gain(ships[bar]).mean for bar in _BARS}
     bar = max(_BARS, key=over_nothing.__getitem__)
     gain = value.gain_over_random(ships[bar], z)
     gains = gain.sign > 0 and over_nothing[bar] > 0
-    wins = Threshold(metric, WIN_Z, []).ships(comparisons) & np.isfinite(goal)
+    wins = Threshold(metric, WIN_Z, []).ships(comparisons) & measured & np.isfinite(goal)
+    shipping_wins = value.gain(ships[WIN_Z])
     if not wins.any():
         unknown = Estimate(np.nan, np.nan, np.nan)
-        return Candidate(metric, "helps" if gains else "unclear", gain, bar, 0, np.nan, unknown)
+        return Candidate(metric, "helps" if gains else "unclear", gain, bar, 0, np.nan, unknown, shipping_wins)
     claimed, delivered = float(goal[wins].mean()), value.true_sum(wins / wins.sum())
     over_others = value.true_sum(wins / wins.sum() - measured / measured.sum())
     enough = wins.sum() >= _ENOUGH_WINS
     verdict: Literal["helps", "unclear", "flatters", "opposes"] = "unclear"
-    wins_gained = enough and delivered.lower > policy.bar and over_others.sign > 0
+    wins_gained = enough and delivered.lower > value.cost[wins].mean() and over_others.sign > 0
     if gains or (wins_gained and value.goes_with_goal(z)):
         verdict = "helps"
     elif enough and delivered.mean < 0 and over_others.sign < 0:
         verdict = "opposes"
     elif enough and Estimate.from_ratio(goal[wins], np.ones(wins.sum())).sign > 0 and delivered.upper < claimed / 2:
         verdict = "flatters"
-    return Candidate(metric, verdict, gain, bar, int(wins.sum()), claimed, delivered)
+    return Candidate(metric, verdict, gain, bar, int(wins.sum()), claimed, delivered, shipping_wins)
 
 
-def _linear_predictor(
-    model: EffectModel, comparisons: Comparisons, goal: str, early: list[str], rng: np.random.Generator
-) -> tuple[float, Floats]:
-    """Regress the goal on the early results, over fresh ideas like those in the tests nearest the typical size."""
-    own = comparisons.on(early)
-    se = np.nanmedian(own.se, axis=0)
-    distance = np.abs(np.nan_to_num(np.log(own.se / se)).mean(axis=1))
-    like = comparisons[np.argsort(distance, kind="stable")[:_IDEAS_LIKE]]
-    ideas = list(model.ideas(like, [goal, *early], rng).values())
-    true = np.array([each[: min(map(len, ideas))].ravel() for each in ideas])
-    # A few giants would set the weights, and no rule needs help with those.
-    size = np.abs(true[1:] / se[:, None]).max(axis=0)
-    true = true[:, size <= np.quantile(size, 0.97)]
-    covariance, centre = np.cov(true), true.mean(axis=1)
-    weights = np.linalg.solve(covariance[1:, 1:] + model.noise(early) * np.outer(se, se), covariance[1:, 0])
-    return float(centre[0] - weights @ centre[1:]), weights
+def _composite(value: Valuation, early: list[str], model_gain: Estimate, rng: np.random.Generator) -> Composite:
+    """With the loosest checks that keep its launches to `BREACHES`, or else the strictest."""
+    comparisons, policy, ideas = value.comparisons, value.policy, ~value.comparisons.non_inferiority
+    typical = _TypicalTest(value.model, comparisons, policy, early, rng)
+    constant, weights, _ = typical.predictor(policy.goal, early)
+    score = np.where(ideas, constant + np.nan_to_num(comparisons.on(early).effect) @ weights, np.nan)
+    guards = {metric: typical.predictor(metric, [metric]) for metric in policy.guardrails}
+    results = comparisons.on(list(guards)).effect
+
+    def checks(caution: float) -> dict[str, float]:
+        limits = {m: (caution * error - policy.guardrails[m] - a) / b[0] for m, (a, b, error) in guards.items()}
+        return {metric: float(f"{limit:.2g}") for metric, limit in limits.items()}
+
+    def ships(caution: float) -> Flags:
+        passes = (results > list(checks(caution).values())).all(axis=1)
+        return pick(comparisons, passes & (score > value.cost), score)
+
+    caution = next((each for each in _CAUTION if not value.breaking(ships(each)) > BREACHES), _CAUTION[-1])
+    gain = value.gain_over_random(ships(caution), score)
+    users = comparisons.about["n"]
+    return Composite(
+        constant=constant,
+        weights=dict(zip(early, weights.tolist(), strict=True)),
+        users=float(users.median()) if users.notna().any() else None,
+        checks=checks(caution),
+        gain=gain,
+        keeps=gain.mean / model_gain.mean if model_gain.sign > 0 else np.nan,
+        breaking=value.breaking(ships(caution)),
+        breaking_today=value.breaking(value.today & ideas),
+    )
+
+
+class _TypicalTest:
+    """Fresh ideas like those in the tests nearest the typical size, measured with the typical errors."""
+
+    def __init__(
+        self, model: EffectModel, comparisons: Comparisons, policy: Policy, early: list[str], rng: np.random.Generator
+    ) -> None:
+        self._metrics = list(dict.fromkeys([policy.goal, *early, *policy.guardrails]))
+        own, read = comparisons.on(self._metrics), slice(1, 1 + len(early))
+        se = pd.DataFrame(own.se).median().fillna(1.0).to_numpy()
+        distance = np.abs(np.nan_to_num(np.log(own.se / se))[:, read].mean(axis=1))
+        like = comparisons[np.lexsort((distance, comparisons.non_inferiority))[:_IDEAS_LIKE]]
+        ideas = model.ideas(like, self._metrics, rng)
+        true = np.array([ideas[metric][: min(map(len, ideas.values()))].ravel() for metric in self._metrics])
+        # A few giants would set the weights, and no rule needs help with those.
+        size = np.abs(true / se[:, None])[read].max(axis=0)
+        true = true[:, size <= np.quantile(size, 0.97)]
+        self._centre, self._covariance = true.mean(axis=1), np.cov(true)
+        self._noise = model.noise(self._metrics) * np.outer(se, se)
+
+    def predictor(self, metric: str, results: list[str]) -> tuple[float, Floats, float]:
+        """The regression of a true effect on some results: its constant, its weights and its error."""
+        j, at = self._metrics.index(metric), [self._metrics.index(each) for each in results]
+        weights = np.linalg.solve((self._covariance + self._noise)[np.ix_(at, at)], self._covariance[at, j])
+        error = np.sqrt(max(self._covariance[j, j] - weights @ self._covariance[at, j], 0.0))
+        return float(self._centre[j] - weights @ self._centre[at]), weights, float(error)

@@ -2,136 +2,39 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from abtails.arrays import Estimate, Flags, Floats, cluster_sums
-from abtails.decisions.launches import Practice
-from abtails.decisions.rules import GoalPosterior, Policy, StoredRule, Threshold, kind_named, listed_rules
+from abtails.arrays import Estimate, Flags
+from abtails.decisions.policy import Policy
+from abtails.decisions.practice import Habit, Practice
+from abtails.decisions.rules import ByArea, GoalPosterior, StoredRule, Threshold, kind_named, listed_rules
+from abtails.decisions.valuation import Outcome, Pace, Valuation
 from abtails.errors import Withheld
 from abtails.model.comparisons import Comparisons
-from abtails.model.effects import EffectModel
 
-MOST_COMPARISONS = 6000
-"""Rules are valued on at most about this many comparisons, in whole ideas drawn at random."""
 _CURVE = (0.05, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1.0)
-_LEAST_DAYS = 180
 
 Verdict = Literal["switch", "safer", "keep", "adopt"]
 
 
 @dataclass(frozen=True)
-class Pace:
-    """The span for which launches and gains are stated: a year, or 100 experiments in a history with few dates.
+class AreaRule(Habit):
+    """How one area decides today, and its `lead`: what the company would gain if it switched to the model's rule."""
 
-    Attributes:
-        experiments: How many are run in that span.
-        additive: Whether their effects add up. If not, only the gain for the average experiment means something.
-    """
-
-    per: Literal["year", "100 experiments"]
-    experiments: float
-    additive: bool
-
-    @classmethod
-    def of(cls, comparisons: Comparisons, *, additive: bool) -> Self:
-        date, count = comparisons.about["date"], comparisons.about["experiment"].nunique()
-        pauses = date.dropna().dt.normalize().drop_duplicates().sort_values().diff().dt.days
-        # A long break in the record says nothing of how fast tests are run.
-        days = float(pauses.clip(upper=max(_LEAST_DAYS, 5 * pauses.median())).sum())
-        if date.notna().mean() < 0.8 or days < _LEAST_DAYS:
-            return cls("100 experiments", 100.0, additive)
-        return cls("year", count * 365.25 / days, additive)
+    area: str
+    lead: Estimate
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """What a way of choosing launches brings at the history's `Pace`: gains on the goal, less the cost of shipping.
+class NoHarm:
+    """Non-inferiority `tests`, with how many shipped `today`, and how many the model's rule `ships` on all their results."""
 
-    Attributes:
-        gain: Its gain over shipping nothing, and `lead` its gain over today's practice.
-        harmful: The share of its launches that harm the goal, with half of those too small to tell from nothing.
-        breaking: The share whose true harm passes a guardrail's tolerance.
-        bar: The likely effect that its launches must beat, if it is a rule of the model's.
-    """
-
-    launches: float
-    gain: Estimate
-    lead: Estimate
-    harmful: float
-    breaking: float
-    bar: float | None = None
-
-
-class Valuation:
-    """What any set of launches among some `comparisons` is worth, by all that is now known of them.
-
-    Attributes:
-        today: Those that today's practice launched.
-        policy: The goal, the cost of shipping and the guardrails.
-    """
-
-    def __init__(
-        self,
-        model: EffectModel,
-        comparisons: Comparisons,
-        today: Flags,
-        policy: Policy,
-        pace: Pace,
-        rng: np.random.Generator,
-    ) -> None:
-        self.model, self.comparisons, self.today, self.policy, self.pace = model, comparisons, today, policy, pace
-        self._per = pace.experiments / comparisons.about["experiment"].nunique()
-        self._mean, self._variance = model.moments(comparisons, [policy.goal])[policy.goal]
-        self._worth = self._mean - policy.bar
-        true = model.draw(comparisons, [policy.goal, *policy.guardrails], rng)
-        self._prob_harm = np.heaviside(-true[policy.goal], 0.5).mean(axis=0)
-        broken = np.zeros((min(map(len, true.values())), len(comparisons)), dtype=bool)
-        for metric, harm in policy.guardrails.items():
-            broken |= true[metric][: len(broken)] < -harm
-        self._prob_breach = broken.mean(axis=0)
-
-    def true_sum(self, weights: Floats) -> Estimate:
-        """A weighted sum of these very comparisons' true effects on the goal."""
-        sums = self._mean @ weights
-        variance = sums.var() + self._variance.mean(axis=0) @ weights**2
-        return Estimate.from_error(sums.mean(), float(np.sqrt(variance)))
-
-    def gain(self, ships: Flags, over: Flags | None = None) -> Estimate:
-        """The interval allows for the model's parameters, and for the history being a sample of ideas."""
-        return self._paced(ships.astype(float) - (0.0 if over is None else over), self._worth)
-
-    def gain_over_random(self, ships: Flags, guide: Floats) -> Estimate:
-        """The gain over as many launches picked at random, among the comparisons that have a value of `guide`.
-
-        The interval reaches zero unless the guide `goes_with_goal`, since the model alone can invent such a link.
-        """
-        among = np.isfinite(guide)
-        count = max(int(among.sum()), 1)
-        average = self._worth @ among / count
-        gain = self._paced(ships - among * ships.sum() / count, self._worth - average[:, None])
-        return gain if self.goes_with_goal(guide) else replace(gain, lower=min(gain.lower, 0.0))
-
-    def goes_with_goal(self, guide: Floats) -> bool:
-        """Whether it clearly correlates with the goal's own z-scores. No few large results decide that."""
-        both = pd.DataFrame({"guide": guide, "goal": self.comparisons.z[:, 0]}).dropna()
-        both = both.clip(both.quantile(0.02), both.quantile(0.98), axis=1)
-        products = (both - both.mean()).prod(axis=1).to_numpy()
-        return Estimate.from_ratio(products, np.ones(len(both)), self.comparisons.idea[both.index]).sign > 0
-
-    def _paced(self, change: Floats, worth: Floats) -> Estimate:
-        totals = self._per * worth @ change
-        each = cluster_sums(change * worth.mean(axis=0), self.comparisons.idea)
-        variance = totals.var() + self._per**2 * each.size * each.var()
-        return Estimate.from_error(totals.mean(), np.sqrt(variance))
-
-    def outcome(self, ships: Flags, bar: float | None = None) -> Outcome:
-        harmful = float(self._prob_harm[ships].mean()) if ships.any() else np.nan
-        breaking = float(self._prob_breach[ships].mean()) if ships.any() else np.nan
-        launches = float(self._per * ships.sum())
-        return Outcome(launches, self.gain(ships), self.gain(ships, self.today), harmful, breaking, bar)
+    tests: int
+    today: int
+    ships: int
 
 
 @dataclass(frozen=True)
@@ -143,7 +46,9 @@ class Release:
             once today's launches must meet the guardrails too; otherwise `keep`, or `adopt` the model's rule if the
             team follows none that could be kept.
         rule: The rule to use, which `score` applies: the model's, or today's within the guardrails.
-        practice, today_rule, agreement: `Practice`'s verdict, rule and agreement.
+        practice, today_rule, stated, agreement: `Practice`'s verdict, and its fields.
+        areas: Each area's, largest first, if there are several. Non-inferiority tests count as one.
+        coming_year: The factor by which every gain here differs from the history's, as ideas change with the date.
         known: The metrics that are in when the decision is made.
         waits_for_goal: Whether the goal is among them, as it is if the team decides on it.
         today: What today's practice brings, and `best` what the model's rule would.
@@ -157,9 +62,13 @@ class Release:
     verdict: Verdict
     rule: Policy
     practice: Literal["assumed", "followed", "loose"]
-    today_rule: Threshold
+    today_rule: ByArea | Threshold
+    stated: bool
     agreement: float | None
+    areas: list[AreaRule]
+    no_harm: NoHarm | None
     pace: Pace
+    coming_year: Estimate
     known: list[str]
     waits_for_goal: bool
     today: Outcome
@@ -177,6 +86,8 @@ class Release:
             return self.rule
         if name == Policy.name:
             return replace(self.rule, threshold=None)
+        if name == Threshold.name and self.practice == "loose" and not self.stated:
+            return Withheld("No simple rule explains what shipped.", "State today's rule as `practice`.")
         rules = {rule.name: rule for rule in (self.today_rule, *(rule for rule, _ in self.listed))}
         if name not in rules:
             return Withheld(f"The rule “{kind_named(name).title}” does not apply to this history.", "")
@@ -232,20 +143,29 @@ def choose_rule(value: Valuation, practice: Practice, early: list[str], proxy: s
     # Where the goal is not in yet, its result changes nothing so far; the others stand for those.
     measured = np.isfinite(comparisons.z_on(policy.goal)).mean()
     waiting = value.gain(ships_after, over=ships_before).times(1 / max(measured, 0.1))
-    today = int(value.today.sum())
-    counts = sorted({round(share * ships.sum()) for share in _CURVE} - {0})
+    no_harm, areas = comparisons.non_inferiority, []
+    today, most = int((value.today & ~no_harm).sum()), int((ships & ~no_harm).sum())
+    counts = sorted({round(share * most) for share in _CURVE} - {0})
+    for area, habit in practice.areas.items() if len(practice.areas) > 1 else ():
+        at = (comparisons.group == area).to_numpy()
+        areas.append(AreaRule(**vars(habit), area=area, lead=value.gain(ships & at, over=value.today & at)))
+    tests = comparisons.about.loc[no_harm, "experiment"].nunique()
     return Release(
         verdict=verdict,
         rule=replace(policy, threshold=practice.rule) if verdict == "keep" else policy,
         practice=practice.verdict,
         today_rule=practice.rule,
+        stated=practice.stated,
         agreement=practice.agreement,
+        areas=areas,
+        no_harm=NoHarm(tests, int(value.today[no_harm].sum()), int(ships_after[no_harm].sum())) if tests else None,
         pace=value.pace,
+        coming_year=Estimate.from_median(value.outlook),
         known=comparisons.metrics if waits else early,
         waits_for_goal=waits,
         today=value.outcome(value.today),
         best=best,
-        same_launches=_best_few(value, ships, posterior, today) if 0 < today < ships.sum() else None,
+        same_launches=_best_few(value, ships, posterior, today) if 0 < today < most else None,
         curve=[_best_few(value, ships, posterior, count) for count in counts],
         without_goal=without_goal if early else None,
         with_goal=with_goal,
@@ -258,7 +178,8 @@ def choose_rule(value: Valuation, practice: Practice, early: list[str], proxy: s
 
 
 def _best_few(value: Valuation, ships: Flags, posterior: GoalPosterior, count: int) -> Outcome:
-    """With the bar raised until only `count` of the launches beat it."""
-    best_first = np.sort(posterior.mean[ships])[::-1]
+    """With the bar raised until only `count` of the launches beat it. Non-inferiority tests have no bar."""
+    no_harm, worth = posterior.non_inferiority, posterior.mean * value.comparisons.reach
+    best_first = np.sort(worth[ships & ~no_harm])[::-1]
     bar = float(best_first[count]) if count < best_first.size else value.policy.bar
-    return value.outcome(ships & (posterior.mean > bar), bar)
+    return value.outcome(ships & (no_harm | (worth > bar)), bar)

@@ -19,7 +19,7 @@ class Reliance:
     Attributes:
         before, after, alone: The median half-width of the 95% interval for a variant's effect on the goal: before its
             test, after it, and from the goal's own result with no model.
-        headline: What launches delivered, in total or on average as the first page has it. None with no launch.
+        headline: What launches delivered, by the model alone, in total or on average. None with no launch.
         other_prior: That estimate under another prior.
         moves: Whether it is outside the headline's interval.
     """
@@ -56,6 +56,7 @@ def measure_reliance(
     rows = np.flatnonzero(np.isin(pooled.experiment, pooled.experiment[counted]))
     rows = rows[pooled[rows].sample(_MOST_VARIANTS, rng)]
     shift = other.mixtures(pooled[rows], [goal])[goal].mean - posterior.mean[rows, 0]
-    headline = (impact.confirmed if impact.additive else impact.confirmed.each).delivered
-    moved = headline.mean + float(shift[counted[rows]].mean()) * (int(counted.sum()) if impact.additive else 1)
+    headline = impact.shown(impact.modelled).delivered
+    weights = comparisons.reach * counted if impact.additive else counted / counted.sum()
+    moved = headline.mean + float(np.average(shift, weights=weights[rows]) * weights.sum())
     return Reliance(before, after, alone, headline, moved, moves=not headline.covers(moved))

@@ -3,31 +3,21 @@
 docs/adding-a-rule.md shows how to add one.
 """
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import PlainValidator, TypeAdapter
-from scipy import special
 
-from abtails.arrays import Flags, Floats, Ints
-from abtails.model.comparisons import Comparisons
-from abtails.model.effects import EffectModel
+from abtails.arrays import Array, Flags, Floats, Ints
+from abtails.model.comparisons import NO_HARM_GROUP, Comparisons
 
 WIN_Z = 1.96
 """A result above this z-score is a significant win."""
 SIGNIFICANT_Z = 1.645
 """Gazvoda and Katsimerou's bar: two-sided 0.1, on the positive side."""
-BREACHES, MOST_RISK = 0.035, 0.4
-"""The share of a rule's launches that may be expected to break a guardrail, and the most risk that any one may run.
-The smallest gain may run that share, split among the guardrails, and a larger one more: so risk is spent where it pays.
-"""
-_LARGE_GAINS = np.geomspace(1, 64, 25)
-STRONG_EVIDENCE = 0.8
-"""The chance of a gain that it takes to ship against clear harm to another metric."""
 
 
 def best_of_each(group: Ints, eligible: Flags, merit: Floats) -> Flags:
@@ -61,12 +51,23 @@ class GoalPosterior:
         mean, prob_positive: The goal's posterior mean, and the chance that it is a gain.
         risk: For each guardrail, the chance that its true harm passes the tolerance.
         harmed: For each other metric, whether its result is a loss that stays significant among so many metrics.
+        reach: The share of the company that it would touch.
+        prob_harm: The chance that it harms the goal, and `past_margin` that a non-inferiority test does so by more
+            than is allowed. The second is NaN for any other test.
     """
 
     mean: Floats
     prob_positive: Floats
     risk: dict[str, Floats]
     harmed: dict[str, Flags] = field(default_factory=dict)
+    reach: Floats | float = 1.0
+    prob_harm: Floats | float = np.nan
+    past_margin: Floats | float = np.nan
+
+    @property
+    def non_inferiority(self) -> Flags:
+        """Those that are judged by `past_margin`."""
+        return np.broadcast_to(np.isfinite(self.past_margin), self.mean.shape)
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,10 @@ class Rule(ABC):
     def metrics(self) -> list[str]:
         """Those whose own results it reads. It cannot judge a comparison that lacks the first."""
         return []
+
+    def for_group(self, group: str) -> Self:
+        """The rule for one `Comparisons.group`."""
+        return self
 
     @abstractmethod
     def passes(self, comparisons: Comparisons, posterior: GoalPosterior) -> Flags:
@@ -158,13 +163,18 @@ class Threshold(Rule):
         """A column for each of the `vetoes`."""
         return comparisons.on(self.vetoes).z < -WIN_Z
 
-    def passes(self, comparisons: Comparisons, posterior: GoalPosterior | None = None) -> Flags:
-        return np.asarray(self._leads(comparisons) & ~self.vetoed(comparisons).any(axis=1))
+    def allows(self, comparisons: Comparisons) -> Flags:
+        """Those that clear the bar with no veto, whether or not a sibling did better."""
+        return np.asarray(self.clears(comparisons) & ~self.vetoed(comparisons).any(axis=1))
 
-    ships = passes
+    def passes(self, comparisons: Comparisons, posterior: GoalPosterior | None = None) -> Flags:
+        return self._leads(comparisons) & self.allows(comparisons)
+
+    def ships(self, comparisons: Comparisons, posterior: GoalPosterior | None = None) -> Flags:
+        return self.passes(comparisons)
 
     def in_words(self, words: Words) -> str:
-        bars = {WIN_Z: "is a significant win", 0.0: "is positive"}
+        bars = {WIN_Z: "is a significant win", 0.0: "is positive", -WIN_Z: "is no significant loss"}
         bar = bars.get(self.z, f"has a z-score above {words.number(self.z)}")
         unless = f", unless it significantly harms {_either(self.vetoes, words)}" if self.vetoes else ""
         return f"the best variant when its result on {words.gain_in(self.metric)} {bar}{unless}"
@@ -188,6 +198,50 @@ class Threshold(Rule):
 
     def _leads(self, comparisons: Comparisons) -> Flags:
         return best_of_each(comparisons.experiment, self.clears(comparisons), comparisons.z_on(self.metric))
+
+
+@dataclass(frozen=True)
+class ByArea(Threshold):
+    """Today's rule where some `areas` have their own. The other fields are the rule everywhere else.
+
+    Non-inferiority tests count as one area, as in `Comparisons.group`.
+    """
+
+    areas: dict[str, Threshold]
+
+    @property
+    def metrics(self) -> list[str]:
+        return list(dict.fromkeys([*super().metrics, *(m for rule in self.areas.values() for m in rule.metrics)]))
+
+    def for_group(self, group: str) -> Any:
+        return self.areas.get(group) or Threshold(self.metric, self.z, self.vetoes)
+
+    def clears(self, comparisons: Comparisons) -> Flags:
+        return self._each(comparisons, lambda rule: rule.clears(comparisons))
+
+    def allows(self, comparisons: Comparisons) -> Flags:
+        return self._each(comparisons, lambda rule: rule.allows(comparisons))
+
+    def passes(self, comparisons: Comparisons, posterior: GoalPosterior | None = None) -> Flags:
+        return self._each(comparisons, lambda rule: rule.passes(comparisons))
+
+    def can_judge(self, comparisons: Comparisons, posterior: GoalPosterior) -> Flags:
+        return self._each(comparisons, lambda rule: rule.can_judge(comparisons, posterior))
+
+    def explain(self, comparisons: Comparisons, posterior: GoalPosterior, words: Words) -> list[str]:
+        return list(map(str, self._each(comparisons, lambda rule: rule.explain(comparisons, posterior, words))))
+
+    def in_words(self, words: Words) -> str:
+        if set(self.areas) == {NO_HARM_GROUP}:
+            return f"{super().in_words(words)}, except in non-inferiority tests"
+        return "what passes its own area's rule"
+
+    def _each(self, comparisons: Comparisons, answer: Callable[[Threshold], Any]) -> Array:
+        """Each comparison's answer under its own rule."""
+        group, found = comparisons.group, np.asarray(answer(self.for_group("")))
+        for area, rule in self.areas.items():
+            found = np.where(group == area, answer(rule), found)
+        return found
 
 
 def _either(metrics: Sequence[str], words: Words) -> str:
@@ -280,100 +334,12 @@ def kind_named(name: str) -> type[Rule]:
 
 
 def _load_rule(stored: Any) -> Rule:
-    """A `Threshold` is the one kind that is stored without its name."""
+    """Today's rule is the one that is stored without its name."""
     if not isinstance(stored, dict):
         raise ValueError("a rule is stored as its fields")
-    kind = kind_named(stored.get("name", Threshold.name))
+    kind = kind_named(stored["name"]) if "name" in stored else ByArea if "areas" in stored else Threshold
     return TypeAdapter(kind).validate_python(stored)
 
 
 StoredRule = Annotated[Rule, PlainValidator(_load_rule)]
 """A rule of any kind, as the field of a stored result."""
-
-
-@dataclass(frozen=True)
-class Policy(Rule):
-    """The model's rule: ship the variant with the best likely effect on the goal, among those above `bar` that meet
-    the guardrails. Any other rule is applied within one of these, and so is held to the guardrails too.
-
-    Attributes:
-        bar: The likely effect to beat. At best it is the cost of shipping.
-        guardrails: The true harm that is tolerated on each.
-        threshold: Another rule that a variant must pass, such as today's. With one, a `bar` of 0 is not applied.
-        large: By how much a likely effect must beat the bar to be allowed the most risk.
-        risk: The least and the most risk that is allowed on a guardrail.
-        evidence: The chance of a gain that it takes to ship against clear harm, where there is no `threshold`.
-    """
-
-    goal: str
-    bar: float
-    guardrails: dict[str, float]
-    threshold: StoredRule | None = None
-    large: float = math.inf
-    risk: tuple[float, float] = (0.1, 0.3)
-    evidence: float = 0.0
-
-    name = "model"
-    title = "The model's rule"
-
-    def posterior(self, model: EffectModel, comparisons: Comparisons, draws: int | None = None) -> GoalPosterior:
-        """On its goal and its guardrails. Fewer `draws` of the model's parameters give it roughly and quickly."""
-        modelled = [metric for metric in (self.goal, *self.guardrails) if metric in model.metrics]
-        mixtures, risk = model.mixtures(comparisons, modelled, draws), {}
-        for metric, harm in self.guardrails.items():
-            if metric in mixtures:
-                risk[metric] = mixtures[metric].below(-harm)
-            else:  # With no model of it, the result speaks for itself.
-                own = comparisons.on([metric])
-                risk[metric] = np.nan_to_num(special.ndtr((-harm - own.effect) / own.se)[:, 0])
-        goal = mixtures[self.goal]
-        others = [metric for metric in model.metrics if metric not in mixtures]
-        harmed = model.pooled(comparisons).on(others).z < special.ndtri(0.025 / max(len(others), 1))
-        return GoalPosterior(goal.mean, goal.above(0.0), risk, dict(zip(others, harmed.T, strict=True)))
-
-    def suited_to(self, comparisons: Comparisons, posterior: GoalPosterior) -> Self:
-        """With the loosest limits under which its launches among these comparisons keep to `BREACHES`."""
-        least = BREACHES / max(len(posterior.risk), 1)
-        evidence = STRONG_EVIDENCE if posterior.harmed else 0.0
-        tightest = replace(self, large=math.inf, risk=(least, MOST_RISK), evidence=evidence)
-        gains = posterior.mean[posterior.mean > self.bar] - self.bar
-        safe = np.prod([np.ones(posterior.mean.size), *(1 - risk for risk in posterior.risk.values())], axis=0)
-        for large in _LARGE_GAINS * gains.mean() if gains.size else []:
-            suited = replace(tightest, large=float(large))
-            ships = suited.ships(comparisons, posterior)
-            if (1 - safe[ships]).sum() <= BREACHES * ships.sum():
-                return suited
-        return tightest
-
-    def allowed_risk(self, posterior: GoalPosterior) -> Floats:
-        return np.interp((posterior.mean - self.bar) / self.large, (0, 1), self.risk)
-
-    def meets_guardrails(self, posterior: GoalPosterior) -> Flags:
-        worst_risk = np.max([np.zeros(posterior.mean.size), *posterior.risk.values()], axis=0)
-        return np.asarray(worst_risk < self.allowed_risk(posterior))
-
-    def doubtful_trade(self, posterior: GoalPosterior) -> Flags:
-        """Whether it clearly harms another metric, with no strong evidence that this pays."""
-        harms = np.any([np.zeros(posterior.mean.size), *posterior.harmed.values()], axis=0)
-        return np.asarray(harms & (posterior.prob_positive < self.evidence))
-
-    def beats_bar(self, posterior: GoalPosterior) -> Flags:
-        waived = self.threshold is not None and self.bar == 0
-        return (posterior.mean > self.bar) | waived
-
-    def passes(self, comparisons: Comparisons, posterior: GoalPosterior) -> Flags:
-        passes = self.beats_bar(posterior) & self.meets_guardrails(posterior)
-        if self.threshold:
-            return passes & self.threshold.passes(comparisons, posterior)
-        return passes & ~self.doubtful_trade(posterior)
-
-    def merit(self, comparisons: Comparisons, posterior: GoalPosterior) -> Floats:
-        return self.threshold.merit(comparisons, posterior) if self.threshold else posterior.mean
-
-    def in_words(self, words: Words) -> str:
-        """The model's own part. The `threshold` has words of its own."""
-        bar = f"above the cost of shipping, {words.effect(self.bar)}" if self.bar else "positive"
-        said = f"the best variant when its likely effect on {words.goal} is {bar}"
-        if not self.guardrails:
-            return said
-        return f"{said}{',' if self.bar else ''} and the guardrails are met"

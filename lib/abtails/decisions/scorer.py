@@ -8,8 +8,9 @@ import pandas as pd
 from abtails.arrays import Flags
 from abtails.audit.validity import KEY
 from abtails.audit.yardstick import Yardstick
+from abtails.decisions.policy import Policy
 from abtails.decisions.priors import Normals
-from abtails.decisions.rules import GoalPosterior, Policy
+from abtails.decisions.rules import GoalPosterior
 from abtails.decisions.sizing import Planner
 from abtails.errors import Withheld
 from abtails.form import Table
@@ -42,6 +43,7 @@ class Terms:
         rule: The release rule that the report recommends, or why it withheld every decision on the goal.
         percent: Whether effects are percent lifts.
         turned: The metrics for which a fall is good.
+        needs_reach: Whether every past test had a reach, and not always of all users. A new one then needs its own.
     """
 
     metrics: list[str]
@@ -51,6 +53,7 @@ class Terms:
     rule: Policy | Withheld
     percent: bool
     turned: list[str]
+    needs_reach: bool = False
 
 
 @dataclass(frozen=True)

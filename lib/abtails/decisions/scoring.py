@@ -9,21 +9,14 @@ from abtails.audit.screen import History
 from abtails.audit.validity import KEY, trusted
 from abtails.decisions import views
 from abtails.decisions.launches import exclusion_labels
-from abtails.decisions.rules import (
-    RULES,
-    GoalPosterior,
-    Policy,
-    Words,
-    best_of_each,
-    listed_rules,
-    pick,
-    place_of_chosen,
-)
+from abtails.decisions.policy import MARGIN_RISK, Policy
+from abtails.decisions.rules import RULES, GoalPosterior, Words, best_of_each, listed_rules, pick, place_of_chosen
 from abtails.decisions.scorer import Inference, Judge, Terms
 from abtails.errors import Withheld
 from abtails.history.effects import FAULTS
 
-_CLOSE_CALL = 0.7
+# A gain that is less than this many times as likely as harm is a close call.
+_CLOSE_CALL = 7 / 3
 _OF_THE_ROW = [*KEY, "metric", "effect", "se", "excluded_by", "posterior_mean", "prob_positive"]
 _RELEASES = [f"release_{rule.name}" for rule in RULES if rule.textbook]
 _OF_THE_GOAL = ["goal_posterior_mean", "goal_prob_positive", *_RELEASES, "posterior_rules_use"]
@@ -66,13 +59,14 @@ class Reasons:
         self._policy, self._on_goal, self._comparisons = policy, on_goal, comparisons
         self._keys, self._running = comparisons.about[KEY].to_numpy(), comparisons.about["running"].to_numpy()
         self._valid_prob = comparisons.about["valid_prob"].to_numpy()
+        self._groups, self._no_harm = comparisons.group.to_numpy(), on_goal.non_inferiority
         self._z = dict(zip(comparisons.metrics, comparisons.z.T, strict=True))
         self._pooled = ~np.isclose(comparisons.se, found.comparisons.se, atol=0, equal_nan=True).all(axis=1)
 
         # What the rule says.
         self._beats_bar, self._allowed = policy.beats_bar(on_goal), policy.allowed_risk(on_goal)
-        self._doubtful_trade = policy.doubtful_trade(on_goal) & self._beats_bar
-        self._harms_goal = self._posterior.upper[:, self._posterior.metrics.index(policy.goal)] < 0
+        self._doubtful_trade = policy.doubtful_trade(on_goal) & self._beats_bar & ~self._no_harm
+        self._harms_goal = (self._posterior.upper[:, self._posterior.metrics.index(policy.goal)] < 0) & ~self._no_harm
         self._eligible = policy.passes(comparisons, on_goal) & ~self._harms_goal
         if rule := policy.threshold:
             words = Words(self._gain_in(policy.goal), self._name, self._gain_in, self._size, "{:g}".format)
@@ -87,7 +81,9 @@ class Reasons:
         # An earlier run does not vouch for this one's guardrails, since a rerun is seldom quite the same change.
         self._unchecked = np.isnan(found.comparisons.on(list(policy.guardrails)).effect)
         self._conflicts = found.conflicts & np.isin(comparisons.metrics, read)
-        doubted = self._unchecked.any(axis=1) | self._conflicts.any(axis=1)
+        unknown = comparisons.unknown_reach | (comparisons.about["reach"].isna().to_numpy() & terms.needs_reach)
+        self._no_reach = unknown & (policy.bar > 0) & ~self._no_harm
+        doubted = self._unchecked.any(axis=1) | self._conflicts.any(axis=1) | self._no_reach
         flawed = comparisons.index.isin(self._unusable.index)
         self._ready = self._eligible & self._informed & comparisons.settled & ~doubted & ~flawed
 
@@ -105,7 +101,8 @@ class Reasons:
         return pd.DataFrame([self._verdict(*each) for each in enumerate(unusable)], keys, ["decision", "reason"])
 
     def _verdict(self, i: int, unusable: str) -> tuple[str, str]:
-        rule, breaches = self._policy.threshold, list(self._breaches(i))
+        rule = self._policy.threshold.for_group(self._groups[i]) if self._policy.threshold else None
+        rule, breaches = None if self._no_harm[i] else rule, list(self._breaches(i))
         if self._running[i]:
             so_far = [*breaches, unusable or self._goal(i)]
             return "keep_running", " ".join(["The test is still running, so nothing here is final.", *so_far])
@@ -130,8 +127,8 @@ class Reasons:
         if not self._ships[i]:
             return "do_not_ship", f"{self._rival(i)} {self._goal(i)}"
         said = [self._explained[i], self._goal(i)] if rule else [self._goal(i)]
-        if not rule and self._on_goal.prob_positive[i] < _CLOSE_CALL:
-            said.append("It is a close call, but what could be gained outweighs what could be lost.")
+        if not (rule or self._no_harm[i]):
+            said.extend(self._odds(i))
         said.extend(self._trade(i))
         if self._policy.guardrails:
             said.append("It meets the guardrails.")
@@ -166,6 +163,8 @@ class Reasons:
         for metric, unchecked in zip(self._policy.guardrails, self._unchecked[i], strict=True):
             if unchecked:
                 yield f"The guardrail on {self._name(metric)} cannot be checked, since it has no result by that name."
+        if self._no_reach[i]:
+            yield "It covers the cost of shipping only if it reaches enough users, so give its `reach`."
         if not self._informed[i]:
             yield f"It has no result that the model links to {self._name(self._policy.goal)}."
         if (extreme := self._outliers.get(tuple(self._keys[i]))) and np.isnan(self._valid_prob[i]):
@@ -182,12 +181,27 @@ class Reasons:
         source = ", judged from the other metrics," if np.isnan(self._z[goal][i]) else ""
         source = ", with the other runs of its idea," if self._pooled[i] else source
         said = f"The likely change in {self._name(goal)}{source} is {mean} (95% interval {low} to {high})"
-        if bar > 0:
+        if self._no_harm[i]:
+            risk, margin = np.asarray(self._on_goal.past_margin)[i], self._size(self._policy.margin or 0.0)
+            limit = f"{'under' if risk < MARGIN_RISK else 'not under'} the limit of {MARGIN_RISK:.0%}"
+            return f"It only has to do no harm: the chance of harm beyond {margin} is {_risk(risk)}, {limit}. {said}."
+        if bar > 0 and not self._no_reach[i]:
+            if (reach := self._comparisons.reach[i]) < 1:
+                said += f", or {self._change(reach * posterior.mean[i, at], goal)} company-wide"
             does = "covers" if self._beats_bar[i] else "does not cover"
-            return f"{said}, which {does} the cost of shipping, {self._size(bar)}."
-        if posterior.mean[i, at] <= 0:
-            return f"{said}, which is no gain."
-        return f"{said}; the chance of a gain is {_chance(posterior.prob_positive[i, at])}."
+            said += f", which {does} the cost of shipping, {self._size(bar)}"
+        elif posterior.mean[i, at] <= 0:
+            said += ", which is no gain"
+        gain, harm = posterior.prob_positive[i, at], np.asarray(self._on_goal.prob_harm)[i]
+        return f"{said}; the chance of a gain is {_chance(gain)}, and of harm {_chance(harm)}."
+
+    def _odds(self, i: int) -> Iterator[str]:
+        """Why the model's rule ships what is far from sure to gain."""
+        gain, harm = self._on_goal.prob_positive[i], np.asarray(self._on_goal.prob_harm)[i]
+        if gain < _CLOSE_CALL * harm:
+            yield "It is a close call, but what could be gained outweighs what could be lost."
+        elif gain < 0.5:
+            yield "It may well change nothing, but is much likelier to help than to hurt."
 
     def _breaches(self, i: int) -> Iterator[str]:
         failed = []

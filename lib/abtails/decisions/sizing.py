@@ -6,7 +6,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Self
 
 import numpy as np
@@ -42,8 +42,7 @@ _USERS, _FARTHEST = (2, 1e12), 1000.0
 
 def spanning(priors: Iterable[Floats]) -> Estimate:
     """From draws of one figure under several priors: the first's median, and an interval that holds all of theirs."""
-    first, *others = map(Estimate.from_median, priors)
-    return Estimate(first.mean, min(e.lower for e in (first, *others)), max(e.upper for e in (first, *others)))
+    return reduce(Estimate.spanning, map(Estimate.from_median, priors))
 
 
 def too_few(comparisons: Comparisons, metric: str) -> Withheld | None:

@@ -4,14 +4,15 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from abtails.arrays import Estimate, Floats
 from abtails.decisions.impact import Impact
-from abtails.decisions.rules import WIN_Z
+from abtails.decisions.rules import WIN_Z, Threshold
 from abtails.errors import Withheld
 from abtails.model.block import Block
-from abtails.model.comparisons import Comparisons
+from abtails.model.comparisons import NO_HARM_GROUP, Comparisons
 from abtails.model.effects import EffectModel
 from abtails.model.state import STATE_SQUARES
 
@@ -25,13 +26,15 @@ class Team:
     """One area.
 
     Attributes:
-        win_rate: The share of its experiments in which some variant is a significant win.
-        gain: What its launches delivered on the goal, for each experiment that it ran.
+        win_rate: The share of its experiments in which some variant is a significant win on `won_on`, the metric that
+            it decides on. Those that lack that metric, and non-inferiority tests, do not count. It may be NaN.
+        gain: What its launches delivered on the goal, company-wide, for each experiment that it ran.
         size: The size of its effects on the goal over the average area's, in like tests; None if it has too few.
     """
 
     area: str
     experiments: int
+    won_on: str
     win_rate: float
     launches: int
     gain: Estimate
@@ -48,7 +51,7 @@ class Teams:
         growth: The relative change in the size of effects, each year.
         drift: The change in a typical idea's effect on the goal, each year.
         verdict: Whether the size of effects clearly `differ`s by area, is `alike`, or there are `too_few` areas.
-        won_on: The metric on which wins are counted.
+        won_on: The metric on which most tests are decided.
         teams: Most experiments first.
     """
 
@@ -65,18 +68,20 @@ class Teams:
         return sorted((team for team in self.teams if team.size), key=lambda team: -(team.size or _ZERO).mean)
 
 
-def compare_teams(model: EffectModel, comparisons: Comparisons, impact: Impact) -> Teams | Withheld:
+def compare_teams(model: EffectModel, comparisons: Comparisons, impact: Impact, rule: Threshold) -> Teams | Withheld:
     block = model.blocks[0]
     log_sizes = _log_sizes(block)
-    about = comparisons.about.assign(won=comparisons.z_on(impact.won_on) > WIN_Z)
-    about = about[comparisons.settled & (about["area"] != "")]
-    won = about.groupby(["area", "experiment"])["won"].any()
-    teams = []
-    for area, count, win_rate in won.groupby("area").agg(["size", "mean"]).itertuples():
-        total = impact.by_area.get(area)
-        gain = total.delivered.times(1 / count) if total else _ZERO
+    finished, teams = comparisons[comparisons.settled], []
+    for area, at in finished.about.groupby("area").indices.items():
+        if not (area := str(area)):
+            continue
+        own, won_on, total = finished[np.asarray(at)], rule.for_group(area).metric, impact.by_area.get(area)
+        best = pd.Series(own.z_on(won_on)).mask(own.non_inferiority).groupby(own.experiment).max()
+        count, win_rate, gain = best.size, float((best.dropna() > WIN_Z).mean()), _ZERO
+        if total:
+            gain = (total.delivered if impact.additive else total.each.delivered.times(total.launches)).times(1 / count)
         size = Estimate.from_median(np.exp(log_sizes[area])) if area in log_sizes else None
-        teams.append(Team(area, count, win_rate, total.launches if total else 0, gain, size))
+        teams.append(Team(area, count, won_on, win_rate, total.launches if total else 0, gain, size))
     teams.sort(key=lambda team: -team.experiments)
     trend, growth, drift = _trend(block)
     if not teams and not growth:
@@ -98,7 +103,8 @@ def _log_sizes(block: Block) -> dict[str, Floats]:
     dense = (block.root[:, 0] ** 2).sum(axis=1, keepdims=True)
     squares = dense + (block.on_goal**2 * np.array([at.shares @ STATE_SQUARES for at in block.points])).sum(axis=1)
     draws = scales + 0.5 * np.log(squares).T[:-1]
-    return dict(zip(area.areas, draws - draws.mean(axis=0), strict=True))
+    sizes = {name: each for name, each in zip(area.areas, draws, strict=True) if name != NO_HARM_GROUP}
+    return {name: each - np.mean([*sizes.values()], axis=0) for name, each in sizes.items()} if len(sizes) > 1 else {}
 
 
 def _trend(block: Block) -> tuple[Trend, Estimate | None, Estimate | None]:

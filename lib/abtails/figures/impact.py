@@ -18,7 +18,7 @@ def claimed_and_delivered(impact: Impact, words: Wording) -> Figure:
     >>> claimed_and_delivered(analysis.impact, words).axes[0].get_xlabel()
     'Total effect on 120-day revenue (%)'
     """
-    total, units = impact.confirmed if impact.additive else impact.confirmed.each, words.units
+    total, units = impact.shown(impact.confirmed), words.units
     claimed, delivered = total.claimed, total.delivered
     figure, (axes,) = panels(height=1.35)
     axes.barh([1, 0], [claimed, delivered.mean], 0.52, color=[_CLAIM, BLUE])
@@ -42,7 +42,7 @@ def by_year(impact: Impact, words: Wording) -> Figure:
     >>> [year.get_text() for year in by_year(analysis.impact, words).axes[0].get_xticklabels()]
     ['2022', '2023', '2024']
     """
-    totals = [total if impact.additive else total.each for total in impact.by_year.values()]
+    totals = [impact.shown(total) for total in impact.by_year.values()]
     x, claimed = np.arange(len(totals)), [total.claimed for total in totals]
     mean, lower, upper = np.array([astuple(total.delivered) for total in totals]).T
     figure, (axes,) = panels(height=2.3)

@@ -43,7 +43,11 @@ def candidates(ranking: Ranking, words: Wording) -> Figure:
     """
     rows = [(words.own(each.metric), each.gain) for each in ranking.candidates]
     if len(rows) > 1:
-        rows = [("All together", ranking.together), ("The weighted score", ranking.composite.gain), *rows]
+        rows = [
+            ("All together", ranking.together),
+            ("The weighted score" + ", checked" * bool(ranking.composite.checks), ranking.composite.gain),
+            *rows,
+        ]
     return forest(
         [name for name, _ in rows],
         {"Gain": [words.paced(gain, ranking.pace) for _, gain in rows]},

@@ -8,14 +8,15 @@ import numpy as np
 import pandas as pd
 
 from abtails.history.effects import estimate
-from abtails.history.names import spelt_as
+from abtails.history.names import called, spelt_as
 from abtails.history.platforms import adapt
 from abtails.history.reduce import Step, to_comparisons
 from abtails.history.rows import Rows, read_rows
-from abtails.parameters.columns import NUMBERS
+from abtails.parameters.columns import NON_INFERIORITY, NUMBERS
 from abtails.parameters.data import DataParameters
 
 _OPTIONAL_NUMBERS = (*NUMBERS, "shipped", "aa", "triggered", "higher_is_better")
+_DOES_NO_HARM = r"non ?infer\w*(?: test)?|ni|(?:do )?no harm(?: test)?"
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,8 @@ class Results:
             - `stated_se`: the error as the file gives it, which a huge effect does not move;
             - `given_rate`: the control's mean, where the file gives it as a rate;
             - `counted`, for an error that follows from a share of users alone; `blank`, for a row that gives no
-              result at all; `unwanted`, for one outside the chosen segment; `aa` and `running`.
+              result at all; `unwanted`, for one outside the chosen segment; `aa` and `running`;
+            - `test_type`: `NON_INFERIORITY` throughout an experiment that has such a row, or else "".
         rows: All that was read, with every snapshot, and the files that it came from.
         dropped: How many of those rows became no result, for each reason.
         bad_values: `row`, `column`, `problem` and `file` for each value that could not be used.
@@ -85,8 +87,11 @@ def _respelt(rows: Rows, spellings: Mapping[str, Collection[str]]) -> Rows:
 def _complete(comparisons: pd.DataFrame, estimates: pd.DataFrame) -> pd.DataFrame:
     """The comparisons with their estimates, and with every optional column."""
     table = pd.concat([comparisons.drop(columns=estimates.columns, errors="ignore"), estimates], axis=1)
-    blanks = {"area": "", "idea": "", "date": np.datetime64("NaT", "us")} | dict.fromkeys(_OPTIONAL_NUMBERS, np.nan)
+    blanks = {"area": "", "idea": "", "test_type": "", "date": np.datetime64("NaT", "us")}
+    blanks |= dict.fromkeys(_OPTIONAL_NUMBERS, np.nan)
     for name, blank in blanks.items():
         if name not in table:
             table[name] = np.full(len(table), blank)
+    harmless = table.loc[called(table["test_type"], _DOES_NO_HARM), "experiment"].unique()
+    table["test_type"] = np.where(table["experiment"].isin(harmless), NON_INFERIORITY, "")
     return table.assign(aa=table["aa"] == 1, running=table["running"] == 1, date=table["date"].astype("datetime64[us]"))

@@ -391,7 +391,7 @@ def _pair(frame: pd.DataFrame, rank: pd.Series, moment: pd.Series) -> pd.DataFra
     for name in compared.columns:
         if name in OF_THE_EXPERIMENT or name.startswith(OFFLINE):
             paired[name] = paired[name].fillna(lead[name])
-        elif name in ("area", "idea"):
+        elif name in ("area", "idea", "test_type"):
             paired[name] = paired[name].mask(paired[name] == "", lead[name].fillna(""))
     if "planned_share" in paired:
         paired["planned_share"] /= paired["planned_share"] + lead["planned_share"]

@@ -52,6 +52,7 @@ _BARE = "bare:"
 """The prefix of a column that holds rates with no percent sign, until their unit is settled."""
 _IN_EFFECT_UNITS = ("effect", "se", "ci_lower", "ci_upper", "ci_half_width", "effect_variance")
 _USUAL_LEVELS = (0.8, 0.85, 0.9, 0.95, 0.975, 0.98, 0.99, 0.995, 0.999)
+_OUTLINED = ["experiment", "metric", "area", "idea", "date", "end_date", "days", "test_type", "reach", "traffic_share"]
 TOTAL = "(?:grand ?|sub ?)?totals?"
 SURELY_TOTAL = f"{TOTAL}|sum|summe|gesamt(?:ergebnis|summe)?|average|overall|all (?:experiments|tests)"
 """The names that only a row of totals has."""
@@ -331,7 +332,7 @@ def _fill_outline(frame: pd.DataFrame) -> None:
     named = (frame["experiment"] != "").astype(bool)
     if named.iloc[0] and not (named & named.shift(-1, fill_value=True)).any():
         block = named.cumsum()
-        for field in frame.columns.intersection(["experiment", "metric", "area", "idea", "date", "end_date", "days"]):
+        for field in frame.columns.intersection(_OUTLINED):
             cells = frame[field].mask(frame[field] == "") if _is_text(field) else frame[field]
             frame[field] = cells.groupby(block).ffill().fillna(frame[field])
 
@@ -348,6 +349,12 @@ def _refuse_impossible(sheet: Sheet, frame: pd.DataFrame, columns: Mapping[str, 
     for field, (low, high) in RANGES.items():
         if field in frame:
             refuse(field, (frame[field] < low) | (frame[field] > high), f"{{:g}} is outside {low} to {high}.")
+    if "reach" in frame:
+        problem = (
+            "{:g} is not a share above 0 and up to 1, such as 0.05 or 5%. If this column is not the share of the "
+            "company that a launch touches, write `columns: {{reach: null}}`."
+        )
+        refuse("reach", (frame["reach"] <= 0) | (frame["reach"] > 1), problem)
     if "planned_share" in frame:
         share = frame["planned_share"]
         wrong = (share <= 0) | (share >= (np.inf if shape == "arms" else 1))

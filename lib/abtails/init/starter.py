@@ -10,8 +10,10 @@ import pandas as pd
 import yaml
 
 from abtails.audit.screen import History
+from abtails.decisions.reach import Reach
 from abtails.history.names import words_of
 from abtails.init.guess import Guess, guess
+from abtails.model.comparisons import Comparisons
 from abtails.parameters.data import OPEN
 
 _FALLING = re.compile(
@@ -37,8 +39,14 @@ def starter(data: Path) -> tuple[str, str]:
     metrics = sorted(found.history.table["metric"].unique()) if found.history else []
     if len(metrics) > 1:
         found.open["goal"] = f"The one metric that you want to improve. The metrics are {_some(metrics)}."
+    if found.history and not (reach := _reach(found.history, metrics)).settled:
+        found.open["reach"] = f"{reach.lacking:,} of the tests ran on only some users. {reach.remedy}"
     blocks = [*_reading(data, found), *(_studying(found.history, metrics) if found.history else ())]
     return "\n".join(_describe(found, metrics)), "\n\n".join(blocks) + "\n"
+
+
+def _reach(history: History, metrics: list[str]) -> Reach:
+    return Reach.of(Comparisons.from_rows(history.table[history.table["excluded_by"] == ""], metrics))
 
 
 def _describe(found: Guess, metrics: list[str]) -> Iterator[str]:
@@ -108,6 +116,13 @@ def _studying(history: History, metrics: list[str]) -> Iterator[str]:
         note = "Metrics that a launch must not hurt, each with the true harm that you tolerate: with lifts, 2 is 2%."
         yield _entry(note, "# guardrails", f"{{{harms}}}")
     yield _entry("What shipping one change costs, as an effect on the goal: 0.05 is 0.05%.", "# ship_cost", "0.05")
+    yield _entry(
+        "What the goal is worth in a year, to give gains in money.",
+        "# goal_value",
+        "{per_year: 50000000, currency: USD}",
+    )
+    if (history.table["test_type"] != "").any():
+        yield _entry("The harm to the goal that a non-inferiority test may do: 0.5 is 0.5%.", "# harm_margin", "0.5")
     if spans := holdback_dates(history.table):
         note = "Confirm the first and last day on which the launches that each holdback measures were tested."
         lines = [

@@ -11,8 +11,12 @@ import pandas as pd
 from abtails.arrays import Array, Flags, Floats, Ints
 from abtails.audit.validity import KEY
 from abtails.form import Table
+from abtails.parameters.columns import NON_INFERIORITY
 
+NO_HARM_GROUP = "Non-inferiority tests"
+_TEXTS = ["idea", "area", "test_type"]
 _NUMBERS = {"weight": 1.0, "validity": 1.0, "valid_prob": np.nan, "control_share": 0.5, "days": np.nan, "n": np.nan}
+_NUMBERS |= dict.fromkeys(["reach", "traffic_share", "triggered"], np.nan)
 _FLAGS = ["aa", "running", "outlier"]
 
 
@@ -26,7 +30,8 @@ class Comparisons:
         own_se: The errors as the test itself gave them. `se` differs once reruns are pooled, or traffic is split.
         about: A row a comparison: `experiment`, `variant`, `idea`, `area`, `date`, `days`, `n` (users in both arms),
             `control_share` (of the noise), `weight` and `validity` (from the audit), `valid_prob` (if it was itself
-            audited), `shipped`, `aa`, `running` and `outlier` (on any metric).
+            audited), `shipped`, `aa`, `running`, `outlier` (on any metric), `test_type`, `traffic_share`, `triggered`,
+            and `reach` (the first metric's, where metrics differ in it).
     """
 
     metrics: list[str]
@@ -43,12 +48,14 @@ class Comparisons:
         place = groups.ngroup().to_numpy(), pd.Index(metrics).get_indexer(pd.Index(rows["metric"]))
         effect, se = np.full((2, groups.ngroups, len(metrics)), np.nan)
         effect[place], se[place] = rows["effect"], rows["se"]
-        ways = {"idea": "first", "area": "first", "date": "min", "shipped": "max"} | dict.fromkeys(_FLAGS, "max")
+        ways = dict.fromkeys(_TEXTS, "first") | {"date": "min", "shipped": "max"} | dict.fromkeys(_FLAGS, "max")
         ways |= dict.fromkeys(_NUMBERS, "median") | {"n": "max"}
-        blanked = rows.reindex(columns=list(ways)).replace({"idea": "", "area": ""}, np.nan)
-        about = blanked.groupby(place[0]).agg(ways).astype({"idea": object, "area": object})
-        about = about.fillna({"idea": "", "area": ""} | _NUMBERS)
-        about = about.astype({"idea": str, "area": str, "date": "datetime64[us]"})
+        blanked = rows.reindex(columns=list(ways)).replace(dict.fromkeys(_TEXTS, ""), np.nan)
+        about = blanked.groupby(place[0]).agg(ways).astype(dict.fromkeys(_TEXTS, object))
+        about = about.fillna(dict.fromkeys(_TEXTS, "") | _NUMBERS)
+        about = about.astype(dict.fromkeys(_TEXTS, str) | {"date": "datetime64[us]"})
+        first = (place[1] == 0) & blanked["reach"].notna().to_numpy()
+        about.loc[place[0][first], "reach"] = blanked["reach"].to_numpy()[first]
         about[_FLAGS] = about[_FLAGS] == 1
         return cls(list(metrics), effect, se, se, groups.size().index.to_frame(index=False).join(about))
 
@@ -77,6 +84,27 @@ class Comparisons:
     def settled(self) -> Flags:
         """Those that have finished, and are not `unconfirmed`."""
         return np.asarray(~self.about["running"] & ~self.unconfirmed)
+
+    @property
+    def reach(self) -> Floats:
+        """The share of the company that each would touch: all of it, where nothing says."""
+        return self.about["reach"].fillna(1.0).to_numpy(float)
+
+    @property
+    def unknown_reach(self) -> Flags:
+        """The tests on only some users, where nothing says whether those were a small surface or a random part."""
+        partial = (self.about["traffic_share"] < 1) | (self.about["triggered"] > 0)
+        return np.asarray(partial & self.about["reach"].isna())
+
+    @property
+    def non_inferiority(self) -> Flags:
+        """The changes that only had to do no harm."""
+        return np.asarray(self.about["test_type"] == NON_INFERIORITY)
+
+    @property
+    def group(self) -> pd.Series:
+        """Each one's area, but `NO_HARM_GROUP` for a non-inferiority test, whose ideas and rule are unlike the rest."""
+        return self.about["area"].mask(self.non_inferiority, NO_HARM_GROUP)
 
     @cached_property
     def experiment(self) -> Ints:

@@ -16,7 +16,7 @@ from pydantic import model_validator
 from abtails.arrays import Floats, Ints
 from abtails.audit.habits import has_durations
 from abtails.audit.yardstick import day_numbers
-from abtails.model.comparisons import Comparisons
+from abtails.model.comparisons import NO_HARM_GROUP, Comparisons
 
 # The standard deviation of the prior on the centre's level, in scales.
 _LEVEL_SD = 0.2
@@ -121,7 +121,10 @@ class Date(Covariate):
 
 @dataclass(frozen=True)
 class Area(Covariate):
-    """Whether a test is in each of the `areas` that have enough experiments for a scale of their own."""
+    """Whether a test is in each of the `areas` that have enough experiments for a scale of their own.
+
+    Non-inferiority tests count as one more area, if there are enough of them.
+    """
 
     areas: list[str]
 
@@ -129,17 +132,24 @@ class Area(Covariate):
 
     @classmethod
     def of(cls, history: Comparisons) -> Self | None:
-        named = history.about[history.about["area"] != ""]
-        sizes = named.groupby("area")["experiment"].nunique().nlargest(_MOST_AREAS)
-        areas = sorted(sizes.index[sizes >= _SMALLEST_AREA])
-        return cls(areas) if len(areas) > 1 else None
+        sizes = history.about["experiment"].groupby(history.group).nunique()
+        sizes = sizes[(sizes >= _SMALLEST_AREA) & (sizes.index != "")]
+        areas = list(sizes.drop(NO_HARM_GROUP, errors="ignore").nlargest(_MOST_AREAS).index)
+        if NO_HARM_GROUP in sizes and not history.non_inferiority.all():
+            return cls(sorted([*areas, NO_HARM_GROUP]))
+        return cls(sorted(areas)) if len(areas) > 1 else None
+
+    def place(self, comparisons: Comparisons) -> Ints:
+        """Each comparison's place in `areas`. All other areas share the place after the last."""
+        names = comparisons.group if NO_HARM_GROUP in self.areas else comparisons.about["area"]
+        return np.asarray(pd.Index(self.areas).get_indexer(pd.Index(names)) % (len(self.areas) + 1))
 
     @property
     def names(self) -> list[str]:
         return [f"area:{area}" for area in self.areas]
 
     def columns(self, comparisons: Comparisons) -> list[Floats]:
-        return [np.asarray(comparisons.about["area"] == area, dtype=float) for area in self.areas]
+        return list(np.equal.outer(np.arange(len(self.areas)), self.place(comparisons)).astype(float))
 
 
 @dataclass(frozen=True)
@@ -183,8 +193,7 @@ class Covariates:
         return self.area.areas if self.area else []
 
     def place_of_area(self, comparisons: Comparisons) -> Ints:
-        """Each comparison's place in `areas`. All other areas share the place after the last."""
-        return np.asarray(pd.Index(self.areas).get_indexer(pd.Index(comparisons.about["area"])) % (len(self.areas) + 1))
+        return (self.area or Area([])).place(comparisons)
 
     def on_scale(self, draws: Floats) -> dict[str, Floats]:
         """Draws of the log scale's coefficients, by name, from those on the rows of `design`."""

@@ -23,10 +23,15 @@ REPORTED = (
 )  # fmt: skip
 """The numbers that GrowthBook gives beside its arms."""
 
-TEXTS = ("experiment", "variant", "metric", "area", "idea", "metric_type", "slice", "part", "status", "compared_with")
+TEXTS = (
+    "experiment", "variant", "metric", "area", "idea", "metric_type", "slice", "part", "status", "compared_with",
+    "test_type",
+)  # fmt: skip
+NON_INFERIORITY = "non_inferiority"
+"""The one `test_type` that is kept: a change that only has to do no harm."""
 DATES = ("date", "end_date")
 FLAGS = ("shipped", "aa", "triggered", "is_control", "higher_is_better", "frequentist")
-NUMBERS = ("days", "planned_share", "traffic_share", "noise_corr", "valid_prob")
+NUMBERS = ("days", "planned_share", "traffic_share", "reach", "noise_corr", "valid_prob")
 DESCRIPTIVE = (*TEXTS, *DATES, *FLAGS, *NUMBERS, "confidence_level", *REPORTED, "snapshot")
 """The columns that any shape of data may have."""
 FIELDS = tuple(dict.fromkeys((*DESCRIPTIVE, *ESTIMATE, *BESIDE_AN_ESTIMATE, *ARM, *BOTH_ARMS)))
@@ -40,5 +45,5 @@ RANGES = {
     "days": (0, math.inf),
 }
 """A value outside its column's range is refused."""
-OF_THE_EXPERIMENT = ("date", "days", "noise_corr", "valid_prob", "aa", "triggered", "traffic_share")
+OF_THE_EXPERIMENT = ("date", "days", "noise_corr", "valid_prob", "aa", "triggered", "traffic_share", "reach")
 """What a treatment's row takes from its control's, where it is blank."""

@@ -36,8 +36,9 @@ def _as_day(value: object) -> object:
 
 Name = Annotated[str, BeforeValidator(_as_name)]
 """An identifier. The YAML number 1 is the name "1"."""
-_Names = Annotated[list[Name], BeforeValidator(_as_list)]
+Names = Annotated[list[Name], BeforeValidator(_as_list)]
 _Day = Annotated[date, BeforeValidator(_as_day)]
+_Share = Annotated[float, Field(gt=0, le=1)]
 
 
 class Section(BaseModel):
@@ -56,10 +57,10 @@ class FilterParameters(Section):
     )
     since: _Day | None = Field(default=None, description="The first date to keep.")
     until: _Day | None = Field(default=None, description="The last date to keep.")
-    keep: dict[Name, _Names] = Field(
+    keep: dict[Name, Names] = Field(
         default={}, description="For any column, such as a market, the only values to keep."
     )
-    drop: dict[Name, _Names] = Field(default={}, description="For any column, the values to leave out.")
+    drop: dict[Name, Names] = Field(default={}, description="For any column, the values to leave out.")
     drop_triggered: bool | None = Field(default=None, description="Leave out tests whose `triggered` column is true.")
     min_traffic_share: float | None = Field(
         default=None, ge=0, le=1, description="The smallest `traffic_share`, from 0 to 1, to keep."
@@ -68,7 +69,7 @@ class FilterParameters(Section):
     min_days: float | None = Field(default=None, ge=0, description="The shortest duration to keep, in days.")
     max_days: float | None = Field(default=None, gt=0, description="The longest duration to keep, in days.")
     min_users: float | None = Field(default=None, ge=0, description="The fewest users, in both arms together, to keep.")
-    required_metrics: _Names = Field(
+    required_metrics: Names = Field(
         default=[],
         description="Leave out a comparison, on every metric, unless it has a usable result on each of these.",
     )
@@ -106,7 +107,7 @@ class DataParameters(Section):
         description="The name or names of the control arm, where neither `is_control` nor the arms' own names "
         "show it; or `{otherwise: first}` to take the first one listed.",
     )
-    lower_is_better: _Names = Field(default=[], description="The metrics for which a fall is good.")
+    lower_is_better: Names = Field(default=[], description="The metrics for which a fall is good.")
     effect_scale: Literal["lift", "difference"] = Field(
         default="lift",
         description="Whether effects are percent lifts over the pooled mean or absolute differences.",
@@ -128,7 +129,7 @@ class DataParameters(Section):
         lt=1,
         description="The level of the intervals in `ci_lower` and `ci_upper`, where no column gives it.",
     )
-    offline_scores: _Names = Field(default=[], description="Your columns that hold offline t-statistics.")
+    offline_scores: Names = Field(default=[], description="Your columns that hold offline t-statistics.")
     exclude_dates: list[tuple[_Day, _Day]] = Field(
         default=[], description="Ranges of dates to leave out, each as its first and last day."
     )
@@ -136,6 +137,12 @@ class DataParameters(Section):
         default={},
         description="For each experiment that measures many launches together, the first and last day on which "
         "those launches were tested.",
+    )
+    reach: _Share | Literal["traffic_share"] | dict[Name, _Share] | None = Field(
+        default=None,
+        description="The share of the company-wide metric that a launch touches, where no column `reach` gives it: "
+        "one share, one for each area, or `traffic_share` to take that column. A random 10% of all users has a reach "
+        "of 1.",
     )
     split_check: Literal["auto", "equal", "none"] = Field(
         default="auto",
@@ -208,6 +215,14 @@ class DataParameters(Section):
             raise ValueError('write each as `EXPERIMENT: ["2024-01-01", "2024-12-31"]`, with real dates') from None
         cls._ranges_in_order(list(holdbacks.values()))
         return holdbacks
+
+    @field_validator("reach", mode="wrap")
+    @classmethod
+    def _shares(cls, value: object, validate: Any) -> object:
+        try:
+            return validate(value)
+        except ValueError:
+            raise ValueError("write a share above 0 and up to 1, `{AREA: SHARE}`, or `traffic_share`") from None
 
     @field_validator("control", mode="before")
     @classmethod

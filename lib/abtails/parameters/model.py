@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self, cast
 
 from pydantic import Field, field_validator, model_validator
 
-from abtails.parameters.data import AuditParameters, DataParameters, Name, Section
+from abtails.parameters.data import AuditParameters, DataParameters, Name, Names, Section
 
 Correlation = Annotated[float, Field(gt=-1, lt=1)]
 TailIndex = Annotated[float, Field(ge=0.2, le=1000)] | Literal["normal"]
@@ -154,6 +154,21 @@ class Published(Section):
     )
 
 
+class GoalValue(Section):
+    """What the goal is worth to the company."""
+
+    per_year: float = Field(gt=0, description="The goal's company-wide worth in a year.")
+    currency: Name = Field(min_length=1, description="Its currency, such as `EUR` or `$`.")
+
+
+class StatedRule(Section):
+    """Ship the variant with the best z-score on `metric`, if that is above `z` and no veto is significantly harmed."""
+
+    metric: Name
+    z: float = 1.96
+    vetoes: Names = Field(default=[])
+
+
 class Parameters(DataParameters):
     """All the parameters of a report."""
 
@@ -223,6 +238,21 @@ class Parameters(DataParameters):
         ge=0,
         description="What shipping one change costs, as an effect on the goal: with lifts, 0.05 is 0.05%.",
     )
+    harm_margin: float | None = Field(
+        default=None,
+        gt=0,
+        description="The harm to the goal that a non-inferiority test may do to those it reaches: with lifts, 0.5 is "
+        "0.5%. By default, the least harm that a typical test calls significant.",
+    )
+    goal_value: GoalValue | None = Field(default=None, description="What the goal is worth, to give gains in money.")
+    practice: StatedRule | dict[Name, StatedRule] | None = Field(
+        default=None,
+        description="Today's rule, as `{metric: NAME, z: 1.96, vetoes: [NAME]}`, or one of those for each area. What "
+        "is not stated is found from what shipped.",
+    )
+    rule: Literal["model", "practice"] | None = Field(
+        default=None, description="The rule that `score` applies; by default, the one that the report recommends."
+    )
     previous: Name | None = Field(default=None, description="An earlier run's folder, to show what has changed since.")
     seed: int = Field(default=1, ge=0, description="The seed of everything random.")
     workers: int | None = Field(default=None, ge=1, description="Threads for simulations; by default, one a core.")
@@ -234,6 +264,11 @@ class Parameters(DataParameters):
         return [self.proxy] if isinstance(self.proxy, str) else list(dict.fromkeys(self.proxy or []))
 
     @property
+    def stated_rules(self) -> dict[str, StatedRule]:
+        """`practice` by area, with one rule for all areas under ""."""
+        return {"": self.practice} if isinstance(self.practice, StatedRule) else self.practice or {}
+
+    @property
     def named_metrics(self) -> dict[str, list[str]]:
         """The metrics that each key names, all of which the data must hold."""
         return {
@@ -241,6 +276,7 @@ class Parameters(DataParameters):
             "proxy": self.proxies,
             "labels": list(self.labels),
             "guardrails": list(self.guardrails),
+            "practice": [name for rule in self.stated_rules.values() for name in (rule.metric, *rule.vetoes)],
             "audit.key_metrics": self.audit.key_metrics,
         }
 
@@ -265,8 +301,21 @@ class Parameters(DataParameters):
                 "each proxy, or the path of a .csv file; at 1 or -1, one metric would be a copy of the other"
             ) from None
 
+    @field_validator("practice", mode="wrap")
+    @classmethod
+    def _plain_practice_error(cls, value: object, validate: Any) -> object:
+        try:
+            return validate(value)
+        except ValueError:
+            raise ValueError(
+                "write `{metric: NAME, z: 1.96, vetoes: [NAME]}`, where only `metric` is needed, or `{AREA: ...}` "
+                "with one of those for each area"
+            ) from None
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if self.goal_value and self.effect_scale != "lift":
+            raise ValueError("`goal_value` turns percent lifts into money, so `effect_scale` must be `lift`")
         if self.goal in self.proxies:
             raise ValueError(f"`proxy` and `goal` are both {self.goal!r}; a metric cannot be its own proxy")
         if isinstance(self.noise_correlation, dict) and (odd := set(self.noise_correlation) - set(self.proxies)):

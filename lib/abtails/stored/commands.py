@@ -176,6 +176,8 @@ def _refuse_contradiction(run: Run, params: Parameters, terms: Terms, new: Histo
     if not isinstance(terms.rule, Withheld):
         agrees["guardrails"] = params.guardrails == terms.rule.guardrails
         agrees["ship_cost"] = params.ship_cost == terms.rule.bar
+        agrees["harm_margin"] = params.harm_margin in (None, terms.rule.margin)
+        agrees["rule"] = params.rule in (None, (terms.rule.threshold or terms.rule).name)
     for key in (key for key, holds in agrees.items() if not holds):
         raise InputError(
             f"`{key}` in {str(run.folder / 'params.yml')!r} contradicts the run's model. Restore the file, or to "

@@ -13,8 +13,9 @@ from abtails.audit.screen import screen
 from abtails.audit.split import check_splits
 from abtails.audit.validity import trusted
 from abtails.audit.yardstick import Yardstick, measure, plausible_days, proven_size
-from abtails.decisions.launches import is_followed, superseded
-from abtails.decisions.rules import GoalPosterior, Policy, Threshold
+from abtails.decisions.policy import Policy
+from abtails.decisions.practice import is_followed, superseded
+from abtails.decisions.rules import GoalPosterior, Threshold
 from abtails.decisions.scorer import Inference, Scorer, Terms, named_ideas
 from abtails.errors import Withheld
 from abtails.history.read import read_results

@@ -5,8 +5,11 @@ from collections.abc import Mapping
 import pandas as pd
 
 from abtails.arrays import Estimate
-from abtails.decisions.impact import HoldbackCheck, Impact, Total
-from abtails.text import DASH, Wording, count, escape, shorten
+from abtails.decisions.holdbacks import HoldbackCheck
+from abtails.decisions.impact import Impact
+from abtails.decisions.reach import Reach
+from abtails.decisions.totals import Total
+from abtails.text import DASH, Wording, count, escape, percent, prose, shorten
 from abtails.text.numbers import chance as probability
 
 Rows = list[dict[str, object]]
@@ -15,7 +18,8 @@ _NOTICEABLE = 0.05
 _RESULTS = (
     "verdict", "clear_gain", "overclaimed", "additive", "total", "confirmed", "if_real", "inferred", "by_period",
     "by_year", "by_area", "metrics", "measured", "unexplained", "spans_stopping", "on_record", "won_on", "repeats",
-    "left_out", "expected_harmful", "largest", "riskiest", "dominant",
+    "left_out", "expected_harmful", "largest", "riskiest", "dominant", "holdback", "modelled", "money", "testing",
+    "non_inferiority",
 )  # fmt: skip
 
 
@@ -26,10 +30,13 @@ def totals(impact: Impact, groups: Mapping[str, Total], heading: str, words: Wor
     [29, 19, 9]
     """
     rows: Rows = []
+    money = words.money(max((abs(each.delivered.mean) for each in groups.values()), default=0), markdown=False)
     for name, total in groups.items():
-        shown = total if impact.additive else total.each
+        shown = impact.shown(total)
         claimed = words.units(shown.claimed) if total.measured else DASH
         cells = {"Launches": total.launches, "Claimed": claimed, "Delivered": words.units.cell(shown.delivered)}
+        if money and impact.money:
+            cells["Worth a year"] = money.cell(shown.delivered)
         rows.append({heading: shorten(name, 34)} | cells)
     return rows if len(rows) > 1 else []
 
@@ -42,7 +49,7 @@ def metrics(impact: Impact, words: Wording) -> Rows:
     """
     rows: Rows = []
     for metric, found in impact.metrics.items():
-        sign, total = words.sign(metric), found.total if impact.additive else found.total.each
+        sign, total = words.sign(metric), impact.shown(found.total)
         rows.append(
             {
                 "Metric": shorten(words.own(metric), 34),
@@ -60,7 +67,83 @@ def harmed(impact: Impact, words: Wording) -> list[str]:
     >>> harmed(analysis.impact, words)
     ['cancellations']
     """
-    return [escape(words.own(m)) for m, each in list(impact.metrics.items())[1:] if each.total.delivered.sign < 0]
+    others = list(impact.metrics.items())[1:]
+    return [escape(words.own(metric)) for metric, each in others if impact.shown(each.total).delivered.sign < 0]
+
+
+def on_reach(reach: Reach, impact: Impact) -> str:
+    """What the headline takes each launch to reach, or nothing if that is given or makes no difference.
+
+    >>> on_reach(analysis.reach, analysis.impact)
+    ''
+    """
+    tests = count(reach.lacking, "test")
+    match reach.verdict:
+        case "unsettled":
+            return f"There is no company-wide total, since {tests} ran on only some users. {prose(reach.remedy)}"
+        case "assumed" if impact.additive:
+            return "That takes each launch to reach all users."
+        case "partly" if impact.additive:
+            return f"That takes a launch to reach all users where no reach is given, as for {tests}."
+    return ""
+
+
+def against_the_model(checks: list[HoldbackCheck], impact: Impact, words: Wording) -> str:
+    """A warning of the goal's holdbacks that clearly disagree with the model, or nothing if none does.
+
+    >>> against_the_model([], analysis.impact, words)
+    ''
+    """
+    units, goal = words.units, next(iter(impact.metrics))
+    said = [
+        f"For {period(check)}, it measured {units.phrase(check.measured)}, and the model gives "
+        f"{units.phrase(check.modelled.delivered)}."
+        for check in checks
+        if check.metric == goal and check.verdict != "agrees"
+    ]
+    if impact.holdback == "leads":
+        said.append(
+            "The holdback leads: the total takes its figure, and its interval allows that the model is as far off for "
+            "other launches. Gains for the coming year rest on the model, and may be off too."
+        )
+    return " ".join(["**A holdback clearly disagrees with the model.**", *said]) if said else ""
+
+
+def period(check: HoldbackCheck) -> str:
+    """The launches that a holdback measures, in words.
+
+    >>> period(analysis.holdbacks[0])
+    'the ... launches tested from January 2023 to December 2023'
+    """
+    launches = count(check.modelled.launches, "launch", "launches")
+    return f"the {launches} tested from {check.first:%B %Y} to {check.last:%B %Y}"
+
+
+def of_testing(impact: Impact, words: Wording) -> str:
+    """Sentences on what testing was worth, or nothing where there is no total.
+
+    >>> of_testing(analysis.impact, words)
+    'By the model, testing gained ... on ... over having shipped every idea untested. That is worth ... a year.'
+    """
+    if not impact.testing:
+        return ""
+    gained = f"{words.units.phrase(impact.testing)} on {words.goal}"
+    said = f"By the model, testing gained {gained} over having shipped every idea untested."
+    return f"{said} {words.worth(impact.testing)}".strip()
+
+
+def of_no_harm(impact: Impact, words: Wording) -> str:
+    """Sentences on what the launches from non-inferiority tests cost, or nothing if there are none.
+
+    >>> of_no_harm(analysis.impact, words)
+    'Of the launches, ... only had to do no harm. Together they changed ... by ...'
+    """
+    total = impact.shown(impact.non_inferiority)
+    if not total.launches:
+        return ""
+    how, worth = ("Together", words.worth(total.delivered)) if impact.additive else ("On average", "")
+    changed = f"{how} they changed {words.goal} by {words.units.phrase(total.delivered)}."
+    return f"Of the launches, {total.launches:,} only had to do no harm. {changed} {worth}".strip()
 
 
 def with_outliers(impact: Impact, words: Wording) -> str:
@@ -72,7 +155,7 @@ def with_outliers(impact: Impact, words: Wording) -> str:
     outliers = impact.if_real.launches - impact.confirmed.launches
     if not outliers:
         return ""
-    total, units = impact.if_real if impact.additive else impact.if_real.each, words.units
+    total, units = impact.shown(impact.if_real), words.units
     return (
         f"That leaves out {count(outliers, 'launch', 'launches')} with an unconfirmed result far beyond the rest. "
         f"With {'it' if outliers == 1 else 'them'}, the claim is {units(total.claimed)} and the delivered effect "
@@ -86,7 +169,7 @@ def inferred(impact: Impact, words: Wording) -> str:
     >>> inferred(analysis.impact, words)  # All the launches are on record.
     ''
     """
-    total = impact.inferred if impact.additive else impact.inferred.each
+    total = impact.shown(impact.inferred)
     if not (impact.on_record and total.launches):
         return ""
     return (
@@ -128,7 +211,7 @@ def launches(rows: pd.DataFrame, goal: str, words: Wording, *, chance: str) -> R
     """Single launches, as a platform shows lifts, with their `chance` of a `gain` or of `harm`.
 
     >>> list(launches(analysis.impact.largest, analysis.goal, words, chance="gain")[0])
-    ['Launch', 'Measured', 'Likely effect', 'Chance of gain']
+    ['Launch', 'Measured', 'Likely effect', 'Chance of gain', 'Reach']
     """
     found: Rows = []
     for row in rows.to_dict("records"):
@@ -142,6 +225,7 @@ def launches(rows: pd.DataFrame, goal: str, words: Wording, *, chance: str) -> R
                 "Likely effect": words.units.cell(words.lift(likely, goal, share)),
                 f"Chance of {chance}": probability(row["prob_harm" if chance == "harm" else "prob_positive"]),
             }
+            | ({"Reach": percent(row["reach"])} if rows["reach"].notna().any() else {})
         )
     return found
 

@@ -4,13 +4,15 @@ import math
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from abtails.decisions.backtest import Backtest
+from abtails.decisions.policy import MARGIN_RISK, Policy
 from abtails.decisions.ranking import Ranking
 from abtails.decisions.release import Release
-from abtails.decisions.rules import Policy, Rule, Words, kind_named
+from abtails.decisions.rules import Rule, Threshold, Words, kind_named
 from abtails.errors import Withheld
-from abtails.text import DASH, Wording, escape, listing, number, percent, prose, shorten
+from abtails.text import DASH, SHARE, Wording, count, escape, listing, number, percent, prose, shorten
 
 Rows = list[dict[str, object]]
 
@@ -21,7 +23,7 @@ def rule_in_words(rule: Rule, words: Wording) -> str:
     >>> rule_in_words(analysis.release.rule, words)
     'the best variant when its likely effect on ... is positive and the guardrails are met'
     >>> rule_in_words(analysis.release.today_rule, words)
-    'the best variant when its result on trial starts is a significant win'
+    "what passes its own area's rule"
     """
 
     def metric(name: str) -> str:
@@ -75,6 +77,91 @@ def trade_in_words(rule: Policy, words: Wording) -> str:
         f"A variant that clearly harms another metric ships only if its chance of a gain on {words.goal} is at least "
         f"{percent(rule.evidence)}."
     )
+
+
+def no_harm_in_words(release: Release, words: Wording, *, chosen: bool) -> str:
+    """Sentences on non-inferiority tests, or nothing if there are none. The margin may have been `chosen` by the user.
+
+    >>> no_harm_in_words(analysis.release, words, chosen=False)
+    'A non-inferiority test ships if it meets the guardrails, and its chance of harming ... calls significant...'
+    """
+    if not (found := release.no_harm):
+        return ""
+    rule = release.rule
+    return (
+        f"A non-inferiority test ships if {'it meets the guardrails, and ' * bool(rule.guardrails)}its chance of "
+        f"harming {words.goal} by over {words.units(rule.margin or 0.0)} is under {percent(MARGIN_RISK)}. "
+        + "With no `harm_margin` set, that is the least harm that a typical test calls significant. "
+        * (not chosen)
+        + f"Of the history's {count(found.tests, 'such test')}, that would ship {found.ships:,}, against "
+        f"{found.today:,} today."
+    )
+
+
+def coming_year(release: Release) -> str:
+    """A sentence on how the gains allow for ideas that change with the date, or nothing if they do not.
+
+    >>> coming_year(analysis.release)
+    'Gains are for the coming year. By the trend in the latest ideas, a test will bring ... of what it did ...'
+    """
+    factor = release.coming_year
+    if factor.lower == factor.upper:
+        return ""
+    return (
+        f"Gains are for the coming year. By the trend in the latest ideas, a test will bring {SHARE.phrase(factor)} of "
+        "what it did on average over the history."
+    )
+
+
+def by_area(release: Release, words: Wording) -> Rows:
+    """Each area's rule today, and what the company would gain if it switched.
+
+    >>> list(by_area(analysis.release, words)[0])
+    ['Area', 'Ships on', 'Agreement', 'Broke it', 'Gain from switching']
+    """
+    rows: Rows = []
+    for each in release.areas:
+        known = each.agreement is not None
+        record = {
+            "Agreement": number(each.agreement or 0.0) if known else DASH,
+            "Broke it": each.broke if known else DASH,
+        }
+        rows.append(
+            {"Area": shorten(each.area, 30), "Ships on": _briefly(each.rule, words) if each.rule else "no simple rule"}
+            | (record if release.agreement is not None else {})
+            | {"Gain from switching": words.units.cell(words.paced(each.lead, release.pace))}
+        )
+    return rows
+
+
+def _briefly(rule: Threshold, words: Wording) -> str:
+    vetoes = f"; veto: {', '.join(map(words.own, rule.vetoes))}" if rule.vetoes else ""
+    return f"{words.label(rule.metric)}, z > {_bar(rule.z)}{vetoes}"
+
+
+def _bar(z: float) -> str:
+    return f"{z:g}".replace("-", "−")
+
+
+def broken(launches: pd.DataFrame, goal: str, words: Wording) -> Rows:
+    """The launches that broke their own area's rule, and how.
+
+    >>> list(broken(analysis.broken_rules, analysis.goal, words)[0])
+    ['Launch', 'How', 'Likely effect']
+    """
+    rows: Rows = []
+    for row in launches.to_dict("records"):
+        name = words.own(row["metric"])
+        if math.isnan(row["z"]):
+            how = f"No result on {name}"
+        elif row["z"] > row["bar"]:
+            how = f"Significant harm to {words.own(row['harmed'])}"
+        else:
+            how = f"z = {number(row['z'], place=-2)} on {name}, not above {_bar(row['bar'])}"
+        launch = shorten(row["experiment"], 44) + f" ({shorten(row['variant'], 20)})" * bool(row["variant"])
+        likely = words.units(words.lift(row["posterior_mean"], goal, row["control_share"]))
+        rows.append({"Launch": launch, "How": how, "Likely effect": likely})
+    return rows
 
 
 def risks(release: Release, words: Wording) -> str:
@@ -155,20 +242,31 @@ def candidates(ranking: Ranking, words: Wording) -> Rows:
     ]
 
 
-def formula(ranking: Ranking, words: Wording) -> str:
-    """The weighted score as a block of code, on each metric's own effect, and under its name in the data.
+def formula(ranking: Ranking, words: Wording, ship_cost: float = 0.0) -> str:
+    """The weighted score and its checks as code, on each metric's own effect, and under its name in the data.
 
     >>> print(formula(analysis.ranking, words))
     ```
     score = ... * trial_starts...
+    ship if score > 0
+      and cancellations < ...
+      and crashes < ...
     ```
     """
     terms = {metric: weight * words.sign(metric) for metric, weight in ranking.composite.weights.items()}
     lines = [f"score = {_plain(ranking.composite.constant)}"]
     for metric, weight in sorted(terms.items(), key=lambda term: -abs(term[1])):
-        name = "".join(c if c.isalnum() else "_" for c in metric)
-        lines.append(f"  {'-' if weight < 0 else '+'} {_plain(abs(weight))} * {'metric_' * name[:1].isdigit()}{name}")
+        lines.append(f"  {'-' if weight < 0 else '+'} {_plain(abs(weight))} * {_in_code(metric)}")
+    lines.append(f"ship if score * reach > {ship_cost:g}" if ship_cost else "ship if score > 0")
+    for metric, least in ranking.composite.checks.items():
+        sign = words.sign(metric)
+        lines.append(f"  and {_in_code(metric)} {'>' if sign > 0 else '<'} {_plain(sign * least)}")
     return "\n".join(["```", *lines, "```"])
+
+
+def _in_code(metric: str) -> str:
+    name = "".join(c if c.isalnum() else "_" for c in metric)
+    return "metric_" * name[:1].isdigit() + name
 
 
 def _plain(value: float) -> str:

@@ -78,13 +78,18 @@ def with_error(value: float, error: float) -> str:
 
 @dataclass(frozen=True)
 class Units:
-    """Writes quantities that share a suffix, such as a percent sign, after multiplying them by `factor`."""
+    """Writes quantities that share a suffix, such as a percent sign, after multiplying them by `factor`.
+
+    >>> Units("M", 1e-6, prefix="€")(-2_500_000)
+    '−€2.5M'
+    """
 
     suffix: str = ""
     factor: float = 1.0
+    prefix: str = ""
 
     def __call__(self, value: float, digits: int = 2) -> str:
-        return number(value * self.factor, digits) + self.suffix * math.isfinite(value)
+        return self._marked(number(value * self.factor, digits), value)
 
     def phrase(self, estimate: Estimate) -> str:
         """For a sentence: `1.2% (95% interval 0.8% to 1.6%)`."""
@@ -107,6 +112,10 @@ class Units:
     def axis(self, label: str) -> str:
         return f"{label} ({self.suffix})" if self.suffix else label
 
+    def _marked(self, digits: str, value: float) -> str:
+        size = digits.removeprefix("−")
+        return digits.removesuffix(size) + self.prefix + size + self.suffix if math.isfinite(value) else digits
+
     def _write(self, estimate: Estimate, lead: str) -> str:
         e = estimate.times(self.factor)
         gaps = [gap for gap in (e.mean - e.lower, e.upper - e.mean) if 0 < gap < math.inf]
@@ -123,7 +132,7 @@ class Units:
             # An interval that leaves out zero should not seem to reach it.
             if own is not None and e.sign and 10.0 ** (own - 2) <= abs(value) <= 10.0**own / 2:
                 own = _magnitude(value)
-            return number(value, place=own) + self.suffix * math.isfinite(value)
+            return self._marked(number(value, place=own), value)
 
         mean, lower, upper = map(written, (e.mean, e.lower, e.upper))
         return f"{mean} ({lead}{lower} or more)" if e.upper == math.inf else f"{mean} ({lead}{lower} to {upper})"

@@ -11,7 +11,7 @@ from abtails.text.numbers import Units
 
 if TYPE_CHECKING:
     from abtails.analysis import Analysis
-    from abtails.decisions.release import Pace
+    from abtails.decisions.valuation import Pace
 
 
 class Wording:
@@ -50,7 +50,7 @@ class Wording:
     def span(self, pace: "Pace", *, gain: bool = False) -> str:
         """To follow a number of launches, or a `gain`: "a year", or its like."""
         if gain and not pace.additive:
-            return "in the average experiment"
+            return "in the average experiment" + ", for those reached" * (not self._analysis.reach.settled)
         return "a year" if pace.per == "year" else f"per {pace.per}"
 
     def paced(self, gain: Estimate, pace: "Pace") -> Estimate:
@@ -60,6 +60,21 @@ class Wording:
     def gain(self, gain: Estimate, pace: "Pace") -> str:
         """For a sentence: `1.2% (95% interval 0.8% to 1.6%) a year`."""
         return f"{self.units.phrase(self.paced(gain, pace))} {self.span(pace, gain=True)}"
+
+    def money(self, size: float, *, markdown: bool = True) -> Units | None:
+        """Writes company-wide effects of about this `size` on the goal as money a year; None without `goal_value`."""
+        value, analysis = self._analysis.params.goal_value, self._analysis
+        if not (value and analysis.history.percent and analysis.reach.settled):
+            return None
+        amount = abs(size) * value.per_year / 100
+        scale, suffix = (1e9, "bn") if amount >= 1e9 else (1e6, "M") if amount >= 1e6 else (1.0, "")
+        currency, gap = escape(value.currency) if markdown else value.currency, "\u00a0" * value.currency[-1].isalnum()
+        return Units(suffix, value.per_year / 100 / scale, currency + gap)
+
+    def worth(self, effect: Estimate, pace: "Pace | None" = None) -> str:
+        """A sentence on a company-wide effect, or a gain at some `pace`, in money; nothing without `goal_value`."""
+        money = self.money(max(-effect.lower, effect.upper))
+        return f"That is worth {money.phrase(effect)} a year." if money and (not pace or pace.additive) else ""
 
     @overload
     def lift(self, effect: Estimate, metric: str, share: float = 0.5) -> Estimate: ...
