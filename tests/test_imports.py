@@ -19,7 +19,7 @@ MODULES = {
 }
 LAYERS = [
     "arrays display errors form lanes machine", "parameters", "history", "audit", "model papers", "decisions",
-    "simulate", "parts", "analysis init", "stored", "text", "figures tables", "report", "cli",
+    "simulate", "parts", "analysis api init", "stored", "text", "figures tables", "report", "cli",
 ]  # fmt: skip
 LAYER = {name: rank for rank, names in enumerate(LAYERS) for name in names.split()}
 

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 from abtails.machine import provide_caches, require_posix
 
 if TYPE_CHECKING:
-    from abtails.analysis import Analysis, analyse, fit_proxy, read_history, simulate_release
+    from abtails.analysis import Analysis
+    from abtails.api import analyse, fit_proxy, read_history, simulate_release
     from abtails.arrays import Estimate
     from abtails.errors import InputError, ReportError, Withheld
     from abtails.model.comparisons import Comparisons
@@ -22,7 +23,8 @@ if TYPE_CHECKING:
 
 # Each name is imported on first use, so that a simulation's workers do not load the report's machinery.
 _HOMES = {
-    "analysis": ["Analysis", "analyse", "fit_proxy", "read_history", "simulate_release"],
+    "analysis": ["Analysis"],
+    "api": ["analyse", "fit_proxy", "read_history", "simulate_release"],
     "arrays": ["Estimate"],
     "errors": ["InputError", "ReportError", "Withheld"],
     "model.comparisons": ["Comparisons"],

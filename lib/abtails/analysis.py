@@ -8,7 +8,6 @@ import warnings
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -50,20 +49,18 @@ from abtails.model.comparisons import Comparisons
 from abtails.model.effects import UNSETTLED, EffectModel, Posterior
 from abtails.model.fit import Options, fit_model
 from abtails.model.fitting import Fitting, known_noise
-from abtails.papers.assessment import Assessment, assess_proxy, fit_or_raise
+from abtails.papers.assessment import Assessment, assess_proxy
 from abtails.papers.description import MOST_METRICS, AreaFits, MetricRows, Tails, describe_tails, fit_areas
 from abtails.papers.pairs import Matching, MeasuredNoise, measured_noise, pair_with_noise
 from abtails.papers.planning import Reproduction, paper_figures
 from abtails.papers.prior import Prior
-from abtails.papers.proxy import ProxyFit
 from abtails.papers.triage import Triage, assess_triage, score_columns
 from abtails.parameters.data import AuditParameters
-from abtails.parameters.load import validate
 from abtails.parameters.model import Parameters, Simulation
 from abtails.parts import Parts, local_part, need, part
 from abtails.simulate import company
 from abtails.simulate.history import HIDDEN, audit_by_truth, how_to_read, simulate_history, with_truth
-from abtails.simulate.study import Estimator, RuleContest, Study, World, compare_rules, fitted_world, run_study
+from abtails.simulate.study import RuleContest, World, compare_rules, fitted_world
 
 NO_GOAL = Withheld("This needs to know which metric is the goal.", "Name it with the parameter `goal`.")
 _MOST_PAST, _MOST_FOR_A_TREND = 3000, 300
@@ -653,60 +650,3 @@ class Analysis(Parts):
         """What `score` applies. It has every guardrail, since a new test may measure one that the history lacks."""
         rule = need(self.release).applying(self.params.rule or rules.APPLIED)
         return replace(need(rule), guardrails=self.params.guardrails)
-
-
-def analyse(data: str | Path | pd.DataFrame | None = None, **params: Any) -> Analysis:
-    """Analyse a file, a folder or a data frame, under a report's parameters. With no data, a history is simulated.
-
-    >>> tests = pd.DataFrame({"experiment": list("abcd"), "effect": [3.0, -1.0, 0.5, 2.5], "se": 1.0})
-    >>> total = analyse(tests).impact.total
-    >>> total.launches, total.claimed
-    (2, 5.5)
-    """
-    if isinstance(data, pd.DataFrame):
-        return Analysis(validate(params), data=data)
-    return Analysis(validate(params | {"data": data}))
-
-
-def read_history(data: str | Path | pd.DataFrame, **params: Any) -> pd.DataFrame:
-    """A row for each comparison and metric, with its `effect`, its `se` and any reason in `excluded_by`.
-
-    >>> tests = pd.DataFrame({"experiment": ["a", "b"], "effect": [1.5, -0.5], "se": [1.0, 0.8]})
-    >>> read_history(tests)[["experiment", "effect", "se"]]
-      experiment  effect   se
-    0          a     1.5  1.0
-    1          b    -0.5  0.8
-    """
-    settings = validate(params)
-    return screen(read_results(data, settings), settings).table
-
-
-def fit_proxy(data: str | Path | pd.DataFrame, *, proxy: str, goal: str, **params: Any) -> ProxyFit:
-    """Fit the joint model of a proxy and a goal. A fit that fails its diagnostics raises `ReportError`.
-
-    >>> rng = np.random.default_rng(0)
-    >>> true = rng.standard_normal(200)
-    >>> seen = {"orders_effect": rng.normal(true, 0.6), "revenue_effect": rng.normal(true, 1.2)}
-    >>> tests = pd.DataFrame({"experiment": range(200), "orders_se": 0.3, "revenue_se": 1.0} | seen)
-    >>> fit_proxy(tests, proxy="orders", goal="revenue", noise_correlation=0).estimate("true_corr").sign
-    1
-    """
-    frame = data if isinstance(data, pd.DataFrame) else None
-    checked = validate(params | {"proxy": proxy, "goal": goal} | ({"data": str(data)} if frame is None else {}))
-    matching = Analysis(checked, data=frame).matching(checked.proxies[0], str(checked.goal))
-    return fit_or_raise(matching, checked)
-
-
-def simulate_release(*, corpus_size: int, **params: Any) -> Study:
-    """Score the four release rules on corpora from `world`, which is by default the paper's.
-
-    >>> sorted(simulate_release(corpus_size=20, corpora=4, workers=1).ranking)
-    ['goal_significant', 'posterior_95', 'posterior_mean', 'proxy_significant']
-    """
-    checked = validate({"world": {}, "corpus_size": corpus_size} | params)
-    if checked.world is None:
-        raise InputError("`world` cannot be null here, since there is no history to fit.")
-    world = World.from_settings(checked.world)
-    estimator = Estimator.of(world, checked)
-    rng = np.random.default_rng(checked.seed)
-    return run_study(world, estimator, corpora=checked.corpora, size=corpus_size, rng=rng, workers=checked.workers)

@@ -8,7 +8,7 @@ from scipy import stats
 import abtails
 from abtails import Withheld
 from tests.support import ROOT
-from validation.companies import aligned
+from validation.companies import aligned, company_wide
 from validation.impact import pitfall
 
 
@@ -113,7 +113,7 @@ def test_even_a_tiny_history_gets_a_total(count):
 
 
 def test_every_metric_has_a_total_that_covers_the_truth_in_a_company(example):
-    true, seen = aligned(example.truth, example.comparisons), np.isfinite(example.comparisons.effect)
+    true, seen = company_wide(example.truth, example.comparisons), np.isfinite(example.comparisons.effect)
     assert list(example.impact.metrics) == example.metrics
     covered = []
     for j, (metric, found) in enumerate(example.impact.metrics.items()):

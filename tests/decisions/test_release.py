@@ -12,7 +12,7 @@ from abtails.simulate import company
 from tests.decisions.weekly import store
 from tests.model.support import comparisons
 from tests.notebooks.harness import run_chapter
-from validation.companies import aligned
+from validation.companies import company_wide
 from validation.worlds import company as shop
 
 
@@ -81,8 +81,12 @@ def test_todays_rule_is_kept_where_the_cost_of_shipping_makes_it_the_best(rng):
 def test_in_a_company_it_decides_before_the_goal_and_truly_beats_the_house_rule(example):
     release, data = example.release, example.comparisons
     ships = release.rule.ships(data, release.rule.posterior(example.model, data.knowing(release.known)))
-    true = aligned(example.truth, data)[example.goal]
-    assert (release.today_rule.metric, release.waits_for_goal) == (company.SHIPS_ON, False)
+    true = company_wide(example.truth, data)[example.goal]
+    assert {each.area: each.rule.metric for each in release.areas if each.area in company.TEAMS} == {
+        area: team.ships_on for area, team in company.TEAMS.items() if team.ships_on
+    }
+    assert not release.waits_for_goal
+    assert sum(each.lead.mean for each in release.areas) == pytest.approx(release.best.lead.mean)
     assert true[ships].sum() > true[example.launches.launched].sum()
     assert release.best.breaking < release.today.breaking
     assert [each.launches for each in release.curve] == sorted(each.launches for each in release.curve)

@@ -13,6 +13,7 @@ import pytest
 import abtails
 from abtails import form
 from abtails.decisions import rules
+from abtails.decisions.policy import Policy
 from abtails.papers import pairs
 from abtails.tables.release import rule_in_words
 from abtails.tables.study import RULE_NAMES
@@ -108,9 +109,10 @@ def test_a_rule_that_does_not_suit_the_history_decides_nothing(rng, monkeypatch)
 @pytest.mark.parametrize("name", ["model", "practice", "goal_significant", "posterior_95", "posterior_mean"])
 def test_any_rule_is_stored_put_into_words_and_applied(name, example, monkeypatch):
     policy = example.release.applying(name)
-    assert form.load(rules.Policy, form.dump(policy)) == policy
+    assert form.load(Policy, form.dump(policy)) == policy
     assert (policy.threshold or policy).name == name
-    assert "variant when its" in rule_in_words(policy.threshold or policy, Wording(example))
+    said = rule_in_words(policy.threshold or policy, Wording(example))
+    assert ("its own area's rule" if name == "practice" else "variant when its") in said
 
     monkeypatch.setattr(rules, "APPLIED", name)
     analysis = copy.copy(example)
@@ -123,9 +125,9 @@ def test_any_rule_is_stored_put_into_words_and_applied(name, example, monkeypatc
 
 @pytest.mark.parametrize("threshold", [{"name": "unheard_of"}, {"metric": "sales"}, [], 3])
 def test_a_stored_rule_that_is_unknown_or_incomplete_is_refused(threshold):
-    stored = form.dump(replace(rules.Policy("sales", 0.0, {}), threshold=threshold))
+    stored = form.dump(replace(Policy("sales", 0.0, {}), threshold=threshold))
     with pytest.raises(ValueError, match="threshold"):
-        form.load(rules.Policy, stored)
+        form.load(Policy, stored)
 
 
 def test_the_textbook_rules_are_those_that_the_papers_study_simulates(rng):

@@ -79,7 +79,7 @@ def test_each_decision_names_its_cause(run_with):
     assert "change in lifetime value is +" in found["a/good"][1]
     assert "Variant good is the better choice" in found["a/less"][1]
     assert "guardrail on refunds (over 99% likely to rise by over 2%)" in found["b/pushy"][1]
-    assert found["c/bad"][1].endswith("which is no gain.")
+    assert found["c/bad"][1].endswith("which is no gain; the chance of a gain is under 1%, and of harm over 99%.")
     assert "judged from the other metrics" in found["d/early"][1]
 
 

@@ -66,3 +66,19 @@ def test_the_sql_makes_a_matrix_of_the_correlations_within_arms(rng, tmp_path):
     with duckdb.connect() as connection:
         connection.register("users", users).sql(sql).write_csv(str(tmp_path / "noise.csv"))
     np.testing.assert_allclose(read_matrix(tmp_path / "noise.csv").loc[names, names], truth, atol=4 / np.sqrt(20_000))
+
+
+def test_the_sql_measures_reach_as_a_share_of_the_goal():
+    """A fifth of the users saw the payment page, and they bring 60% of revenue. Half of those were in the test."""
+    user = np.arange(1000)
+    revenue = pd.DataFrame({"user_id": user, "day": pd.Timestamp("2026-01-05"), "revenue": np.where(user < 200, 6, 1)})
+    later = revenue.assign(day=pd.Timestamp("2026-03-01"), revenue=50)
+    exposures = pd.DataFrame({"experiment": "pay", "user_id": np.repeat(user[:200:2], 2)})
+    experiments = pd.DataFrame(
+        {"experiment": ["pay"], "first_day": pd.Timestamp("2026-01-01"), "last_day": pd.Timestamp("2026-01-14")}
+    ).assign(allocation=0.5)
+    (sql,) = (sql for sql in blocks("sql") if "AS reach" in sql)
+    with duckdb.connect() as connection:
+        connection.register("daily", pd.concat([revenue, later])).register("exposures", exposures)
+        found = connection.register("experiments", experiments).sql(sql).df()
+    assert found.to_dict("records") == [{"experiment": "pay", "reach": pytest.approx(0.6)}]

@@ -193,7 +193,7 @@ def test_the_cells_settle_what_the_headers_do_not(saved, content, columns):
 @pytest.mark.parametrize("world", [travel, studio])
 def test_weekly_snapshots_give_the_last_weeks_results(saved, world):
     weekly, final = (
-        run(saved(world.simulate(1, 12, weekly=weekly)[0].to_csv(index=False)), goal=world.GOAL)[2].table
+        run(saved(world.simulate(1, 12, weekly=weekly)[0].to_csv(index=False)), goal=world.GOAL, reach=1)[2].table
         for weekly in (True, False)
     )
     columns = ["experiment", "variant", "metric", "days", "control_n", "treatment_n", "shipped"]
@@ -205,6 +205,8 @@ def test_the_travel_sites_export_has_its_true_launches(tmp_path):
     arms.to_csv(tmp_path / "travel.csv", index=False)
     found, text = starter(tmp_path / "travel.csv")
     assert f"Launches: {truth['shipped'].sum()}\n" in found
-    analysis = abtails.analyse(**yaml.safe_load(text) | {"goal": "margin"})
+    assert yaml.safe_load(text)["reach"] == "???"
+    assert "`reach: traffic_share`" in found
+    analysis = abtails.analyse(**yaml.safe_load(text) | {"goal": "margin", "reach": "traffic_share"})
     launched = analysis.comparisons.about.loc[analysis.launches.launched, "experiment"]
     assert set(launched) == set(truth.loc[truth["shipped"], "experiment"])

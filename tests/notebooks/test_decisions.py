@@ -11,24 +11,37 @@ from abtails.decisions.backtest import Backtest
 from abtails.decisions.holdbacks import HoldbackCheck
 from abtails.decisions.impact import Impact
 from abtails.decisions.ranking import Candidate, Ranking
+from abtails.decisions.reach import Reach
 from abtails.decisions.release import Release
 from abtails.decisions.teams import Teams
-from abtails.decisions.totals import Total
+from abtails.decisions.totals import Tally, Total
 from abtails.model.fitting import Fitting
 from abtails.text import show
 from tests.notebooks.harness import run_chapter
 
 NONE = Withheld("It is broken.", "Mend it.")
+GAINED = "company-wide. That is worth"
 # For each field that holds a verdict: its chapter, its part, and words that only that verdict's sentence has.
 SENTENCES = {
     ("impact", "impact", Impact, "verdict"): {
-        "gain": "%).**",
+        "gain": GAINED,
         "loss": "but did harm",
         "unclear": "may be nothing at all",
         "none": "nothing to add up",
     },
+    ("impact", "impact", Impact, "holdback"): {
+        "none": None,
+        "joined": "joins the model with a holdback",
+        "leads": "follows a holdback where",
+    },
+    ("impact", "reach", Reach, "verdict"): {
+        "given": None,
+        "partly": "where no reach is given",
+        "assumed": "takes each launch to reach all users",
+        "unsettled": "no company-wide total",
+    },
     ("impact", "holdbacks", HoldbackCheck, "verdict"): {
-        "agrees": "two agree",
+        "agrees": "**The two agree",
         "less": "clearly less",
         "more": "clearly more",
     },
@@ -75,6 +88,11 @@ SENTENCES = {
 }
 
 
+def single(claimed, delivered, launches=1):
+    each = Tally(launches, launches, claimed, delivered)
+    return Total(**vars(each), each=each)
+
+
 @pytest.fixture
 def page(example, monkeypatch):
     """A chapter of the example with some parts replaced, and without the papers' sections or the cost of drawing."""
@@ -97,9 +115,9 @@ def test_each_verdict_has_its_own_sentence(chapter, part, kind, field, example, 
     assert set(sentences) == set(get_args(get_type_hints(kind)[field]))
     for verdict, words in sentences.items():
         changed = [replace(found[0], **{field: verdict})] if part == "holdbacks" else replace(found, **{field: verdict})
-        text = page(chapter, **{part: changed}).replace("They clearly made", "** ")
-        others = [other for other in sentences.values() if other and other not in (words, "%).**")]
-        assert words is None or words in text.replace("%). ** ", "%).**")
+        text = page(chapter, **{part: changed})
+        others = [other for other in sentences.values() if other and other not in (words, GAINED)]
+        assert words is None or words in text
         assert not [other for other in others if other in text]
 
 
@@ -138,21 +156,21 @@ def test_the_action_has_the_gain_over_today_and_a_contradicting_replay_among_its
 def test_large_lifts_are_also_given_as_a_platform_shows_them(example, page):
     assert "as a platform shows" not in page("impact").finding.answer
     # Arms of 1 and 2 differ by two thirds of their mean, and arms of 2 and 3 by two fifths.
-    measured = Total(1, 1, 200 / 3, Estimate(40.0, 30.0, 50.0))
+    measured = single(200 / 3, Estimate(40.0, 30.0, 50.0))
     found = page("impact", impact=replace(example.impact, measured=measured, overclaimed=True, dominant=None)).finding
     assert "67% reads as 100%, and the 40% delivered as 50%" in found.answer
     assert "Plan on 50% from a launch, not the 100%" in found.action.what
 
 
 def test_a_period_or_a_rule_with_no_launch_is_said_to_have_none(example, page):
-    empty = replace(example.holdbacks[0], modelled=Total(0, 0, 0.0, Estimate(0.0, 0.0, 0.0)))
+    empty = replace(example.holdbacks[0], modelled=single(0.0, Estimate(0.0, 0.0, 0.0), launches=0))
     assert "No launch that counts was tested" in page("impact", holdbacks=[empty])
     release = replace(example.release, best=replace(example.release.best, launches=0.0))
     assert "That means no launch at all" in page("release", release=release)
 
 
 def test_effects_that_do_not_add_up_are_given_as_averages(example, page):
-    assert "**On average, the" in page("impact", impact=replace(example.impact, additive=False))
+    assert "**On average, the" in page("impact", impact=replace(example.impact, additive=False, money=None))
     release = replace(example.release, pace=replace(example.release.pace, additive=False))
     assert "in the average experiment" in page("release", release=release).finding.answer
 

@@ -43,8 +43,10 @@ def assert_one_posterior(run, data, goal, proxy=None):
     found = results(run)["impact"]
     assert found["total"] == found["metrics"][goal]["total"]
     assert found["total"]["launches"] == impact["launched"].sum() == on_goal["launched"].sum()
-    totals = stored[stored["launched"]].groupby("metric")["posterior_mean"].sum().to_dict()
+    totals = (stored["posterior_mean"] * stored["reach"].fillna(1))[stored["launched"]].groupby("metric").sum()
     delivered = {metric: each["total"]["delivered"]["mean"] for metric, each in found["metrics"].items()}
-    assert delivered == pytest.approx(totals, rel=1e-5, abs=1e-5)
+    if found["holdback"] != "none":
+        totals, delivered = totals[[goal]], {goal: found["modelled"]["delivered"]["mean"]}
+    assert delivered == pytest.approx(totals.to_dict(), rel=1e-5, abs=1e-5)
     listed = pd.DataFrame(found["largest"] + found["riskiest"]).set_index(KEY)
     same(listed[["posterior_mean", "lower", "upper"]], impact[["posterior_mean", "lower", "upper"]])

@@ -24,7 +24,7 @@ def test_the_example_is_read_under_the_companys_own_settings(example):
 def test_the_audit_finds_the_companys_habits(example):
     audit = example.audit
     assert (audit.obstacles, audit.aa.experiments, audit.holdbacks.experiments) == ({}, 12, [company.HOLDBACK])
-    assert (audit.stopping.metric, audit.reruns.metric) == (company.SHIPS_ON, company.SHIPS_ON)
+    assert {audit.stopping.metric, audit.reruns.metric} <= {team.ships_on for team in company.TEAMS.values()}
     table = example.history.table
     assert table.loc[table["excluded_by"] == "split_mismatch", "fluke"].mean() > 0.5
 
@@ -40,14 +40,15 @@ def test_measured_effects_scatter_round_the_truth_as_their_errors_and_the_noise_
 
 def test_the_holdback_measures_that_years_launches(example):
     table = example.history.table
-    held = table[(table["shipped"] == 1) & (table["date"].dt.year == 2023)].groupby("metric")["true_effect"].sum()
+    held = table[(table["shipped"] == 1) & (table["date"].dt.year == 2023)]
+    held = (held["true_effect"] * held["reach"]).groupby(held["metric"]).sum()
     assert example.truth.loc[(company.HOLDBACK, "B"), held.index].to_numpy() == pytest.approx(held.to_numpy())
 
 
 def test_the_goal_is_late_and_its_truth_is_not(example):
     rows = example.history.table
     last = rows.groupby("metric")["date"].max()
-    assert (last[company.SHIPS_ON] - last[company.GOAL]).days > 60
+    assert (last["trial_starts"] - last[company.GOAL]).days > 60
     assert example.truth.notna().all(axis=None)
 
 
@@ -62,11 +63,11 @@ def test_app_opens_mislead_and_ideas_dry_up(rng):
 
 def test_the_house_rule_takes_the_best_variant_unless_a_guardrail_objects():
     z = np.zeros((2, len(company.METRICS)))
-    assert company.house_rule(z) is None
+    assert (company.house_rule(z, "trial_starts"), company.house_rule(z, None)) == (None, 0)
     z[:, 1] = 2, 3
-    assert company.house_rule(z) == 1
+    assert (company.house_rule(z, "trial_starts"), company.house_rule(z, "app_opens")) == (1, None)
     z[1, -1] = -3
-    assert company.house_rule(z) is None
+    assert company.house_rule(z, "trial_starts") is None
 
 
 def test_the_smallest_company_can_be_audited():

@@ -39,7 +39,7 @@ class Reach:
         )
         remedy = "A column `reach`, or `reach: {AREA: SHARE}`, would scale the launches that reach only some users."
         lacking = about.loc[blank, "experiment"].nunique()
-        return cls(verdict, lacking, remedy * bool(lacking), float(np.median(comparisons.reach)))
+        return cls(verdict, lacking, remedy * bool(lacking), float(np.median(comparisons.reach)) if len(about) else 1.0)
 
     @property
     def settled(self) -> bool:

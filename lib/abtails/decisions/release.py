@@ -30,7 +30,7 @@ class AreaRule(Habit):
 
 @dataclass(frozen=True)
 class NoHarm:
-    """Non-inferiority `tests`, with how many shipped `today`, and how many the model's rule `ships` on all their results."""
+    """Non-inferiority `tests`: how many shipped `today`, and how many the model's rule `ships` on all results."""
 
     tests: int
     today: int

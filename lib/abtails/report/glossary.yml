@@ -70,6 +70,11 @@ Noise correlation:
     How far two metrics move together by chance, because the same users are behind both. It can make a metric look
     like a good proxy when it is not.
 
+Non-inferiority test:
+  written: 'non\\?-inferiority tests?'
+  meaning: >-
+    A test of a change that is wanted for other reasons, such as a rewrite, and only has to do no harm.
+
 Offline score:
   written: 'offline scores?'
   meaning: >-
@@ -90,6 +95,12 @@ Proxy:
   written: 'prox(?:y|ies)'
   meaning: >-
     A metric that is quicker or less noisy than the goal, and is read in its place or beside it.
+
+Reach:
+  written: '(?<=its )reach'
+  meaning: >-
+    The share of a metric's company-wide total that a launch touches. A test on a random part of all users has a reach
+    of 100%.
 
 Result:
   written: 'results?'

@@ -11,7 +11,7 @@ def checks(analysis: Analysis) -> _Rows:
     """Each check, and what it found, in a few words.
 
     >>> checks(analysis)[1]
-    {'Check': 'Were users split as planned?', 'Finding': 'Not in 4 experiments'}
+    {'Check': 'Were users split as planned?', 'Finding': 'Not in 3 experiments'}
     """
     audit, splits, review = analysis.audit, analysis.splits, analysis.review
 
@@ -81,7 +81,7 @@ def funnel(analysis: Analysis) -> _Rows:
     """What was read, and what became of it.
 
     >>> funnel(analysis)[0]
-    {'Step': 'Rows read', 'Rows removed': '', 'Rows left': 5972}
+    {'Step': 'Rows read', 'Rows removed': '', 'Rows left': 6214}
     """
     steps = analysis.history.funnel[["reason", "label", "rows", "remaining"]].to_numpy()
     return [
@@ -115,7 +115,7 @@ def error_factors(analysis: Analysis) -> _Rows:
     """The noise in A/A tests as a multiple of the stated errors, for each metric with enough of them.
 
     >>> error_factors(analysis)[0]
-    {'Metric': '120-day revenue', 'A/A results': 11, 'Real noise over stated': '1.2 (0.8 to 2.0)'}
+    {'Metric': '120-day revenue', 'A/A results': 11, 'Real noise over stated': '0.71 (0.50 to 1.20)'}
     """
     aa, words = analysis.audit.aa, Wording(analysis)
     return [

@@ -27,7 +27,7 @@ def totals(impact: Impact, groups: Mapping[str, Total], heading: str, words: Wor
     """A row for each group, if there are several: its total, or its average where effects do not add up.
 
     >>> [row["Launches"] for row in totals(analysis.impact, analysis.impact.by_year, "Year", words)]
-    [29, 19, 9]
+    [43, 41, 24]
     """
     rows: Rows = []
     money = words.money(max((abs(each.delivered.mean) for each in groups.values()), default=0), markdown=False)
@@ -45,7 +45,7 @@ def metrics(impact: Impact, words: Wording) -> Rows:
     """Each metric in its own direction, so that a rise in refunds reads as a rise.
 
     >>> metrics(analysis.impact, words)[0]
-    {'Metric': '120-day revenue', 'Result': 'better', 'Claimed': '83%', 'Delivered': ...}
+    {'Metric': '120-day revenue', 'Result': 'better', 'Claimed': '36%', 'Delivered': ...}
     """
     rows: Rows = []
     for metric, found in impact.metrics.items():
@@ -182,7 +182,7 @@ def not_valued(impact: Impact) -> str:
     """A sentence on the launches on record that are in no total, or nothing if there are none.
 
     >>> not_valued(analysis.impact)
-    ''
+    'Of 109 launches in all, 1 could not be valued.'
     """
     missing = len(impact.left_out)
     if not (impact.on_record and missing):
@@ -233,8 +233,8 @@ def launches(rows: pd.DataFrame, goal: str, words: Wording, *, chance: str) -> R
 def left_out(impact: Impact) -> Rows:
     """The launches that are in no total, and why.
 
-    >>> left_out(analysis.impact)
-    []
+    >>> [row["Experiment"] for row in left_out(analysis.impact)]
+    ['112 New wording on daily goals']
     """
     return [{"Experiment": shorten(name), "Why it was left out": why} for name, _, why in impact.left_out.to_numpy()]
 

@@ -20,7 +20,7 @@ def size(test: Size, units: Units) -> str:
     """A test's size for a sentence: its users and days where they are known, and otherwise its standard error.
 
     >>> size(analysis.planning.typical, words.units)
-    '300,000 users over about 28 days'
+    '250,000 users over about 24 days'
     """
     if math.isnan(test.users):
         return f"a standard error of {units(test.se)}"

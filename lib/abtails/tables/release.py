@@ -83,7 +83,7 @@ def no_harm_in_words(release: Release, words: Wording, *, chosen: bool) -> str:
     """Sentences on non-inferiority tests, or nothing if there are none. The margin may have been `chosen` by the user.
 
     >>> no_harm_in_words(analysis.release, words, chosen=False)
-    'A non-inferiority test ships if it meets the guardrails, and its chance of harming ... calls significant...'
+    "A non-inferiority test ships if it meets the guardrails, and its chance of harming ... calls significant..."
     """
     if not (found := release.no_harm):
         return ""
@@ -168,7 +168,7 @@ def risks(release: Release, words: Wording) -> str:
     """How often the model's rule launches, and the shares of its launches that do harm, beside today's.
 
     >>> risks(analysis.release, words)
-    '... launches a year in place of 20, of which ...% harm ... and ...% break a guardrail (today ...%)'
+    '... launches a year in place of 39, of which ...% harm ... and ...% break a guardrail (today ...%)'
     """
     best, today, span = release.best, release.today, words.span(release.pace)
 

@@ -8,7 +8,7 @@ def records(teams: Teams, words: Wording) -> list[dict[str, object]]:
     """Each area's experiments, wins and gains.
 
     >>> [(row["Area"], row["Experiments"]) for row in records(analysis.teams, words)][:2]
-    [('Lessons', 94), ('Onboarding', 67)]
+    [('Lessons', 84), ('Engagement', 70)]
     """
     differ = len({team.won_on for team in teams.teams}) > 1
     return [

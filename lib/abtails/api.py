@@ -1,0 +1,73 @@
+"""The public functions that take data and a report's parameters."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from abtails.analysis import Analysis
+from abtails.audit.screen import screen
+from abtails.errors import InputError
+from abtails.history.read import read_results
+from abtails.papers.assessment import fit_or_raise
+from abtails.papers.proxy import ProxyFit
+from abtails.parameters.load import validate
+from abtails.simulate.study import Estimator, Study, World, run_study
+
+
+def analyse(data: str | Path | pd.DataFrame | None = None, **params: Any) -> Analysis:
+    """Analyse a file, a folder or a data frame, under a report's parameters. With no data, a history is simulated.
+
+    >>> tests = pd.DataFrame({"experiment": list("abcd"), "effect": [3.0, -1.0, 0.5, 2.5], "se": 1.0})
+    >>> total = analyse(tests).impact.total
+    >>> total.launches, total.claimed
+    (2, 5.5)
+    """
+    if isinstance(data, pd.DataFrame):
+        return Analysis(validate(params), data=data)
+    return Analysis(validate(params | {"data": data}))
+
+
+def read_history(data: str | Path | pd.DataFrame, **params: Any) -> pd.DataFrame:
+    """A row for each comparison and metric, with its `effect`, its `se` and any reason in `excluded_by`.
+
+    >>> tests = pd.DataFrame({"experiment": ["a", "b"], "effect": [1.5, -0.5], "se": [1.0, 0.8]})
+    >>> read_history(tests)[["experiment", "effect", "se"]]
+      experiment  effect   se
+    0          a     1.5  1.0
+    1          b    -0.5  0.8
+    """
+    settings = validate(params)
+    return screen(read_results(data, settings), settings).table
+
+
+def fit_proxy(data: str | Path | pd.DataFrame, *, proxy: str, goal: str, **params: Any) -> ProxyFit:
+    """Fit the joint model of a proxy and a goal. A fit that fails its diagnostics raises `ReportError`.
+
+    >>> rng = np.random.default_rng(0)
+    >>> true = rng.standard_normal(200)
+    >>> seen = {"orders_effect": rng.normal(true, 0.6), "revenue_effect": rng.normal(true, 1.2)}
+    >>> tests = pd.DataFrame({"experiment": range(200), "orders_se": 0.3, "revenue_se": 1.0} | seen)
+    >>> fit_proxy(tests, proxy="orders", goal="revenue", noise_correlation=0).estimate("true_corr").sign
+    1
+    """
+    frame = data if isinstance(data, pd.DataFrame) else None
+    checked = validate(params | {"proxy": proxy, "goal": goal} | ({"data": str(data)} if frame is None else {}))
+    matching = Analysis(checked, data=frame).matching(checked.proxies[0], str(checked.goal))
+    return fit_or_raise(matching, checked)
+
+
+def simulate_release(*, corpus_size: int, **params: Any) -> Study:
+    """Score the four release rules on corpora from `world`, which is by default the paper's.
+
+    >>> sorted(simulate_release(corpus_size=20, corpora=4, workers=1).ranking)
+    ['goal_significant', 'posterior_95', 'posterior_mean', 'proxy_significant']
+    """
+    checked = validate({"world": {}, "corpus_size": corpus_size} | params)
+    if checked.world is None:
+        raise InputError("`world` cannot be null here, since there is no history to fit.")
+    world = World.from_settings(checked.world)
+    estimator = Estimator.of(world, checked)
+    rng = np.random.default_rng(checked.seed)
+    return run_study(world, estimator, corpora=checked.corpora, size=corpus_size, rng=rng, workers=checked.workers)
