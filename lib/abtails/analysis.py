@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from abtails.arrays import Estimate, Flags, Floats
+from abtails.arrays import Estimate, Flags
 from abtails.audit.findings import Audit, examine
 from abtails.audit.screen import History, screen
 from abtails.audit.split import Splits, summarise_splits
@@ -26,7 +26,6 @@ from abtails.decisions.holdbacks import HoldbackCheck, read_holdbacks
 from abtails.decisions.impact import Delivery, Impact, adds_up
 from abtails.decisions.kinds import Kind, find_kinds
 from abtails.decisions.launches import Launches, find_launches
-from abtails.decisions.outlook import NO_CHANGE, coming_year
 from abtails.decisions.planning import Planning, plan_tests
 from abtails.decisions.policy import Policy, usual_margin
 from abtails.decisions.practice import Practice, broken_rules, find_practice, shipping_record
@@ -45,7 +44,7 @@ from abtails.history import noise
 from abtails.history.names import require_known
 from abtails.history.pages import other_names
 from abtails.history.read import read_results
-from abtails.model.comparisons import Comparisons
+from abtails.model.comparisons import NO_HARM_GROUP, Comparisons
 from abtails.model.effects import UNSETTLED, EffectModel, Posterior
 from abtails.model.fit import Options, fit_model
 from abtails.model.fitting import Fitting, known_noise
@@ -63,7 +62,7 @@ from abtails.simulate.history import HIDDEN, audit_by_truth, how_to_read, simula
 from abtails.simulate.study import RuleContest, World, compare_rules, fitted_world
 
 NO_GOAL = Withheld("This needs to know which metric is the goal.", "Name it with the parameter `goal`.")
-_MOST_PAST, _MOST_FOR_A_TREND = 3000, 300
+_MOST_PAST = 3000
 
 
 class Analysis(Parts):
@@ -105,7 +104,7 @@ class Analysis(Parts):
         known = list(table["metric"].unique())
         for key, names in params.named_metrics.items():
             require_known(key, names, known)
-        require_known("practice", set(params.stated_rules) - {""}, history.yardstick.areas)
+        require_known("practice", set(params.stated_rules) - {"", NO_HARM_GROUP}, history.yardstick.areas)
         if (goal := self._goal_among(known)) in params.guardrails:
             raise InputError(f"`guardrails` names the goal, {goal!r}; a guardrail is another metric to protect.")
         if not used.any():
@@ -505,23 +504,13 @@ class Analysis(Parts):
         guardrails = {metric: harm for metric, harm in self.params.guardrails.items() if metric in model.metrics}
         margin = self.params.harm_margin or usual_margin(comparisons)
         policy, at = Policy(self._goal, self._ship_cost, guardrails, margin=margin), self._valued
-        return Valuation(model, comparisons[at], launched[at], policy, self._pace, self._outlook, self.rng("scales"))
+        pace = Pace.of(comparisons, additive=self._additive)
+        return Valuation(model, comparisons[at], launched[at], policy, pace, self.rng("scales"))
 
     @property
     def _ship_cost(self) -> float:
         unweighable = Withheld("`ship_cost` is company-wide, and so needs each launch's reach.", self.reach.remedy)
         return need(unweighable if self.params.ship_cost and not self.reach.settled else self.params.ship_cost)
-
-    @property
-    def _pace(self) -> Pace:
-        return Pace.of(self.comparisons, additive=self._additive)
-
-    @property
-    def _outlook(self) -> Floats:
-        if self._pace.per != "year":
-            return NO_CHANGE
-        past = self._past[self._past.sample(_MOST_FOR_A_TREND, self.rng("outlook"))]
-        return coming_year(need(self.model), past, self._caps[self._goal], self._ship_cost / self.reach.typical)
 
     @cached_property
     def _valued(self) -> Flags:
@@ -636,6 +625,7 @@ class Analysis(Parts):
             percent=self.history.percent,
             turned=self.turned,
             needs_reach=self.reach.verdict == "given" and bool((self.comparisons.reach < 1).any()),
+            has_test_types=bool(self.comparisons.non_inferiority.any()),
         )
         answers = worksheet_answers(table if self.params.audit.worksheet else table.head(0))
         if isinstance(self.model, Withheld):

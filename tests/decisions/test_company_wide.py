@@ -132,6 +132,24 @@ def test_a_holdback_that_disagrees_leads_and_the_first_page_says_so(rows):
     assert "The holdback leads" in run_chapters(analysis, "impact")["summary"]
 
 
+@pytest.mark.parametrize("fault", ["filtered", "undated", "outlier"])
+def test_a_holdback_is_not_credited_to_only_some_of_its_launches(rows, fault):
+    rows, params = rows.copy(), {"holdbacks": {"holdback": ["2024-01-01", "2024-12-31"]}} | LIFTS
+    inside = rows.index[rows["shipped"] & (rows["date"] < "2025")]
+    if fault == "outlier":
+        rows.loc[inside[0], "effect"] = 90.0
+    holdback = {"experiment": "holdback", "effect": rows.loc[inside, "effect"].sum(), "se": 0.2}
+    if fault == "undated":
+        rows.loc[inside[:4], "date"] = pd.NaT
+    if fault == "filtered":
+        params["filters"] = {"since": "2024-07-01"}
+    analysis = abtails.analyse(pd.concat([rows, pd.DataFrame([holdback])]), **params)
+    impact, (check,) = analysis.impact, analysis.holdbacks
+    assert (impact.holdback, check.verdict) == ("none", "agrees" if fault == "outlier" else "unmatched")
+    assert impact.confirmed.delivered.mean == pytest.approx(impact.confirmed.claimed, abs=0.05)
+    assert not run_chapter("impact", analysis).finding.warnings
+
+
 @settings(derandomize=True, deadline=None, max_examples=30)
 @given(st.floats(0.05, 1), st.floats(0.01, 10), st.floats(-3, 3))
 def test_a_holdback_and_the_model_are_joined_by_their_precisions(reach, error, result):
@@ -143,7 +161,7 @@ def test_a_holdback_and_the_model_are_joined_by_their_precisions(reach, error, r
     mean = variance * (1 / reach + result / error**2)
     for where, extra in (inside, 0), (ones > 0, 2):
         expected = Estimate.from_error(mean + extra * reach, np.sqrt(variance + extra * reach**2))
-        assert vars(effects.total(where, ones > 0).delivered) == pytest.approx(vars(expected), abs=0.01 * reach)
+        assert vars(effects.total(where).delivered) == pytest.approx(vars(expected), abs=0.01 * reach)
 
 
 def test_gains_for_the_coming_year_follow_ideas_that_shrink(rng):

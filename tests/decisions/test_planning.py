@@ -78,7 +78,7 @@ def test_errors_that_are_too_small_raise_the_detectable_effect(rng):
         ({"win_rate": 0.01}, "by luck"),
         ({"users": 100, "se": 1}, "only one"),
         ({"metric": "convresion"}, "Did you mean 'conversion'"),
-        ({"area": "Nowhere"}, "no area 'Nowhere'"),
+        ({"area": "Nowhere"}, "in an area 'Nowhere'"),
     ],
 )
 def test_a_bad_argument_is_named(arguments, message):

@@ -7,9 +7,9 @@ from scipy import integrate, stats
 
 import abtails
 from abtails import InputError, Withheld
-from abtails.decisions.policy import chance_past_margin
+from abtails.decisions.policy import Policy, chance_past_margin
 from abtails.decisions.practice import broken_rules, find_practice
-from abtails.decisions.rules import ByArea, Threshold
+from abtails.decisions.rules import ByArea, GoalPosterior, Threshold
 from abtails.model.comparisons import NO_HARM_GROUP
 from tests.decisions.weekly import store
 from tests.model.support import comparisons
@@ -65,8 +65,8 @@ def test_a_stated_rule_counts_the_launches_and_score_can_apply_it(rows):
     assert analysis.impact.total.launches == (ideas["effect"] > ideas["area"].map({"Search": 1, "Email": 0})).sum()
     assert "today's practice is the stated rule" in run_chapter("release", analysis)
     run = store(analysis)
-    scored = abtails.score(run, weekly([0.5, 0.5, 1.2], area=["Email", "Search", "Search"]))
-    assert scored["decision"].tolist() == ["ship", "do_not_ship", "ship"]
+    scored = abtails.score(run, weekly([0.5, 0.5, 1.2, 1.2], area=["Email", "Search", "Search", ""]))
+    assert scored["decision"].tolist() == ["ship", "do_not_ship", "ship", "cannot_tell"]
     assert "2.50, not above 5" in scored["reason"][1]
 
     (run / "params.yml").write_text((run / "params.yml").read_text().replace("rule: practice", "rule: model"))
@@ -103,11 +103,27 @@ def test_non_inferiority_tests_are_a_kind_of_their_own_and_ship_unless_they_may_
     cost = analysis.impact.non_inferiority
     assert (cost.launches, cost.delivered.covers(0.0)) == (refactors["shipped"].sum(), True)
 
-    assert analysis.applied_rule.margin == 0.39
+    assert analysis.applied_rule.margin == 0.2
     new = weekly([-0.1, -0.1, -0.8], test_type=["non_inferiority", "", "noninferiority"])
     scored = abtails.score(store(analysis), new)
     assert scored["decision"].tolist() == ["ship", "do_not_ship", "do_not_ship"]
-    assert scored["reason"][0].startswith("It only has to do no harm: the chance of harm beyond 0.39% is")
+    assert "Its result on sales is -0.1%; the chance of harm beyond 0.2% is at most" in scored["reason"][0]
+    with pytest.warns(UserWarning, match="no `test_type`"):
+        abtails.score(store(analysis), weekly([0.0]))
+
+
+def test_clear_harm_elsewhere_holds_a_non_inferiority_test_until_its_goal_is_in():
+    data = comparisons([[np.nan, -4.0], [0.0, -4.0], [np.nan, 0.0]], 1.0)
+    harmed = {"m1": data.z_on("m1") < -3}
+    posterior = GoalPosterior(np.zeros(3), np.zeros(3), {}, harmed, past_margin=np.zeros(3))
+    assert Policy("m0", 0.0, {}, margin=1.0).ships(data, posterior).tolist() == [False, True, True]
+
+
+@pytest.mark.parametrize("name", ["Platform", NO_HARM_GROUP])
+def test_the_rule_for_non_inferiority_tests_can_be_stated(rows, name):
+    rows = rows.assign(area=rows["area"].where(rows["test_type"] == "A/B", "Platform"))
+    practice = abtails.analyse(rows, practice={name: {"metric": "sales", "z": -1}}).practice
+    assert practice.areas[NO_HARM_GROUP].rule == Threshold("sales", -1, [])
 
 
 def test_harm_within_the_margin_ships_however_clear_it_is(rows):

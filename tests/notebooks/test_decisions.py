@@ -44,6 +44,7 @@ SENTENCES = {
         "agrees": "**The two agree",
         "less": "clearly less",
         "more": "clearly more",
+        "unmatched": "cannot be set against the total",
     },
     ("impact", "fitting", Fitting, "noise"): {
         "alone": "metrics. Its sampler",
@@ -159,7 +160,7 @@ def test_large_lifts_are_also_given_as_a_platform_shows_them(example, page):
     measured = single(200 / 3, Estimate(40.0, 30.0, 50.0))
     found = page("impact", impact=replace(example.impact, measured=measured, overclaimed=True, dominant=None)).finding
     assert "67% reads as 100%, and the 40% delivered as 50%" in found.answer
-    assert "Plan on 50% from a launch, not the 100%" in found.action.what
+    assert "Plan on 50% from a launch, for those it reaches, not the 100%" in found.action.what
 
 
 def test_a_period_or_a_rule_with_no_launch_is_said_to_have_none(example, page):

@@ -11,6 +11,9 @@ import pandas as pd
 from abtails.arrays import Estimate, Flags
 from abtails.decisions.totals import Total
 
+# A holdback is compared with its launches if the others that it may measure are at most this share of them.
+_MOST_UNVALUED = 0.1
+
 
 @dataclass(frozen=True)
 class Holdback:
@@ -31,19 +34,34 @@ class HoldbackCheck(Holdback):
     """A holdback beside what the model alone makes of those launches.
 
     Attributes:
-        verdict: `agrees` unless it clearly measured `more` or `less` than the modelled total.
+        unvalued: How many more launches it may measure, which were left out or have no date.
+        of_the_valued: Its result as a measure of the `modelled` launches alone, with an error that allows for those.
+        verdict: `unmatched` if there are too many of those, or no other. Else `agrees`, unless it clearly measured
+            `more` or `less` than the modelled total.
         rules_out_claim: Whether it clearly measured less than the launches claimed.
     """
 
     modelled: Total
-    verdict: Literal["agrees", "more", "less"]
+    unvalued: int
+    of_the_valued: Estimate
+    verdict: Literal["agrees", "more", "less", "unmatched"]
     rules_out_claim: bool
 
     @classmethod
-    def of(cls, holdback: Holdback, modelled: Total) -> Self:
-        verdict = _compare(holdback.measured, modelled.delivered)
-        rules_out_claim = modelled.claimed > max(holdback.measured.upper, 0)
-        return cls(**vars(holdback), modelled=modelled, verdict=verdict, rules_out_claim=rules_out_claim)
+    def of(cls, holdback: Holdback, modelled: Total, unvalued: int, squares: float) -> Self:
+        """`squares` is the expected sum of the squares of the modelled launches' effects."""
+        share = unvalued / max(modelled.launches, 1)
+        variance = holdback.measured.error**2 + share * squares + (share * modelled.delivered.mean) ** 2
+        result = Estimate.from_error(holdback.measured.mean, variance**0.5)
+        matched = modelled.launches > 0 and share <= _MOST_UNVALUED
+        return cls(
+            **vars(holdback),
+            modelled=modelled,
+            unvalued=unvalued,
+            of_the_valued=result,
+            verdict=_compare(result, modelled.delivered) if matched else "unmatched",
+            rules_out_claim=matched and modelled.claimed > max(result.upper, 0),
+        )
 
 
 def read_holdbacks(

@@ -129,7 +129,7 @@ class Delivery:
         self._model, self._comparisons, self._posterior, self._launches = model, comparisons, posterior, launches
         self._additive, self._spans_stopping = additive, rival is not None
         self._own, self._goal = comparisons[at].on(model.metrics), model.metrics[0]
-        self._confirmed, self._all = ~self._own.unconfirmed, np.ones(at.sum(), dtype=bool)
+        self._confirmed = ~self._own.unconfirmed
         pooled = model.pooled(comparisons).on(model.metrics)
         # A launch is judged with its siblings.
         beside = np.isin(comparisons.experiment, comparisons.experiment[at])
@@ -142,13 +142,21 @@ class Delivery:
             own = [each[metric] for each in moments if metric in each]
             self._alone[metric] = LaunchEffects(self._own.effect[:, j], posterior.mean[at, j], own, reach[metric][at])
 
-        self._effects, self.checks = dict(self._alone), []
-        for holdback in holdbacks:
-            inside, effects = holdback.holds(self._own.about["date"]), self._effects[holdback.metric]
-            self.checks.append(HoldbackCheck.of(holdback, self._either_way(self._alone[holdback.metric], inside)))
-            if additive and inside.any():
-                measured = Measured(inside, holdback.measured, self.checks[-1].verdict != "agrees")
-                self._effects[holdback.metric] = replace(effects, holdbacks=[*effects.holdbacks, measured])
+        self._effects, self.checks = dict(self._alone), [self._check(holdback) for holdback in holdbacks]
+        for check in self.checks:
+            inside, effects = check.holds(self._own.about["date"]), self._effects[check.metric]
+            # What a holdback measures of an unconfirmed outlier must not be credited to the other launches.
+            if additive and check.verdict != "unmatched" and self._confirmed[inside].all():
+                measured = Measured(inside, check.of_the_valued, leads=check.verdict != "agrees")
+                self._effects[check.metric] = replace(effects, holdbacks=[*effects.holdbacks, measured])
+
+    def _check(self, holdback: Holdback) -> HoldbackCheck:
+        dates, left_out = self._own.about["date"], self._launches.left_out["date"]
+        inside, alone = holdback.holds(dates), self._alone[holdback.metric]
+        unvalued = dates.isna().sum() + left_out.isna().sum() + holdback.holds(left_out).sum()
+        means, variances = alone.moments[0]
+        squares = (means**2 + variances).mean(axis=0) @ (alone.reach * (inside & self._confirmed)) ** 2
+        return HoldbackCheck.of(holdback, self._either_way(alone, inside), int(unvalued), float(squares))
 
     def impact(self, value: GoalValue | None, valued: Flags) -> Impact:
         """`value` turns percent lifts into money. What testing was worth is taken from the `valued` comparisons."""
@@ -158,7 +166,7 @@ class Delivery:
         metrics = {m: Breakdown(self._total(m), self._by(m, years), self._by(m, about["area"])) for m in self._effects}
         total = metrics[goal].total
         sign = (total if additive else total.each).delivered.sign
-        measured = effects.total(np.isfinite(effects.effect), self._confirmed)
+        measured = effects.total(np.isfinite(effects.effect) & self._confirmed)
         leads = [each.leads for each in effects.holdbacks]
         money = None
         if value and additive:
@@ -175,9 +183,9 @@ class Delivery:
             additive=additive,
             holdback="leads" if any(leads) else "joined" if leads else "none",
             total=total,
-            confirmed=effects.total(self._all, self._confirmed),
-            if_real=effects.total(self._all, self._all),
-            modelled=self._alone[goal].total(self._all, self._confirmed),
+            confirmed=effects.total(self._confirmed),
+            if_real=effects.total(np.ones_like(self._confirmed)),
+            modelled=self._alone[goal].total(self._confirmed),
             money=money,
             testing=self._over_everything(valued) if additive else None,
             non_inferiority=self._total(goal, self._own.non_inferiority),
@@ -200,19 +208,19 @@ class Delivery:
 
     def _by(self, metric: str, labels: pd.Series) -> dict[str, Total]:
         """A total for each label, in order. Launches with an empty label are left out, and so are outliers."""
-        effects, counted = self._effects[metric], self._counted(metric)
+        effects, counted = self._effects[metric], self._counted(metric) & self._confirmed
         named = sorted(set(labels[self._confirmed]) - {""})
-        return {label: effects.total((labels == label).to_numpy() & counted, self._confirmed) for label in named}
+        return {label: effects.total((labels == label).to_numpy() & counted) for label in named}
 
     def _counted(self, metric: str) -> Flags:
         return np.isfinite(self._effects[metric].effect) | (metric == self._goal)
 
     def _either_way(self, effects: LaunchEffects, where: Flags) -> Total:
         """With each unconfirmed outlier as no effect, and an interval that spans its being real too."""
-        confirmed = effects.total(where, self._confirmed)
+        confirmed = effects.total(where & self._confirmed)
         if self._confirmed.all():
             return confirmed
-        if_real = effects.total(where, self._all)
+        if_real = effects.total(where)
         share = confirmed.launches / max(if_real.launches, 1)
         claimed = confirmed.each.claimed * confirmed.measured / max(if_real.measured, 1)
         each = confirmed.each.delivered.times(share).spanning(if_real.each.delivered)
@@ -231,7 +239,7 @@ class Delivery:
         by_idea = cluster_sums(weights * means.mean(axis=0), comparisons.idea)
         from_sampling = (1 - 1 / scale) * by_idea @ by_idea
         lower, upper = central(means @ weights, np.sqrt(variances @ weights**2 + from_sampling))
-        totals = np.array([(means @ (alone.reach * self._confirmed)).mean() for means, _ in alone.moments])
+        totals = np.array([(account[0] @ (alone.reach * self._confirmed)).mean() for account in alone.moments])
         return Estimate(
             float((means @ weights).mean()), lower + totals.min() - totals[0], upper + totals.max() - totals[0]
         )

@@ -22,7 +22,7 @@ class Counted:
         on_record: How many of the launches are on record.
         won_on: The metric on which most tests are decided.
         repeats: How many more shipped or won, as a later or an earlier run of an idea that is counted.
-        left_out: The `experiment`, `variant` and `reason` of each launch that a filter or the audit left out.
+        left_out: The `experiment`, `variant`, `date` and `reason` of each launch that a filter or the audit left out.
     """
 
     on_record: int
@@ -84,4 +84,4 @@ def _left_out(history: History, practice: Practice, counted: pd.Series) -> pd.Da
     rows = rows[(shipped == 1) | (pd.isna(shipped) & wins)].drop_duplicates("experiment")
     labels = exclusion_labels(history) | {"": "Audited as invalid"}
     reasons = rows["excluded_by"].map(labels).astype(str)
-    return pd.DataFrame(rows[KEY]).assign(reason=reasons).reset_index(drop=True)
+    return pd.DataFrame(rows[[*KEY, "date"]]).assign(reason=reasons).reset_index(drop=True)

@@ -1,45 +1,45 @@
 """What the coming year's ideas are worth, beside the history's. docs/methods.md has the equations."""
 
-from dataclasses import replace
-
 import numpy as np
-import pandas as pd
-from scipy import special
 
-from abtails.arrays import Floats
-from abtails.decisions.sizing import ideas_like
+from abtails.arrays import Estimate, Floats
+from abtails.decisions.rules import best_of_each
 from abtails.model.comparisons import Comparisons
-from abtails.model.effects import EffectModel
 
 NO_CHANGE = np.ones(1)
 _QUANTILES = (np.arange(40) + 0.5) / 40
-_BARS = np.linspace(-4, 6, 41)
-# The trend is followed to the middle of the coming year, but for no more than this share of the history's span.
-_HALF_A_YEAR, _FURTHEST = 183.0, 1 / 6
+# Yearly rates at which gains may grow, and the standard deviation of their prior.
+_RATES, _RATE_SD = np.linspace(-3, 3, 601), 0.7
+_MIDDLE_OF_THE_YEAR = 0.5
 
 
-def coming_year(model: EffectModel, past: Comparisons, cap: float, cost: float) -> Floats:
-    """Quantiles of the factor by which a test's gain will differ from that of the tests in `past`.
+def coming_year(comparisons: Comparisons, worth: Floats) -> Floats:
+    """Quantiles of the factor by which a test's gain will differ from that of these tests.
 
-    The trend that the model finds is as likely to stop on the history's last day as to go on.
+    `worth` is what shipping each would gain, with a row for each draw of the model's parameters. Where gains dry up,
+    they lie earlier in the history than the tests do, and how much earlier gives the rate.
     """
-    block, goal = model.blocks[0], model.metrics[0]
-    errors = past.on([goal]).own_se
-    if (dates := block.covariates.date) is None or np.isnan(errors).all():
+    date, likely = comparisons.about["date"], worth.mean(axis=0)
+    year = ((date - date.max()).dt.days / 365.25).to_numpy()
+    best = best_of_each(comparisons.experiment, (likely > 0) & np.isfinite(year), likely)
+    if best.sum() < 2:
         return NO_CHANGE
-    se = float(np.nanmedian(errors))
-    middle = dates.last + min(_HALF_A_YEAR, _FURTHEST * (dates.last - dates.first))
-    covariates = replace(block.covariates, date=replace(dates, last=middle))
-    model = replace(model, blocks=[replace(block, covariates=covariates)])
+    gains, tests = likely[best], comparisons.about.assign(year=year).groupby("experiment")["year"].min().dropna()
+    centre = np.average(year[best], weights=gains)
+    gaps = year[best] - centre
+    # A few large gains can lie close together by chance, so their scatter is taken as at least half the tests'.
+    scatter = max(gains**2 @ gaps**2, gains @ gains * tests.var() / 4)
+    variance = (scatter + (worth[:, best] @ gaps).var()) / gains.sum() ** 2
 
-    def gain(tests: Comparisons) -> Floats:
-        """For each draw, at the best bar."""
-        ideas = ideas_like(model, tests, goal, se).capped(cap)
-        shipped = special.ndtr((ideas.effect[:, None] - cost) / se - _BARS)
-        gains = ideas.mass @ ((ideas.effect[:, None] - cost) * shipped)
-        return np.asarray(np.maximum(gains.max(axis=1), 1e-6 * se))
+    growth = np.exp(np.outer(_RATES, tests))
+    expected_centre = growth @ tests.to_numpy() / growth.sum(axis=1)
+    misfit = (expected_centre - centre) ** 2 / variance + (_RATES / _RATE_SD) ** 2
+    mass = np.exp((misfit.min() - misfit) / 2)
+    factors = np.exp(_RATES * _MIDDLE_OF_THE_YEAR) / growth.mean(axis=1)
+    return np.interp(_QUANTILES, (mass.cumsum() - mass / 2) / mass.sum(), factors)
 
-    def on(day: float) -> Comparisons:
-        return replace(past, about=past.about.assign(date=pd.Timestamp(round(day), unit="D")))
 
-    return np.quantile(np.array([gain(on(dates.last)), gain(on(middle))]) / gain(past), _QUANTILES)
+def likely_factor(factors: Floats) -> Estimate:
+    """Nothing is promised beyond the history's own gains, unless they are clearly growing."""
+    found = Estimate.from_median(factors)
+    return found if found.lower > 1 else Estimate(min(found.mean, 1.0), found.lower, found.upper)

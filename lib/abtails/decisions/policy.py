@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from abtails.arrays import Flags, Floats
-from abtails.decisions.rules import WIN_Z, GoalPosterior, Rule, StoredRule, Words
+from abtails.decisions.rules import GoalPosterior, Rule, StoredRule, Words
 from abtails.model.comparisons import Comparisons
 from abtails.model.effects import EffectModel
 from abtails.model.mixture import log_normal
@@ -26,14 +26,11 @@ _DO_NOTHING = 2 / 3
 
 
 def usual_margin(comparisons: Comparisons) -> float:
-    """The least harm to the goal that a typical test calls significant, to two digits.
-
-    That is a non-inferiority test, if any measured the goal.
-    """
+    """The goal's median standard error, in the non-inferiority tests if any measured it, to two digits."""
     se = comparisons.se[:, 0]
     measured = np.isfinite(se)
     own = measured & comparisons.non_inferiority
-    return float(f"{WIN_Z * np.median(se[own if own.any() else measured]):.2g}")
+    return float(f"{np.median(se[own if own.any() else measured]):.2g}")
 
 
 def chance_past_margin(effect: Floats, se: Floats, margin: float) -> Floats:
@@ -89,8 +86,9 @@ class Policy(Rule):
         if self.margin and (at := comparisons.non_inferiority).any():
             # A history has too few harmful refactors to show how they look, so the goal's own result has a say too.
             own = pooled.on([self.goal])
+            se = own.se[:, 0] * model.noise([self.goal]).item() ** 0.5
             alone = chance_past_margin(
-                own.effect[:, 0], own.se[:, 0] * model.noise([self.goal]).item() ** 0.5, self.margin
+                np.nan_to_num(own.effect[:, 0]), np.nan_to_num(se, nan=1e6 * self.margin), self.margin
             )
             past_margin[at] = np.fmax(goal.below(-self.margin), alone)[at]
         return GoalPosterior(
@@ -131,8 +129,11 @@ class Policy(Rule):
 
     def doubtful_trade(self, posterior: GoalPosterior) -> Flags:
         """Whether it clearly harms another metric, with no strong evidence that this pays."""
-        harms = np.any([np.zeros(posterior.mean.size), *posterior.harmed.values()], axis=0)
-        return np.asarray(harms & (posterior.prob_positive < self.evidence))
+        return posterior.harms_another & (posterior.prob_positive < self.evidence)
+
+    def unvouched(self, comparisons: Comparisons, posterior: GoalPosterior) -> Flags:
+        """Whether it clearly harms another metric, with no result on the goal to show that this does not matter."""
+        return posterior.harms_another & np.isnan(comparisons.z_on(self.goal))
 
     def beats_bar(self, posterior: GoalPosterior) -> Flags:
         waived = self.threshold is not None and self.bar == 0
@@ -140,7 +141,7 @@ class Policy(Rule):
 
     def passes(self, comparisons: Comparisons, posterior: GoalPosterior) -> Flags:
         wanted = self.threshold.passes(comparisons, posterior) if self.threshold else ~self.doubtful_trade(posterior)
-        harmless = np.less(posterior.past_margin, MARGIN_RISK)
+        harmless = np.less(posterior.past_margin, MARGIN_RISK) & ~self.unvouched(comparisons, posterior)
         good_enough = np.where(posterior.non_inferiority, harmless, wanted & self.beats_bar(posterior))
         return np.asarray(good_enough & self.meets_guardrails(posterior))
 

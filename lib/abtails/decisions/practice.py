@@ -98,29 +98,23 @@ def find_practice(
     marks, stated = record.astype(float).reindex(comparisons.index).to_numpy(), stated or {}
     recorded, shipped = ~np.isnan(marks), marks == 1
     decided = recorded & ~superseded(comparisons, shipped)
-    default = stated.get("", Threshold(usual, WIN_Z, []))
-    own = {area: rule for area, rule in stated.items() if area}
-    if (no_harm := comparisons.non_inferiority).any():
-        unless_harmed, at = Threshold(usual, -WIN_Z, []), decided & no_harm
-        own[NO_HARM_GROUP] = _explaining(comparisons[at], shipped[at], unless_harmed) or unless_harmed
-
-    nearest, at = default, decided & ~comparisons.group.isin(own).to_numpy()
-    if "" not in stated:
-        nearest = _best_threshold(comparisons[at], shipped[at], default)
-        if found := _own_rules(comparisons[at], shipped[at], nearest):
-            own, at = own | found, at & ~comparisons.group.isin(found).to_numpy()
-            nearest = _explaining(comparisons[at], shipped[at], default) or nearest
-    searched = nearest != default or set(own) - {*stated, NO_HARM_GROUP}
-    nearest = _by_area(nearest, own)
-
+    no_harm = comparisons.non_inferiority
     # Non-inferiority tests nearly all ship, which would make any practice look like a rule.
-    ships, ideas = nearest.ships(comparisons) & decided, decided & ~no_harm
-    against_the_record = ships[ideas], shipped[ideas], _rules_tried(comparisons) if searched else 1
-    followed, by_rule = is_followed(*against_the_record), shipped[ships & ideas]
-    reliable = followed or (by_rule.size >= _ENOUGH and by_rule.mean() >= _FOLLOWED)
-    rule = nearest if followed else _by_area(default, own)
-    known = reliable and _beyond_chance(*against_the_record)
-    held_to = nearest if known else rule
+    ideas = decided & ~no_harm if (decided & ~no_harm).any() else decided
+
+    starting = stated.get("", Threshold(usual, WIN_Z, []))
+    given = _given_rules(comparisons[decided], shipped[decided], usual, stated, no_harm=bool(no_harm.any()))
+    unstated = decided & ~comparisons.group.isin(given).to_numpy() & ("" not in stated)
+    shared, found = _search(comparisons[unstated], shipped[unstated], starting)
+    nearest = _by_area(shared, given | found)
+
+    ships = nearest.ships(comparisons) & decided
+    tried = _rules_tried(comparisons) if found or shared != starting else 1
+    followed, picked = is_followed(ships[ideas], shipped[ideas], tried), shipped[ships & ideas]
+    reliable = followed or (picked.size >= _ENOUGH and picked.mean() >= _FOLLOWED)
+    known = reliable and _beyond_chance(ships[ideas], shipped[ideas], tried)
+    stand_in = _by_area(starting, given | found)
+    held_to = nearest if known else stand_in
     areas, broke = _habits(comparisons, held_to, decided, shipped, stated, known=known or not recorded.any())
 
     drivers = _drivers(comparisons[ideas], shipped[ideas])
@@ -128,17 +122,17 @@ def find_practice(
     # If most launches were chosen on something unseen, those that happen to be significant were too.
     explained &= 2 * (explained & shipped & ideas).sum() >= (shipped & ideas).sum()
     # Nothing unseen chose among results that nearly always ship.
-    explained |= nearest.clears(comparisons) & (reliable | comparisons.group.isin(set(own) - set(stated)).to_numpy())
+    explained |= nearest.clears(comparisons) & (reliable | comparisons.group.isin(found).to_numpy())
     decided_on = comparisons.group[~no_harm].map(lambda group: nearest.for_group(group).metric).value_counts().index
+    drivers = [metric for metric in dict.fromkeys([*decided_on, *drivers]) if metric in comparisons.metrics]
     return Practice(
         verdict="followed" if followed else "loose" if recorded.any() else "assumed",
-        rule=rule,
+        rule=_naming_every_area(nearest if followed else stand_in, areas),
         held_to=held_to,
         stated=bool(stated),
         agreement=_agreement(ships, shipped & decided) if shipped.any() else None,
         areas=areas,
-        drivers=[metric for metric in dict.fromkeys([*decided_on, *drivers]) if metric in comparisons.metrics]
-        or [usual],
+        drivers=drivers or [usual],
         recorded=recorded,
         shipped=shipped,
         explained=explained | no_harm | ~recorded,
@@ -161,6 +155,35 @@ def broken_rules(comparisons: Comparisons, practice: Practice, likely: Floats) -
     why = pd.DataFrame(rows, np.flatnonzero(practice.broke), ["metric", "bar", "z", "harmed"])
     found = comparisons.about[[*KEY, "area", "control_share"]].assign(posterior_mean=likely).join(why, how="inner")
     return found.iloc[np.argsort((likely * comparisons.reach)[practice.broke], kind="stable")].reset_index(drop=True)
+
+
+def _given_rules(
+    comparisons: Comparisons, shipped: Flags, usual: str, stated: Mapping[str, Threshold], *, no_harm: bool
+) -> dict[str, Threshold]:
+    """The stated areas' rules, and one for any `no_harm` tests. An area that runs only those states theirs."""
+    given, at = {area: rule for area, rule in stated.items() if area}, comparisons.non_inferiority
+    for area in sorted(set(given) & set(comparisons.about["area"]) - set(comparisons.group)):
+        given.setdefault(NO_HARM_GROUP, given.pop(area))
+    if no_harm and NO_HARM_GROUP not in given:
+        unless_harmed = Threshold(usual, -WIN_Z, [])
+        given[NO_HARM_GROUP] = _explaining(comparisons[at], shipped[at], unless_harmed) or unless_harmed
+    return given
+
+
+def _search(comparisons: Comparisons, shipped: Flags, starting: Threshold) -> tuple[Threshold, dict[str, Threshold]]:
+    """The best rule for the areas that have none of their own, and those of the areas that have."""
+    shared = _best_threshold(comparisons, shipped, starting)
+    if not (own := _own_rules(comparisons, shipped, shared)):
+        return shared, {}
+    rest = ~comparisons.group.isin(own).to_numpy()
+    return _explaining(comparisons[rest], shipped[rest], starting) or shared, own
+
+
+def _naming_every_area(rule: Threshold, habits: Mapping[str, Habit]) -> Threshold:
+    """Where teams differ, an area that the rule does not name has no known rule."""
+    if not (isinstance(rule, ByArea) and rule.teams_differ):
+        return rule
+    return _by_area(rule, {area: rule.for_group(area) for area, habit in habits.items() if habit.rule} | rule.areas)
 
 
 def _by_area(elsewhere: Threshold, own: dict[str, Threshold]) -> Threshold:

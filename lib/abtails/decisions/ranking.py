@@ -181,7 +181,7 @@ def _composite(value: Valuation, early: list[str], model_gain: Estimate, rng: np
         gain=gain,
         keeps=gain.mean / model_gain.mean if model_gain.sign > 0 else np.nan,
         breaking=value.breaking(ships(caution)),
-        breaking_today=value.breaking(value.today & ideas),
+        breaking_today=value.breaking(value.today),
     )
 
 

@@ -160,7 +160,7 @@ def choose_rule(value: Valuation, practice: Practice, early: list[str], proxy: s
         areas=areas,
         no_harm=NoHarm(tests, int(value.today[no_harm].sum()), int(ships_after[no_harm].sum())) if tests else None,
         pace=value.pace,
-        coming_year=Estimate.from_median(value.outlook),
+        coming_year=value.outlook,
         known=comparisons.metrics if waits else early,
         waits_for_goal=waits,
         today=value.outcome(value.today),

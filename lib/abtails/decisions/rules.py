@@ -65,6 +65,10 @@ class GoalPosterior:
     past_margin: Floats | float = np.nan
 
     @property
+    def harms_another(self) -> Flags:
+        return np.asarray(np.any([np.zeros(self.mean.size), *self.harmed.values()], axis=0))
+
+    @property
     def non_inferiority(self) -> Flags:
         """Those that are judged by `past_margin`."""
         return np.broadcast_to(np.isfinite(self.past_margin), self.mean.shape)
@@ -175,7 +179,7 @@ class Threshold(Rule):
 
     def in_words(self, words: Words) -> str:
         bars = {WIN_Z: "is a significant win", 0.0: "is positive", -WIN_Z: "is no significant loss"}
-        bar = bars.get(self.z, f"has a z-score above {words.number(self.z)}")
+        bar = bars.get(self.z, f"has a z-score above {self.z:g}".replace("-", "−"))
         unless = f", unless it significantly harms {_either(self.vetoes, words)}" if self.vetoes else ""
         return f"the best variant when its result on {words.gain_in(self.metric)} {bar}{unless}"
 
@@ -213,6 +217,10 @@ class ByArea(Threshold):
     def metrics(self) -> list[str]:
         return list(dict.fromkeys([*super().metrics, *(m for rule in self.areas.values() for m in rule.metrics)]))
 
+    @property
+    def teams_differ(self) -> bool:
+        return set(self.areas) != {NO_HARM_GROUP}
+
     def for_group(self, group: str) -> Any:
         return self.areas.get(group) or Threshold(self.metric, self.z, self.vetoes)
 
@@ -232,7 +240,7 @@ class ByArea(Threshold):
         return list(map(str, self._each(comparisons, lambda rule: rule.explain(comparisons, posterior, words))))
 
     def in_words(self, words: Words) -> str:
-        if set(self.areas) == {NO_HARM_GROUP}:
+        if not self.teams_differ:
             return f"{super().in_words(words)}, except in non-inferiority tests"
         return "what passes its own area's rule"
 

@@ -44,6 +44,7 @@ class Terms:
         percent: Whether effects are percent lifts.
         turned: The metrics for which a fall is good.
         needs_reach: Whether every past test had a reach, and not always of all users. A new one then needs its own.
+        has_test_types: Whether any was a non-inferiority test.
     """
 
     metrics: list[str]
@@ -54,6 +55,7 @@ class Terms:
     percent: bool
     turned: list[str]
     needs_reach: bool = False
+    has_test_types: bool = False
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,16 @@ from abtails.audit.validity import KEY, trusted
 from abtails.decisions import views
 from abtails.decisions.launches import exclusion_labels
 from abtails.decisions.policy import MARGIN_RISK, Policy
-from abtails.decisions.rules import RULES, GoalPosterior, Words, best_of_each, listed_rules, pick, place_of_chosen
+from abtails.decisions.rules import (
+    RULES,
+    ByArea,
+    GoalPosterior,
+    Words,
+    best_of_each,
+    listed_rules,
+    pick,
+    place_of_chosen,
+)
 from abtails.decisions.scorer import Inference, Judge, Terms
 from abtails.errors import Withheld
 from abtails.history.effects import FAULTS
@@ -66,6 +75,7 @@ class Reasons:
         # What the rule says.
         self._beats_bar, self._allowed = policy.beats_bar(on_goal), policy.allowed_risk(on_goal)
         self._doubtful_trade = policy.doubtful_trade(on_goal) & self._beats_bar & ~self._no_harm
+        self._unvouched = policy.unvouched(comparisons, on_goal) & self._no_harm
         self._harms_goal = (self._posterior.upper[:, self._posterior.metrics.index(policy.goal)] < 0) & ~self._no_harm
         self._eligible = policy.passes(comparisons, on_goal) & ~self._harms_goal
         if rule := policy.threshold:
@@ -83,7 +93,10 @@ class Reasons:
         self._conflicts = found.conflicts & np.isin(comparisons.metrics, read)
         unknown = comparisons.unknown_reach | (comparisons.about["reach"].isna().to_numpy() & terms.needs_reach)
         self._no_reach = unknown & (policy.bar > 0) & ~self._no_harm
-        doubted = self._unchecked.any(axis=1) | self._conflicts.any(axis=1) | self._no_reach
+        self._no_rule = np.zeros(len(comparisons), dtype=bool)
+        if isinstance(rule, ByArea) and rule.teams_differ:
+            self._no_rule = ~np.isin(self._groups, list(rule.areas)) & ~self._no_harm
+        doubted = self._unchecked.any(axis=1) | self._conflicts.any(axis=1) | self._no_reach | self._no_rule
         flawed = comparisons.index.isin(self._unusable.index)
         self._ready = self._eligible & self._informed & comparisons.settled & ~doubted & ~flawed
 
@@ -108,6 +121,11 @@ class Reasons:
             return "keep_running", " ".join(["The test is still running, so nothing here is final.", *so_far])
         if unusable and not self._measured_breach(i):
             return "cannot_tell", unusable
+        if self._no_rule[i]:
+            return (
+                "cannot_tell",
+                "Today's rule, which this run applies, differs by area. Give it an `area` that has one.",
+            )
         if rule and rule.metrics and not self._judged[i]:
             needs = self._name(rule.metrics[0])
             return "cannot_tell", f"{rule.title}, which this run applies, needs a result on {needs}."
@@ -117,7 +135,7 @@ class Reasons:
             against = breaches
             if rule and not self._passes[i]:
                 against.append(self._explained[i])
-            if not rule and self._doubtful_trade[i]:
+            if self._unvouched[i] or (not rule and self._doubtful_trade[i]):
                 against.extend(self._trade(i))
             if rule and self._harms_goal[i]:
                 against.append(f"It clearly harms {self._name(self._policy.goal)}.")
@@ -183,8 +201,11 @@ class Reasons:
         said = f"The likely change in {self._name(goal)}{source} is {mean} (95% interval {low} to {high})"
         if self._no_harm[i]:
             risk, margin = np.asarray(self._on_goal.past_margin)[i], self._size(self._policy.margin or 0.0)
+            if not np.isnan(result := self._comparisons.on([goal]).effect[i, 0]):
+                said = f"Its result on {self._name(goal)} is {self._change(result, goal)}"
             limit = f"{'under' if risk < MARGIN_RISK else 'not under'} the limit of {MARGIN_RISK:.0%}"
-            return f"It only has to do no harm: the chance of harm beyond {margin} is {_risk(risk)}, {limit}. {said}."
+            chance = f"the chance of harm beyond {margin} is at most {_risk(risk)}, which is {limit}"
+            return f"It only has to do no harm. {said}; {chance}."
         if bar > 0 and not self._no_reach[i]:
             if (reach := self._comparisons.reach[i]) < 1:
                 said += f", or {self._change(reach * posterior.mean[i, at], goal)} company-wide"
@@ -217,7 +238,9 @@ class Reasons:
     def _trade(self, i: int) -> Iterator[str]:
         if harmed := [self._name(metric) for metric, harms in self._on_goal.harmed.items() if harms[i]]:
             said = f"It clearly harms {' and '.join(harmed)}"
-            if self._policy.threshold or not self._doubtful_trade[i]:
+            if self._unvouched[i]:
+                yield f"{said}, so it waits for its result on {self._name(self._policy.goal)}."
+            elif self._policy.threshold or not self._doubtful_trade[i]:
                 yield f"{said}."
             else:
                 goal, needed = self._name(self._policy.goal), self._policy.evidence

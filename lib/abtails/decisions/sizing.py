@@ -170,7 +170,9 @@ class Planner:
         if area is not None:
             areas = sorted(set(past.about["area"]) - {""})
             if area not in areas:
-                raise InputError(f"The history has no area {area!r}; it has {areas or 'none'}.")
+                raise InputError(
+                    f"No finished test in an area {area!r} sought a gain. The areas are {areas or 'none'}."
+                )
             past = past[(past.about["area"] == area).to_numpy()]
         if np.isnan(past.on([metric]).se).all():
             raise InputError(f"The history has no result on {metric!r} in the area {area!r}.")

@@ -68,23 +68,19 @@ class LaunchEffects:
     reach: Floats
     holdbacks: Sequence[Measured] = ()
 
-    def total(self, where: Flags, real: Flags) -> Total:
-        """Of the launches in `where`, if those outside `real` did nothing at all."""
-        where = where & real
+    def total(self, where: Flags) -> Total:
         launches, measured = int(where.sum()), int(np.isfinite(self.effect[where]).sum())
         results = np.nan_to_num(self.effect) * where
-        plain = self._sum(where.astype(float), real)
+        plain = self._sum(where.astype(float))
         each = Tally(launches, measured, float(results.sum()) / max(measured, 1), plain.times(1 / max(launches, 1)))
-        delivered = plain if (self.reach == 1).all() else self._sum(self.reach * where, real)
+        delivered = plain if (self.reach == 1).all() else self._sum(self.reach * where)
         return Total(launches, measured, float(results @ self.reach), delivered, each)
 
-    def _sum(self, weights: Floats, real: Flags) -> Estimate:
+    def _sum(self, weights: Floats) -> Estimate:
         """Its interval spans what any of the accounts allows."""
         if np.isnan(weights).any():
             return Estimate(np.nan, np.nan, np.nan)
-        held = np.reshape(
-            [each.inside * real * self.reach for each in self.holdbacks], (len(self.holdbacks), real.size)
-        )
+        held = np.reshape([each.inside for each in self.holdbacks], (len(self.holdbacks), weights.size)) * self.reach
         results, errors = np.reshape([(each.result.mean, each.result.error) for each in self.holdbacks], (-1, 2)).T
         centres, ends = [], []
         for means, variances in self.moments:
@@ -100,7 +96,7 @@ class LaunchEffects:
 
         Each has a row for every such holdback, with the standard deviation of a bias that those launches share.
         """
-        leading = [(each, row) for each, row in zip(self.holdbacks, held, strict=True) if each.leads and row.any()]
+        leading = [(each, row) for each, row in zip(self.holdbacks, held, strict=True) if each.leads]
         if not leading:
             return [np.zeros((0, self.mean.size))]
         size = max((abs(each.result.mean - row @ self.mean) + each.result.error) / row.sum() for each, row in leading)
@@ -122,6 +118,8 @@ def central(mean: Floats, sd: Floats) -> list[float]:
     """The ends of the central 95% of an equal mixture of normals."""
     if not sd.any():
         return [float(mean.mean())] * 2
-    grid = np.linspace((mean - 3 * sd).min(), (mean + 3 * sd).max(), 400)
+    # The grid is as fine as the narrow normals need, and holds zero, on which verdicts turn.
+    spans = np.quantile(mean + np.outer(np.linspace(-3, 3, 13), sd), np.linspace(0, 1, 400))
+    grid = np.union1d(spans, 0.0)
     below = special.ndtr((grid[:, None] - mean) / np.maximum(sd, 1e-9 * sd.max())).mean(axis=1)
     return [float(end) for end in np.interp([0.025, 0.975], below, grid)]

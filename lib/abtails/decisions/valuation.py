@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from abtails.arrays import Estimate, Flags, Floats, cluster_sums
+from abtails.decisions.outlook import NO_CHANGE, coming_year, likely_factor
 from abtails.decisions.policy import Policy
 from abtails.decisions.totals import central
 from abtails.model.comparisons import Comparisons
@@ -68,7 +69,7 @@ class Valuation:
     Attributes:
         today: Those that today's practice launched.
         policy: The goal, the cost of shipping and the guardrails.
-        outlook: Equally likely factors by which the coming year's gains differ from theirs.
+        outlook: The factor by which the coming year's gains differ from theirs.
         reach: What each one's effect counts for, and `cost` what it costs to ship, as an effect on those reached.
     """
 
@@ -79,16 +80,17 @@ class Valuation:
         today: Flags,
         policy: Policy,
         pace: Pace,
-        outlook: Floats,
         rng: np.random.Generator,
     ) -> None:
         self.model, self.comparisons, self.today, self.policy, self.pace = model, comparisons, today, policy, pace
-        self.outlook, self.reach = outlook, comparisons.reach if pace.additive else np.ones(len(comparisons))
+        self.reach = comparisons.reach if pace.additive else np.ones(len(comparisons))
         # A non-inferiority test's change is wanted for other reasons, which pay for its shipping.
         self.cost = policy.bar / comparisons.reach * ~comparisons.non_inferiority
         self._per = pace.experiments / comparisons.about["experiment"].nunique()
         self._mean, self._variance = model.moments(comparisons, [policy.goal])[policy.goal]
         self._worth = self.reach * (self._mean - self.cost)
+        self._factors = coming_year(comparisons, self._worth) if pace.per == "year" else NO_CHANGE
+        self.outlook = likely_factor(self._factors)
         true = model.draw(comparisons, [policy.goal, *policy.guardrails], rng)
         self._prob_harm = np.heaviside(-true[policy.goal], 0.5).mean(axis=0)
         broken = np.zeros((min(map(len, true.values())), len(comparisons)), dtype=bool)
@@ -128,7 +130,7 @@ class Valuation:
         totals = self._per * worth @ change
         each = cluster_sums(change * worth.mean(axis=0), self.comparisons.idea)
         mean, error = totals.mean(), np.sqrt(totals.var() + self._per**2 * each.size * each.var())
-        return Estimate(float(mean * np.median(self.outlook)), *central(mean * self.outlook, error * self.outlook))
+        return Estimate(float(mean * self.outlook.mean), *central(mean * self._factors, error * self._factors))
 
     def outcome(self, ships: Flags, bar: float | None = None) -> Outcome:
         harmful = float(self._prob_harm[ships].mean()) if ships.any() else np.nan

@@ -16,7 +16,7 @@ from abtails.parameters.columns import NON_INFERIORITY, NUMBERS
 from abtails.parameters.data import DataParameters
 
 _OPTIONAL_NUMBERS = (*NUMBERS, "shipped", "aa", "triggered", "higher_is_better")
-_DOES_NO_HARM = r"non ?infer\w*(?: test)?|ni|(?:do )?no harm(?: test)?"
+_DOES_NO_HARM = r"(?:non ?inf\w*|n ?i|dnh|(?:do )?no harm)\b.*"
 
 
 @dataclass(frozen=True)

@@ -64,6 +64,8 @@ def _describe(found: Guess, metrics: list[str]) -> Iterator[str]:
         yield f"Launches: {f'{launches:,}' if recorded else 'not recorded'}"
         if running := table.loc[table["running"], "experiment"].nunique():
             yield f"Still running: {running:,}"
+        if no_harm := table.loc[table["test_type"] != "", "experiment"].nunique():
+            yield f"Non-inferiority tests: {no_harm:,}"
     elif found.headers:
         yield f"Columns: {_some(found.headers)}"
     if found.headers:

@@ -21,6 +21,8 @@ from abtails.model.comparisons import NO_HARM_GROUP, Comparisons
 # The standard deviation of the prior on the centre's level, in scales.
 _LEVEL_SD = 0.2
 _LEAST_DAYS, _MOST_AREAS, _SMALLEST_AREA = 90, 10, 5
+# Non-inferiority tests may differ from the rest by this many times as much as an area may.
+_UNLIKE = 3.0
 
 
 class Covariate(ABC):
@@ -149,7 +151,8 @@ class Area(Covariate):
         return [f"area:{area}" for area in self.areas]
 
     def columns(self, comparisons: Comparisons) -> list[Floats]:
-        return list(np.equal.outer(np.arange(len(self.areas)), self.place(comparisons)).astype(float))
+        place = self.place(comparisons)
+        return [(place == k) * (_UNLIKE if area == NO_HARM_GROUP else 1.0) for k, area in enumerate(self.areas)]
 
 
 @dataclass(frozen=True)

@@ -164,9 +164,9 @@ class GoalValue(Section):
 class StatedRule(Section):
     """Ship the variant with the best z-score on `metric`, if that is above `z` and no veto is significantly harmed."""
 
-    metric: Name
-    z: float = 1.96
-    vetoes: Names = Field(default=[])
+    metric: Name = Field(description="The metric on which the best variant is chosen.")
+    z: float = Field(default=1.96, description="The z-score that it must beat.")
+    vetoes: Names = Field(default=[], description="The metrics on which a significant loss stops a launch.")
 
 
 class Parameters(DataParameters):
@@ -242,7 +242,7 @@ class Parameters(DataParameters):
         default=None,
         gt=0,
         description="The harm to the goal that a non-inferiority test may do to those it reaches: with lifts, 0.5 is "
-        "0.5%. By default, the least harm that a typical test calls significant.",
+        "0.5%. By default, the goal's typical standard error.",
     )
     goal_value: GoalValue | None = Field(default=None, description="What the goal is worth, to give gains in money.")
     practice: StatedRule | dict[Name, StatedRule] | None = Field(
@@ -300,6 +300,13 @@ class Parameters(DataParameters):
                 f"{value!r} is not a number strictly between -1 and 1, `nested` or `aa`, or one of those for "
                 "each proxy, or the path of a .csv file; at 1 or -1, one metric would be a copy of the other"
             ) from None
+
+    @field_validator("goal_value", mode="before")
+    @classmethod
+    def _with_a_currency(cls, value: object) -> object:
+        if isinstance(value, int | float | str):
+            raise ValueError("write it as `{per_year: 50000000, currency: USD}`")
+        return value
 
     @field_validator("practice", mode="wrap")
     @classmethod

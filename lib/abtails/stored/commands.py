@@ -51,6 +51,10 @@ def score(run: str | Path, data: str | Path | pd.DataFrame) -> pd.DataFrame:
         results = read_results(data, weekly, partial=True, spellings=judge.yardstick.spellings)
         new = screen(results, weekly, judge.yardstick)
         _refuse_contradiction(stored, params, judge.terms, new)
+        if judge.terms.has_test_types and not results.rows.has("test_type"):
+            warnings.warn(
+                "The data has no `test_type`, as the history had, so each test must show a gain.", stacklevel=2
+            )
         known, new = judge.terms.metrics, replace(new, table=judge.answered(new.table))
     else:
         weekly = params.model_copy(update=changes)

@@ -99,7 +99,7 @@ def against_the_model(checks: list[HoldbackCheck], impact: Impact, words: Wordin
         f"For {period(check)}, it measured {units.phrase(check.measured)}, and the model gives "
         f"{units.phrase(check.modelled.delivered)}."
         for check in checks
-        if check.metric == goal and check.verdict != "agrees"
+        if check.metric == goal and check.verdict in ("more", "less")
     ]
     if impact.holdback == "leads":
         said.append(
@@ -236,7 +236,8 @@ def left_out(impact: Impact) -> Rows:
     >>> [row["Experiment"] for row in left_out(analysis.impact)]
     ['112 New wording on daily goals']
     """
-    return [{"Experiment": shorten(name), "Why it was left out": why} for name, _, why in impact.left_out.to_numpy()]
+    rows = impact.left_out[["experiment", "reason"]].to_numpy()
+    return [{"Experiment": shorten(name), "Why it was left out": why} for name, why in rows]
 
 
 def holdbacks(checks: list[HoldbackCheck], words: Wording) -> Rows:
@@ -254,6 +255,7 @@ def holdbacks(checks: list[HoldbackCheck], words: Wording) -> Rows:
             "Model": words.units.cell(check.modelled.delivered.times(words.sign(check.metric))),
         }
         for check in checks
+        if check.verdict != "unmatched"
     ]
 
 

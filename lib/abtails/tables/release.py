@@ -83,7 +83,7 @@ def no_harm_in_words(release: Release, words: Wording, *, chosen: bool) -> str:
     """Sentences on non-inferiority tests, or nothing if there are none. The margin may have been `chosen` by the user.
 
     >>> no_harm_in_words(analysis.release, words, chosen=False)
-    "A non-inferiority test ships if it meets the guardrails, and its chance of harming ... calls significant..."
+    "A non-inferiority test ships if it meets the guardrails, and its chance of harming ... standard error..."
     """
     if not (found := release.no_harm):
         return ""
@@ -91,7 +91,7 @@ def no_harm_in_words(release: Release, words: Wording, *, chosen: bool) -> str:
     return (
         f"A non-inferiority test ships if {'it meets the guardrails, and ' * bool(rule.guardrails)}its chance of "
         f"harming {words.goal} by over {words.units(rule.margin or 0.0)} is under {percent(MARGIN_RISK)}. "
-        + "With no `harm_margin` set, that is the least harm that a typical test calls significant. "
+        + "With no `harm_margin` set, that is the goal's typical standard error. "
         * (not chosen)
         + f"Of the history's {count(found.tests, 'such test')}, that would ship {found.ships:,}, against "
         f"{found.today:,} today."
@@ -102,13 +102,13 @@ def coming_year(release: Release) -> str:
     """A sentence on how the gains allow for ideas that change with the date, or nothing if they do not.
 
     >>> coming_year(analysis.release)
-    'Gains are for the coming year. By the trend in the latest ideas, a test will bring ... of what it did ...'
+    'Gains are for the coming year. By the trend in what ideas gain, a test will bring ... of what it did ...'
     """
     factor = release.coming_year
     if factor.lower == factor.upper:
         return ""
     return (
-        f"Gains are for the coming year. By the trend in the latest ideas, a test will bring {SHARE.phrase(factor)} of "
+        f"Gains are for the coming year. By the trend in what ideas gain, a test will bring {SHARE.phrase(factor)} of "
         "what it did on average over the history."
     )
 

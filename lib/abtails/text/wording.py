@@ -50,7 +50,7 @@ class Wording:
     def span(self, pace: "Pace", *, gain: bool = False) -> str:
         """To follow a number of launches, or a `gain`: "a year", or its like."""
         if gain and not pace.additive:
-            return "in the average experiment" + ", for those reached" * (not self._analysis.reach.settled)
+            return "in the average experiment" + " (for those reached)" * (not self._analysis.reach.settled)
         return "a year" if pace.per == "year" else f"per {pace.per}"
 
     def paced(self, gain: Estimate, pace: "Pace") -> Estimate:
