@@ -127,8 +127,8 @@ def test_the_rule_for_non_inferiority_tests_can_be_stated(rows, name):
 
 
 def test_harm_within_the_margin_ships_however_clear_it_is(rows):
-    run = store(abtails.analyse(rows, harm_margin=2, rule="practice"))
-    scored = abtails.score(run, weekly([-1.2, -2.5], test_type="non_inferiority"))
+    run = store(abtails.analyse(rows, harm_margin=3, rule="practice"))
+    scored = abtails.score(run, weekly([-2.0, -3.5], test_type="non_inferiority"))
     assert (scored["upper"] < 0).all()
     assert scored["decision"].tolist() == ["ship", "do_not_ship"]
 

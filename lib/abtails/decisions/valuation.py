@@ -93,6 +93,7 @@ class Valuation:
         self.outlook = likely_factor(self._factors)
         true = model.draw(comparisons, [policy.goal, *policy.guardrails], rng)
         self._prob_harm = np.heaviside(-true[policy.goal], 0.5).mean(axis=0)
+        self._harm = self.reach * np.maximum(-true[policy.goal], 0.0).mean(axis=0)
         broken = np.zeros((min(map(len, true.values())), len(comparisons)), dtype=bool)
         for metric, harm in policy.guardrails.items():
             broken |= true[metric][: len(broken)] < -harm
@@ -105,8 +106,13 @@ class Valuation:
         return Estimate.from_error(sums.mean(), float(np.sqrt(variance)))
 
     def gain(self, ships: Flags, over: Flags | None = None) -> Estimate:
-        """The interval allows for the model's parameters, the history being a sample of ideas, and the trend."""
-        return self._paced(ships.astype(float) - (0.0 if over is None else over), self._worth)
+        """The interval allows for the model's parameters, the history being a sample of ideas, and the trend.
+
+        Over shipping nothing, it also allows that ideas get worse, not only smaller: gains dry up, and harms stay.
+        """
+        if over is not None:
+            return self._paced(ships.astype(float) - over, self._worth)
+        return self._paced(ships.astype(float), self._worth, lasting_harm=float(self._per * self._harm @ ships))
 
     def gain_over_random(self, ships: Flags, guide: Floats) -> Estimate:
         """The gain over as many launches picked at random, among the comparisons that have a value of `guide`.
@@ -126,11 +132,13 @@ class Valuation:
         products = (both - both.mean()).prod(axis=1).to_numpy()
         return Estimate.from_ratio(products, np.ones(len(both)), self.comparisons.idea[both.index]).sign > 0
 
-    def _paced(self, change: Floats, worth: Floats) -> Estimate:
+    def _paced(self, change: Floats, worth: Floats, lasting_harm: float = 0.0) -> Estimate:
         totals = self._per * worth @ change
         each = cluster_sums(change * worth.mean(axis=0), self.comparisons.idea)
         mean, error = totals.mean(), np.sqrt(totals.var() + self._per**2 * each.size * each.var())
-        return Estimate(float(mean * self.outlook.mean), *central(mean * self._factors, error * self._factors))
+        means, errors = mean * self._factors, error * self._factors
+        lower, _ = central(means - lasting_harm * np.maximum(1 - self._factors, 0.0), errors)
+        return Estimate(float(mean * self.outlook.mean), lower, central(means, errors)[1])
 
     def outcome(self, ships: Flags, bar: float | None = None) -> Outcome:
         harmful = float(self._prob_harm[ships].mean()) if ships.any() else np.nan
