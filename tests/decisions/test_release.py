@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -222,3 +224,10 @@ def test_a_rule_whose_choices_nearly_always_ship_explains_them_among_many_other_
     data = comparisons(z, 1.0)
     practice = find_practice(data, pd.Series(shipped, data.index), "m0")
     assert (practice.verdict, practice.unexplained) == ("loose", (shipped & (z <= 1.96)).sum())
+
+
+def test_todays_rule_may_run_a_risk_that_the_models_allows_only_for_a_large_gain():
+    posterior = GoalPosterior(np.full(2, 0.1), np.ones(2), {"g": np.array([0.15, 0.35])})
+    kept = Policy("m0", 0.0, {"g": 2}, Threshold("m0", 1.96, []), risk=(0.02, 0.4), leeway=0.3)
+    assert kept.meets_guardrails(posterior).tolist() == [True, False]
+    assert not replace(kept, threshold=None).meets_guardrails(posterior).any()

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from abtails.arrays import Flags, Floats
-from abtails.decisions.rules import GoalPosterior, Rule, StoredRule, Words
+from abtails.decisions.rules import GoalPosterior, Rule, StoredRule, Threshold, Words
 from abtails.model.comparisons import Comparisons
 from abtails.model.effects import EffectModel
 from abtails.model.mixture import log_normal
@@ -55,6 +55,7 @@ class Policy(Rule):
         evidence: The chance of a gain that it takes to ship against clear harm, where there is no `threshold`.
         margin: The harm to the goal that a non-inferiority test may do. Such a test answers only to this and the
             guardrails. With None, it is judged as any other.
+        leeway: The risk that is allowed on a guardrail for any gain, where the `threshold` is today's rule.
     """
 
     goal: str
@@ -65,6 +66,7 @@ class Policy(Rule):
     risk: tuple[float, float] = (0.1, 0.3)
     evidence: float = 0.0
     margin: float | None = None
+    leeway: float = 0.0
 
     name = "model"
     title = "The model's rule"
@@ -121,7 +123,9 @@ class Policy(Rule):
         return tightest
 
     def allowed_risk(self, posterior: GoalPosterior) -> Floats:
-        return np.interp(self.surplus(posterior) / self.large, (0, 1), self.risk)
+        by_gain = np.interp(self.surplus(posterior) / self.large, (0, 1), self.risk)
+        as_today = isinstance(self.threshold, Threshold) & ~posterior.non_inferiority
+        return np.asarray(np.maximum(by_gain, self.leeway * as_today))
 
     def meets_guardrails(self, posterior: GoalPosterior) -> Flags:
         worst_risk = np.max([np.zeros(posterior.mean.size), *posterior.risk.values()], axis=0)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from abtails.arrays import Estimate, Flags
-from abtails.decisions.policy import Policy
+from abtails.decisions.policy import BREACHES, MOST_RISK, Policy
 from abtails.decisions.practice import Habit, Practice
 from abtails.decisions.rules import ByArea, GoalPosterior, StoredRule, Threshold, kind_named, listed_rules
 from abtails.decisions.valuation import Outcome, Pace, Valuation
@@ -42,8 +42,8 @@ class Release:
     """The rule to use, beside today's practice.
 
     Attributes:
-        verdict: `switch` if the model's rule clearly gains over today's practice; `safer` if it clearly does so
-            once today's launches must meet the guardrails too; otherwise `keep`, or `adopt` the model's rule if the
+        verdict: `switch` if the model's rule clearly gains over today's practice; `safer` if today's
+            launches must be cut back to meet the guardrails, and it then likely does; otherwise `keep`, or `adopt` the model's rule if the
             team follows none that could be kept.
         rule: The rule to use, which `score` applies: the model's, or today's within the guardrails.
         practice, today_rule, stated, agreement: `Practice`'s verdict, and its fields.
@@ -133,11 +133,13 @@ def choose_rule(value: Valuation, practice: Practice, early: list[str], proxy: s
     without_goal, with_goal = value.outcome(ships_before, policy.bar), value.outcome(ships_after, policy.bar)
     best = with_goal if waits else without_goal
 
-    todays_safe_launches = value.today & policy.meets_guardrails(posterior)
+    kept = _with_leeway(replace(policy, threshold=practice.rule), value, posterior)
+    policy = replace(kept, threshold=None)
+    over_kept = value.gain(ships, over=value.today & kept.meets_guardrails(posterior))
     verdict: Verdict = "adopt" if practice.verdict == "loose" else "keep"
     if best.lead.sign > 0:
         verdict = "switch"
-    elif value.gain(ships, over=todays_safe_launches).sign > 0:
+    elif over_kept.sign > 0 or (value.breaking(value.today) > BREACHES and over_kept.mean > 0):
         verdict = "safer"
 
     # Where the goal is not in yet, its result changes nothing so far; the others stand for those.
@@ -152,7 +154,7 @@ def choose_rule(value: Valuation, practice: Practice, early: list[str], proxy: s
     tests = comparisons.about.loc[no_harm, "experiment"].nunique()
     return Release(
         verdict=verdict,
-        rule=replace(policy, threshold=practice.rule) if verdict == "keep" else policy,
+        rule=kept if verdict == "keep" else policy,
         practice=practice.verdict,
         today_rule=practice.rule,
         stated=practice.stated,
@@ -175,6 +177,15 @@ def choose_rule(value: Valuation, practice: Practice, early: list[str], proxy: s
             for rule in listed_rules(policy.goal, proxy)
         ],
     )
+
+
+def _with_leeway(kept: Policy, value: Valuation, posterior: GoalPosterior) -> Policy:
+    """Today's rule, with the loosest limit under which today's launches keep to `BREACHES`."""
+    for leeway in np.linspace(MOST_RISK, 0, 41).round(2):
+        kept = replace(kept, leeway=float(leeway))
+        if not value.breaking(value.today & kept.meets_guardrails(posterior)) > BREACHES:
+            break
+    return kept
 
 
 def _best_few(value: Valuation, ships: Flags, posterior: GoalPosterior, count: int) -> Outcome:
