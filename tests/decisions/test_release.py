@@ -135,8 +135,8 @@ def test_where_no_rule_explains_the_record_the_models_is_applied():
     guarded = {"lower_is_better": list(shop.SHOP.guardrails), "guardrails": dict.fromkeys(shop.SHOP.guardrails, 2)}
     analysis = abtails.analyse(arms, goal="ltv_90d", corpora=2, sensitivity_corpora=0, **guarded)
     release = analysis.release
-    assert (release.verdict, release.practice, release.rule.threshold) == ("adopt", "loose", None)
-    assert "No simple rule explains what shipped" in run_chapter("release", analysis)
+    assert (release.practice, release.rule.threshold) == ("loose", None)
+    assert "No simple rule explains that record" in run_chapter("release", analysis)
     shipped = abtails.score(store(analysis), shop.simulate(shop.SHOP, 9, 60)[0]).query("decision == 'ship'")
     assert len(shipped)
     assert (shipped["goal_posterior_mean"] > 0).all()

@@ -42,9 +42,9 @@ class Release:
     """The rule to use, beside today's practice.
 
     Attributes:
-        verdict: `switch` if the model's rule clearly gains over today's practice; `safer` if today's
-            launches must be cut back to meet the guardrails, and it then likely does; otherwise `keep`, or `adopt` the model's rule if the
-            team follows none that could be kept.
+        verdict: `switch` if the model's rule clearly gains over today's practice; `safer` if today's launches must be
+            cut back to meet the guardrails, and it then likely does; otherwise `keep`, or `adopt` the model's rule if
+            there is none to keep: the company follows none, or only rules by area that are fitted, and likely worse.
         rule: The rule to use, which `score` applies: the model's, or today's within the guardrails.
         practice, today_rule, stated, agreement: `Practice`'s verdict, and its fields.
         areas: Each area's, largest first, if there are several. Non-inferiority tests count as one.
@@ -136,7 +136,9 @@ def choose_rule(value: Valuation, practice: Practice, early: list[str], proxy: s
     kept = _with_leeway(replace(policy, threshold=practice.rule), value, posterior)
     policy = replace(kept, threshold=None)
     over_kept = value.gain(ships, over=value.today & kept.meets_guardrails(posterior))
-    verdict: Verdict = "adopt" if practice.verdict == "loose" else "keep"
+    # An area has few launches, so its fitted rule is rough, and gains less than what the team really does.
+    rough = isinstance(practice.rule, ByArea) and practice.rule.teams_differ and not practice.stated
+    verdict: Verdict = "adopt" if practice.verdict == "loose" or (rough and over_kept.mean > 0) else "keep"
     if best.lead.sign > 0:
         verdict = "switch"
     elif over_kept.sign > 0 or (value.breaking(value.today) > BREACHES and over_kept.mean > 0):
