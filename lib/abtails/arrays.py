@@ -1,5 +1,7 @@
 """Array aliases, sums by experiment, a metric's unit, and the estimate with an interval."""
 
+import base64
+import io
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
@@ -15,12 +17,13 @@ class _ArrayOf:
     dtype: type
 
     def __get_pydantic_core_schema__(self, *_: Any) -> CoreSchema:
-        return core_schema.no_info_after_validator_function(self._read, core_schema.list_schema())
+        return core_schema.no_info_after_validator_function(self._read, core_schema.any_schema())
 
-    def _read(self, items: list[Any]) -> NDArray[Any]:
+    def _read(self, stored: list[Any] | str) -> NDArray[Any]:
         try:
-            return np.array(items, dtype=self.dtype)
-        except TypeError as error:
+            items = stored if isinstance(stored, list) else np.load(io.BytesIO(base64.b64decode(stored)))
+            return np.array(items, dtype=self.dtype, order="C")
+        except (TypeError, EOFError) as error:
             raise ValueError(str(error)) from None
 
 

@@ -1,7 +1,8 @@
 """The one stored form: a result as JSON, with a key for each field of its dataclass.
 
-Arrays are nested lists, a table is Parquet in base 64, and numbers that JSON lacks are the strings "NaN",
-"Infinity" and "-Infinity". Nothing in a file names a class: the reader says what type it expects.
+A small array is nested lists. A large one is NumPy's `.npy` in base 64, and a table Parquet in base 64. Numbers that
+JSON lacks are the strings "NaN", "Infinity" and "-Infinity".
+Nothing in a file names a class: the reader says what type it expects.
 """
 
 import base64
@@ -14,6 +15,8 @@ from pydantic import TypeAdapter
 from pydantic_core import CoreSchema, core_schema, to_json
 
 _T = TypeVar("_T")
+# As lists, numbers take about ten times their size in memory to read.
+_MOST_LISTED = 10_000
 
 
 def dump(value: object) -> bytes:
@@ -26,6 +29,9 @@ def load(kind: type[_T], stored: bytes) -> _T:
 
 
 def _simple(value: object) -> object:
+    if isinstance(value, np.ndarray) and value.size > _MOST_LISTED:
+        np.save(file := io.BytesIO(), value, allow_pickle=False)
+        return base64.b64encode(file.getvalue()).decode()
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, pd.DataFrame):

@@ -187,3 +187,8 @@ def test_what_is_withheld_gets_its_reason_and_no_advice(chapter, page):
     assert "It is broken" in text.finding.answer
     assert text.finding.action is text.finding.results is None
     assert "%" not in text
+
+
+def test_a_kept_rule_says_what_risk_it_allows_on_a_guardrail(example, page):
+    release = replace(example.release, verdict="keep", rule=replace(example.release.rule, leeway=0.27))
+    assert "run a risk of 27% on a guardrail" in page("release", release=release)

@@ -54,7 +54,7 @@ class Policy(Rule):
         risk: The least and the most risk that is allowed on a guardrail.
         evidence: The chance of a gain that it takes to ship against clear harm, where there is no `threshold`.
         margin: The harm to the goal that a non-inferiority test may do. Such a test answers only to this and the
-            guardrails. With None, it is judged as any other.
+            guardrails, though it waits for the goal if it is `unvouched`. With None, it is judged as any other.
         leeway: The risk that is allowed on a guardrail for any gain, where the `threshold` is today's rule.
     """
 
@@ -103,9 +103,12 @@ class Policy(Rule):
             past_margin=past_margin,
         )
 
+    def cost(self, reach: Floats | float) -> Floats:
+        """The bar, which is company-wide, as an effect on those reached."""
+        return np.asarray(self.bar / reach)
+
     def surplus(self, posterior: GoalPosterior) -> Floats:
-        """By how much the likely effect on those reached beats the bar, which is company-wide."""
-        return posterior.mean - self.bar / posterior.reach
+        return posterior.mean - self.cost(posterior.reach)
 
     def suited_to(self, comparisons: Comparisons, posterior: GoalPosterior) -> Self:
         """With the loosest limits under which its launches among these comparisons keep to `BREACHES`."""

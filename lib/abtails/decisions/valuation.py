@@ -85,7 +85,7 @@ class Valuation:
         self.model, self.comparisons, self.today, self.policy, self.pace = model, comparisons, today, policy, pace
         self.reach = comparisons.reach if pace.additive else np.ones(len(comparisons))
         # A non-inferiority test's change is wanted for other reasons, which pay for its shipping.
-        self.cost = policy.bar / comparisons.reach * ~comparisons.non_inferiority
+        self.cost = policy.cost(comparisons.reach) * ~comparisons.non_inferiority
         self._per = pace.experiments / comparisons.about["experiment"].nunique()
         self._mean, self._variance = model.moments(comparisons, [policy.goal])[policy.goal]
         self._worth = self.reach * (self._mean - self.cost)
@@ -137,8 +137,10 @@ class Valuation:
         each = cluster_sums(change * worth.mean(axis=0), self.comparisons.idea)
         mean, error = totals.mean(), np.sqrt(totals.var() + self._per**2 * each.size * each.var())
         means, errors = mean * self._factors, error * self._factors
-        lower, _ = central(means - lasting_harm * np.maximum(1 - self._factors, 0.0), errors)
-        return Estimate(float(mean * self.outlook.mean), lower, central(means, errors)[1])
+        lower, upper = central(means, errors)
+        if lasting_harm:
+            lower, _ = central(means - lasting_harm * np.maximum(1 - self._factors, 0.0), errors)
+        return Estimate(float(mean * self.outlook.mean), lower, upper)
 
     def outcome(self, ships: Flags, bar: float | None = None) -> Outcome:
         harmful = float(self._prob_harm[ships].mean()) if ships.any() else np.nan

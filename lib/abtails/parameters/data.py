@@ -1,13 +1,13 @@
 """The parameters that say how to read, screen and audit a history."""
 
 import codecs
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WrapValidator, field_validator, model_validator
 
 from abtails.parameters.columns import FIELDS
 
@@ -34,11 +34,30 @@ def _as_day(value: object) -> object:
     return value
 
 
+def or_else(advice: str) -> WrapValidator:
+    """One piece of `advice` for a value that fits none of its forms, in place of an error for each."""
+
+    def check(value: object, validate: Callable[[object], object]) -> object:
+        try:
+            return validate(value)
+        except ValueError:
+            raise ValueError(advice.replace("VALUE", repr(value))) from None
+
+    return WrapValidator(check)
+
+
 Name = Annotated[str, BeforeValidator(_as_name)]
 """An identifier. The YAML number 1 is the name "1"."""
 Names = Annotated[list[Name], BeforeValidator(_as_list)]
 _Day = Annotated[date, BeforeValidator(_as_day)]
 _Share = Annotated[float, Field(gt=0, le=1)]
+_Reach = Annotated[
+    _Share | Literal["traffic_share"] | dict[Name, _Share] | None,
+    or_else("write a share above 0 and up to 1, `{AREA: SHARE}`, or `traffic_share`"),
+]
+_Holdbacks = Annotated[
+    dict[Name, tuple[_Day, _Day]], or_else('write each as `EXPERIMENT: ["2024-01-01", "2024-12-31"]`, with real dates')
+]
 
 
 class Section(BaseModel):
@@ -133,12 +152,12 @@ class DataParameters(Section):
     exclude_dates: list[tuple[_Day, _Day]] = Field(
         default=[], description="Ranges of dates to leave out, each as its first and last day."
     )
-    holdbacks: dict[Name, tuple[_Day, _Day]] = Field(
+    holdbacks: _Holdbacks = Field(
         default={},
         description="For each experiment that measures many launches together, the first and last day on which "
         "those launches were tested.",
     )
-    reach: _Share | Literal["traffic_share"] | dict[Name, _Share] | None = Field(
+    reach: _Reach = Field(
         default=None,
         description="The share of the company-wide metric that a launch touches, where no column `reach` gives it: "
         "one share, one for each area, or `traffic_share` to take that column. A random 10% of all users has a reach "
@@ -206,23 +225,11 @@ class DataParameters(Section):
                 raise ValueError(f"the range from {first} to {last} ends before it starts")
         return ranges
 
-    @field_validator("holdbacks", mode="wrap")
+    @field_validator("holdbacks")
     @classmethod
-    def _dated_holdbacks(cls, value: object, validate: Any) -> object:
-        try:
-            holdbacks = validate(value)
-        except ValueError:
-            raise ValueError('write each as `EXPERIMENT: ["2024-01-01", "2024-12-31"]`, with real dates') from None
+    def _holdbacks_in_order(cls, holdbacks: dict[str, tuple[date, date]]) -> dict[str, tuple[date, date]]:
         cls._ranges_in_order(list(holdbacks.values()))
         return holdbacks
-
-    @field_validator("reach", mode="wrap")
-    @classmethod
-    def _shares(cls, value: object, validate: Any) -> object:
-        try:
-            return validate(value)
-        except ValueError:
-            raise ValueError("write a share above 0 and up to 1, `{AREA: SHARE}`, or `traffic_share`") from None
 
     @field_validator("control", mode="before")
     @classmethod

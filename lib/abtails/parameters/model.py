@@ -1,11 +1,11 @@
 """Every parameter of a report, with its default."""
 
 import math
-from typing import Annotated, Any, Literal, Self, cast
+from typing import Annotated, Literal, Self, cast
 
 from pydantic import Field, field_validator, model_validator
 
-from abtails.parameters.data import AuditParameters, DataParameters, Name, Names, Section
+from abtails.parameters.data import AuditParameters, DataParameters, Name, Names, Section, or_else
 
 Correlation = Annotated[float, Field(gt=-1, lt=1)]
 TailIndex = Annotated[float, Field(ge=0.2, le=1000)] | Literal["normal"]
@@ -169,6 +169,22 @@ class StatedRule(Section):
     vetoes: Names = Field(default=[], description="The metrics on which a significant loss stops a launch.")
 
 
+_Noise = Annotated[
+    NoiseSetting | dict[Name, NoiseSetting] | _MatrixFile | None,
+    or_else(
+        "VALUE is not a number strictly between -1 and 1, `nested` or `aa`, or one of those for each proxy, or the "
+        "path of a .csv file; at 1 or -1, one metric would be a copy of the other"
+    ),
+]
+_Practice = Annotated[
+    StatedRule | dict[Name, StatedRule] | None,
+    or_else(
+        "write `{metric: NAME, z: 1.96, vetoes: [NAME]}`, where only `metric` is needed, or `{AREA: ...}` with one of "
+        "those for each area"
+    ),
+]
+
+
 class Parameters(DataParameters):
     """All the parameters of a report."""
 
@@ -195,7 +211,7 @@ class Parameters(DataParameters):
         description="Whether launches' effects add up, as on one product; false for tests on separate items, such "
         "as headlines. By default, judged from the data.",
     )
-    noise_correlation: NoiseSetting | dict[Name, NoiseSetting] | _MatrixFile | None = Field(
+    noise_correlation: _Noise = Field(
         default=None,
         description="Optional: user-level correlations as measured. `FILE.csv` is a matrix with the metrics' names "
         "along both edges. For the proxy and the goal alone: a number, `nested` or `aa`, or one of those for each "
@@ -245,7 +261,7 @@ class Parameters(DataParameters):
         "0.5%. By default, the goal's typical standard error.",
     )
     goal_value: GoalValue | None = Field(default=None, description="What the goal is worth, to give gains in money.")
-    practice: StatedRule | dict[Name, StatedRule] | None = Field(
+    practice: _Practice = Field(
         default=None,
         description="Today's rule, as `{metric: NAME, z: 1.96, vetoes: [NAME]}`, or one of those for each area. What "
         "is not stated is found from what shipped.",
@@ -290,34 +306,12 @@ class Parameters(DataParameters):
         given = None if self.noise_file else self.noise_correlation
         return cast(NoiseSetting | None, given.get(proxy) if isinstance(given, dict) else given)
 
-    @field_validator("noise_correlation", mode="wrap")
-    @classmethod
-    def _plain_noise_error(cls, value: object, validate: Any) -> object:
-        try:
-            return validate(value)
-        except ValueError:
-            raise ValueError(
-                f"{value!r} is not a number strictly between -1 and 1, `nested` or `aa`, or one of those for "
-                "each proxy, or the path of a .csv file; at 1 or -1, one metric would be a copy of the other"
-            ) from None
-
     @field_validator("goal_value", mode="before")
     @classmethod
     def _with_a_currency(cls, value: object) -> object:
         if isinstance(value, int | float | str):
             raise ValueError("write it as `{per_year: 50000000, currency: USD}`")
         return value
-
-    @field_validator("practice", mode="wrap")
-    @classmethod
-    def _plain_practice_error(cls, value: object, validate: Any) -> object:
-        try:
-            return validate(value)
-        except ValueError:
-            raise ValueError(
-                "write `{metric: NAME, z: 1.96, vetoes: [NAME]}`, where only `metric` is needed, or `{AREA: ...}` "
-                "with one of those for each area"
-            ) from None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

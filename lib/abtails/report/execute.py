@@ -40,10 +40,10 @@ class Stages:
         self.bar = tqdm(total=total, bar_format=_BAR, smoothing=0, mininterval=0)
 
     @contextlib.contextmanager
-    def running(self, steps: Mapping[str, Step]) -> Iterator[None]:
+    def running(self, steps: Mapping[str, Step], *, in_turn: bool = False) -> Iterator[None]:
         """Start the steps in order, in threads, and finish them after the block's own work. Ctrl-C is heard."""
         running: dict[Future[None], str] = {}
-        with ThreadPoolExecutor(_AT_ONCE) as pool:
+        with ThreadPoolExecutor(1 if in_turn else _AT_ONCE) as pool:
             try:
                 running |= {pool.submit(step, self._started): name for name, step in steps.items()}
                 self._show(running)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 # A run with any other built-in chapter stores the model, and the tables that rest on it.
 _WITHOUT_MODEL = {"summary", "audit", "triage"}
-# A larger export leaves no memory for a copy of the history beside those of the kernels.
+# A larger export leaves memory for only one copy of the history, so its chapters run in turn.
 _MOST_BYTES_BESIDE = 20_000_000
 
 
@@ -92,6 +92,8 @@ def _run_chapters(
 
     The audit and one other chapter leave a core idle, so this process can `store` the analysis while they run.
     """
+    files = input_files(params.data) if params.data and "audit" in chapters else []
+    large = sum(file.stat().st_size for file in files) > _MOST_BYTES_BESIDE
     with Kernels(project, params, workspace) as kernels:
         # A chapter starts early, and waits on these for any other whose finding it needs.
         locks = {name: kernels.enter_context(workspace.expect(name)) for name in chapters}
@@ -100,14 +102,13 @@ def _run_chapters(
             kernels.execute(name, started)
             locks[name].close()
 
-        with stages.running({name: partial(run, name) for name in chapters}):
+        with stages.running({name: partial(run, name) for name in chapters}, in_turn=large):
             if "audit" not in chapters:
                 return None
             from abtails.analysis import Analysis
 
             analysis = Analysis(params, workspace.parts)
-            files = input_files(params.data) if params.data else []
-            if len(chapters) <= 2 and sum(file.stat().st_size for file in files) <= _MOST_BYTES_BESIDE:
+            if len(chapters) <= 2 and not large:
                 with contextlib.suppress(InputError):  # A chapter meets the same mistake, and reports it.
                     store(analysis)
     return analysis
