@@ -168,8 +168,9 @@ def already_best() -> Iterator[Check]:
 
 def _backtest_error(count: int, null: float, rng: np.random.Generator) -> dict[str, float]:
     true = rng.standard_t(3, count) * (rng.random(count) >= null)
-    backtest = abtails.analyse(_history(rng, true), complete_export=True).backtest
-    truth = backtest.pace.experiments * np.mean(backtest.shipped * true)
+    analysis = abtails.analyse(_history(rng, true), complete_export=True)
+    backtest = analysis.backtest
+    truth = backtest.pace.experiments * np.mean(backtest.shipped * true[analysis.comparisons.settled])
     return {"error": backtest.gain.mean - truth, "covers": backtest.gain.covers(truth)}
 
 

@@ -20,10 +20,11 @@ from abtails.audit.validity import KEY, Lasso, Review, choose, extended, fit_las
 from abtails.audit.worksheet import apply_worksheet
 from abtails.decisions import rules, views
 from abtails.decisions.backtest import Backtest, backtest
+from abtails.decisions.duration import NO_SNAPSHOTS, Duration, describe_duration
 from abtails.decisions.fit_check import FitCheck, check_fit
 from abtails.decisions.folds import Folds, fit_folds
 from abtails.decisions.holdbacks import HoldbackCheck, read_holdbacks
-from abtails.decisions.impact import Delivery, Impact, adds_up
+from abtails.decisions.impact import Delivery, Impact, adds_up, unpooled_errors
 from abtails.decisions.kinds import Kind, find_kinds
 from abtails.decisions.launches import Launches, find_launches
 from abtails.decisions.planning import Planning, plan_tests
@@ -36,6 +37,7 @@ from abtails.decisions.release import Release, choose_rule, early_metrics
 from abtails.decisions.reliance import measure_reliance
 from abtails.decisions.scorer import NO_RESULT, Scorer, Terms, named_ideas, worksheet_answers
 from abtails.decisions.sizing import Planner, largest_effects
+from abtails.decisions.stopping import Stopping
 from abtails.decisions.teams import Teams, compare_teams
 from abtails.decisions.valuation import MOST_COMPARISONS, Pace, Valuation
 from abtails.errors import InputError, Withheld
@@ -46,8 +48,12 @@ from abtails.history.pages import other_names
 from abtails.history.read import read_results
 from abtails.model.comparisons import NO_HARM_GROUP, Comparisons
 from abtails.model.effects import UNSETTLED, EffectModel, Posterior
+from abtails.model.fading import Fading
 from abtails.model.fit import Options, fit_model
 from abtails.model.fitting import Fitting, known_noise
+from abtails.model.lasting import lasting
+from abtails.model.looks import ends_with_goal, ladder, looks_of
+from abtails.model.movement import Course, Movement, fit_growth, fit_movement
 from abtails.papers.assessment import Assessment, assess_proxy
 from abtails.papers.description import MOST_METRICS, AreaFits, MetricRows, Tails, describe_tails, fit_areas
 from abtails.papers.pairs import Matching, MeasuredNoise, measured_noise, pair_with_noise
@@ -355,8 +361,26 @@ class Analysis(Parts):
 
     @part
     def posterior(self) -> Posterior | Withheld:
-        """Each of `comparisons`' true effects. Every file and total takes them from here."""
-        return need(self.model).posterior(self.comparisons)
+        """Each of `comparisons`' true effects, as far as they last. Every file and total takes them from here."""
+        return self._lasting.posterior(self.comparisons)
+
+    @part
+    def fading(self) -> Fading | None:
+        """How effects fade, if the snapshots show that they clearly do."""
+        return Fading.of(self._ladder, self.goal or "", self.rng("fading"))
+
+    @part
+    def movement(self) -> dict[str, Movement]:
+        """How far results move before the end of a test, on each metric that has snapshots."""
+        return fit_movement(self._ladder)
+
+    @cached_property
+    def _ladder(self) -> pd.DataFrame:
+        return ladder(looks_of(self.comparisons[self.comparisons.settled], self.history.looks))
+
+    @cached_property
+    def _lasting(self) -> EffectModel:
+        return lasting(need(self.model), self.fading, self._ladder)
 
     def fit(
         self,
@@ -456,15 +480,19 @@ class Analysis(Parts):
 
     @cached_property
     def _delivery(self) -> Delivery:
-        launches, model, rival = need(self.launches), need(self.model), None
+        launches, model, rival = need(self.launches), self._lasting, None
         error = model.blocks[0].covariates.error
         if error and error.days is None:
             rival = self.fit(self.comparisons, self.rng("rival"), errors=False, only_needed=True, rough=True)
+            rival = lasting(rival, self.fading, self._ladder)
         reach = by_metric(self.comparisons, trusted(self.audit.rows), settled=self.reach.settled)
         factors = {metric: self._factor(metric).mean for metric in model.metrics}
         holdbacks = read_holdbacks(self.history.table, self.params.holdbacks, factors)
         posterior = need(self.posterior)
-        return Delivery(model, rival, self.comparisons, posterior, launches, reach, holdbacks, additive=self._additive)
+        unpooled = unpooled_errors(self.comparisons.on(model.metrics), trusted(self.audit.rows))
+        return Delivery(
+            model, rival, self.comparisons, posterior, launches, reach, holdbacks, unpooled, additive=self._additive
+        )
 
     @property
     def _launched(self) -> pd.MultiIndex:
@@ -500,7 +528,7 @@ class Analysis(Parts):
 
     @cached_property
     def _valuation(self) -> Valuation:
-        launched, model, comparisons = need(self.launches).launched, need(self.model), self.comparisons
+        launched, model, comparisons = need(self.launches).launched, self._lasting, self.comparisons
         guardrails = {metric: harm for metric, harm in self.params.guardrails.items() if metric in model.metrics}
         margin = self.params.harm_margin or usual_margin(comparisons)
         policy, at = Policy(self._goal, self._ship_cost, guardrails, margin=margin), self._valued
@@ -534,7 +562,8 @@ class Analysis(Parts):
         """Whether the model predicts experiments that it has not seen, and whether the goal shows any signal."""
         folds, rng = need(self.folds), self.rng("fit check")
         other = self.fit(self.comparisons, rng, only_needed=True, other_prior=True, rough=True)
-        model, posterior, launched = need(self.model), need(self.posterior), need(self.launches).launched
+        other = lasting(other, self.fading, self._ladder)
+        model, posterior, launched = self._lasting, need(self.posterior), need(self.launches).launched
         reliance = measure_reliance(model, other, self.comparisons, posterior, launched, need(self.impact), rng)
         fit = partial(self.fit, rng=rng, only_needed=True, rough=True)
         return check_fit(self._to_hold_out, folds, fit, self.audit, reliance, rng)
@@ -557,7 +586,7 @@ class Analysis(Parts):
         """What sizes tests on one metric, as `abtails.plan` does."""
         if metric not in self.comparisons.metrics:
             return self.audit.obstacles.get(metric, NO_RESULT)
-        return Planner.of(need(self.model), self._past, metric, self._caps[metric], area)
+        return Planner.of(need(self.model), self._past, metric, self._caps[metric], area, fit_growth(self._ladder))
 
     @local_part
     def priors(self) -> Normals | Withheld:
@@ -570,7 +599,9 @@ class Analysis(Parts):
 
     @cached_property
     def _confirmed(self) -> tuple[Comparisons, Posterior]:
-        posterior, at = need(self.posterior), ~self.comparisons.unconfirmed
+        """With their effects as tests measure them, however they fade."""
+        at = ~self.comparisons.unconfirmed
+        posterior = need(self.model).posterior(self.comparisons) if self.fading else need(self.posterior)
         return self.comparisons[at], posterior[at]
 
     @cached_property
@@ -583,6 +614,23 @@ class Analysis(Parts):
     @cached_property
     def _caps(self) -> dict[str, float]:
         return largest_effects(*self._confirmed)
+
+    # Running tests
+
+    @part
+    def duration(self) -> Duration | Withheld:
+        """How results move over a test's life, whether effects last, and what stopping early would have done."""
+        if not self.movement:
+            return NO_SNAPSHOTS
+        stopping = Stopping(need(self.model), self._lasting, need(self.applied_rule), self._course, self._past)
+        finished = self.comparisons[self.comparisons.settled]
+        return describe_duration(stopping, finished, self.history.looks, self.fading, self.rng("replay"))
+
+    @cached_property
+    def _course(self) -> Course:
+        waits = isinstance(self.release, Release) and self.release.waits_for_goal
+        at_end = waits or self.goal in self.movement or ends_with_goal(self.audit.rows, self._ladder, self.goal)
+        return Course(self.movement, fit_growth(self._ladder), at_end, self.params.least_days)
 
     # What a run stores
 
@@ -633,7 +681,10 @@ class Analysis(Parts):
         named = named_ideas(self.comparisons)
         check = self.fit_check if self.computed("fit_check") else None
         doubt = check.doubt if isinstance(check, FitCheck) else None
-        return Scorer(terms, self.model, answers, self._past or None, self._caps, self.priors, yardstick, named, doubt)
+        scorer = Scorer(
+            terms, self.model, answers, self._past or None, self._caps, self.priors, yardstick, named, doubt
+        )
+        return replace(scorer, course=self._course, fading=self.fading)
 
     @local_part
     def applied_rule(self) -> Policy | Withheld:

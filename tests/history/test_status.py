@@ -13,7 +13,7 @@ def running(tmp_path):
     def running(text, **parameters):
         (tmp_path / "data.csv").write_text(text)
         rows = read_rows(tmp_path / "data.csv", DataParameters(**parameters), partial=False)
-        frame, _ = to_comparisons(rows, DataParameters())
+        frame, *_ = to_comparisons(rows, DataParameters())
         return frame["running"].fillna(-1).tolist()
 
     return running

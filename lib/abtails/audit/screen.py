@@ -22,7 +22,7 @@ from abtails.errors import InputError
 from abtails.form import Table
 from abtails.history.effects import FAULTS
 from abtails.history.frames import within
-from abtails.history.layout import OFFLINE, Shape
+from abtails.history.layout import OFFLINE, RESULT, Shape
 from abtails.history.names import called, require_known
 from abtails.history.ramps import SPLIT_LEVEL
 from abtails.history.read import Results
@@ -35,7 +35,7 @@ _TEXTS = ["experiment", "variant", "metric", "area", "idea", "test_type"]
 COLUMNS = [
     *_TEXTS, "effect", "se", "sign", "date", "days", "n", "control_share", "noise_corr", "valid_prob", "shipped", "aa",
     "holdback", "control_n", "treatment_n", "control_mean", "treatment_mean", "control_variance", "treatment_variance",
-    "excluded_by", "running", "outlier", "blank", "reach", "traffic_share", "triggered",
+    "excluded_by", "running", "outlier", "blank", "reach", "traffic_share", "triggered", "planned_days",
 ]  # fmt: skip
 
 
@@ -53,6 +53,9 @@ class History:
     gives no result at all, as for a goal that is not in yet. `reach` is blank where neither the data nor the
     parameters give it.
     """
+    looks: Table
+    """For the results in use that have snapshots, each one's `experiment`, `variant`, `metric`, `days`, signed
+    `effect`, `se` and `n`, in order, up to and with the last."""
     shape: Shape
     """The shape of the input."""
     percent: bool
@@ -139,6 +142,7 @@ def screen(results: Results, settings: DataParameters, earlier: Yardstick | None
     offline = sorted(name for name in table.columns if name.startswith(OFFLINE))
     return History(
         table=table.reindex(columns=COLUMNS + offline).astype(dict.fromkeys([*_TEXTS, "excluded_by"], str)),
+        looks=_looks(results.looks, table),
         shape=rows.shape,
         percent=results.percent,
         lift_declared=rows.shape != "effects" or rows.stored or settings.effect_kind is not None,
@@ -149,6 +153,12 @@ def screen(results: Results, settings: DataParameters, earlier: Yardstick | None
         isolated_dates=isolated[["experiment", "date"]].astype({"experiment": str}).drop_duplicates(ignore_index=True),
         yardstick=yardstick,
     )
+
+
+def _looks(looks: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+    looks = looks.join(table.loc[table["excluded_by"] == "", [*RESULT, "sign"]], on="result", how="inner")
+    signed = looks.assign(effect=looks["effect"] * looks["sign"]).drop(columns=["result", "sign"])
+    return signed.astype(dict.fromkeys(RESULT, str)).reset_index(drop=True)
 
 
 def _holdbacks(table: pd.DataFrame, named: Collection[str], *, lenient: bool) -> pd.Series:

@@ -22,6 +22,7 @@ from abtails.parameters.model import GoalValue
 TOO_MUCH_TO_ADD = 500.0
 """Launches on one product never add up to this many percent. Those on separate items, such as headlines, soon do."""
 _LISTED = 8
+_UNLIKE_POOLED = 1.1
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,7 @@ class Delivery:
     Args:
         rival: The model fitted without test size, where early stopping cannot be ruled out.
         reach: Every comparison's on each metric; NaN if it is unsettled.
+        unpooled: The factor on each error if its arms keep their own variances, by comparison and metric.
         additive: Whether effects add up, so that a holdback measures their sum.
 
     Attributes:
@@ -122,6 +124,7 @@ class Delivery:
         launches: Launches,
         reach: Mapping[str, Floats],
         holdbacks: Sequence[Holdback],
+        unpooled: Floats,
         *,
         additive: bool,
     ) -> None:
@@ -137,6 +140,9 @@ class Delivery:
         self._prob_harm = model.mixtures(pooled[beside], [self._goal])[self._goal].below(0.0)[at[beside]]
         if launches.unexplained.any():
             moments.append(_if_chosen_on_luck(model, pooled, launches, beside))
+        if (unpooled[at] > _UNLIKE_POOLED).any():
+            # A few heavy spenders in a small arm look like a win, but they show in that arm's own variance.
+            moments.append(_moments_of(model, replace(pooled, se=pooled.se * unpooled)[beside], at[beside]))
         self._alone = {}
         for j, metric in enumerate(model.metrics):
             own = [each[metric] for each in moments if metric in each]
@@ -278,6 +284,16 @@ def _if_chosen_on_luck(
     luck = np.clip(2 * lead, -luckiest, luckiest) * np.outer(odd, noise[0] / noise[0, 0])
     without_luck = replace(comparisons, effect=comparisons.effect - luck * comparisons.se)
     return _moments_of(model, without_luck[beside], launches.launched[beside])
+
+
+def unpooled_errors(comparisons: Comparisons, rows: pd.DataFrame) -> Floats:
+    """How many times larger each error is with each arm's own variance, if it is. Only an unequal split has that."""
+    control, treated = (rows[f"{side}_variance"] for side in ("control", "treatment"))
+    share = rows["treatment_n"] / (rows["control_n"] + rows["treatment_n"])
+    ratio = (share * control + (1 - share) * treated) / ((1 - share) * control + share * treated)
+    ratios = rows.assign(ratio=ratio).pivot(index=KEY, columns="metric", values="ratio")
+    ratios = ratios.reindex(index=comparisons.index, columns=comparisons.metrics)
+    return np.asarray(np.fmax(ratios.to_numpy(float), 1.0) ** 0.5)
 
 
 def adds_up(likely_effects: Floats, *, percent: bool) -> bool:

@@ -5,18 +5,23 @@ from typing import Protocol
 
 import pandas as pd
 
-from abtails.arrays import Flags
+from abtails.arrays import Flags, Floats
 from abtails.audit.validity import KEY
 from abtails.audit.yardstick import Yardstick
 from abtails.decisions.policy import Policy
 from abtails.decisions.priors import Normals
 from abtails.decisions.rules import GoalPosterior
 from abtails.decisions.sizing import Planner
+from abtails.decisions.stopping import Advice, Stopping
 from abtails.errors import Withheld
 from abtails.form import Table
 from abtails.history.names import bare
 from abtails.model.comparisons import Comparisons
 from abtails.model.effects import EffectModel, Posterior
+from abtails.model.fading import Fading
+from abtails.model.lasting import lasting
+from abtails.model.looks import ladder, looks_of
+from abtails.model.movement import Course
 from abtails.model.reruns import conflicts
 
 NO_RESULT = Withheld("The history has no usable result on that metric.", "")
@@ -68,6 +73,9 @@ class Inference:
         pooled: The comparisons with what other runs of their ideas showed, in the new data or in the history.
         conflicts: For each comparison and metric, whether those runs flatly disagree.
         evidence: The metrics that it rests on, and `basis` the same in words.
+        advice: On stopping, if any is running. Those have the results of `Running.so_far`, and `final` the ends of the
+            intervals for their final results, on the posterior's metrics.
+        course: What the history's snapshots showed.
     """
 
     comparisons: Comparisons
@@ -77,6 +85,9 @@ class Inference:
     on_goal: GoalPosterior | None
     evidence: list[str]
     basis: str
+    advice: Advice | None = None
+    final: Floats | None = None
+    course: Course = field(default_factory=Course)
 
 
 class Judge(Protocol):
@@ -85,8 +96,8 @@ class Judge(Protocol):
     @property
     def terms(self) -> Terms: ...
 
-    def infer(self, rows: pd.DataFrame) -> Inference | None:
-        """From the trusted results in use. None if the run has no model of any of them."""
+    def infer(self, rows: pd.DataFrame, looks: pd.DataFrame) -> Inference | None:
+        """From the trusted results in use, and `History.looks`. None if the run has no model of any of them."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +111,7 @@ class Scorer:
         yardstick: What new rows are measured against.
         named: The history's comparisons that name an idea, with which a rerun is pooled.
         doubt: What the check of fit found against the model, if it was made.
+        course, fading: What the history's snapshots showed.
     """
 
     terms: Terms
@@ -111,6 +123,8 @@ class Scorer:
     yardstick: Yardstick = field(default_factory=Yardstick)
     named: Comparisons | None = None
     doubt: str | None = None
+    course: Course = field(default_factory=Course)
+    fading: Fading | None = None
 
     def __post_init__(self) -> None:
         modelled, rule = set() if isinstance(self.model, Withheld) else set(self.model.metrics), self.terms.rule
@@ -129,19 +143,34 @@ class Scorer:
         idea = found["idea"].where(found["idea"] != "").fillna(table["idea"])
         return table.assign(valid_prob=found["valid_prob"].fillna(table["valid_prob"]), idea=idea)
 
-    def infer(self, rows: pd.DataFrame) -> Inference | None:
-        model, rule = self.model, self.terms.rule
-        if isinstance(model, Withheld) or not rows["metric"].isin(model.metrics).any():
+    def infer(self, rows: pd.DataFrame, looks: pd.DataFrame) -> Inference | None:
+        measured, rule = self.model, self.terms.rule
+        if isinstance(measured, Withheld) or not rows["metric"].isin(measured.metrics).any():
             return None
         guardrails = [] if isinstance(rule, Withheld) else rule.guardrails
-        new = Comparisons.from_rows(rows, list(dict.fromkeys([*model.metrics, *guardrails])))
+        new = Comparisons.from_rows(rows, list(dict.fromkeys([*measured.metrics, *guardrails])))
+        model = lasting(measured, self.fading, ladder(looks_of(new, looks)))
+        stopping = None
+        if self.past and not isinstance(rule, Withheld) and new.about["running"].any():
+            stopping = Stopping(measured, model, rule, self.course, self.past)
+            running = stopping.running(new)
+            new = running.so_far
         runs = self._with_earlier_runs(new)
         pooled = model.pooled(runs)[: len(new)]
         on_goal = None if isinstance(rule, Withheld) else rule.posterior(model, pooled)
-        posterior = model.posterior(pooled)
-        basis = {1: "goal alone", 2: "proxy and goal"}.get(len(model.metrics), "all metrics")
-        pooled = replace(pooled, about=runs.about[: len(new)])
-        return Inference(new, pooled, conflicts(runs)[: len(new)], posterior, on_goal, model.blocks[0].metrics, basis)
+        advice = stopping.advise(running, pooled, on_goal) if stopping and on_goal else None
+        return Inference(
+            comparisons=new,
+            pooled=replace(pooled, about=runs.about[: len(new)]),
+            conflicts=conflicts(runs)[: len(new)],
+            posterior=model.posterior(pooled),
+            on_goal=on_goal,
+            evidence=model.blocks[0].metrics,
+            basis={1: "goal alone", 2: "proxy and goal"}.get(len(model.metrics), "all metrics"),
+            advice=advice,
+            final=advice.running.intervals(measured, pooled) if advice else None,
+            course=self.course,
+        )
 
     def _with_earlier_runs(self, new: Comparisons) -> Comparisons:
         """The `new` comparisons, and then the history's other runs of their ideas. Case and spacing do not count.
@@ -162,7 +191,7 @@ class Scorer:
     def planner(self, metric: str, area: str | None = None) -> Planner | Withheld:
         if isinstance(self.model, Withheld) or self.past is None or metric not in self.caps:
             return self.terms.obstacles.get(metric, NO_RESULT)
-        return Planner.of(self.model, self.past, metric, self.caps[metric], area)
+        return Planner.of(self.model, self.past, metric, self.caps[metric], area, self.course.growth)
 
 
 def _caseless_keys(comparisons: Comparisons) -> pd.Series:

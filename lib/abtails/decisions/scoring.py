@@ -10,6 +10,7 @@ from abtails.audit.validity import KEY, trusted
 from abtails.decisions import views
 from abtails.decisions.launches import exclusion_labels
 from abtails.decisions.policy import MARGIN_RISK, Policy
+from abtails.decisions.progress import Progress, in_percent, of_running_tests
 from abtails.decisions.rules import (
     RULES,
     ByArea,
@@ -37,7 +38,7 @@ def score_history(judge: Judge, new: History, labels: Mapping[str, str]) -> pd.D
     The goal's columns, `decision` and `reason` describe the comparison, and are the same on all of its rows.
     """
     terms, table = judge.terms, new.table
-    found = judge.infer(trusted(table[table["excluded_by"] == ""]))
+    found = judge.infer(trusted(table[table["excluded_by"] == ""]), new.looks)
     verdicts = _left_out(new, terms)
     if found:
         goal = terms.goal if found.on_goal else None
@@ -50,6 +51,7 @@ def score_history(judge: Judge, new: History, labels: Mapping[str, str]) -> pd.D
     table = table.reindex(columns=[*_OF_THE_ROW, *(_OF_THE_GOAL if terms.goal else []), "lower", "upper"])
     unscored = table["posterior_mean"].isna() & (table["excluded_by"] == "")
     table = table.assign(excluded_by=table["excluded_by"].mask(unscored, "not_scored")).join(verdicts, on=KEY)
+    table = table.join(of_running_tests(found), on=[*KEY, "metric"])
     table = table.astype(dict.fromkeys(_RELEASES if terms.goal else [], "boolean"))
     return table.sort_values([*KEY, "metric"], ignore_index=True)
 
@@ -98,7 +100,9 @@ class Reasons:
             self._no_rule = ~np.isin(self._groups, list(rule.areas)) & ~self._no_harm
         doubted = self._unchecked.any(axis=1) | self._conflicts.any(axis=1) | self._no_reach | self._no_rule
         flawed = comparisons.index.isin(self._unusable.index)
-        self._ready = self._eligible & self._informed & comparisons.settled & ~doubted & ~flawed
+        self._final = found.advice.stops if found.advice else ~self._running
+        self._ready = self._eligible & self._informed & self._final & ~comparisons.unconfirmed & ~doubted & ~flawed
+        self._progress = Progress(found)
 
         # Which of an experiment's variants ships, and which of an idea's runs.
         merit = policy.merit(comparisons, on_goal)
@@ -111,14 +115,23 @@ class Reasons:
         """`decision` and `reason`, by experiment and variant."""
         keys = self._comparisons.index
         unusable = self._unusable.reindex(keys, fill_value="")
-        return pd.DataFrame([self._verdict(*each) for each in enumerate(unusable)], keys, ["decision", "reason"])
+        return pd.DataFrame([self._today(*each) for each in enumerate(unusable)], keys, ["decision", "reason"])
+
+    def _today(self, i: int, unusable: str) -> tuple[str, str]:
+        if not self._running[i]:
+            return self._verdict(i, unusable)
+        if self._final[i]:
+            decision, reason = self._verdict(i, unusable)
+            opening = self._progress.stop(i) * (decision != "cannot_tell")
+            return decision, " ".join(filter(None, [opening, reason, *self._progress.assumed(i)]))
+        so_far = [unusable] if unusable else [*self._doubts(i), self._goal(i)]
+        return "keep_running", " ".join(
+            [self._progress.go_on(i), *self._breaches(i), *so_far, *self._progress.assumed(i)]
+        )
 
     def _verdict(self, i: int, unusable: str) -> tuple[str, str]:
         rule = self._policy.threshold.for_group(self._groups[i]) if self._policy.threshold else None
         rule, breaches = None if self._no_harm[i] else rule, list(self._breaches(i))
-        if self._running[i]:
-            so_far = [*breaches, unusable or self._goal(i)]
-            return "keep_running", " ".join(["The test is still running, so nothing here is final.", *so_far])
         if unusable and not self._measured_breach(i):
             return "cannot_tell", unusable
         if self._no_rule[i]:
@@ -214,7 +227,7 @@ class Reasons:
         elif posterior.mean[i, at] <= 0:
             said += ", which is no gain"
         gain, harm = posterior.prob_positive[i, at], np.asarray(self._on_goal.prob_harm)[i]
-        return f"{said}; the chance of a gain is {_chance(gain)}, and of harm {_chance(harm)}."
+        return f"{said}; the chance of a gain is {in_percent(gain)}, and of harm {in_percent(harm)}."
 
     def _odds(self, i: int) -> Iterator[str]:
         """Why the model's rule ships what is far from sure to gain."""
@@ -270,11 +283,7 @@ class Reasons:
 
 def _risk(share: float) -> str:
     """Small ones need a decimal, to be told from their limit."""
-    return f"{share:.1%}" if share < 0.0995 else _chance(share)
-
-
-def _chance(share: float) -> str:
-    return "over 99%" if share > 0.99 else "under 1%" if share < 0.01 else f"{share:.0%}"
+    return f"{share:.1%}" if share < 0.0995 else in_percent(share)
 
 
 def _on_the_goal(found: Inference, on_goal: GoalPosterior, goal: str, proxy: str | None) -> pd.DataFrame:

@@ -151,16 +151,20 @@ class Planner:
 
     Attributes:
         cap: The largest true effect that counts in a sum.
+        growth: The power of the days by which users accumulate.
     """
 
     model: EffectModel
     past: Comparisons
     metric: str
     cap: float
+    growth: float = 1.0
     _thirds: dict[int, Ideas] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
-    def of(cls, model: EffectModel, past: Comparisons, metric: str, cap: float, area: str | None) -> Self | Withheld:
+    def of(
+        cls, model: EffectModel, past: Comparisons, metric: str, cap: float, area: str | None, growth: float
+    ) -> Self | Withheld:
         if few := too_few(past, metric):
             return few
         if cap == 0:
@@ -176,7 +180,7 @@ class Planner:
             past = past[(past.about["area"] == area).to_numpy()]
         if np.isnan(past.on([metric]).se).all():
             raise InputError(f"The history has no result on {metric!r} in the area {area!r}.")
-        return cls(model, past, metric, cap)
+        return cls(model, past, metric, cap, growth)
 
     @cached_property
     def typical_se(self) -> float:
@@ -227,7 +231,9 @@ class Planner:
             self._rates(each, se) for ideas in priors for each in (ideas, ideas.softened(_TINY * self.typical_se))
         ]
         spans = map(spanning, zip(*rates, strict=True))
-        days = users / (about["n"] / about["days"].where(about["days"] > 0)).median()
+        days = (users / (about["n"] / about["days"].where(about["days"] > 0) ** self.growth).median()) ** (
+            1 / self.growth
+        )
         return Size(float(np.ceil(round(users, 3))), float(np.ceil(days)), se, se * self.detects, *spans)
 
     @property

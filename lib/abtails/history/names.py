@@ -35,6 +35,7 @@ SYNONYMS = {
         "date": "start date, started at, start, started, started on, start time, date started, launch date, created at",
         "end_date": "ended at, end, ended, ended on, end time, stop date, date ended, stopped at",
         "days": "duration days, days running, days run, runtime days, run days, length days, time since start",
+        "planned_days": "planned duration days, planned length days, target days, target duration days",
         "snapshot": "time since start, as of, as of date, snapshot date, analysis date, ds",
         "planned_share": "planned split, expected share, planned allocation, target allocation",
         "n": "users, visitors, units, sample size, participants, exposures, exposed users, exposed, subjects, user, "

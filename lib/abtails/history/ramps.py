@@ -68,9 +68,7 @@ def with_stages(comparisons: pd.DataFrame, stages: pd.DataFrame) -> pd.DataFrame
         return comparisons
     wanted = comparisons[keys].assign(comparison=comparisons.index, variants=variant_counts(comparisons))
     if "control_row" in comparisons:
-        controls = comparisons[["metric", "control_row", "control_origin"]].set_axis(["metric", *SOURCE], axis=1)
-        names = controls.merge(stages[["metric", *SOURCE, "variant"]], how="left")["variant"]
-        paired = _paired(wanted.assign(control=names.to_numpy()), stages, [*keys, by])
+        paired = _paired(wanted.assign(control=control_names(comparisons, stages)), stages, [*keys, by])
     else:
         sides = {**_users(stages, "control_", "control_"), **_users(stages, "treatment_", "treatment_")}
         paired = wanted.merge(stages[[*keys, by]].assign(planned_share=column(stages, "planned_share"), **sides))
@@ -78,6 +76,12 @@ def with_stages(comparisons: pd.DataFrame, stages: pd.DataFrame) -> pd.DataFrame
     comparisons = comparisons.join(found)
     drifts = series(comparisons, "drifts") == 1
     return comparisons.assign(drifts=within(drifts, "any", comparisons["experiment"]))
+
+
+def control_names(comparisons: pd.DataFrame, arms: pd.DataFrame) -> np.ndarray:
+    """The `variant` of the row among `arms` that is each comparison's control."""
+    controls = comparisons[["metric", "control_row", "control_origin"]].set_axis(["metric", *SOURCE], axis=1)
+    return controls.merge(arms[["metric", *SOURCE, "variant"]], how="left")["variant"].to_numpy()
 
 
 def _users(rows: pd.DataFrame, side: str, prefix: str) -> dict[str, np.ndarray]:

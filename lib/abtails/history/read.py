@@ -12,6 +12,7 @@ from abtails.history.names import called, spelt_as
 from abtails.history.platforms import adapt
 from abtails.history.reduce import Step, to_comparisons
 from abtails.history.rows import Rows, read_rows
+from abtails.history.snapshots import read_looks
 from abtails.parameters.columns import NON_INFERIORITY, NUMBERS
 from abtails.parameters.data import DataParameters
 
@@ -34,6 +35,7 @@ class Results:
             - `counted`, for an error that follows from a share of users alone; `blank`, for a row that gives no
               result at all; `unwanted`, for one outside the chosen segment; `aa` and `running`;
             - `test_type`: `NON_INFERIORITY` throughout an experiment that has such a row, or else "".
+        looks: What its results showed at each snapshot, as `read_looks` gives it.
         rows: All that was read, with every snapshot, and the files that it came from.
         dropped: How many of those rows became no result, for each reason.
         bad_values: `row`, `column`, `problem` and `file` for each value that could not be used.
@@ -42,6 +44,7 @@ class Results:
     """
 
     table: pd.DataFrame
+    looks: pd.DataFrame
     rows: Rows
     dropped: list[Step]
     bad_values: pd.DataFrame
@@ -74,9 +77,10 @@ def read_results(
     rows = read_rows(source, settings, partial=partial)
     rows = adapt(rows, settings)
     rows = _respelt(rows, spellings or {})
-    comparisons, dropped = to_comparisons(rows, settings, partial=partial)
+    comparisons, dropped, stages = to_comparisons(rows, settings, partial=partial)
     estimates, percent, bad_values = estimate(rows, comparisons, settings)
-    return Results(_complete(comparisons, estimates), rows, dropped, bad_values, percent, partial)
+    table = _complete(comparisons, estimates)
+    return Results(table, read_looks(rows, table, stages, settings), rows, dropped, bad_values, percent, partial)
 
 
 def _respelt(rows: Rows, spellings: Mapping[str, Collection[str]]) -> Rows:

@@ -84,8 +84,10 @@ class _Funnel:
         self.frame = fewer
 
 
-def to_comparisons(rows: Rows, settings: DataParameters, *, partial: bool = False) -> tuple[pd.DataFrame, list[Step]]:
-    """Reduce `rows`, and say what went.
+def to_comparisons(
+    rows: Rows, settings: DataParameters, *, partial: bool = False
+) -> tuple[pd.DataFrame, list[Step], pd.DataFrame]:
+    """Reduce `rows`, say what went, and give the rows of every snapshot or part.
 
     Rows outside the segment that `filters` chooses stay, marked as `unwanted`, unless they
     are one segment among several of the same comparison. Arms come back as `control_` and `treatment_`
@@ -102,7 +104,7 @@ def to_comparisons(rows: Rows, settings: DataParameters, *, partial: bool = Fals
     frame = funnel.frame.sort_values(RESULT, ignore_index=True)
     if rows.shape != "effects":
         frame = ramps.with_stages(frame, stages)
-    return frame, list(funnel.steps.values())
+    return frame, list(funnel.steps.values()), stages
 
 
 def _outside_segment(frame: pd.DataFrame, filters: FilterParameters, partial: bool) -> pd.Series:

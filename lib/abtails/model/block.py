@@ -169,18 +169,21 @@ class Block:
         unit = self.units[wanted, None, None]
         return np.asarray(self._visit(comparisons, len(self.points), one_by_one) * [unit, unit**2])
 
-    def draw(self, comparisons: Comparisons, rng: np.random.Generator) -> Floats:
-        """True effects from their joint posterior, by draw of the parameters, comparison and metric."""
+    def draw(self, comparisons: Comparisons, rng: np.random.Generator | None, draws: int | None = None) -> Floats:
+        """True effects from their joint posterior, by draw of the parameters, comparison and metric.
+
+        With no `rng`, a comparison's follow from its own experiment's results.
+        """
 
         def effects(tests: Tests, stream: Stream, visits: Iterator[_Visit]) -> Floats:
-            own, found = np.random.default_rng(stream.start), []
-            for _, here, latent, inverse in visits:
-                normal = own.standard_normal((2 * len(tests.z) + len(here.levers), tests.area.size))
+            found = []
+            for draw, here, latent, inverse in visits:
+                normal = inference.normals(stream, 2 * len(tests.z) + len(here.levers), draw)
                 factors, strengths, _ = hidden.draw_normals(tests, here, latent, inverse, normal)
                 found.append(hidden.true_effects(tests, here, latent, factors, strengths))
             return np.array(found)
 
-        return self._visit(comparisons, len(self.points), effects, rng).mT * self.units
+        return self._visit(comparisons, draws or len(self.points), effects, rng, joint=True).mT * self.units
 
     def priors(self, comparisons: Comparisons, metric: str) -> Iterator[Mixture]:
         """For each draw, the prior of each comparison's effect on one metric, given a draw of its levers' states."""
@@ -220,8 +223,13 @@ class Block:
         draws: int,
         gather: Callable[[Tests, Stream, Iterator[_Visit]], Floats],
         rng: np.random.Generator | None = None,
+        *,
+        joint: bool = False,
     ) -> Floats:
-        """What `gather` makes of so many `draws`, with the comparison as its last axis."""
+        """What `gather` makes of so many `draws`, with the comparison as its last axis.
+
+        A `joint` draw needs the chain's state, even where a mean would not.
+        """
         comparisons = comparisons.on(self.metrics)
         parts = inference.in_experiments(comparisons, _PART // (len(self.metrics) ** 2 + 10))
         streams = rng.spawn(len(parts)) if rng else [None] * len(parts)
@@ -230,7 +238,7 @@ class Block:
         def visits(own: Comparisons, tests: Tests, stream: Stream) -> Iterator[_Visit]:
             levers = len(self.points[0].levers)
             latents = [hidden.at_rest(tests, levers) for _ in range(self.chains)]
-            needed = bool(levers or tests.first.size or rng)
+            needed = bool(levers or tests.first.size or joint)
             for draw, here in enumerate(self._laws(own, draws)):
                 latent, sweeps = latents[draw % self.chains], _FIRST_SWEEPS if draw < self.chains else _SWEEPS
                 yield draw, here, latent, inference.settle(tests, here, latent, stream, draw, sweeps * needed)

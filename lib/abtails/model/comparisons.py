@@ -16,7 +16,7 @@ from abtails.parameters.columns import NON_INFERIORITY
 NO_HARM_GROUP = "Non-inferiority tests"
 _TEXTS = ["idea", "area", "test_type"]
 _NUMBERS = {"weight": 1.0, "validity": 1.0, "valid_prob": np.nan, "control_share": 0.5, "days": np.nan, "n": np.nan}
-_NUMBERS |= dict.fromkeys(["reach", "traffic_share", "triggered"], np.nan)
+_NUMBERS |= dict.fromkeys(["reach", "traffic_share", "triggered", "planned_days"], np.nan)
 _FLAGS = ["aa", "running", "outlier"]
 
 
@@ -31,7 +31,7 @@ class Comparisons:
         about: A row a comparison: `experiment`, `variant`, `idea`, `area`, `date`, `days`, `n` (users in both arms),
             `control_share` (of the noise), `weight` and `validity` (from the audit), `valid_prob` (if it was itself
             audited), `shipped`, `aa`, `running`, `outlier` (on any metric), `test_type`, `traffic_share`, `triggered`,
-            and `reach` (the first metric's, where metrics differ in it).
+            `planned_days`, and `reach` (the first metric's, where metrics differ in it).
     """
 
     metrics: list[str]

@@ -92,6 +92,12 @@ def read(table: Floats, start: Ints, rows: int, turn: int) -> Floats:
     return out
 
 
+@kernel
+def normals(stream: Stream, rows: int, turn: int) -> Floats:
+    """For each variant, from another part of the table than its dice."""
+    return read(stream.normal, stream.start + _POOL // 3, rows, turn)
+
+
 @jitable
 def _dice(tests: Tests, stream: Stream, levers: int, draw: int, sweep: int) -> Dice:
     """Every second draw mirrors the numbers of the one before, which cancels much of their noise in a mean."""

@@ -35,6 +35,12 @@ class Mixture:
     def below(self, bar: float) -> Floats:
         return Mixture(self.weight, -self.centre, self.spread).above(-bar)
 
+    def mapped(self, factor: Floats, shift: Floats, variance: Floats) -> "Mixture":
+        """That of each effect times `factor`, plus a normal with this mean and variance."""
+        weight = np.vstack([self.weight, self.null * (variance > 0)])
+        centre, spread = (np.vstack([factor * each, np.zeros(self.null.size)]) for each in (self.centre, self.spread))
+        return Mixture(weight, centre + shift, np.sqrt(spread**2 + variance + 1e-200))
+
     def log_density(self, result: Floats, variance: Floats) -> Floats:
         """Of these effects' results, whose noise has this variance."""
         each = log_normal(result - self.centre, self.spread**2 + variance)

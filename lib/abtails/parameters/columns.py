@@ -31,7 +31,7 @@ NON_INFERIORITY = "non_inferiority"
 """The one `test_type` that is kept: a change that only has to do no harm."""
 DATES = ("date", "end_date")
 FLAGS = ("shipped", "aa", "triggered", "is_control", "higher_is_better", "frequentist")
-NUMBERS = ("days", "planned_share", "traffic_share", "reach", "noise_corr", "valid_prob")
+NUMBERS = ("days", "planned_days", "planned_share", "traffic_share", "reach", "noise_corr", "valid_prob")
 DESCRIPTIVE = (*TEXTS, *DATES, *FLAGS, *NUMBERS, "confidence_level", *REPORTED, "snapshot")
 """The columns that any shape of data may have."""
 FIELDS = tuple(dict.fromkeys((*DESCRIPTIVE, *ESTIMATE, *BESIDE_AN_ESTIMATE, *ARM, *BOTH_ARMS)))
@@ -43,7 +43,10 @@ RANGES = {
     "control_share": (0, 1),
     "p_value": (0, 1),
     "days": (0, math.inf),
+    "planned_days": (0, math.inf),
 }
 """A value outside its column's range is refused."""
-OF_THE_EXPERIMENT = ("date", "days", "noise_corr", "valid_prob", "aa", "triggered", "traffic_share", "reach")
+OF_THE_EXPERIMENT = (
+    "date", "days", "planned_days", "noise_corr", "valid_prob", "aa", "triggered", "traffic_share", "reach",
+)  # fmt: skip
 """What a treatment's row takes from its control's, where it is blank."""

@@ -260,6 +260,7 @@ class Parameters(DataParameters):
         description="The harm to the goal that a non-inferiority test may do to those it reaches: with lifts, 0.5 is "
         "0.5%. By default, the goal's typical standard error.",
     )
+    least_days: float = Field(default=7, gt=0, description="The days before which `score` ships no running test.")
     goal_value: GoalValue | None = Field(default=None, description="What the goal is worth, to give gains in money.")
     practice: _Practice = Field(
         default=None,

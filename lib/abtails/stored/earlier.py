@@ -86,7 +86,7 @@ class Released:
         metrics = [metric for metric in dict.fromkeys([self.goal, self.proxy, *self.priors]) if metric is not None]
         return Terms(metrics, {}, self.goal, self.proxy, REBUILD, percent=False, turned=[])
 
-    def infer(self, rows: pd.DataFrame) -> Inference | None:
+    def infer(self, rows: pd.DataFrame, looks: pd.DataFrame) -> Inference | None:
         metrics = self.terms.metrics
         if not rows["metric"].isin(metrics).any():
             return None

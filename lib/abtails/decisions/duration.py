@@ -1,0 +1,209 @@
+"""How results move over a test's life, whether effects last, and what stopping early would have done."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from abtails.arrays import Z95, Estimate, Flags, Floats, cluster_sums
+from abtails.decisions.stopping import Stopping
+from abtails.errors import Withheld
+from abtails.model.comparisons import Comparisons
+from abtails.model.fading import Direction, Fading, directions
+from abtails.model.looks import FEWEST_TESTS, by_metric, ladder, looks_of
+
+NO_SNAPSHOTS = Withheld(
+    f"This needs earlier snapshots of {FEWEST_TESTS} finished experiments, with their `days`.",
+    "A row for each day or week so far, with a column `snapshot`, would show whether effects fade, how soon a test can "
+    "stop, and how users accumulate. Until then, totals take every effect to last.",
+)
+SHARES = (0.1, 0.25, 0.5, 0.75)
+# The replay takes about so many variants, in whole ideas, and so many endings of each.
+_MOST_REPLAYED, _ENDINGS = 600, 32
+_WEEK = 7.0
+
+OnGoal = Literal["lasting", "as_measured", "may_fade"]
+
+
+@dataclass(frozen=True)
+class Life:
+    """One metric's results over their tests' lives.
+
+    Attributes:
+        verdict: Whether effects clearly `fade` or `grow`.
+        moves: How far results at a quarter to three quarters of a test lie from the final ones, as a multiple of what a
+            constant effect allows, and `outside` the share beyond its 95% interval.
+        shares: Points in a test's length, and `sizes` the results then, over the final ones that are significant.
+        lasts: The share of the first week's effect that lasts, if effects fade.
+    """
+
+    verdict: Direction
+    experiments: int
+    moves: float
+    outside: float
+    shares: list[float]
+    sizes: list[Estimate]
+    lasts: Estimate | None
+
+
+@dataclass(frozen=True)
+class Shortened:
+    """What ending tests sooner would have done, beside running each to its end. Each figure is a share.
+
+    Attributes:
+        days: Of the days that the tests took.
+        changed: Of the tests, those with another decision.
+        kept: Of the gain, by all that is now known of each effect. NaN if there was no clear gain to keep.
+    """
+
+    days: float
+    changed: float
+    kept: Estimate
+
+
+@dataclass(frozen=True)
+class Duration:
+    """What a history's snapshots show.
+
+    Attributes:
+        verdict: `fades` if any metric's effects clearly do, or else `grows` if any do that.
+        goal: Whether the goal's totals are its `lasting` effects, or are `as_measured` since it does not clearly fade,
+            or `may_fade` since it has no snapshots and other metrics fade.
+        days: A usual test's, and `growth` the power of the days by which users accumulate.
+        half_life: The days in which the part that fades halves.
+        replayed: On how many experiments `weekly` asks `score` every week, and `cut` ends every test at a share of it.
+    """
+
+    verdict: Direction
+    goal: OnGoal
+    metrics: dict[str, Life]
+    days: float
+    growth: float
+    half_life: Estimate | None
+    replayed: int
+    weekly: Shortened
+    cut: list[Shortened]
+
+
+def describe_duration(
+    stopping: Stopping, finished: Comparisons, snapshots: pd.DataFrame, fading: Fading | None, rng: np.random.Generator
+) -> Duration:
+    """`snapshots` is `History.looks`, which has enough of the `finished` comparisons on some metric."""
+    looks = looks_of(finished, snapshots)
+    verdicts, own = directions(ladder(looks)), by_metric(looks)
+    replayed = finished[np.unique(looks["comparison"])]
+    replayed = replayed[replayed.sample(_MOST_REPLAYED, rng)]
+    replay = Replay(stopping, replayed, looks_of(replayed, snapshots))
+    on_goal: OnGoal = "lasting" if verdicts.get(stopping.policy.goal) == "fades" else "as_measured"
+    return Duration(
+        verdict="fades" if fading else "grows" if "grows" in verdicts.values() else "steady",
+        goal="may_fade" if fading and fading.unseen_goal else on_goal,
+        metrics={m: _life(m, own[m], verdicts[m], fading) for m in finished.metrics if m in verdicts},
+        days=float(looks.groupby("test")["days"].max().median()),
+        growth=stopping.course.growth,
+        half_life=Estimate.from_median(fading.pace * np.log(2)) if fading else None,
+        replayed=replayed.about["experiment"].nunique(),
+        weekly=replay.weekly(),
+        cut=[replay.cut(share) for share in SHARES[1:]],
+    )
+
+
+def _life(metric: str, looks: pd.DataFrame, verdict: Direction, fading: Fading | None) -> Life:
+    looks = looks.assign(share=looks["days"] / looks["last_days"])
+    looks = looks[(looks["share"] < 1) & (looks["se"] > 1.01 * looks["last_se"])]
+    off = np.abs(looks["share"].to_numpy()[:, None] - SHARES)
+    looks = looks.assign(point=off.argmin(axis=1), off=off.min(axis=1))
+    looks = looks.sort_values("off", kind="stable").drop_duplicates(["series", "point"])
+    middle = looks[looks["point"] > 0] if looks["point"].any() else looks
+    z = (middle["effect"] - middle["last_effect"]) / np.sqrt(middle["se"] ** 2 - middle["last_se"] ** 2)
+
+    shares, sizes = [], []
+    for _, own in looks[(looks["last_effect"] / looks["last_se"]).abs() > Z95].groupby("point"):
+        if own["test"].nunique() >= FEWEST_TESTS:
+            early, final = (
+                own[["effect", "last_effect"]].mul(np.sign(own["last_effect"]) / own["last_se"], axis=0).T.values
+            )
+            shares.append(float(own["share"].median()))
+            sizes.append(Estimate.from_ratio(early, final, own["test"].to_numpy()))
+    lasts = Estimate.from_median(fading.lasts(metric, _WEEK)) if fading and metric in fading.metrics else None
+    moves, outside = float(np.sqrt(np.mean(z**2))), float(np.mean(z.abs() > Z95))
+    return Life(verdict, looks["test"].nunique(), moves, outside, shares, sizes, lasts)
+
+
+class Replay:
+    """Finished tests, judged again from their snapshots.
+
+    Args:
+        final: Comparisons that have `looks`, which are the `looks_of` them.
+    """
+
+    def __init__(self, stopping: Stopping, final: Comparisons, looks: pd.DataFrame) -> None:
+        self.stopping, self._looks = stopping, looks
+        lengths = looks.groupby("test")["days"].max()
+        self._length = lengths.reindex(final.experiment).to_numpy()
+        self.final = replace(final, about=final.about.assign(idea="", days=self._length, planned_days=self._length))
+
+    def weekly(self) -> Shortened:
+        ships, days = self._final_ships.copy(), self._length.copy()
+        for day in np.arange(_WEEK, self._length.max(), _WEEK):
+            seen, at = self._on(np.where(days > day, day, 0.0))
+            if at.any():
+                running = self.stopping.running(seen)
+                today = self.stopping.policy.posterior(self.stopping.lasting, running.so_far)
+                advice = self.stopping.advise(running, running.so_far, today, _ENDINGS)
+                stopped = np.flatnonzero(at)[advice.stops]
+                ships[stopped], days[stopped] = advice.ships[advice.stops], day
+        return self._against_the_whole(ships, days)
+
+    def cut(self, share: float) -> Shortened:
+        """A test with no snapshot by then runs to its end."""
+        ships, days = self._final_ships.copy(), self._length.copy()
+        seen, at = self._on(share * self._length)
+        if at.any():
+            so_far, policy = self.stopping.running(seen).so_far, self.stopping.policy
+            ships[at], days[at] = (
+                policy.ships(so_far, policy.posterior(self.stopping.lasting, so_far)),
+                seen.about["days"],
+            )
+        return self._against_the_whole(ships, days)
+
+    def _on(self, day: Floats) -> tuple[Comparisons, Flags]:
+        """As they stood at the last snapshot up to each one's `day`, and which had any."""
+        looks = self._looks[self._looks["days"] <= day[self._looks["comparison"]]].drop_duplicates(
+            "series", keep="last"
+        )
+        place = looks["comparison"], pd.Index(self.final.metrics).get_indexer(pd.Index(looks["metric"]))
+        effect, se = np.full((2, *self.final.effect.shape), np.nan)
+        effect[place], se[place] = looks["effect"], looks["se"]
+        about = self.final.about.assign(running=True, days=looks.groupby("comparison")["days"].max())
+        at = about["days"].notna().to_numpy()
+        return Comparisons(self.final.metrics, effect, se, se, about)[at], at
+
+    @cached_property
+    def _final_ships(self) -> Flags:
+        final, policy = self.final, self.stopping.policy
+        if not self.stopping.course.goal_at_end:
+            final = final.knowing(final.metrics[1:])
+        return policy.ships(final, policy.posterior(self.stopping.lasting, final))
+
+    @cached_property
+    def _worth(self) -> tuple[Floats, Floats]:
+        """Of shipping each, as a mean and a variance for each draw of the model."""
+        final, policy = self.final, self.stopping.policy
+        means, variances = self.stopping.lasting.moments(final, [policy.goal])[policy.goal]
+        cost = policy.cost(final.reach) * ~final.non_inferiority
+        return final.reach * (means - cost), final.reach**2 * variances
+
+    def _against_the_whole(self, ships: Flags, days: Floats) -> Shortened:
+        test, (worth, variance) = self.final.experiment, self._worth
+        change, likely = ships.astype(float) - self._final_ships, worth.mean(axis=0)
+        whole = Estimate.from_error(float(likely @ self._final_ships), float(np.std(worth @ self._final_ships)))
+        kept = Estimate(np.nan, np.nan, np.nan)
+        if whole.sign > 0:
+            kept = Estimate.from_ratio(likely * ships, likely * self._final_ships, test)
+            unknown = (np.var(worth @ change) + variance.mean(axis=0) @ change**2) / whole.mean**2
+            kept = Estimate.from_error(kept.mean, np.sqrt(kept.error**2 + unknown))
+        used, took = (pd.Series(each).groupby(test).max().sum() for each in (days, self._length))
+        return Shortened(float(used / took), float(np.mean(cluster_sums(np.abs(change), test) > 0)), kept)

@@ -1,0 +1,121 @@
+"""How a result moves between an early look and the end of its test. docs/methods.md has the equations."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+import scipy
+from scipy import special
+
+from abtails.arrays import Z95, Floats
+from abtails.model.looks import by_metric
+
+_MOST_LOOKS = 10_000
+# How far a metric may differ from ASOS's, on each of `Movement._free`.
+_PRIOR_SDS = np.array([0.3, 0.3, 0.3, 1.5, 1.0])
+
+
+@dataclass(frozen=True)
+class Movement:
+    """How far an early result lies from the final one. The first two fields are for each e-fold of the test's length.
+
+    Attributes:
+        lead: By how many final errors it lies above, on average, and `excess` by what share of the final result.
+        noise: Its scatter, as a multiple of what a constant effect allows.
+        wander: Its further scatter, as a share of the final result, for one e-fold.
+        tails: The degrees of freedom of that scatter.
+        sharpening: The power of the days by which the standard error falls.
+    """
+
+    lead: float
+    excess: float
+    noise: float
+    wander: float
+    tails: float
+    sharpening: float
+
+    @classmethod
+    def of(cls, looks: pd.DataFrame) -> "Movement":
+        """The likeliest for one metric's `ladder`, under a prior that is centred on `ASOS`. A test counts once."""
+        early = _early(looks)
+        early = early.iloc[:: 1 + len(early) // _MOST_LOOKS]
+        weight = 1 / early.groupby("test")["test"].transform("size").to_numpy()
+        span, final, error = (early[name].to_numpy() for name in ("span", "last_effect", "last_se"))
+        gap, allowed = early["effect"].to_numpy() - final, early["se"].to_numpy() ** 2 - error**2
+        sharpening = float(np.median(np.log(early["se"] / error) / span))
+
+        def at(free: Floats) -> Movement:
+            lead, excess, noise, wander, tails = free[0], free[1], *np.exp(free[2:])
+            return cls(*map(float, (lead, excess, noise, wander, 2 + tails, sharpening)))
+
+        def misfit(free: Floats) -> float:
+            move = at(free)
+            off = gap - move.lead * span * error - (move._factor(span) - 1) * final
+            scale = np.sqrt(move._variance(span, allowed, final**2))
+            fit = weight @ scipy.stats.t.logpdf(off, move.tails, scale=scale)
+            return float((((free - ASOS._free) / _PRIOR_SDS) ** 2).sum() / 2 - fit)
+
+        return at(scipy.optimize.minimize(misfit, ASOS._free, method="L-BFGS-B", bounds=[(-8, 8)] * 5).x)
+
+    def towards_the_end(self, effect: Floats, se: Floats, span: Floats) -> tuple[Floats, Floats, Floats]:
+        """Early results as estimates of the effect over the whole test, their errors, and the final results' errors.
+
+        `span` is the log of the whole length over the days so far.
+        """
+        final_se, factor = se * np.exp(-self.sharpening * span), self._factor(span)
+        estimate, allowed = (effect - self.lead * span * final_se) / factor, se**2 - final_se**2
+        final_squared = np.maximum(estimate**2 - allowed * (self.noise / factor) ** 2, final_se**2)
+        # The normal that has the same central 95%.
+        stretch = special.stdtrit(self.tails, 0.975) / Z95 / factor
+        variance = final_se**2 + stretch**2 * self._variance(span, allowed, final_squared)
+        return estimate, np.sqrt(variance), final_se
+
+    def _factor(self, span: Floats) -> Floats:
+        return np.exp(self.excess * span)
+
+    def _variance(self, span: Floats, allowed: Floats, final_squared: Floats) -> Floats:
+        return self.noise**2 * allowed + self.wander**2 * span * final_squared * self._factor(span) ** 2
+
+    @property
+    def _free(self) -> Floats:
+        return np.array([self.lead, self.excess, *np.log([self.noise, self.wander, self.tails - 2])])
+
+
+ASOS = Movement(lead=0.0, excess=0.0, noise=1.16, wander=0.33, tails=10.0, sharpening=0.42)
+"""Fitted to all four metrics of the ASOS Digital Experiments Dataset (Liu, Cardoso, Couturier and McCoy, 2021), with no
+trend. It stands in for a metric that has no snapshots."""
+
+
+@dataclass(frozen=True)
+class Course:
+    """What a history's snapshots show of how its tests unfold.
+
+    Attributes:
+        movement: For each metric that has enough of them.
+        growth: The power of the days by which users accumulate: 1 if none returns.
+        goal_at_end: Whether the decision at the end of a test has the goal's result.
+        least_days: No running test ships sooner.
+    """
+
+    movement: dict[str, Movement] = field(default_factory=dict)
+    growth: float = 1.0
+    goal_at_end: bool = False
+    least_days: float = 7.0
+
+
+def fit_movement(looks: pd.DataFrame) -> dict[str, Movement]:
+    """From a `ladder` of looks."""
+    return {metric: Movement.of(own) for metric, own in by_metric(looks).items()}
+
+
+def fit_growth(looks: pd.DataFrame) -> float:
+    """Over the second half of each test, which says most of how a longer one would grow. Never faster than days."""
+    early = _early(looks).dropna(subset="n")
+    halfway = early.iloc[np.argsort(np.abs(early["span"] - np.log(2)), kind="stable")].drop_duplicates("series")
+    powers = np.log(halfway["last_n"] / halfway["n"]) / halfway["span"]
+    return float(np.clip(powers.median().round(2), 0.1, 1.0)) if by_metric(halfway) else 1.0
+
+
+def _early(looks: pd.DataFrame) -> pd.DataFrame:
+    looks = looks.assign(span=np.log(looks["last_days"] / looks["days"]))
+    return looks[looks["span"] > 0]

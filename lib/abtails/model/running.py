@@ -1,0 +1,117 @@
+"""What the results of tests that are still running say of their final ones."""
+
+import zlib
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from abtails.arrays import Array, Floats
+from abtails.model.comparisons import Comparisons
+from abtails.model.effects import EffectModel
+from abtails.model.movement import ASOS, Course
+
+
+@dataclass(frozen=True)
+class Running:
+    """Some comparisons, of which those with days `left` have not reached their end.
+
+    Attributes:
+        so_far: With each such result as an estimate of the effect over the whole test. Its `se` allows for how far
+            results move, its `own_se` is the final result's, and its `days` are the whole test's.
+        days: How long each has run. `left` is 0 for one that has finished or is due to, and NaN if it is not known.
+    """
+
+    so_far: Comparisons
+    days: Floats
+    left: Floats
+
+    @classmethod
+    def of(cls, comparisons: Comparisons, course: Course, lengths: pd.Series) -> Self:
+        """A test with no `planned_days` gets the median of the past `lengths` that got as far as it has."""
+        about, past = comparisons.about, np.sort(lengths[lengths > 0].to_numpy())
+        given = about[["days", "planned_days"]]
+        days, planned = given.where(given > 0).groupby(comparisons.experiment).transform("max").to_numpy().T
+        middle = (np.searchsorted(past, days) + past.size) // 2
+        usual = np.fmax(days, past[middle.clip(max=past.size - 1)]) if past.size else np.nan
+        planned = np.maximum(np.where(np.isnan(planned), usual, planned), course.least_days)
+        left = np.where(about["running"], np.maximum(planned - days, 0.0), 0.0)
+
+        at = left > 0
+        effect, se, own_se = (each.copy() for each in (comparisons.effect, comparisons.se, comparisons.own_se))
+        for j, metric in enumerate(comparisons.metrics):
+            span, move = np.log1p(left[at] / days[at]), course.movement.get(metric, ASOS)
+            effect[at, j], se[at, j], own_se[at, j] = move.towards_the_end(effect[at, j], se[at, j], span)
+        about = about.assign(days=about["days"].mask(at, planned))
+        return cls(replace(comparisons, effect=effect, se=se, own_se=own_se, about=about), days, left)
+
+    def __getitem__(self, rows: Array) -> Self:
+        return replace(self, so_far=self.so_far[rows], days=self.days[rows], left=self.left[rows])
+
+    def intervals(self, model: EffectModel, pooled: Comparisons) -> Floats:
+        """The ends of the 95% interval for each final result, by comparison and metric of the `model`.
+
+        `pooled` is `so_far` with any other runs of their ideas. A metric with no result so far has NaN.
+        """
+        own, found = self.so_far.on(model.metrics), []
+        seen = np.isfinite(own.effect)
+        share, noise = np.where(seen, own.own_se / own.se, 0.0) ** 2, model.noise(model.metrics).diagonal()
+        shift, variance = np.nan_to_num([share * own.effect, (1 - share) * noise * own.own_se**2])
+        for j, true in enumerate(model.mixtures(pooled, model.metrics).values()):
+            found.append(true.mapped(1 - share[:, j], shift[:, j], variance[:, j]).interval())
+        return np.where(seen & (self.left > 0)[:, None], np.transpose(found, (1, 2, 0)), np.nan)
+
+    def endings(self, model: EffectModel, pooled: Comparisons, count: int, goal_se: Floats) -> Comparisons:
+        """So many ways in which each test could end, one after the other, each as experiments of its own.
+
+        A goal that has no result so far gets one with the error `goal_se`, unless that is NaN. The random numbers of a
+        test follow from its own results.
+        """
+        own, true = self.so_far, _true_effects(model, pooled, count)
+        others = np.nan_to_num(1 / pooled.se**2) - np.nan_to_num(1 / own.se**2)
+        arrives = np.isnan(pooled.se[:, 0]) & np.isfinite(goal_se)
+        se = np.where(np.isnan(own.se), pooled.se, (others + 1 / own.own_se**2) ** -0.5)
+        share = np.minimum(se / pooled.se, 1.0) ** 2
+        se[arrives, 0], share[arrives, 0] = goal_se[arrives], np.nanmean(share[arrives], axis=1)
+
+        covariance = model.noise(own.metrics)
+        covariance += np.diag(covariance.diagonal() == 0)
+        later, unseen = _normals(own, count) @ np.linalg.cholesky(covariance).T
+        earlier = (pooled.effect - true) / pooled.se
+        earlier[:, arrives, 0] = _on_the_goal(earlier[:, arrives], unseen[:, arrives], covariance)
+        effect = true + se * (np.sqrt(share) * earlier + np.sqrt(1 - share) * later)
+
+        each = np.tile(np.arange(len(own)), count)
+        names = np.repeat(np.arange(count) * len(own), len(own)) + own.experiment[each]
+        own_se = np.where(np.isnan(own.own_se), se, own.own_se)
+        about = pooled.about.iloc[each].assign(experiment=names, idea="", running=False).reset_index(drop=True)
+        return Comparisons(own.metrics, effect.reshape(each.size, -1), se[each], own_se[each], about)
+
+
+def _true_effects(model: EffectModel, comparisons: Comparisons, count: int) -> Floats:
+    """By draw, comparison and metric. A metric that has no model is taken at its result."""
+    true = np.repeat(comparisons.effect[None], count, axis=0)
+    for block in model.blocks:
+        places = [comparisons.metrics.index(metric) for metric in block.metrics[: block.own]]
+        true[..., places] = np.resize(block.draw(comparisons, None, count)[..., : block.own], true[..., places].shape)
+    return true
+
+
+def _normals(comparisons: Comparisons, count: int) -> Floats:
+    """Two sets, by draw, comparison and metric. Siblings share their control's part."""
+    found, control = np.empty((2, count, *comparisons.effect.shape)), comparisons.about["control_share"].to_numpy()
+    for at in comparisons.about.groupby("experiment").indices.values():
+        rng = np.random.default_rng(zlib.crc32((np.nan_to_num(comparisons.z[at]).round(2) + 0.0).tobytes()))
+        normal = rng.standard_normal((2, count, len(at) + 1, len(comparisons.metrics)))
+        shared = control[at, None].clip(0, 1)
+        found[:, :, at] = np.sqrt(shared) * normal[:, :, :1] + np.sqrt(1 - shared) * normal[:, :, 1:]
+    return found
+
+
+def _on_the_goal(known: Floats, fresh: Floats, covariance: Floats) -> Floats:
+    """The goal's noise so far, given that on the other metrics where it is `known`, from a `fresh` draw of them all."""
+    seen = np.isfinite(known[0])
+    among = np.where(seen[:, :, None] & seen[:, None], covariance, np.eye(len(covariance)))
+    slopes = np.linalg.solve(among, (seen * covariance[0])[..., None])[..., 0]
+    return np.asarray(fresh[..., 0] + (slopes * np.nan_to_num(known - fresh)).sum(axis=-1))
