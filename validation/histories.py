@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from abtails import Analysis, Prior, analyse
 from abtails.parameters.model import Simulation
 from abtails.simulate.history import HIDDEN, audit_by_truth, how_to_read, simulate_history
 from abtails.simulate.study import replicate
+from abtails.stored.run import store_analysis, store_record
 
 BING = Prior(-0.00094648, 0.00295552, 1.308969)
 WIDE_FLUKES = Prior(0.0, 0.15, np.inf)
@@ -65,6 +67,13 @@ def two_sided(experiments: int, prior: Prior, rng: np.random.Generator) -> tuple
 def _how_to_analyse(recipe: Simulation, rng: np.random.Generator) -> dict[str, object]:
     names = {"goal": recipe.goal.name, "proxy": recipe.proxy and recipe.proxy.name}
     return how_to_read(recipe) | names | {"seed": int(rng.integers(2**31))}
+
+
+def stored(analysis: Analysis, folder: Path) -> Path:
+    """As a run that `score`, `plan` and `priors` take, made without the notebooks."""
+    store_record(folder, analysis.params, {}, {"run": "stored", "chapters": ["planning"]})
+    store_analysis(folder, analysis, fitted=True)
+    return folder
 
 
 def repeat(name: str, work: Callable[[np.random.Generator], dict[str, float]], count: int) -> pd.DataFrame:

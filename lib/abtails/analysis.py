@@ -367,7 +367,7 @@ class Analysis(Parts):
     @part
     def fading(self) -> Fading | None:
         """How effects fade, if the snapshots show that they clearly do."""
-        return Fading.of(self._ladder, self.goal or "", self.rng("fading"))
+        return Fading.of(self._finished, self._ladder, None if self.obstacle else self.goal, self.rng("fading"))
 
     @part
     def movement(self) -> dict[str, Movement]:
@@ -375,8 +375,12 @@ class Analysis(Parts):
         return fit_movement(self._ladder)
 
     @cached_property
+    def _finished(self) -> Comparisons:
+        return self.comparisons[self.comparisons.settled]
+
+    @cached_property
     def _ladder(self) -> pd.DataFrame:
-        return ladder(looks_of(self.comparisons[self.comparisons.settled], self.history.looks))
+        return ladder(looks_of(self._finished, self.history.looks))
 
     @cached_property
     def _lasting(self) -> EffectModel:
@@ -623,8 +627,7 @@ class Analysis(Parts):
         if not self.movement:
             return NO_SNAPSHOTS
         stopping = Stopping(need(self.model), self._lasting, need(self.applied_rule), self._course, self._past)
-        finished = self.comparisons[self.comparisons.settled]
-        return describe_duration(stopping, finished, self.history.looks, self.fading, self.rng("replay"))
+        return describe_duration(stopping, self._finished, self.history.looks, self.fading, self.rng("replay"))
 
     @cached_property
     def _course(self) -> Course:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from abtails import analyse
-from abtails.stored.run import store_analysis, store_record
+from validation.histories import stored
 from validation.worlds import company
 
 _HOME = tempfile.TemporaryDirectory(prefix="abtails-tests-")
@@ -22,10 +22,7 @@ METRICS = ["ltv_90d", "conversion", "d7_retention", "refund_rate"]
 
 
 def store(analysis):
-    folder = Path(tempfile.mkdtemp(dir=_HOME.name))
-    store_record(folder, analysis.params, {}, {"run": "test", "chapters": ["planning"]})
-    store_analysis(folder, analysis, fitted=True)
-    return folder
+    return stored(analysis, Path(tempfile.mkdtemp(dir=_HOME.name)))
 
 
 @cache

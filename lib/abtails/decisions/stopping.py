@@ -15,7 +15,7 @@ from abtails.model.inference import in_experiments
 from abtails.model.movement import Course
 from abtails.model.running import Running
 
-PRICE = 0.3
+PRICE = 0.25
 """What the whole of a test's time is taken to cost, as a share of what the average test gains."""
 MOST_REVERSED = 0.2
 """Nothing ships early if the whole test is likelier than this to rule it out."""

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import special
 
 from abtails.arrays import Floats, Ints, cluster_sums
+from abtails.model.comparisons import Comparisons
 from abtails.model.looks import by_metric
 
 Direction = Literal["fades", "grows", "steady"]
@@ -56,21 +57,29 @@ class Bursts(NamedTuple):
 
 
 def directions(looks: pd.DataFrame) -> dict[str, Direction]:
-    """For each metric with enough of a `ladder`, whether early results clearly lie further out than the last ones."""
-    scores, chances = {}, {}
+    """For each metric with enough of a `ladder`, whether early results clearly lie further out than the last ones.
+
+    Once one metric fades, so does any whose early results are clearly higher. Alone that would be no evidence, since
+    tests that stop on a loss give it too.
+    """
+    further, higher = {}, {}
     for metric, own in by_metric(looks).items():
         last, bursts = _last(own), Bursts.of(own, own["last_days"].median() / 4)
         z = np.clip([bursts.size / np.sqrt(bursts.variance), last["effect"] / last["se"]], -_LARGEST_Z, _LARGEST_Z)
-        each = cluster_sums(z.prod(axis=0), last["test"].to_numpy())
-        scores[metric] = each.mean() * np.sqrt(each.size) / max(each.std(ddof=1), 1e-9)
-        chances[metric] = special.stdtr(each.size - 1, -abs(scores[metric]))
-    found: dict[str, Direction] = dict.fromkeys(scores, "steady")
-    ways: dict[Direction, int] = {"fades": 1, "grows": -1}
-    for way, sign in ways.items():
-        own_chances = {metric: chance for metric, chance in chances.items() if sign * scores[metric] > 0}
-        if min(own_chances.values(), default=1) < _FIRST_CLAIM / max(len(scores), 1):
-            found |= {metric: way for metric, chance in own_chances.items() if chance < _FURTHER_CLAIM}
+        further[metric], higher[metric] = (_p_value(each, last["test"].to_numpy()) for each in (z[0] * z[1], z[0]))
+    found: dict[str, Direction] = dict.fromkeys(further, "steady")
+    first = _FIRST_CLAIM / max(len(found), 1)
+    if any(1 - p < first for p in further.values()):
+        found |= {metric: "grows" for metric in found if 1 - further[metric] < _FURTHER_CLAIM}
+    if any(p < first for p in further.values()):
+        found |= {metric: "fades" for metric in found if min(further[metric], higher[metric]) < _FURTHER_CLAIM}
     return found
+
+
+def _p_value(scores: Floats, test: Ints) -> float:
+    """Against a mean above zero, with each test counting once."""
+    each = cluster_sums(scores, test)
+    return float(special.stdtr(each.size - 1, -each.mean() * np.sqrt(each.size) / max(each.std(ddof=1), 1e-9)))
 
 
 @dataclass(frozen=True)
@@ -96,11 +105,11 @@ class Parts:
         slope = with_effect / np.maximum(of_lasting + counts * (between + with_effect), 1e-300)
         return burst - slope * (lasting + counts * burst), slope, np.maximum(of_burst - slope * with_effect, 0.0)
 
-    def lasts(self, counts: Floats) -> Floats:
-        """For each draw, the share that lasts of an effect in which this share of the burst `counts`."""
+    def with_effect(self, counts: Floats) -> tuple[Floats, Floats]:
+        """For each draw, the mean products of such an effect with its lasting part, and with itself."""
         products = self.covariance + self.mean[:, :, None] * self.mean[:, None]
-        with_effect = products[:, 0] + counts[:, None] * products[:, 1]
-        return np.asarray(with_effect[:, 0] / (with_effect[:, 0] + counts * with_effect[:, 1]))
+        lasting, burst = (products[:, 0] + counts[:, None] * products[:, 1]).T
+        return lasting, lasting + counts * burst
 
 
 @dataclass(frozen=True)
@@ -110,17 +119,18 @@ class Fading:
     Attributes:
         pace: The days in which a burst falls by a factor of e, which the metrics share.
         days: A usual test's.
-        unseen_goal: The goal, if it has no snapshots. It may then last, or fade as any of the metrics does.
+        unseen_goal: Whether the goal has no snapshots. It is then among the `metrics`: in half the draws it lasts, and
+            in the rest it fades as one of the others does.
     """
 
     pace: Floats
     metrics: dict[str, Parts]
     days: float
-    unseen_goal: str | None
+    unseen_goal: bool
 
     @classmethod
-    def of(cls, looks: pd.DataFrame, goal: str, rng: np.random.Generator) -> Self | None:
-        """From a `ladder`, by the Bayesian bootstrap over experiments. None if no metric clearly fades."""
+    def of(cls, finished: Comparisons, looks: pd.DataFrame, goal: str | None, rng: np.random.Generator) -> Self | None:
+        """From their `ladder`, by the Bayesian bootstrap over experiments. None if no metric clearly fades."""
         found = directions(looks)
         if "fades" not in found.values():
             return None
@@ -131,17 +141,29 @@ class Fading:
         # With this noise, the choice is even among paces that the looks cannot tell apart.
         chosen = np.argmax(support + rng.gumbel(size=(_DRAWS, paces.size)), axis=1)
         parts = {metric: fit.parts(chosen, weights[:, fit.test]) for metric, fit in fits.items()}
-        return cls(paces[chosen], parts, days, None if goal in found else goal)
+        if unseen_goal := goal is not None and goal not in found:
+            parts[str(goal)] = _borrowed(
+                finished.on([str(goal)]), list(parts.values()), still_counts(days, paces[chosen])
+            )
+        return cls(paces[chosen], parts, days, unseen_goal)
 
     def lasts(self, metric: str, days: float) -> Floats:
         """Draws of the share that lasts of the effect over so many days."""
-        return self.metrics[metric].lasts(still_counts(days, self.pace))
+        lasting, whole = self.metrics[metric].with_effect(still_counts(days, self.pace))
+        return lasting / np.maximum(whole, 1e-300)
 
-    @property
-    def goal_lasts(self) -> Floats:
-        """The same for an `unseen_goal`, over a usual test: all of it in half the draws."""
-        shares, draw = np.array([self.lasts(metric, self.days) for metric in self.metrics]), np.arange(self.pace.size)
-        return np.where(draw % 2, shares[draw // 2 % len(shares), draw].clip(0, 1), 1.0)
+
+def _borrowed(own: Comparisons, others: list[Parts], counts: Floats) -> Parts:
+    """For a metric with no looks: each of the `others` in turn, scaled to its effects, and between those no burst."""
+    effect, noise = own.effect[np.isfinite(own.effect)], own.se[np.isfinite(own.effect)] ** 2
+    mean_square = np.average(effect**2 - noise, weights=1 / (noise + np.median(effect**2 + noise)))
+    mean_square = max(mean_square, 0.01 * np.median(noise))
+    mean, covariance = np.zeros((counts.size, 2)), np.zeros((counts.size, 2, 2))
+    for turn, other in enumerate(others):
+        at = slice(2 * turn + 1, None, 2 * len(others))
+        scale = np.sqrt(mean_square / np.maximum(other.with_effect(counts)[1][at, None], 1e-300))
+        mean[at], covariance[at] = scale * other.mean[at], scale[..., None] ** 2 * other.covariance[at]
+    return Parts(mean, covariance, 1.0)
 
 
 class _Fit:

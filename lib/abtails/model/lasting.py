@@ -73,13 +73,11 @@ class Lasting(EffectModel):
         return found
 
     def _faded(self, metrics: Sequence[str]) -> list[str]:
-        return [metric for metric in metrics if metric in self.fading.metrics or metric == self.fading.unseen_goal]
+        return [metric for metric in metrics if metric in self.fading.metrics]
 
     def _left(self, comparisons: Comparisons, metric: str) -> tuple[Floats, Floats, Floats]:
         """What lasts is normal around a factor times the effect plus a shift: those and its variance, by draw."""
         fading, nothing = self.fading, np.zeros((self.fading.pace.size, len(comparisons)))
-        if metric == fading.unseen_goal:
-            return fading.goal_lasts[:, None] + nothing, nothing, nothing
         days = comparisons.about["days"].where(comparisons.about["days"] > 0).fillna(fading.days).to_numpy()
         parts, counts = fading.metrics[metric], still_counts(days, fading.pace[:, None])
         intercept, slope, residual = parts.burst_given(counts)
