@@ -4,6 +4,7 @@ import pytest
 import abtails
 from abtails.parameters.load import read_file
 from tests.support import ROOT
+from validation.worlds import studio
 
 
 def pytest_collection_modifyitems(items):
@@ -21,3 +22,10 @@ def example():
     """The default example's analysis, with a small study. Copy it before setting a part."""
     values = read_file(ROOT / "params/example.yml") | {"corpora": 4, "sensitivity_corpora": 0}
     return abtails.analyse(**values)
+
+
+@pytest.fixture(scope="session")
+def weekly():
+    """A studio with weekly snapshots of three metrics, whose effects fade."""
+    arms = studio.simulate(0, 200, novelty=2, weekly=True)[0].query("metric in ['d7_return', 'd1_return', 'crashes']")
+    return abtails.analyse(arms, goal="d7_return", lower_is_better=["crashes"], guardrails={"crashes": 2})

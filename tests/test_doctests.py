@@ -1,4 +1,5 @@
-"""The example in each public function's docstring. They share the default example's `analysis`, and its `words`."""
+"""The example in each public function's docstring. They share the default example's `analysis`, and its `words`, and
+the `weekly` analysis of a history with snapshots."""
 
 import doctest
 import inspect
@@ -28,8 +29,14 @@ PUBLIC = public_functions()
 
 
 @pytest.fixture(scope="module")
-def names(example):
-    return {"abtails": abtails, "analysis": example, "words": text.Wording(example), "run": store(example)}
+def names(example, weekly):
+    return {
+        "abtails": abtails,
+        "analysis": example,
+        "words": text.Wording(example),
+        "run": store(example),
+        "weekly": weekly,
+    }
 
 
 @pytest.mark.parametrize("name", sorted(PUBLIC))

@@ -55,12 +55,12 @@ class Shortened:
     Attributes:
         days: Of the days that the tests took.
         changed: Of the tests, those with another decision.
-        kept: Of the gain, by all that is now known of each effect. NaN if there was no clear gain to keep.
+        kept: Of the gain, by all that is now known of each effect. None if there was no clear gain to keep.
     """
 
     days: float
     changed: float
-    kept: Estimate
+    kept: Estimate | None
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Duration:
     half_life: Estimate | None
     replayed: int
     weekly: Shortened
-    cut: list[Shortened]
+    cut: list[tuple[float, Shortened]]
 
 
 def describe_duration(
@@ -106,7 +106,7 @@ def describe_duration(
         half_life=Estimate.from_median(fading.pace * np.log(2)) if fading else None,
         replayed=replayed.about["experiment"].nunique(),
         weekly=replay.weekly(),
-        cut=[replay.cut(share) for share in SHARES[1:]],
+        cut=[(share, replay.cut(share)) for share in SHARES[1:]],
     )
 
 
@@ -200,7 +200,7 @@ class Replay:
         test, (worth, variance) = self.final.experiment, self._worth
         change, likely = ships.astype(float) - self._final_ships, worth.mean(axis=0)
         whole = Estimate.from_error(float(likely @ self._final_ships), float(np.std(worth @ self._final_ships)))
-        kept = Estimate(np.nan, np.nan, np.nan)
+        kept = None
         if whole.sign > 0:
             kept = Estimate.from_ratio(likely * ships, likely * self._final_ships, test)
             unknown = (np.var(worth @ change) + variance.mean(axis=0) @ change**2) / whole.mean**2

@@ -17,6 +17,7 @@ from abtails.decisions.totals import LaunchEffects, Measured, Moments, Tally, To
 from abtails.form import Table
 from abtails.model.comparisons import Comparisons
 from abtails.model.effects import EffectModel, Posterior
+from abtails.model.lasting import Lasting
 from abtails.parameters.model import GoalValue
 
 TOO_MUCH_TO_ADD = 500.0
@@ -67,6 +68,7 @@ class Impact(Counted):
         unexplained: The launches that no exported result accounts for. Every interval that holds them also spans
             their having been chosen on luck, for a reason that misleads.
         spans_stopping: Whether intervals span the fits with and without test size, since durations are not known.
+        spans_heavy_users: Whether they span errors from each arm's own variance, which on the goal are clearly larger.
         expected_harmful: The expected number of launches that harmed the goal, with half of those too small to tell.
         largest, riskiest: The launches that likely did most for the company, and those that probably did harm.
         dominant: The experiment whose launch outweighs all the others together, if there is one.
@@ -92,6 +94,7 @@ class Impact(Counted):
     measured: Total
     unexplained: Total
     spans_stopping: bool
+    spans_heavy_users: bool
     expected_harmful: float
     largest: Table
     riskiest: Table
@@ -136,11 +139,13 @@ class Delivery:
         pooled = model.pooled(comparisons).on(model.metrics)
         # A launch is judged with its siblings.
         beside = np.isin(comparisons.experiment, comparisons.experiment[at])
-        moments = [_moments_of(each, pooled[beside], at[beside]) for each in (model, rival) if each]
+        own_looks = replace(model, by_own_looks=True) if isinstance(model, Lasting) else None
+        moments = [_moments_of(each, pooled[beside], at[beside]) for each in (model, rival, own_looks) if each]
         self._prob_harm = model.mixtures(pooled[beside], [self._goal])[self._goal].below(0.0)[at[beside]]
         if launches.unexplained.any():
             moments.append(_if_chosen_on_luck(model, pooled, launches, beside))
-        if (unpooled[at] > _UNLIKE_POOLED).any():
+        self._heavy = (unpooled[at] > _UNLIKE_POOLED).any(axis=0)
+        if self._heavy.any():
             # A few heavy spenders in a small arm look like a win, but they show in that arm's own variance.
             moments.append(_moments_of(model, replace(pooled, se=pooled.se * unpooled)[beside], at[beside]))
         self._alone = {}
@@ -203,6 +208,7 @@ class Delivery:
             measured=measured,
             unexplained=self._total(goal, launches.unexplained[launches.launched]),
             spans_stopping=self._spans_stopping,
+            spans_heavy_users=bool(self._heavy[0]),
             expected_harmful=float((1 + each["prob_harm"] - each["prob_positive"]).sum() / 2),
             largest=each.loc[gains[gains > 0].nlargest(_LISTED).index],
             riskiest=each[each["prob_harm"] > 0.5].nlargest(_LISTED, "prob_harm"),

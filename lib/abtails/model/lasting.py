@@ -36,10 +36,12 @@ class Lasting(EffectModel):
     Attributes:
         bursts: For each metric, the comparisons that have looks, and their own bursts' estimates and variances, by
             draw of `fading`.
+        by_own_looks: Take those estimates as they are. That is noisy, but right on average whatever chose the launches.
     """
 
     fading: Fading
     bursts: dict[str, tuple[pd.MultiIndex, Floats, Floats]]
+    by_own_looks: bool = False
 
     def mixtures(
         self, comparisons: Comparisons, metrics: Sequence[str], draws: int | None = None
@@ -81,11 +83,12 @@ class Lasting(EffectModel):
         days = comparisons.about["days"].where(comparisons.about["days"] > 0).fillna(fading.days).to_numpy()
         parts, counts = fading.metrics[metric], still_counts(days, fading.pace[:, None])
         intercept, slope, residual = parts.burst_given(counts)
-        trust, own = nothing, nothing
+        trust, own, noise = nothing, nothing, nothing
         if metric in self.bursts:
             keys, size, variance = self.bursts[metric]
             at = keys.get_indexer(comparisons.index)
+            own, noise = size[:, at], parts.dispersion * variance[:, at]
             seen = (at >= 0) & np.isfinite(comparisons.z_on(metric))
-            trust, own = seen * residual / (residual + parts.dispersion * variance[:, at]), size[:, at]
+            trust = seen * (1.0 if self.by_own_looks else residual / (residual + noise)) + nothing
         shift = -counts * (trust * own + (1 - trust) * intercept)
-        return 1 - counts * (1 - trust) * slope, shift, counts**2 * (1 - trust) * residual
+        return 1 - counts * (1 - trust) * slope, shift, counts**2 * (trust**2 * noise + (1 - trust) ** 2 * residual)
