@@ -168,7 +168,7 @@ class Scorer:
             evidence=model.blocks[0].metrics,
             basis={1: "goal alone", 2: "proxy and goal"}.get(len(model.metrics), "all metrics"),
             advice=advice,
-            final=advice.running.intervals(measured, pooled) if advice else None,
+            final=advice.running.intervals(measured, self.course) if advice else None,
             course=self.course,
         )
 

@@ -47,6 +47,6 @@ def by_metric(looks: pd.DataFrame) -> dict[str, pd.DataFrame]:
 
 def ends_with_goal(rows: pd.DataFrame, looks: pd.DataFrame, goal: str | None) -> bool:
     """Whether the goal's results among `rows` are mostly in by the day of their test's last look."""
-    lengths = looks.groupby("experiment")["days"].max()
-    own = rows[(rows["metric"] == goal) & rows["experiment"].isin(lengths.index)]
-    return bool((own["days"] <= own["experiment"].map(lengths)).mean() > 0.5)
+    lengths = looks.groupby("experiment")["days"].max().rename("length")
+    own = rows.loc[rows["metric"] == goal, ["experiment", "days"]].join(lengths, on="experiment", how="inner")
+    return bool((own["days"] <= own["length"]).mean() > 0.5)

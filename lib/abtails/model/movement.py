@@ -40,28 +40,27 @@ class Movement:
         early = _early(looks)
         early = early.iloc[:: 1 + len(early) // _MOST_LOOKS]
         weight = 1 / early.groupby("test")["test"].transform("size").to_numpy()
-        span, final, error = (early[name].to_numpy() for name in ("span", "last_effect", "last_se"))
-        gap, allowed = early["effect"].to_numpy() - final, early["se"].to_numpy() ** 2 - error**2
-        sharpening = float(np.median(np.log(early["se"] / error) / span))
+        seen = early[["effect", "se", "last_effect", "last_se", "span"]].to_numpy().T
+        sharpening = float(np.median(np.log(early["se"] / early["last_se"]) / early["span"]))
 
         def at(free: Floats) -> Movement:
             lead, excess, noise, wander, tails = free[0], free[1], *np.exp(free[2:])
             return cls(*map(float, (lead, excess, noise, wander, 2 + tails, sharpening)))
 
         def misfit(free: Floats) -> float:
-            move = at(free)
-            off = gap - move.lead * span * error - (move._factor(span) - 1) * final
-            scale = np.sqrt(move._variance(span, allowed, final**2))
-            fit = weight @ scipy.stats.t.logpdf(off, move.tails, scale=scale)
-            return float((((free - ASOS._free) / _PRIOR_SDS) ** 2).sum() / 2 - fit)
+            return float((((free - ASOS._free) / _PRIOR_SDS) ** 2).sum() / 2 - weight @ at(free).log_density(*seen))
 
         return at(scipy.optimize.minimize(misfit, ASOS._free, method="L-BFGS-B", bounds=[(-8, 8)] * 5).x)
 
-    def towards_the_end(self, effect: Floats, se: Floats, span: Floats) -> tuple[Floats, Floats, Floats]:
-        """Early results as estimates of the effect over the whole test, their errors, and the final results' errors.
+    def log_density(self, effect: Floats, se: Floats, final: Floats, final_se: Floats, span: Floats) -> Floats:
+        """That of early results, given the final ones. `span` is the log of the whole length over the days so far."""
+        off = effect - self.lead * span * final_se - self._factor(span) * final
+        spread = self.tails * self._variance(span, se**2 - final_se**2, final**2)
+        peak = -special.betaln(self.tails / 2, 0.5) - np.log(spread) / 2
+        return np.asarray(peak - (self.tails + 1) / 2 * np.log1p(off**2 / spread))
 
-        `span` is the log of the whole length over the days so far.
-        """
+    def towards_the_end(self, effect: Floats, se: Floats, span: Floats) -> tuple[Floats, Floats, Floats]:
+        """Early results as estimates of the effect over the whole test, with their errors and the final results'."""
         final_se, factor = se * np.exp(-self.sharpening * span), self._factor(span)
         estimate, allowed = (effect - self.lead * span * final_se) / factor, se**2 - final_se**2
         final_squared = np.maximum(estimate**2 - allowed * (self.noise / factor) ** 2, final_se**2)

@@ -12,17 +12,22 @@ from abtails.model.comparisons import Comparisons
 from abtails.model.effects import EffectModel
 from abtails.model.movement import ASOS, Course
 
+# Final results are sought at these many errors from their estimates.
+_GRID = 0.3 * np.sinh(np.linspace(-5.5, 5.5, 401))
+
 
 @dataclass(frozen=True)
 class Running:
     """Some comparisons, of which those with days `left` have not reached their end.
 
     Attributes:
+        shown: With their results as they stand.
         so_far: With each such result as an estimate of the effect over the whole test. Its `se` allows for how far
             results move, its `own_se` is the final result's, and its `days` are the whole test's.
         days: How long each has run. `left` is 0 for one that has finished or is due to, and NaN if it is not known.
     """
 
+    shown: Comparisons
     so_far: Comparisons
     days: Floats
     left: Floats
@@ -44,23 +49,30 @@ class Running:
             span, move = np.log1p(left[at] / days[at]), course.movement.get(metric, ASOS)
             effect[at, j], se[at, j], own_se[at, j] = move.towards_the_end(effect[at, j], se[at, j], span)
         about = about.assign(days=about["days"].mask(at, planned))
-        return cls(replace(comparisons, effect=effect, se=se, own_se=own_se, about=about), days, left)
+        return cls(comparisons, replace(comparisons, effect=effect, se=se, own_se=own_se, about=about), days, left)
 
     def __getitem__(self, rows: Array) -> Self:
-        return replace(self, so_far=self.so_far[rows], days=self.days[rows], left=self.left[rows])
+        return type(self)(self.shown[rows], self.so_far[rows], self.days[rows], self.left[rows])
 
-    def intervals(self, model: EffectModel, pooled: Comparisons) -> Floats:
-        """The ends of the 95% interval for each final result, by comparison and metric of the `model`.
+    def intervals(self, model: EffectModel, course: Course) -> Floats:
+        """The ends of the 95% interval for each final result, by comparison and metric of the `model`; NaN if there is
+        no result so far, or no day left.
 
-        `pooled` is `so_far` with any other runs of their ideas. A metric with no result so far has NaN.
+        Each rests on its own metric alone, which lets it have the whole of the movement's fat tails.
         """
-        own, found = self.so_far.on(model.metrics), []
-        seen = np.isfinite(own.effect)
-        share, noise = np.where(seen, own.own_se / own.se, 0.0) ** 2, model.noise(model.metrics).diagonal()
-        shift, variance = np.nan_to_num([share * own.effect, (1 - share) * noise * own.own_se**2])
-        for j, true in enumerate(model.mixtures(pooled, model.metrics).values()):
-            found.append(true.mapped(1 - share[:, j], shift[:, j], variance[:, j]).interval())
-        return np.where(seen & (self.left > 0)[:, None], np.transpose(found, (1, 2, 0)), np.nan)
+        found, at = np.full((2, len(self.left), len(model.metrics)), np.nan), self.left > 0
+        if not at.any():
+            return found
+        own, shown = self.so_far[at].on(model.metrics), self.shown[at].on(model.metrics)
+        noise, span = model.noise(model.metrics).diagonal(), np.log1p(self.left[at] / self.days[at])
+        for j, (metric, prior) in enumerate(model.mixtures(own.knowing([]), model.metrics).items()):
+            finals, move = own.effect[:, j] + np.outer(_GRID, own.se[:, j]), course.movement.get(metric, ASOS)
+            density = np.array([prior.log_density(each, noise[j] * own.own_se[:, j] ** 2) for each in finals])
+            density += move.log_density(shown.effect[:, j], shown.se[:, j], finals, own.own_se[:, j], span)
+            mass = (np.exp(density - density.max(axis=0)) * np.gradient(_GRID)[:, None]).cumsum(axis=0)
+            ends = [(mass > share * mass[-1]).argmax(axis=0) for share in (0.025, 0.975)]
+            found[:, at, j] = np.take_along_axis(finals, np.array(ends), axis=0)
+        return found
 
     def endings(self, model: EffectModel, pooled: Comparisons, count: int, goal_se: Floats) -> Comparisons:
         """So many ways in which each test could end, one after the other, each as experiments of its own.

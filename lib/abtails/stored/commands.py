@@ -12,7 +12,7 @@ import pandas as pd
 
 from abtails.arrays import Estimate
 from abtails.audit.screen import History, screen
-from abtails.decisions.scorer import Judge, Scorer, Terms
+from abtails.decisions.scorer import Judge, Scorer
 from abtails.decisions.scoring import score_history
 from abtails.decisions.sizing import Size
 from abtails.errors import InputError, Withheld
@@ -50,7 +50,7 @@ def score(run: str | Path, data: str | Path | pd.DataFrame) -> pd.DataFrame:
         weekly = params.model_copy(update=changes)
         results = read_results(data, weekly, partial=True, spellings=judge.yardstick.spellings)
         new = screen(results, weekly, judge.yardstick)
-        _refuse_contradiction(stored, params, judge.terms, new)
+        _refuse_contradiction(stored, params, judge, new)
         if judge.terms.has_test_types and not results.rows.has("test_type"):
             warnings.warn(
                 "The data has no `test_type`, as the history had, so each test must show a gain.", stacklevel=2
@@ -168,14 +168,16 @@ def _required(result: _T | Withheld) -> _T:
     return result
 
 
-def _refuse_contradiction(run: Run, params: Parameters, terms: Terms, new: History) -> None:
+def _refuse_contradiction(run: Run, params: Parameters, scorer: Scorer, new: History) -> None:
     """The stored model was fitted under these keys, so changing one in the run's file cannot change what it says."""
+    terms = scorer.terms
     stated, turned = set(params.lower_is_better), set(terms.turned)
     from_the_export = params.preset is not None or bool(params.columns.get("higher_is_better"))
     agrees = {
         "lower_is_better": stated <= turned if from_the_export else stated == turned,
         "goal": params.goal == terms.goal or (params.goal is None and (len(terms.metrics) == 1 or not params.data)),
         "effect_scale": params.effect_scale == "lift" or not terms.percent or new.percent,
+        "least_days": params.least_days == scorer.course.least_days,
     }
     if not isinstance(terms.rule, Withheld):
         agrees["guardrails"] = params.guardrails == terms.rule.guardrails
