@@ -10,6 +10,7 @@ from abtails import Withheld
 from tests.support import ROOT
 from validation.companies import aligned, company_wide
 from validation.impact import pitfall
+from validation.worlds import pitfalls
 
 
 def total_and_truth(analysis, truth):
@@ -137,3 +138,10 @@ def test_a_running_test_has_not_launched():
     assert (analysis.impact.total.launches, analysis.impact.inferred.launches, analysis.review.running) == (6, 0, 8)
     assert analysis.experiments["status"].eq("running").sum() == 8
     assert analysis.release.today.launches == pytest.approx(100 * 6 / 42)
+
+
+def test_heavy_users_in_a_small_arm_are_no_gain():
+    arms = pitfalls.unequal_split(np.random.default_rng(0), control=90_000, treated=10_000).drop(columns="true")
+    impact = abtails.analyse(arms, complete_export=True).impact
+    assert impact.spans_heavy_users
+    assert impact.total.delivered.covers(0)

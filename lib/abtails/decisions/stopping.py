@@ -20,7 +20,8 @@ PRICE = 0.25
 MOST_REVERSED = 0.2
 """Nothing ships early if the whole test is likelier than this to rule it out."""
 ENDINGS = 100
-_CLEARLY = 0.975
+# Harm is clear at this chance. So is a result this many errors past what is tolerated, however often it is looked at.
+_CLEARLY, _PLAIN_Z = 0.975, 4.0
 _WEEK = 7.0
 # Each ending is judged under so many draws of the model, so many variants at a time.
 _DRAWS, _AT_ONCE = 16, 200
@@ -74,15 +75,22 @@ class Stopping:
             at = np.sort(np.flatnonzero(early)[part])
             flips[at], reversals[at], worth[at] = self._rest(running, pooled, at, ships[at], endings)
 
-        harms_goal = np.greater(today.prob_harm, _CLEARLY) & ~today.non_inferiority
-        broken = np.max([harms_goal, *today.risk.values()], axis=0) > _CLEARLY
+        broken = self._does_harm(running.shown, today) & ~ships
         too_soon = running.days < self.course.least_days
         unsafe = _in_its_test(pooled.experiment, reversals) > MOST_REVERSED
         price = PRICE * self._average_gain * left / (left + running.days) if early.any() else 0.0
-        stops = (left == 0) | (broken & ~ships) | ((worth <= price) & ~too_soon & ~unsafe)
+        stops = (left == 0) | broken | ((worth <= price) & ~too_soon & ~unsafe)
         wait = np.where(too_soon, self.course.least_days - running.days, _WEEK)
         days_more = np.where(stops, 0.0, np.ceil(np.minimum(wait, left)))
-        return Advice(running, ships, flips, broken & ~ships, stops, days_more, too_soon)
+        return Advice(running, ships, flips, broken, stops, days_more, too_soon)
+
+    def _does_harm(self, shown: Comparisons, today: GoalPosterior) -> Flags:
+        """To the goal or a guardrail. The model may take harm beyond any in the history for a passing movement."""
+        no_harm, limits = today.non_inferiority, self.policy.guardrails
+        chance = np.max([np.where(no_harm, today.past_margin, today.prob_harm), *today.risk.values()], axis=0)
+        own = shown.on([self.policy.goal, *limits])
+        tolerated = np.broadcast_arrays(no_harm * (self.policy.margin or 0.0), *limits.values())
+        return np.asarray((chance > _CLEARLY) | (own.effect + _PLAIN_Z * own.se < -np.transpose(tolerated)).any(axis=1))
 
     def _rest(self, running: Running, pooled: Comparisons, at: Ints, ships: Flags, count: int) -> list[Floats]:
         """For these comparisons, the chances of another decision and of a launch being ruled out, and what the rest of

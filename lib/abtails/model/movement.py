@@ -63,16 +63,18 @@ class Movement:
         """Early results as estimates of the effect over the whole test, with their errors and the final results'."""
         final_se, factor = se * np.exp(-self.sharpening * span), self._factor(span)
         estimate, allowed = (effect - self.lead * span * final_se) / factor, se**2 - final_se**2
-        final_squared = np.maximum(estimate**2 - allowed * (self.noise / factor) ** 2, final_se**2)
-        # The normal that has the same central 95%.
-        stretch = special.stdtrit(self.tails, 0.975) / Z95 / factor
-        variance = final_se**2 + stretch**2 * self._variance(span, allowed, final_squared)
+        # A normal stands in for the likelihood, with the same end of the 95% interval on the side of zero.
+        stretch = special.stdtrit(self.tails, 0.975) / factor
+        noise, wander = (stretch**2 * self._variance(span, *each) for each in ((allowed, 0.0), (0.0, 1.0)))
+        beyond = np.maximum(estimate**2 - noise, 0.0)
+        nearest = beyond / (np.abs(estimate) + np.sqrt(noise + wander * beyond))
+        variance = final_se**2 + (noise + wander * np.maximum(nearest, final_se) ** 2) / Z95**2
         return estimate, np.sqrt(variance), final_se
 
     def _factor(self, span: Floats) -> Floats:
         return np.exp(self.excess * span)
 
-    def _variance(self, span: Floats, allowed: Floats, final_squared: Floats) -> Floats:
+    def _variance(self, span: Floats, allowed: Floats | float, final_squared: Floats | float) -> Floats:
         return self.noise**2 * allowed + self.wander**2 * span * final_squared * self._factor(span) ** 2
 
     @property
