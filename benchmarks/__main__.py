@@ -16,5 +16,6 @@ if __name__ == "__main__":
             "commands": commands.waits,
             "example": reports.example,
             "scaling": reports.scaling,
+            "snapshots": reports.snapshots,
         }
     )

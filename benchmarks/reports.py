@@ -132,3 +132,27 @@ def scaling() -> Iterator[Check]:
             figure = "time, memory" + ", HTML, PDF" * bool(megabytes)
             yield Check(work.format(size), figure, measured, "× 12, 3 GB, 15 MB", met)
             before = run.seconds
+
+
+def _daily(experiments: int, days: int = 28, metrics: int = 10) -> pd.DataFrame:
+    """Two arms' cumulative means on each day. Effects share three factors, and half of them start with a burst."""
+    rng, day = np.random.default_rng(0), np.arange(1, days + 1)
+    lasting = rng.standard_t(3, (experiments, 3)) @ rng.normal(0, 0.4, (3, metrics))
+    burst = rng.exponential(1.5, (experiments, 1)) * rng.integers(2, size=(experiments, 1))
+    lift = np.stack([0 * lasting, lasting], axis=1)[..., None] + [[[0]], [[1]]] * burst[..., None, None] * 0.9**day
+    users = np.round(rng.lognormal(np.log(5000), 0.5, (experiments, 1, 1, 1)))
+    mean = (1 + lift / 100 + rng.normal(0, 2 / np.sqrt(users), lift.shape)).cumsum(axis=-1) / day
+    levels = {"experiment": range(experiments), "variant": ["control", "b"], "metric": range(metrics), "days": day}
+    rows = pd.MultiIndex.from_product(levels.values(), names=levels).to_frame(index=False)
+    return rows.assign(snapshot=rows["days"], n=(users * day + 0 * mean).ravel(), mean=mean.ravel(), sd=2.0)
+
+
+def snapshots() -> Iterator[Check]:
+    every, runs = _daily(1000), []
+    for rows in every[every["days"] == every["days"].max()], every:
+        with tempfile.TemporaryDirectory() as name:
+            rows.to_csv(Path(name, "history.csv"), index=False)
+            runs.append(timed_report(Path(name), "history.csv", "--set", "goal=0"))
+    (last, daily), work = runs, "Daily snapshots of 1,000 experiments on ten metrics"
+    yield Check.ratio(work, "time, over that of their last alone", daily.seconds, last.seconds, high=2)
+    yield Check(work, "memory", f"{daily.gigabytes:.1f} GB", "3 GB", daily.gigabytes < 3)

@@ -19,7 +19,8 @@ def test_every_example_runs_and_every_column_named_exists(tmp_path, monkeypatch,
     for command in re.findall("^abtails (.*)", page, re.MULTILINE):
         assert main(command.split()) == 0
         printed |= set(pd.read_csv(io.StringIO(capsys.readouterr().out)))
-    assert set(re.findall(r"`(\w+)`", "".join(re.findall(r"^\| ([^|]*)", page, re.MULTILINE)))) <= printed
+    tables = page + (ROOT / "docs/scoring.md").read_text("utf-8").split("## Running tests")[0]
+    assert set(re.findall(r"`(\w+)`", "".join(re.findall(r"^\| ([^|]*)", tables, re.MULTILINE)))) <= printed
     found = {}
     exec(re.search("```python\n(.*?)```", page, re.DOTALL)[1], found)
     assert found["to_ship"]["experiment"].is_unique
