@@ -1,7 +1,7 @@
 """The tables and sentences on how long to run a test."""
 
 from abtails.decisions.duration import Duration, Shortened
-from abtails.text import SHARE, Wording, escape, listing, number, percent
+from abtails.text import SHARE, Wording, count, escape, listing, number, percent
 
 _VERDICTS = {"fades": "Fade", "grows": "Grow", "steady": "No clear change"}
 _MOST_NAMED = 3
@@ -36,6 +36,42 @@ def named(duration: Duration, words: Wording) -> str:
     if len(names) > _MOST_NAMED + 1:
         return listing([*names[:_MOST_NAMED], f"{len(names) - _MOST_NAMED} other metrics"])
     return listing(names)
+
+
+def sooner(duration: Duration) -> str:
+    """How long tests run, and what stopping early would have done.
+
+    >>> sooner(weekly.duration)
+    'A usual test runs 28 days. Asking `abtails score` every week would have used ...'
+    """
+    weekly = duration.weekly
+    cost = f"changed {percent(weekly.changed)} of the decisions"
+    if weekly.kept:
+        cost = f"kept {SHARE.phrase(weekly.kept)} of the gain"
+    return (
+        f"A usual test runs {count(round(duration.days), 'day')}. Asking `abtails score` every week would have used "
+        f"{percent(weekly.days)} of the days, and {cost}."
+    )
+
+
+def on_the_goal(duration: Duration, goal: str, words: Wording) -> str:
+    """What fading means for the goal's figures, as Markdown. It is empty if they are as the tests measured them.
+
+    >>> on_the_goal(weekly.duration, weekly.goal, abtails.text.Wording(weekly))
+    '**Effects on d7...return fade.** Totals and rules here are for what lasts, ...'
+    """
+    if duration.goal == "may_fade":
+        return (
+            f"**Effects on {words.goal} may not last.** They clearly fade on other metrics, and the goal has no "
+            "snapshots to show whether its own do. Its estimates allow for either, so their intervals are wide. A "
+            "holdback, or snapshots of the goal, would settle it."
+        )
+    if duration.goal == "lasting" and (lasts := duration.metrics[goal].lasts):
+        return (
+            f"**Effects on {words.goal} fade.** Totals and rules here are for what lasts, which is "
+            f"{SHARE.phrase(lasts)} of a first week's effect."
+        )
+    return ""
 
 
 def replays(duration: Duration) -> list[dict[str, object]]:
