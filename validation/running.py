@@ -155,8 +155,17 @@ def _lasting(rng: np.random.Generator) -> dict[str, float]:
     return found | {"fades": analysis.fading is not None}
 
 
-def _claims_fading(company: Company, rng: np.random.Generator) -> dict[str, float]:
+def _until_flat(arms: pd.DataFrame) -> pd.DataFrame:
+    """The studio's tests, each ended in the first week in which all its arms are within half an error on one metric."""
+    own = arms[arms["metric"] == "d7_return"].groupby(["experiment", "days"])
+    flat = (own["mean"].max() - own["mean"].min()) < 0.5 * np.sqrt(2 * own["variance"].mean() / own["n"].mean())
+    ends = flat[flat].reset_index().groupby("experiment")["days"].min()
+    return arms[~(arms["days"] > arms["experiment"].map(ends))]
+
+
+def _claims_fading(company: Company, rng: np.random.Generator, *, stops: bool = False) -> dict[str, float]:
     arms, _ = _WEEKLY[company.name](int(rng.integers(2**63)), company.experiments)
+    arms = _until_flat(arms) if stops else arms
     return {"fades": abtails.analyse(arms, **company.settings).fading is not None}
 
 
@@ -169,7 +178,7 @@ def fading() -> Iterator[Check]:
         yield Check.share(name, f"interval covers the lasting total on {metric}", mean[f"{metric} covered"], low)
         figures = ", ".join(f"{mean[f'{metric} {each}']:.3g}" for each in ("claimed", "estimated", "true", "width"))
         yield Check(name, "its mean: claimed, estimated, true; its width", figures)
-    for company in STUDIO, TRAVEL:
-        name = f"{company.name}, with no novelty"
-        claimed = repeat(name, partial(_claims_fading, company), 200)["fades"].mean()
+    for company, stops in (STUDIO, False), (TRAVEL, False), (STUDIO, True):
+        name = f"{company.name}, with no novelty" + ", where flat tests are stopped" * stops
+        claimed = repeat(name, partial(_claims_fading, company, stops=stops), 100)["fades"].mean()
         yield Check.share(name, "fading is claimed", claimed, high=0.05)

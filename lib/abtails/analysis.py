@@ -52,6 +52,7 @@ from abtails.model.fading import Fading
 from abtails.model.fit import Options, fit_model
 from abtails.model.fitting import Fitting, known_noise
 from abtails.model.lasting import lasting
+from abtails.model.lengths import fixed_in_advance, usual_lengths
 from abtails.model.looks import ends_with_goal, ladder, looks_of
 from abtails.model.movement import Course, Movement, fit_growth, fit_movement
 from abtails.papers.assessment import Assessment, assess_proxy
@@ -367,12 +368,12 @@ class Analysis(Parts):
     @part
     def fading(self) -> Fading | None:
         """How effects fade, if the snapshots show that they clearly do."""
-        return Fading.of(self._finished, self._ladder, None if self.obstacle else self.goal, self.rng("fading"))
+        return Fading.of(self._finished, self._fair_ladder, None if self.obstacle else self.goal, self.rng("fading"))
 
     @part
     def movement(self) -> dict[str, Movement]:
         """How far results move before the end of a test, on each metric that has snapshots."""
-        return fit_movement(self._ladder)
+        return fit_movement(self._ladder, self._fair_ladder)
 
     @cached_property
     def _finished(self) -> Comparisons:
@@ -381,6 +382,15 @@ class Analysis(Parts):
     @cached_property
     def _ladder(self) -> pd.DataFrame:
         return ladder(looks_of(self._finished, self.history.looks))
+
+    @part
+    def fixed_length(self) -> Flags:
+        """Which finished comparisons ran for a time that did not follow their results, as far as snapshots show."""
+        return fixed_in_advance(self._finished, looks_of(self._finished, self.history.looks))
+
+    @cached_property
+    def _fair_ladder(self) -> pd.DataFrame:
+        return self._ladder[self.fixed_length[self._ladder["comparison"]]]
 
     @cached_property
     def _lasting(self) -> EffectModel:
@@ -627,13 +637,16 @@ class Analysis(Parts):
         if not self.movement:
             return NO_SNAPSHOTS
         stopping = Stopping(need(self.model), self._lasting, need(self.applied_rule), self._course, self._past)
-        return describe_duration(stopping, self._finished, self.history.looks, self.fading, self.rng("replay"))
+        return describe_duration(
+            stopping, self._finished, self.fixed_length, self.history.looks, self.fading, self.rng("replay")
+        )
 
     @cached_property
     def _course(self) -> Course:
         waits = isinstance(self.release, Release) and self.release.waits_for_goal
         at_end = waits or self.goal in self.movement or ends_with_goal(self.audit.rows, self._ladder, self.goal)
-        return Course(self.movement, fit_growth(self._ladder), at_end, self.params.least_days)
+        lengths = usual_lengths(self._finished, self.fixed_length)
+        return Course(self.movement, lengths, fit_growth(self._ladder), at_end, self.params.least_days)
 
     # What a run stores
 

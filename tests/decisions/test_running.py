@@ -117,7 +117,7 @@ def test_a_clearly_broken_guardrail_stops_a_variant_on_its_first_day(rise, se, w
     )
     scored = score(store(weekly), rows.assign(status="running", days=1, planned_days=28)).iloc[0]
     assert scored["decision"] == "do_not_ship"
-    assert scored["reason"].startswith("Stop it now, since it is clearly doing harm. It fails the guardrail on crashes")
+    assert scored["reason"].startswith("Stop it now, since so far it is clearly harming crashes. It fails the")
 
 
 def test_advice_does_not_depend_on_what_else_is_in_the_file():
@@ -199,3 +199,44 @@ def test_an_early_result_is_less_precise_than_the_final_one_in_any_units(z, span
 def test_the_movement_is_a_student_t():
     move = Movement(lead=0, excess=0, noise=2, wander=0, tails=5, sharpening=0.5)
     assert move.log_density(3.0, 5.0, 1.0, 3.0, 1.0) == pytest.approx(stats.t.logpdf(2, 5, scale=8))
+
+
+def stopped(rows, rule):
+    """Each test up to the first look whose z-score meets the `rule`, dated in the order of its name."""
+    met = rule(rows["effect"] / rows["se"])
+    rows = rows[met.groupby(rows["experiment"]).cumsum() - met == 0]
+    return rows.assign(date=pd.Timestamp("2024-01-01") + pd.to_timedelta(rows["experiment"], "D"))
+
+
+@pytest.mark.parametrize("rule", [lambda z: z.abs() > 1.96, lambda z: z > 1.96, lambda z: z.abs() < 0.5])
+def test_tests_that_end_on_their_results_show_no_trend(rule):
+    analysis = analyse(stopped(snapshots(5)[0], rule), effects_are="pooled_percent", complete_export=True)
+    move = analysis.movement["sales"]
+    assert (analysis.duration.verdict, analysis.fading, move.lead, move.excess) == ("cannot_tell", None, 0, 0)
+    assert analysis.duration.days == 28
+
+
+def test_fading_is_still_learnt_from_the_tests_before_a_team_began_to_stop_early():
+    rows, lasting = snapshots(6, 800, burst=3.0)
+    rows = stopped(rows, lambda z: (z.abs() > 1.96) & (rows["experiment"] >= 400))
+    last = rows.groupby("experiment").last()
+    shipped = (last["effect"] / last["se"] > 1.96).rename("shipped")
+    analysis = analyse(rows.join(shipped, on="experiment"), effects_are="pooled_percent", complete_export=True)
+    assert 340 < analysis.duration.set_aside < 460
+    assert analysis.impact.total.delivered.covers(lasting[shipped].sum())
+
+
+def test_a_variant_that_lags_behind_its_sibling_has_its_own_days():
+    both = pd.concat([running([0.0], 27, variant="v"), running([2.0], 7, variant="w")])
+    lagging = score(steady()[1], both).iloc[1]
+    assert "After 7 of 28 days" in lagging["reason"]
+    assert lagging["final_lower"] == pytest.approx(one(2.0, 7)["final_lower"], abs=0.1)
+
+
+def test_a_settled_variant_says_which_sibling_keeps_its_test_going():
+    both = pd.concat([running([-3.5], 14, variant="v"), running([0.1], 14, variant="w")])
+    assert "goes on for variant w" in score(steady()[1], both)["reason"].iloc[0]
+
+
+def test_early_losses_that_wear_off_are_told_from_gains_that_fade():
+    assert analyse(snapshots(7, burst=-3.0)[0], effects_are="pooled_percent").duration.metrics["sales"].dips

@@ -32,6 +32,8 @@ def test_each_look_is_the_result_as_it_stood_then():
     [
         lambda rows: rows.sample(frac=1, random_state=0),
         lambda rows: rows.assign(days=21),
+        lambda rows: rows.assign(days=21, snapshot=rows["snapshot"] - 1),
+        lambda rows: rows.assign(days=21, snapshot=rows["snapshot"] + 30),
         lambda rows: rows.assign(snapshot=START + pd.to_timedelta(rows["days"], "D"), days=21),
         lambda rows: rows.assign(snapshot=START + pd.to_timedelta(rows["days"], "D"), date=START).drop(columns="days"),
         lambda rows: rows.assign(snapshot=START + pd.to_timedelta(rows["days"], "D")).drop(columns="days"),
@@ -39,6 +41,7 @@ def test_each_look_is_the_result_as_it_stood_then():
 )
 def test_the_days_so_far_follow_from_any_way_of_writing_them(change):
     assert looks(change(arms()))["days"].tolist() == pytest.approx([7, 14, 21])
+    assert read_history(change(arms()))["days"].item() == 21
 
 
 def test_snapshots_of_unknown_days_give_no_looks():

@@ -36,3 +36,9 @@ def test_with_no_snapshots_the_notes_say_what_they_would_add(example):
     finding = run_chapter("duration", example).finding
     assert finding.results is None
     assert "whether effects fade" in finding.answer
+
+
+def test_where_tests_end_on_their_results_the_first_page_warns_that_effects_may_fade(weekly):
+    text = page(weekly, verdict="cannot_tell", goal="as_measured", half_life=None, metrics={}, set_aside=200)
+    assert "no trend is taken" in text
+    assert "too high if they fade" in text.finding.warnings[0]

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from abtails.arrays import Z95, Estimate, Flags, Floats, cluster_sums
-from abtails.decisions.stopping import Stopping
+from abtails.decisions.stopping import WEEK, Stopping
 from abtails.errors import Withheld
 from abtails.model.comparisons import Comparisons
 from abtails.model.fading import Direction, Fading, directions
 from abtails.model.looks import FEWEST_TESTS, by_metric, ladder, looks_of
+from abtails.model.running import Running
 
 NO_SNAPSHOTS = Withheld(
     f"This needs earlier snapshots of {FEWEST_TESTS} finished experiments, with their `days`.",
@@ -22,7 +23,8 @@ NO_SNAPSHOTS = Withheld(
 SHARES = (0.1, 0.25, 0.5, 0.75)
 # The replay takes about so many variants, in whole ideas, and so many endings of each.
 _MOST_REPLAYED, _ENDINGS = 600, 32
-_WEEK = 7.0
+# A cut is left out if it passes its share of the days by this much, for want of snapshots so early.
+_NEARLY = 0.15
 
 OnGoal = Literal["lasting", "as_measured", "may_fade"]
 
@@ -37,6 +39,7 @@ class Life:
             constant effect allows, and `outside` the share beyond its 95% interval.
         shares: Points in a test's length, and `sizes` the results then, over the final ones that are significant.
         lasts: The share of the first week's effect that lasts, if effects fade.
+        dips: Whether what fades is on average a loss.
     """
 
     verdict: Direction
@@ -46,6 +49,7 @@ class Life:
     shares: list[float]
     sizes: list[Estimate]
     lasts: Estimate | None
+    dips: bool
 
 
 @dataclass(frozen=True)
@@ -68,17 +72,20 @@ class Duration:
     """What a history's snapshots show.
 
     Attributes:
-        verdict: `fades` if any metric's effects clearly do, or else `grows` if any do that.
+        verdict: `fades` if any metric's effects clearly do, or else `grows` if any do that. It is `cannot_tell` if
+            tests ended on their results throughout the history.
         goal: Whether the goal's totals are its `lasting` effects, or are `as_measured` since it does not clearly fade,
             or `may_fade` since it has no snapshots and other metrics fade.
+        set_aside: The experiments of a stretch in which tests ended on their results, and so show no fair trend.
         days: A usual test's, and `growth` the power of the days by which users accumulate.
         half_life: The days in which the part that fades halves.
         replayed: On how many experiments `weekly` asks `score` every week, and `cut` ends every test at a share of it.
     """
 
-    verdict: Direction
+    verdict: Direction | Literal["cannot_tell"]
     goal: OnGoal
     metrics: dict[str, Life]
+    set_aside: int
     days: float
     growth: float
     half_life: Estimate | None
@@ -88,25 +95,34 @@ class Duration:
 
 
 def describe_duration(
-    stopping: Stopping, finished: Comparisons, snapshots: pd.DataFrame, fading: Fading | None, rng: np.random.Generator
+    stopping: Stopping,
+    finished: Comparisons,
+    fixed: Flags,
+    snapshots: pd.DataFrame,
+    fading: Fading | None,
+    rng: np.random.Generator,
 ) -> Duration:
-    """`snapshots` is `History.looks`, which has enough of the `finished` comparisons on some metric."""
-    looks = looks_of(finished, snapshots)
+    """`snapshots` is `History.looks`. The `fixed` comparisons ran for a time that did not follow their results."""
+    looks, course = looks_of(finished[fixed], snapshots), stopping.course
     verdicts, own = directions(ladder(looks)), by_metric(looks)
-    replayed = finished[np.unique(looks["comparison"])]
+    replayed = finished[fixed] if verdicts else finished
+    replayed = replayed[np.unique(looks_of(replayed, snapshots)["comparison"])]
     replayed = replayed[replayed.sample(_MOST_REPLAYED, rng)]
     replay = Replay(stopping, replayed, looks_of(replayed, snapshots))
     on_goal: OnGoal = "lasting" if verdicts.get(stopping.policy.goal) == "fades" else "as_measured"
+    verdict: Direction = "fades" if fading else "grows" if "grows" in verdicts.values() else "steady"
+    cuts = [(share, replay.cut(share)) for share in SHARES[1:]]
     return Duration(
-        verdict="fades" if fading else "grows" if "grows" in verdicts.values() else "steady",
+        verdict=verdict if verdicts else "cannot_tell",
         goal="may_fade" if fading and fading.unseen_goal else on_goal,
         metrics={m: _life(m, own[m], verdicts[m], fading) for m in finished.metrics if m in verdicts},
-        days=float(looks.groupby("test")["days"].max().median()),
-        growth=stopping.course.growth,
+        set_aside=finished.about.loc[~fixed, "experiment"].nunique(),
+        days=float(np.median(course.lengths)),
+        growth=course.growth,
         half_life=Estimate.from_median(fading.pace * np.log(2)) if fading else None,
         replayed=replayed.about["experiment"].nunique(),
         weekly=replay.weekly(),
-        cut=[(share, replay.cut(share)) for share in SHARES[1:]],
+        cut=[(share, each) for share, each in cuts if each.days < share + _NEARLY],
     )
 
 
@@ -127,9 +143,12 @@ def _life(metric: str, looks: pd.DataFrame, verdict: Direction, fading: Fading |
             )
             shares.append(float(own["share"].median()))
             sizes.append(Estimate.from_ratio(early, final, own["test"].to_numpy()))
-    lasts = Estimate.from_median(fading.lasts(metric, _WEEK)) if fading and metric in fading.metrics else None
+    lasts, dips = None, False
+    if fading and metric in fading.metrics:
+        lasts = Estimate.from_median(fading.lasts(metric, WEEK))
+        dips = Estimate.from_median(fading.metrics[metric].mean[:, 1]).sign < 0
     moves, outside = float(np.sqrt(np.mean(z**2))), float(np.mean(z.abs() > Z95))
-    return Life(verdict, looks["test"].nunique(), moves, outside, shares, sizes, lasts)
+    return Life(verdict, looks["test"].nunique(), moves, outside, shares, sizes, lasts, dips)
 
 
 class Replay:
@@ -147,12 +166,12 @@ class Replay:
 
     def weekly(self) -> Shortened:
         ships, days = self._final_ships.copy(), self._length.copy()
-        for day in np.arange(_WEEK, self._length.max(), _WEEK):
+        for day in np.arange(WEEK, self._length.max(), WEEK):
             seen, at = self._on(np.where(days > day, day, 0.0))
             if at.any():
-                running = self.stopping.running(seen)
-                today = self.stopping.policy.posterior(self.stopping.lasting, running.so_far)
-                advice = self.stopping.advise(running, running.so_far, today, _ENDINGS)
+                running = Running.of(seen, self.stopping.course)
+                today = self.stopping.policy.posterior(self.stopping.lasting, running.projected)
+                advice = self.stopping.advise(running, running.projected, today, _ENDINGS)
                 stopped = np.flatnonzero(at)[advice.stops]
                 ships[stopped], days[stopped] = advice.ships[advice.stops], day
         return self._against_the_whole(ships, days)
@@ -162,9 +181,9 @@ class Replay:
         ships, days = self._final_ships.copy(), self._length.copy()
         seen, at = self._on(share * self._length)
         if at.any():
-            so_far, policy = self.stopping.running(seen).so_far, self.stopping.policy
+            projected, policy = Running.of(seen, self.stopping.course).projected, self.stopping.policy
             ships[at], days[at] = (
-                policy.ships(so_far, policy.posterior(self.stopping.lasting, so_far)),
+                policy.ships(projected, policy.posterior(self.stopping.lasting, projected)),
                 seen.about["days"],
             )
         return self._against_the_whole(ships, days)

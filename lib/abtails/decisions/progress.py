@@ -1,13 +1,16 @@
 """What `score` says of a test that is still running."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
 
 from abtails.audit.validity import KEY
 from abtails.decisions.scorer import Inference
+from abtails.decisions.stopping import Advice
+from abtails.model.movement import Course
 
+NOT_FINAL = "The test is still running, so nothing here is final."
 _COLUMNS = ["leaning", "prob_flip", "days_more", "final_lower", "final_upper"]
 
 
@@ -30,43 +33,45 @@ def in_percent(chance: float) -> str:
 
 
 class Progress:
-    """Sentences on the running tests among some comparisons, each by its place."""
+    """Sentences on the running tests among some comparisons, each by its place. `name` writes a metric."""
 
-    def __init__(self, found: Inference) -> None:
-        self._advice, self._course, self._own = found.advice, found.course, found.comparisons
-        self._has_plan = self._own.about["planned_days"].gt(0).groupby(self._own.experiment).transform("any")
+    def __init__(self, advice: Advice, course: Course, name: Callable[[str], str]) -> None:
+        self._advice, self._course, self._name, own = advice, course, name, advice.running.so_far
+        self._days, self._left, self._variants = advice.running.days, advice.running.left, own.about["variant"]
+        self._has_plan = own.about["planned_days"].gt(0).groupby(own.experiment).transform("any")
+        self._most_open = pd.Series(np.nan_to_num(advice.prob_flip)).groupby(own.experiment).transform("idxmax")
 
     def go_on(self, i: int) -> str:
-        if not (advice := self._advice) or np.isnan(advice.running.left[i]):
-            lacking = "`days`" if not advice or np.isnan(advice.running.days[i]) else "`planned_days`"
-            return f"The test is still running, so nothing here is final. Give its {lacking} to learn if it can stop."
+        advice, most_open = self._advice, self._most_open[i]
+        if np.isnan(self._left[i]):
+            lacking = "`days`, above 0," if np.isnan(self._days[i]) else "`planned_days`"
+            return f"{NOT_FINAL} Give its {lacking} to learn whether it can stop."
         again = f"Look again in {advice.days_more[i]:g} day{'s' * bool(advice.days_more[i] != 1)}."
         if advice.too_soon[i]:
             return f"It is too soon to decide: no test ships before day {self._course.least_days:g}. {again}"
-        leaning = "shipping" if advice.ships[i] else "not shipping"
-        return f"{self._when(i)} it leans to {leaning}, but the rest is worth waiting for: {self._flip(i)}. {again}"
+        leans = f"{self._when(i)} it leans to {'shipping' if advice.ships[i] else 'not shipping'}"
+        if advice.prob_flip[i] < advice.prob_flip[most_open] / 2:
+            waits = f"The test goes on for variant {self._variants[most_open]}, which is still open."
+            return f"{leans}, and {self._flip(i, 'the rest')}. {waits} {again}"
+        return f"{leans}, but the rest is worth waiting for: {self._flip(i, 'it')}. {again}"
 
     def stop(self, i: int) -> str:
-        assert self._advice
-        if self._advice.running.left[i] == 0:
+        if self._left[i] == 0:
             return "It has run its length."
-        if self._advice.broken[i]:
-            return "Stop it now, since it is clearly doing harm."
-        return f"{self._when(i)} it can stop, since the rest is worth little: {self._flip(i)}."
+        if harmed := self._advice.harmed[i]:
+            return f"Stop it now, since so far it is clearly harming {self._name(harmed)}."
+        return f"{self._when(i)} it can stop, since the rest is worth little: {self._flip(i, 'it')}."
 
     def assumed(self, i: int) -> Iterator[str]:
-        if not self._advice or np.isnan(self._advice.running.left[i]):
-            return
-        if not self._has_plan[i]:
+        if not self._has_plan[i] and not np.isnan(self._left[i]):
             yield "It has no `planned_days`, so it is given the history's usual length."
-        if self._advice.running.left[i] > 0 and not self._course.movement:
+        if self._left[i] > 0 and not self._course.movement:
             yield "The history has no snapshots, so this allows for as much movement as ASOS's published tests show."
 
     def _when(self, i: int) -> str:
-        assert self._advice
-        days, left = self._advice.running.days[i], self._advice.running.left[i]
-        return f"After {round(days, 1):g} of {round(days + left, 1):g} days"
+        return f"After {round(self._days[i], 1):g} of {round(self._days[i] + self._left[i], 1):g} days"
 
-    def _flip(self, i: int) -> str:
-        assert self._advice
-        return f"the chance that it changes this decision is {in_percent(self._advice.prob_flip[i])}"
+    def _flip(self, i: int, what: str) -> str:
+        """So few endings cannot show a smaller chance."""
+        chance = self._advice.prob_flip[i]
+        return f"the chance that {what} changes this is {'under 3%' if chance < 0.03 else in_percent(chance)}"

@@ -23,6 +23,7 @@ from abtails.model.lasting import lasting
 from abtails.model.looks import ladder, looks_of
 from abtails.model.movement import Course
 from abtails.model.reruns import conflicts
+from abtails.model.running import Running
 
 NO_RESULT = Withheld("The history has no usable result on that metric.", "")
 
@@ -73,8 +74,8 @@ class Inference:
         pooled: The comparisons with what other runs of their ideas showed, in the new data or in the history.
         conflicts: For each comparison and metric, whether those runs flatly disagree.
         evidence: The metrics that it rests on, and `basis` the same in words.
-        advice: On stopping, if any is running. Those have the results of `Running.so_far`, and `final` the ends of the
-            intervals for their final results, on the posterior's metrics.
+        advice: On stopping, if any is running. Those have the results of `Running.projected`, and `final` the ends of
+            the intervals for their final results, on the posterior's metrics.
         course: What the history's snapshots showed.
     """
 
@@ -153,8 +154,9 @@ class Scorer:
         stopping = None
         if self.past and not isinstance(rule, Withheld) and new.about["running"].any():
             stopping = Stopping(measured, model, rule, self.course, self.past)
-            running = stopping.running(new)
-            new = running.so_far
+            days = rows.pivot(index=KEY, columns="metric", values="days").reindex(index=new.index, columns=new.metrics)
+            running = Running.of(new, self.course, days.to_numpy(float))
+            new = running.projected
         runs = self._with_earlier_runs(new)
         pooled = model.pooled(runs)[: len(new)]
         on_goal = None if isinstance(rule, Withheld) else rule.posterior(model, pooled)

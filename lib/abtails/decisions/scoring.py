@@ -10,7 +10,7 @@ from abtails.audit.validity import KEY, trusted
 from abtails.decisions import views
 from abtails.decisions.launches import exclusion_labels
 from abtails.decisions.policy import MARGIN_RISK, Policy
-from abtails.decisions.progress import Progress, in_percent, of_running_tests
+from abtails.decisions.progress import NOT_FINAL, Progress, in_percent, of_running_tests
 from abtails.decisions.rules import (
     RULES,
     ByArea,
@@ -102,12 +102,13 @@ class Reasons:
         flawed = comparisons.index.isin(self._unusable.index)
         self._final = found.advice.stops if found.advice else ~self._running
         self._ready = self._eligible & self._informed & self._final & ~comparisons.unconfirmed & ~doubted & ~flawed
-        self._progress = Progress(found)
+        self._progress = found.advice and Progress(found.advice, found.course, self._name)
 
         # Which of an experiment's variants ships, and which of an idea's runs.
         merit = policy.merit(comparisons, on_goal)
         best_variants = best_of_each(comparisons.experiment, self._ready, merit)
         self._ships = pick(comparisons, self._ready, merit)
+        self._leads = best_of_each(comparisons.experiment, self._eligible, merit)
         self._best_variant = place_of_chosen(comparisons.experiment, best_variants)
         self._best_run = place_of_chosen(comparisons.idea, self._ships)
 
@@ -120,14 +121,20 @@ class Reasons:
     def _today(self, i: int, unusable: str) -> tuple[str, str]:
         if not self._running[i]:
             return self._verdict(i, unusable)
+        if not (progress := self._progress):
+            return "keep_running", NOT_FINAL
         if self._final[i]:
             decision, reason = self._verdict(i, unusable)
-            opening = self._progress.stop(i) * (decision != "cannot_tell")
-            return decision, " ".join(filter(None, [opening, reason, *self._progress.assumed(i)]))
-        so_far = [unusable] if unusable else [*self._doubts(i), self._goal(i)]
-        return "keep_running", " ".join(
-            [self._progress.go_on(i), *self._breaches(i), *so_far, *self._progress.assumed(i)]
-        )
+            said = [reason] if decision == "cannot_tell" else [progress.stop(i), reason]
+            return decision, " ".join([*said, *progress.assumed(i)])
+        so_far = [unusable] if unusable else [*self._leaning(i), *self._doubts(i), self._goal(i)]
+        return "keep_running", " ".join([progress.go_on(i), *self._breaches(i), *so_far, *progress.assumed(i)])
+
+    def _leaning(self, i: int) -> Iterator[str]:
+        if self._policy.threshold and self._judged[i] and not self._no_harm[i]:
+            yield f"So far, allowing for how results move, {self._explained[i][0].lower()}{self._explained[i][1:]}"
+        if self._eligible[i] and not self._leads[i]:
+            yield "Another variant is ahead."
 
     def _verdict(self, i: int, unusable: str) -> tuple[str, str]:
         rule = self._policy.threshold.for_group(self._groups[i]) if self._policy.threshold else None

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from abtails.arrays import Flags, Floats, Ints
+from abtails.arrays import Array, Flags, Floats, Ints
 from abtails.decisions.policy import Policy
 from abtails.decisions.rules import GoalPosterior
 from abtails.model.comparisons import Comparisons
@@ -22,7 +22,7 @@ MOST_REVERSED = 0.2
 ENDINGS = 100
 # Harm is clear at this chance. So is a result this many errors past what is tolerated, however often it is looked at.
 _CLEARLY, _PLAIN_Z = 0.975, 4.0
-_WEEK = 7.0
+WEEK = 7.0
 # Each ending is judged under so many draws of the model, so many variants at a time.
 _DRAWS, _AT_ONCE = 16, 200
 _MOST_PAST = 600
@@ -35,7 +35,7 @@ class Advice:
     Attributes:
         ships: Whether the rule would ship it today, and `prob_flip` the chance that at the test's end it decides
             otherwise.
-        broken: Whether it clearly breaks a guardrail or harms the goal, and so stops whatever its siblings do.
+        harmed: The goal or guardrail that it clearly harms, or "". It then stops whatever its siblings do.
         stops: Whether today's decision stands. If not, `days_more` says when to look again.
         too_soon: Whether its test has not run for the least length.
     """
@@ -43,7 +43,7 @@ class Advice:
     running: Running
     ships: Flags
     prob_flip: Floats
-    broken: Flags
+    harmed: Array
     stops: Flags
     days_more: Floats
     too_soon: Flags
@@ -55,7 +55,7 @@ class Stopping:
 
     Attributes:
         measured: The model of effects as tests measure them, and `lasting` that by which the `policy` judges.
-        past: Finished tests, which show the usual length and what a test is worth.
+        past: Finished tests, which show what a test is worth.
     """
 
     measured: EffectModel
@@ -64,35 +64,35 @@ class Stopping:
     course: Course
     past: Comparisons
 
-    def running(self, comparisons: Comparisons) -> Running:
-        return Running.of(comparisons, self.course, self.past.about.groupby("experiment")["days"].max())
-
     def advise(self, running: Running, pooled: Comparisons, today: GoalPosterior, endings: int = ENDINGS) -> Advice:
-        """`pooled` is `running.so_far` with any other runs of their ideas, and `today` the policy's posterior of it."""
+        """`pooled` is `running.projected` with any other runs of their ideas, and `today` its posterior."""
         ships, left, early = self.policy.ships(pooled, today), running.left, running.left > 0
         flips, reversals, worth = np.where(np.isnan(left), np.nan, np.zeros((3, len(pooled))))
         for part in in_experiments(pooled[early], _AT_ONCE) if early.any() else []:
             at = np.sort(np.flatnonzero(early)[part])
-            flips[at], reversals[at], worth[at] = self._rest(running, pooled, at, ships[at], endings)
+            flips[at], reversals[at], worth[at] = self._weigh_endings(running, pooled, at, ships[at], endings)
 
-        broken = self._does_harm(running.shown, today) & ~ships
+        harmed = np.where(ships, "", self._harmed(running.so_far, today))
         too_soon = running.days < self.course.least_days
-        unsafe = _in_its_test(pooled.experiment, reversals) > MOST_REVERSED
         price = PRICE * self._average_gain * left / (left + running.days) if early.any() else 0.0
-        stops = (left == 0) | broken | ((worth <= price) & ~too_soon & ~unsafe)
-        wait = np.where(too_soon, self.course.least_days - running.days, _WEEK)
+        unsafe = _in_its_test(pooled.experiment, np.nan_to_num(reversals)) > MOST_REVERSED
+        goes_on = _in_its_test(pooled.experiment, early & ((worth > price) | too_soon | unsafe)) > 0
+        stops = (left == 0) | (harmed != "") | (early & ~goes_on)
+        wait = np.where(too_soon, self.course.least_days - running.days, WEEK)
         days_more = np.where(stops, 0.0, np.ceil(np.minimum(wait, left)))
-        return Advice(running, ships, flips, broken, stops, days_more, too_soon)
+        return Advice(running, ships, flips, harmed, stops, days_more, too_soon)
 
-    def _does_harm(self, shown: Comparisons, today: GoalPosterior) -> Flags:
-        """To the goal or a guardrail. The model may take harm beyond any in the history for a passing movement."""
+    def _harmed(self, so_far: Comparisons, today: GoalPosterior) -> Array:
+        """The goal or the first guardrail that is clearly harmed, or "". The model may take harm beyond any in the
+        history for a passing movement, so a result can also speak for itself."""
         no_harm, limits = today.non_inferiority, self.policy.guardrails
-        chance = np.max([np.where(no_harm, today.past_margin, today.prob_harm), *today.risk.values()], axis=0)
-        own = shown.on([self.policy.goal, *limits])
-        tolerated = np.broadcast_arrays(no_harm * (self.policy.margin or 0.0), *limits.values())
-        return np.asarray((chance > _CLEARLY) | (own.effect + _PLAIN_Z * own.se < -np.transpose(tolerated)).any(axis=1))
+        own = so_far.on([self.policy.goal, *limits])
+        chance = np.transpose([np.where(no_harm, today.past_margin, today.prob_harm), *today.risk.values()])
+        tolerated = np.transpose(np.broadcast_arrays(no_harm * (self.policy.margin or 0.0), *limits.values()))
+        clear = (chance > _CLEARLY) | (own.effect + _PLAIN_Z * own.se < -tolerated)
+        return np.where(clear.any(axis=1), np.take(own.metrics, clear.argmax(axis=1)), "")
 
-    def _rest(self, running: Running, pooled: Comparisons, at: Ints, ships: Flags, count: int) -> list[Floats]:
+    def _weigh_endings(self, running: Running, pooled: Comparisons, at: Ints, ships: Flags, count: int) -> list[Floats]:
         """For these comparisons, the chances of another decision and of a launch being ruled out, and what the rest of
         their test is worth to the company."""
         own, policy = pooled[at], self.policy
@@ -126,5 +126,5 @@ class Stopping:
         return float(gains.clip(0).sum() / past.about["experiment"].nunique())
 
 
-def _in_its_test(experiment: Ints, values: Floats) -> Floats:
+def _in_its_test(experiment: Ints, values: Array) -> Floats:
     return np.asarray(np.bincount(experiment, values)[experiment])

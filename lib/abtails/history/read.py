@@ -80,7 +80,9 @@ def read_results(
     comparisons, dropped, stages = to_comparisons(rows, settings, partial=partial)
     estimates, percent, bad_values = estimate(rows, comparisons, settings)
     table = _complete(comparisons, estimates)
-    return Results(table, read_looks(rows, table, stages, settings), rows, dropped, bad_values, percent, partial)
+    looks = read_looks(rows, table, stages, settings)
+    table["days"] = table["days"].fillna(looks.groupby("result")["days"].last())
+    return Results(table, looks, rows, dropped, bad_values, percent, partial)
 
 
 def _respelt(rows: Rows, spellings: Mapping[str, Collection[str]]) -> Rows:

@@ -1,10 +1,9 @@
 """What each result showed at every snapshot of its test."""
 
-import numpy as np
 import pandas as pd
 
 from abtails.history.effects import estimate
-from abtails.history.frames import column, series, within
+from abtails.history.frames import series, within
 from abtails.history.layout import RESULT, SOURCE
 from abtails.history.ramps import control_names
 from abtails.history.rows import Rows
@@ -60,12 +59,13 @@ def _beside_controls(treated: pd.DataFrame, stages: pd.DataFrame) -> pd.DataFram
 def _days_so_far(found: pd.DataFrame) -> pd.Series:
     """From `days` where that grows with the snapshots, and otherwise from the snapshots themselves."""
     result, snapshot, days = found["result"], found["snapshot"], series(found, "days")
-    length, first = within(days, "max", result), within(snapshot, "min", result)
+    length, first, last = within(days, "max", result), within(snapshot, "min", result), found["last"]
+    # With no start on record, the first snapshot is taken to come as long after it as the second does after that.
+    start = 2 * first - within(snapshot.where(snapshot > first), "min", result)
     if first.min() < _EARLIEST_DATE:
-        counted = length * snapshot / found["last"].where(found["last"] < _LONGEST_COUNT)
+        start = start.mask(last == length, 0.0)
+        counted = length * (snapshot - start) / (last - start).where(last < _LONGEST_COUNT)
     else:
-        dated = (found["date"] - pd.Timestamp(0)).dt.total_seconds() if "date" in found else column(found, "date")
-        # With no start on record, the first snapshot is taken to come as long after it as the second does after that.
-        start = np.where(dated < first, dated, 2 * first - within(snapshot.where(snapshot > first), "min", result))
-        counted = (length - (found["last"] - snapshot) / _DAY).fillna((snapshot - start) / _DAY)
+        dated = (found["date"] - pd.Timestamp(0)).dt.total_seconds() if "date" in found else series(found, "date")
+        counted = (length - (last - snapshot) / _DAY).fillna((snapshot - start.mask(dated < first, dated)) / _DAY)
     return days.where(length > within(days, "min", result), counted)

@@ -35,8 +35,11 @@ class Movement:
     sharpening: float
 
     @classmethod
-    def of(cls, looks: pd.DataFrame) -> "Movement":
-        """The likeliest for one metric's `ladder`, under a prior that is centred on `ASOS`. A test counts once."""
+    def of(cls, looks: pd.DataFrame, *, trend: bool = True) -> "Movement":
+        """The likeliest for one metric's `ladder`, under a prior that is centred on `ASOS`. A test counts once.
+
+        With no `trend`, early results are on average the same as final ones.
+        """
         early = _early(looks)
         early = early.iloc[:: 1 + len(early) // _MOST_LOOKS]
         weight = 1 / early.groupby("test")["test"].transform("size").to_numpy()
@@ -50,7 +53,8 @@ class Movement:
         def misfit(free: Floats) -> float:
             return float((((free - ASOS._free) / _PRIOR_SDS) ** 2).sum() / 2 - weight @ at(free).log_density(*seen))
 
-        return at(scipy.optimize.minimize(misfit, ASOS._free, method="L-BFGS-B", bounds=[(-8, 8)] * 5).x)
+        bounds = [(-8 * trend, 8 * trend)] * 2 + [(-8, 8)] * 3
+        return at(scipy.optimize.minimize(misfit, ASOS._free, method="L-BFGS-B", bounds=bounds).x)
 
     def log_density(self, effect: Floats, se: Floats, final: Floats, final_se: Floats, span: Floats) -> Floats:
         """That of early results, given the final ones. `span` is the log of the whole length over the days so far."""
@@ -93,20 +97,23 @@ class Course:
 
     Attributes:
         movement: For each metric that has enough of them.
+        lengths: Percentiles of the days for which its tests were meant to run; none if that is not known.
         growth: The power of the days by which users accumulate: 1 if none returns.
         goal_at_end: Whether the decision at the end of a test has the goal's result.
         least_days: No running test ships sooner.
     """
 
     movement: dict[str, Movement] = field(default_factory=dict)
+    lengths: list[float] = field(default_factory=list)
     growth: float = 1.0
     goal_at_end: bool = False
     least_days: float = 7.0
 
 
-def fit_movement(looks: pd.DataFrame) -> dict[str, Movement]:
-    """From a `ladder` of looks."""
-    return {metric: Movement.of(own) for metric, own in by_metric(looks).items()}
+def fit_movement(looks: pd.DataFrame, fair: pd.DataFrame) -> dict[str, Movement]:
+    """From a `ladder` of looks. Only the `fair` ones, of tests whose length was fixed in advance, can show a trend."""
+    found = {metric: Movement.of(own) for metric, own in by_metric(fair).items()}
+    return {metric: found.get(metric) or Movement.of(own, trend=False) for metric, own in by_metric(looks).items()}
 
 
 def fit_growth(looks: pd.DataFrame) -> float:

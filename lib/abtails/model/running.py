@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-import pandas as pd
 
 from abtails.arrays import Array, Floats
 from abtails.model.comparisons import Comparisons
@@ -14,6 +13,7 @@ from abtails.model.movement import ASOS, Course
 
 # Final results are sought at these many errors from their estimates.
 _GRID = 0.3 * np.sinh(np.linspace(-5.5, 5.5, 401))
+_LEAST_SPAN = 1e-4
 
 
 @dataclass(frozen=True)
@@ -21,38 +21,49 @@ class Running:
     """Some comparisons, of which those with days `left` have not reached their end.
 
     Attributes:
-        shown: With their results as they stand.
-        so_far: With each such result as an estimate of the effect over the whole test. Its `se` allows for how far
+        so_far: With their results as they stand.
+        projected: With each early result as an estimate of the effect over the whole test. Its `se` allows for how far
             results move, its `own_se` is the final result's, and its `days` are the whole test's.
         days: How long each has run. `left` is 0 for one that has finished or is due to, and NaN if it is not known.
+        span: For each result, the log of the whole test's days over its own.
     """
 
-    shown: Comparisons
     so_far: Comparisons
+    projected: Comparisons
     days: Floats
     left: Floats
+    span: Floats
 
     @classmethod
-    def of(cls, comparisons: Comparisons, course: Course, lengths: pd.Series) -> Self:
-        """A test with no `planned_days` gets the median of the past `lengths` that got as far as it has."""
-        about, past = comparisons.about, np.sort(lengths[lengths > 0].to_numpy())
-        given = about[["days", "planned_days"]]
-        days, planned = given.where(given > 0).groupby(comparisons.experiment).transform("max").to_numpy().T
-        middle = (np.searchsorted(past, days) + past.size) // 2
-        usual = np.fmax(days, past[middle.clip(max=past.size - 1)]) if past.size else np.nan
+    def of(cls, comparisons: Comparisons, course: Course, result_days: Floats | float = np.nan) -> Self:
+        """`result_days` has each result's own days, where one may lag behind the rest of its comparison's.
+
+        A test with no `planned_days` gets the median of the past lengths that are at least its days so far.
+        """
+        about, past = comparisons.about, np.array(course.lengths)
+        given = about[["days", "planned_days"]].where(lambda each: each > 0)
+        days, (longest, planned) = (
+            given["days"].to_numpy(),
+            given.groupby(comparisons.experiment).transform("max").T.values,
+        )
+        middle = (np.searchsorted(past, longest) + past.size) // 2
+        usual = np.fmax(longest, past[middle.clip(max=past.size - 1)]) if past.size else np.nan
         planned = np.maximum(np.where(np.isnan(planned), usual, planned), course.least_days)
         left = np.where(about["running"], np.maximum(planned - days, 0.0), 0.0)
 
-        at = left > 0
+        own_days = np.where(np.greater(result_days, 0), result_days, days[:, None]) + np.zeros(comparisons.se.shape)
+        at, span = left > 0, np.log(planned[:, None] / own_days).clip(_LEAST_SPAN)
         effect, se, own_se = (each.copy() for each in (comparisons.effect, comparisons.se, comparisons.own_se))
         for j, metric in enumerate(comparisons.metrics):
-            span, move = np.log1p(left[at] / days[at]), course.movement.get(metric, ASOS)
-            effect[at, j], se[at, j], own_se[at, j] = move.towards_the_end(effect[at, j], se[at, j], span)
+            move = course.movement.get(metric, ASOS)
+            effect[at, j], se[at, j], own_se[at, j] = move.towards_the_end(effect[at, j], se[at, j], span[at, j])
         about = about.assign(days=about["days"].mask(at, planned))
-        return cls(comparisons, replace(comparisons, effect=effect, se=se, own_se=own_se, about=about), days, left)
+        return cls(
+            comparisons, replace(comparisons, effect=effect, se=se, own_se=own_se, about=about), days, left, span
+        )
 
     def __getitem__(self, rows: Array) -> Self:
-        return type(self)(self.shown[rows], self.so_far[rows], self.days[rows], self.left[rows])
+        return type(self)(*(each[rows] for each in vars(self).values()))
 
     def intervals(self, model: EffectModel, course: Course) -> Floats:
         """The ends of the 95% interval for each final result, by comparison and metric of the `model`; NaN if there is
@@ -63,12 +74,13 @@ class Running:
         found, at = np.full((2, len(self.left), len(model.metrics)), np.nan), self.left > 0
         if not at.any():
             return found
-        own, shown = self.so_far[at].on(model.metrics), self.shown[at].on(model.metrics)
-        noise, span = model.noise(model.metrics).diagonal(), np.log1p(self.left[at] / self.days[at])
+        own, so_far = self.projected[at].on(model.metrics), self.so_far[at].on(model.metrics)
+        noise = model.noise(model.metrics).diagonal()
         for j, (metric, prior) in enumerate(model.mixtures(own.knowing([]), model.metrics).items()):
             finals, move = own.effect[:, j] + np.outer(_GRID, own.se[:, j]), course.movement.get(metric, ASOS)
             density = np.array([prior.log_density(each, noise[j] * own.own_se[:, j] ** 2) for each in finals])
-            density += move.log_density(shown.effect[:, j], shown.se[:, j], finals, own.own_se[:, j], span)
+            span = self.span[at, self.so_far.metrics.index(metric)]
+            density += move.log_density(so_far.effect[:, j], so_far.se[:, j], finals, own.own_se[:, j], span)
             mass = (np.exp(density - density.max(axis=0)) * np.gradient(_GRID)[:, None]).cumsum(axis=0)
             ends = [(mass > share * mass[-1]).argmax(axis=0) for share in (0.025, 0.975)]
             found[:, at, j] = np.take_along_axis(finals, np.array(ends), axis=0)
@@ -80,7 +92,7 @@ class Running:
         A goal that has no result so far gets one with the error `goal_se`, unless that is NaN. The random numbers of a
         test follow from its own results.
         """
-        own, true = self.so_far, _true_effects(model, pooled, count)
+        own, true = self.projected, _true_effects(model, pooled, count)
         others = np.nan_to_num(1 / pooled.se**2) - np.nan_to_num(1 / own.se**2)
         arrives = np.isnan(pooled.se[:, 0]) & np.isfinite(goal_se)
         se = np.where(np.isnan(own.se), pooled.se, (others + 1 / own.own_se**2) ** -0.5)

@@ -21,6 +21,8 @@ from abtails.errors import Withheld
 from abtails.history.read import read_results
 from abtails.model.comparisons import Comparisons
 from abtails.model.effects import Posterior
+from abtails.model.lengths import usual_lengths
+from abtails.model.movement import Course
 from abtails.papers import marginal, marginal2d
 from abtails.papers.pairs import Source, pair_up
 from abtails.papers.prior import Prior
@@ -113,14 +115,16 @@ def upgraded(scorer: Scorer, run: Run) -> Scorer:
     """With all that `score` needs. The model stays as it is, and so do its posteriors, plans and priors."""
     if scorer.past is None:
         return scorer
-    past = replace(scorer.past, about=scorer.past.about.assign(running=False, outlier=False))
+    about = scorer.past.about.assign(running=False, outlier=False, test_type="", reach=np.nan, planned_days=np.nan)
+    past = replace(scorer.past, about=about)
     rule = scorer.terms.rule
     if not isinstance(rule, Withheld):
         # That format left out a guardrail on a metric that it had no model of.
         unmodelled = {metric: harm for metric, harm in run.params.guardrails.items() if metric not in past.metrics}
         rule = _if_followed(replace(rule, guardrails=rule.guardrails | unmodelled), past, run)
-    terms = replace(scorer.terms, rule=rule)
-    return replace(scorer, terms=terms, past=past, yardstick=_yardstick(past, terms.percent), named=_named(past, run))
+    course = Course(lengths=usual_lengths(past, past.settled))
+    scorer = replace(scorer, terms=replace(scorer.terms, rule=rule), course=course)
+    return replace(scorer, past=past, yardstick=_yardstick(past, scorer.terms.percent), named=_named(past, run))
 
 
 def _if_followed(rule: Policy, past: Comparisons, run: Run) -> Policy:

@@ -16,7 +16,7 @@ def lives(duration: Duration, words: Wording) -> list[dict[str, object]]:
     return [
         {
             "Metric": words.own(metric),
-            "Effects": _VERDICTS[life.verdict],
+            "Effects": "Early losses fade" if life.dips else _VERDICTS[life.verdict],
             "Tests": life.experiments,
             "Movement": f"{life.moves:.1f}",
             "Surprises": percent(life.outside),
@@ -67,9 +67,17 @@ def on_the_goal(duration: Duration, goal: str, words: Wording) -> str:
             "holdback, or snapshots of the goal, would settle it."
         )
     if duration.goal == "lasting" and (lasts := duration.metrics[goal].lasts):
+        if duration.metrics[goal].dips:
+            return f"**Early losses on {words.goal} wear off.** Totals and rules here are for what lasts."
         return (
             f"**Effects on {words.goal} fade.** Totals and rules here are for what lasts, which is "
-            f"{SHARE.phrase(lasts)} of a first week's effect."
+            f"{SHARE.phrase(lasts)} of a first week's gain or loss."
+        )
+    if duration.verdict == "cannot_tell":
+        return (
+            "**Nothing shows that effects last.** Tests ended on what they showed, so their snapshots cannot tell a "
+            "lasting effect from a burst. Totals and rules take effects to last, and are too high if they fade. A "
+            "holdback would settle it, or 30 tests in a row that run for their planned length."
         )
     return ""
 
@@ -98,4 +106,4 @@ def growth(duration: Duration) -> str:
 
 def _row(name: str, each: Shortened) -> dict[str, object]:
     figures = {"Days used": percent(each.days), "Decisions changed": percent(each.changed)}
-    return {"Tests end": name} | figures | {"Gain kept": SHARE.cell(each.kept)}
+    return {"Tests end": name} | figures | ({"Gain kept": SHARE.cell(each.kept)} if each.kept else {})

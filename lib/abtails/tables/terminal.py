@@ -83,7 +83,7 @@ def plans(planned: pd.DataFrame) -> Iterator[str]:
             "Users, in both arms": "unknown: the history has no counts"
             if pd.isna(test["users"])
             else f"{test['users']:,}",
-            "Days, at a typical test's pace": "unknown" if pd.isna(test["days"]) else f"{test['days']:,}",
+            "Days, at a typical test's pace": _days(test["days"]),
             "Standard error": units(test["se"]),
             "Detects, with 80% power": units(test["mde"]),
             "Chance of a win (z > 1.96)": SHARE.cell(win),
@@ -118,6 +118,10 @@ def priors(normals: pd.DataFrame) -> Iterator[str]:
         f"suits {names[0]}, or the last column's figure for the metric that you decide on.",
     ):
         yield _wrapped(line, 2)
+
+
+def _days(days: float) -> str:
+    return "unknown" if pd.isna(days) else "over a year" if days > 365 else f"{days:,}"
 
 
 def _wrapped(line: str, indent: int = 0) -> str:
