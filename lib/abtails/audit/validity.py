@@ -207,7 +207,7 @@ class Review:
 
     Attributes:
         verdict: Whether the worksheet is `untouched`, `begun` or `done`.
-        experiments, variants, results: How many are in use. A result is one variant on one metric.
+        experiments, variants, results: How many are valid and in use. A result is one variant on one metric.
         running: The experiments among those that have not finished.
         left_out: The results that are not.
         listed: The variants on the worksheet, and `to_check` those of them that have no answer yet.
@@ -228,19 +228,20 @@ class Review:
     @property
     def lists_all(self) -> bool:
         """Whether the worksheet holds every variant, so that none of it is a sample."""
-        return self.listed == self.variants
+        return self.listed == self.variants + self.invalid
 
 
 def take_stock(table: pd.DataFrame, rows: pd.DataFrame, worksheet: pd.DataFrame) -> Review:
     """Count the `rows` in use, of a history's `table`, and their worksheet."""
     checked, to_check = rows[rows["valid_prob"].notna()].drop_duplicates(KEY), int(worksheet["valid_prob"].isna().sum())
+    used = trusted(rows)
     return Review(
         verdict="untouched" if checked.empty else "begun" if to_check else "done",
-        experiments=rows["experiment"].nunique(),
-        variants=len(rows.drop_duplicates(KEY)),
-        results=len(rows),
-        running=rows.loc[rows["running"], "experiment"].nunique(),
-        left_out=len(table) - len(rows),
+        experiments=used["experiment"].nunique(),
+        variants=len(used.drop_duplicates(KEY)),
+        results=len(used),
+        running=used.loc[used["running"], "experiment"].nunique(),
+        left_out=len(table) - len(used),
         listed=len(worksheet),
         to_check=to_check,
         audited=len(checked),

@@ -20,6 +20,7 @@ _SMALLER_CAPS = (0.5, 0.25)
 _TOO_SMALL, _OFTEN_FALSE = 2.0, 0.1
 # A break-even cost whose interval's ends are further apart than this factor is nothing to act on.
 _LOOSE = 5.0
+_MOST_DAYS, _MOST_TRAFFIC = 90, 10
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,10 @@ class Planning:
         verdict: `underpowered` if a typical test has under half the users that are `enough`, and over a tenth of
             its wins may be false. Otherwise `more_ideas` if twice the ideas clearly gain under every cap, at a
             break-even cost that is known well enough to act on, and else `keep`.
+        next_test: The size to run. That is half the typical one for `more_ideas`, and `enough` for an `underpowered`
+            team whose rule needs a significant result on the goal, if it is `within_reach`. Otherwise it is the typical
+            one, at which the rule was valued.
+        within_reach: Whether a test could be `enough`: in a quarter, or with no days on ten times the usual traffic.
         typical: A test of the typical size, and `usual` tests of the history's usual sizes.
         worthwhile: The effect above which half of all the ideas' gains lie.
         enough: The test that detects it, and `multiple` its traffic over a typical test's.
@@ -70,6 +75,8 @@ class Planning:
     """
 
     verdict: Literal["underpowered", "more_ideas", "keep"]
+    next_test: Size
+    within_reach: bool
     typical: Size
     usual: list[Size]
     worthwhile: Estimate
@@ -81,7 +88,8 @@ class Planning:
     smaller_caps: list[Worth]
 
 
-def plan_tests(planner: Planner, cost: float) -> Planning:
+def plan_tests(planner: Planner, cost: float, *, needs_proof: bool = False) -> Planning:
+    """The release rule `needs_proof` if it ships only significant wins on this metric."""
     se = planner.typical_se
     worth, *smaller = (value_tests(planner, share * planner.cap, cost) for share in (1.0, *_SMALLER_CAPS))
     worthwhile = [[draw.worthwhile() for draw in prior.capped(planner.cap).draws()] for prior in planner.priors]
@@ -91,12 +99,17 @@ def plan_tests(planner: Planner, cost: float) -> Planning:
     supported = even.upper < _LOOSE * even.lower and all(each.more_ideas[2.0].sign > 0 for each in (worth, *smaller))
     curve = {traffic: planner.size(se / traffic**0.5) for traffic in TRAFFIC}
     too_small = multiple.mean > _TOO_SMALL and curve[1.0].false_win_rate.upper > _OFTEN_FALSE
+    enough = planner.size(se / multiple.mean**0.5)
+    within_reach = multiple.mean <= _MOST_TRAFFIC if np.isnan(enough.days) else enough.days <= _MOST_DAYS
+    next_test = curve[0.5 if supported and not too_small else 1.0]
     return Planning(
         verdict="underpowered" if too_small else "more_ideas" if supported else "keep",
+        next_test=enough if too_small and needs_proof and within_reach else next_test,
+        within_reach=bool(within_reach),
         typical=curve[1.0],
         usual=planner.usual(),
         worthwhile=spanning(good),
-        enough=planner.size(se / multiple.mean**0.5),
+        enough=enough,
         multiple=multiple,
         curve=curve,
         noise=planner.noise,

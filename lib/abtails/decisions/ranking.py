@@ -30,8 +30,8 @@ class Candidate:
     """One early metric. Gains are on the goal, over as many launches picked at random, at the history's `Pace`.
 
     Attributes:
-        verdict: `helps` if deciding on it clearly gains, or its wins clearly did; `opposes` if they tend to harm the
-            goal, and do clearly worse than other ideas; `flatters` if they seem to lift the goal, but clearly
+        verdict: `opposes` if its wins clearly harmed the goal; else `helps` if deciding on it clearly gains, or its
+            wins clearly did; `flatters` if they seem to lift the goal, but clearly
             deliver under half of that; otherwise `unclear`. To oppose or to flatter is to mislead.
         gain: What shipping its best variant above the z-score `bar` would bring, at the best of three bars. Where the
             average idea is good, any launches would gain over none, so that is no merit of the metric's.
@@ -144,10 +144,10 @@ def _candidate(value: Valuation, metric: str) -> Candidate:
     enough = wins.sum() >= _ENOUGH_WINS
     verdict: Literal["helps", "unclear", "flatters", "opposes"] = "unclear"
     wins_gained = enough and delivered.lower > value.cost[wins].mean() and over_others.sign > 0
-    if gains or (wins_gained and value.goes_with_goal(z)):
-        verdict = "helps"
-    elif enough and delivered.mean < 0 and over_others.sign < 0:
+    if delivered.sign < 0:
         verdict = "opposes"
+    elif gains or (wins_gained and value.goes_with_goal(z)):
+        verdict = "helps"
     elif enough and Estimate.from_ratio(goal[wins], np.ones(wins.sum())).sign > 0 and delivered.upper < claimed / 2:
         verdict = "flatters"
     return Candidate(metric, verdict, gain, bar, int(wins.sum()), claimed, delivered, shipping_wins)

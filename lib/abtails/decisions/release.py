@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from abtails.arrays import Estimate, Flags
+from abtails.decisions.examples import Example, find_examples
 from abtails.decisions.policy import BREACHES, MOST_RISK, Policy
 from abtails.decisions.practice import Habit, Practice
 from abtails.decisions.rules import ByArea, GoalPosterior, StoredRule, Threshold, kind_named, listed_rules
@@ -56,6 +57,7 @@ class Release:
         curve: The same at several bars, from the highest down to the cost of shipping.
         without_goal, with_goal: The model's rule before and after the goal's result is in.
         waiting: The gain from waiting for it; None with one metric.
+        examples: Past variants, as the `rule` decides on them.
         listed: Each of `rules.RULES` that applies, with what it would bring. `results.json` has their replay instead.
     """
 
@@ -78,6 +80,7 @@ class Release:
     without_goal: Outcome | None
     with_goal: Outcome
     waiting: Estimate | None
+    examples: list[Example]
     listed: list[tuple[StoredRule, Outcome]] = field(metadata={"in_results": False})
 
     def applying(self, name: str | None) -> Policy | Withheld:
@@ -154,9 +157,13 @@ def choose_rule(value: Valuation, practice: Practice, early: list[str], proxy: s
         at = (comparisons.group == area).to_numpy()
         areas.append(AreaRule(**vars(habit), area=area, lead=value.gain(ships & at, over=value.today & at)))
     tests = comparisons.about.loc[no_harm, "experiment"].nunique()
+    advised = kept if verdict == "keep" else policy
+    known = comparisons.metrics if waits else early
+    usual = [practice.held_to.for_group(group).metric for group in comparisons.group]
+    decided_on = [metric if metric in known else practice.drivers[0] for metric in usual]
     return Release(
         verdict=verdict,
-        rule=kept if verdict == "keep" else policy,
+        rule=advised,
         practice=practice.verdict,
         today_rule=practice.rule,
         stated=practice.stated,
@@ -165,7 +172,7 @@ def choose_rule(value: Valuation, practice: Practice, early: list[str], proxy: s
         no_harm=NoHarm(tests, int(value.today[no_harm].sum()), int(ships_after[no_harm].sum())) if tests else None,
         pace=value.pace,
         coming_year=value.outlook,
-        known=comparisons.metrics if waits else early,
+        known=known,
         waits_for_goal=waits,
         today=value.outcome(value.today),
         best=best,
@@ -174,6 +181,7 @@ def choose_rule(value: Valuation, practice: Practice, early: list[str], proxy: s
         without_goal=without_goal if early else None,
         with_goal=with_goal,
         waiting=waiting if early else None,
+        examples=find_examples(advised, comparisons, posterior, decided_on),
         listed=[
             (rule, value.outcome(rule.ships(comparisons, after if rule.textbook else posterior)))
             for rule in listed_rules(policy.goal, proxy)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from abtails.arrays import Estimate, Floats
+from abtails.arrays import Z95, Estimate, Floats
 from abtails.decisions.impact import Impact
 from abtails.decisions.rules import WIN_Z, Threshold
 from abtails.errors import Withheld
@@ -51,6 +51,8 @@ class Teams:
         growth: The relative change in the size of effects, each year.
         drift: The change in a typical idea's effect on the goal, each year.
         verdict: Whether the size of effects clearly `differ`s by area, is `alike`, or there are `too_few` areas.
+        ratio: The size of effects in the area where they are largest, over that where they are smallest.
+        years: How long the history's dates span.
         won_on: The metric on which most tests are decided.
         teams: Most experiments first.
     """
@@ -61,6 +63,8 @@ class Teams:
     verdict: Literal["differ", "alike", "too_few"]
     won_on: str
     teams: list[Team]
+    ratio: Estimate | None
+    years: float | None
 
     @property
     def by_size(self) -> list[Team]:
@@ -90,9 +94,17 @@ def compare_teams(model: EffectModel, comparisons: Comparisons, impact: Impact, 
             "A column `area` or `date` would switch this on.",
         )
     verdict: Literal["differ", "alike", "too_few"] = "too_few"
+    ratio, date = None, block.covariates.date
     if log_sizes:
-        verdict = "differ" if _differ(np.array(list(log_sizes.values()))) else "alike"
-    return Teams(trend, growth, drift, verdict, impact.won_on, teams)
+        smallest, *_, largest = sorted(log_sizes.values(), key=lambda draws: float(np.median(draws)))
+        gap = Estimate.from_median(largest - smallest)
+        verdict = "differ" if gap.sign and _differ(np.array(list(log_sizes.values()))) else "alike"
+        if verdict == "alike":  # Some two must be the extremes, so the interval holds for every pair at once.
+            at_once = np.sqrt(special.chdtri(len(log_sizes) - 1, 0.05)) / Z95
+            gap = gap.spanning(Estimate.from_error(gap.mean, at_once * gap.error))
+        ratio = Estimate(*np.exp([gap.mean, gap.lower, gap.upper]).tolist())
+    years = (date.last - date.first) / 365.25 if date else None
+    return Teams(trend, growth, drift, verdict, impact.won_on, teams, ratio, years)
 
 
 def _log_sizes(block: Block) -> dict[str, Floats]:

@@ -50,6 +50,7 @@ class Outcome:
 
     Attributes:
         gain: Its gain over shipping nothing, and `lead` its gain over today's practice.
+        lead_on_goal: That lead on the goal itself, before any cost of shipping that it saves.
         harmful: The share of its launches that harm the goal, with half of those too small to tell from nothing.
         breaking: The share whose true harm passes a guardrail's tolerance.
         bar: The likely company-wide effect that its launches must beat, if it is a rule of the model's.
@@ -58,6 +59,7 @@ class Outcome:
     launches: float
     gain: Estimate
     lead: Estimate
+    lead_on_goal: Estimate
     harmful: float
     breaking: float
     bar: float | None = None
@@ -145,7 +147,10 @@ class Valuation:
     def outcome(self, ships: Flags, bar: float | None = None) -> Outcome:
         harmful = float(self._prob_harm[ships].mean()) if ships.any() else np.nan
         launches = float(self._per * ships.sum())
-        return Outcome(launches, self.gain(ships), self.gain(ships, self.today), harmful, self.breaking(ships), bar)
+        lead = on_goal = self.gain(ships, self.today)
+        if self.policy.bar:
+            on_goal = self._paced(ships.astype(float) - self.today, self.reach * self._mean)
+        return Outcome(launches, self.gain(ships), lead, on_goal, harmful, self.breaking(ships), bar)
 
     def breaking(self, ships: Flags) -> float:
         """The share whose true harm passes a guardrail's tolerance; NaN with no launch."""

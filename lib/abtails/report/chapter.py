@@ -21,6 +21,7 @@ from abtails.report.workspace import PROJECT_VARIABLE, WORK_VARIABLE, Action, Fi
 from abtails.stored.changes import Changes, Headline, compare
 from abtails.stored.run import Run, plain
 from abtails.text import Wording, prose, show
+from abtails.text.markdown import metric_name
 
 if TYPE_CHECKING:
     from abtails.analysis import Analysis
@@ -37,7 +38,7 @@ class Summary:
     Attributes:
         findings: Each chapter's, by name.
         actions: The few that are worth most, best first, by the name of the chapter with the evidence.
-        warnings: Every chapter's, each once, with those of the check of fit first.
+        warnings: Every chapter's, each once, with those of the check of fit and the audit first.
         headlines: The figures to compare between runs.
         changes: How they differ from those of the run named by `previous`.
         unsupported: The chapters whose advice is left out, since the goal shows no signal.
@@ -61,11 +62,14 @@ def summarise(findings: dict[str, Finding], params: Parameters, project: Project
     fit = findings.get("fit", Finding("", ""))
     no_signal = (fit.results or {}).get("signal") is False
     unsupported = [name for name in findings if no_signal and name in _NEED_SIGNAL]
-    advice = [(name, found.action) for name, found in findings.items() if found.action and name not in unsupported]
+    # A fault in the model or in the data goes before what rests on them.
+    faults_first = {name: findings[name] for name in ("fit", "audit", *findings) if name in findings}
+    advice = [(name, found.action) for name, found in faults_first.items() if found.action and name not in unsupported]
     actions = sorted(advice, key=_rank)
-    warnings = dict.fromkeys(warning for found in (fit, *findings.values()) for warning in found.warnings)
+    warnings = dict.fromkeys(warning for found in faults_first.values() for warning in found.warnings)
     headlines = {label: value for found in findings.values() for label, value in found.headlines.items()}
-    changes = compare(Run.open(params.previous), params, headlines, software(project)) if params.previous else None
+    earlier = Run.open(params.previous) if params.previous else None
+    changes = compare(earlier, params, headlines, software(project), metric_name) if earlier else None
     return Summary(findings, dict(actions[:MOST_ACTIONS]), list(warnings), headlines, changes, unsupported)
 
 
@@ -99,6 +103,7 @@ class Chapter:
             self.folder = Path(self._temporary.name)
         self._workspace = Workspace(self.folder)
         self._notes: list[str] = []
+        self._stopped = False
 
     @cached_property
     def analysis(self) -> "Analysis":
@@ -171,12 +176,14 @@ class Chapter:
             notes=(*self._notes, *_texts(notes)),
             headlines=dict(headlines or {}),
             results=plain(results),
+            stopped=self._stopped,
         )
         self._workspace.save(self.name, finding, kept)
 
     def stop(self, answer: str, *, results: dict[str, Any] | None = None, **more: Any) -> NoReturn:
         """End a chapter that the data cannot support, saying why. The cells after this one are left out."""
         show.say(answer)
+        self._stopped = True
         self.finish(answer, results=results, **more)
         raise SystemExit(0)
 

@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from itertools import takewhile
@@ -160,18 +160,28 @@ def _anchor(name: str) -> str:
 _FILES = {"data": "Data", "audit.worksheet": "Audit worksheet", "noise_correlation": "Noise correlations"}
 
 
-def appendices(findings: Mapping[str, Finding], params: Parameters, manifest: dict[str, Any]) -> list[str]:
-    return [page for page in (_notes(findings), _settings(params), _provenance(params, manifest)) if page]
+def appendices(
+    findings: Mapping[str, Finding], omitted: Collection[str], params: Parameters, manifest: dict[str, Any]
+) -> list[str]:
+    return [page for page in (_notes(findings, omitted), _settings(params), _provenance(params, manifest)) if page]
 
 
-def _notes(findings: Mapping[str, Finding]) -> str:
-    """Each chapter's notes, and why any chapter had nothing to say."""
-    notes = {f.question: f.notes or ((f.answer,) if f.results is None and f.answer else ()) for f in findings.values()}
+def _notes(findings: Mapping[str, Finding], omitted: Collection[str]) -> str:
+    """Why each of the `omitted` chapters had nothing to say, and every chapter's notes."""
+    notes = {
+        found.question: dict.fromkeys([found.answer] * (name in omitted) + list(found.notes))
+        for name, found in findings.items()
+    }
     lists = [
         f"**{question}**\n\n" + "\n".join(f"- {note}" for note in each) for question, each in notes.items() if each
     ]
     lead = "What whoever builds this report could add or check, to learn more."
     return _page("Notes for the analyst", "notes", lead, *lists) if lists else ""
+
+
+def _only_says_why_not(text: str, found: Finding) -> bool:
+    """Whether a chapter that the data cannot support has just its heading and the reason."""
+    return bool(found.answer) and (found.stopped or found.results is None) and text.count("\n\n") <= 1
 
 
 def _settings(params: Parameters) -> str:
@@ -224,11 +234,15 @@ def assemble(
         chapter: chapter_text(chapter, nbformat.read(workspace.executed(chapter), 4).cells, assets)  # type: ignore[no-untyped-call]
         for chapter in ran
     }
-    pages, terms = link_terms(list(texts.values()), names)
-    if "summary" in ran:
-        pages.insert(ran.index("summary") + 1, _AFTER_SUMMARY)
     findings = {chapter: found for chapter in ran if (found := workspace.finding(chapter))}
-    body = "\n\n".join([*pages, terms, *appendices(findings, params, manifest)])
+    omitted = [chapter for chapter, found in findings.items() if _only_says_why_not(texts[chapter], found)]
+    shown = [chapter for chapter in ran if chapter not in omitted]
+    pages, terms = link_terms([texts[chapter] for chapter in shown], names)
+    if "summary" in shown:
+        pages.insert(shown.index("summary") + 1, _AFTER_SUMMARY)
+    body = "\n\n".join([*pages, terms, *appendices(findings, omitted, params, manifest)])
+    for chapter in omitted:
+        body = re.sub(rf"(?<![\w\\])@sec-{re.escape(chapter)}(?![\w-])", "[the notes](#appendix-notes)", body)
     if re.search(r"(?<![\w\\])@(?!sec-|fig-|tbl-|eq-)\w", body):
         body += f"\n\n{_REFERENCES}"
     # A link to a chapter that this run lacks would stop Typst, so it becomes plain words.

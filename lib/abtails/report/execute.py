@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -33,11 +34,12 @@ _BAR = "{desc:<12}{percentage:3.0f}%|{bar:12}| {elapsed} gone, {remaining} left"
 
 
 class Stages:
-    """A run's steps, of which there are `total`, shown on one bar."""
+    """A run's steps, of which there are `total`, shown on one bar, or in a log as a line each."""
 
     def __init__(self, total: int) -> None:
         self._processes: list[psutil.Process] = []
-        self.bar = tqdm(total=total, bar_format=_BAR, smoothing=0, mininterval=0)
+        self.bar = tqdm(total=total, bar_format=_BAR, smoothing=0, mininterval=0, disable=None)
+        self._total, self._done, self._start = total, 0, time.monotonic()
 
     @contextlib.contextmanager
     def running(self, steps: Mapping[str, Step], *, in_turn: bool = False) -> Iterator[None]:
@@ -53,14 +55,20 @@ class Stages:
                     wait(running, 1.0, "FIRST_COMPLETED")
                     for future in [future for future in running if future.done()]:
                         future.result()
-                        del running[future]
-                        self.bar.update()
+                        self._count(running.pop(future))
             finally:
                 for future in running:
                     future.cancel()
                 while not all(future.done() for future in running):
                     self._kill()
                     time.sleep(0.1)
+
+    def _count(self, step: str) -> None:
+        self._done += 1
+        self.bar.update()
+        if self.bar.disable:
+            seconds = time.monotonic() - self._start
+            print(f"[{self._done}/{self._total}] {step} done at {seconds:.0f} s", file=sys.stderr, flush=True)
 
     def _show(self, running: dict[Future[None], str]) -> None:
         self.bar.set_description_str(next(iter(running.values()), "storing"))

@@ -17,15 +17,55 @@ Backtest:
   meaning: >-
     A replay of the history in which each experiment is judged by a model that has not seen it.
 
+Bar:
+  written: 'bars?(?= to ship| is company| on its|, as a)|(?<=raise the )bar|(?<=best )bar'
+  meaning: >-
+    The least that a result, or a likely effect, must be for a variant to ship.
+
+Burst:
+  written: 'bursts?'
+  meaning: >-
+    The part of an effect that dies away, as when users try a feature because it is new.
+
 Control:
   written: 'controls?'
   meaning: >-
     The arm of an experiment that keeps things as they were.
 
+Correlation:
+  written: '(?<!noise )correlations?'
+  meaning: >-
+    How closely two things move together, from −1 to 1. At 0, one says nothing of the other.
+
+Coverage:
+  written: 'coverage'
+  meaning: >-
+    The share of 95% intervals that really hold what they are about. It should be near 95%.
+
+CUPED:
+  written: 'CUPED'
+  meaning: >-
+    A way to cut a test's noise, by allowing for what each user did before it began.
+
+Early stopping:
+  written: 'early stopping|stopped early'
+  meaning: >-
+    Ending a test because of what it has shown so far. A win that is caught on a lucky day looks larger than it is.
+
+Effective sample size:
+  written: 'effective sample size'
+  meaning: >-
+    How many independent draws the model's sampler is worth. A hundred or more is enough for these figures.
+
 Experiment:
   written: 'experiments?'
   meaning: >-
     One A/B test: a control, and one or more variants that are compared with it.
+
+False win:
+  written: 'false wins?'
+  meaning: >-
+    A significant gain in a test whose true effect is no gain.
 
 Fat tails:
   written: 'fat(?: |\\?-)tail(?:s|ed)?'
@@ -53,11 +93,42 @@ Holdback:
   meaning: >-
     An experiment that keeps some users away from many launches at once, and so measures what they delivered together.
 
+LASSO:
+  written: 'LASSO'
+  meaning: >-
+    A regression that keeps only the terms that clearly help it to predict.
+
+Launch:
+  written: 'launch(?:es)?'
+  meaning: >-
+    A variant that was shipped to users after its test.
+
+Least squares:
+  written: 'least squares|regression'
+  meaning: >-
+    The straight line that comes closest to some points.
+
 Lift:
   written: 'lifts?'
   meaning: >-
     An effect as a percentage of the metric's level. Models and totals measure it against the mean of both arms;
     platforms measure it against the control. The two differ only for large effects.
+
+Likelihood:
+  written: 'likelihood'
+  meaning: >-
+    How well a model's settings would have predicted the data. A fit chooses the settings with the most.
+
+Likely effect:
+  written: 'likely (?:true )?effects?'
+  meaning: >-
+    The best estimate of a true effect, from all of a test's metrics and from what the history says of results like it.
+    It is usually smaller than the lift on a dashboard.
+
+Log score:
+  written: 'log (?:score|density)'
+  meaning: >-
+    A measure of predictions that rewards being both sharp and right. Higher is better.
 
 Minimum detectable effect:
   written: '(?:minimum|smallest) detectable effects?'
@@ -80,6 +151,12 @@ Offline score:
   meaning: >-
     A rating of an idea that is made before it is tested on users.
 
+p-value:
+  written: 'p\\?-values?|p(?= [=<] 0)'
+  meaning: >-
+    The chance that noise alone would give a pattern as strong. The smaller it is, the harder the pattern is to put down
+    to luck.
+
 Posterior:
   written: 'posteriors?'
   meaning: >-
@@ -96,11 +173,36 @@ Proxy:
   meaning: >-
     A metric that is quicker or less noisy than the goal, and is read in its place or beside it.
 
+R-hat:
+  written: 'R\\?-hat'
+  meaning: >-
+    Whether the model's sampler gives the same answer from different starts. It should be under 1.1.
+
+Ramp-up:
+  written: 'ramp\\?-ups?'
+  meaning: >-
+    A test that gives a variant few users at first, and more later.
+
 Reach:
   written: '(?<=its )reach'
   meaning: >-
     The share of a metric's company-wide total that a launch touches. A test on a random part of all users has a reach
     of 100%.
+
+Release rule:
+  written: 'release rules?'
+  meaning: >-
+    A fixed way to decide, from a test's results, whether a variant ships.
+
+Replay:
+  written: 'replay'
+  meaning: >-
+    Deciding on past tests again, as if they were new, to see what a rule would have done.
+
+Residual:
+  written: 'residuals?'
+  meaning: >-
+    What is left of a result once its true effect is taken away, in standard errors.
 
 Result:
   written: 'results?'
@@ -125,10 +227,20 @@ Significant:
     Too far from zero to be put down to noise alone, by the usual test at the 5% level. It does not mean large, or
     certain.
 
+Snapshot:
+  written: 'snapshots?'
+  meaning: >-
+    A test's results part of the way through, on all its users so far.
+
 Standard error:
   written: 'standard errors?'
   meaning: >-
     The typical size of the noise in a measured effect.
+
+Student-t:
+  written: 'Student\\?-t'
+  meaning: >-
+    A bell-shaped distribution whose tails can be fat. Its tail index says how fat.
 
 Tail index:
   written: 'tail ind(?:ex|ices)'
@@ -146,10 +258,25 @@ Type S:
   meaning: >-
     An error of sign: launching a change as a gain when it really does harm.
 
+Validity:
+  written: 'validity'
+  meaning: >-
+    The chance that a test was run soundly, as the person who checked it judged.
+
 Variant:
   written: 'variants?'
   meaning: >-
     One change that an experiment tests, compared with its control.
+
+Veto:
+  written: 'veto(?:es)?'
+  meaning: >-
+    A metric on which significant harm stops a launch under today's rule.
+
+Win:
+  written: 'wins?'
+  meaning: >-
+    A result that is a significant gain.
 
 Winner's curse:
   written: 'winner\\?[''’]s curse'

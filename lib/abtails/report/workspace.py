@@ -25,12 +25,14 @@ class Action:
         gain: What it gains over today's practice, in Markdown.
         risk: What could go wrong, in Markdown.
         worth: The gain, in the goal's units at the history's pace. It ranks the actions; one with none comes last.
+        how: How to carry it out, in Markdown.
     """
 
     what: str
     gain: str = ""
     risk: str = ""
     worth: float | None = None
+    how: str = ""
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class Finding:
         notes: Advice for whoever builds the report, which an appendix gathers.
         headlines: The figures to compare between runs, by label: an estimate, a count or a word.
         results: Its part of `results.json`; None if it had nothing to say.
+        stopped: Whether the data could not support it.
     """
 
     question: str
@@ -53,6 +56,7 @@ class Finding:
     notes: tuple[str, ...] = ()
     headlines: dict[str, Headline] = field(default_factory=dict)
     results: dict[str, Any] | None = None
+    stopped: bool = False
 
 
 _MARK = "abtails:kind"

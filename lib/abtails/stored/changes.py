@@ -1,7 +1,8 @@
 """What has changed since an earlier run, and what could have caused it."""
 
 import math
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -59,7 +60,7 @@ class Changes:
     """This run against an earlier one.
 
     Attributes:
-        since: The earlier run's version.
+        since: The earlier run's version, and `built` when it was made.
         figures: Every headline figure of either run; none if the earlier one has no summary.
         settings: The parameters that differ.
         causes: What differs that can move a figure: the `data`, the `audit` worksheet, `settings`, or the `code`.
@@ -69,6 +70,7 @@ class Changes:
     figures: list[Figure]
     settings: list[Setting]
     causes: list[Cause]
+    built: str = ""
 
 
 def earlier_headlines(run: Run) -> dict[str, Headline]:
@@ -80,9 +82,15 @@ def earlier_headlines(run: Run) -> dict[str, Headline]:
         raise run.damaged("results.json", "its headline figures cannot be read") from None
 
 
-def compare(earlier: Run, params: Parameters, headlines: Mapping[str, Headline], code: Mapping[str, Any]) -> Changes:
-    """`code` has this run's `code_hash` and `packages`."""
-    before, then = earlier_headlines(earlier), earlier.manifest
+def compare(
+    earlier: Run,
+    params: Parameters,
+    headlines: Mapping[str, Headline],
+    code: Mapping[str, Any],
+    name: Callable[[str], str] = str,
+) -> Changes:
+    """`code` has this run's `code_hash` and `packages`. `name` writes a metric's label as the headlines do."""
+    before, then = _relabelled(earlier_headlines(earlier), earlier.params, params, name), earlier.manifest
     figures = [Figure(label, before.get(label), headlines.get(label)) for label in {**headlines, **before}]
     settings = [setting for setting in differences(earlier.params, params) if setting.key != "previous"]
     moved = {key for key, digest in input_hashes(params).items() if digest != then.get(key)}
@@ -96,9 +104,24 @@ def compare(earlier: Run, params: Parameters, headlines: Mapping[str, Headline],
         "code": code["code_hash"] != then.get("code_hash")
         or any(number != packages.get(name) for name, number in code["packages"].items()),
     }
-    return Changes(
-        then["run"], figures if before else [], settings, [cause for cause, found in differs.items() if found]
-    )
+    causes = [cause for cause, found in differs.items() if found]
+    return Changes(then["run"], figures if before else [], settings, causes, str(then.get("created", "")))
+
+
+def _relabelled(
+    headlines: dict[str, Headline], before: Parameters, now: Parameters, name: Callable[[str], str]
+) -> dict[str, Headline]:
+    """With each metric called what it is now, so that a new label moves no figure."""
+    names = {
+        name(before.labels.get(metric, metric)): name(now.labels.get(metric, metric))
+        for metric in before.labels | now.labels
+    }
+    longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+
+    def renamed(text: str) -> str:
+        return re.sub(rf"(?<!\w)(?:{longest_first})(?!\w)", lambda found: names[found[0]], text) if names else text
+
+    return {renamed(key): renamed(value) if isinstance(value, str) else value for key, value in headlines.items()}
 
 
 def _estimate(mean: float | None, lower: float | None, upper: float | None) -> Estimate:

@@ -1,6 +1,7 @@
 """Tables of the audit, and its part of `results.json`."""
 
 from abtails.analysis import Analysis
+from abtails.audit.validity import KEY
 from abtails.text import PLAIN, Wording, count, escape, listing, number, percent, shorten
 
 _Rows = list[dict[str, object]]
@@ -83,7 +84,9 @@ def funnel(analysis: Analysis) -> _Rows:
     >>> funnel(analysis)[0]
     {'Step': 'Rows read', 'Rows removed': '', 'Rows left': 6214}
     """
-    steps = analysis.history.funnel[["reason", "label", "rows", "remaining"]].to_numpy()
+    steps = analysis.history.funnel[["reason", "label", "rows", "remaining"]].to_numpy().tolist()
+    if invalid := len(analysis.audit.rows) - (left := analysis.review.results):
+        steps[-1:] = [["invalid", "Found invalid by the audit", invalid, left], ["used", "", 0, left]]
     return [
         {
             "Step": "Results used" if reason == "used" else label,
@@ -125,6 +128,16 @@ def error_factors(analysis: Analysis) -> _Rows:
     ]
 
 
+def shipped(analysis: Analysis) -> int:
+    """How many variants are on record as shipped, whether or not they are in use.
+
+    >>> shipped(analysis)
+    109
+    """
+    table = analysis.history.table
+    return len(table[table["shipped"] == 1].drop_duplicates(KEY))
+
+
 def validity(analysis: Analysis) -> _Rows:
     """What a person's checks found, for each metric that had any.
 
@@ -159,7 +172,7 @@ def results(analysis: Analysis) -> dict[str, object]:
         "shape": history.shape,
         "percent": history.percent,
         "rows_read": history.rows_read,
-        "rows_used": review.results,
+        "rows_used": len(audit.rows),
         "experiments": review.experiments,
         "variants": review.variants,
         "funnel": history.funnel,

@@ -1,7 +1,7 @@
 """The tables and sentences on how long to run a test."""
 
 from abtails.decisions.duration import Duration, Shortened
-from abtails.text import SHARE, Wording, count, escape, listing, number, percent
+from abtails.text import SHARE, Wording, escape, listing, number, percent
 
 _VERDICTS = {"fades": "Fade", "grows": "Grow", "steady": "No clear change"}
 _MOST_NAMED = 3
@@ -39,17 +39,17 @@ def named(duration: Duration, words: Wording) -> str:
 
 
 def sooner(duration: Duration) -> str:
-    """How long tests run, and what stopping early would have done.
+    """When a test can end, and what stopping early would have done.
 
     >>> sooner(weekly.duration)
-    'A usual test runs 28 days. Asking `abtails score` every week would have used ...'
+    'A test can end as soon as `abtails score` says so. Asking every week would have used ...'
     """
     weekly = duration.weekly
     cost = f"changed {percent(weekly.changed)} of the decisions"
     if weekly.kept:
         cost = f"kept {SHARE.phrase(weekly.kept)} of the gain"
     return (
-        f"A usual test runs {count(round(duration.days), 'day')}. Asking `abtails score` every week would have used "
+        "A test can end as soon as `abtails score` says so. Asking every week would have used "
         f"{percent(weekly.days)} of the days, and {cost}."
     )
 

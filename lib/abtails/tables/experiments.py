@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from abtails.arrays import Estimate, Floats
-from abtails.audit.validity import KEY
+from abtails.audit.validity import INVALID_BELOW, KEY
+from abtails.errors import Withheld
 from abtails.text import DASH, Units, Wording, shorten
+from abtails.text.markdown import one_line
 from abtails.text.numbers import chance
 from abtails.text.show import Column
 
@@ -48,6 +50,7 @@ def catalogue(analysis: "Analysis", words: Wording, most: int = MOST_VARIANTS) -
     metric, table = analysis.metrics[0], analysis.experiments
     every = _one_row_each(table, metric)
     rows = every.sort_values(["launched", "size"], ascending=False, kind="stable").head(most)
+    rows = _as_in_the_total(rows, analysis)
     arms = analysis.history.table.query("metric == @metric").drop_duplicates(KEY).set_index(KEY)
     share = (arms["treatment_n"] / (arms["treatment_n"] + arms["control_n"])).reindex(rows.set_index(KEY).index)
 
@@ -66,9 +69,13 @@ def catalogue(analysis: "Analysis", words: Wording, most: int = MOST_VARIANTS) -
             rows["experiment"], rows["variant"].fillna(""), several | (every["variant"].nunique() > 1), strict=True
         )
     ]
+    unshown = [
+        " ".join(each for each in map(one_line, own) if each not in name)
+        for name, own in zip(names, rows[KEY].fillna("").to_numpy(), strict=True)
+    ]
     positive = rows["prob_positive"].to_numpy(dtype=float).tolist()
     columns = [
-        Column("Experiment", names, "name"),
+        Column("Experiment", names, "name", also=unshown),
         _about(rows),
         Column(
             "Measured",
@@ -95,11 +102,21 @@ def catalogue(analysis: "Analysis", words: Wording, most: int = MOST_VARIANTS) -
 def _one_row_each(table: pd.DataFrame, metric: str) -> pd.DataFrame:
     """Each variant's row for the metric. One that lacks it keeps its name and its launch, with no numbers."""
     shipped = (table["shipped"] == 1).groupby([table[column] for column in KEY]).transform("any")
+    table = table.assign(recorded=table["shipped"].notna().groupby(table["experiment"]).transform("any"))
     table = table.assign(launched=table["launched"] == 1, shipped=shipped, other=table["metric"] != metric)
     rows = table.assign(unused=table["excluded_by"] != "").sort_values(["other", "unused"], kind="stable")
     rows = rows.drop_duplicates(KEY).reset_index(drop=True)
     rows.loc[rows["other"], ["effect", "posterior_mean", "lower", "upper", "prob_positive"]] = np.nan
     return rows.assign(size=rows["posterior_mean"].abs())
+
+
+def _as_in_the_total(rows: pd.DataFrame, analysis: "Analysis") -> pd.DataFrame:
+    """A history's only launch has the interval of its total, which may span more accounts of the data."""
+    if rows["launched"].sum() != 1 or isinstance(impact := analysis.impact, Withheld) or not impact.confirmed.launches:
+        return rows
+    own, rows = impact.confirmed.each.delivered, rows.copy()
+    rows.loc[rows["launched"], ["posterior_mean", "lower", "upper"]] = own.mean, own.lower, own.upper
+    return rows
 
 
 def _measured(lift: float, units: Units) -> str:
@@ -117,17 +134,19 @@ def _about(rows: pd.DataFrame) -> Column:
 def _statuses(rows: pd.DataFrame, funnel: pd.DataFrame, metric: str) -> list[str]:
     labels = dict(zip(funnel["reason"], funnel["label"], strict=True))
 
-    def note(reason: str, missing: bool, weight: float) -> str:
-        if reason:
-            return f"Left out: {(label := labels.get(reason, reason.replace('_', ' ')))[:1].lower()}{label[1:]}"
-        if missing:
-            return f"No result on {metric}"
-        return "Left out: the audit found it invalid" if weight == 0 else ""
+    def note(reason: str, missing: bool, invalid: bool) -> str:
+        if reason or invalid:
+            return f"Left out: {labels.get(reason, reason.replace('_', ' ')) or 'Found invalid by the audit'}"
+        return f"No result on {metric}" if missing else ""
 
-    notes = map(note, rows["excluded_by"], rows["effect"].isna(), rows["weight"])
-    states = np.select(
-        [rows["status"] == "running", rows["launched"] & rows["shipped"], rows["launched"]],
-        ["Still running", "Launched", "Taken as launched"],
-        "",
-    )
-    return [". ".join(filter(None, [state, shorten(each, 200)])) for state, each in zip(states, notes, strict=True)]
+    notes = map(note, rows["excluded_by"], rows["effect"].isna(), rows["valid_prob"] < INVALID_BELOW)
+    states = {
+        "Still running": rows["status"] == "running",
+        "Launched": rows["launched"] & rows["shipped"],
+        "Taken as launched": rows["launched"],
+        "Shipped, but in no total": rows["shipped"],
+        "": rows["excluded_by"] != "",
+        "Not launched": rows["recorded"],
+    }
+    state = np.select(list(states.values()), list(states), "Not taken as launched")
+    return [". ".join(filter(None, [first, shorten(then, 200)])) for first, then in zip(state, notes, strict=True)]

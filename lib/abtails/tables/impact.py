@@ -1,6 +1,7 @@
 """The tables of what launches delivered."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -9,8 +10,11 @@ from abtails.decisions.holdbacks import HoldbackCheck
 from abtails.decisions.impact import Impact
 from abtails.decisions.reach import Reach
 from abtails.decisions.totals import Total
-from abtails.text import DASH, Wording, count, escape, percent, prose, shorten
+from abtails.text import DASH, Wording, count, escape, listing, percent, prose, shorten
 from abtails.text.numbers import chance as probability
+
+if TYPE_CHECKING:
+    from abtails.analysis import Analysis
 
 Rows = list[dict[str, object]]
 # The two kinds of lift are told apart once they differ by this share.
@@ -69,6 +73,33 @@ def harmed(impact: Impact, words: Wording) -> list[str]:
     """
     others = list(impact.metrics.items())[1:]
     return [escape(words.own(metric)) for metric, each in others if impact.shown(each.total).delivered.sign < 0]
+
+
+def opening(analysis: "Analysis") -> str:
+    """The period that a total covers, to open a sentence.
+
+    >>> opening(analysis)
+    'From January 2023 to ... 2025'
+    """
+    about = analysis.comparisons.about
+    if about["date"].isna().mean() > 0.2:
+        return f"In all {count(about['experiment'].nunique(), 'experiment')}"
+    first, last = (f"{day:%B %Y}" for day in (about["date"].min(), about["date"].max()))
+    return f"In {first}" if first == last else f"From {first} to {last}"
+
+
+def harm_held_back(checks: list[HoldbackCheck], words: Wording) -> str:
+    """A sentence on the metrics that a holdback shows were clearly harmed, or nothing if there are none.
+
+    >>> harm_held_back([], words)
+    ''
+    """
+    harms = [
+        f"{escape(words.own(check.metric))} by {words.units.phrase(check.measured.times(words.sign(check.metric)))}"
+        for check in checks
+        if check.measured.sign < 0
+    ]
+    return f"A holdback shows clear harm: launches changed {listing(harms)}." if harms else ""
 
 
 def on_reach(reach: Reach, impact: Impact) -> str:
@@ -191,20 +222,15 @@ def not_valued(impact: Impact) -> str:
 
 
 def on_a_platform(impact: Impact, goal: str, words: Wording) -> str:
-    """A sentence on the average launch's lift over the control, or nothing if the two kinds of lift are alike.
+    """A sentence on the two kinds of lift, or nothing if they are alike.
 
     >>> on_a_platform(analysis.impact, analysis.goal, words)  # Small lifts are alike.
     ''
     """
-    each, units = impact.measured.each, words.units
-    claimed, delivered = words.lift(each.claimed, goal), words.lift(each.delivered, goal)
-    if not abs(claimed - each.claimed) > _NOTICEABLE * abs(each.claimed):
+    claimed = impact.measured.each.claimed
+    if not abs(words.lift(claimed, goal) - claimed) > _NOTICEABLE * abs(claimed):
         return ""
-    return (
-        "These lifts are over the mean of both arms. Over the control, as a platform shows them, the average claim of "
-        f"{units(each.claimed)} reads as {units(claimed)}, and the {units.point(each.delivered)} delivered as "
-        f"{units.point(delivered)}."
-    )
+    return "These lifts are over the mean of both arms, so they differ from a dashboard's, which are over the control."
 
 
 def launches(rows: pd.DataFrame, goal: str, words: Wording, *, chance: str) -> Rows:

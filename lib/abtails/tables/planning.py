@@ -9,11 +9,12 @@ from abtails.decisions.priors import Normals
 from abtails.decisions.sizing import Size
 from abtails.errors import Withheld
 from abtails.papers.planning import Reproduction
-from abtails.text import PLAIN, SHARE, Units, Wording, number, percent
+from abtails.text import PLAIN, SHARE, Units, Wording, count, number, percent
 
 Rows = list[dict[str, object]]
 TIMES = Units("×")
-_MOST_DAYS, _MOST_TRAFFIC = 90, 10
+# A size whose interval's ends are further apart than this factor tells nothing.
+_LOOSE = 30
 
 
 def size(test: Size, units: Units) -> str:
@@ -24,18 +25,34 @@ def size(test: Size, units: Units) -> str:
     """
     if math.isnan(test.users):
         return f"a standard error of {units(test.se)}"
-    return f"{_users(test.users)} users" + ("" if math.isnan(test.days) else f" over about {number(test.days)} days")
+    if math.isnan(test.days):
+        return f"{_users(test.users)} users"
+    days = "more than a year" if test.days > 365 else f"about {count(test.days, 'day')}"
+    return f"{_users(test.users)} users over {days}"
 
 
 def within_reach(planning: Planning) -> bool:
     """Whether a team could run a test that is large enough: in a quarter, or else on ten times the usual traffic.
 
-    >>> from dataclasses import replace
-    >>> within_reach(replace(analysis.planning, enough=replace(analysis.planning.enough, days=500)))
+    >>> within_reach(analysis.planning)
     False
     """
-    days = planning.enough.days
-    return planning.multiple.mean <= _MOST_TRAFFIC if math.isnan(days) else days <= _MOST_DAYS
+    return planning.within_reach
+
+
+def to_prove(planning: Planning, units: Units) -> str:
+    """Sentences on the test that would prove a worthwhile idea by itself.
+
+    >>> to_prove(analysis.planning, words.units)
+    'Half of all the gains in past ideas came from effects above ... Detecting such an effect ... traffic.'
+    """
+    multiple = planning.multiple
+    if not multiple.upper < _LOOSE * multiple.lower:
+        return "This history cannot tell how large a test would have to be to prove a worthwhile idea by itself."
+    return (
+        f"Half of all the gains in past ideas came from effects above {units.phrase(planning.worthwhile)}. Detecting "
+        f"such an effect four times in five takes {PLAIN.phrase(multiple)} times a typical test's traffic."
+    )
 
 
 def exaggeration(estimate: Estimate) -> str:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from abtails.decisions.backtest import Backtest
 from abtails.decisions.policy import MARGIN_RISK, Policy
-from abtails.decisions.ranking import Ranking
+from abtails.decisions.ranking import Candidate, Ranking
 from abtails.decisions.release import Release
 from abtails.decisions.rules import Rule, Threshold, Words, kind_named
 from abtails.errors import Withheld
@@ -90,7 +90,7 @@ def no_harm_in_words(release: Release, words: Wording, *, chosen: bool) -> str:
     rule = release.rule
     return (
         f"A non-inferiority test ships if {'it meets the guardrails, and ' * bool(rule.guardrails)}its chance of "
-        f"harming {words.goal} by over {words.units(rule.margin or 0.0)} is under {percent(MARGIN_RISK)}. "
+        f"harming {words.goal_itself} by over {words.units(rule.margin or 0.0)} is under {percent(MARGIN_RISK)}. "
         + "With no `harm_margin` set, that is the goal's typical standard error. "
         * (not chosen)
         + f"Of the history's {count(found.tests, 'such test')}, that would ship {found.ships:,}, against "
@@ -165,21 +165,17 @@ def broken(launches: pd.DataFrame, goal: str, words: Wording) -> Rows:
 
 
 def risks(release: Release, words: Wording) -> str:
-    """How often the model's rule launches, and the shares of its launches that do harm, beside today's.
+    """How often the model's rule launches, and the share of its launches that do harm, beside today's.
 
     >>> risks(analysis.release, words)
-    '... launches a year in place of 39, of which ...% harm ... and ...% break a guardrail (today ...%)'
+    '... launches a year in place of 39, of which ...% do some harm to ... (today ...%)'
     """
     best, today, span = release.best, release.today, words.span(release.pace)
 
-    def share(what: str, ours: float, theirs: float) -> str:
-        return f"{percent(ours)} {what}" + (f" (today {percent(theirs)})" if today.launches else "")
-
     if not best.launches:
         return f"no launch at all, in place of {number(today.launches)} {span}"
-    harm = share(f"harm {words.goal}", best.harmful, today.harmful)
-    if release.rule.guardrails:
-        harm += f" and {share('break a guardrail', best.breaking, today.breaking)}"
+    harm = f"{percent(best.harmful)} do some harm to {words.goal_itself}"
+    harm += f" (today {percent(today.harmful)})" * bool(today.launches)
     return f"{number(best.launches)} launches {span} in place of {number(today.launches)}, of which {harm}"
 
 
@@ -229,17 +225,27 @@ def candidates(ranking: Ranking, words: Wording) -> Rows:
     >>> list(candidates(analysis.ranking, words)[0])
     ['Metric', 'Verdict', 'Wins', 'Goal seemed to move', 'Goal truly moved']
     """
-    verdicts = {"helps": "helps", "unclear": "unclear", "flatters": "misleads", "opposes": "misleads"}
     return [
         {
             "Metric": shorten(words.own(each.metric), 30),
-            "Verdict": verdicts[each.verdict],
+            "Verdict": _verdict(each),
             "Wins": each.wins,
             "Goal seemed to move": words.units(each.claimed) if each.wins else DASH,
             "Goal truly moved": words.units.cell(each.delivered) if each.wins else DASH,
         }
         for each in ranking.candidates
     ]
+
+
+def _verdict(candidate: Candidate) -> str:
+    """In words that fit its wins' figures, though it may rest on more than those."""
+    gained = candidate.delivered.sign > 0
+    return {
+        "helps": "helps" if gained else f"helps, at z > {_bar(candidate.bar)}",
+        "unclear": "not clearly better than chance" if gained else "unclear",
+        "flatters": "misleads: flatters",
+        "opposes": "misleads: harms",
+    }[candidate.verdict]
 
 
 def formula(ranking: Ranking, words: Wording, ship_cost: float = 0.0) -> str:

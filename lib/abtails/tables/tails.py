@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
+import pandas as pd
+
 from abtails.arrays import Estimate
 from abtails.errors import Withheld
 from abtails.papers.description import AreaFits, Checks, Tails
@@ -117,13 +119,13 @@ def refits(checks: Checks) -> Rows:
     return [{"Experiments removed": removed} | _verdict(fit) for removed, fit in checks.refits.items()]
 
 
-def unchecked(tails: Tails, words: Wording) -> Rows:
-    """The most extreme unaudited results, each with its lift as a platform shows it.
+def unchecked(tails: Tails, words: Wording, worksheet: pd.DataFrame | None = None) -> Rows:
+    """The most extreme unaudited results that are on any `worksheet`, each with its lift as a platform shows it.
 
     >>> list(unchecked(analysis.tails, words)[0])
     ['Experiment', 'Variant', 'Measured effect', 'z-score']
     """
-    rows = tails.unchecked
+    rows = tails.unchecked if worksheet is None else tails.unchecked.merge(worksheet[["experiment", "variant"]])
     # The control's share of the noise is the treatment's share of the users.
     lifts = words.lift(rows["effect"].to_numpy(float), tails.lead, rows["control_share"].to_numpy(float))
     return [

@@ -25,6 +25,11 @@ def escape(text: object) -> Markup:
     return text if isinstance(text, Markup) else Markup(_PUNCTUATION.sub(r"\\\1", one_line(text)))
 
 
+def unescaped(markdown: str) -> str:
+    """Escaped text as plain text again."""
+    return re.sub(r"\\(.)", r"\1", markdown)
+
+
 def prose(text: object) -> Markup:
     r"""Plain sentences, or a `Withheld`, escaped except that keys in backticks stay as code.
 

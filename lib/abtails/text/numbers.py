@@ -135,7 +135,12 @@ class Units:
             return self._marked(number(value, place=own), value)
 
         mean, lower, upper = map(written, (e.mean, e.lower, e.upper))
-        return f"{mean} ({lead}{lower} or more)" if e.upper == math.inf else f"{mean} ({lead}{lower} to {upper})"
+        ends = {
+            (True, True): f"{lead}{lower} to {upper}",
+            (True, False): f"{lead}{lower} or more",
+            (False, True): f"{lead}{upper} or less",
+        }.get((e.lower > -math.inf, e.upper < math.inf))
+        return f"{mean} ({ends})" if ends else "cannot tell"
 
 
 PLAIN = Units()

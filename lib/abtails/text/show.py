@@ -29,6 +29,18 @@ FONT_FILES = [
 ]
 _NO_SCRIPTS = "<p>A preview cannot show this table. Open the file in a web browser.</p>"
 
+# The library sorts a blank as the lowest number, and searches for just what was typed or pasted.
+_ON_START = """function () {
+    const order = this.dataTableExt.type.order, table = this.api();
+    const by = sign => (a, b) => (a === "") - (b === "") || sign * (a - b);
+    Object.assign(order, {"rank-asc": by(1), "rank-desc": by(-1)});
+    const box = table.table().container().querySelector(".dt-search input"), own = box.cloneNode();
+    box.replaceWith(own);
+    const plain = text => text.replace(/[‘’]/g, "'").replace(/[…·()“”"]/g, " ");
+    own.addEventListener("input", () => table.search(plain(own.value)).draw());
+}"""
+_STRAIGHT = str.maketrans("‘’", "''")
+
 
 def say(*sentences: object) -> None:
     """One paragraph of Markdown, in which names must be escaped. Whatever is not text is dropped.
@@ -97,13 +109,15 @@ class Column:
         title: Its heading.
         cells: Its plain text, which stays text.
         role: How a phone lays it out: the `figure`s share a line, and each of the others has its own.
-        order: Numbers to sort by, in place of the text. A row with none counts as the lowest.
+        order: Numbers to sort by, in place of the text. A row with none comes last, in either direction.
+        also: Further text by which a search finds each row, such as a name that is too long to show.
     """
 
     title: str
     cells: Sequence[str]
     role: Literal["name", "about", "figure", "note"]
     order: Sequence[float] | None = None
+    also: Sequence[str] | None = None
 
 
 def searchable(columns: Sequence[Column], *, label: str, about: str, otherwise: str) -> None:
@@ -127,12 +141,16 @@ def _searchable_html(columns: Sequence[Column], label: str) -> str:
     rules: list[dict[str, Any]] = []
     for k, column in enumerate(columns):
         rules.append({"targets": k, "className": f"is-{column.role}", "type": "html"})
-        if column.order is not None:
-            rank = pd.Series(column.order, dtype=float).rank(method="dense")
+        cells = frame[column.title]
+        if column.order is not None or (cells == "").any():
+            values = cells.mask(cells == "") if column.order is None else pd.Series(column.order, dtype=float)
+            rank = values.rank(method="dense")
             frame[f"Order of {column.title}"] = ["" if pd.isna(each) else str(int(each)) for each in rank]
             hidden = frame.shape[1] - 1
-            rules[-1] |= {"orderData": hidden, "orderSequence": ["desc", "asc"], "searchable": False}
-            rules.append({"targets": hidden, "visible": False, "searchable": False, "type": "num"})
+            rules[-1] |= {"orderData": hidden, "orderSequence": ["desc", "asc"], "searchable": column.order is None}
+            rules.append({"targets": hidden, "visible": False, "searchable": False, "type": "rank"})
+    frame["Also"] = _further_text(columns)
+    rules.append({"targets": frame.shape[1] - 1, "visible": False, "type": "html"})
     table = itables.to_html_datatable(
         frame,
         table_id=f"search-{label}",
@@ -146,6 +164,7 @@ def _searchable_html(columns: Sequence[Column], label: str) -> str:
         style="width:100%",
         columnDefs=rules,
         order=[],
+        initComplete=itables.JavascriptFunction(_ON_START),
         autoWidth=False,
         pageLength=10,
         layout={
@@ -161,6 +180,13 @@ def _searchable_html(columns: Sequence[Column], label: str) -> str:
     table = re.sub(r'(?<=_fallback">).*?</table>', _NO_SCRIPTS, table, count=1, flags=re.DOTALL)
     library = generate_init_offline_itables_html(itables.options.dt_bundle).partition("</script>")
     return f'{library[0]}{library[1]}<div class="searchable-table">{table}</div>'
+
+
+def _further_text(columns: Sequence[Column]) -> list[str]:
+    """For each row, what a search should find and the cells do not show, with straight apostrophes."""
+    curly = [[cell * (cell != cell.translate(_STRAIGHT)) for cell in column.cells] for column in columns]
+    rows = zip(*curly, *(column.also for column in columns if column.also), strict=True)
+    return [" ".join(filter(None, row)).translate(_STRAIGHT) for row in rows]
 
 
 def _markdown(text: str, *, in_report: str) -> None:

@@ -31,6 +31,12 @@ class Wording:
         goal = self._analysis.goal
         return Markup("the goal") if goal is None else self.name(goal)
 
+    @property
+    def goal_itself(self) -> Markup:
+        """The same, with no "the fall in": for what is harmed."""
+        goal = self._analysis.goal
+        return Markup("the goal") if goal is None else escape(self.own(goal))
+
     def own(self, metric: str) -> str:
         """What the metric itself is called, as plain text."""
         return metric_name(self._analysis.params.labels.get(metric, metric))

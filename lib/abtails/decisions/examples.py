@@ -1,0 +1,71 @@
+"""Past tests that show how a release rule decides."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from abtails.decisions.policy import Policy
+from abtails.decisions.rules import GoalPosterior
+from abtails.model.comparisons import Comparisons
+
+
+@dataclass(frozen=True)
+class Example:
+    """One variant, as it stood when it was decided on.
+
+    Attributes:
+        metric: The one that its team decides on today, with the `effect` and `z` that its test showed there.
+        likely: Its likely effect on the goal, and `reach` the share of the company that it touches.
+        guardrail: The one that it runs the most `risk` on, where the rule `allows` so much. None with no guardrails.
+    """
+
+    experiment: str
+    variant: str
+    ships: bool
+    metric: str
+    effect: float
+    z: float
+    control_share: float
+    likely: float
+    reach: float
+    guardrail: str | None
+    risk: float
+    allows: float
+
+
+def find_examples(
+    rule: Policy, comparisons: Comparisons, posterior: GoalPosterior, metrics: list[str]
+) -> list[Example]:
+    """A launch of middling worth, and the best-looking variant that the rule turns down for a reason that shows.
+
+    `metrics` has the one on which each is decided today. Reruns and non-inferiority tests would need more explaining.
+    """
+    at = np.arange(len(comparisons)), [comparisons.metrics.index(metric) for metric in metrics]
+    effect, z, ships = comparisons.effect[at], comparisons.z[at], rule.ships(comparisons, posterior)
+    plain = np.isfinite(z) & ~comparisons.non_inferiority & (comparisons.about["idea"] == "").to_numpy()
+    launches = np.flatnonzero(plain & ships & (effect > 0))
+    by_worth = launches[np.argsort(posterior.mean[launches])]
+    refused = np.flatnonzero(plain & ~(rule.beats_bar(posterior) & rule.meets_guardrails(posterior)))
+    chosen = [*by_worth[launches.size // 2 :][:1], *refused[np.argsort(-z[refused])][:1]]
+
+    found, about, allowed = [], comparisons.about, rule.allowed_risk(posterior)
+    for i in chosen:
+        risks = {metric: float(each[i]) for metric, each in posterior.risk.items()}
+        guardrail = max(risks, key=risks.__getitem__, default=None)
+        found.append(
+            Example(
+                experiment=about["experiment"][i],
+                variant=about["variant"][i],
+                ships=bool(ships[i]),
+                metric=metrics[i],
+                effect=float(effect[i]),
+                z=float(z[i]),
+                control_share=float(about["control_share"][i]),
+                likely=float(posterior.mean[i]),
+                reach=float(comparisons.reach[i]),
+                guardrail=guardrail,
+                risk=max(risks.values(), default=0.0),
+                allows=float(allowed[i]),
+            )
+        )
+    return found

@@ -1,0 +1,137 @@
+"""The recommended release rule in words: what it brings, and how to apply it."""
+
+from abtails.decisions.examples import Example
+from abtails.decisions.release import Release
+from abtails.tables.release import guardrails_in_words, rule_in_words, trade_in_words
+from abtails.text import Wording, count, escape, listing, number, percent, shorten
+from abtails.text.markdown import unescaped
+
+COMMAND = "`abtails score RUN tests.csv`"
+_MOST_NAMED = 16
+
+
+def today(release: Release, words: Wording) -> str:
+    """What gains are measured against, as Markdown.
+
+    >>> today(analysis.release, words)
+    "today's practice"
+    """
+    if release.practice != "assumed" or release.stated:
+        return "today's practice"
+    metric = words.name(release.today_rule.metric)
+    return f"shipping significant wins on {metric}, which is assumed to be today's practice"
+
+
+def lead(release: Release, words: Wording) -> str:
+    """Sentences on what the model's rule changes, against today's practice.
+
+    >>> lead(analysis.release, words)
+    "It changes ... by ... a year, against today's practice. That is worth ... a year."
+    """
+    best, pace = release.best, release.pace
+    said = f"It changes {words.goal} by {words.gain(best.lead_on_goal, pace)}, against {today(release, words)}."
+    if release.rule.bar:
+        saved = words.paced(best.lead, pace).mean - words.paced(best.lead_on_goal, pace).mean
+        costs = f"{'saves' if saved > 0 else 'adds'} costs of shipping worth {words.units(abs(saved))} of that metric"
+        said += f" It also {costs}, which leaves a net {words.gain(best.lead, pace)}."
+    return f"{said} {words.worth(best.lead, pace)}".strip()
+
+
+def safety(release: Release) -> str:
+    """A sentence on the launches that break a guardrail, or nothing if there is none to break.
+
+    >>> safety(analysis.release)
+    'Launches that break a guardrail go from ...% to ...%.'
+    """
+    before, after = release.today, release.best
+    if not (release.rule.guardrails and before.launches and after.launches):
+        return ""
+    return f"Launches that break a guardrail go from {percent(before.breaking)} to {percent(after.breaking)}."
+
+
+def briefly(release: Release, words: Wording) -> str:
+    """How to apply the rule, for the first page.
+
+    >>> briefly(analysis.release, words)
+    "When a test ends, without waiting for the goal, run `abtails score RUN tests.csv` on its results on 7 metrics. ..."
+    """
+    when = "Once the goal is in" if release.waits_for_goal else "When a test ends, without waiting for the goal"
+    said = f"{when}, run {COMMAND} on its results on {count(len(release.known), 'metric')}."
+    if release.rule.threshold or not release.examples:
+        return said
+    first = release.examples[0]
+    return (
+        f"{said} The likely effect is that command's estimate, and not the dashboard's lift: a test that showed "
+        f"{_shown(first, words)} had a likely effect of {words.units(first.likely)}."
+    )
+
+
+def steps(release: Release, words: Wording) -> list[str]:
+    """The rule as a list of steps, in Markdown.
+
+    >>> [step.split("**")[1] for step in steps(analysis.release, words)]
+    ['When.', 'Which metrics.', 'The command.', 'The bar.', 'The guardrails.', 'Other harm.']
+    """
+    rule, known = release.rule, [str(escape(words.own(metric))) for metric in release.known]
+    if len(known) > _MOST_NAMED:
+        known = [*known[:_MOST_NAMED], f"{len(known) - _MOST_NAMED:,} more"]
+    when = f"once the result on {words.goal_itself} is in"
+    if not release.waits_for_goal:
+        when = f"as soon as the test ends, without waiting for {words.goal_itself}"
+    bar = f"Ship {rule_in_words(rule.threshold or rule, words)}."
+    if not rule.threshold:
+        bar += " That is the estimate `goal_posterior_mean`, which allows for luck, and not the lift on a dashboard."
+    guardrails = guardrails_in_words(rule, words)
+    if guardrails and rule.threshold:
+        limit = percent(max(rule.leeway, rule.risk[0]))
+        guardrails += f" What passes today's rule may always run a risk of {limit} on a guardrail."
+    found = {
+        "When": f"Decide {when}.",
+        "Which metrics": f"Export every variant's results on {listing(known)}, laid out as this history was.",
+        "The command": f"Run {COMMAND}, where `RUN` is this report's folder. It applies all that follows, and gives "
+        "each variant a decision and a reason.",
+        "The bar": bar,
+        "The guardrails": guardrails,
+        "Other harm": "" if rule.threshold else trade_in_words(rule, words),
+    }
+    return [f"**{name}.** {step}" for name, step in found.items() if step]
+
+
+def worked(example: Example, release: Release, words: Wording) -> str:
+    """How the rule decides on one past variant, as Markdown.
+
+    >>> worked(analysis.release.examples[0], analysis.release, words)
+    '“...” showed ... on ... (z = ...). Its likely effect on ... was ... So it ships.'
+    """
+    name = escape(shorten(example.experiment)) + f", {escape(shorten(example.variant, 20))}" * bool(example.variant)
+    said = f"“{name}” showed {_shown(example, words)} (z = {number(example.z, place=-1)}). Its likely effect on "
+    said += f"{words.goal} was {words.units(example.likely)}" + ", before that result was in" * (
+        not release.waits_for_goal
+    )
+    if release.rule.bar and example.reach < 1:
+        said += f", which is {words.units(example.likely * example.reach)} company-wide"
+    if example.guardrail:
+        risk = f"{percent(example.risk)}, on {escape(words.own(example.guardrail))}"
+        said += f". Its highest risk on a guardrail was {risk}, against a limit of {percent(example.allows)}"
+    return f"{said}. So it {'ships' if example.ships else 'does not ship'}."
+
+
+def headlines(release: Release, words: Wording) -> dict[str, str]:
+    """The recommended rule and today's, as plain text to compare between runs.
+
+    >>> list(headlines(analysis.release, words))[:3]
+    ['Release rule', 'The rule ships', 'The rule decides']
+    """
+    found = {
+        "Release rule": release.verdict,
+        "The rule ships": rule_in_words(release.rule.threshold or release.rule, words),
+        "The rule decides": "with the goal" if release.waits_for_goal else "before the goal is in",
+        "Today's rule ships": rule_in_words(release.today_rule, words),
+    }
+    found |= {f"{shorten(each.area)} ships": rule_in_words(each.rule, words) for each in release.areas if each.rule}
+    return {name: unescaped(text) for name, text in found.items()}
+
+
+def _shown(example: Example, words: Wording) -> str:
+    lift = words.lift(example.effect, example.metric, example.control_share)
+    return f"{words.units(lift)} on {words.name(example.metric)}"
