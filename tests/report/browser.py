@@ -35,11 +35,11 @@ class Tab:
             self.events.append(reply)
         return reply["result"]
 
-    def open(self, path, width):
+    def open(self, path, width, height=844):
         self.call("Page.navigate", url="about:blank")
         self.events.clear()
         self.call(
-            "Emulation.setDeviceMetricsOverride", width=width, height=844, deviceScaleFactor=1, mobile=width < 600
+            "Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=1, mobile=width < 600
         )
         self.call("Page.navigate", url=path.resolve().as_uri())
         self.until("location.protocol == 'file:' && document.readyState == 'complete'")

@@ -8,12 +8,15 @@ import pytest
 import yaml
 from pypdf import PdfReader
 
+from abtails.text import shorten
 from tests.report.browser import chromium
 from tests.report.own import write_chapter
 from tests.support import abtails, report
 
 TITLE = "{{< env HOME >}} <i>a</i> *b* #c @d $e$ می\u200cخواهم"
 NAMES = ["</script><img src=x onerror=alert(1)>", "{{< env HOME >}} <!-- &amp;", "Café 検索", "W" * 90]
+LONG = "Reorder " + "the checkout steps " * 4 + "with a needle inside " + "and the basket " * 6 + "again"
+CURLY, STRAIGHT, BLANK = "Don’t wait", "Won't last", "no result"
 GOAL = "proxy {{< meta title >}}"
 PHONE, DESKTOP = 390, 1280
 OWN = """
@@ -36,6 +39,7 @@ def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("page")
     effects = np.linspace(-4, 12, 40)
     names = [*NAMES, *(f"test {k}" for k in range(len(NAMES), 40))]
+    names[10:14], effects[13] = [LONG, CURLY, STRAIGHT, BLANK], np.nan
     pd.DataFrame({"experiment": names, "metric": GOAL, "effect": effects, "se": 2 + effects % 0.5}).to_csv(
         folder / "d.csv", index=False
     )
@@ -88,12 +92,42 @@ def test_a_search_finds_a_name_as_it_was_written(page, typed, name):
     assert search(page(DESKTOP), typed) == name
 
 
-def test_a_heading_sorts_by_value(page):
-    tab = page(DESKTOP)
+@pytest.mark.parametrize(
+    ("typed", "name"),
+    [
+        (LONG, LONG),
+        ("needle", LONG),
+        (shorten(LONG, 44), LONG),
+        ("Don't", CURLY),
+        ("Don’t", CURLY),
+        ("“Won’t", STRAIGHT),
+    ],
+)
+def test_a_search_finds_a_long_name_a_shortened_one_and_either_apostrophe(page, typed, name):
+    assert search(page(DESKTOP), typed) == shorten(name, 120)
+
+
+def tap(tab, heading):
+    """Where the heading is on the screen, as a finger would."""
+    box = f"[...document.querySelectorAll('.searchable th')].find(h => h.textContent == {json.dumps(heading)})"
+    tab.value(f"{box}.scrollIntoView({{block: 'center', behavior: 'instant'}})")
+    x, y = tab.value(f"(r => [r.left + 10, r.top + r.height / 2])({box}.getBoundingClientRect())")
+    for kind in "mousePressed", "mouseReleased":
+        tab.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=1)
+
+
+@pytest.mark.parametrize("width", [PHONE, DESKTOP])
+def test_a_heading_sorts_by_value_with_empty_cells_last(page, width):
+    tab = page(width)
     for first in "test 39", NAMES[0]:
-        tab.value("[...document.querySelectorAll('th.is-figure')].find(h => h.textContent == 'Measured').click()")
+        tap(tab, "Measured")
         tab.until(f"{ROWS}[0].cells[0].textContent == {json.dumps(first)}")
     assert tab.value(f"{ROWS}[0].querySelector('.is-figure').textContent") == "−4.0"
+    for _ in range(2):
+        tap(tab, "Experiment")
+        tab.value("new Promise(done => setTimeout(done, 100))")
+    tab.until(f"{ROWS}[0].cells[0].textContent == {json.dumps(NAMES[1])}")
+    assert tab.value(f"{ROWS}.every(row => row.querySelector('.is-note').textContent)")
 
 
 def test_every_link_leads_somewhere_and_terms_are_linked_outside_names(page):
