@@ -6,7 +6,7 @@ import pytest
 from abtails.audit.worksheet import FORMAT_VERSION, apply_worksheet, write_worksheet
 from abtails.errors import InputError
 from abtails.parameters.data import DataParameters
-from tests.support import screened
+from tests.support import ROOT, screened
 
 IDS = ["#N/A", "058875", "=1+1", "bell\a", "検索"]
 
@@ -100,3 +100,10 @@ def test_a_later_format_is_refused(table, path):
     book.save(path)
     with pytest.raises(InputError, match=f"format version {FORMAT_VERSION + 1}"):
         apply_worksheet(table, path)
+
+
+def test_a_worksheet_saved_by_libreoffice_gives_its_answers(table):
+    """That file is this table's worksheet, filled in, with one answer as the formula =1/8, and saved by Calc 7.4."""
+    result = apply_worksheet(table, ROOT / "tests/audit/cases/saved_by_libreoffice.xlsx")
+    assert result["valid_prob"].fillna(-1).tolist() == [-1, 0, 0.125, -1, 1] * 2
+    assert result["idea"].tolist() == ["", "", "NA", "", ""] * 2

@@ -89,7 +89,7 @@ def test_partial_tests_of_unknown_reach_give_an_average_and_no_total(rows):
     total = page.finding.results["total"]
     assert (total["claimed"], total["delivered"]["mean"], page.finding.results["testing"]) == (None, None, None)
     assert total["each"]["claimed"] == pytest.approx(rows.loc[rows["shipped"], "effect"].mean())
-    assert page.finding.answer.startswith("On average")
+    assert ", on average, claimed" in page.finding.answer
     assert "`reach: traffic_share`" in page.finding.answer
     assert "for those reached" in run_chapter("release", analysis).finding.answer
     assert not abtails.analyse(store(analysis) / "experiments.csv").reach.settled

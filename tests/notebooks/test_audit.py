@@ -16,7 +16,7 @@ def test_the_example_shows_its_habits_and_keeps_the_operators_advice_for_the_not
     for text in (
         "simulated experiments",
         "It allows for the signs of early stopping and reruns.",
-        "Not all did. The",
+        "Some tests stopped early. The",
         "Winners were the likelier to return",
         "The data has 1 holdback",
         "no metric is clearly noisier than stated",

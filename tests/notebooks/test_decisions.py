@@ -53,9 +53,9 @@ SENTENCES = {
         "learnt": "learnt from the history",
     },
     ("release", "release", Release, "verdict"): {
-        "switch": "**Yes.",
-        "safer": "for safety",
-        "keep": "keep today's rule",
+        "switch": "recommended rule clearly beats",
+        "safer": "is safer than",
+        "keep": "No rule clearly beats",
         "adopt": "there is none to keep",
     },
     ("release", "release", Release, "practice"): {
@@ -83,7 +83,7 @@ SENTENCES = {
     },
     ("areas", "teams", Teams, "verdict"): {
         "differ": "Areas differ",
-        "alike": "not clearly differ between areas",
+        "alike": "do not clearly differ",
         "too_few": "Too few areas",
     },
 }
@@ -149,29 +149,29 @@ def test_the_action_has_the_gain_over_today_and_a_contradicting_replay_among_its
     action = page("release", release=release, backtest=backtest).finding.action
     assert action.worth is None
     assert page("release", release=release, backtest=NONE).finding.action.worth == release.best.lead.mean
-    assert "over today's practice" in action.gain
-    assert "break a guardrail" in action.risk
+    assert "against today's practice" in action.gain
+    assert "break a guardrail" in action.gain
     assert "clearly worse" in action.risk
 
 
-def test_large_lifts_are_also_given_as_a_platform_shows_them(example, page):
-    assert "as a platform shows" not in page("impact").finding.answer
+def test_large_lifts_have_one_figure_each_and_their_scale_is_named(example, page):
+    assert "differ from a dashboard" not in page("impact").finding.answer
     # Arms of 1 and 2 differ by two thirds of their mean, and arms of 2 and 3 by two fifths.
     measured = single(200 / 3, Estimate(40.0, 30.0, 50.0))
     found = page("impact", impact=replace(example.impact, measured=measured, overclaimed=True, dominant=None)).finding
-    assert "67% reads as 100%, and the 40% delivered as 50%" in found.answer
-    assert "Plan on 50% from a launch, for those it reaches, not the 100%" in found.action.what
+    assert "differ from a dashboard" in found.answer
+    assert "showed 67% for those reached, and delivered 40%" in found.action.gain
 
 
 def test_a_period_or_a_rule_with_no_launch_is_said_to_have_none(example, page):
     empty = replace(example.holdbacks[0], modelled=single(0.0, Estimate(0.0, 0.0, 0.0), launches=0))
     assert "No launch that counts was tested" in page("impact", holdbacks=[empty])
     release = replace(example.release, best=replace(example.release.best, launches=0.0))
-    assert "That means no launch at all" in page("release", release=release)
+    assert "would mean no launch at all" in page("release", release=release)
 
 
 def test_effects_that_do_not_add_up_are_given_as_averages(example, page):
-    assert "**On average, the" in page("impact", impact=replace(example.impact, additive=False, money=None))
+    assert ", on average, claimed" in page("impact", impact=replace(example.impact, additive=False, money=None))
     release = replace(example.release, pace=replace(example.release.pace, additive=False))
     assert "in the average experiment" in page("release", release=release).finding.answer
 
@@ -190,5 +190,6 @@ def test_what_is_withheld_gets_its_reason_and_no_advice(chapter, page):
 
 
 def test_a_kept_rule_says_what_risk_it_allows_on_a_guardrail(example, page):
-    release = replace(example.release, verdict="keep", rule=replace(example.release.rule, leeway=0.27))
+    kept = replace(example.release.rule, threshold=example.release.today_rule, leeway=0.27)
+    release = replace(example.release, verdict="keep", rule=kept)
     assert "run a risk of 27% on a guardrail" in page("release", release=release)

@@ -26,7 +26,7 @@ def pages(example, **changes):
 
 def test_a_model_that_fits_leaves_the_advice_alone(example):
     chapter, summary = pages(example)
-    assert chapter.finding.answer.startswith("Yes")
+    assert chapter.finding.answer.startswith("The model fits")
     assert (chapter.finding.warnings, chapter.finding.action) == ((), None)
     assert "Advice of release." in summary
 
@@ -44,7 +44,7 @@ def test_a_model_that_fits_leaves_the_advice_alone(example):
 def test_a_failure_leads_the_first_page_with_its_cause_and_keeps_the_numbers(changes, words, example):
     causes = [replace(example.fit_check.groups[0], **changes)] if changes else []
     chapter, summary = pages(example, verdict="fails", causes=causes, beaten=not causes)
-    assert "**No." in chapter
+    assert "**The model is clearly wrong" in chapter
     assert words in chapter
     assert summary.index("does not fit") < summary.index(words) < summary.index("Beware of audit.")
     assert "Advice of release." in summary

@@ -45,7 +45,7 @@ def test_a_withheld_section_is_left_out_and_the_chapter_goes_on(page, name, part
 
 @pytest.mark.parametrize(
     ("p", "sentence"),
-    [(0.04, "clearly differs between the 3"), (0.06, "does not clearly differ"), (np.nan, "cannot compare the areas")],
+    [(0.04, "large enough gives p = 0.040"), (0.06, "answered above"), (np.nan, "cannot compare the areas")],
 )
 def test_each_verdict_on_areas(page, analysis, p, sentence):
     areas = analysis.area_tails["revenue"]

@@ -1,38 +1,36 @@
 import copy
-import math
 from dataclasses import replace
 
 import pytest
 
+from abtails.decisions.planning import plan_tests
 from tests.decisions.weekly import normal_world
 from tests.notebooks.harness import run_chapter
 
 
 def test_a_small_history_still_gets_an_action():
     page = run_chapter("planning", normal_world(45, 0.0, 0.5)[0])
-    assert page.finding.answer.startswith("Tests are too small")
-    assert "40,000 users over about 10 days, reliably detects only effects of 2.8%" in page.finding.answer
-    assert "users over about" in page.finding.action.what + page.finding.action.risk
-    assert "more, smaller tests" not in page
+    assert page.finding.answer.startswith("Run the next test with 40,000 users over about 10 days")
+    assert "reliably detects 2.8% or more" in page.finding.answer
+    assert "not as proof" in page.finding.action.what
+    assert "no advice to shrink tests" in page
     assert "GrowthBook" in page
     assert {"bar_z", "value", "more_ideas", "smaller_caps", "published", "usual", "priors"} <= set(page.finding.results)
 
 
-@pytest.mark.parametrize(
-    ("days", "multiple", "advice"),
-    [(60, 30, "plan for"), (500, 3, "not as proof"), (math.nan, 3, "plan for"), (math.nan, 30, "not as proof")],
-)
-def test_a_size_that_no_team_could_run_is_not_advised(days, multiple, advice):
+@pytest.mark.parametrize(("days", "needs_proof", "larger"), [(1, True, True), (1, False, False), (80, True, False)])
+def test_a_larger_test_is_advised_only_if_the_rule_needs_it_and_a_team_could_run_it(days, needs_proof, larger):
     analysis = copy.copy(normal_world(45, 0.0, 0.5)[0])
-    plan = analysis.planning
-    enough, multiple = replace(plan.enough, days=days), replace(plan.multiple, mean=multiple)
-    vars(analysis)["planning"] = replace(plan, enough=enough, multiple=multiple)
+    planner = analysis.planner("sales")
+    planner = replace(planner, past=replace(planner.past, about=planner.past.about.assign(days=days)))
+    vars(analysis)["planning"] = plan = plan_tests(planner, 0.0, needs_proof=needs_proof)
     action = run_chapter("planning", analysis).finding.action
-    assert advice in action.what
+    assert plan.next_test == (plan.enough if larger else plan.typical)
+    assert action.what.startswith("Run the next test with" if larger else "Take one test's win")
     assert "false" in action.gain
 
 
-@pytest.mark.parametrize(("verdict", "answer"), [("more_ideas", "could be smaller"), ("keep", "no clear case")])
+@pytest.mark.parametrize(("verdict", "answer"), [("more_ideas", "half a typical one"), ("keep", "no clear case")])
 def test_each_other_verdict_has_its_sentence(verdict, answer):
     analysis = copy.copy(normal_world(45, 0.0, 0.5)[0])
     vars(analysis)["planning"] = replace(analysis.planning, verdict=verdict)
@@ -41,7 +39,7 @@ def test_each_other_verdict_has_its_sentence(verdict, answer):
     if verdict == "keep":
         assert finding.action is None
     else:
-        assert finding.action.what.startswith("Run more, smaller tests")
+        assert finding.action.what.startswith("Run the next test with")
         assert finding.action.worth is None  # A gain that takes ideas to be free must not outrank a sure one.
 
 

@@ -57,5 +57,5 @@ def test_a_total_that_is_off_by_30_percent_is_caught(factor, passes, example):
     impact, analysis = example.impact, copy.copy(example)
     total = replace(impact.confirmed, delivered=impact.confirmed.delivered.times(factor))
     vars(analysis)["impact"] = replace(impact, confirmed=total)
-    answer = run_chapter("impact", analysis).finding.answer
-    assert (not differences(text_of(answer_of("impact").outputs), f"**{answer}**", sampled=True)) == passes
+    headline, detail = run_chapter("impact", analysis).finding.answer.split("\n\n")
+    assert (not differences(text_of(answer_of("impact").outputs), f"**{headline}** {detail}", sampled=True)) == passes

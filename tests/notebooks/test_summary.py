@@ -79,6 +79,6 @@ def test_each_cause_has_its_sentence(figures, causes, sentence, monkeypatch):
 def test_impact_leads_with_its_figure_unless_it_is_withheld():
     analysis = analyse(RELEASED / "sides.csv")
     page = run_chapter("summary", analysis, findings={"impact": found()})
-    assert page.index("**Because.**") < page.index("#fig-summary") < page.index("What to do")
+    assert page.index("**Because.**") < page.index("What to do") < page.index("#fig-summary")
     vars(analysis)["impact"] = Withheld("Broken.", "")
     assert not run_chapter("summary", analysis, findings={"impact": found()}).images

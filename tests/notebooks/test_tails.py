@@ -26,7 +26,7 @@ def page(analysis, monkeypatch):
     ("verdict", "sentence"),
     [
         ("fat", "A few ideas move revenue far more than the rest"),
-        ("fat_losses", "A few ideas do great harm to revenue, but its gains"),
+        ("fat_losses", "A few ideas do great harm to revenue, but gains"),
         ("thin", "No handful of ideas dwarfs the rest on revenue"),
         ("cannot_tell", "experiments cannot tell whether a few ideas dominate revenue"),
         ("uncertain_errors", "depends on how noisy its results really are"),

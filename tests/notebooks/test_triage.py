@@ -8,7 +8,10 @@ from tests.notebooks.harness import run_chapter
 
 @pytest.mark.parametrize(
     ("p", "answer", "screening"),
-    [(0.04, "Yes: over 100 scored variants", "what screening would leave"), (0.06, "Not that", "no clear sign of")],
+    [
+        (0.04, "Over 100 scored variants, offline scores have a clear link", "what screening would leave"),
+        (0.06, "Over 100 scored variants, offline scores have no clear link", "no clear sign of"),
+    ],
 )
 def test_each_verdict_has_its_sentence(p, answer, screening):
     analysis = analyse(simulate={"experiments": 100, "split_faults": 0, "missing_goal": 0})

@@ -1,6 +1,7 @@
 """A user's whole path, on a history whose every name would do harm if it were not kept as text."""
 
 import io
+import re
 
 import numpy as np
 import openpyxl
@@ -139,3 +140,29 @@ def test_a_new_experiment_is_judged_without_its_goal(run, folder):
     assert goal["prob_positive"]["down"] < 0.1 < 0.9 < goal["prob_positive"]["up"]
     assert goal["release_posterior_mean"].to_dict() == {"up": True, "down": False}
     assert goal["release_goal_significant"].isna().all()
+
+
+def test_a_phones_first_screen_has_the_first_action_and_its_gain(run, tmp_path):
+    with chromium(tmp_path) as tab:
+        tab.open(run / "report.html", 390, 720)
+        gain, risk = "document.querySelector('#what-to-do li em')", "document.querySelectorAll('#what-to-do li em')[1]"
+        assert tab.value(f"{gain}.textContent") == "Gain:"
+        assert tab.value(f"{risk}.getBoundingClientRect().top") <= 720
+
+
+def test_the_decisions_come_first_and_a_chapter_with_no_data_is_a_line_in_the_notes(run):
+    html = (run / "report.html").read_text("utf-8")
+    shown = re.findall(r'<section id="sec-(\w+)"', html)
+    assert shown == [
+        "summary",
+        "impact",
+        "release",
+        "proxy",
+        "planning",
+        "areas",
+        "audit",
+        "fit",
+        "tails",
+        "experiments",
+    ]
+    assert "whether effects fade" in html.partition('id="appendix-notes"')[2]

@@ -136,6 +136,11 @@ def test_a_chapter_waits_for_what_an_earlier_one_keeps(tmp_path):
     assert results(report(*OWN, cwd=tmp_path))["second"] == {"sum": 3}
 
 
+def test_a_log_gets_a_line_for_each_chapter_and_no_bar(tmp_path):
+    project(tmp_path, one="chapter.finish('', results={})")
+    assert re.fullmatch(r"\[1/1\] one done at \d+ s\n", abtails("report", *OWN, cwd=tmp_path).stderr)
+
+
 def test_a_failed_chapter_is_named_and_kept_and_stops_the_others(tmp_path):
     project(tmp_path, broken="1 / 0", slow="import time; time.sleep(600)")
     done = abtails("report", *OWN, cwd=tmp_path, timeout=120)

@@ -62,11 +62,11 @@ def summarise(findings: dict[str, Finding], params: Parameters, project: Project
     fit = findings.get("fit", Finding("", ""))
     no_signal = (fit.results or {}).get("signal") is False
     unsupported = [name for name in findings if no_signal and name in _NEED_SIGNAL]
-    # A fault in the model or in the data goes before what rests on them.
-    faults_first = {name: findings[name] for name in ("fit", "audit", *findings) if name in findings}
+    # A fault in the data or in the model goes before what rests on them.
+    faults_first = {name: findings[name] for name in ("audit", "fit", *findings) if name in findings}
     advice = [(name, found.action) for name, found in faults_first.items() if found.action and name not in unsupported]
     actions = sorted(advice, key=_rank)
-    warnings = dict.fromkeys(warning for found in faults_first.values() for warning in found.warnings)
+    warnings = dict.fromkeys(warning for found in (fit, *faults_first.values()) for warning in found.warnings)
     headlines = {label: value for found in findings.values() for label, value in found.headlines.items()}
     earlier = Run.open(params.previous) if params.previous else None
     changes = compare(earlier, params, headlines, software(project), metric_name) if earlier else None

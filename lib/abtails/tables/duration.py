@@ -58,7 +58,7 @@ def on_the_goal(duration: Duration, goal: str, words: Wording) -> str:
     """What fading means for the goal's figures, as Markdown. It is empty if they are as the tests measured them.
 
     >>> on_the_goal(weekly.duration, weekly.goal, abtails.text.Wording(weekly))
-    '**Effects on d7...return fade.** Totals and rules here are for what lasts, ...'
+    "**Effects on d7...return fade.** Totals and rules here are for what lasts, ..."
     """
     if duration.goal == "may_fade":
         return (

@@ -79,7 +79,7 @@ def opening(analysis: "Analysis") -> str:
     """The period that a total covers, to open a sentence.
 
     >>> opening(analysis)
-    'From January 2023 to ... 2025'
+    'From January 2022 to October 2024'
     """
     about = analysis.comparisons.about
     if about["date"].isna().mean() > 0.2:

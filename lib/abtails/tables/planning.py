@@ -44,7 +44,7 @@ def to_prove(planning: Planning, units: Units) -> str:
     """Sentences on the test that would prove a worthwhile idea by itself.
 
     >>> to_prove(analysis.planning, words.units)
-    'Half of all the gains in past ideas came from effects above ... Detecting such an effect ... traffic.'
+    "Half of all the gains in past ideas came from effects above ... Detecting such an effect ... traffic."
     """
     multiple = planning.multiple
     if not multiple.upper < _LOOSE * multiple.lower:

@@ -32,6 +32,8 @@ _NO_SCRIPTS = "<p>A preview cannot show this table. Open the file in a web brows
 # The library sorts a blank as the lowest number, and searches for just what was typed or pasted.
 _ON_START = """function () {
     const order = this.dataTableExt.type.order, table = this.api();
+    if (this.data("started")) return;
+    this.data("started", true);
     const by = sign => (a, b) => (a === "") - (b === "") || sign * (a - b);
     Object.assign(order, {"rank-asc": by(1), "rank-desc": by(-1)});
     const box = table.table().container().querySelector(".dt-search input"), own = box.cloneNode();
@@ -164,7 +166,7 @@ def _searchable_html(columns: Sequence[Column], label: str) -> str:
         style="width:100%",
         columnDefs=rules,
         order=[],
-        initComplete=itables.JavascriptFunction(_ON_START),
+        drawCallback=itables.JavascriptFunction(_ON_START),
         autoWidth=False,
         pageLength=10,
         layout={
