@@ -29,10 +29,11 @@
 
   show enum: it => for (k, item) in it.children.enumerate() {
     block(width: 100%, inset: 8pt, spacing: 5pt, radius: 3pt, fill: rgb("#f3f7fa"), grid(
-      columns: (16pt, 1fr), text(size: 13pt, weight: 600, fill: accent, str(k + 1)), item.body,
+      columns: (16pt, 1fr), text(size: 13pt, weight: 600, fill: accent, str(k + 1)), text(size: 9.3pt, item.body),
     ))
   }
-  set list(marker: text(fill: accent)[•], spacing: 0.8em)
+  set list(marker: text(fill: accent)[•], spacing: 0.7em)
+  show list: set text(size: 9pt)
   show quote.where(block: true): it => block(
     width: 100%, inset: (x: 8pt, y: 6pt), spacing: 0.8em, fill: rgb("#fdf6e5"), stroke: (left: 2pt + rgb("#e69f00")),
     it.body,

@@ -37,9 +37,9 @@ def test_every_variant_has_its_platforms_lift_and_its_fate(analysis):
     assert rows["Measured"].to_dict() == {"up": "100%", "down": "−60.0%", "split": "0.0%", "early": "–"}
     assert rows["Status"].to_dict() == {
         "up": "Taken as launched",
-        "down": "Not taken as launched",
+        "down": "No launch assumed",
         "split": "Left out: Users not split as planned (p < 0.001), by a fault or a ramp-up",
-        "early": "Not taken as launched. No result on g",
+        "early": "No launch assumed. No result on g",
     }
 
 

@@ -92,7 +92,7 @@ def test_verdicts_agree_with_their_intervals(example):
 def test_harm_that_a_holdback_clearly_shows_is_on_the_first_page(example):
     checks = [replace(each, measured=Estimate(-3, -4, -2)) for each in example.holdbacks if each.metric == "crashes"]
     answer = run_chapter("impact", changed(example, holdbacks=checks)).finding.answer
-    assert "A holdback shows clear harm: launches changed crashes by 3.0%" in answer
+    assert "A holdback shows clear harm: its launches raised crashes by 3.0%" in answer
 
 
 def test_an_only_launch_has_one_interval():
@@ -117,7 +117,7 @@ def test_after_an_audit_the_invalid_are_not_counted_as_used_and_every_row_has_a_
     assert "5 variants that shipped, of which the report leaves out 2." in page
     assert audit_tables.funnel(analysis)[-1]["Rows left"] == 57
     assert pd.Series(statuses).value_counts().to_dict() == {
-        "Not launched": 54,
+        "Not shipped": 54,
         "Launched": 3,
         "Shipped, but in no total. Left out: Found invalid by the audit": 2,
         "Left out: A/A tests": 1,

@@ -17,7 +17,7 @@ def test_three_experiments(rng):
     assert "cannot tell" in found["summary"]["answers"]["tails"]
     assert found["proxy"]["parameters"] is found["release"]["simulation"] is None
     assert not found["impact"]["clear_gain"]
-    assert all(action.startswith("Keep to this rule") for action in found["summary"]["actions"])
+    assert all(action.startswith("Use this rule") for action in found["summary"]["actions"])
 
 
 def test_with_no_goal_the_summary_asks_for_one(rng):

@@ -13,6 +13,8 @@ from abtails.decisions.rules import best_of_each
 from abtails.form import Table
 from abtails.model.comparisons import NO_HARM_GROUP, Comparisons
 
+INVALID = "Audited as invalid"
+
 
 @dataclass(frozen=True)
 class Counted:
@@ -82,6 +84,6 @@ def _left_out(history: History, practice: Practice, counted: pd.Series) -> pd.Da
     z = rows["effect"] / rows["se"]
     wins = (rows["metric"] == [rule.metric for rule in rules]) & (z > [rule.z for rule in rules])
     rows = rows[(shipped == 1) | (pd.isna(shipped) & wins)].drop_duplicates("experiment")
-    labels = exclusion_labels(history) | {"": "Audited as invalid"}
+    labels = exclusion_labels(history) | {"": INVALID}
     reasons = rows["excluded_by"].map(labels).astype(str)
     return pd.DataFrame(rows[[*KEY, "date"]]).assign(reason=reasons).reset_index(drop=True)

@@ -22,7 +22,7 @@ _IDEAS_LIKE = 150
 # A guardrail's predicted effect must clear its tolerance by one of these multiples of that prediction's error.
 _CAUTION = np.arange(0, 2.6, 0.25)
 # Fewer wins than this show no pattern in a metric.
-_ENOUGH_WINS = 10
+ENOUGH_WINS = 10
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,10 @@ class Candidate:
     claimed: float
     delivered: Estimate
     shipping_wins: Estimate
+
+    @property
+    def misleads(self) -> bool:
+        return self.verdict in ("flatters", "opposes") and self.wins >= ENOUGH_WINS
 
 
 @dataclass(frozen=True)
@@ -81,7 +85,7 @@ class Ranking:
     Attributes:
         verdict: `ranked` if the best clearly helps, `together` if only all of them together do, else `cannot_tell`.
         together: The gain from the full model on all the early metrics, with no guardrails.
-        misleading: Those that oppose or flatter the goal.
+        misleading: Those that oppose or flatter the goal, in enough wins to advise on.
     """
 
     verdict: Literal["ranked", "together", "cannot_tell"]
@@ -117,7 +121,7 @@ def rank(value: Valuation, early: list[str], rng: np.random.Generator) -> Rankin
         candidates=candidates,
         together=together,
         composite=_composite(value, early, guarded, rng),
-        misleading=[each.metric for each in candidates if each.verdict in ("flatters", "opposes")],
+        misleading=[each.metric for each in candidates if each.misleads],
     )
 
 
@@ -141,7 +145,7 @@ def _candidate(value: Valuation, metric: str) -> Candidate:
         return Candidate(metric, "helps" if gains else "unclear", gain, bar, 0, np.nan, unknown, shipping_wins)
     claimed, delivered = float(goal[wins].mean()), value.true_sum(wins / wins.sum())
     over_others = value.true_sum(wins / wins.sum() - measured / measured.sum())
-    enough = wins.sum() >= _ENOUGH_WINS
+    enough = wins.sum() >= ENOUGH_WINS
     verdict: Literal["helps", "unclear", "flatters", "opposes"] = "unclear"
     wins_gained = enough and delivered.lower > value.cost[wins].mean() and over_others.sign > 0
     if delivered.sign < 0:

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 MOST_ACTIONS = 3
 # Their advice comes from the model's distribution of effects on the goal, which with no signal is only its prior.
-_NEED_SIGNAL = ("proxy", "release", "impact", "planning")
+_NEED_SIGNAL = ("proxy", "release", "impact", "planning", "areas")
 
 
 @dataclass(frozen=True)

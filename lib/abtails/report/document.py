@@ -211,8 +211,12 @@ def _page(title: str, name: str, *blocks: str) -> str:
     return "\n\n".join([f"# {title} {{#appendix-{name} .unnumbered .back}}", *blocks])
 
 
+_NO_SIGNAL = "> The goal shows no signal, so what follows rests mostly on the prior, and is no advice. See @sec-fit."
 _REFERENCES = "# References {#appendix-references .unnumbered .back}\n\n::: {#refs}\n:::"
-_AFTER_SUMMARY = "```{=typst}\n#pagebreak(weak: true)\n#outline(title: [Contents], depth: 1)\n```"
+_AFTER_SUMMARY = """```{=typst}
+#context if here().page() == 1 { pagebreak(weak: true) }
+#outline(title: [Contents], depth: 1)
+```"""
 
 
 @dataclass(frozen=True)
@@ -237,6 +241,8 @@ def assemble(
     findings = {chapter: found for chapter in ran if (found := workspace.finding(chapter))}
     omitted = [chapter for chapter, found in findings.items() if _only_says_why_not(texts[chapter], found)]
     shown = [chapter for chapter in ran if chapter not in omitted]
+    for chapter in (findings["summary"].results or {}).get("unsupported", []) if "summary" in findings else []:
+        texts[chapter] = texts[chapter].replace("\n\n", f"\n\n{_NO_SIGNAL}\n\n", 1)
     pages, terms = link_terms([texts[chapter] for chapter in shown], names)
     if "summary" in shown:
         pages.insert(shown.index("summary") + 1, _AFTER_SUMMARY)

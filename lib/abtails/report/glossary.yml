@@ -12,6 +12,11 @@ A/A test:
     An experiment whose arms are the same. Any effect that it measures is noise, so it shows whether the stated errors
     are honest.
 
+Area:
+  written: 'areas?'
+  meaning: >-
+    The team, or the part of the product, that an experiment belongs to.
+
 Backtest:
   written: 'backtests?'
   meaning: >-
@@ -22,10 +27,20 @@ Bar:
   meaning: >-
     The least that a result, or a likely effect, must be for a variant to ship.
 
+Break-even cost:
+  written: 'break\\?-even cost'
+  meaning: >-
+    The most that one more idea may cost before testing it stops paying.
+
 Burst:
   written: 'bursts?'
   meaning: >-
     The part of an effect that dies away, as when users try a feature because it is new.
+
+Claimed:
+  written: 'claimed'
+  meaning: >-
+    What launches' own tests measured, added up with their luck.
 
 Control:
   written: 'controls?'
@@ -46,6 +61,11 @@ CUPED:
   written: 'CUPED'
   meaning: >-
     A way to cut a test's noise, by allowing for what each user did before it began.
+
+Delivered:
+  written: 'delivered'
+  meaning: >-
+    What launches truly did, as the model and any holdback estimate it.
 
 Early stopping:
   written: 'early stopping|stopped early'
@@ -92,6 +112,11 @@ Holdback:
   written: 'holdbacks?'
   meaning: >-
     An experiment that keeps some users away from many launches at once, and so measures what they delivered together.
+
+Importance sampling:
+  written: 'importance sampling|Pareto k'
+  meaning: >-
+    A quick way to fit a model, by weighting random draws. It can be trusted where its Pareto k is under 0.7.
 
 LASSO:
   written: 'LASSO'
@@ -173,6 +198,11 @@ Proxy:
   meaning: >-
     A metric that is quicker or less noisy than the goal, and is read in its place or beside it.
 
+Q-Q plot:
+  written: 'Q\\?-Q plot'
+  meaning: >-
+    Sorted results against those that a model expects. They lie on a straight line if it is right.
+
 R-hat:
   written: 'R\\?-hat'
   meaning: >-
@@ -215,6 +245,11 @@ Sample-ratio check:
     A test of whether users were split between the arms as planned. A failure means that something other than the
     change sets the arms apart.
 
+Sandwich error:
+  written: 'sandwich standard errors?'
+  meaning: >-
+    A standard error that still holds if the model is a little wrong, or results are related.
+
 Shrinkage:
   written: 'shrinkage|shrunk|shrinking'
   meaning: >-
@@ -245,8 +280,8 @@ Student-t:
 Tail index:
   written: 'tail ind(?:ex|ices)'
   meaning: >-
-    How rare very large true effects are; the lower it is, the more a few ideas matter. Below 3, many small tests tend
-    to beat a few large ones. The papers call it α or ν.
+    How rare very large true effects are; the lower it is, the more a few ideas matter. Below 3, the tails are called
+    fat. The papers call it α or ν.
 
 True effect:
   written: 'true effects?'

@@ -3,7 +3,7 @@
 from abtails.decisions.examples import Example
 from abtails.decisions.release import Release
 from abtails.tables.release import guardrails_in_words, rule_in_words, trade_in_words
-from abtails.text import Wording, count, escape, listing, number, percent, shorten
+from abtails.text import Wording, escape, listing, number, percent, shorten
 from abtails.text.markdown import unescaped
 
 COMMAND = "`abtails score RUN tests.csv`"
@@ -53,16 +53,19 @@ def briefly(release: Release, words: Wording) -> str:
     """How to apply the rule, for the first page.
 
     >>> briefly(analysis.release, words)
-    "When a test ends, without waiting for the goal, run `abtails score RUN tests.csv` on its results on 7 metrics. ..."
+    "When a test ends, without waiting for the goal, run `abtails score RUN tests.csv` on its results on all 7 metrics. ..."
     """
     when = "Once the goal is in" if release.waits_for_goal else "When a test ends, without waiting for the goal"
-    said = f"{when}, run {COMMAND} on its results on {count(len(release.known), 'metric')}."
+    several = len(release.known) > 1 and not release.rule.threshold
+    said = f"{when}, run {COMMAND} on its results{f' on all {len(release.known)} metrics' * several}."
+    if waiting := _waiting(release, words):
+        said += f" {waiting}"
     if release.rule.threshold or not release.examples:
         return said
     first = release.examples[0]
     return (
         f"{said} The likely effect is that command's estimate, and not the dashboard's lift: a test that showed "
-        f"{_shown(first, words)} had a likely effect of {words.units(first.likely)}."
+        f"{_shown(first, words)} had a likely effect of {_likely(first, release, words)} on the goal."
     )
 
 
@@ -72,7 +75,7 @@ def steps(release: Release, words: Wording) -> list[str]:
     >>> [step.split("**")[1] for step in steps(analysis.release, words)]
     ['When.', 'Which metrics.', 'The command.', 'The bar.', 'The guardrails.', 'Other harm.']
     """
-    rule, known = release.rule, [str(escape(words.own(metric))) for metric in release.known]
+    rule, known = release.rule, [str(escape(shorten(metric))) for metric in release.known]
     if len(known) > _MOST_NAMED:
         known = [*known[:_MOST_NAMED], f"{len(known) - _MOST_NAMED:,} more"]
     when = f"once the result on {words.goal_itself} is in"
@@ -86,8 +89,8 @@ def steps(release: Release, words: Wording) -> list[str]:
         limit = percent(max(rule.leeway, rule.risk[0]))
         guardrails += f" What passes today's rule may always run a risk of {limit} on a guardrail."
     found = {
-        "When": f"Decide {when}.",
-        "Which metrics": f"Export every variant's results on {listing(known)}, laid out as this history was.",
+        "When": f"Decide {when}. {_waiting(release, words)}".strip(),
+        "Which metrics": f"Export every variant's results on {listing(known)}, as `tests.csv`, laid out as this history was.",
         "The command": f"Run {COMMAND}, where `RUN` is this report's folder. It applies all that follows, and gives "
         "each variant a decision and a reason.",
         "The bar": bar,
@@ -103,11 +106,11 @@ def worked(example: Example, release: Release, words: Wording) -> str:
     >>> worked(analysis.release.examples[0], analysis.release, words)
     '“...” showed ... on ... (z = ...). Its likely effect on ... was ... So it ships.'
     """
-    name = escape(shorten(example.experiment)) + f", {escape(shorten(example.variant, 20))}" * bool(example.variant)
-    said = f"“{name}” showed {_shown(example, words)} (z = {number(example.z, place=-1)}). Its likely effect on "
-    said += f"{words.goal} was {words.units(example.likely)}" + ", before that result was in" * (
-        not release.waits_for_goal
-    )
+    name = escape(shorten(example.experiment) + f" ({shorten(example.variant, 20)})" * bool(example.variant))
+    said = f"“{name}” showed {_shown(example, words)} (z = {number(example.z, place=-1)})"
+    if release.rule.bar or not release.rule.threshold:
+        said += f". Its likely effect on {words.goal} was {_likely(example, release, words)}"
+        said += ", before that result was in" * (not release.waits_for_goal)
     if release.rule.bar and example.reach < 1:
         said += f", which is {words.units(example.likely * example.reach)} company-wide"
     if example.guardrail:
@@ -128,6 +131,8 @@ def headlines(release: Release, words: Wording) -> dict[str, str]:
         "The rule decides": "with the goal" if release.waits_for_goal else "before the goal is in",
         "Today's rule ships": rule_in_words(release.today_rule, words),
     }
+    if release.rule.guardrails:
+        found["Launches that break a guardrail, by the model's rule"] = percent(release.best.breaking)
     found |= {f"{shorten(each.area)} ships": rule_in_words(each.rule, words) for each in release.areas if each.rule}
     return {name: unescaped(text) for name, text in found.items()}
 
@@ -135,3 +140,13 @@ def headlines(release: Release, words: Wording) -> dict[str, str]:
 def _shown(example: Example, words: Wording) -> str:
     lift = words.lift(example.effect, example.metric, example.control_share)
     return f"{words.units(lift)} on {words.name(example.metric)}"
+
+
+def _likely(example: Example, release: Release, words: Wording) -> str:
+    return words.units(words.lift(example.likely, release.rule.goal, example.control_share))
+
+
+def _waiting(release: Release, words: Wording) -> str:
+    if release.waits_for_goal or release.rule.threshold or not (release.waiting and release.waiting.sign > 0):
+        return ""
+    return f"Where a launch can wait for the goal, that is worth a further {words.gain(release.waiting, release.pace)}."

@@ -1,6 +1,6 @@
 """The tables and sentences on how long to run a test."""
 
-from abtails.decisions.duration import Duration, Shortened
+from abtails.decisions.duration import Duration, Life, Shortened
 from abtails.text import SHARE, Wording, escape, listing, number, percent
 
 _VERDICTS = {"fades": "Fade", "grows": "Grow", "steady": "No clear change"}
@@ -16,7 +16,7 @@ def lives(duration: Duration, words: Wording) -> list[dict[str, object]]:
     return [
         {
             "Metric": words.own(metric),
-            "Effects": "Early losses fade" if life.dips else _VERDICTS[life.verdict],
+            "Effects": _verdict(life),
             "Tests": life.experiments,
             "Movement": f"{life.moves:.1f}",
             "Surprises": percent(life.outside),
@@ -32,7 +32,9 @@ def named(duration: Duration, words: Wording) -> str:
     >>> named(weekly.duration, abtails.text.Wording(weekly)).count("return")
     2
     """
-    names = [escape(words.own(metric)) for metric, life in duration.metrics.items() if life.verdict == duration.verdict]
+    alike = {metric: life for metric, life in duration.metrics.items() if life.verdict == duration.verdict}
+    plainly = [metric for metric, life in alike.items() if not life.lasts or life.lasts.upper < 1]
+    names = [escape(words.own(metric)) for metric in plainly or alike]
     if len(names) > _MOST_NAMED + 1:
         return listing([*names[:_MOST_NAMED], f"{len(names) - _MOST_NAMED} other metrics"])
     return listing(names)
@@ -102,6 +104,12 @@ def growth(duration: Duration) -> str:
         return "Twice the users take twice the days."
     longer = number(2 ** (1 / duration.growth))
     return f"Users return, so twice as many take {longer} times the days. Plans allow for that."
+
+
+def _verdict(life: Life) -> str:
+    if life.dips:
+        return "Early losses fade"
+    return "Start higher" if life.lasts and life.lasts.upper >= 1 else _VERDICTS[life.verdict]
 
 
 def _row(name: str, each: Shortened) -> dict[str, object]:

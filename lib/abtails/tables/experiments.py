@@ -146,7 +146,7 @@ def _statuses(rows: pd.DataFrame, funnel: pd.DataFrame, metric: str) -> list[str
         "Taken as launched": rows["launched"],
         "Shipped, but in no total": rows["shipped"],
         "": rows["excluded_by"] != "",
-        "Not launched": rows["recorded"],
+        "Not shipped": rows["recorded"],
     }
-    state = np.select(list(states.values()), list(states), "Not taken as launched")
+    state = np.select(list(states.values()), list(states), "No launch assumed")
     return [". ".join(filter(None, [first, shorten(then, 200)])) for first, then in zip(state, notes, strict=True)]

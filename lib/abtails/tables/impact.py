@@ -8,6 +8,7 @@ import pandas as pd
 from abtails.arrays import Estimate
 from abtails.decisions.holdbacks import HoldbackCheck
 from abtails.decisions.impact import Impact
+from abtails.decisions.launches import INVALID
 from abtails.decisions.reach import Reach
 from abtails.decisions.totals import Total
 from abtails.text import DASH, Wording, count, escape, listing, percent, prose, shorten
@@ -95,11 +96,12 @@ def harm_held_back(checks: list[HoldbackCheck], words: Wording) -> str:
     ''
     """
     harms = [
-        f"{escape(words.own(check.metric))} by {words.units.phrase(check.measured.times(words.sign(check.metric)))}"
+        f"{'lowered' if words.sign(check.metric) > 0 else 'raised'} {escape(words.own(check.metric))} by "
+        f"{words.units.phrase(check.measured.times(-1))}"
         for check in checks
         if check.measured.sign < 0
     ]
-    return f"A holdback shows clear harm: launches changed {listing(harms)}." if harms else ""
+    return f"A holdback shows clear harm: its launches {listing(harms)}." if harms else ""
 
 
 def on_reach(reach: Reach, impact: Impact) -> str:
@@ -113,9 +115,9 @@ def on_reach(reach: Reach, impact: Impact) -> str:
         case "unsettled":
             return f"There is no company-wide total, since {tests} ran on only some users. {prose(reach.remedy)}"
         case "assumed" if impact.additive:
-            return "That takes each launch to reach all users."
+            return "The total takes each launch to reach all users."
         case "partly" if impact.additive:
-            return f"That takes a launch to reach all users where no reach is given, as for {tests}."
+            return f"The total takes a launch to reach all users where no reach is given, as for {tests}."
     return ""
 
 
@@ -218,7 +220,8 @@ def not_valued(impact: Impact) -> str:
     missing = len(impact.left_out)
     if not (impact.on_record and missing):
         return ""
-    return f"Of {impact.total.launches + missing:,} launches in all, {missing:,} could not be valued."
+    invalid = ", being found invalid by the audit" * bool((impact.left_out["reason"] == INVALID).all())
+    return f"Of {impact.total.launches + missing:,} launches in all, {missing:,} could not be valued{invalid}."
 
 
 def on_a_platform(impact: Impact, goal: str, words: Wording) -> str:

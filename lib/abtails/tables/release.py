@@ -8,7 +8,7 @@ import pandas as pd
 
 from abtails.decisions.backtest import Backtest
 from abtails.decisions.policy import MARGIN_RISK, Policy
-from abtails.decisions.ranking import Candidate, Ranking
+from abtails.decisions.ranking import ENOUGH_WINS, Candidate, Ranking
 from abtails.decisions.release import Release
 from abtails.decisions.rules import Rule, Threshold, Words, kind_named
 from abtails.errors import Withheld
@@ -242,9 +242,9 @@ def _verdict(candidate: Candidate) -> str:
     gained = candidate.delivered.sign > 0
     return {
         "helps": "helps" if gained else f"helps, at z > {_bar(candidate.bar)}",
-        "unclear": "not clearly better than chance" if gained else "unclear",
+        "unclear": "unclear: random launches gain too" if gained else "unclear",
         "flatters": "misleads: flatters",
-        "opposes": "misleads: harms",
+        "opposes": "misleads: harms" if candidate.wins >= ENOUGH_WINS else "harms, but in few wins",
     }[candidate.verdict]
 
 

@@ -38,7 +38,7 @@ _ON_START = """function () {
     Object.assign(order, {"rank-asc": by(1), "rank-desc": by(-1)});
     const box = table.table().container().querySelector(".dt-search input"), own = box.cloneNode();
     box.replaceWith(own);
-    const plain = text => text.replace(/[‘’]/g, "'").replace(/[…·()“”"]/g, " ");
+    const plain = text => text.replace(/[‘’]/g, "'").replace(/[…·,()“”"]/g, " ");
     own.addEventListener("input", () => table.search(plain(own.value)).draw());
 }"""
 _STRAIGHT = str.maketrans("‘’", "''")
