@@ -91,7 +91,7 @@ def test_partial_tests_of_unknown_reach_give_an_average_and_no_total(rows):
     assert total["each"]["claimed"] == pytest.approx(rows.loc[rows["shipped"], "effect"].mean())
     assert ", on average, claimed" in page.finding.answer
     assert "`reach: traffic_share`" in page.finding.answer
-    assert "for those reached" in run_chapter("release", analysis).finding.answer
+    assert "for those reached" in run_chapter("release", analysis).finding.action.gain
     assert not abtails.analyse(store(analysis) / "experiments.csv").reach.settled
 
     triggered = abtails.analyse(rows.assign(triggered=rows["share"] < 1), ship_cost=0.1, **LIFTS)

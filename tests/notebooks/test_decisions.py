@@ -173,7 +173,7 @@ def test_a_period_or_a_rule_with_no_launch_is_said_to_have_none(example, page):
 def test_effects_that_do_not_add_up_are_given_as_averages(example, page):
     assert ", on average, claimed" in page("impact", impact=replace(example.impact, additive=False, money=None))
     release = replace(example.release, pace=replace(example.release.pace, additive=False))
-    assert "in the average experiment" in page("release", release=release).finding.answer
+    assert "in the average experiment" in page("release", release=release).finding.action.gain
 
 
 @pytest.mark.parametrize("chapter", ["impact", "release", "proxy", "areas"])

@@ -53,7 +53,7 @@ def briefly(release: Release, words: Wording) -> str:
     """How to apply the rule, for the first page.
 
     >>> briefly(analysis.release, words)
-    "When a test ends, without waiting for the goal, run `abtails score RUN tests.csv` on its results on all 7 metrics. ..."
+    "When a test ends, without waiting for the goal, run `abtails score RUN tests.csv` on its results on ..."
     """
     when = "Once the goal is in" if release.waits_for_goal else "When a test ends, without waiting for the goal"
     several = len(release.known) > 1 and not release.rule.threshold
@@ -90,7 +90,8 @@ def steps(release: Release, words: Wording) -> list[str]:
         guardrails += f" What passes today's rule may always run a risk of {limit} on a guardrail."
     found = {
         "When": f"Decide {when}. {_waiting(release, words)}".strip(),
-        "Which metrics": f"Export every variant's results on {listing(known)}, as `tests.csv`, laid out as this history was.",
+        "Which metrics": f"Export every variant's results on {listing(known)} as `tests.csv`, laid out as this "
+        "history was.",
         "The command": f"Run {COMMAND}, where `RUN` is this report's folder. It applies all that follows, and gives "
         "each variant a decision and a reason.",
         "The bar": bar,
