@@ -380,13 +380,21 @@ class Analysis(Parts):
         return self.comparisons[self.comparisons.settled]
 
     @cached_property
+    def _looks(self) -> pd.DataFrame:
+        return looks_of(self._finished, self.history.looks)
+
+    @cached_property
     def _ladder(self) -> pd.DataFrame:
-        return ladder(looks_of(self._finished, self.history.looks))
+        return ladder(self._looks)
+
+    @cached_property
+    def _growth(self) -> float:
+        return fit_growth(self._ladder)
 
     @part
     def fixed_length(self) -> Flags:
         """Which finished comparisons ran for a time that did not follow their results, as far as snapshots show."""
-        return fixed_in_advance(self._finished, looks_of(self._finished, self.history.looks))
+        return fixed_in_advance(self._finished, self._looks)
 
     @cached_property
     def _fair_ladder(self) -> pd.DataFrame:
@@ -602,7 +610,7 @@ class Analysis(Parts):
         """What sizes tests on one metric, as `abtails.plan` does."""
         if metric not in self.comparisons.metrics:
             return self.audit.obstacles.get(metric, NO_RESULT)
-        return Planner.of(need(self.model), self._past, metric, self._caps[metric], area, fit_growth(self._ladder))
+        return Planner.of(need(self.model), self._past, metric, self._caps[metric], area, self._growth)
 
     @local_part
     def priors(self) -> Normals | Withheld:
@@ -648,7 +656,7 @@ class Analysis(Parts):
         waits = isinstance(self.release, Release) and self.release.waits_for_goal
         at_end = waits or self.goal in self.movement or ends_with_goal(self.audit.rows, self._ladder, self.goal)
         lengths = usual_lengths(self._finished, self.fixed_length)
-        return Course(self.movement, lengths, fit_growth(self._ladder), at_end, self.params.least_days)
+        return Course(self.movement, lengths, self._growth, at_end, self.params.least_days)
 
     # What a run stores
 
@@ -699,10 +707,19 @@ class Analysis(Parts):
         named = named_ideas(self.comparisons)
         check = self.fit_check if self.computed("fit_check") else None
         doubt = check.doubt if isinstance(check, FitCheck) else None
-        scorer = Scorer(
-            terms, self.model, answers, self._past or None, self._caps, self.priors, yardstick, named, doubt
+        return Scorer(
+            terms=terms,
+            model=self.model,
+            answers=answers,
+            past=self._past or None,
+            caps=self._caps,
+            priors=self.priors,
+            yardstick=yardstick,
+            named=named,
+            doubt=doubt,
+            course=self._course,
+            fading=self.fading,
         )
-        return replace(scorer, course=self._course, fading=self.fading)
 
     @local_part
     def applied_rule(self) -> Policy | Withheld:

@@ -1,19 +1,18 @@
 """How results move over a test's life, whether effects last, and what stopping early would have done."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from abtails.arrays import Z95, Estimate, Flags, Floats, cluster_sums
+from abtails.arrays import Z95, Estimate, Flags
+from abtails.decisions.replay import Replay, Shortened
 from abtails.decisions.stopping import WEEK, Stopping
 from abtails.errors import Withheld
 from abtails.model.comparisons import Comparisons
 from abtails.model.fading import Direction, Fading, directions
 from abtails.model.looks import FEWEST_TESTS, by_metric, ladder, looks_of
-from abtails.model.running import Running
 
 NO_SNAPSHOTS = Withheld(
     f"This needs earlier snapshots of {FEWEST_TESTS} finished experiments, with their `days`.",
@@ -21,8 +20,8 @@ NO_SNAPSHOTS = Withheld(
     "stop, and how users accumulate. Until then, totals take every effect to last.",
 )
 SHARES = (0.1, 0.25, 0.5, 0.75)
-# The replay takes about so many variants, in whole ideas, and so many endings of each.
-_MOST_REPLAYED, _ENDINGS = 600, 32
+# The replay takes about so many variants, in whole ideas.
+_MOST_REPLAYED = 600
 # A cut is left out if it passes its share of the days by this much, for want of snapshots so early.
 _NEARLY = 0.15
 
@@ -50,21 +49,6 @@ class Life:
     sizes: list[Estimate]
     lasts: Estimate | None
     dips: bool
-
-
-@dataclass(frozen=True)
-class Shortened:
-    """What ending tests sooner would have done, beside running each to its end. Each figure is a share.
-
-    Attributes:
-        days: Of the days that the tests took.
-        changed: Of the tests, those with another decision.
-        kept: Of the gain, by all that is now known of each effect. None if there was no clear gain to keep.
-    """
-
-    days: float
-    changed: float
-    kept: Estimate | None
 
 
 @dataclass(frozen=True)
@@ -149,80 +133,3 @@ def _life(metric: str, looks: pd.DataFrame, verdict: Direction, fading: Fading |
         dips = Estimate.from_median(fading.metrics[metric].mean[:, 1]).sign < 0
     moves, outside = float(np.sqrt(np.mean(z**2))), float(np.mean(z.abs() > Z95))
     return Life(verdict, looks["test"].nunique(), moves, outside, shares, sizes, lasts, dips)
-
-
-class Replay:
-    """Finished tests, judged again from their snapshots.
-
-    Args:
-        final: Comparisons that have `looks`, which are the `looks_of` them.
-    """
-
-    def __init__(self, stopping: Stopping, final: Comparisons, looks: pd.DataFrame) -> None:
-        self.stopping, self._looks = stopping, looks
-        lengths = looks.groupby("test")["days"].max()
-        self._length = lengths.reindex(final.experiment).to_numpy()
-        self.final = replace(final, about=final.about.assign(idea="", days=self._length, planned_days=self._length))
-
-    def weekly(self) -> Shortened:
-        ships, days = self._final_ships.copy(), self._length.copy()
-        for day in np.arange(WEEK, self._length.max(), WEEK):
-            seen, at = self._on(np.where(days > day, day, 0.0))
-            if at.any():
-                running = Running.of(seen, self.stopping.course)
-                today = self.stopping.policy.posterior(self.stopping.lasting, running.projected)
-                advice = self.stopping.advise(running, running.projected, today, _ENDINGS)
-                stopped = np.flatnonzero(at)[advice.stops]
-                ships[stopped], days[stopped] = advice.ships[advice.stops], day
-        return self._against_the_whole(ships, days)
-
-    def cut(self, share: float) -> Shortened:
-        """A test with no snapshot by then runs to its end."""
-        ships, days = self._final_ships.copy(), self._length.copy()
-        seen, at = self._on(share * self._length)
-        if at.any():
-            projected, policy = Running.of(seen, self.stopping.course).projected, self.stopping.policy
-            ships[at], days[at] = (
-                policy.ships(projected, policy.posterior(self.stopping.lasting, projected)),
-                seen.about["days"],
-            )
-        return self._against_the_whole(ships, days)
-
-    def _on(self, day: Floats) -> tuple[Comparisons, Flags]:
-        """As they stood at the last snapshot up to each one's `day`, and which had any."""
-        looks = self._looks[self._looks["days"] <= day[self._looks["comparison"]]].drop_duplicates(
-            "series", keep="last"
-        )
-        place = looks["comparison"], pd.Index(self.final.metrics).get_indexer(pd.Index(looks["metric"]))
-        effect, se = np.full((2, *self.final.effect.shape), np.nan)
-        effect[place], se[place] = looks["effect"], looks["se"]
-        about = self.final.about.assign(running=True, days=looks.groupby("comparison")["days"].max())
-        at = about["days"].notna().to_numpy()
-        return Comparisons(self.final.metrics, effect, se, se, about)[at], at
-
-    @cached_property
-    def _final_ships(self) -> Flags:
-        final, policy = self.final, self.stopping.policy
-        if not self.stopping.course.goal_at_end:
-            final = final.knowing(final.metrics[1:])
-        return policy.ships(final, policy.posterior(self.stopping.lasting, final))
-
-    @cached_property
-    def _worth(self) -> tuple[Floats, Floats]:
-        """Of shipping each, as a mean and a variance for each draw of the model."""
-        final, policy = self.final, self.stopping.policy
-        means, variances = self.stopping.lasting.moments(final, [policy.goal])[policy.goal]
-        cost = policy.cost(final.reach) * ~final.non_inferiority
-        return final.reach * (means - cost), final.reach**2 * variances
-
-    def _against_the_whole(self, ships: Flags, days: Floats) -> Shortened:
-        test, (worth, variance) = self.final.experiment, self._worth
-        change, likely = ships.astype(float) - self._final_ships, worth.mean(axis=0)
-        whole = Estimate.from_error(float(likely @ self._final_ships), float(np.std(worth @ self._final_ships)))
-        kept = None
-        if whole.sign > 0:
-            kept = Estimate.from_ratio(likely * ships, likely * self._final_ships, test)
-            unknown = (np.var(worth @ change) + variance.mean(axis=0) @ change**2) / whole.mean**2
-            kept = Estimate.from_error(kept.mean, np.sqrt(kept.error**2 + unknown))
-        used, took = (pd.Series(each).groupby(test).max().sum() for each in (days, self._length))
-        return Shortened(float(used / took), float(np.mean(cluster_sums(np.abs(change), test) > 0)), kept)

@@ -103,12 +103,14 @@ class Policy(Rule):
             past_margin=past_margin,
         )
 
-    def cost(self, reach: Floats | float) -> Floats:
-        """The bar, which is company-wide, as an effect on those reached."""
-        return np.asarray(self.bar / reach)
+    def cost(self, comparisons: Comparisons) -> Floats:
+        """What shipping each costs, as an effect on those reached. A non-inferiority test's change is wanted for other
+        reasons, which pay for its shipping."""
+        return np.asarray(self.bar / comparisons.reach * ~comparisons.non_inferiority)
 
     def surplus(self, posterior: GoalPosterior) -> Floats:
-        return posterior.mean - self.cost(posterior.reach)
+        """By how much the likely effect on those reached beats the bar, which is company-wide."""
+        return posterior.mean - self.bar / posterior.reach
 
     def suited_to(self, comparisons: Comparisons, posterior: GoalPosterior) -> Self:
         """With the loosest limits under which its launches among these comparisons keep to `BREACHES`."""

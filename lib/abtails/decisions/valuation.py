@@ -86,8 +86,7 @@ class Valuation:
     ) -> None:
         self.model, self.comparisons, self.today, self.policy, self.pace = model, comparisons, today, policy, pace
         self.reach = comparisons.reach if pace.additive else np.ones(len(comparisons))
-        # A non-inferiority test's change is wanted for other reasons, which pay for its shipping.
-        self.cost = policy.cost(comparisons.reach) * ~comparisons.non_inferiority
+        self.cost = policy.cost(comparisons)
         self._per = pace.experiments / comparisons.about["experiment"].nunique()
         self._mean, self._variance = model.moments(comparisons, [policy.goal])[policy.goal]
         self._worth = self.reach * (self._mean - self.cost)
