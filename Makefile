@@ -10,7 +10,7 @@ CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(if $(shell command 
 CREATE := $(CONDA) create --yes --quiet --override-channels --channel conda-forge
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -c constraints.txt
 
-.PHONY: report setup test lint kernels lab outputs validate bench pins
+.PHONY: report setup test lint kernels lab outputs validate validate-quick bench pins
 
 report: setup
 ifeq ($(PARAMS),)
@@ -45,6 +45,9 @@ outputs: setup
 validate: setup
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m validation $(ONLY)
 	$(if $(ONLY),,$(BIN)/pytest -m slow)
+
+validate-quick: setup
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m validation quick
 
 bench: setup .conda-r/.created
 	$(INSTALL) -e '.[bench]'

@@ -1,3 +1,4 @@
+from collections.abc import Iterator
 from functools import partial
 
 from validation import (
@@ -9,17 +10,19 @@ from validation import (
     planning,
     priors,
     proxy,
+    quick,
     release,
+    released,
     running,
     safeguards,
     tails,
     upworthy,
 )
-from validation.checks import main
+from validation.checks import Check, main
 from validation.fit_check import study as fit_check
 from validation.sampler import calibration as sampler_calibration
 
-_MEASURES = [impact, release, planning, priors]
+_MEASURES = baseline, impact, release, planning, priors
 _KNOWN = {
     "shop": companies.SHOP,
     "marketplace": companies.MARKET,
@@ -30,6 +33,12 @@ _KNOWN = {
     "workspace": companies.WORKSPACE,
 }
 
+
+def against_the_release() -> Iterator[Check]:
+    every = companies.COMPANIES.items()
+    return released.checks({name: companies.measured(each, _MEASURES, companies.HISTORIES) for name, each in every})
+
+
 if __name__ == "__main__":
     main(
         {
@@ -38,8 +47,9 @@ if __name__ == "__main__":
             "noise": impact.pure_noise,
             "second-paper": impact.second_paper,
             "upworthy": upworthy.winners,
-            **{name: partial(companies.study, [each], [baseline, *_MEASURES]) for name, each in _KNOWN.items()},
-            "unseen": partial(companies.study, companies.UNSEEN, [baseline, *_MEASURES]),
+            **{name: partial(companies.study, [each], _MEASURES) for name, each in _KNOWN.items()},
+            "unseen": partial(companies.study, companies.UNSEEN, _MEASURES),
+            "released": against_the_release,
             "reach": partial(companies.study, companies.WITH_REACH, [company_wide]),
             "holdback": company_wide.holdbacks,
             "asos": running.asos,
@@ -58,5 +68,6 @@ if __name__ == "__main__":
             "tables": proxy.tables,
             "engines": proxy.engines,
             "calibration": proxy.calibration,
-        }
+        },
+        on_request={"quick": quick.study},
     )

@@ -26,7 +26,7 @@ Simulator = Callable[[int, int], tuple[pd.DataFrame, pd.DataFrame]]
 Generator = Callable[[np.random.Generator, int], tuple[pd.DataFrame, pd.DataFrame]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Company:
     """A simulated company, and how its history is analysed.
 
@@ -161,12 +161,19 @@ def _measure(
     return {key: value for each in measures for key, value in each(company, analysis, truth, rng).items()}
 
 
+@cache
+def measured(company: Company, modules: tuple[ModuleType, ...], histories: int) -> pd.DataFrame:
+    """A row for each history, with the `measures` of all the `modules`."""
+    measures = [module.measures for module in modules]
+    return repeat(company.name, partial(_measure, company, measures), histories).astype(float)
+
+
 def study(companies: Iterable[Company], modules: Sequence[ModuleType]) -> Iterator[Check]:
     """Each module has `measures(company, analysis, truth, rng)` of one history, and `checks(company, frame)` of all.
 
     What is withheld counts as not covered. Any other measure of it is NaN, and so misses its target.
     """
     for company in companies:
-        found = repeat(company.name, partial(_measure, company, [module.measures for module in modules]), HISTORIES)
+        found = measured(company, tuple(modules), HISTORIES)
         for module in modules:
-            yield from module.checks(company, found.astype(float))
+            yield from module.checks(company, found)

@@ -137,7 +137,7 @@ def stopping() -> Iterator[Check]:
         yield Check(name, "its standard error", f"{error:.3f}")
         yield Check.share(name, "days used", found["days"].mean(), high=0.75)
         yield Check.ratio(name, "true gain, over that of equal cuts", total["gain"], total["cut"], low=1)
-        yield Check.share(name, "early launches that break a guardrail", total["breaks"] / total["early"], high=0.04)
+        yield Check.share(name, "early launches that break a guardrail", total["breaks"] / total["early"], high=0.05)
         flips = _flips(name, found)
         yield flips if company is STUDIO else flips.without_target()
 

@@ -13,7 +13,7 @@ from numpy.random import Generator
 from scipy import stats
 
 from abtails import Comparisons
-from abtails.model import prior
+from abtails.model import prior, surprises
 from abtails.model.covariates import Covariates
 from abtails.model.fit import Options, fit_block
 from abtails.model.prior import Point
@@ -42,13 +42,14 @@ def _columns(law: Columns, rng: Generator) -> np.ndarray:
     return law.width * np.exp(logs) * rng.normal(law.lean, 1, (count, k))
 
 
-def draw_point(covariates: Covariates, rng: Generator) -> Point:
+def draw_point(covariates: Covariates, surprising: np.ndarray, rng: Generator) -> Point:
     """From the prior, with the goal's errors in doubt."""
     k, areas = len(METRICS), len(covariates.areas) + 1
     law = columns_for(TOGETHER, len(covariates.centre_sds), len(covariates.areas))
     entries = _columns(law, rng) * rng.lognormal(0, prior.OVERALL_SD)
     columns = entries[:, :-areas] @ law.directions
-    columns[:, 0] += columns @ _columns(links_for(k), rng)[0]
+    links = _columns(links_for(k), rng)[0]
+    columns[:, 0] += columns @ links
     levers, noise_root = columns[law.levers :], np.zeros((k, k))
     for i in range(k):
         prior.set_noise_row(noise_root, i, rng.standard_normal(k), i == 0)
@@ -65,6 +66,8 @@ def draw_point(covariates: Covariates, rng: Generator) -> Point:
         alike=prior.chance_of(rng.standard_normal()),
         copying=np.append(prior.chance_of(rng.standard_normal()), rng.random(len(levers))),
         tilts=entries[law.levers :, -areas:],
+        links=links,
+        surprising=surprising,
     )
 
 
@@ -91,6 +94,11 @@ def draw_history(
     for_scale, for_centre = covariates.design(tests)
     scale = np.exp(at.slopes @ for_scale)[:, None] * (size > 0) * ~tests.about[["aa"]].to_numpy()
     true = scale * (for_centre.T @ at.shifts[1:] + (size - 1) * at.shifts[0] + size * moves)
+    surprised = (rng.random(true.shape) < at.surprising) & ~tests.about[["aa"]].to_numpy()
+    spread = np.sqrt(rng.choice(surprises.VARIANCES[1:], true.shape)) * np.nan_to_num(tests.se)
+    surprise = rng.normal(0, spread) * surprised
+    true += surprise
+    true[:, 0] += surprise @ at.links
     noise = shared_in_part(0.5, len(at.root)) @ np.linalg.cholesky(prior.noise_of(at.noise_root)).T
     return replace(tests, effect=true + noise * tests.se), true
 
@@ -107,6 +115,7 @@ def _quantities(at: Point) -> dict[str, float]:
         "levers' mean effect on the proxy": at.shares[:, 0] @ STATE_MEANS @ at.levers[:, 1],
         "their mean tilt": at.shares[:, 0] @ STATE_MEANS @ at.tilts[:, 0],
         "centre of the proxy": at.shifts[1, 1],
+        "the link from the proxy": at.links[1],
         "slope on the error": at.slopes[0],
         "variance of the goal's noise": noise[0, 0],
         "its covariance with the proxy's": noise[0, 1],
@@ -118,7 +127,7 @@ def _quantities(at: Point) -> dict[str, float]:
 def _ranks(rng: Generator) -> dict[str, float]:
     tests = design(rng)
     covariates = Covariates.of(tests)
-    truth = draw_point(covariates, rng)
+    truth = draw_point(covariates, 1 / (np.isfinite(tests.se).sum(axis=0) + 100), rng)
     history, true = draw_history(tests, covariates, truth, rng)
     block = fit_block(
         history, len(METRICS), np.ones(len(METRICS)), TOGETHER, covariates, Options(doubted=["goal"]), rng

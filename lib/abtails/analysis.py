@@ -69,6 +69,10 @@ from abtails.simulate.history import HIDDEN, audit_by_truth, how_to_read, simula
 from abtails.simulate.study import RuleContest, World, compare_rules, fitted_world
 
 NO_GOAL = Withheld("This needs to know which metric is the goal.", "Name it with the parameter `goal`.")
+_UNKNOWN_UNITS = (
+    "The data does not show whether an effect of 2 is 2% or 200%, so {} cannot be applied. Set `effects_are`: to "
+    "`ratio` if 0.05 means 5%, to `ratio_percent` if 5 does, or to `pooled_percent`, `multiplier` or `difference`."
+)
 _MOST_PAST = 3000
 
 
@@ -114,6 +118,8 @@ class Analysis(Parts):
         require_known("practice", set(params.stated_rules) - {"", NO_HARM_GROUP}, history.yardstick.areas)
         if (goal := self._goal_among(known)) in params.guardrails:
             raise InputError(f"`guardrails` names the goal, {goal!r}; a guardrail is another metric to protect.")
+        if params.in_effect_units and not history.units_known:
+            raise InputError(_UNKNOWN_UNITS.format(" and ".join(f"`{key}`" for key in params.in_effect_units)))
         if not used.any():
             steps = history.funnel[["label", "rows"]].to_numpy()[:-1]
             raise InputError(f"No row is left to study. {'; '.join(f'{label}: {n:,}' for label, n in steps)}.")
@@ -533,7 +539,8 @@ class Analysis(Parts):
     @part
     def release(self) -> Release | Withheld:
         """The release rule to use, and what it gains over today's practice."""
-        return choose_rule(self._valuation, need(self.practice), self._early, next(iter(self._usable_proxies), None))
+        proxy = next(iter(self._usable_proxies), None)
+        return choose_rule(self._valuation, need(self.practice), self._early, proxy, self.params.least_gain)
 
     @part
     def backtest(self) -> Backtest | Withheld:
@@ -546,15 +553,16 @@ class Analysis(Parts):
         """The early metrics, by what deciding on each would gain, and the best weighted score of them."""
         if not self._early:
             return NO_EARLY_METRIC
-        return rank(self._valuation, self._early, self.rng("composite"))
+        return rank(self._valuation, need(self.release).model_rule, self._early, self.rng("composite"))
 
     @cached_property
     def _valuation(self) -> Valuation:
         launched, model, comparisons = need(self.launches).launched, self._lasting, self.comparisons
         guardrails = {metric: harm for metric, harm in self.params.guardrails.items() if metric in model.metrics}
         margin = self.params.harm_margin or usual_margin(comparisons)
-        policy, at = Policy(self._goal, self._ship_cost, guardrails, margin=margin), self._valued
-        pace = Pace.of(comparisons, additive=self._additive)
+        risk = self.params.guardrail_risk
+        policy = Policy(self._goal, self._ship_cost, guardrails, guardrail_risk=risk, margin=margin)
+        pace, at = Pace.of(comparisons, additive=self._additive), self._valued
         return Valuation(model, comparisons[at], launched[at], policy, pace, self.rng("scales"))
 
     @property
@@ -656,7 +664,8 @@ class Analysis(Parts):
         waits = isinstance(self.release, Release) and self.release.waits_for_goal
         at_end = waits or self.goal in self.movement or ends_with_goal(self.audit.rows, self._ladder, self.goal)
         lengths = usual_lengths(self._finished, self.fixed_length)
-        return Course(self.movement, lengths, self._growth, at_end, self.params.least_days)
+        drivers = self.practice.drivers if isinstance(self.practice, Practice) else []
+        return Course(self.movement, lengths, self._growth, at_end, self.params.least_days, [*drivers, *self.proxies])
 
     # What a run stores
 
@@ -690,6 +699,7 @@ class Analysis(Parts):
     def scorer(self) -> Scorer:
         """What `models.json` stores, for `score`, `plan` and `priors`."""
         table, yardstick = self.history.table, self.history.yardstick
+        by_model = isinstance(self.applied_rule, Policy) and self.applied_rule.threshold is None
         terms = Terms(
             metrics=self.metrics,
             obstacles=self.audit.obstacles,
@@ -700,6 +710,7 @@ class Analysis(Parts):
             turned=self.turned,
             needs_reach=self.reach.verdict == "given" and bool((self.comparisons.reach < 1).any()),
             has_test_types=bool(self.comparisons.non_inferiority.any()),
+            loses=need(self.release).expected_to_lose if by_model else None,
         )
         answers = worksheet_answers(table if self.params.audit.worksheet else table.head(0))
         if isinstance(self.model, Withheld):

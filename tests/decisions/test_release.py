@@ -26,23 +26,18 @@ def normal_history(count, rng, **columns):
 def test_a_rule_ships_the_best_safe_variant_of_an_experiment_and_an_idea_once():
     about = {"experiment": list("aaabcd"), "variant": list("xyzxxx"), "idea": ["", "", "", "i", "i", ""]}
     data = comparisons([1, 2, 3, 4, 1, 5], 1.0, **about)
-    posterior = GoalPosterior(np.array([3, 2, 1, 1, 2, 0.4]), np.ones(6), {"g": np.array([0.3, 0.05, 0, 0, 0, 0])})
+    posterior = GoalPosterior(np.array([3, 2, 1, 1, 2, 0.4]), np.ones(6), {"g": np.array([0.4, 0.05, 0, 0, 0, 0])})
     assert Policy("m0", 0.5, {"g": 2}).ships(data, posterior).tolist() == [False, True, False, False, True, False]
     kept = Policy("m0", 0.0, {"g": 2}, Threshold("m0", 1.96, []))
     assert kept.ships(data, posterior).tolist() == [False, False, True, True, False, True]
 
 
-def test_a_larger_gain_may_run_more_risk():
-    posterior = GoalPosterior(
-        np.array([0.1, 1.0, 1.0, 9.0, 9.0]), np.ones(5), {"g": np.array([0.15, 0.15, 0.25, 0.25, 0.35])}
-    )
-    assert Policy("m0", 0.0, {"g": 2}, large=2.0).meets_guardrails(posterior).tolist() == [
-        False,
-        True,
-        False,
-        True,
-        False,
-    ]
+def test_a_guardrail_fails_on_a_measured_breach_or_on_too_high_a_risk_whatever_the_gain():
+    risk, breached = np.array([0.3, 0.35, 0.35, 0.0]), np.array([False, False, False, True])
+    posterior = GoalPosterior(np.array([0.1, 0.1, 9.0, 9.0]), np.ones(4), {"g": risk}, breached={"g": breached})
+    rule = Policy("m0", 0.0, {"g": 2})
+    assert rule.meets_guardrails(posterior).tolist() == [True, False, False, False]
+    assert replace(rule, guardrail_risk=0.5).meets_guardrails(posterior).tolist() == [True, True, True, False]
 
 
 def test_todays_rule_is_recovered_from_what_shipped(rng):
@@ -66,17 +61,19 @@ def test_launches_on_each_tests_own_metric_are_explained(rng):
 def test_gains_are_those_that_normal_theory_gives(rng):
     analysis = abtails.analyse(normal_history(4000, rng))
     release, spread = analysis.release, 0.5**0.5
-    best, today = (100 * spread * stats.norm.pdf(z * spread) for z in (0, 1.96))
+    least = (-2 * np.log(0.95)) ** 0.5  # The z-score of the likely effect above which 95% of the gain lies.
+    best, today = 100 * spread * stats.norm.pdf([least, 1.96 * spread])
+    assert release.rule.least_gain == pytest.approx(least * spread, rel=0.15)
     assert (release.verdict, release.practice, release.pace.per) == ("switch", "assumed", "100 experiments")
     assert (release.best.gain.mean, release.today.gain.mean) == pytest.approx((best, today), rel=0.15)
-    assert (release.best.launches, release.best.harmful) == pytest.approx((50, 0.25), rel=0.2)
+    assert (release.best.launches, release.best.harmful) == pytest.approx((100 * stats.norm.sf(least), 0.19), rel=0.2)
     assert release.same_launches.lead.mean == pytest.approx(0, abs=0.2)
-    replayed = 100 * stats.norm.pdf(0) / 2.25**0.5  # The replay decides with a fifth less traffic.
+    replayed = 100 * stats.norm.pdf(least) / 2.25**0.5  # The replay decides with a fifth less traffic.
     assert analysis.backtest.gain.mean == pytest.approx(replayed, abs=4 * analysis.backtest.gain.error)
 
 
 def test_todays_rule_is_kept_where_the_cost_of_shipping_makes_it_the_best(rng):
-    release = abtails.analyse(normal_history(1000, rng), ship_cost=0.98).release
+    release = abtails.analyse(normal_history(1000, rng), ship_cost=0.98, effects_are="pooled_percent").release
     assert (release.verdict, release.rule.threshold, release.rule.bar) == ("keep", Threshold("metric", 1.96, []), 0.98)
 
 
@@ -187,35 +184,22 @@ def test_shipping_against_clear_harm_takes_strong_evidence():
     harmed = {"payers": np.array([True, True, False])}
     posterior = GoalPosterior(np.ones(3), np.array([0.6, 0.95, 0.6]), {}, harmed)
     rule = Policy("m0", 0.0, {})
-    assert rule.suited_to(data, posterior).ships(data, posterior).tolist() == [False, True, True]
-    assert rule.ships(data, posterior).all()  # As runs of format 2 stored it.
+    assert rule.ships(data, posterior).tolist() == [False, True, True]
 
 
-@pytest.mark.parametrize(("risky", "launches"), [(10, 100), (50, 55)])
-def test_risk_goes_to_the_largest_gains_until_few_launches_are_expected_to_break_a_guardrail(risky, launches):
-    """Each risky variant has a risk of 20%. Five of them gain ten times what any other variant does."""
-    data, place = comparisons(np.ones(100), 1.0), np.arange(100)
-    posterior = GoalPosterior(np.where(place < 5, 10.0, 1.0), np.ones(100), {"g": np.where(place < risky, 0.2, 0.0)})
-    ships = Policy("m0", 0.0, {"g": 2}).suited_to(data, posterior).ships(data, posterior)
-    assert ships.sum() == launches
-    assert ships[:5].all()
+@pytest.mark.parametrize(
+    ("gains", "least"), [([10.0, 8.7654, 0.5, 0.4], 8.7), ([1.0, 1.0, 0.25, 0.01], 0.25), ([-1.0] * 4, 0.0)]
+)
+def test_the_usual_least_gain_is_the_highest_that_keeps_most_of_the_gain(gains, least):
+    posterior = GoalPosterior(np.array(gains), np.ones(4), {})
+    assert Policy("m0", 0.0, {}).with_usual_least_gain(comparisons(np.ones(4), 1.0), posterior).least_gain == least
 
 
-@pytest.mark.parametrize(("guardrails", "risk"), [(4, 0.02), (3, 0.05), (1, 0.1), (2, 0.3)])
-def test_the_share_of_breaches_holds_for_all_the_guardrails_together(guardrails, risk, rng):
-    data, names = comparisons(np.ones(200), 1.0), list("abcd")[:guardrails]
-    risks = {name: risk * rng.uniform(0, 2, 200) for name in names}
-    posterior = GoalPosterior(rng.exponential(1, 200), np.ones(200), risks)
-    ships = Policy("m0", 0.0, dict.fromkeys(names, 2)).suited_to(data, posterior).ships(data, posterior)
-    breaks = 1 - np.prod([1 - each for each in risks.values()], axis=0)
-    assert breaks[ships].sum() <= 0.035 * ships.sum()
-
-
-@pytest.mark.parametrize(("gain", "large"), [(2.0, 2.0), (-1.0, np.inf)])
-def test_a_history_with_no_risk_allows_the_most_only_for_its_average_gain(gain, large):
-    posterior = GoalPosterior(np.full(9, gain), np.ones(9), {"g": np.zeros(9)})
-    rule = Policy("m0", 0.0, {"g": 2}).suited_to(comparisons(np.ones(9), 1.0), posterior)
-    assert (rule.risk, rule.large) == ((0.035, 0.4), large)
+def test_a_variant_that_would_not_ship_with_less_harm_does_not_ship():
+    posterior = GoalPosterior(np.ones(3), np.ones(3), {"g": np.zeros(3)})
+    milder = replace(posterior, mean=np.array([1.0, 0.1, 1.0]), risk={"g": np.array([0.0, 0.0, 0.5])})
+    rule = Policy("m0", 0.0, {"g": 2}, least_gain=0.2)
+    assert rule.ships(comparisons(np.ones(3), 1.0), replace(posterior, milder={"g": milder})).tolist() == [1, 0, 0]
 
 
 def test_a_rule_whose_choices_nearly_always_ship_explains_them_among_many_other_launches(rng):
@@ -224,10 +208,3 @@ def test_a_rule_whose_choices_nearly_always_ship_explains_them_among_many_other_
     data = comparisons(z, 1.0)
     practice = find_practice(data, pd.Series(shipped, data.index), "m0")
     assert (practice.verdict, practice.unexplained) == ("loose", (shipped & (z <= 1.96)).sum())
-
-
-def test_todays_rule_may_run_a_risk_that_the_models_allows_only_for_a_large_gain():
-    posterior = GoalPosterior(np.full(2, 0.1), np.ones(2), {"g": np.array([0.15, 0.35])})
-    kept = Policy("m0", 0.0, {"g": 2}, Threshold("m0", 1.96, []), risk=(0.02, 0.4), leeway=0.3)
-    assert kept.meets_guardrails(posterior).tolist() == [True, False]
-    assert not replace(kept, threshold=None).meets_guardrails(posterior).any()

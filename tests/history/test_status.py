@@ -1,35 +1,53 @@
 import numpy as np
 import pytest
 
-from abtails.history.reduce import to_comparisons
-from abtails.history.rows import read_rows
+from abtails import InputError
+from abtails.history.read import read_results
+from abtails.init.starter import starter
 from abtails.parameters.data import DataParameters
+
+END = {"columns": {"end_date": "end"}}
 
 
 @pytest.fixture
-def running(tmp_path):
-    """The column `running` of the comparisons in a CSV file's text."""
-
-    def running(text, **parameters):
+def table(tmp_path):
+    def table(text, *, weekly=False, **parameters):
         (tmp_path / "data.csv").write_text(text)
-        rows = read_rows(tmp_path / "data.csv", DataParameters(**parameters), partial=False)
-        frame, *_ = to_comparisons(rows, DataParameters())
-        return frame["running"].fillna(-1).tolist()
+        return read_results(tmp_path / "data.csv", DataParameters(**parameters), partial=weekly).table
 
-    return running
+    return table
+
+
+@pytest.fixture
+def running(table):
+    return lambda text, **options: table(text, **options)["running"].tolist()
+
+
+def with_statuses(words):
+    return "experiment,effect,se,Status\n" + "".join(f"e{i},1,1,{word}\n" for i, word in enumerate(words))
 
 
 @pytest.mark.parametrize(
     ("words", "right"),
     [
-        (["running", "In Progress", "IN_PROGRESS", "active", "Ongoing", "live", "Running (week 2)"], 1),
-        (["stopped", "not running", "inactive", "Decision made", "paused"], 0),
-        (["", "n/a"], -1),
+        (["running", "In Progress", "IN_PROGRESS", "active", "Ongoing", "live", "Running (week 2)"], True),
+        (["paused", "On hold", "Enrolling", "Observing", "Draft", "Not finished"], True),
+        (["stopped", "not running", "inactive", "Decision made", "Completed", "Rolled back", "Ended early"], False),
+        (["", "n/a"], False),
     ],
 )
 def test_the_words_of_a_status(running, words, right):
-    text = "experiment,effect,se,Status\n" + "".join(f"e{i},1,1,{word}\n" for i, word in enumerate(words))
-    assert running(text) == [right] * len(words)
+    assert running(with_statuses(words)) == [right] * len(words)
+
+
+@pytest.mark.parametrize("word", ["In review", "Significant", "Laufend", "3"])
+def test_a_status_that_is_not_known_is_a_question(running, tmp_path, word):
+    text = with_statuses(["Complete", word])
+    with pytest.raises(InputError, match=f"row 3.*whose status is '{word}' has finished.*`statuses: "):
+        running(text)
+    assert 'statuses: "???"' in starter(tmp_path / "data.csv")[1]
+    assert running(text, statuses={word.upper(): "running"}) == [False, True]
+    assert running(text, statuses={word: "finished"}) == [False, False]
 
 
 def test_a_launch_that_is_live_has_finished(running):
@@ -37,8 +55,50 @@ def test_a_launch_that_is_live_has_finished(running):
     assert running("experiment,variant,n,successes,status,shipped\n" + rows) == [0, 1]
 
 
+def test_a_launch_whose_test_was_never_closed_has_finished_in_a_history(running):
+    text = "experiment,effect,se,status,shipped,days,planned_days\na,1,1,Running,yes,30,21\nb,1,1,Running,yes,3,21\n"
+    assert running(text) == [False, True]
+    assert running(text, weekly=True) == [True, True]
+
+
+def test_a_test_with_no_status_that_is_short_of_its_plan(running):
+    """In a history it was stopped early, unless its plan runs past the end of the export."""
+    rows = ["a,2025-01-01,10,21,no", "b,2025-06-01,10,21,no", "c,2025-06-01,10,21,yes", "d,2025-05-21,21,21,no"]
+    text = "experiment,date,days,planned_days,shipped,effect,se\n" + "".join(f"{row},1,1\n" for row in rows)
+    assert running(text) == [False, True, False, False]
+    assert running(text, weekly=True) == [True, True, False, False]
+
+
+def test_a_new_test_under_the_least_days_is_running_unless_it_says_otherwise(running):
+    text = "experiment,effect,se,days,status\na,1,1,3,\nb,1,1,3,done\nc,1,1,7,\nd,1,1,,\n"
+    assert running(text, weekly=True) == [True, False, False, False]
+    assert running(text, weekly=True, least_days=2) == running(text) == [False] * 4
+
+
+@pytest.mark.parametrize(
+    ("cells", "is_running", "days", "planned_days"),
+    [
+        ("Running,2025-03-22,2025-03-04,", True, 3, 21),
+        (",2025-03-22,2025-03-04,", True, 3, 21),
+        ("Running,2025-03-22,,", True, np.nan, 21),
+        ("Running,2025-03-04,,21", True, 3, 21),  # That end is not the planned one, so it is today.
+        ("Complete,2025-03-22,2025-03-22,", False, 21, np.nan),
+        (",2025-03-22,2025-03-21,", False, 21, np.nan),
+        (",2025-03-22,,", False, 21, np.nan),
+    ],
+)
+def test_an_end_date_may_be_only_the_plan(table, cells, is_running, days, planned_days):
+    text = f"experiment,effect,se,date,status,end,snapshot,planned_days\na,1,1,2025-03-01,{cells}\n"
+    found = table(text, weekly=True, **END).loc[0, ["running", "days", "planned_days"]]
+    np.testing.assert_array_equal(found.astype(float), [is_running, days, planned_days])
+
+
+def test_a_new_test_whose_end_is_still_to_come_is_running(running):
+    assert running("experiment,effect,se,date,end\na,1,1,2199-01-01,2199-01-22\n", weekly=True, **END) == [True]
+
+
 def test_a_column_of_launches_may_say_running(running):
-    assert running("experiment,effect,se,shipped\na,1,1,yes\nb,1,1,In progress\n") == [-1, 1]
+    assert running("experiment,effect,se,shipped\na,1,1,yes\nb,1,1,In progress\n") == [0, 1]
 
 
 def test_one_column_may_be_the_status_and_the_launches(running, load):
@@ -62,4 +122,4 @@ def test_any_row_of_the_latest_snapshot_speaks_for_the_experiment(running):
 
 def test_a_runs_own_status_is_read_back(running):
     header = "experiment,variant,metric,effect,se,weight,excluded_by,posterior_mean,status\n"
-    assert running(header + "a,B,m,1,1,1,,1,running\nb,B,m,1,1,1,,1,\n") == [1, -1]
+    assert running(header + "a,B,m,1,1,1,,1,running\nb,B,m,1,1,1,,1,\n") == [1, 0]

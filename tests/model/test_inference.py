@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import special, stats
+from scipy import special
 
 from abtails import EffectModel
-from abtails.model import linear
+from abtails.model import linear, surprises
 from abtails.model.block import Block, Convergence
 from abtails.model.covariates import Covariates
 from abtails.model.prior import noise_of
@@ -21,7 +21,7 @@ cases = given(st.integers(0, 2**32 - 1), st.integers(1, 4))
 quick = settings(max_examples=12, deadline=None, derandomize=True)
 
 
-def model_at(rng, k, *, levers=0, siblings=False, draws=1, sizes=SIZES.size):
+def model_at(rng, k, *, levers=0, siblings=False, draws=1, sizes=SIZES.size, surprising=0.0):
     """One random value of the parameters, repeated. Only the smallest `sizes` occur."""
     noise_root = rng.standard_normal((k, k)) + 2 * np.eye(k)
     fields = {
@@ -30,6 +30,8 @@ def model_at(rng, k, *, levers=0, siblings=False, draws=1, sizes=SIZES.size):
         "noise_root": noise_root / np.linalg.norm(noise_root, axis=1, keepdims=True),
         "shifts": 0.3 * rng.standard_normal((2, k)),
         "slopes": np.zeros(0),
+        "links": np.arange(k) * 0.7,
+        "surprising": np.full(k, surprising),
     }
     if siblings:
         fields |= {
@@ -51,6 +53,15 @@ def chance_of(options, shares, copying):
     return shares @ np.prod(each, axis=0)
 
 
+def each_surprise(at, data):
+    """The chance of each combination of surprises, and what it adds to the covariance of the true effects."""
+    k, se = len(data.metrics), np.nan_to_num(data.se).ravel()
+    chance = np.tile(at.surprising, len(data)) * (se > 0)
+    effects = np.kron(np.eye(len(data)), np.eye(k) + np.outer(np.arange(k) == 0, at.links)) * se
+    for states in map(np.array, product(*(range(4 if each else 1) for each in chance))):
+        yield np.where(states, chance / 3, 1 - chance).prod(), effects * surprises.VARIANCES[states] @ effects.T
+
+
 def exact(at, data):
     """The log density of one experiment's results, and the posterior means and variances of its true effects."""
     (count, k), seen = data.effect.shape, np.isfinite(data.effect).ravel()
@@ -70,12 +81,14 @@ def exact(at, data):
             for pattern, own in zip(patterns, states, strict=True):
                 signal += np.kron(np.diag(STATE_VARIANCES[own]), np.outer(pattern, pattern))
             signal *= np.outer(np.repeat(w, k), np.repeat(w, k))
-            total = (signal + noise)[np.ix_(seen, seen)]
-            gain = np.linalg.solve(total, signal[seen]).T
-            fit = stats.multivariate_normal(mean[seen], total).logpdf(y)
-            logs.append(fit + np.log(chance_of(sizes, at.weights, at.copying[0]) * np.prod(chances)))
-            means.append(mean + gain @ (y - mean[seen]))
-            squares.append(means[-1] ** 2 + np.diag(signal - gain @ signal[seen]))
+            chance = chance_of(sizes, at.weights, at.copying[0]) * np.prod(chances)
+            for surprising, added in each_surprise(at, data):
+                total = (signal + added + noise)[np.ix_(seen, seen)]
+                gain, miss = np.linalg.solve(total, (signal + added)[seen]).T, y - mean[seen]
+                fit = -(miss @ np.linalg.solve(total, miss) + np.linalg.slogdet(2 * np.pi * total)[1]) / 2
+                logs.append(fit + np.log(chance * surprising))
+                means.append(mean + gain @ miss)
+                squares.append(means[-1] ** 2 + np.diag(signal + added - gain @ (signal + added)[seen]))
     mean, square = (special.softmax(logs) @ np.array(each) for each in (means, squares))
     return special.logsumexp(logs), mean.reshape(count, k), (square - mean**2).reshape(count, k)
 
@@ -107,6 +120,33 @@ def test_the_chain_over_levers_and_siblings_finds_the_exact_posterior(levers, va
     _, mean, variance = exact(model.blocks[0].points[0], data)
     draws = model.blocks[0].draw(data, rng)
     # With 4,000 draws that are each worth a quarter of one, these are three standard errors.
+    for found in model.posterior(data).mean, draws.mean(axis=0):
+        assert (found - mean) / np.sqrt(variance) == pytest.approx(0, abs=0.1)
+    assert draws.var(axis=0) == pytest.approx(variance, rel=0.2)
+
+
+@quick
+@given(st.integers(0, 2**32 - 1))
+def test_with_one_metric_the_posterior_of_a_surprise_is_exact(seed):
+    rng = np.random.default_rng(seed)
+    model, data = model_at(rng, 1, sizes=3, surprising=0.01), comparisons([0.5, -3.0, 4.0, 5.0, -9.0, 300.0], 1.0)
+    (block,), ((means, variances),) = model.blocks, model.moments(data, ["m0"]).values()
+    for i in range(len(data)):
+        density, mean, variance = exact(block.points[0], data[[i]])
+        assert (means[0, i], variances[0, i]) == pytest.approx((mean.item(), variance.item()), rel=1e-4)
+        # The prior leaves out the idea's own effect beside a surprise, which is several times as wide.
+        assert block.log_density(data, "m0")[i] == pytest.approx(density, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("levers", "effect"),
+    [(1, [[0.5, 4.0, -6.0]]), (1, [[np.nan, 9.0, 4.0]]), (1, [[5.0, 5.5, np.nan]]), (0, [[4.0, 7.0], [0.0, 5.0]])],
+)
+def test_the_chain_over_surprises_finds_the_exact_posterior(levers, effect, rng):
+    model = model_at(rng, len(effect[0]), levers=levers, siblings=True, draws=4000, sizes=4, surprising=0.1)
+    data = comparisons(effect, 1.0, experiment=["e"] * len(effect), variant=list("ab")[: len(effect)])
+    _, mean, variance = exact(model.blocks[0].points[0], data)
+    draws = model.blocks[0].draw(data, rng)
     for found in model.posterior(data).mean, draws.mean(axis=0):
         assert (found - mean) / np.sqrt(variance) == pytest.approx(0, abs=0.1)
     assert draws.var(axis=0) == pytest.approx(variance, rel=0.2)

@@ -62,6 +62,8 @@ class History:
     """Whether the effects are known to be percent lifts."""
     lift_declared: bool
     """Whether the effects were computed from arms, or the user said what they are."""
+    units_known: bool
+    """Whether a size of effect, such as a guardrail's tolerance, can be set against them."""
     rows_read: int
     """The rows of input. With side-by-side metrics, a row counts once for each metric."""
     funnel: Table
@@ -139,13 +141,15 @@ def screen(results: Results, settings: DataParameters, earlier: Yardstick | None
     table["excluded_by"] = excluded.reasons
     table["outlier"] = misfit["outlier"] & excluded.kept
 
+    declared = rows.shape != "effects" or rows.stored or settings.effect_kind is not None
     offline = sorted(name for name in table.columns if name.startswith(OFFLINE))
     return History(
         table=table.reindex(columns=COLUMNS + offline).astype(dict.fromkeys([*_TEXTS, "excluded_by"], str)),
         looks=_looks(results.looks, table),
         shape=rows.shape,
         percent=results.percent,
-        lift_declared=rows.shape != "effects" or rows.stored or settings.effect_kind is not None,
+        lift_declared=declared,
+        units_known=declared or results.percent or settings.effect_scale == "difference",
         rows_read=len(rows.frame),
         funnel=_funnel(rows, results.dropped + excluded.steps),
         split=split,

@@ -66,7 +66,7 @@ def backtest(
     rng: np.random.Generator,
 ) -> Backtest | Withheld:
     """Replay every rule on the comparisons that were valued. `measured_noise` has correlations, NaN where learnt."""
-    policy, listed = replace(release.rule, threshold=None), [rule for rule, _ in release.listed]
+    policy, listed = release.model_rule, [rule for rule, _ in release.listed]
     rules: list[Rule] = [policy, release.today_rule, *listed]
     read = [metric for rule in rules for metric in rule.metrics]
     metrics = list(dict.fromkeys([*value.model.blocks[0].metrics, *policy.guardrails, *read]))
@@ -83,8 +83,9 @@ def backtest(
     for k in np.unique(folds.fold[counted]):
         model, at = folds.models[k], np.flatnonzero(counted & (folds.fold == k))
         seen, paid = split(comparisons[at], noise, TAU, splits, rng)
-        after = policy.posterior(model, seen, _DRAWS)
-        posterior = after if release.waits_for_goal else policy.posterior(model, seen.knowing(release.known), _DRAWS)
+        after = posterior = policy.posterior(model, seen.knowing(release.known), _DRAWS)
+        if not release.waits_for_goal:  # The textbook rules read the goal, and no guardrail.
+            after = replace(policy, guardrails={}).estimates(model, seen, _DRAWS)
         payment, means = value.reach[at] * (paid.reshape(splits, -1) - value.cost[at]), {}
         for rule in rules:
             ships = rule.ships(seen, after if rule.textbook else posterior)

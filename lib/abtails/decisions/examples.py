@@ -16,7 +16,7 @@ class Example:
     Attributes:
         metric: The one that its team decides on today, with the `effect` and `z` that its test showed there.
         likely: Its likely effect on the goal, and `reach` the share of the company that it touches.
-        guardrail: The one that it runs the most `risk` on, where the rule `allows` so much. None with no guardrails.
+        guardrail: One whose measured harm `breached` it, or else the one with the most `risk`. None if there is none.
     """
 
     experiment: str
@@ -30,7 +30,7 @@ class Example:
     reach: float
     guardrail: str | None
     risk: float
-    allows: float
+    breached: bool
 
 
 def find_examples(
@@ -45,13 +45,14 @@ def find_examples(
     plain = np.isfinite(z) & ~comparisons.non_inferiority & (comparisons.about["idea"] == "").to_numpy()
     launches = np.flatnonzero(plain & ships & (effect > 0))
     by_worth = launches[np.argsort(posterior.mean[launches])]
-    refused = np.flatnonzero(plain & ~(rule.beats_bar(posterior) & rule.meets_guardrails(posterior)))
+    worth_it = rule.gains_enough(posterior) & rule.covers_cost(posterior)
+    refused = np.flatnonzero(plain & ~(worth_it & rule.meets_guardrails(posterior)))
     chosen = [*by_worth[launches.size // 2 :][:1], *refused[np.argsort(-z[refused])][:1]]
 
-    found, about, allowed = [], comparisons.about, rule.allowed_risk(posterior)
+    found, about = [], comparisons.about
     for i in chosen:
         risks = {metric: float(each[i]) for metric, each in posterior.risk.items()}
-        guardrail = max(risks, key=risks.__getitem__, default=None)
+        guardrail = max(risks, key=lambda metric: (posterior.breached[metric][i], risks[metric]), default=None)
         found.append(
             Example(
                 experiment=about["experiment"][i],
@@ -64,8 +65,8 @@ def find_examples(
                 likely=float(posterior.mean[i]),
                 reach=float(comparisons.reach[i]),
                 guardrail=guardrail,
-                risk=max(risks.values(), default=0.0),
-                allows=float(allowed[i]),
+                risk=risks[guardrail] if guardrail else 0.0,
+                breached=bool(guardrail and posterior.breached[guardrail][i]),
             )
         )
     return found

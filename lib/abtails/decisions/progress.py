@@ -1,6 +1,6 @@
 """What `score` says of a test that is still running."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from abtails.decisions.stopping import Advice
 from abtails.model.movement import Course
 
 NOT_FINAL = "The test is still running, so nothing here is final."
+_IF_ENDED = "If it has ended, give it the `status` finished."
 _COLUMNS = ["leaning", "prob_flip", "days_more", "final_lower", "final_upper"]
 
 
@@ -33,10 +34,10 @@ def in_percent(chance: float) -> str:
 
 
 class Progress:
-    """Sentences on the running tests among some comparisons, each by its place. `name` writes a metric."""
+    """Sentences on the running tests among some comparisons, each by its place."""
 
-    def __init__(self, advice: Advice, course: Course, name: Callable[[str], str]) -> None:
-        self._advice, self._course, self._name, own = advice, course, name, advice.running.so_far
+    def __init__(self, advice: Advice, course: Course) -> None:
+        self._advice, self._course, own = advice, course, advice.running.so_far
         self._days, self._left, self._variants = advice.running.days, advice.running.left, own.about["variant"]
         self._has_plan = own.about["planned_days"].gt(0).groupby(own.experiment).transform("any")
         self._most_open = pd.Series(np.nan_to_num(advice.prob_flip)).groupby(own.experiment).transform("idxmax")
@@ -44,11 +45,13 @@ class Progress:
     def go_on(self, i: int) -> str:
         advice, most_open = self._advice, self._most_open[i]
         if np.isnan(self._left[i]):
-            lacking = "`days`, above 0," if np.isnan(self._days[i]) else "`planned_days`"
-            return f"{NOT_FINAL} Give its {lacking} to learn whether it can stop."
+            if not np.isnan(self._days[i]):
+                return f"{NOT_FINAL} Give its `planned_days` to learn whether it can stop. {_IF_ENDED}"
+            return f"{NOT_FINAL} Give its `days` so far, above 0, to learn whether it can stop. {_IF_ENDED}"
         again = f"Look again in {advice.days_more[i]:g} day{'s' * bool(advice.days_more[i] != 1)}."
         if advice.too_soon[i]:
-            return f"It is too soon to decide: no test ships before day {self._course.least_days:g}. {again}"
+            too_soon = f"It is too soon to decide: no test ships before day {self._course.least_days:g}."
+            return f"{too_soon} {again} {_IF_ENDED}"
         leans = f"{self._when(i)} it leans to {'shipping' if advice.ships[i] else 'not shipping'}"
         if advice.prob_flip[i] < advice.prob_flip[most_open] / 2:
             waits = f"The test goes on for variant {self._variants[most_open]}, which is still open."
@@ -58,8 +61,6 @@ class Progress:
     def stop(self, i: int) -> str:
         if self._left[i] == 0:
             return "It has run its length."
-        if harmed := self._advice.harmed[i]:
-            return f"Stop it now, since so far it is clearly harming {self._name(harmed)}."
         return f"{self._when(i)} it can stop, since the rest is worth little: {self._flip(i, 'it')}."
 
     def assumed(self, i: int) -> Iterator[str]:

@@ -5,10 +5,11 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
-from abtails.arrays import Estimate, Flags, Floats
-from abtails.decisions.policy import BREACHES, Policy
-from abtails.decisions.rules import WIN_Z, Threshold, pick
+from abtails.arrays import Estimate, Floats
+from abtails.decisions.policy import Policy
+from abtails.decisions.rules import WIN_Z, GoalPosterior, Threshold, pick
 from abtails.decisions.valuation import Pace, Valuation
 from abtails.errors import Withheld
 from abtails.model.comparisons import Comparisons
@@ -19,8 +20,6 @@ NO_EARLY_METRIC = Withheld(
 )
 _BARS = (WIN_Z, 1.0, 0.0)
 _IDEAS_LIKE = 150
-# A guardrail's predicted effect must clear its tolerance by one of these multiples of that prediction's error.
-_CAUTION = np.arange(0, 2.6, 0.25)
 # Fewer wins than this show no pattern in a metric.
 ENOUGH_WINS = 10
 
@@ -101,20 +100,20 @@ class Ranking:
         return len(self.composite.weights) > 1 and self.together.sign > 0 and self.composite.gain.sign > 0
 
 
-def rank(value: Valuation, early: list[str], rng: np.random.Generator) -> Ranking:
-    model, comparisons, policy = value.model, value.comparisons, value.policy
-    before, ideas = model.pooled(comparisons).knowing(early), ~comparisons.non_inferiority
+def rank(value: Valuation, policy: Policy, early: list[str], rng: np.random.Generator) -> Ranking:
+    """`policy` is the model's rule."""
+    model, comparisons = value.model, value.comparisons
+    before, ideas = comparisons.knowing(early), ~comparisons.non_inferiority
     posterior = policy.posterior(model, before)
 
-    def gain_of(rule: Policy) -> Estimate:
-        known = posterior if rule.guardrails else replace(posterior, risk={})
+    def gain_of(rule: Policy, known: GoalPosterior) -> Estimate:
         return value.gain_over_random(rule.ships(comparisons, known) & ideas, np.where(ideas, posterior.mean, np.nan))
 
-    together = gain_of(replace(policy, guardrails={}))
+    together = gain_of(replace(policy, guardrails={}, least_gain=0.0), replace(posterior, milder={}))
     candidates = sorted((_candidate(value, metric) for metric in early), key=_merit, reverse=True)
     # Only the metrics that are modelled with the goal can be weighed against each other.
     early = [metric for metric in early if metric in model.blocks[0].metrics] or [candidates[0].metric]
-    guarded = gain_of(policy.suited_to(comparisons, posterior))
+    guarded = gain_of(policy, posterior)
     return Ranking(
         verdict="ranked" if candidates[0].verdict == "helps" else "together" if together.sign > 0 else "cannot_tell",
         pace=value.pace,
@@ -158,33 +157,24 @@ def _candidate(value: Valuation, metric: str) -> Candidate:
 
 
 def _composite(value: Valuation, early: list[str], model_gain: Estimate, rng: np.random.Generator) -> Composite:
-    """With the loosest checks that keep its launches to `BREACHES`, or else the strictest."""
+    """Each check is where a guardrail's own result, in a typical test, would fail it."""
     comparisons, policy, ideas = value.comparisons, value.policy, ~value.comparisons.non_inferiority
     typical = _TypicalTest(value.model, comparisons, policy, early, rng)
     constant, weights, _ = typical.predictor(policy.goal, early)
     score = np.where(ideas, constant + np.nan_to_num(comparisons.on(early).effect) @ weights, np.nan)
-    guards = {metric: typical.predictor(metric, [metric]) for metric in policy.guardrails}
-    results = comparisons.on(list(guards)).effect
-
-    def checks(caution: float) -> dict[str, float]:
-        limits = {m: (caution * error - policy.guardrails[m] - a) / b[0] for m, (a, b, error) in guards.items()}
-        return {metric: float(f"{limit:.2g}") for metric, limit in limits.items()}
-
-    def ships(caution: float) -> Flags:
-        passes = (results > list(checks(caution).values())).all(axis=1)
-        return pick(comparisons, passes & (score > value.cost), score)
-
-    caution = next((each for each in _CAUTION if not value.breaking(ships(each)) > BREACHES), _CAUTION[-1])
-    gain = value.gain_over_random(ships(caution), score)
+    checks = {metric: typical.least_result(metric, policy) for metric in policy.guardrails}
+    passes = (comparisons.on(list(checks)).effect > list(checks.values())).all(axis=1)
+    ships = pick(comparisons, passes & (score > value.cost), score)
+    gain = value.gain_over_random(ships, score)
     users = comparisons.about["n"]
     return Composite(
         constant=constant,
         weights=dict(zip(early, weights.tolist(), strict=True)),
         users=float(users.median()) if users.notna().any() else None,
-        checks=checks(caution),
+        checks=checks,
         gain=gain,
         keeps=gain.mean / model_gain.mean if model_gain.sign > 0 else np.nan,
-        breaking=value.breaking(ships(caution)),
+        breaking=value.breaking(ships),
         breaking_today=value.breaking(value.today),
     )
 
@@ -214,3 +204,11 @@ class _TypicalTest:
         weights = np.linalg.solve((self._covariance + self._noise)[np.ix_(at, at)], self._covariance[at, j])
         error = np.sqrt(max(self._covariance[j, j] - weights @ self._covariance[at, j], 0.0))
         return float(self._centre[j] - weights @ self._centre[at]), weights, float(error)
+
+    def least_result(self, guardrail: str, policy: Policy) -> float:
+        """Below this, to two digits, its harm is too likely, or is measured past the tolerance and significant."""
+        tolerance, j = policy.guardrails[guardrail], self._metrics.index(guardrail)
+        constant, (weight,), error = self.predictor(guardrail, [guardrail])
+        too_likely = (-tolerance - special.ndtri(policy.guardrail_risk) * error - constant) / weight
+        measured = -max(tolerance, WIN_Z * np.sqrt(self._noise[j, j]))
+        return float(f"{max(too_likely, measured):.2g}")

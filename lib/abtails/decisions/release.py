@@ -9,16 +9,20 @@ import pandas as pd
 
 from abtails.arrays import Estimate, Flags
 from abtails.decisions.examples import Example, find_examples
-from abtails.decisions.policy import BREACHES, MOST_RISK, Policy
+from abtails.decisions.policy import Policy
 from abtails.decisions.practice import Habit, Practice
-from abtails.decisions.rules import ByArea, GoalPosterior, StoredRule, Threshold, kind_named, listed_rules
+from abtails.decisions.rules import ByArea, GoalPosterior, Rule, StoredRule, Threshold, kind_named, listed_rules
 from abtails.decisions.valuation import Outcome, Pace, Valuation
 from abtails.errors import Withheld
 from abtails.model.comparisons import Comparisons
 
 _CURVE = (0.05, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1.0)
 
-Verdict = Literal["switch", "safer", "keep", "adopt"]
+# Today's practice is taken to respect the guardrails while at most this share of its launches break one.
+_FEW_BREACHES = 0.05
+
+Verdict = Literal["switch", "safer", "keep", "adopt", "stay"]
+Loss = Literal["even_so", "by_guardrails"]
 
 
 @dataclass(frozen=True)
@@ -44,15 +48,17 @@ class Release:
 
     Attributes:
         verdict: `switch` if the model's rule clearly gains over today's practice; `safer` if today's launches must be
-            cut back to meet the guardrails, and it then likely does; otherwise `keep`, or `adopt` the model's rule if
-            there is none to keep: the company follows none, or only rules by area that are fitted, and likely worse.
-        rule: The rule to use, which `score` applies: the model's, or today's within the guardrails.
+            cut back to meet the guardrails, and it then likely does; otherwise `keep` today's rule. Where there is none
+            to keep, `adopt` the model's if it is expected to gain, and if not, `stay` with today's practice.
+        rule: What `score` applies: today's rule within the guardrails under `keep`, and otherwise the `model_rule`.
+        least_gain_stated: Whether the parameters set the least gain. Only then does it bind another rule too.
         practice, today_rule, stated, agreement: `Practice`'s verdict, and its fields.
         areas: Each area's, largest first, if there are several. Non-inferiority tests count as one.
         coming_year: The factor by which every gain here differs from the history's, as ideas change with the date.
         known: The metrics that are in when the decision is made.
         waits_for_goal: Whether the goal is among them, as it is if the team decides on it.
         today: What today's practice brings, and `best` what the model's rule would.
+        within_guardrails: The lead of the model's rule over those of today's launches that meet the guardrails.
         same_launches: The model's rule with its bar raised to give today's number of launches, if that is fewer.
         curve: The same at several bars, from the highest down to the cost of shipping.
         without_goal, with_goal: The model's rule before and after the goal's result is in.
@@ -63,6 +69,8 @@ class Release:
 
     verdict: Verdict
     rule: Policy
+    model_rule: Policy
+    least_gain_stated: bool
     practice: Literal["assumed", "followed", "loose"]
     today_rule: ByArea | Threshold
     stated: bool
@@ -75,6 +83,7 @@ class Release:
     waits_for_goal: bool
     today: Outcome
     best: Outcome
+    within_guardrails: Estimate
     same_launches: Outcome | None
     curve: list[Outcome]
     without_goal: Outcome | None
@@ -88,13 +97,25 @@ class Release:
         if name is None:
             return self.rule
         if name == Policy.name:
-            return replace(self.rule, threshold=None)
+            return self.model_rule
         if name == Threshold.name and self.practice == "loose" and not self.stated:
             return Withheld("No simple rule explains what shipped.", "State today's rule as `practice`.")
         rules = {rule.name: rule for rule in (self.today_rule, *(rule for rule, _ in self.listed))}
         if name not in rules:
             return Withheld(f"The rule “{kind_named(name).title}” does not apply to this history.", "")
-        return replace(self.rule, threshold=rules[name])
+        return _within(self.model_rule, rules[name], self.least_gain_stated)
+
+    @property
+    def expected_to_lose(self) -> Loss | None:
+        """Whether the model's rule is expected to gain less than today's practice: only `by_guardrails`, which some of
+        today's launches fail, or `even_so`."""
+        if self.best.lead.mean >= 0 and self.within_guardrails.mean >= 0:
+            return None
+        return "by_guardrails" if self.verdict == "safer" else "even_so"
+
+
+def _within(policy: Policy, rule: Rule, least_gain_stated: bool) -> Policy:
+    return replace(policy, threshold=rule, least_gain=policy.least_gain if least_gain_stated else 0.0)
 
 
 def early_metrics(comparisons: Comparisons, goal: str, proxies: Collection[str] = ()) -> list[str]:
@@ -120,7 +141,9 @@ def _is_late(seen: pd.Series) -> bool:
     return bool(lacking > 1 and usually_missing**lacking < 0.01)
 
 
-def choose_rule(value: Valuation, practice: Practice, early: list[str], proxy: str | None) -> Release:
+def choose_rule(
+    value: Valuation, practice: Practice, early: list[str], proxy: str | None, least_gain: float | None
+) -> Release:
     """Value the model's rule and the listed ones against today's practice. `early` metrics are in before the goal."""
     model, comparisons, policy = value.model, value.comparisons, value.policy
     waits = practice.drivers[0] not in early
@@ -128,24 +151,18 @@ def choose_rule(value: Valuation, practice: Practice, early: list[str], proxy: s
     if early:
         # A guardrail is not met until it is checked, so a decision waits for it.
         early = [metric for metric in comparisons.metrics if metric in early or metric in policy.guardrails]
-        before = policy.posterior(model, model.pooled(comparisons).knowing(early))
+        before = policy.posterior(model, comparisons.knowing(early))
     posterior = after if waits else before
-    policy = policy.suited_to(comparisons, posterior)
+    stated = least_gain is not None
+    policy = replace(policy, least_gain=least_gain or 0.0)
+    policy = policy if stated else policy.with_usual_least_gain(comparisons, posterior)
     ships_before, ships_after = policy.ships(comparisons, before), policy.ships(comparisons, after)
     ships = ships_after if waits else ships_before
     without_goal, with_goal = value.outcome(ships_before, policy.bar), value.outcome(ships_after, policy.bar)
     best = with_goal if waits else without_goal
 
-    kept = _with_leeway(replace(policy, threshold=practice.rule), value, posterior)
-    policy = replace(kept, threshold=None)
-    over_kept = value.gain(ships, over=value.today & kept.meets_guardrails(posterior))
-    # An area has few launches, so its fitted rule is rough, and gains less than what the team really does.
-    rough = isinstance(practice.rule, ByArea) and practice.rule.teams_differ and not practice.stated
-    verdict: Verdict = "adopt" if practice.verdict == "loose" or (rough and over_kept.mean > 0) else "keep"
-    if best.lead.sign > 0:
-        verdict = "switch"
-    elif over_kept.sign > 0 or (value.breaking(value.today) > BREACHES and over_kept.mean > 0):
-        verdict = "safer"
+    within_guardrails = value.gain(ships, over=value.today & policy.meets_guardrails(posterior))
+    verdict = _verdict(practice, best.lead, within_guardrails, value.breaking(value.today))
 
     # Where the goal is not in yet, its result changes nothing so far; the others stand for those.
     measured = np.isfinite(comparisons.z_on(policy.goal)).mean()
@@ -157,13 +174,15 @@ def choose_rule(value: Valuation, practice: Practice, early: list[str], proxy: s
         at = (comparisons.group == area).to_numpy()
         areas.append(AreaRule(**vars(habit), area=area, lead=value.gain(ships & at, over=value.today & at)))
     tests = comparisons.about.loc[no_harm, "experiment"].nunique()
-    advised = kept if verdict == "keep" else policy
+    advised = _within(policy, practice.rule, stated) if verdict == "keep" else policy
     known = comparisons.metrics if waits else early
     usual = [practice.held_to.for_group(group).metric for group in comparisons.group]
     decided_on = [metric if metric in known else practice.drivers[0] for metric in usual]
     return Release(
         verdict=verdict,
         rule=advised,
+        model_rule=policy,
+        least_gain_stated=stated,
         practice=practice.verdict,
         today_rule=practice.rule,
         stated=practice.stated,
@@ -176,6 +195,7 @@ def choose_rule(value: Valuation, practice: Practice, early: list[str], proxy: s
         waits_for_goal=waits,
         today=value.outcome(value.today),
         best=best,
+        within_guardrails=within_guardrails,
         same_launches=_best_few(value, ships, posterior, today) if 0 < today < most else None,
         curve=[_best_few(value, ships, posterior, count) for count in counts],
         without_goal=without_goal if early else None,
@@ -189,13 +209,20 @@ def choose_rule(value: Valuation, practice: Practice, early: list[str], proxy: s
     )
 
 
-def _with_leeway(kept: Policy, value: Valuation, posterior: GoalPosterior) -> Policy:
-    """Today's rule, with the loosest limit under which today's launches keep to `BREACHES`."""
-    for leeway in np.linspace(MOST_RISK, 0, 41).round(2):
-        kept = replace(kept, leeway=float(leeway))
-        if not value.breaking(value.today & kept.meets_guardrails(posterior)) > BREACHES:
-            break
-    return kept
+def _verdict(practice: Practice, lead: Estimate, within_guardrails: Estimate, breaking_today: float) -> Verdict:
+    """The model's rule is never advised unless it is expected to beat today's launches that meet the guardrails."""
+    can_be_applied = practice.verdict != "loose"
+    if within_guardrails.mean <= 0:
+        return "keep" if can_be_applied else "stay"
+    if lead.sign > 0:
+        return "switch"
+    if within_guardrails.sign > 0 or breaking_today > _FEW_BREACHES:
+        return "safer"
+    # An area has few launches, so its fitted rule is rough, and gains less than what the team really does.
+    rough = isinstance(practice.rule, ByArea) and practice.rule.teams_differ and not practice.stated
+    if lead.mean > 0 and (rough or not can_be_applied):
+        return "adopt"
+    return "keep" if can_be_applied else "stay"
 
 
 def _best_few(value: Valuation, ships: Flags, posterior: GoalPosterior, count: int) -> Outcome:

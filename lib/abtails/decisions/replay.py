@@ -49,7 +49,7 @@ class Replay:
             seen, at = self._on(np.where(days > day, day, 0.0))
             if at.any():
                 running = Running.of(seen, self.stopping.course)
-                today = self.stopping.policy.posterior(self.stopping.lasting, running.projected)
+                today = self.stopping.policy.posterior(self.stopping.lasting, running.projected, measured=seen)
                 advice = self.stopping.advise(running, running.projected, today, _ENDINGS)
                 stopped = np.flatnonzero(at)[advice.stops]
                 ships[stopped], days[stopped] = advice.ships[advice.stops], day
@@ -62,7 +62,7 @@ class Replay:
         if at.any():
             projected, policy = Running.of(seen, self.stopping.course).projected, self.stopping.policy
             ships[at], days[at] = (
-                policy.ships(projected, policy.posterior(self.stopping.lasting, projected)),
+                policy.ships(projected, policy.posterior(self.stopping.lasting, projected, measured=seen)),
                 seen.about["days"],
             )
         return self._against_the_whole(ships, days)

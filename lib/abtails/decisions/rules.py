@@ -54,6 +54,10 @@ class GoalPosterior:
         reach: The share of the company that it would touch.
         prob_harm: The chance that it harms the goal, and `past_margin` that a non-inferiority test does so by more
             than is allowed. The second is NaN for any other test.
+        breached: For each guardrail, whether its measured harm is past the tolerance and significant.
+        flat: Whether none of its results is better than its control's.
+        goal_is_in: Whether it has a result on the goal.
+        milder: For each metric that some variant harms, the same figures at their worst over smaller amounts of harm.
     """
 
     mean: Floats
@@ -63,6 +67,10 @@ class GoalPosterior:
     reach: Floats | float = 1.0
     prob_harm: Floats | float = np.nan
     past_margin: Floats | float = np.nan
+    breached: dict[str, Flags] = field(default_factory=dict)
+    flat: Flags | bool = False
+    goal_is_in: Flags | bool = True
+    milder: dict[str, "GoalPosterior"] = field(default_factory=dict)
 
     @property
     def harms_another(self) -> Flags:

@@ -10,6 +10,7 @@ from abtails.audit.validity import KEY
 from abtails.audit.yardstick import Yardstick
 from abtails.decisions.policy import Policy
 from abtails.decisions.priors import Normals
+from abtails.decisions.release import Loss
 from abtails.decisions.rules import GoalPosterior
 from abtails.decisions.sizing import Planner
 from abtails.decisions.stopping import Advice, Stopping
@@ -51,6 +52,7 @@ class Terms:
         turned: The metrics for which a fall is good.
         needs_reach: Whether every past test had a reach, and not always of all users. A new one then needs its own.
         has_test_types: Whether any was a non-inferiority test.
+        loses: `Release.expected_to_lose`, if the `rule` is the model's.
     """
 
     metrics: list[str]
@@ -62,6 +64,7 @@ class Terms:
     turned: list[str]
     needs_reach: bool = False
     has_test_types: bool = False
+    loses: Loss | None = None
 
 
 @dataclass(frozen=True)
@@ -69,13 +72,14 @@ class Inference:
     """What a run makes of some comparisons.
 
     Attributes:
+        comparisons: With their results as they were measured.
         posterior: Of every true effect.
         on_goal: What the rules go by; None if the goal is withheld.
         pooled: The comparisons with what other runs of their ideas showed, in the new data or in the history.
         conflicts: For each comparison and metric, whether those runs flatly disagree.
         evidence: The metrics that it rests on, and `basis` the same in words.
-        advice: On stopping, if any is running. Those have the results of `Running.projected`, and `final` the ends of
-            the intervals for their final results, on the posterior's metrics.
+        advice: On stopping, if any is running. In `pooled`, those have the results of `Running.projected`. `final` has
+            the ends of the intervals for their final results, on the posterior's metrics.
         course: What the history's snapshots showed.
     """
 
@@ -151,7 +155,7 @@ class Scorer:
         guardrails = [] if isinstance(rule, Withheld) else rule.guardrails
         new = Comparisons.from_rows(rows, list(dict.fromkeys([*measured.metrics, *guardrails])))
         model = lasting(measured, self.fading, ladder(looks_of(new, looks)))
-        stopping = None
+        stopping, shown = None, new
         if self.past and not isinstance(rule, Withheld) and new.about["running"].any():
             stopping = Stopping(measured, model, rule, self.course, self.past)
             days = rows.pivot(index=KEY, columns="metric", values="days").reindex(index=new.index, columns=new.metrics)
@@ -159,13 +163,14 @@ class Scorer:
             new = running.projected
         runs = self._with_earlier_runs(new)
         pooled = model.pooled(runs)[: len(new)]
-        on_goal = None if isinstance(rule, Withheld) else rule.posterior(model, pooled)
+        on_goal = None if isinstance(rule, Withheld) else rule.posterior(model, pooled, measured=shown)
         advice = stopping.advise(running, pooled, on_goal) if stopping and on_goal else None
+        posterior = model.posterior(pooled)
         return Inference(
-            comparisons=new,
+            comparisons=shown,
             pooled=replace(pooled, about=runs.about[: len(new)]),
             conflicts=conflicts(runs)[: len(new)],
-            posterior=model.posterior(pooled),
+            posterior=running.widened(posterior) if stopping else posterior,
             on_goal=on_goal,
             evidence=model.blocks[0].metrics,
             basis={1: "goal alone", 2: "proxy and goal"}.get(len(model.metrics), "all metrics"),

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from abtails.arrays import Array, Flags, Floats, Ints
-from abtails.decisions.policy import Policy
-from abtails.decisions.rules import GoalPosterior
+from abtails.decisions.policy import CLEARLY, Policy
+from abtails.decisions.rules import GoalPosterior, pick
 from abtails.model.comparisons import Comparisons
 from abtails.model.effects import EffectModel
 from abtails.model.inference import in_experiments
@@ -20,8 +20,10 @@ PRICE = 0.25
 MOST_REVERSED = 0.2
 """Nothing ships early if the whole test is likelier than this to rule it out."""
 ENDINGS = 100
-# Harm is clear at this chance. So is a result this many errors past what is tolerated, however often it is looked at.
-_CLEARLY, _PLAIN_Z = 0.975, 4.0
+COLLAPSE_Z = 8.0
+"""A result this many errors worse than its control's is no passing movement, however early it comes."""
+# Harm is clear once a result is this many errors past what is tolerated, however often it is looked at.
+_PLAIN_Z = 4.0
 WEEK = 7.0
 # Each ending is judged under so many draws of the model, so many variants at a time.
 _DRAWS, _AT_ONCE = 16, 200
@@ -35,7 +37,7 @@ class Advice:
     Attributes:
         ships: Whether the rule would ship it today, and `prob_flip` the chance that at the test's end it decides
             otherwise.
-        harmed: The goal or guardrail that it clearly harms, or "". It then stops whatever its siblings do.
+        harmed: The metric that it clearly harms, or "". It then stops whatever its siblings do.
         stops: Whether today's decision stands. If not, `days_more` says when to look again.
         too_soon: Whether its test has not run for the least length.
     """
@@ -66,13 +68,14 @@ class Stopping:
 
     def advise(self, running: Running, pooled: Comparisons, today: GoalPosterior, endings: int = ENDINGS) -> Advice:
         """`pooled` is `running.projected` with any other runs of their ideas, and `today` its posterior."""
-        ships, left, early = self.policy.ships(pooled, today), running.left, running.left > 0
+        left, early, passes = running.left, running.left > 0, self.policy.passes(pooled, today)
+        harmed = np.where(left == 0, "", self._harmed(running.so_far, today, passes))
+        ships = pick(pooled, passes & (harmed == ""), self.policy.merit(pooled, today))
         flips, reversals, worth = np.where(np.isnan(left), np.nan, np.zeros((3, len(pooled))))
         for part in in_experiments(pooled[early], _AT_ONCE) if early.any() else []:
             at = np.sort(np.flatnonzero(early)[part])
             flips[at], reversals[at], worth[at] = self._weigh_endings(running, pooled, at, ships[at], endings)
 
-        harmed = np.where(ships, "", self._harmed(running.so_far, today))
         too_soon = running.days < self.course.least_days
         price = PRICE * self._average_gain * left / (left + running.days) if early.any() else 0.0
         unsafe = _in_its_test(pooled.experiment, np.nan_to_num(reversals)) > MOST_REVERSED
@@ -82,15 +85,23 @@ class Stopping:
         days_more = np.where(stops, 0.0, np.ceil(np.minimum(wait, left)))
         return Advice(running, ships, flips, harmed, stops, days_more, too_soon)
 
-    def _harmed(self, so_far: Comparisons, today: GoalPosterior) -> Array:
-        """The goal or the first guardrail that is clearly harmed, or "". The model may take harm beyond any in the
-        history for a passing movement, so a result can also speak for itself."""
+    def _harmed(self, so_far: Comparisons, today: GoalPosterior, passes: Flags) -> Array:
+        """The worst result that is a reason to stop at once, or "".
+
+        That is clear harm to the goal or past a guardrail, or a collapse on one of those or on a metric that teams ship
+        on. A collapse on any other metric may be intended, so it counts only where the goal is expected to suffer.
+        """
         no_harm, limits = today.non_inferiority, self.policy.guardrails
-        own = so_far.on([self.policy.goal, *limits])
-        chance = np.transpose([np.where(no_harm, today.past_margin, today.prob_harm), *today.risk.values()])
-        tolerated = np.transpose(np.broadcast_arrays(no_harm * (self.policy.margin or 0.0), *limits.values()))
-        clear = (chance > _CLEARLY) | (own.effect + _PLAIN_Z * own.se < -tolerated)
-        return np.where(clear.any(axis=1), np.take(own.metrics, clear.argmax(axis=1)), "")
+        chances = {self.policy.goal: np.where(no_harm, today.past_margin, today.prob_harm), **today.risk}
+        tolerated: dict[str, Floats | float] = {self.policy.goal: no_harm * (self.policy.margin or 0.0), **limits}
+        watched = np.isin(so_far.metrics, [*chances, *self.course.ships_on])
+        clear = (so_far.z <= -COLLAPSE_Z + 1e-9) & (watched | (today.mean < 0)[:, None])
+        for metric, chance in chances.items():
+            j = so_far.metrics.index(metric)
+            plain = so_far.effect[:, j] + _PLAIN_Z * so_far.se[:, j] < -tolerated[metric]
+            clear[:, j] |= ~passes & (plain | (chance > CLEARLY))
+        worst = np.where(clear, np.nan_to_num(so_far.z), np.inf).argmin(axis=1)
+        return np.where(clear.any(axis=1), np.take(so_far.metrics, worst), "")
 
     def _weigh_endings(self, running: Running, pooled: Comparisons, at: Ints, ships: Flags, count: int) -> list[Floats]:
         """For these comparisons, the chances of another decision and of a launch being ruled out, and what the rest of

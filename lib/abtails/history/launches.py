@@ -1,4 +1,4 @@
-"""What became of each test: whether it is still running, and which variant launched."""
+"""Which variant of each test launched."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -8,22 +8,15 @@ import numpy as np
 import pandas as pd
 
 from abtails.history.control import control_word
-from abtails.history.frames import column, series, within
-from abtails.history.names import called, words_of
+from abtails.history.names import words_of
 from abtails.history.sheet import YES_NO, Sheet, UndecidedError, is_missing, tidy
 
 RUNNING = (
     "(?:(?:still|currently|test|experiment|is) )*"
     "(?:running|in ?progress|active|on ?going|under ?way|in ?flight|started|open|testing|in test|ramping(?: up)?"
-    r"|collecting(?: data)?)(?: (?:\d+|at|since|day|week|of))*"
+    r"|enroll?ing|observing|collecting(?: data)?)(?: (?:\d+|at|since|day|week|of))*"
 )
 """The words for a test that has not ended."""
-# In a status, these say so wherever they stand, unless a word such as "not" or "stopped" comes before.
-_ENDED = r"not|no|was|stop\w*|end\w*|finish\w*|complet\w*|done"
-_UNFINISHED = (
-    rf"{RUNNING}|(?!(?:{_ENDED}) )(?:.* )?(?:running|in progress|ongoing|interim|preliminary|live test)(?: .*)?"
-    "|(?:un|in|not |not yet )(?:finished|completed?|ended|done|final)"
-)
 _LAUNCH = (
     "ship(?:ped)?|launch(?:ed)?|roll(?:ed)? ?out|releas(?:e|ed)|deploy(?:ed)?|implement(?:ed)?|adopt(?:ed)?"
     "|productioni[sz]ed|promoted|(?:went |go )?live|in production"
@@ -32,14 +25,19 @@ _HOW = r"(?: it| to (?:all|everyone|100|prod|production)(?: users)?|(?: on)? \d{
 _KEPT = "kept|keep|go|approved?|made permanent"
 _WON = "won|wins?|winner"
 _YES = rf"(?:fully )?(?:{_LAUNCH}){_HOW}|{_KEPT}|{_WON}"
-_NO = (
+_NOT_LAUNCHED = (
     rf"(?:no|not|never|un|do not|don t|dont|did not|didn t|won t) ?(?:{_YES}|decision|difference|effect|change)"
-    rf"|(?:(?:{_LAUNCH}) (?:then |and |but )?)?(?:roll(?:ed)? ?back|revert(?:ed)?)(?: to control)?"
-    "|kill(?:ed)?|abandon(?:ed)?|declined?|denied|(?:kept|keep|left) as is"
-    "|abort(?:ed)?|discard(?:ed)?|drop(?:ped)?|reject(?:ed)?|cancell?ed|shelved|scrapped|stop(?:ped)?|iterate|rerun"
-    "|retest|los[ts]|lose|loser|inconclusive|flat|neutral|tie|draw|not significant|neither|none|dnf|hold|on hold"
-    f"|{RUNNING}|pending|undecided|tbd|completed?|finished|ended|concluded|paused|draft"
+    "|(?:kept|keep|left) as is|declined?|denied|iterate|rerun|retest|flat|neutral|tie|draw|not significant|neither|none"
+    f"|hold|on hold|{RUNNING}|pending|undecided|tbd|completed?|finished|ended|concluded|paused|draft"
 )
+_TURNED_DOWN = (
+    rf"(?:(?:{_LAUNCH}) (?:then |and |but )?)?(?:roll(?:ed)? ?back|revert(?:ed)?)(?: to control)?"
+    "|kill(?:ed)?|abandon(?:ed)?|abort(?:ed)?|discard(?:ed)?|drop(?:ped)?|reject(?:ed)?|cancell?ed|shelved|scrapped"
+    "|stop(?:ped)?|los[ts]|lose|loser|inconclusive|dnf"
+)
+_NO = f"{_NOT_LAUNCHED}|{_TURNED_DOWN}"
+DECIDED = rf"(?:fully |not )?(?:shipped|rolled out|released|implemented|adopted)|{_WON}|{_TURNED_DOWN}"
+"""The words for an outcome that only a finished test can have. A test that is "launched" may have only begun."""
 _FLAGS = {words_of(word): flag for word, flag in YES_NO.items()}
 _AROUND = re.compile(rf"^(?:{_YES}) | (?:{_YES})$")
 _TREATMENT = re.compile("(?:variant|variation|treatment|test|challenger|new)(?: [1b])?|b")
@@ -69,30 +67,6 @@ _NO_DAY = r".*\b(?:000[01]|1899|1900|1970|9999)\b.*"
 _SHARE = r"\d{1,3}(?:[.,]\d+)? ?%?"
 _NO_ARM = "\0"
 _SAMPLE = 20_000
-
-
-def read_running(sheet: Sheet, status: str | None, shipped: str | None, frame: pd.DataFrame) -> pd.Series:
-    """1 for a running row, 0 for a finished one, and NaN where the columns `status` and `shipped` are silent."""
-    running = pd.Series(np.nan, frame.index)
-    if status:
-        words = sheet.text(status)
-        # A launch is live too. It is marked on one arm, and the status on all.
-        launched = frame["experiment"].isin(frame.loc[column(frame, "shipped") == 1, "experiment"].unique())
-        says_so = called(words, _UNFINISHED) | (called(words, "live") & ~launched)
-        if re.fullmatch(RUNNING, words_of(status)):
-            says_so |= words.str.lower().isin([word for word, flag in YES_NO.items() if flag])
-        running = says_so.astype(float).mask(is_missing(words))
-    if shipped:
-        running = running.mask(called(sheet.text(shipped), RUNNING), 1.0)
-    return running
-
-
-def running_experiments(frame: pd.DataFrame) -> pd.Series:
-    """For each row, 1 if any row of its experiment's latest snapshot is running, or else 0 if any is finished."""
-    running = series(frame, "running")
-    experiment = frame["experiment"].cat.codes
-    latest = frame["snapshot"] == within(frame["snapshot"], "max", experiment)
-    return within(running.where(latest), "max", experiment)
 
 
 class LaunchColumn(NamedTuple):

@@ -22,12 +22,12 @@ from abtails.history.control import (
     usual_control,
 )
 from abtails.history.frames import column, first, group, series, variant_counts, within
-from abtails.history.launches import running_experiments
 from abtails.history.layout import OFFLINE, RESULT, SEGMENT, SOURCE, STATSIG_TOTAL
 from abtails.history.names import called, matching, require_known
 from abtails.history.rows import SURELY_TOTAL, TOTAL, Rows
 from abtails.history.sheet import UndecidedError
 from abtails.history.spread import arm_of
+from abtails.history.status import with_progress
 from abtails.parameters.columns import ARM, OF_THE_EXPERIMENT, RATIO, SIDES
 from abtails.parameters.data import FIRST, DataParameters, FilterParameters
 
@@ -91,14 +91,14 @@ def to_comparisons(
 
     Rows outside the segment that `filters` chooses stay, marked as `unwanted`, unless they
     are one segment among several of the same comparison. Arms come back as `control_` and `treatment_`
-    columns, with the control's place in `control_row` and `control_origin`. `running` is 1, 0 or NaN, and the
-    same on all the rows of an experiment.
+    columns, with the control's place in `control_row` and `control_origin`. `running` is the same on all the
+    rows of an experiment.
     """
     funnel = _Funnel(rows.frame.assign(unwanted=_outside_segment(rows.frame, settings.filters, partial)))
     _drop_non_results(rows, funnel)
     _drop_other_segments(funnel)
     funnel.frame = _with_snapshots(rows, funnel.frame)
-    funnel.frame["running"] = running_experiments(funnel.frame)
+    funnel.frame = with_progress(funnel.frame, settings, weekly=partial, stored=rows.stored)
     reduce = _reduce_arms if rows.shape == "arms" else _reduce_estimates
     stages = reduce(rows, funnel, settings.control)
     frame = funnel.frame.sort_values(RESULT, ignore_index=True)

@@ -13,7 +13,7 @@ from abtails.errors import InputError
 from abtails.history.control import control_word
 from abtails.history.files import check_size, read_sheets
 from abtails.history.frames import column, within
-from abtails.history.launches import read_launches, read_running
+from abtails.history.launches import read_launches
 from abtails.history.layout import (
     FILE_NAME,
     OFFLINE,
@@ -41,6 +41,7 @@ from abtails.history.sheet import (
     read_fractions,
     read_numbers,
 )
+from abtails.history.status import read_status
 from abtails.history.unmapped import check_unnamed_arms, check_unused_columns
 from abtails.parameters.columns import ARM, DATES, DENOMINATORS, FIELDS, FLAGS, RANGES, TEXTS
 from abtails.parameters.data import DataParameters
@@ -236,12 +237,13 @@ def _parse_sheet(
         if "shipped" in columns:
             frame["shipped"] = read_launches(sheet, columns["shipped"], frame, lists_controls=layout.shape == "arms")
         if "status" in columns or "shipped" in columns:
-            frame["running"] = read_running(sheet, columns.get("status"), columns.get("shipped"), frame)
+            frame["running"] = read_status(sheet, columns, frame, settings.statuses)
         if percent_signs := any(sign.any() for sign in signs.values()):
             _refuse_mixed_signs(sheet, frame, columns, signs)
             if settings.effect_kind in ("ratio", "multiplier", "difference"):
                 frame[list(signs)] /= 100
-        _combine_columns(frame)
+        if "metric_type" in frame and "metric" in frame:
+            frame["metric"] += " (" + frame.pop("metric_type") + ")"
         if layout.shape == "arms" and "variant" not in part:
             keys = [field for field in frame.columns if field in (*RESULT, "snapshot") or field.startswith(SEGMENT)]
             settled = {name for field, name in used if field in (*ARM, *keys, "is_control")}
@@ -371,16 +373,6 @@ def _refuse_mixed_signs(
         if unsigned.any() or field == "effect_variance":
             problem = "the units are unclear. Write every effect and error with a percent sign, or none."
             raise sheet.refuse(unsigned.idxmax(), columns[field], problem)
-
-
-def _combine_columns(frame: pd.DataFrame) -> None:
-    """A metric's type becomes part of its name, and an end date gives the days."""
-    if "metric_type" in frame and "metric" in frame:
-        frame["metric"] += " (" + frame.pop("metric_type") + ")"
-    if "end_date" in frame and "date" in frame:
-        days = (frame.pop("end_date") - frame["date"]).dt.total_seconds() / 86_400
-        days = frame.get("days", days).fillna(days)
-        frame["days"] = days.where(days >= 0)
 
 
 def _stack(frames: Sequence[pd.DataFrame], shape: Shape, settings: DataParameters) -> pd.DataFrame:

@@ -7,12 +7,12 @@ from abtails.history.frames import series, within
 from abtails.history.layout import RESULT, SOURCE
 from abtails.history.ramps import control_names
 from abtails.history.rows import Rows
+from abtails.history.status import DAY, EARLIEST_DATE
 from abtails.parameters.columns import ARM
 from abtails.parameters.data import DataParameters
 
-_DAY = 86_400
-# A snapshot up to the first of these counts days, weeks or looks. From the second on, it is a date, in seconds.
-_LONGEST_COUNT, _EARLIEST_DATE = 1e4, 1e8
+# A snapshot up to this counts days, weeks or looks.
+_LONGEST_COUNT = 1e4
 _COLUMNS = ["result", "days", "effect", "se", "n"]
 
 
@@ -62,10 +62,10 @@ def _days_so_far(found: pd.DataFrame) -> pd.Series:
     length, first, last = within(days, "max", result), within(snapshot, "min", result), found["last"]
     # With no start on record, the first snapshot is taken to come as long after it as the second does after that.
     start = 2 * first - within(snapshot.where(snapshot > first), "min", result)
-    if first.min() < _EARLIEST_DATE:
+    if first.min() < EARLIEST_DATE:
         start = start.mask(last == length, 0.0)
         counted = length * (snapshot - start) / (last - start).where(last < _LONGEST_COUNT)
     else:
         dated = (found["date"] - pd.Timestamp(0)).dt.total_seconds() if "date" in found else series(found, "date")
-        counted = (length - (last - snapshot) / _DAY).fillna((snapshot - start.mask(dated < first, dated)) / _DAY)
+        counted = (length - (last - snapshot) / DAY).fillna((snapshot - start.mask(dated < first, dated)) / DAY)
     return days.where(length > within(days, "min", result), counted)

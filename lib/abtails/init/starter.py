@@ -27,6 +27,10 @@ _REVERSED = re.compile(
     r"\b(?:free|no|non|not|without|net|after|less|minus|excl\w*|saved?|saves|prevent\w*|avoid\w*|recover\w*|resol\w*"
     r"|reduc\w*|retained|winback|deflect\w*|speed|score|success\w*|satisfaction|adj\w*|revenue)\b"
 )
+_WHAT_EFFECTS_ARE = (
+    "Say what the effects are. Most platforms export treatment / control - 1: write `ratio` if 0.05 means 5%, or "
+    "`ratio_percent` if 5 does. The other choices are `multiplier`, `pooled_percent` and `difference`."
+)
 _SHOWN = 60
 
 
@@ -39,6 +43,8 @@ def starter(data: Path) -> tuple[str, str]:
     metrics = sorted(found.history.table["metric"].unique()) if found.history else []
     if len(metrics) > 1:
         found.open["goal"] = f"The one metric that you want to improve. The metrics are {_some(metrics)}."
+    if found.history and not found.history.lift_declared:
+        found.open["effects_are"] = _WHAT_EFFECTS_ARE
     if found.history and not (reach := _reach(found.history, metrics)).settled:
         found.open["reach"] = f"{reach.lacking:,} of the tests ran on only some users. {reach.remedy}"
     blocks = [*_reading(data, found), *(_studying(found.history, metrics) if found.history else ())]
@@ -132,13 +138,6 @@ def _studying(history: History, metrics: list[str]) -> Iterator[str]:
             for name, span in spans.items()
         ]
         yield "\n".join([_comment(note), "holdbacks:" if any(spans.values()) else "# holdbacks:", *lines])
-    if not history.lift_declared:
-        note = (
-            "Say what the effects are. Most platforms export treatment / control - 1, which must be converted: `ratio` "
-            "if 0.05 means 5%, or `ratio_percent` if 5 does. The others are `multiplier`, `pooled_percent` and "
-            "`difference`."
-        )
-        yield _entry(note, "# effects_are", "ratio")
     if history.table["date"].notna().any():
         yield _entry("Periods to leave out.", "# exclude_dates", '[["2024-01-01", "2024-01-31"]]')
 

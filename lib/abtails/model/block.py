@@ -9,7 +9,7 @@ import numpy as np
 
 from abtails.arrays import Floats, Ints
 from abtails.lanes import in_chunks
-from abtails.model import inference
+from abtails.model import inference, surprises
 from abtails.model import latent as hidden
 from abtails.model.comparisons import Comparisons
 from abtails.model.covariates import Covariates
@@ -61,6 +61,7 @@ class Block:
         slopes: The log scale's coefficients.
         levers: Each lever's pattern, and `shares` its shares of the states in each area. There may be no lever.
         tilts: What each area adds to each lever's entry on the first metric.
+        links: What an effect on each metric passes on to the first, and `surprising` its chance of a surprise.
         alike, copying: What siblings share of their idea. With neither, each variant is valued alone.
         chains: The draws come from so many chains in turn, in the order drawn, or with 1 in random order. A lever keeps
             its meaning only within a chain.
@@ -82,10 +83,12 @@ class Block:
     alike: Floats = field(default_factory=_none)
     copying: Floats = field(default_factory=_none)
     tilts: Floats = field(default_factory=_none)
+    links: Floats = field(default_factory=_none)
+    surprising: Floats = field(default_factory=_none)
     chains: int = 1
 
     def __post_init__(self) -> None:
-        optional = self.levers, self.shares, self.alike, self.copying, self.tilts
+        optional = self.levers, self.shares, self.alike, self.copying, self.tilts, self.links, self.surprising
         for array, shape in self._shapes:
             absent = any(array is each for each in optional) and not array.size
             if not (absent or array.shape == shape) or not np.isfinite(array).all() or self.chains < 1:
@@ -106,6 +109,8 @@ class Block:
             (self.alike, (draws,)),
             (self.copying, (draws, levers + 1)),
             (self.tilts, (draws, levers, len(self.covariates.areas) + 1)),
+            (self.links, (draws, k)),
+            (self.surprising, (draws, k)),
         ]
 
     @cached_property
@@ -144,10 +149,9 @@ class Block:
                 inference.pour(tests, here, latent, stream, draw, wanted, sums)
             return sums
 
-        mixtures = []
-        for unit, (weight, first, second) in zip(
-            self.units[wanted], self._visit(comparisons, draws, add_up), strict=True
-        ):
+        # A model from before surprises keeps the random numbers that it had.
+        summed, mixtures = self._visit(comparisons, draws, add_up, steady=self.surprising.size > 0), []
+        for unit, (weight, first, second) in zip(self.units[wanted], summed, strict=True):
             mean, square = (each / np.maximum(weight, 1e-300) for each in (first, second))
             spread = np.sqrt(np.maximum(square - mean**2, 1e-14 * square + 1e-200))
             mixtures.append(Mixture(weight / draws, unit * mean, unit * spread))
@@ -178,9 +182,9 @@ class Block:
         def effects(tests: Tests, stream: Stream, visits: Iterator[_Visit]) -> Floats:
             found = []
             for draw, here, latent, inverse in visits:
-                normal = inference.normals(stream, 2 * len(tests.z) + len(here.levers), draw)
-                factors, strengths, _ = hidden.draw_normals(tests, here, latent, inverse, normal)
-                found.append(hidden.true_effects(tests, here, latent, factors, strengths))
+                normal = inference.normals(stream, 3 * len(tests.z) + len(here.levers), draw)
+                factors, strengths, surprise, _ = hidden.draw_normals(tests, here, latent, inverse, normal)
+                found.append(hidden.true_effects(tests, here, latent, factors, strengths, surprise))
             return np.array(found)
 
         return self._visit(comparisons, draws or len(self.points), effects, rng, joint=True).mT * self.units
@@ -188,7 +192,7 @@ class Block:
     def priors(self, comparisons: Comparisons, metric: str) -> Iterator[Mixture]:
         """For each draw, the prior of each comparison's effect on one metric, given a draw of its levers' states."""
         j, w, rng = self.metrics.index(metric), SIZES[1:, None], np.random.default_rng(0)
-        area = self.covariates.place_of_area(comparisons)
+        area, se = self.covariates.place_of_area(comparisons), comparisons.on([metric]).se[:, 0]
         for here in self._laws(comparisons, len(self.points)):
             below = here.shares.cumsum(axis=2)[:, area, :-1]
             states = (below < rng.random((*below.shape[:2], 1))).sum(axis=2)
@@ -197,7 +201,12 @@ class Block:
             variance = here.root[j] @ here.root[j] + (entries**2 * STATE_VARIANCES[states]).sum(axis=0)
             s = self.units[j] * here.scale
             centre = s * (here.centre[j] - here.skew[j] + w * mean)
-            yield Mixture(here.weights[1:, None] * np.ones(area.size), centre, s * w * np.sqrt(variance))
+            ideas = Mixture(here.weights[1:, None] * np.ones(area.size), centre, s * w * np.sqrt(variance))
+            yield self.with_surprises(ideas, metric, se)
+
+    def with_surprises(self, prior: Mixture, metric: str, se: Floats) -> Mixture:
+        """The `prior` of effects on one metric, for tests that measure it with these errors."""
+        return surprises.added_to(prior, self.points[0].surprising[self.metrics.index(metric)], se)
 
     def log_density(self, comparisons: Comparisons, metric: str) -> Floats:
         """That of each comparison's result on one metric, taken alone."""
@@ -225,6 +234,7 @@ class Block:
         rng: np.random.Generator | None = None,
         *,
         joint: bool = False,
+        steady: bool = False,
     ) -> Floats:
         """What `gather` makes of so many `draws`, with the comparison as its last axis.
 
@@ -238,7 +248,7 @@ class Block:
         def visits(own: Comparisons, tests: Tests, stream: Stream) -> Iterator[_Visit]:
             levers = len(self.points[0].levers)
             latents = [hidden.at_rest(tests, levers) for _ in range(self.chains)]
-            needed = bool(levers or tests.first.size or joint)
+            needed = bool(len(self.metrics) > 1 or tests.first.size or joint)
             for draw, here in enumerate(self._laws(own, draws)):
                 latent, sweeps = latents[draw % self.chains], _FIRST_SWEEPS if draw < self.chains else _SWEEPS
                 yield draw, here, latent, inference.settle(tests, here, latent, stream, draw, sweeps * needed)
@@ -246,7 +256,7 @@ class Block:
         def work(at: slice) -> None:
             own = comparisons[parts[at.start]]
             tests = inference.tests_of(own, self.units, self.covariates, families=self.alike.size > 0)
-            stream = inference.stream_of(tests, streams[at.start])
+            stream = inference.stream_of(tests, streams[at.start], steady=steady)
             found[at.start] = gather(tests, stream, visits(own, tests, stream))
 
         in_chunks(work, len(parts), 1)

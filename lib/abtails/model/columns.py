@@ -48,6 +48,7 @@ def learn_columns(
     law: Law,
     latent: Latent,
     drawn: Floats,
+    surprise: Floats,
     noise: Floats,
     rng: Generator,
 ) -> None:
@@ -79,7 +80,8 @@ def learn_columns(
         values, precision, columns.lean, with_links(columns.directions, links), amounts, tests, inverse, noise, rng
     )
     if len(noise) > 1:
-        _regress_links(links, evidence.links, patterns(loadings, columns).T @ amounts, tests, inverse, noise, rng)
+        true = patterns(loadings, columns).T @ amounts + surprise
+        _regress_links(links, evidence.links, true, tests, inverse, noise, rng)
         _learn_widths(links, evidence.links, rng)
         _regress_tilts(values, precision, len(columns.directions), amounts, tests, inverse, noise, rng)
     weight = tests.weight * (full > 0)

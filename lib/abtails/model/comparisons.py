@@ -108,8 +108,8 @@ class Comparisons:
 
     @cached_property
     def experiment(self) -> Ints:
-        """A number for each comparison's experiment."""
-        return pd.factorize(self.about["experiment"])[0]
+        """A number for each comparison's experiment. Where experiments are repeated, `about` numbers each `copy`."""
+        return pd.factorize(self.about.get("copy", self.about["experiment"]))[0]
 
     @cached_property
     def idea(self) -> Ints:

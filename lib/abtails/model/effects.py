@@ -113,6 +113,11 @@ class EffectModel:
         ((block, _),) = self._owners([metric])
         return block.priors(comparisons, metric)
 
+    def with_surprises(self, prior: Mixture, metric: str, se: Floats) -> Mixture:
+        """The `prior` of effects on a metric that was not measured, for tests that measure it with these errors."""
+        ((block, _),) = self._owners([metric])
+        return block.with_surprises(prior, metric, se)
+
     def noise(self, metrics: Sequence[str]) -> Floats:
         """The covariance of the noise in z-scores. Its diagonal is above 1 where A/A tests show errors too small."""
         out = np.zeros((len(metrics), len(metrics)))

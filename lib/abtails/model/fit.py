@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from abtails.arrays import Floats, typical_size
-from abtails.model import chains
+from abtails.model import chains, surprises
 from abtails.model.block import Block
 from abtails.model.comparisons import Comparisons
 from abtails.model.covariates import Covariates
@@ -99,8 +99,9 @@ def _evidence(
     for_scale, for_centre = map(single, covariates.design(comparisons))
     given = options.noise.reindex(index=comparisons.metrics, columns=comparisons.metrics).to_numpy(float)
     measured = np.array([np.arctanh(np.nan_to_num(given).clip(-0.999, 0.999)), ~np.isnan(given) / _MEASURED_TO**2])
+    tests = tests_of(comparisons, units, covariates)
     return Evidence(
-        tests=tests_of(comparisons, units, covariates),
+        tests=tests,
         real=1.0 - comparisons.about["aa"].to_numpy(),
         for_scale=np.vstack([np.full(len(comparisons), OVERALL_SD), for_scale]),
         for_centre=for_centre,
@@ -109,6 +110,7 @@ def _evidence(
         areas=len(covariates.areas) + 1,
         columns=columns_for(single(together), len(for_centre), len(covariates.areas), other=options.other_prior),
         links=links_for(len(units), other=options.other_prior),
+        surprising=surprises.chances(tests),
     )
 
 

@@ -13,6 +13,7 @@ import pandas as pd
 from abtails.arrays import Floats, Ints
 from abtails.lanes import jitable, kernel
 from abtails.model import latent as hidden
+from abtails.model import surprises
 from abtails.model.comparisons import Comparisons
 from abtails.model.covariates import Covariates
 from abtails.model.state import SIZES, Dice, Latent, Law, Tests
@@ -53,7 +54,7 @@ def tests_of(comparisons: Comparisons, units: Floats, covariates: Covariates, *,
     control = single(sibling * about["control_share"].clip(0, _MOST_CONTROL).to_numpy())
     weight, area = np.array(about["weight"], dtype=float), covariates.place_of_area(comparisons)
     first, end = starts[counts > 1], (starts + counts)[counts > 1]
-    return Tests(z, precision, np.sign(precision), weight, area, sibling, control, first, end)
+    return Tests(z, precision, np.sign(precision), weight, area, sibling, control, first, end, np.abs(z).argmax(axis=0))
 
 
 class Stream(NamedTuple):
@@ -70,14 +71,19 @@ def _table() -> tuple[Floats, Floats]:
     return rng.random(_POOL), rng.standard_normal(_POOL)
 
 
-def stream_of(tests: Tests, rng: np.random.Generator | None = None) -> Stream:
-    """With no `rng`, each variant's place in the table is a hash of its results and its place among its siblings."""
+def stream_of(tests: Tests, rng: np.random.Generator | None = None, *, steady: bool = False) -> Stream:
+    """With no `rng`, each variant's place in the table is a hash of its results and its place among its siblings.
+
+    A `steady` hash ignores how large a loss is. A test and the same test with less harm then share their Monte Carlo
+    error, which cancels when they are compared.
+    """
     if rng:
         return Stream(*_table(), rng.integers(_POOL, size=tests.area.size))
     place = np.zeros(tests.area.size)
     for first, end in zip(tests.first, tests.end, strict=True):
         place[first:end] = np.arange(end - first)
-    rounded = np.vstack([tests.z, np.log1p(tests.precision), place]).round(2) + 0.0
+    z = np.maximum(tests.z, 0.0) if steady else tests.z
+    rounded = np.vstack([z, np.log1p(tests.precision), place]).round(2) + 0.0
     hashes = pd.util.hash_pandas_object(pd.DataFrame(rounded.T), index=False).to_numpy()
     return Stream(*_table(), (hashes % _POOL).astype(np.intp))
 
@@ -104,7 +110,8 @@ def _dice(tests: Tests, stream: Stream, levers: int, draw: int, sweep: int) -> D
     turn, sign, firsts = (draw // 2) * 16 + sweep, 1 - 2 * (draw % 2), stream.start[tests.first]
     own = 0.5 + sign * (read(stream.uniform, stream.start, levers + 1, turn) - 0.5)
     family = 0.5 + sign * (read(stream.uniform, firsts + _POOL // 2, levers + 1, turn) - 0.5)
-    return Dice(own, family, sign * read(stream.normal, firsts, 2 * len(tests.z), turn))
+    surprise = 0.5 + sign * (read(stream.uniform, stream.start + _POOL // 4, len(tests.z) + 1, turn) - 0.5)
+    return Dice(own, family, sign * read(stream.normal, firsts, 2 * len(tests.z), turn), surprise)
 
 
 @kernel
@@ -113,9 +120,9 @@ def settle(tests: Tests, law: Law, latent: Latent, stream: Stream, draw: int, sw
     inverse, nothing = np.empty((0, 0, 0)), np.zeros(0, dtype=np.intp)
     for sweep in range(1, sweeps + 1):
         dice, spread = _dice(tests, stream, len(law.levers), draw, sweep), hidden.spread_of(tests, law, latent)
-        hidden.draw_sizes(tests, law, latent, hidden.weigh_sizes(tests, law, latent, spread, nothing)[0], dice)
+        hidden.draw_sizes(tests, law, latent, hidden.weigh_sizes(tests, law, latent, spread, nothing), dice)
         inverse = hidden.precision_of(tests, law, latent, spread)
-        hidden.draw_levers(tests, law, latent, spread, inverse, dice)
+        hidden.draw_states(tests, law, latent, spread, inverse, dice)
         if tests.first.size:
             hidden.draw_shared(tests, law, latent, inverse, dice.shared)
     return inverse
@@ -128,16 +135,41 @@ def pour(tests: Tests, law: Law, latent: Latent, stream: Stream, draw: int, want
     Those are by `wanted` metric; weight, first and second moment; bin of the prior's spread; and variant.
     """
     spread = hidden.spread_of(tests, law, latent)
-    likelihood, means, variances = hidden.weigh_sizes(tests, law, latent, spread, wanted)
-    chance = hidden.draw_sizes(tests, law, latent, likelihood, _dice(tests, stream, len(law.levers), draw, 0))
-    bins = sums.shape[2]
-    for place, i in enumerate(wanted):
-        for n, variance in enumerate(spread.covariance[i, i]):
-            at = 0
-            for g in range(1, SIZES.size):
-                while at < bins - 1 and _SQUARED_SIZE_EDGES[at] < variance * SIZES[g] ** 2:
-                    at += 1
-                mean = means[g, place, n]
-                sums[place, 0, at, n] += chance[g, n]
-                sums[place, 1, at, n] += chance[g, n] * mean
-                sums[place, 2, at, n] += chance[g, n] * (mean * mean + max(variances[g, place, n], 1e-12))
+    sizes = hidden.weigh_sizes(tests, law, latent, spread, wanted)
+    chance = hidden.draw_sizes(tests, law, latent, sizes, _dice(tests, stream, len(law.levers), draw, 0))
+    last = sums.shape[2] - 1
+    for n, extreme in enumerate(tests.extreme):
+        for g in range(SIZES.size):
+            # The chance of a surprise on the extreme metric, and the moments of its size if there is one.
+            surprised, first, second = 0.0, 0.0, 0.0
+            for c in range(1, surprises.VARIANCES.size):
+                left = 1 / (1 / surprises.VARIANCES[c] + sizes.information[g, n])
+                size, share = left * sizes.score[g, n], chance[g, n] * sizes.states[g, c, n]
+                surprised, first, second = surprised + share, first + share * size, second + share * (size**2 + left)
+            plain = chance[g, n] * sizes.states[g, 0, n]
+            for place, i in enumerate(wanted):
+                mean, moved = sizes.mean[g, place, n], sizes.moved[g, place, n]
+                square = mean * mean + max(sizes.variance[g, place, n], 1e-12)
+                prior = spread.covariance[i, i, n] * SIZES[g] ** 2 + sizes.other_surprises[place, n]
+                _add_component(sums[place], _bin_of(prior, last), n, plain * (prior > 0), plain * mean, plain * square)
+                prior += surprises.VARIANCES[1] * surprises.moves(spread.exposure, extreme, i, n) ** 2
+                total = surprised * mean + moved * first
+                squares = surprised * square + 2 * mean * moved * first + moved * moved * second
+                _add_component(sums[place], _bin_of(prior, last), n, surprised * (prior > 0), total, squares)
+
+
+@jitable
+def _bin_of(variance: float, last: int) -> int:
+    at = 0
+    for edge in range(last):
+        at += _SQUARED_SIZE_EDGES[edge] < variance
+    return at
+
+
+@jitable
+def _add_component(sums: Floats, at: int, n: int, weight: float, first: float, second: float) -> None:
+    """An effect of exactly zero comes with no `weight`, since a `Mixture` leaves that out."""
+    if weight:
+        sums[0, at, n] += weight
+        sums[1, at, n] += first
+        sums[2, at, n] += second

@@ -4,8 +4,9 @@ In the symbols of docs/methods.md, an idea of size `w > 0` has the true effects
 
     t = s·(m − g) + s·w·(g + √ρ·d + √(1 − ρ)·L·z + Σ a·λ)        and the z-scores        t/se + √c·e₀ + √(1 − c)·e
 
-Siblings share the idea `d` and the control's noise `e₀`; for a lone variant, `ρ` and `c` are 0. Given those two, the
-size and the levers' states, all else is normal, and is integrated out of every step but the last.
+Siblings share the idea `d` and the control's noise `e₀`; for a lone variant, `ρ` and `c` are 0. Any idea may also
+bring `surprises`. Given `d`, `e₀`, the size and the states of the levers and the surprises, all else is normal, and is
+integrated out of every step but the last.
 
 The last axis of each array is the variant. No step draws its own random numbers.
 """
@@ -17,25 +18,38 @@ import numpy as np
 
 from abtails.arrays import Floats, Ints
 from abtails.lanes import exp, jitable, kernel
-from abtails.model import linear
+from abtails.model import linear, surprises
 from abtails.model.choices import choose
 from abtails.model.linear import add, add_scaled, entry, multiply, product
 from abtails.model.state import SIZES, STATE_MEANS, STATE_VARIANCES, Dice, Latent, Law, Tests
 
 
 class Spread(NamedTuple):
-    """The mean and the covariance of the part of `t` that is multiplied by `s·w`."""
+    """The mean and the covariance of the part of `t` that is multiplied by `s·w`, and what a surprise would add."""
 
     mean: Floats
     covariance: Floats
+    exposure: surprises.Exposure
+
+
+class Sizes(NamedTuple):
+    """What the results say under each of `SIZES`, with the surprise on each variant's extreme metric left open."""
+
+    likelihood: Floats  # by size
+    states: Floats  # by size: the probabilities of that surprise's states
+    information: Floats  # by size: that which the results have on it
+    score: Floats
+    mean: Floats  # by size and wanted metric: the posterior mean of `t`, without that surprise
+    variance: Floats
+    moved: Floats  # the same: how far one error of that surprise moves the mean
+    other_surprises: Floats  # by wanted metric: the prior variance that the other metrics' surprises add
 
 
 @kernel
 def at_rest(tests: Tests, levers: int) -> Latent:
     k, count = tests.z.shape
-    return Latent(
-        np.ones(count), np.zeros((levers, count)), np.zeros((levers, count)), np.zeros((k, count)), np.zeros((k, count))
-    )
+    mean, variance = np.zeros((levers, count)), np.zeros((levers, count))
+    return Latent(np.ones(count), mean, variance, np.zeros((k, count)), np.zeros((k, count)), np.zeros((k, count)))
 
 
 @jitable
@@ -68,7 +82,7 @@ def spread_of(tests: Tests, law: Law, latent: Latent) -> Spread:
         for i, value in enumerate(law.levers[lever]):
             if value:
                 add_scaled(covariance[i, 0], value * (1 + (i == 0)), tilted)
-    return Spread(mean, covariance)
+    return Spread(mean, covariance, surprises.exposure_of(tests, law))
 
 
 @jitable
@@ -81,7 +95,7 @@ def reach_of(tests: Tests, law: Law, size: Floats) -> Floats:
 
 
 @jitable
-def surprise_of(tests: Tests, law: Law, latent: Latent, mean: Floats, size: Floats) -> Floats:
+def residuals_of(tests: Tests, law: Law, latent: Latent, mean: Floats, size: Floats) -> Floats:
     """The z-scores, less their means for ideas of these sizes. `mean` is a `Spread`'s."""
     k, count = tests.z.shape
     out = np.empty((k, count))
@@ -94,7 +108,7 @@ def surprise_of(tests: Tests, law: Law, latent: Latent, mean: Floats, size: Floa
 
 
 @jitable
-def factorise(tests: Tests, law: Law, spread: Spread, size: Floats, factor: Floats) -> None:
+def factorise(tests: Tests, law: Law, latent: Latent, spread: Spread, size: Floats, factor: Floats) -> None:
     """Fill `factor` with the Cholesky factor of the z-scores' covariance, for ideas of these sizes."""
     reach, seen, control = reach_of(tests, law, size), tests.seen, tests.control
     for i in range(len(reach)):
@@ -104,17 +118,18 @@ def factorise(tests: Tests, law: Law, spread: Spread, size: Floats, factor: Floa
                 both = seen[i, n] * seen[j, n]
                 own_noise = both * (1 - control[n]) * noise + (1 - both) * absent
                 factor[i, j, n] = reach[i, n] * reach[j, n] * signal[n] + own_noise
+    surprises.widen(factor, spread.exposure, latent.surprise)
     linear.cholesky(factor)
 
 
 @jitable
-def density_of(factor: Floats, surprise: Floats) -> tuple[Floats, Floats]:
-    """The z-scores' density is proportional to `height·exp(−misfit/2)`. This whitens `surprise`."""
-    linear.whiten(factor, surprise)
-    height, misfit = np.ones(surprise.shape[1]), np.zeros(surprise.shape[1])
-    for i in range(len(surprise)):
+def density_of(factor: Floats, residuals: Floats) -> tuple[Floats, Floats]:
+    """The z-scores' density is proportional to `height·exp(−misfit/2)`. This whitens `residuals`."""
+    linear.whiten(factor, residuals)
+    height, misfit = np.ones(residuals.shape[1]), np.zeros(residuals.shape[1])
+    for i in range(len(residuals)):
         linear.scale(height, factor[i, i])
-        add(misfit, 1.0, surprise[i], surprise[i])
+        add(misfit, 1.0, residuals[i], residuals[i])
     return height, misfit
 
 
@@ -131,44 +146,65 @@ def _relative(height: Floats, misfit: Floats) -> None:
 
 
 @jitable
-def weigh_sizes(tests: Tests, law: Law, latent: Latent, spread: Spread, wanted: Ints) -> tuple[Floats, Floats, Floats]:
-    """For each of `SIZES`: its likelihood, and the posterior means and variances of `t` on the `wanted` metrics."""
-    k, count = tests.z.shape
-    likelihood, misfit = np.empty((SIZES.size, count)), np.empty((SIZES.size, count))
-    means, variances = np.zeros((SIZES.size, wanted.size, count)), np.zeros((SIZES.size, wanted.size, count))
-    factor, link = np.empty((k, k, count)), np.empty((k, count))
+def weigh_sizes(tests: Tests, law: Law, latent: Latent, spread: Spread, wanted: Ints) -> Sizes:
+    """Either a large idea or a surprise can explain an extreme result, and a chain that drew them in turn would stay
+    with the first that it found. So that result's surprise is summed out here, and `draw_sizes` must come next."""
+    (k, count), exposure = tests.z.shape, spread.exposure
+    chance, pattern = np.empty(count), np.zeros((k, count))
+    for n, j in enumerate(tests.extreme):
+        latent.surprise[j, n], chance[n] = 0.0, exposure.chance[j, n]
+        pattern[0, n] = exposure.on_goal_z[j, n]
+        pattern[j, n] = 1.0
+    with_results, other_surprises = surprises.with_results(exposure, latent.surprise, wanted)
+
+    by_size, by_metric = (SIZES.size, count), (SIZES.size, wanted.size, count)
+    states = np.empty((SIZES.size, surprises.VARIANCES.size, count))
+    found = Sizes(
+        np.empty(by_size), states, np.zeros(by_size), np.zeros(by_size),
+        np.zeros(by_metric), np.zeros(by_metric), np.zeros(by_metric), other_surprises,
+    )  # fmt: skip
+    misfit, factor, link = np.empty(by_size), np.empty((k, k, count)), np.empty((k, count))
     for g, w in enumerate(SIZES):
         size = np.full(count, w)
-        factorise(tests, law, spread, size, factor)
-        surprise = surprise_of(tests, law, latent, spread.mean, size)
-        height, squares = density_of(factor, surprise)
+        factorise(tests, law, latent, spread, size, factor)
+        residuals, surprise = residuals_of(tests, law, latent, spread.mean, size), pattern.copy()
+        height, squares = density_of(factor, residuals)
+        linear.whiten(factor, surprise)
+        for j in range(k):
+            add(found.information[g], 1.0, surprise[j], surprise[j])
+            add(found.score[g], 1.0, surprise[j], residuals[j])
+        higher, explained = surprises.weigh(found.information[g], found.score[g], chance, states[g])
         for n in range(count):
-            likelihood[g, n], misfit[g, n] = height[n], squares[n]
-        if not (g and wanted.size):
-            continue
-        reach = reach_of(tests, law, size)
+            found.likelihood[g, n], misfit[g, n] = height[n] * higher[n], squares[n] - explained[n]
+
         for place, i in enumerate(wanted):
-            mean, variance = means[g, place], variances[g, place]
+            mean, variance, moved = found.mean[g, place], found.variance[g, place], found.moved[g, place]
             for j in range(k):
-                multiply(link[j], reach[j], entry(spread.covariance, i, j))
+                covariance = entry(spread.covariance, i, j)
+                for n in range(count):
+                    by_idea = (law.scale[n] * w) ** 2 * tests.precision[j, n] * covariance[n]
+                    link[j, n] = by_idea + with_results[place, j, n]
             linear.whiten(factor, link)
             for j in range(k):
-                add(mean, 1.0, link[j], surprise[j])
+                add(mean, 1.0, link[j], residuals[j])
                 add(variance, -1.0, link[j], link[j])
+                add(moved, -1.0, link[j], surprise[j])
             for n in range(count):
-                mean[n] = law.scale[n] * (law.centre[i, n] - law.skew[i] + w * (spread.mean[i, n] + mean[n]))
-                variance[n] = (law.scale[n] * w) ** 2 * (spread.covariance[i, i, n] + variance[n])
-    _relative(likelihood, misfit)
-    return likelihood, means, variances
+                mean[n] += law.scale[n] * (law.centre[i, n] - law.skew[i] + w * spread.mean[i, n]) * (w > 0)
+                variance[n] += (law.scale[n] * w) ** 2 * spread.covariance[i, i, n] + other_surprises[place, n]
+                moved[n] += surprises.moves(exposure, tests.extreme[n], i, n)
+    _relative(found.likelihood, misfit)
+    return found
 
 
 @jitable
-def draw_sizes(tests: Tests, law: Law, latent: Latent, likelihood: Floats, dice: Dice) -> Floats:
-    """Returns each size's probability."""
+def draw_sizes(tests: Tests, law: Law, latent: Latent, sizes: Sizes, dice: Dice) -> Floats:
+    """Draw each size, and with it the extreme result's surprise. Returns each size's probability."""
     everywhere = np.outer(np.ones(law.shares.shape[1]), law.weights)
-    chosen, chance, _ = choose(tests, likelihood, everywhere, law.copying[0], dice.own[0], dice.family[0])
+    chosen, chance, _ = choose(tests, sizes.likelihood, everywhere, law.copying[0], dice.own[0], dice.family[0])
     for n, g in enumerate(chosen):
         latent.size[n] = SIZES[g]
+        latent.surprise[tests.extreme[n], n] = surprises.pick(sizes.states[g], n, dice.surprise[-1, n])
     return chance
 
 
@@ -176,30 +212,30 @@ def draw_sizes(tests: Tests, law: Law, latent: Latent, likelihood: Floats, dice:
 def precision_of(tests: Tests, law: Law, latent: Latent, spread: Spread) -> Floats:
     """The inverse of the z-scores' covariance."""
     inverse = np.empty(spread.covariance.shape)
-    factorise(tests, law, spread, latent.size, inverse)
+    factorise(tests, law, latent, spread, latent.size, inverse)
     linear.invert(inverse)
     return inverse
 
 
 @jitable
-def draw_levers(
+def draw_states(
     tests: Tests, law: Law, latent: Latent, spread: Spread, inverse: Floats, dice: Dice
 ) -> tuple[Ints, Ints]:
-    """Draw each lever's state in turn, and keep `inverse` up to date by a change of rank one.
+    """Draw the state of each lever and then of each surprise, and keep `inverse` up to date by a change of rank one.
 
     Returns:
-        The variants' states and the families', a row a lever.
+        The variants' states of the levers and the families', a row a lever.
     """
     (k, count), levers = tests.z.shape, len(law.levers)
     states, parents = np.empty((levers, count), np.intp), np.empty((levers, tests.first.size), np.intp)
     reach = reach_of(tests, law, latent.size)
-    pull = linear.times(inverse, surprise_of(tests, law, latent, spread.mean, latent.size))
+    pull = linear.times(inverse, residuals_of(tests, law, latent, spread.mean, latent.size))
     likelihood, misfit = np.empty((STATE_MEANS.size, count)), np.empty((STATE_MEANS.size, count))
     on_goal = reach[0].copy()
     for lever, pattern in enumerate(law.levers.copy()):
         multiply(reach[0], on_goal, pattern[0] + law.tilts[lever])
         pattern[0] = 1.0
-        # With h for the lever's pattern in z-scores, these are inverse·h, h·inverse·h and h·inverse·surprise.
+        # With h for the lever's pattern in z-scores, these are inverse·h, h·inverse·h and h·inverse·residuals.
         column, information, score = np.zeros((k, count)), np.zeros(count), np.zeros(count)
         for j in range(k):
             for i in range(k if pattern[j] else 0):
@@ -225,6 +261,7 @@ def draw_levers(
             multiply(scaled, gain, column[i])
             for j in range(i + 1):
                 add(inverse[i, j], -1.0, scaled, column[j])
+    surprises.draw(latent.surprise, spread.exposure, inverse, pull, dice.surprise)
     return states, parents
 
 
@@ -247,14 +284,14 @@ def _weigh_states(
 
 
 @jitable
-def _surprise_now(tests: Tests, law: Law, latent: Latent, strengths: Floats, dense: Floats) -> Floats:
-    """`surprise_of` the present state, if the levers have these strengths and `dense` is added."""
+def _residuals_now(tests: Tests, law: Law, latent: Latent, strengths: Floats, dense: Floats) -> Floats:
+    """`residuals_of` the present state, if the levers have these strengths and `dense` is added."""
     mean = _levered(law, strengths)
     for i in range(len(mean)):
         mean[i] += law.skew[i]
         add_scaled(mean[i], math.sqrt(law.alike), latent.idea[i])
         add_scaled(mean[i], 1.0, dense[i])
-    return surprise_of(tests, law, latent, mean, latent.size)
+    return residuals_of(tests, law, latent, mean, latent.size)
 
 
 @jitable
@@ -275,7 +312,7 @@ def draw_shared(tests: Tests, law: Law, latent: Latent, inverse: Floats, normal:
     """Draw each family's control noise and idea jointly, since either can explain what its results have in common."""
     (k, count), families = tests.z.shape, tests.first.size
     latent.control[:], latent.idea[:] = 0.0, 0.0
-    pull = linear.times(inverse, _surprise_now(tests, law, latent, latent.mean, latent.idea))
+    pull = linear.times(inverse, _residuals_now(tests, law, latent, latent.mean, latent.idea))
     reach, loading = reach_of(tests, law, latent.size), np.zeros((2 * k, count))
     for i in range(k):
         multiply(loading[i], np.sqrt(tests.control), tests.seen[i])
@@ -310,14 +347,15 @@ def _add_by_family(tests: Tests, values: Floats, out: Floats) -> None:
 @kernel
 def draw_normals(
     tests: Tests, law: Law, latent: Latent, inverse: Floats, normal: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """Draw `z`, the levers' strengths `a` and the variants' own noise `e`, which is drawn on unmeasured metrics too.
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """Draw `z`, the levers' strengths `a`, the surprises `v` and the variants' own noise `e`, measured or not.
 
     Each is a draw from its prior, moved by the regression on how far that draw's results miss the real ones.
     `normal` has a row for each of them, and is overwritten.
     """
     k, columns = law.root.shape
-    own, strengths = normal[:columns], normal[columns:-k]
+    own, strengths, surprise = normal[:columns], normal[columns : -2 * k], normal[-2 * k : -k]
+    exposure = surprises.exposure_of(tests, law)
     noise = product(np.linalg.cholesky(law.noise), normal[-k:])
     own_idea, own_noise = np.sqrt(1 - law.alike * tests.sibling), np.sqrt(1 - tests.control)
     for lever in range(len(strengths)):
@@ -326,12 +364,19 @@ def draw_normals(
     dense = product(law.root, own)
     for i in range(k):
         linear.scale(dense[i], own_idea)
-    miss = _surprise_now(tests, law, latent, strengths, dense)
+    miss = _residuals_now(tests, law, latent, strengths, dense)
     for i in range(k):
         add(miss[i], -1.0, noise[i], own_noise * tests.seen[i])
+        linear.scale(surprise[i], np.sqrt(latent.surprise[i]))
+        add_scaled(miss[i], -1.0, surprise[i])
+        add(miss[0], -1.0, surprise[i], exposure.on_goal_z[i])
 
     pull = linear.times(inverse, miss)
     on_noise = product(law.noise, pull)
+    for i in range(k):
+        for n in range(pull.shape[1]):
+            surprise[i, n] += latent.surprise[i, n] * (pull[i, n] + exposure.on_goal_z[i, n] * pull[0, n])
+            surprise[i, n] *= exposure.on_metric[i, n]
     pull *= reach_of(tests, law, latent.size)
     on_own, on_strengths = product(law.root.T.copy(), pull), product(law.levers, pull)
     for i in range(k):
@@ -341,16 +386,17 @@ def draw_normals(
     for lever in range(len(strengths)):
         add(on_strengths[lever], 1.0, law.tilts[lever], pull[0])
         add(strengths[lever], 1.0, latent.variance[lever], on_strengths[lever])
-    return own, strengths, noise
+    return own, strengths, surprise, noise
 
 
 @kernel
-def true_effects(tests: Tests, law: Law, latent: Latent, own: Floats, strengths: Floats) -> Floats:
+def true_effects(tests: Tests, law: Law, latent: Latent, own: Floats, strengths: Floats, surprise: Floats) -> Floats:
     """`t`, from what `draw_normals` gave."""
     true, levers = product(law.root, own), _levered(law, strengths)
     for i in range(len(true)):
         for n, w in enumerate(latent.size):
             dense = math.sqrt(law.alike) * latent.idea[i, n] + math.sqrt(1 - law.alike * tests.sibling[n]) * true[i, n]
             moved = law.centre[i, n] - law.skew[i] + w * (law.skew[i] + dense + levers[i, n])
-            true[i, n] = law.scale[n] * moved * (w > 0)
+            true[i, n] = law.scale[n] * moved * (w > 0) + surprise[i, n]
+        add_scaled(true[0], law.links[i], surprise[i])
     return true

@@ -1,6 +1,7 @@
 """How a result moves between an early look and the end of its test. docs/methods.md has the equations."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,17 @@ from abtails.model.looks import by_metric
 _MOST_LOOKS = 10_000
 # How far a metric may differ from ASOS's, on each of `Movement._free`.
 _PRIOR_SDS = np.array([0.3, 0.3, 0.3, 1.5, 1.0])
+# A trend must add this much to the log-likelihood, as one in a thousand does by chance.
+_CLEAR_TREND = np.log(1000)
+
+
+class Projection(NamedTuple):
+    """Early results, as estimates of the effect over the whole test."""
+
+    effect: Floats
+    se: Floats
+    final_se: Floats  # the error that the final result will have
+    wander: Floats  # the share of itself by which the effect may still change, as a standard deviation
 
 
 @dataclass(frozen=True)
@@ -38,7 +50,7 @@ class Movement:
     def of(cls, looks: pd.DataFrame, *, trend: bool = True) -> "Movement":
         """The likeliest for one metric's `ladder`, under a prior that is centred on `ASOS`. A test counts once.
 
-        With no `trend`, early results are on average the same as final ones.
+        Early results are on average the same as final ones, unless a `trend` is allowed and the looks clearly show it.
         """
         early = _early(looks)
         early = early.iloc[:: 1 + len(early) // _MOST_LOOKS]
@@ -53,8 +65,13 @@ class Movement:
         def misfit(free: Floats) -> float:
             return float((((free - ASOS._free) / _PRIOR_SDS) ** 2).sum() / 2 - weight @ at(free).log_density(*seen))
 
-        bounds = [(-8 * trend, 8 * trend)] * 2 + [(-8, 8)] * 3
-        return at(scipy.optimize.minimize(misfit, ASOS._free, method="L-BFGS-B", bounds=bounds).x)
+        def likeliest(steepest: float) -> Floats:
+            bounds = [(-steepest, steepest)] * 2 + [(-8, 8)] * 3
+            return np.asarray(scipy.optimize.minimize(misfit, ASOS._free, method="L-BFGS-B", bounds=bounds).x)
+
+        level = likeliest(0)
+        trending = likeliest(8) if trend else level
+        return at(trending if misfit(level) - misfit(trending) > _CLEAR_TREND else level)
 
     def log_density(self, effect: Floats, se: Floats, final: Floats, final_se: Floats, span: Floats) -> Floats:
         """That of early results, given the final ones. `span` is the log of the whole length over the days so far."""
@@ -63,17 +80,19 @@ class Movement:
         peak = -special.betaln(self.tails / 2, 0.5) - np.log(spread) / 2
         return np.asarray(peak - (self.tails + 1) / 2 * np.log1p(off**2 / spread))
 
-    def towards_the_end(self, effect: Floats, se: Floats, span: Floats) -> tuple[Floats, Floats, Floats]:
-        """Early results as estimates of the effect over the whole test, with their errors and the final results'."""
-        final_se, factor = se * np.exp(-self.sharpening * span), self._factor(span)
-        estimate, allowed = (effect - self.lead * span * final_se) / factor, se**2 - final_se**2
-        # A normal stands in for the likelihood, with the same end of the 95% interval on the side of zero.
-        stretch = special.stdtrit(self.tails, 0.975) / factor
-        noise, wander = (stretch**2 * self._variance(span, *each) for each in ((allowed, 0.0), (0.0, 1.0)))
-        beyond = np.maximum(estimate**2 - noise, 0.0)
-        nearest = beyond / (np.abs(estimate) + np.sqrt(noise + wander * beyond))
-        variance = final_se**2 + (noise + wander * np.maximum(nearest, final_se) ** 2) / Z95**2
-        return estimate, np.sqrt(variance), final_se
+    def towards_the_end(self, effect: Floats, se: Floats, span: Floats) -> Projection:
+        """A normal stands in for the likelihood. Its error is that of a small effect, since one that grew with the
+        result would let no result, however large, be told from zero."""
+        final_se = se * np.exp(-self.sharpening * span)
+        estimate = (effect - self.lead * span * final_se) / self._factor(span)
+        noise, wander = self._half_widths(span, se**2 - final_se**2)
+        variance = final_se**2 + (noise + wander * final_se**2) / Z95**2
+        return Projection(estimate, np.sqrt(variance), final_se, np.sqrt(wander) / Z95)
+
+    def _half_widths(self, span: Floats, allowed: Floats) -> tuple[Floats, Floats]:
+        """The two parts of the 95% interval's squared half width: the noise's, and that for a final result of 1."""
+        stretch = special.stdtrit(self.tails, 0.975) / self._factor(span)
+        return stretch**2 * self._variance(span, allowed, 0.0), stretch**2 * self._variance(span, 0.0, 1.0)
 
     def _factor(self, span: Floats) -> Floats:
         return np.exp(self.excess * span)
@@ -101,6 +120,7 @@ class Course:
         growth: The power of the days by which users accumulate: 1 if none returns.
         goal_at_end: Whether the decision at the end of a test has the goal's result.
         least_days: No running test ships sooner.
+        ships_on: The metrics on which teams decide. Plain harm to one stops a test.
     """
 
     movement: dict[str, Movement] = field(default_factory=dict)
@@ -108,6 +128,10 @@ class Course:
     growth: float = 1.0
     goal_at_end: bool = False
     least_days: float = 7.0
+    ships_on: list[str] = field(default_factory=list)
+
+    def of(self, metric: str) -> Movement:
+        return self.movement.get(metric, ASOS)
 
 
 def fit_movement(looks: pd.DataFrame, fair: pd.DataFrame) -> dict[str, Movement]:

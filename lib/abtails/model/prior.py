@@ -44,6 +44,7 @@ class Evidence(NamedTuple):
     areas: int
     columns: Columns
     links: Columns
+    surprising: Floats  # by metric, the chance of a surprise, which is not learnt
 
 
 class Point(NamedTuple):
@@ -59,6 +60,8 @@ class Point(NamedTuple):
     alike: float
     copying: Floats
     tilts: Floats
+    links: Floats
+    surprising: Floats
 
 
 @jitable
@@ -119,4 +122,7 @@ def law(at: Point, for_scale: Floats, for_centre: Floats, real: Floats, area: In
         for n, place in enumerate(area):
             tilts[lever, n] = by_area[place]
     skew = at.shifts[0]
-    return Law(at.weights, at.root, noise, skew, centre, scale, at.levers, at.shares, at.alike, at.copying, tilts)
+    return Law(
+        at.weights, at.root, noise, skew, centre, scale, at.levers, at.shares, at.alike, at.copying, tilts, at.links,
+        at.surprising,
+    )  # fmt: skip

@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from abtails.arrays import Array, Floats
+from abtails.arrays import Z95, Array, Floats
 from abtails.model.comparisons import Comparisons
-from abtails.model.effects import EffectModel
-from abtails.model.movement import ASOS, Course
+from abtails.model.effects import EffectModel, Posterior
+from abtails.model.movement import Course
 
 # Final results are sought at these many errors from their estimates.
 _GRID = 0.3 * np.sinh(np.linspace(-5.5, 5.5, 401))
@@ -26,6 +26,7 @@ class Running:
             results move, its `own_se` is the final result's, and its `days` are the whole test's.
         days: How long each has run. `left` is 0 for one that has finished or is due to, and NaN if it is not known.
         span: For each result, the log of the whole test's days over its own.
+        wander: For each result, the share of itself by which its effect may still change; 0 if no day is left.
     """
 
     so_far: Comparisons
@@ -33,6 +34,7 @@ class Running:
     days: Floats
     left: Floats
     span: Floats
+    wander: Floats
 
     @classmethod
     def of(cls, comparisons: Comparisons, course: Course, result_days: Floats | float = np.nan) -> Self:
@@ -54,16 +56,23 @@ class Running:
         own_days = np.where(np.greater(result_days, 0), result_days, days[:, None]) + np.zeros(comparisons.se.shape)
         at, span = left > 0, np.log(planned[:, None] / own_days).clip(_LEAST_SPAN)
         effect, se, own_se = (each.copy() for each in (comparisons.effect, comparisons.se, comparisons.own_se))
+        wander = np.zeros(effect.shape)
         for j, metric in enumerate(comparisons.metrics):
-            move = course.movement.get(metric, ASOS)
-            effect[at, j], se[at, j], own_se[at, j] = move.towards_the_end(effect[at, j], se[at, j], span[at, j])
+            projection = course.of(metric).towards_the_end(effect[at, j], se[at, j], span[at, j])
+            effect[at, j], se[at, j], own_se[at, j], wander[at, j] = projection
         about = about.assign(days=about["days"].mask(at, planned))
-        return cls(
-            comparisons, replace(comparisons, effect=effect, se=se, own_se=own_se, about=about), days, left, span
-        )
+        projected = replace(comparisons, effect=effect, se=se, own_se=own_se, about=about)
+        return cls(comparisons, projected, days, left, span, wander)
 
     def __getitem__(self, rows: Array) -> Self:
         return type(self)(*(each[rows] for each in vars(self).values()))
+
+    def widened(self, posterior: Posterior) -> Posterior:
+        """The `posterior` of the `projected` results, with intervals that allow for the `wander`."""
+        wander = self.wander[:, [self.so_far.metrics.index(metric) for metric in posterior.metrics]]
+        mean, more = posterior.mean, Z95 * wander * posterior.mean
+        lower, upper = mean - np.hypot(mean - posterior.lower, more), mean + np.hypot(posterior.upper - mean, more)
+        return replace(posterior, lower=lower, upper=upper)
 
     def intervals(self, model: EffectModel, course: Course) -> Floats:
         """The ends of the 95% interval for each final result, by comparison and metric of the `model`; NaN if there is
@@ -76,8 +85,9 @@ class Running:
             return found
         own, so_far = self.projected[at].on(model.metrics), self.so_far[at].on(model.metrics)
         noise = model.noise(model.metrics).diagonal()
-        for j, (metric, prior) in enumerate(model.mixtures(own.knowing([]), model.metrics).items()):
-            finals, move = own.effect[:, j] + np.outer(_GRID, own.se[:, j]), course.movement.get(metric, ASOS)
+        for j, (metric, unseen) in enumerate(model.mixtures(own.knowing([]), model.metrics).items()):
+            prior = model.with_surprises(unseen, metric, own.se[:, j])
+            finals, move = own.effect[:, j] + np.outer(_GRID, own.se[:, j]), course.of(metric)
             density = np.array([prior.log_density(each, noise[j] * own.own_se[:, j] ** 2) for each in finals])
             span = self.span[at, self.so_far.metrics.index(metric)]
             density += move.log_density(so_far.effect[:, j], so_far.se[:, j], finals, own.own_se[:, j], span)
@@ -101,10 +111,10 @@ class Running:
 
         covariance = model.noise(own.metrics)
         covariance += np.diag(covariance.diagonal() == 0)
-        later, unseen = _normals(own, count) @ np.linalg.cholesky(covariance).T
+        later, unseen, drift = _normals(own, count) @ np.linalg.cholesky(covariance).T
         earlier = (pooled.effect - true) / pooled.se
         earlier[:, arrives, 0] = _on_the_goal(earlier[:, arrives], unseen[:, arrives], covariance)
-        effect = true + se * (np.sqrt(share) * earlier + np.sqrt(1 - share) * later)
+        effect = true * (1 + self.wander * drift) + se * (np.sqrt(share) * earlier + np.sqrt(1 - share) * later)
 
         each = np.tile(np.arange(len(own)), count)
         names = np.repeat(np.arange(count) * len(own), len(own)) + own.experiment[each]
@@ -123,11 +133,11 @@ def _true_effects(model: EffectModel, comparisons: Comparisons, count: int) -> F
 
 
 def _normals(comparisons: Comparisons, count: int) -> Floats:
-    """Two sets, by draw, comparison and metric. Siblings share their control's part."""
-    found, control = np.empty((2, count, *comparisons.effect.shape)), comparisons.about["control_share"].to_numpy()
+    """Three sets, by draw, comparison and metric. Siblings share their control's part."""
+    found, control = np.empty((3, count, *comparisons.effect.shape)), comparisons.about["control_share"].to_numpy()
     for at in comparisons.about.groupby("experiment").indices.values():
         rng = np.random.default_rng(zlib.crc32((np.nan_to_num(comparisons.z[at]).round(2) + 0.0).tobytes()))
-        normal = rng.standard_normal((2, count, len(at) + 1, len(comparisons.metrics)))
+        normal = rng.standard_normal((3, count, len(at) + 1, len(comparisons.metrics)))
         shared = control[at, None].clip(0, 1)
         found[:, :, at] = np.sqrt(shared) * normal[:, :, :1] + np.sqrt(1 - shared) * normal[:, :, 1:]
     return found

@@ -89,6 +89,8 @@ def point(chain: Chain, evidence: Evidence) -> Point:
         prior.chance_of(chain.alike.scores[0]),
         copying,
         chain.loadings.values[levers:, -evidence.areas :].copy(),
+        chain.links.values[0].copy(),
+        evidence.surprising,
     )
 
 
@@ -110,13 +112,13 @@ def run(chain: Chain, evidence: Evidence, sweeps: int, tuning: float, rng: Gener
     true, nothing = np.zeros((sweeps, k, count)), np.zeros(0, dtype=np.intp)
     for sweep in range(sweeps):
         own, family = rng.random((levers + 1, count)), rng.random((levers + 1, families))
-        dice = Dice(own, family, rng.standard_normal((2 * k, families)))
+        dice = Dice(own, family, rng.standard_normal((2 * k, families)), rng.random((k + 1, count)))
         # The dear steps take turns, since the levers are slower to settle than they are.
         if sweep % 2 == 0 or not levers:
             law = _law(chain, evidence)
-            likelihood = hidden.weigh_sizes(tests, law, latent, hidden.spread_of(tests, law, latent), nothing)[0]
-            _learn_sizes(chain.sizes, tests, evidence.areas, likelihood, tuning, rng)
-            hidden.draw_sizes(tests, _law(chain, evidence), latent, likelihood, dice)
+            sizes = hidden.weigh_sizes(tests, law, latent, hidden.spread_of(tests, law, latent), nothing)
+            _learn_sizes(chain.sizes, tests, evidence.areas, sizes.likelihood, tuning, rng)
+            hidden.draw_sizes(tests, _law(chain, evidence), latent, sizes, dice)
         if sweep % 3 == 0:
             _learn_slopes(chain, evidence, rng)
         elif sweep % 3 == 1 and families:
@@ -125,17 +127,17 @@ def run(chain: Chain, evidence: Evidence, sweeps: int, tuning: float, rng: Gener
         law = _law(chain, evidence)
         spread = hidden.spread_of(tests, law, latent)
         inverse = hidden.precision_of(tests, law, latent, spread)
-        states, parents = hidden.draw_levers(tests, law, latent, spread, inverse, dice)
+        states, parents = hidden.draw_states(tests, law, latent, spread, inverse, dice)
         if families:
             hidden.draw_shared(tests, law, latent, inverse, dice.shared)
-        normal = rng.standard_normal((law.root.shape[1] + levers + k, count))
-        factors, strengths, noise = hidden.draw_normals(tests, law, latent, inverse, normal)
-        for i, row in enumerate(hidden.true_effects(tests, law, latent, factors, strengths)):
+        normal = rng.standard_normal((law.root.shape[1] + levers + 2 * k, count))
+        factors, strengths, surprise, noise = hidden.draw_normals(tests, law, latent, inverse, normal)
+        for i, row in enumerate(hidden.true_effects(tests, law, latent, factors, strengths, surprise)):
             linear.add_scaled(true[sweep, i], 1.0, row)
 
         for lever in range(levers):
             _learn_shares(chain, evidence, lever, states[lever], parents[lever], rng)
-        learn_columns(chain.loadings, chain.links, evidence, law, latent, normal[:-k], noise, rng)
+        learn_columns(chain.loadings, chain.links, evidence, law, latent, normal[: -2 * k], surprise, noise, rng)
         _learn_noise(chain, evidence, noise, tuning, rng)
     return true
 
@@ -228,8 +230,8 @@ def _log_densities(chain: Chain, evidence: Evidence, count: int) -> Floats:
     spread = hidden.spread_of(tests, law, latent)
     factor, out = np.empty(spread.covariance.shape), np.empty((count, latent.size.size))
     for row in range(count):
-        hidden.factorise(tests, law, spread, latent.size, factor)
-        height, misfit = hidden.density_of(factor, hidden.surprise_of(tests, law, latent, spread.mean, latent.size))
+        hidden.factorise(tests, law, latent, spread, latent.size, factor)
+        height, misfit = hidden.density_of(factor, hidden.residuals_of(tests, law, latent, spread.mean, latent.size))
         for n in range(height.size):
             out[row, n] = math.log(height[n]) - 0.5 * misfit[n]
             law.scale[n] *= math.exp(_NUDGE)

@@ -28,6 +28,7 @@ class Tests(NamedTuple):
     control: Floats  # c
     first: Ints  # by family: its first variant
     end: Ints  # and the one after its last
+    extreme: Ints  # by variant: the metric whose z-score is furthest from zero
 
 
 class Law(NamedTuple):
@@ -44,6 +45,8 @@ class Law(NamedTuple):
     alike: float  # ρ
     copying: Floats  # the chance that a sibling takes its family's size, and then its state of each lever
     tilts: Floats  # δ, by lever and variant: what its area adds to the lever's entry on the goal
+    links: Floats  # ℓ, by metric; 0 for the goal
+    surprising: Floats  # ε: by metric, the chance of a surprise
 
 
 class Latent(NamedTuple):
@@ -54,6 +57,7 @@ class Latent(NamedTuple):
     variance: Floats
     idea: Floats  # d, by metric
     control: Floats  # e₀, by metric
+    surprise: Floats  # by metric: its variance in its present state, in squared standard errors
 
 
 class Dice(NamedTuple):
@@ -62,3 +66,4 @@ class Dice(NamedTuple):
     own: Floats  # uniform, for the size and each lever, by variant
     family: Floats  # the same by family
     shared: Floats  # normal, for e₀ and d, by family
+    surprise: Floats  # uniform, for each metric and then for the `extreme` one, by variant

@@ -148,6 +148,12 @@ class DataParameters(Section):
         lt=1,
         description="The level of the intervals in `ci_lower` and `ci_upper`, where no column gives it.",
     )
+    statuses: dict[Name, Literal["running", "finished"]] = Field(
+        default={}, description="For each `status` that abtails does not know, whether it is `running` or `finished`."
+    )
+    least_days: float = Field(
+        default=7, gt=0, description="The days before which `score` ships no test, unless it is marked as finished."
+    )
     offline_scores: Names = Field(default=[], description="Your columns that hold offline t-statistics.")
     exclude_dates: list[tuple[_Day, _Day]] = Field(
         default=[], description="Ranges of dates to leave out, each as its first and last day."

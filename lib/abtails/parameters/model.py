@@ -206,6 +206,12 @@ class Parameters(DataParameters):
         description="For each guardrail metric, the true harm that is tolerated, in its effect units: with lifts, "
         "2 is 2%.",
     )
+    guardrail_risk: float = Field(
+        default=1 / 3,
+        gt=0,
+        lt=1,
+        description="The largest chance of true harm past a guardrail's tolerance at which a variant may ship.",
+    )
     additive: bool | None = Field(
         default=None,
         description="Whether launches' effects add up, as on one product; false for tests on separate items, such "
@@ -254,13 +260,18 @@ class Parameters(DataParameters):
         ge=0,
         description="What shipping one change costs, as an effect on the goal: with lifts, 0.05 is 0.05%.",
     )
+    least_gain: float | None = Field(
+        default=None,
+        ge=0,
+        description="The smallest expected effect on the goal that is worth shipping, beside any `ship_cost`: with "
+        "lifts, 0.1 is 0.1%. By default, the one that keeps about 95% of the history's expected gain.",
+    )
     harm_margin: float | None = Field(
         default=None,
         gt=0,
         description="The harm to the goal that a non-inferiority test may do to those it reaches: with lifts, 0.5 is "
         "0.5%. By default, the goal's typical standard error.",
     )
-    least_days: float = Field(default=7, gt=0, description="The days before which `score` ships no running test.")
     goal_value: GoalValue | None = Field(default=None, description="What the goal is worth, to give gains in money.")
     practice: _Practice = Field(
         default=None,
@@ -296,6 +307,13 @@ class Parameters(DataParameters):
             "practice": [name for rule in self.stated_rules.values() for name in (rule.metric, *rule.vetoes)],
             "audit.key_metrics": self.audit.key_metrics,
         }
+
+    @property
+    def in_effect_units(self) -> list[str]:
+        """The keys that are set to a size of effect, which means nothing until the effects' units are known."""
+        sizes = {"guardrails": max(self.guardrails.values(), default=0), "harm_margin": self.harm_margin}
+        sizes |= {"ship_cost": self.ship_cost, "least_gain": self.least_gain}
+        return [key for key, size in sizes.items() if size]
 
     @property
     def noise_file(self) -> str | None:

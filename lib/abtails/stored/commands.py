@@ -12,6 +12,7 @@ import pandas as pd
 
 from abtails.arrays import Estimate
 from abtails.audit.screen import History, screen
+from abtails.decisions.reasons import LOSSES
 from abtails.decisions.scorer import Judge, Scorer
 from abtails.decisions.scoring import score_history
 from abtails.decisions.sizing import Size
@@ -51,6 +52,8 @@ def score(run: str | Path, data: str | Path | pd.DataFrame) -> pd.DataFrame:
         results = read_results(data, weekly, partial=True, spellings=judge.yardstick.spellings)
         new = screen(results, weekly, judge.yardstick)
         _refuse_contradiction(stored, params, judge, new)
+        if judge.terms.loses:
+            warnings.warn(f"{LOSSES[judge.terms.loses]} The run's report has the figures.", stacklevel=2)
         if judge.terms.has_test_types and not results.rows.has("test_type"):
             warnings.warn(
                 "The data has no `test_type`, as the history had, so each test must show a gain.", stacklevel=2
@@ -145,7 +148,9 @@ def _load(run: Run) -> Judge:
         return run.load("models.json", earlier.Released)
     scorer = run.load("models.json", Scorer)
     if run.version == 2:
-        scorer = earlier.upgraded(scorer, run)
+        scorer = earlier.from_format_2(scorer, run)
+    if run.version <= 3:
+        scorer = earlier.from_format_3(scorer, run)
     if not isinstance(scorer.model, Withheld) and not scorer.model.converged:
         warnings.warn(UNSETTLED, RuntimeWarning, stacklevel=3)
     if scorer.doubt:
@@ -181,6 +186,8 @@ def _refuse_contradiction(run: Run, params: Parameters, scorer: Scorer, new: His
     }
     if not isinstance(terms.rule, Withheld):
         agrees["guardrails"] = params.guardrails == terms.rule.guardrails
+        agrees["guardrail_risk"] = params.guardrail_risk == terms.rule.guardrail_risk
+        agrees["least_gain"] = params.least_gain in (None, terms.rule.least_gain)
         agrees["ship_cost"] = params.ship_cost == terms.rule.bar
         agrees["harm_margin"] = params.harm_margin in (None, terms.rule.margin)
         agrees["rule"] = params.rule in (None, (terms.rule.threshold or terms.rule).name)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator, Field
 
-from abtails.arrays import Estimate, Floats
+from abtails.arrays import Z95, Estimate, Floats
 from abtails.audit.screen import screen
 from abtails.audit.split import check_splits
 from abtails.audit.validity import trusted
@@ -22,7 +22,7 @@ from abtails.history.read import read_results
 from abtails.model.comparisons import Comparisons
 from abtails.model.effects import Posterior
 from abtails.model.lengths import usual_lengths
-from abtails.model.movement import Course
+from abtails.model.movement import Course, Movement, Projection
 from abtails.papers import marginal, marginal2d
 from abtails.papers.pairs import Source, pair_up
 from abtails.papers.prior import Prior
@@ -111,8 +111,8 @@ class Released:
         return Inference(comparisons, comparisons, conflicts, posterior, on_goal, metrics[:2], basis)
 
 
-def upgraded(scorer: Scorer, run: Run) -> Scorer:
-    """With all that `score` needs. The model stays as it is, and so do its posteriors, plans and priors."""
+def from_format_2(scorer: Scorer, run: Run) -> Scorer:
+    """With all that format 3 holds. The model stays as it is, and so do its posteriors, plans and priors."""
     if scorer.past is None:
         return scorer
     about = scorer.past.about.assign(running=False, outlier=False, test_type="", reach=np.nan, planned_days=np.nan)
@@ -125,6 +125,36 @@ def upgraded(scorer: Scorer, run: Run) -> Scorer:
     course = Course(lengths=usual_lengths(past, past.settled))
     scorer = replace(scorer, terms=replace(scorer.terms, rule=rule), course=course)
     return replace(scorer, past=past, yardstick=_yardstick(past, scorer.terms.percent), named=_named(past, run))
+
+
+def from_format_3(scorer: Scorer, run: Run) -> Scorer:
+    """Its posteriors stay as they are, and today's rules decide on them.
+
+    Its model knows no surprises, and so cannot say which harm is unimportant: a collapse on any metric stops a test.
+    """
+    course = _EarlierCourse(**vars(replace(scorer.course, ships_on=scorer.terms.metrics)))
+    rule, params = scorer.terms.rule, run.params
+    if not isinstance(rule, Withheld):
+        known = scorer.terms.percent or params.effect_kind is not None or params.effect_scale == "difference"
+        rule = replace(rule, units_known=known)
+    return replace(scorer, terms=replace(scorer.terms, rule=rule), course=course)
+
+
+class _EarlierMovement(Movement):
+    """Up to format 3, the error of a running result grew with the result."""
+
+    def towards_the_end(self, effect: Floats, se: Floats, span: Floats) -> Projection:
+        estimate, _, final_se, _ = super().towards_the_end(effect, se, span)
+        noise, wander = self._half_widths(span, se**2 - final_se**2)
+        beyond = np.maximum(estimate**2 - noise, 0.0)
+        nearest = beyond / (np.abs(estimate) + np.sqrt(noise + wander * beyond))
+        variance = final_se**2 + (noise + wander * np.maximum(nearest, final_se) ** 2) / Z95**2
+        return Projection(estimate, np.sqrt(variance), final_se, np.zeros(estimate.shape))
+
+
+class _EarlierCourse(Course):
+    def of(self, metric: str) -> Movement:
+        return _EarlierMovement(**vars(super().of(metric)))
 
 
 def _if_followed(rule: Policy, past: Comparisons, run: Run) -> Policy:

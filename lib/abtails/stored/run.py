@@ -24,7 +24,7 @@ from abtails.parameters.model import Parameters
 if TYPE_CHECKING:
     from abtails.analysis import Analysis
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 REBUILD = Withheld(
     "This run was made by an earlier abtails, which stored neither a rule nor a model of all metrics.",
     "Build the report again from the run's params.yml.",

@@ -1,6 +1,7 @@
 """The recommended release rule in words: what it brings, and how to apply it."""
 
 from abtails.decisions.examples import Example
+from abtails.decisions.policy import GAIN_KEPT
 from abtails.decisions.release import Release
 from abtails.tables.release import guardrails_in_words, rule_in_words, trade_in_words
 from abtails.text import Wording, escape, listing, number, percent, shorten
@@ -8,6 +9,7 @@ from abtails.text.markdown import unescaped
 
 COMMAND = "`abtails score RUN tests.csv`"
 _MOST_NAMED = 16
+_NO_CREDIT = "Harm never counts in a variant's favour: it ships only if it would also ship with less harm."
 
 
 def today(release: Release, words: Wording) -> str:
@@ -37,6 +39,22 @@ def lead(release: Release, words: Wording) -> str:
     return f"{said} {words.worth(best.lead, pace)}".strip()
 
 
+def within_guardrails(release: Release, words: Wording) -> str:
+    """Sentences for a company whose launches gain more than the model's rule would, by failing guardrails.
+
+    >>> within_guardrails(analysis.release, words)
+    "It gains ... a year more than today's practice would if that kept to the guardrails. ..."
+    """
+    pace, ahead = release.pace, release.within_guardrails
+    said = f"It gains {words.gain(ahead, pace)} more than today's practice would if that kept to the guardrails."
+    price = (
+        "Keeping to them has a price: with the launches that fail them, today's practice is expected to gain "
+        f"{words.gain(release.best.lead.times(-1), pace)} more than this rule. If that harm is acceptable, raise the "
+        "tolerances."
+    )
+    return " ".join(filter(None, [said, words.worth(ahead, pace), price]))
+
+
 def safety(release: Release) -> str:
     """A sentence on the launches that break a guardrail, or nothing if there is none to break.
 
@@ -55,6 +73,11 @@ def briefly(release: Release, words: Wording) -> str:
     >>> briefly(analysis.release, words)
     "When a test ends, without waiting for the goal, run `abtails score RUN tests.csv` on its results on ..."
     """
+    if release.verdict == "stay":
+        return (
+            f"Take {COMMAND} as a second opinion. If today's rule can be written down, state it as `practice`, and "
+            "`score` can then apply it."
+        )
     when = "Once the goal is in" if release.waits_for_goal else "When a test ends, without waiting for the goal"
     several = len(release.known) > 1 and not release.rule.threshold
     said = f"{when}, run {COMMAND} on its results{f' on all {len(release.known)} metrics' * several}."
@@ -64,8 +87,8 @@ def briefly(release: Release, words: Wording) -> str:
         return said
     first = release.examples[0]
     return (
-        f"{said} The likely effect is that command's estimate, and not the dashboard's lift: a test that showed "
-        f"{_shown(first, words)} had a likely effect of {_likely(first, release, words)} on the goal."
+        f"{said} The expected gain is that command's estimate, and not the dashboard's lift: a test that showed "
+        f"{_shown(first, words)} had an expected gain of {_likely(first, release, words)}."
     )
 
 
@@ -73,7 +96,7 @@ def steps(release: Release, words: Wording) -> list[str]:
     """The rule as a list of steps, in Markdown.
 
     >>> [step.split("**")[1] for step in steps(analysis.release, words)]
-    ['When.', 'Which metrics.', 'The command.', 'The bar.', 'The guardrails.', 'Other harm.']
+    ['When.', 'Which metrics.', 'The command.', 'The rule.', 'The guardrails.', 'Other harm.']
     """
     rule, known = release.rule, [str(escape(shorten(metric))) for metric in release.known]
     if len(known) > _MOST_NAMED:
@@ -81,22 +104,25 @@ def steps(release: Release, words: Wording) -> list[str]:
     when = f"once the result on {words.goal_itself} is in"
     if not release.waits_for_goal:
         when = f"as soon as the test ends, without waiting for {words.goal_itself}"
-    bar = f"Ship {rule_in_words(rule.threshold or rule, words)}."
+    sentence = f"Ship {rule_in_words(rule, words)}."
     if not rule.threshold:
-        bar += " That is the estimate `goal_posterior_mean`, which allows for luck, and not the lift on a dashboard."
-    guardrails = guardrails_in_words(rule, words)
-    if guardrails and rule.threshold:
-        limit = percent(max(rule.leeway, rule.risk[0]))
-        guardrails += f" What passes today's rule may always run a risk of {limit} on a guardrail."
+        sentence += " The expected gain is `goal_posterior_mean`, which allows for luck, and not a dashboard's lift."
+    if rule.least_gain and not release.least_gain_stated:
+        sentence += (
+            f" Launches above {words.units(rule.least_gain)} bring about {percent(GAIN_KEPT)} of the expected gain. "
+            "To choose another number, set `least_gain`."
+        )
+    several = len(release.known) > 1
+    other_harm = [trade_in_words(rule, words)] * (several and not rule.threshold) + [_NO_CREDIT] * several
     found = {
         "When": f"Decide {when}. {_waiting(release, words)}".strip(),
         "Which metrics": f"Export every variant's results on {listing(known)} as `tests.csv`, laid out as this "
         "history was.",
         "The command": f"Run {COMMAND}, where `RUN` is this report's folder. It applies all that follows, and gives "
         "each variant a decision and a reason.",
-        "The bar": bar,
-        "The guardrails": guardrails,
-        "Other harm": "" if rule.threshold else trade_in_words(rule, words),
+        "The rule": sentence,
+        "The guardrails": guardrails_in_words(rule, words),
+        "Other harm": " ".join(other_harm),
     }
     return [f"**{name}.** {step}" for name, step in found.items() if step]
 
@@ -105,18 +131,23 @@ def worked(example: Example, release: Release, words: Wording) -> str:
     """How the rule decides on one past variant, as Markdown.
 
     >>> worked(analysis.release.examples[0], analysis.release, words)
-    '“...” showed ... on ... (z = ...). Its likely effect on ... was ... So it ships.'
+    '“...” showed ... on ... (z = ...). Its expected gain in ... was ... So it ships.'
     """
     name = escape(shorten(example.experiment) + f" ({shorten(example.variant, 20)})" * bool(example.variant))
     said = f"“{name}” showed {_shown(example, words)} (z = {number(example.z, place=-1)})"
-    if release.rule.bar or not release.rule.threshold:
-        said += f". Its likely effect on {words.goal} was {_likely(example, release, words)}"
+    if release.rule.bar or release.rule.least_gain or not release.rule.threshold:
+        said += f". Its expected gain in {words.goal} was {_likely(example, release, words)}"
         said += ", before that result was in" * (not release.waits_for_goal)
     if release.rule.bar and example.reach < 1:
         said += f", which is {words.units(example.likely * example.reach)} company-wide"
     if example.guardrail:
-        risk = f"{percent(example.risk)}, on {escape(words.own(example.guardrail))}"
-        said += f". Its highest risk on a guardrail was {risk}, against a limit of {percent(example.allows)}"
+        guardrail, limit = escape(words.own(example.guardrail)), percent(release.rule.guardrail_risk)
+        if example.breached:
+            said += f". Its measured harm to {guardrail} was significant, and past the tolerance"
+        else:
+            said += (
+                f". Its highest risk on a guardrail was {percent(example.risk)}, on {guardrail}; the limit is {limit}"
+            )
     return f"{said}. So it {'ships' if example.ships else 'does not ship'}."
 
 
@@ -128,7 +159,7 @@ def headlines(release: Release, words: Wording) -> dict[str, str]:
     """
     found = {
         "Release rule": release.verdict,
-        "The rule ships": rule_in_words(release.rule.threshold or release.rule, words),
+        "The rule ships": rule_in_words(release.rule, words),
         "The rule decides": "with the goal" if release.waits_for_goal else "before the goal is in",
         "Today's rule ships": rule_in_words(release.today_rule, words),
     }

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from abtails.decisions.backtest import Backtest
-from abtails.decisions.policy import MARGIN_RISK, Policy
+from abtails.decisions.policy import MARGIN_RISK, STRONG_EVIDENCE, Policy
 from abtails.decisions.ranking import ENOUGH_WINS, Candidate, Ranking
 from abtails.decisions.release import Release
 from abtails.decisions.rules import Rule, Threshold, Words, kind_named
@@ -21,7 +21,7 @@ def rule_in_words(rule: Rule, words: Wording) -> str:
     """Any rule, to follow "ship", as Markdown.
 
     >>> rule_in_words(analysis.release.rule, words)
-    'the best variant when its likely effect on ... is positive and the guardrails are met'
+    'the best variant if its expected gain in ... is at least ...%, unless it fails a guardrail'
     >>> rule_in_words(analysis.release.today_rule, words)
     "what passes its own area's rule"
     """
@@ -45,37 +45,33 @@ def applied_instead(release: Release, applied: Policy | Withheld, words: Wording
         return f"`score` gives no decisions with this run. {prose(applied)}"
     if applied.threshold == release.rule.threshold:
         return None
-    return (
-        f"`score` applies another rule than this advice: it ships {rule_in_words(applied.threshold or applied, words)}."
-    )
+    return f"`score` applies another rule than this advice: it ships {rule_in_words(applied, words)}."
 
 
 def guardrails_in_words(rule: Policy, words: Wording) -> str:
-    """A sentence on when they are met, or nothing if there are none.
+    """Sentences on when a variant fails one, or nothing if there are none.
 
     >>> guardrails_in_words(analysis.release.rule, words)
-    'The guardrails are met if the chance of harm beyond 2.0% on cancellations or 3.0% on crashes is under ...%, ...'
+    'The tolerated harm is 2.0% on cancellations and 3.0% on crashes. A variant fails a guardrail if ... over 33%.'
     """
     if not rule.guardrails:
         return ""
     harms = [f"{words.units(harm)} on {escape(words.own(metric))}" for metric, harm in rule.guardrails.items()]
-    least, most = map(percent, rule.risk)
-    rising = f", a limit that rises to {most} as the likely gain reaches {words.units(rule.bar + rule.large)}"
-    limit = least + rising if math.isfinite(rule.large) else least
-    return f"The guardrails are met if the chance of harm beyond {listing(harms, 'or')} is under {limit}."
+    return (
+        f"The tolerated harm is {listing(harms)}. A variant fails a guardrail if its measured harm is past that and "
+        f"significant, or if the chance that its true harm is past it is over {percent(rule.guardrail_risk)}."
+    )
 
 
 def trade_in_words(rule: Policy, words: Wording) -> str:
-    """A sentence on shipping against harm to another metric, or nothing if the rule reads none.
+    """A sentence on shipping against harm to another metric.
 
     >>> trade_in_words(analysis.release.rule, words)
     'A variant that clearly harms another metric ships only if its chance of a gain on ... is at least 80%.'
     """
-    if not rule.evidence:
-        return ""
     return (
         f"A variant that clearly harms another metric ships only if its chance of a gain on {words.goal} is at least "
-        f"{percent(rule.evidence)}."
+        f"{percent(STRONG_EVIDENCE)}."
     )
 
 

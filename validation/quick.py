@@ -1,0 +1,30 @@
+"""Every company, on its first few histories. A target is missed only by more than so few could explain."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from validation import baseline, companies, impact, release, released
+from validation.checks import Check
+
+HISTORIES = 8
+MEASURES = baseline, impact, release
+
+
+def _checks(name: str, found: pd.DataFrame) -> Iterator[Check]:
+    yield Check.count(name, "interval covers the total", found["total"], 0.9)
+    yield Check.paired(name, "intervals cover single effects", found["single"], 1.0, low=0.92, few=True)
+    yield Check.count(name, "interval covers the rule's gain", found["rule: covers gain"], 0.9)
+    yield Check.count(name, "interval covers its gain over the house rule", found["rule: covers lead"], 0.9)
+    breaks, launches = found["rule: advised breaks"], found["rule: advised launches"]
+    most = release.most_breaches(found["rule: house breaks"].mean())
+    yield Check.paired(name, "launches whose harm passes a guardrail", breaks, launches, high=most, few=True)
+
+
+def study() -> Iterator[Check]:
+    found = {}
+    for name, company in companies.COMPANIES.items():
+        found[name] = companies.measured(company, MEASURES, HISTORIES)
+        yield from _checks(name, found[name])
+    yield from _checks("All the companies", pd.concat(found.values()))
+    yield from released.checks(found, few=True)
