@@ -169,7 +169,7 @@ def test_gains_for_the_coming_year_follow_ideas_that_shrink(rng):
     years = np.linspace(0, 3, 600)
     date, size = pd.Timestamp("2022-01-01") + pd.to_timedelta(365.25 * years, "D"), 0.5**years
     rows = pd.DataFrame({"experiment": range(600), "date": date, "effect": rng.normal(0, size), "se": 0.005})
-    gain = abtails.analyse(rows).release.best.gain
+    gain = abtails.analyse(rows, least_gain=0).release.best.gain
     at_the_end, next_year, on_average = 200 * np.array([0.5**3, 0.5**3.5, size.mean()]) / np.sqrt(2 * np.pi)
     assert gain.covers(at_the_end)
     assert gain.covers(next_year)

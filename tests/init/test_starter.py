@@ -11,7 +11,10 @@ from validation.worlds import studio, travel
 
 def run(path, **edits):
     found, text = starter(path)
-    parameters = validate(yaml.safe_load(text) | edits)
+    written = yaml.safe_load(text)
+    if written.get("effects_are") == "???":
+        written["effects_are"] = "pooled_percent"
+    parameters = validate(written | edits)
     return found, text, screened(parameters, parameters.data)
 
 
@@ -28,8 +31,8 @@ def test_names_stay_text(tmp_path):
     path = tmp_path / 'my "data" é=1.csv'
     path.write_text('experiment,metric,area,effect,se,a b: c\na,1,NA,1,1,\na,"x\nseed: y",NA,1,1,\n')
     found, text, history = run(path, goal=1)
-    assert yaml.safe_load(text) == {"data": str(path), "goal": "???"}
-    for key in ("lower_is_better", "guardrails", "ship_cost", "effects_are"):
+    assert yaml.safe_load(text) == {"data": str(path), "goal": "???", "effects_are": "???"}
+    for key in ("lower_is_better", "guardrails", "ship_cost"):
         assert f"\n# {key}: " in text
     assert len(history.table) == 2
     for fact in ("Shape: effects", "Experiments: 1", 'Metrics: "1"', 'Areas: "NA"', 'Unused columns: "a b: c"'):

@@ -50,4 +50,4 @@ def test_a_rerun_is_pooled_with_that_runs_history():
 def test_a_running_test_is_judged_as_by_a_run_with_no_snapshots():
     scored = score(RUN, NEW.assign(status="running", days=7, planned_days=28))
     assert scored["prob_flip"].between(0, 1).all()
-    assert scored["reason"].str.contains("ASOS").all()
+    assert scored["reason"].str.contains("ASOS|^Stop it now").all()

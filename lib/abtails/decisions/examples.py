@@ -36,14 +36,14 @@ class Example:
 def find_examples(
     rule: Policy, comparisons: Comparisons, posterior: GoalPosterior, metrics: list[str]
 ) -> list[Example]:
-    """A launch of middling worth, and the best-looking variant that the rule turns down for a reason that shows.
+    """A promising launch of middling worth, and the best-looking variant that is turned down for a reason that shows.
 
     `metrics` has the one on which each is decided today. Reruns and non-inferiority tests would need more explaining.
     """
     at = np.arange(len(comparisons)), [comparisons.metrics.index(metric) for metric in metrics]
     effect, z, ships = comparisons.effect[at], comparisons.z[at], rule.ships(comparisons, posterior)
     plain = np.isfinite(z) & ~comparisons.non_inferiority & (comparisons.about["idea"] == "").to_numpy()
-    launches = np.flatnonzero(plain & ships & (effect > 0))
+    launches = np.flatnonzero(plain & ships & (z > 1))
     by_worth = launches[np.argsort(posterior.mean[launches])]
     worth_it = rule.gains_enough(posterior) & rule.covers_cost(posterior)
     refused = np.flatnonzero(plain & ~(worth_it & rule.meets_guardrails(posterior)))

@@ -149,8 +149,7 @@ class Block:
                 inference.pour(tests, here, latent, stream, draw, wanted, sums)
             return sums
 
-        # A model from before surprises keeps the random numbers that it had.
-        summed, mixtures = self._visit(comparisons, draws, add_up, steady=self.surprising.size > 0), []
+        summed, mixtures = self._visit(comparisons, draws, add_up), []
         for unit, (weight, first, second) in zip(self.units[wanted], summed, strict=True):
             mean, square = (each / np.maximum(weight, 1e-300) for each in (first, second))
             spread = np.sqrt(np.maximum(square - mean**2, 1e-14 * square + 1e-200))
@@ -234,7 +233,6 @@ class Block:
         rng: np.random.Generator | None = None,
         *,
         joint: bool = False,
-        steady: bool = False,
     ) -> Floats:
         """What `gather` makes of so many `draws`, with the comparison as its last axis.
 
@@ -244,6 +242,8 @@ class Block:
         parts = inference.in_experiments(comparisons, _PART // (len(self.metrics) ** 2 + 10))
         streams = rng.spawn(len(parts)) if rng else [None] * len(parts)
         found = [np.zeros(0)] * len(parts)
+        # A model from before surprises keeps the random numbers that it had.
+        steady = self.surprising.size > 0 and not joint
 
         def visits(own: Comparisons, tests: Tests, stream: Stream) -> Iterator[_Visit]:
             levers = len(self.points[0].levers)
