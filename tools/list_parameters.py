@@ -26,7 +26,7 @@ def page() -> str:
 
 
 def _default(field: FieldInfo) -> str:
-    value = field.default
+    value = round(field.default, 3) if isinstance(field.default, float) else field.default
     if field.is_required():
         return "required"
     if value in (None, [], {}) or isinstance(value[0] if isinstance(value, list) else value, BaseModel):

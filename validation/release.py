@@ -153,7 +153,7 @@ def _switches(count: int, mean: float, spread: float, cost: float, rng: np.rando
     """With normal effects and equal errors, the best rule is a known bar on the result."""
     rows = _history(rng, rng.normal(mean, spread, count))
     best = mean + spread**2 / (spread**2 + 1) * (rows["effect"] - mean) > cost
-    release = abtails.analyse(rows.assign(shipped=best), ship_cost=cost).release
+    release = abtails.analyse(rows.assign(shipped=best), ship_cost=cost, effects_are="difference").release
     return {"switch": not isinstance(release, Withheld) and release.verdict in SWITCH}
 
 

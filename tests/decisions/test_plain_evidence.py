@@ -22,11 +22,11 @@ def crash_run(*, regressions):
 
 
 @cache
-def refund_run(**params):
+def refund_run(tolerance=None, ships_on=None, **params):
     """Revenue, beside refunds that never moved."""
     revenue, _ = histories.one_metric(120, "revenue")
     refunds = revenue.assign(metric="refunds", effect=np.random.default_rng(100).normal(0, 1, 120), se=1.0)
-    params = {"guardrails": {"refunds": params.pop("tolerance")}} | params if "tolerance" in params else params
+    params |= {"guardrails": {"refunds": tolerance} if tolerance else {}, "practice": ships_on and {"metric": ships_on}}
     rows = pd.concat([revenue, refunds])
     return weekly.store(abtails.analyse(rows, goal="revenue", lower_is_better=["refunds"], **LIFTS, **params))
 
@@ -43,14 +43,14 @@ def test_a_breach_of_a_guardrail_that_never_moved_is_believed_and_does_not_ship(
     crashes = scored.query("metric == 'crashes'")
     assert crashes["decision"].tolist() == ["do_not_ship"] * 2
     assert (crashes["posterior_mean"] < -3).all()
-    assert "It fails the guardrail on crashes (+14%, z = 4.7): that harm is significant" in crashes["reason"].iloc[0]
-    assert crashes["reason"].iloc[1].startswith("Stop it now: it is clearly harming crashes (+18%, z = 9.8).")
+    assert "It fails the guardrail on crashes (+15%, z = 4.7): that harm is significant" in crashes["reason"].iloc[0]
+    assert crashes["reason"].iloc[1].startswith("Stop it now. It fails the guardrail on crashes (+20%, z = 9.8)")
 
 
 def test_running_tests_that_multiply_crashes_all_stop():
     scored = abtails.score(crash_run(regressions=True), CASES / "running_harm_not_stopped.csv")
     assert {*scored["decision"], *scored["leaning"]} == {"do_not_ship"}
-    assert scored["reason"].str.startswith("Stop it now: it is clearly harming crashes").all()
+    assert scored["reason"].str.startswith("Stop it now. It fails the guardrail on crashes").all()
 
 
 @pytest.mark.parametrize("case", ["unfinished_status", "planned_end_date"])
@@ -96,11 +96,20 @@ def test_more_refunds_do_not_bring_a_launch_where_they_are_no_guardrail(revenue)
     assert ships.is_monotonic_decreasing
 
 
+def test_todays_rule_does_not_ship_significant_harm_to_the_goal():
+    run = refund_run(rule="practice", ships_on="refunds")
+    fine, harmful = with_refunds(run, [0.0, -1.1], -4.0).itertuples()
+    assert (fine.decision, harmful.decision) == ("ship", "do_not_ship")
+    assert "revenue (-1.1%, z = -2.2)" in harmful.reason
+
+
 def test_the_least_gain_and_the_guardrails_risk_can_be_chosen():
     usual, choosy = (with_refunds(refund_run(**each), [0.1, 1.0, 3.0], 0) for each in ({}, {"least_gain": 1.5}))
     assert usual["decision"].tolist() == ["do_not_ship", "ship", "ship"]
     assert choosy["decision"].tolist() == ["do_not_ship", "do_not_ship", "ship"]
-    assert "There is no reason to ship: its expected gain is under the 1.5% that" in choosy["reason"].iloc[1]
+    assert (
+        "There is no reason to ship: the likely change is less than the gain of 1.5% that" in choosy["reason"].iloc[1]
+    )
     careful = with_refunds(refund_run(tolerance=0.2, guardrail_risk=0.01), [3.0], 1.5)
     assert careful["reason"].str.contains("and the limit is 1%").all()
 

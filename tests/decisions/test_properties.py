@@ -134,7 +134,7 @@ def test_a_running_test_stops_at_eight_errors_of_harm(name, seed):
     own = company(name)
     z, se = own.like_past_tests(seed)
     z[::3, 0] = np.nan
-    se, columns = on_day(1 + seed % 20, se)
+    se, columns = on_day(28 - seed % 28, se)
     watched = {own.analysis.goal, *own.analysis.params.guardrails, *own.analysis.practice.drivers}
     tests = np.array([with_each(z, own.metrics.index(metric), [-8]) for metric in sorted(watched)])
     decided = own.decide(tests, se, **columns)

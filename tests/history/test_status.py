@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from abtails import InputError
@@ -40,7 +41,9 @@ def test_the_words_of_a_status(running, words, right):
     assert running(with_statuses(words)) == [right] * len(words)
 
 
-@pytest.mark.parametrize("word", ["In review", "Significant", "Laufend", "3"])
+@pytest.mark.parametrize(
+    "word", ["In review", "Significant", "Laufend", "3", "Final week", "Winner so far", "Done ramping"]
+)
 def test_a_status_that_is_not_known_is_a_question(running, tmp_path, word):
     text = with_statuses(["Complete", word])
     with pytest.raises(InputError, match=f"row 3.*whose status is '{word}' has finished.*`statuses: "):
@@ -91,6 +94,22 @@ def test_an_end_date_may_be_only_the_plan(table, cells, is_running, days, planne
     text = f"experiment,effect,se,date,status,end,snapshot,planned_days\na,1,1,2025-03-01,{cells}\n"
     found = table(text, weekly=True, **END).loc[0, ["running", "days", "planned_days"]]
     np.testing.assert_array_equal(found.astype(float), [is_running, days, planned_days])
+
+
+def test_a_new_test_with_a_plan_is_running_until_something_shows_that_it_got_there(running):
+    assert running("experiment,effect,se,planned_days,snapshot\na,1,1,21,2\n", weekly=True) == [True]
+
+
+def test_one_stopped_arm_does_not_finish_a_test(running):
+    text = "experiment,variant,effect,se,status,days,planned_days\na,B,1,1,,2,21\na,C,1,1,Stopped,2,21\n"
+    assert running(text, weekly=True) == [True, True]
+
+
+def test_a_new_test_cannot_have_run_past_today(table, running):
+    start, end = (f"{pd.Timestamp.now() + pd.Timedelta(days=days):%Y-%m-%d}" for days in (-2, 19))
+    assert running(f"experiment,effect,se,date\na,1,1,{start}\n", weekly=True) == [True]
+    text = f"experiment,effect,se,date,end,status,planned_days\na,1,1,{start},{end},Running,28\n"
+    assert table(text, weekly=True, **END)["days"].isna().all()
 
 
 def test_a_new_test_whose_end_is_still_to_come_is_running(running):

@@ -189,7 +189,15 @@ def test_what_is_withheld_gets_its_reason_and_no_advice(chapter, page):
     assert "%" not in text
 
 
-def test_a_kept_rule_says_what_risk_it_allows_on_a_guardrail(example, page):
-    kept = replace(example.release.rule, threshold=example.release.today_rule, leeway=0.27)
-    release = replace(example.release, verdict="keep", rule=kept)
-    assert "run a risk of 27% on a guardrail" in page("release", release=release)
+def test_a_kept_rule_is_held_to_the_guardrails(example, page):
+    release = replace(example.release, verdict="keep", rule=example.release.applying("practice"))
+    assert "ship what passes its own area's rule, provided that it fails no guardrail." in page(
+        "release", release=release
+    )
+
+
+def test_a_safer_rule_that_gains_less_than_today_is_given_with_the_price_of_the_guardrails(example, page):
+    best = replace(example.release.best, lead=Estimate(-1.0, -3.0, 1.0))
+    text = page("release", release=replace(example.release, verdict="safer", best=best))
+    assert "more than today's practice would if that kept to the guardrails" in text
+    assert "today's practice is expected to gain 1" in text

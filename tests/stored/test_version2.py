@@ -8,6 +8,7 @@ import pytest
 
 from abtails import InputError, plan, priors, score
 
+pytestmark = pytest.mark.filterwarnings("ignore:This run was made by an earlier")
 RELEASED = Path(__file__).parent / "version_2"
 RUN, NEW = RELEASED / "runs/small", pd.read_csv(RELEASED / "small_new.csv")
 

@@ -9,6 +9,7 @@ import pytest
 
 from abtails import plan, priors, score
 
+pytestmark = pytest.mark.filterwarnings("ignore:This run was made by an earlier")
 RELEASED = Path(__file__).parent / "version_3"
 RUN, NEW = RELEASED / "runs/quiet", pd.read_csv(RELEASED / "quiet_new.csv")
 
@@ -23,7 +24,8 @@ def test_posteriors_plans_and_priors_are_what_that_release_printed(name, command
 
 
 def test_no_measured_breach_ships_and_no_plainly_harmful_test_runs_on():
-    decisions = score(RUN, NEW).groupby("experiment")["decision"].first()
+    with pytest.warns(UserWarning, match="Build the report again"):
+        decisions = score(RUN, NEW).groupby("experiment")["decision"].first()
     assert decisions["clear win"] == "ship"
     assert set(decisions.drop(["clear win", "slight win"])) == {"do_not_ship"}
 

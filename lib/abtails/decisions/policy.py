@@ -87,9 +87,9 @@ class Policy(Rule):
         found = replace(
             self.estimates(model, pooled, draws),
             harmed={metric: pooled.z_on(metric) < clear_harm for metric in others},
-            breached={metric: self._breach(pooled, metric) | self._breach(shown, metric) for metric in self.guardrails},
+            breached={metric: self.breach(pooled, metric) | self.breach(shown, metric) for metric in self.guardrails},
             flat=~(shown.z > 0).any(axis=1),
-            goal_is_in=np.isfinite(pooled.z_on(self.goal)),
+            goal_z=pooled.z_on(self.goal),
         )
         wanted = replace(self, threshold=None).holds_up(found)
         if self.threshold:
@@ -129,7 +129,8 @@ class Policy(Rule):
             goal.mean, goal.above(0.0), risk, reach=pooled.reach, prob_harm=goal.below(0.0), past_margin=past_margin
         )
 
-    def _breach(self, comparisons: Comparisons, guardrail: str) -> Flags:
+    def breach(self, comparisons: Comparisons, guardrail: str) -> Flags:
+        """Whether the measured harm is past the tolerance, and significant."""
         result, tolerance = comparisons.on([guardrail]), self.guardrails[guardrail] if self.units_known else 0.0
         return np.asarray((result.effect < -tolerance) & (result.z < -WIN_Z))[:, 0]
 
@@ -166,10 +167,11 @@ class Policy(Rule):
 
     def unvouched(self, posterior: GoalPosterior) -> Flags:
         """Whether it clearly harms another metric, with no result on the goal to show that this does not matter."""
-        return posterior.harms_another & np.logical_not(posterior.goal_is_in)
+        return posterior.harms_another & np.isnan(posterior.goal_z)
 
     def harms_goal(self, posterior: GoalPosterior) -> Flags:
-        return np.greater(posterior.prob_harm, CLEARLY)
+        """Whether harm to it is clear to the model, or was measured and is significant."""
+        return np.greater(posterior.prob_harm, CLEARLY) | np.less(posterior.goal_z, -WIN_Z)
 
     def gains_enough(self, posterior: GoalPosterior) -> Flags:
         waived = self.threshold is not None and self.least_gain == 0
@@ -206,12 +208,10 @@ class Policy(Rule):
         if self.bar:
             needs.append(f"covers the cost of shipping, {words.effect(self.bar)}")
         gain = f"its expected gain in {words.goal} {' and '.join(needs) or 'is positive'}"
-        said = f"the best variant if {gain}"
-        if self.threshold:
-            said = self.threshold.in_words(words) + f", provided that {gain}" * bool(needs)
-        if not self.guardrails:
-            return said
-        return f"{said}{' or' if said.count('unless') and not needs else ', unless'} it fails a guardrail"
+        if not self.threshold:
+            return f"the best variant if {gain}" + ", unless it fails a guardrail" * bool(self.guardrails)
+        provisos = [gain] * bool(needs) + ["it fails no guardrail"] * bool(self.guardrails)
+        return self.threshold.in_words(words) + f", provided that {' and '.join(provisos)}" * bool(provisos)
 
 
 def _any(flags: dict[str, Flags], posterior: GoalPosterior) -> Flags:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from abtails.audit.validity import KEY
 from abtails.decisions.scorer import Inference
-from abtails.decisions.stopping import Advice
+from abtails.decisions.stopping import RARELY, Advice
 from abtails.model.movement import Course
 
 NOT_FINAL = "The test is still running, so nothing here is final."
@@ -73,6 +73,7 @@ class Progress:
         return f"After {round(self._days[i], 1):g} of {round(self._days[i] + self._left[i], 1):g} days"
 
     def _flip(self, i: int, what: str) -> str:
-        """So few endings cannot show a smaller chance."""
         chance = self._advice.prob_flip[i]
-        return f"the chance that {what} changes this is {'under 3%' if chance < 0.03 else in_percent(chance)}"
+        return (
+            f"the chance that {what} changes this is {f'under {RARELY:.0%}' if chance < RARELY else in_percent(chance)}"
+        )

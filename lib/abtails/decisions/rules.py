@@ -56,7 +56,7 @@ class GoalPosterior:
             than is allowed. The second is NaN for any other test.
         breached: For each guardrail, whether its measured harm is past the tolerance and significant.
         flat: Whether none of its results is better than its control's.
-        goal_is_in: Whether it has a result on the goal.
+        goal_z: The z-score of its result on the goal; NaN if that is not in.
         milder: For each metric that some variant harms, the same figures at their worst over smaller amounts of harm.
     """
 
@@ -69,7 +69,7 @@ class GoalPosterior:
     past_margin: Floats | float = np.nan
     breached: dict[str, Flags] = field(default_factory=dict)
     flat: Flags | bool = False
-    goal_is_in: Flags | bool = True
+    goal_z: Floats | float = 0.0
     milder: dict[str, "GoalPosterior"] = field(default_factory=dict)
 
     @property

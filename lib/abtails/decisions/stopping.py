@@ -20,6 +20,8 @@ PRICE = 0.25
 MOST_REVERSED = 0.2
 """Nothing ships early if the whole test is likelier than this to rule it out."""
 ENDINGS = 100
+RARELY = 0.03
+"""So few endings cannot show a smaller chance than this, nor what waiting for it is worth."""
 COLLAPSE_Z = 8.0
 """A result this many errors worse than its control's is no passing movement, however early it comes."""
 # Harm is clear once a result is this many errors past what is tolerated, however often it is looked at.
@@ -69,7 +71,7 @@ class Stopping:
     def advise(self, running: Running, pooled: Comparisons, today: GoalPosterior, endings: int = ENDINGS) -> Advice:
         """`pooled` is `running.projected` with any other runs of their ideas, and `today` its posterior."""
         left, early, passes = running.left, running.left > 0, self.policy.passes(pooled, today)
-        harmed = np.where(left == 0, "", self._harmed(running.so_far, today, passes))
+        harmed = np.where(running.so_far.about["running"], self._harmed(running.so_far, today, passes), "")
         ships = pick(pooled, passes & (harmed == ""), self.policy.merit(pooled, today))
         flips, reversals, worth = np.where(np.isnan(left), np.nan, np.zeros((3, len(pooled))))
         for part in in_experiments(pooled[early], _AT_ONCE) if early.any() else []:
@@ -79,7 +81,8 @@ class Stopping:
         too_soon = running.days < self.course.least_days
         price = PRICE * self._average_gain * left / (left + running.days) if early.any() else 0.0
         unsafe = _in_its_test(pooled.experiment, np.nan_to_num(reversals)) > MOST_REVERSED
-        goes_on = _in_its_test(pooled.experiment, early & ((worth > price) | too_soon | unsafe)) > 0
+        worth_waiting = (worth > price) & (flips >= RARELY)
+        goes_on = _in_its_test(pooled.experiment, early & (worth_waiting | too_soon | unsafe)) > 0
         stops = (left == 0) | (harmed != "") | (early & ~goes_on)
         wait = np.where(too_soon, self.course.least_days - running.days, WEEK)
         days_more = np.where(stops, 0.0, np.ceil(np.minimum(wait, left)))

@@ -8,7 +8,7 @@ import pandas as pd
 from abtails.audit.screen import History
 from abtails.audit.validity import KEY
 from abtails.decisions.launches import exclusion_labels
-from abtails.decisions.policy import Policy
+from abtails.decisions.policy import CLEARLY, Policy
 from abtails.decisions.progress import NOT_FINAL, Progress
 from abtails.decisions.reasons import LOSSES, Reasons
 from abtails.decisions.rules import ByArea, best_of_each, pick, place_of_chosen
@@ -24,7 +24,7 @@ class Verdicts:
         assert found.on_goal
         policy, on_goal, comparisons = terms.rule, found.on_goal, found.pooled
         self._policy, self._on_goal, self._comparisons = policy, on_goal, comparisons
-        self._say, self._loses = Reasons(found, terms, labels), terms.loses
+        self._say, self._loses = Reasons(found, terms, labels, lifts=terms.percent and new.lift_declared), terms.loses
         self._keys, self._running = comparisons.about[KEY].to_numpy(), comparisons.about["running"].to_numpy()
         self._valid_prob = comparisons.about["valid_prob"].to_numpy()
         self._groups, self._no_harm = comparisons.group.to_numpy(), on_goal.non_inferiority
@@ -56,6 +56,7 @@ class Verdicts:
             self._no_rule = ~np.isin(self._groups, list(rule.areas)) & ~self._no_harm
         doubted = self._unchecked.any(axis=1) | self._conflicts.any(axis=1) | self._no_reach | self._no_rule
         flawed = comparisons.index.isin(self._unusable.index)
+        self._early = found.advice.running.left > 0 if found.advice else self._running
         self._final = found.advice.stops if found.advice else ~self._running
         self._ready = self._eligible & self._informed & self._final & ~comparisons.unconfirmed & ~doubted & ~flawed
         self._progress = found.advice and Progress(found.advice, found.course)
@@ -86,11 +87,11 @@ class Verdicts:
             decision, said = self._verdict(i, unusable)
             return decision, [*([] if decision == "cannot_tell" else [progress.stop(i)]), *said, *progress.assumed(i)]
         so_far = [unusable] if unusable else [*self._leaning(i), *self._doubts(i), *self._estimate(i)]
-        return "keep_running", [progress.go_on(i), *self._say.breaches(i), *so_far, *progress.assumed(i)]
+        return "keep_running", [progress.go_on(i), *self._say.breaches(i, "So far it"), *so_far, *progress.assumed(i)]
 
     def _leaning(self, i: int) -> Iterator[str]:
         if self._policy.threshold and self._judged[i] and not self._no_harm[i]:
-            yield f"So far, allowing for how results move, {self._explained[i][0].lower()}{self._explained[i][1:]}"
+            yield self._by_the_threshold(i)
         if self._holds_up[i]:
             yield from self._say.needs_harm(i)
         if self._eligible[i] and not self._leads[i]:
@@ -126,9 +127,9 @@ class Verdicts:
             if self._unvouched[i]:
                 yield f"{say.other_harm(i)}, so it waits for its result on {say.name(goal)}."
         elif self._policy.threshold and not self._passes[i]:
-            yield from (*say.flat(i), self._explained[i])
+            yield from (*say.flat(i), self._by_the_threshold(i))
             return
-        elif self._harms_goal[i]:
+        elif self._harms_goal[i] and (self._policy.threshold or np.asarray(self._on_goal.prob_harm)[i] > CLEARLY):
             yield f"It clearly harms {say.name(goal)}."
         elif self._doubtful_trade[i] and not self._policy.threshold:
             yield say.doubtful_trade(i)
@@ -142,13 +143,18 @@ class Verdicts:
         if self._no_harm[i]:
             yield self._goal(i)
         elif self._policy.threshold:
-            yield from (self._explained[i], self._goal(i))
+            yield from (self._by_the_threshold(i), *self._estimate(i))
         else:
             yield from (*self._estimate(i), *self._say.worth_shipping(i))
         if harm := self._say.other_harm(i):
             yield f"{harm}."
         if self._policy.guardrails:
             yield "It meets the guardrails."
+
+    def _by_the_threshold(self, i: int) -> str:
+        """An early result's z-score is smaller than a dashboard's."""
+        said = self._explained[i]
+        return f"So far, allowing for how results move, {said[0].lower()}{said[1:]}" if self._early[i] else said
 
     def _estimate(self, i: int) -> list[str]:
         return [self._goal(i)] if self._no_harm[i] else [*self._say.grounds(i), self._goal(i)]
@@ -196,7 +202,7 @@ class Verdicts:
 
     def _rival(self, i: int) -> str:
         if (best := self._best_variant[i]) != i:
-            likely = self._say.change(self._on_goal.mean[best], self._policy.goal)
+            likely = self._say.change(best, self._on_goal.mean[best], self._policy.goal)
             return f"Variant {self._keys[best, 1]} is the better choice, with a likely change of {likely}."
         experiment, variant = self._keys[self._best_run[i]]
         return f"The same idea ships once, from experiment {experiment}{f' (variant {variant})' if variant else ''}."

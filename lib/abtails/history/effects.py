@@ -280,3 +280,14 @@ def _refuse_other_level(frame: pd.DataFrame, se: Floats) -> None:
             "confidence_level",
             level,
         )
+
+
+def over_the_control(lift: Floats, share: Floats) -> Floats:
+    """A percent lift over the pooled mean, as a platform shows it. `share` is the treatment's share of the users.
+
+    It is infinite where the control's mean is zero, and a metric never falls by more than 100%.
+    """
+    pooled = np.maximum(lift / 100, -1e12)
+    control = 1 - np.nan_to_num(share, nan=0.5) * pooled
+    with np.errstate(divide="ignore"):
+        return np.asarray(100 * np.maximum(pooled / np.where(control < 1e-9, 0.0, control), -1))

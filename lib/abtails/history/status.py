@@ -20,7 +20,9 @@ _ENDED = (
     r"(?:stop(?:ped)?|end(?:ed)?|finish(?:ed)?|completed?|done|concluded|closed|archived|expired|terminated|final"
     r"|finali[sz]ed|analy[sz]ed|decided|decision (?:made|taken)|inactive|(?:not|no longer) (?:running|active|live))"
 )
-_FINISHED = rf"(?:(?:test|experiment|is|was|has) )*(?:{_ENDED}|{DECIDED})(?: .*)?"
+# Every word must say so, since "Done ramping" or "Winner so far" says the opposite.
+_OVER = rf"(?:{_ENDED}|{DECIDED})"
+_FINISHED = rf"(?:(?:test|experiment|is|was|has) )*{_OVER}(?: (?:{_OVER}|early|manually|successfully|and|on|\d+))*"
 _NOT_COLLECTING = "paused?|on hold|suspended|draft|scheduled|planned|queued|not started|setup|pending"
 _UNFINISHED = (
     rf"{RUNNING}|(?:{_NOT_COLLECTING})(?: .*)?|(?:un|in|not |not yet )(?:finished|completed?|ended|done|final)"
@@ -67,11 +69,10 @@ def _refuse_unknown(sheet: Sheet, column: str, unknown: pd.Series) -> None:
     if unknown.empty:
         return
     words = [word[:40] for word in unknown.unique()[:8]]
-    example = ", ".join(f'"{word}": running' for word in words)
     problem = (
-        f"it is not clear whether a test whose status is {' or '.join(map(repr, words))} has finished. Call each "
-        f"`running` or `finished`, as in `statuses: {{{example}}}`. If this column is not the test's status, write "
-        "`columns: {status: null}`."
+        f"it is not clear whether a test whose status is {' or '.join(map(repr, words))} has finished. Say which "
+        f'it is, with `statuses: {{"{words[0]}": finished}}` or `statuses: {{"{words[0]}": running}}`. If this column '
+        "is not the test's status, write `columns: {status: null}`."
     )
     raise sheet.ask(unknown.index[0], column, problem, "statuses", dict.fromkeys(unknown.unique(), "running"))
 
@@ -89,7 +90,9 @@ def with_progress(frame: pd.DataFrame, settings: DataParameters, *, weekly: bool
     def of_the_test(values: pd.Series) -> pd.Series:
         return within(values.where(latest), "max", experiment)
 
-    status = of_the_test(series(frame, "running"))
+    says = series(frame, "running")
+    # One row can say that a test is running. One that says otherwise, beside blanks, may speak only of its own arm.
+    status = of_the_test(says).mask((of_the_test(says) == 0) & within(says.isna() & latest, "any", experiment))
     if stored:
         return frame.assign(running=status == 1)
     start, end = _day(frame, "date"), _day(frame, "end_date")
@@ -98,17 +101,20 @@ def with_progress(frame: pd.DataFrame, settings: DataParameters, *, weekly: bool
     days, planned_days = series(frame, "days"), series(frame, "planned_days")
 
     # Until a test has finished, its end date may be only the plan. A platform's is the last day of its results.
-    end_is_plan = ~(to_the_end + _SLACK < planned_days) & bool(settings.columns.get("end_date"))
+    today = pd.Timestamp.now().timestamp() / DAY if weekly else np.inf
+    may_be_plan = ~(to_the_end + _SLACK < planned_days) & bool(settings.columns.get("end_date"))
     so_far = days.fillna(to_the_snapshot.where(to_the_snapshot >= 0).clip(upper=to_the_end))
-    so_far = so_far.fillna(to_the_end.mask(end_is_plan))
+    so_far = so_far.fillna(to_the_end.mask(may_be_plan | (end > today)))
     planned = planned_days.fillna(to_the_end.where(~(to_the_end <= of_the_test(so_far))))
     short = of_the_test(so_far) + _SLACK < of_the_test(planned)
 
     launched = within(series(frame, "shipped") == 1, "any", experiment)
     if weekly:
-        ends_later = of_the_test(end) > pd.Timestamp.now().timestamp() / DAY
-        too_soon = of_the_test(so_far.fillna(to_the_end)) < settings.least_days
-        running = (status == 1) | (status.isna() & ~launched & (short | ends_later | too_soon))
+        at_most = of_the_test(so_far.fillna(to_the_end))
+        unproven = of_the_test(planned).notna() & at_most.isna()
+        too_soon = at_most.fillna(of_the_test(today - start.where(start <= today))) < settings.least_days
+        unfinished = short | unproven | too_soon | (of_the_test(end) > today)
+        running = (status == 1) | (status.isna() & ~launched & unfinished)
     else:
         still_due = of_the_test(start + planned) > (start + so_far).max()
         never_closed = launched & ~short

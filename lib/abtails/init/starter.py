@@ -121,7 +121,10 @@ def _studying(history: History, metrics: list[str]) -> Iterator[str]:
     yield _entry(note, "lower_is_better" if falling else "# lower_is_better", f"[{names}]")
     if len(metrics) > 1:
         harms = ", ".join(f"{_quoted(metric)}: 2" for metric in falling[:10] or ["METRIC"])
-        note = "Metrics that a launch must not hurt, each with the true harm that you tolerate: with lifts, 2 is 2%."
+        note = (
+            "Metrics that a launch must not hurt, each with the true harm that you tolerate. With lifts, 2 is 2%. With "
+            "differences, write it in the metric's own units."
+        )
         yield _entry(note, "# guardrails", f"{{{harms}}}")
     yield _entry("What shipping one change costs, as an effect on the goal: 0.05 is 0.05%.", "# ship_cost", "0.05")
     yield _entry(

@@ -77,6 +77,11 @@ Effective sample size:
   meaning: >-
     How many independent draws the model's sampler is worth. A hundred or more is enough for these figures.
 
+Expected gain:
+  written: 'expected gains?'
+  meaning: >-
+    A variant's likely effect on the goal, for the users whom it reaches. The release rule decides on this number.
+
 Experiment:
   written: 'experiments?'
   meaning: >-
@@ -106,7 +111,8 @@ Goal:
 Guardrail:
   written: 'guardrails?'
   meaning: >-
-    A metric that a launch must not harm by more than an agreed amount, whatever it does for the goal.
+    A metric that a launch must not harm by more than an agreed tolerance, whatever it does for the goal. A variant
+    fails it if its measured harm is past the tolerance and significant, or if true harm past it is too likely.
 
 Holdback:
   written: 'holdbacks?'

@@ -25,6 +25,10 @@ from abtails.stored.run import FORMAT_VERSION, REBUILD, Run
 
 _T = TypeVar("_T")
 _BOUNDS = {"users": (1, 1e12), "se": (1e-30, 1e30), "effect": (1e-30, 1e30), "win_rate": (0, 1)}
+_EARLIER_MODEL = (
+    "This run was made by an earlier abtails. Its model may take a large result on a quiet metric for noise, and its "
+    "rule ships any expected gain, however small. Build the report again from the run's params.yml."
+)
 _MEANINGS = {"users": "a count of 2 or more", "win_rate": "a share between 0 and 1, such as 0.2"}
 
 
@@ -52,6 +56,8 @@ def score(run: str | Path, data: str | Path | pd.DataFrame) -> pd.DataFrame:
         results = read_results(data, weekly, partial=True, spellings=judge.yardstick.spellings)
         new = screen(results, weekly, judge.yardstick)
         _refuse_contradiction(stored, params, judge, new)
+        if stored.version < FORMAT_VERSION:
+            warnings.warn(_EARLIER_MODEL, stacklevel=2)
         if judge.terms.loses:
             warnings.warn(f"{LOSSES[judge.terms.loses]} The run's report has the figures.", stacklevel=2)
         if judge.terms.has_test_types and not results.rows.has("test_type"):

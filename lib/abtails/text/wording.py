@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from abtails.arrays import Estimate, Floats
+from abtails.history.effects import over_the_control
 from abtails.text.markdown import Markup, escape, metric_name
 from abtails.text.numbers import Units
 
@@ -91,18 +92,13 @@ class Wording:
     def lift(self, effect: Estimate | ArrayLike, metric: str, share: ArrayLike = 0.5) -> Estimate | float | Floats:
         """A single result's effect as a platform shows it: over the control's mean, not over that of both arms.
 
-        With `p` the lift over both arms and `w` the treatment's `share` of users, that is `p / (1 − w·p)`. It is
-        infinite where the control's mean is zero, and the metric never falls by more than 100%. Positive stays
-        good, as in `label`. Effects that are not such lifts come back unchanged.
+        With `p` the lift over both arms and `w` the treatment's `share` of users, that is `p / (1 − w·p)`. Positive
+        stays good, as in `label`. Effects that are not such lifts come back unchanged.
         """
         if isinstance(effect, Estimate):
             return Estimate(*map(float, self.lift(np.array([effect.mean, effect.lower, effect.upper]), metric, share)))
         values, history = np.asarray(effect, dtype=float), self._analysis.history
         if history.percent and history.lift_declared:
             sign = -1.0 if metric in self._analysis.turned else 1.0
-            pooled = np.maximum(sign * values / 100, -1e12)
-            control = 1 - np.nan_to_num(np.asarray(share, dtype=float), nan=0.5) * pooled
-            control = np.where(control < 1e-9, 0.0, control)
-            with np.errstate(divide="ignore"):
-                values = sign * 100 * np.maximum(pooled / control, -1)
+            values = np.asarray(sign * over_the_control(sign * values, np.asarray(share, dtype=float)))
         return values if values.ndim else float(values)
