@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from abtails import Withheld
-from validation import baseline, companies, impact, release
+from validation import baseline, companies, impact, quick, release, released
 from validation.checks import Check
 
 
@@ -65,3 +65,20 @@ def test_a_held_out_company_is_read_whole_and_has_honest_errors(company):
     z = (comparisons.effect - true) / comparisons.se
     assert z.mean().abs().max() < 0.25
     assert z.std().between(0.8, 1.2).all()
+
+
+@pytest.mark.parametrize("name", companies.COMPANIES)
+def test_the_last_release_was_measured_on_the_baseline_s_histories(name):
+    own = released.recorded(name)
+    expected = baseline.recorded(companies.COMPANIES[name]).loc[own.index, "true_sum"]
+    assert len(own) >= quick.HISTORIES
+    assert own["true_sum"].to_numpy() == pytest.approx(expected.to_numpy(), abs=1e-4)
+
+
+def test_few_histories_miss_a_target_only_by_more_than_chance_explains():
+    noisy = pd.Series([0.75, 0.95] * 4)
+    assert Check.paired("", "", noisy, 1.0, low=0.88).met is False
+    assert Check.paired("", "", noisy, 1.0, low=0.88, few=True).met
+    assert Check.paired("", "", noisy - 0.2, 1.0, low=0.88, few=True).met is False
+    assert Check.paired("", "", noisy.mask(noisy.index == 3), 1.0, low=0.88, few=True).met is False
+    assert [Check.count("", "", pd.Series(np.arange(8) < hits), 0.9).met for hits in (4, 5)] == [False, True]

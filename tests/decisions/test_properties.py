@@ -25,7 +25,7 @@ def _studio():
 
 def _subscription():
     guarded = {"lower_is_better": subscription.LOWER_IS_BETTER, "guardrails": dict.fromkeys(subscription.GUARDRAILS, 2)}
-    metrics = [subscription.GOAL, *subscription.GUARDRAILS, "paid_starts", "lessons"]
+    metrics = [subscription.GOAL, *subscription.GUARDRAILS, "paid_starts", "cancellations"]
     arms = subscription.simulate(1, 100)[0]
     return abtails.analyse(arms[arms["metric"].isin(metrics)], goal=subscription.GOAL, **guarded)
 
@@ -143,13 +143,17 @@ def test_a_running_test_stops_at_eight_errors_of_harm(name, seed):
 
 
 def assert_never_reverses(own, tests, se):
-    """`tests` runs from bad results to good ones. Only at the bar may a launch be followed by a refusal."""
+    """`tests` runs from bad results to good ones. Only at one of the rule's bars may a launch be followed by a refusal."""
     decided, rule = own.decide(tests, se), own.analysis.applied_rule
     ships = (decided["decision"] == "ship").to_numpy().reshape(len(tests), -1)
     # A posterior's Monte Carlo error is a twentieth of its standard deviation, which is a quarter of its interval.
     error = (decided["upper"] - decided["lower"]) / 80
     at_the_bar = ((decided["goal_posterior_mean"] - rule.least_gain).abs() < 3 * error).to_numpy().reshape(ships.shape)
-    at_the_bar |= ((decided["goal_prob_positive"] - STRONG_EVIDENCE).abs() < 0.03).to_numpy().reshape(ships.shape)
+    at_the_bar = at_the_bar | ((decided["goal_prob_positive"] - STRONG_EVIDENCE).abs() < 0.03).to_numpy().reshape(
+        ships.shape
+    )
+    risk = decided["reason"].str.extract(r"is (\d+)%, and the limit")[0].astype(float) / 100
+    at_the_bar = at_the_bar | (risk < rule.guardrail_risk + 0.03).to_numpy().reshape(ships.shape)
     clearly_ships, clearly_refused = ships & ~at_the_bar, ~ships & ~at_the_bar
     reversed_ = np.maximum.accumulate(clearly_ships) & clearly_refused
     assert not reversed_.any(), decided["reason"][reversed_.ravel()].tolist()

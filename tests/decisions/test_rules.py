@@ -112,7 +112,9 @@ def test_any_rule_is_stored_put_into_words_and_applied(name, example, monkeypatc
     assert form.load(Policy, form.dump(policy)) == policy
     assert (policy.threshold or policy).name == name
     said = rule_in_words(policy.threshold or policy, Wording(example))
-    assert ("its own area's rule" if name == "practice" else "variant when its") in said
+    assert (
+        "its own area's rule" if name == "practice" else "variant if its" if name == "model" else "variant when"
+    ) in said
 
     monkeypatch.setattr(rules, "APPLIED", name)
     analysis = copy.copy(example)

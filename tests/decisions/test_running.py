@@ -51,7 +51,7 @@ def test_a_constant_effect_moves_only_by_its_noise():
 
 def test_movement_beyond_noise_is_learnt():
     analysis = analyse(snapshots(1, wander=2 * 3**0.5)[0], effects_are="pooled_percent")
-    _, se, final_se = analysis.movement["sales"].towards_the_end(np.zeros(1), np.array([2.0]), np.log([4.0]))
+    _, se, final_se, _ = analysis.movement["sales"].towards_the_end(np.zeros(1), np.array([2.0]), np.log([4.0]))
     assert np.sqrt((se**2 - final_se**2) / 3) == pytest.approx(2, rel=0.12)
 
 
@@ -117,7 +117,7 @@ def test_a_clearly_broken_guardrail_stops_a_variant_on_its_first_day(rise, se, w
     )
     scored = score(store(weekly), rows.assign(status="running", days=1, planned_days=28)).iloc[0]
     assert scored["decision"] == "do_not_ship"
-    assert scored["reason"].startswith("Stop it now, since so far it is clearly harming crashes. It fails the")
+    assert scored["reason"].startswith("Stop it now. It fails the guardrail on crashes")
 
 
 def test_advice_does_not_depend_on_what_else_is_in_the_file():
@@ -192,7 +192,8 @@ def test_fading_is_seldom_claimed_of_constant_effects():
 def test_an_early_result_is_less_precise_than_the_final_one_in_any_units(z, span, unit, trend):
     move = replace(ASOS, lead=trend, excess=trend)
     plain, scaled = (move.towards_the_end(np.array([z * u]), np.array([u]), np.array([span])) for u in (1.0, unit))
-    assert np.multiply(plain, unit) == pytest.approx(np.array(scaled))
+    assert np.multiply(plain[:3], unit) == pytest.approx(np.array(scaled[:3]))
+    assert plain.wander == pytest.approx(scaled.wander)
     assert plain[1] > plain[2]
 
 

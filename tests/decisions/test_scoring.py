@@ -78,8 +78,9 @@ def test_each_decision_names_its_cause(run_with):
     assert [decision for decision, _ in found.values()] == ["ship", *["do_not_ship"] * 3, "ship"]
     assert "change in lifetime value is +" in found["a/good"][1]
     assert "Variant good is the better choice" in found["a/less"][1]
-    assert "guardrail on refunds (over 99% likely to rise by over 2%)" in found["b/pushy"][1]
-    assert found["c/bad"][1].endswith("which is no gain; the chance of a gain is under 1%, and of harm over 99%.")
+    assert "guardrail on refunds (+18%, z = 60.0): that harm is significant" in found["b/pushy"][1]
+    assert found["c/bad"][1].startswith("It clearly harms lifetime value.")
+    assert found["c/bad"][1].endswith("; the chance of a gain is under 1%, and of harm over 99%.")
     assert "judged from the other metrics" in found["d/early"][1]
 
 
@@ -87,7 +88,7 @@ def test_a_guardrail_with_no_result_is_not_met(run_with):
     new = results({"a/x": [3, 3, 1, None]})
     ((decision, reason),) = verdicts(run_with(replace(MODELS_RULE, guardrails={"refund_rate": 0.0})), new).values()
     assert decision == "do_not_ship"
-    assert "refunds, which was not measured" in reason
+    assert "refunds (not measured)" in reason
     ((decision, reason),) = verdicts(run_with(replace(MODELS_RULE, guardrails={"refund_rate": 90.0})), new).values()
     assert decision == "cannot_tell"
     assert "guardrail on refunds cannot be checked" in reason
@@ -174,7 +175,7 @@ def test_the_command_prints_csv_or_a_line_for_each_variant(run_with, tmp_path, c
     monkeypatch.setattr("sys.stdout.isatty", lambda: True)
     main(command)
     out = capsys.readouterr().out
-    assert out.startswith("SHIP         a, good: The likely change in lifetime value")
+    assert out.startswith("SHIP         a, good: The main result is lifetime value")
     assert out.endswith("2 variants: 1 to ship, 1 not to ship, 0 undecided.\n")
     assert "\x1b" not in out
 
@@ -201,11 +202,10 @@ def test_a_damaged_model_is_named(run_with, damage):
 
 
 def test_a_reason_names_clear_harm_to_another_metric(run_with):
-    trade = results({"a/x": [1.2, 2, -1, 0]})
-    ((decision, reason),) = verdicts(run_with(replace(MODELS_RULE, evidence=1.0)), trade).values()
-    assert (decision, "clearly harms d7_retention, and its chance of a gain on" in reason) == ("do_not_ship", True)
-    ((decision, reason),) = verdicts(run_with(), trade).values()
-    assert (decision, "It clearly harms d7_retention." in reason) == ("ship", True)
+    found = verdicts(run_with(), results({"a/doubtful": [0, 1, -1, 0], "b/sure": [1.2, 2, -1, 0]}))
+    assert [decision for decision, _ in found.values()] == ["do_not_ship", "ship"]
+    assert "harms d7_retention (-1%, z = -3.3), so it would need a chance of 80%" in found["a/doubtful"][1]
+    assert "It clearly harms d7_retention (-1%, z = -3.3)." in found["b/sure"][1]
 
 
 def test_the_names_of_siblings_change_nothing():

@@ -115,7 +115,7 @@ def test_non_inferiority_tests_are_a_kind_of_their_own_and_ship_unless_they_may_
 def test_clear_harm_elsewhere_holds_a_non_inferiority_test_until_its_goal_is_in():
     data = comparisons([[np.nan, -4.0], [0.0, -4.0], [np.nan, 0.0]], 1.0)
     harmed = {"m1": data.z_on("m1") < -3}
-    posterior = GoalPosterior(np.zeros(3), np.zeros(3), {}, harmed, past_margin=np.zeros(3))
+    posterior = GoalPosterior(np.zeros(3), np.zeros(3), {}, harmed, past_margin=np.zeros(3), goal_z=data.z[:, 0])
     assert Policy("m0", 0.0, {}, margin=1.0).ships(data, posterior).tolist() == [False, True, True]
 
 
@@ -127,7 +127,7 @@ def test_the_rule_for_non_inferiority_tests_can_be_stated(rows, name):
 
 
 def test_harm_within_the_margin_ships_however_clear_it_is(rows):
-    run = store(abtails.analyse(rows, harm_margin=3, rule="practice"))
+    run = store(abtails.analyse(rows, harm_margin=3, rule="practice", effects_are="pooled_percent"))
     scored = abtails.score(run, weekly([-2.0, -3.5], test_type="non_inferiority"))
     assert (scored["upper"] < 0).all()
     assert scored["decision"].tolist() == ["ship", "do_not_ship"]

@@ -57,6 +57,7 @@ SENTENCES = {
         "safer": "is safer than",
         "keep": "No rule clearly beats",
         "adopt": "there is none to keep",
+        "stay": "so do not switch to it",
     },
     ("release", "release", Release, "practice"): {
         "assumed": "does not say what shipped",

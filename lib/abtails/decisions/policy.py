@@ -152,7 +152,7 @@ class Policy(Rule):
         gains = (self.surplus(posterior) * posterior.reach)[launches]
         highest = np.quantile(bars, 1 - GAIN_KEPT, weights=gains, method="inverted_cdf")
         step = 10 ** (np.floor(np.log10(highest)) - 1)
-        return replace(self, least_gain=float(f"{highest // step * step:.2g}"))
+        return replace(self, least_gain=float(f"{np.floor(np.round(highest / step, 6)) * step:.2g}"))
 
     def failed_guardrails(self, posterior: GoalPosterior) -> dict[str, Flags]:
         too_likely = {metric: posterior.risk[metric] > self.guardrail_risk for metric in self.guardrails}

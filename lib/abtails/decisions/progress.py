@@ -44,7 +44,7 @@ class Progress:
 
     def go_on(self, i: int) -> str:
         advice, most_open = self._advice, self._most_open[i]
-        if np.isnan(self._left[i]):
+        if np.isnan(self._left[i]) and not advice.too_soon[i]:
             if not np.isnan(self._days[i]):
                 return f"{NOT_FINAL} Give its `planned_days` to learn whether it can stop. {_IF_ENDED}"
             return f"{NOT_FINAL} Give its `days` so far, above 0, to learn whether it can stop. {_IF_ENDED}"

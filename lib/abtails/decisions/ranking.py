@@ -9,7 +9,7 @@ from scipy import special
 
 from abtails.arrays import Estimate, Floats
 from abtails.decisions.policy import Policy
-from abtails.decisions.rules import WIN_Z, GoalPosterior, Threshold, pick
+from abtails.decisions.rules import WIN_Z, Threshold, pick
 from abtails.decisions.valuation import Pace, Valuation
 from abtails.errors import Withheld
 from abtails.model.comparisons import Comparisons
@@ -62,7 +62,7 @@ class Composite:
         users: That test's users in both arms, if known. The weights grow with the size.
         checks: For each guardrail, the least result that a variant may show on it, signed in the same way.
         gain: What shipping the best variant that passes those would bring over as many random launches, and `keeps`
-            that gain's share of the model's rule's.
+            that gain's share of the model's, within the guardrails.
         breaking: The share of those launches whose true harm passes a guardrail's tolerance, and `breaking_today`
             that of today's.
     """
@@ -104,16 +104,20 @@ def rank(value: Valuation, policy: Policy, early: list[str], rng: np.random.Gene
     """`policy` is the model's rule."""
     model, comparisons = value.model, value.comparisons
     before, ideas = comparisons.knowing(early), ~comparisons.non_inferiority
-    posterior = policy.posterior(model, before)
+    # Neither a metric nor the score asks for a least gain, or discounts harm, so here the model does not either.
+    posterior = replace(policy.posterior(model, before), milder={})
+    policy = replace(policy, least_gain=0.0)
 
-    def gain_of(rule: Policy, known: GoalPosterior) -> Estimate:
-        return value.gain_over_random(rule.ships(comparisons, known) & ideas, np.where(ideas, posterior.mean, np.nan))
+    def gain_of(rule: Policy) -> Estimate:
+        return value.gain_over_random(
+            rule.ships(comparisons, posterior) & ideas, np.where(ideas, posterior.mean, np.nan)
+        )
 
-    together = gain_of(replace(policy, guardrails={}, least_gain=0.0), replace(posterior, milder={}))
+    together = gain_of(replace(policy, guardrails={}))
     candidates = sorted((_candidate(value, metric) for metric in early), key=_merit, reverse=True)
     # Only the metrics that are modelled with the goal can be weighed against each other.
     early = [metric for metric in early if metric in model.blocks[0].metrics] or [candidates[0].metric]
-    guarded = gain_of(policy, posterior)
+    guarded = gain_of(policy)
     return Ranking(
         verdict="ranked" if candidates[0].verdict == "helps" else "together" if together.sign > 0 else "cannot_tell",
         pace=value.pace,

@@ -85,7 +85,7 @@ class Stopping:
         goes_on = _in_its_test(pooled.experiment, early & (worth_waiting | too_soon | unsafe)) > 0
         stops = (left == 0) | (harmed != "") | (early & ~goes_on)
         wait = np.where(too_soon, self.course.least_days - running.days, WEEK)
-        days_more = np.where(stops, 0.0, np.ceil(np.minimum(wait, left)))
+        days_more = np.where(stops, 0.0, np.ceil(np.where(too_soon, wait, np.minimum(wait, left))))
         return Advice(running, ships, flips, harmed, stops, days_more, too_soon)
 
     def _harmed(self, so_far: Comparisons, today: GoalPosterior, passes: Flags) -> Array:
@@ -96,7 +96,7 @@ class Stopping:
         """
         no_harm, limits = today.non_inferiority, self.policy.guardrails
         chances = {self.policy.goal: np.where(no_harm, today.past_margin, today.prob_harm), **today.risk}
-        tolerated: dict[str, Floats | float] = {self.policy.goal: no_harm * (self.policy.margin or 0.0), **limits}
+        tolerated: dict[str, Array | float] = {self.policy.goal: no_harm * (self.policy.margin or 0.0), **limits}
         watched = np.isin(so_far.metrics, [*chances, *self.course.ships_on])
         clear = (so_far.z <= -COLLAPSE_Z + 1e-9) & (watched | (today.mean < 0)[:, None])
         for metric, chance in chances.items():

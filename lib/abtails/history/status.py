@@ -22,7 +22,9 @@ _ENDED = (
 )
 # Every word must say so, since "Done ramping" or "Winner so far" says the opposite.
 _OVER = rf"(?:{_ENDED}|{DECIDED})"
-_FINISHED = rf"(?:(?:test|experiment|is|was|has) )*{_OVER}(?: (?:{_OVER}|early|manually|successfully|and|on|\d+))*"
+_FINISHED = (
+    rf"(?:(?:test|experiment|is|was|has) )*{_OVER}(?: (?:{_OVER}|running|early|manually|successfully|and|on|\d+))*"
+)
 _NOT_COLLECTING = "paused?|on hold|suspended|draft|scheduled|planned|queued|not started|setup|pending"
 _UNFINISHED = (
     rf"{RUNNING}|(?:{_NOT_COLLECTING})(?: .*)?|(?:un|in|not |not yet )(?:finished|completed?|ended|done|final)"
@@ -49,7 +51,8 @@ def read_status(sheet: Sheet, columns: Mapping[str, str], frame: pd.DataFrame, s
         says = says.mask(says.isna() & called(words, "live"), (~launched).astype(float))
         if status == columns.get("shipped"):  # Any other word there has been read as the winner's name.
             says = says.mask(says.isna() & ~is_missing(words), 0.0)
-        _refuse_unknown(sheet, status, words[says.isna() & ~is_missing(words)])
+        if says.notna().any() or words_of(status) != "state":  # A state may be Texas.
+            _refuse_unknown(sheet, status, words[says.isna() & ~is_missing(words)])
     if shipped := columns.get("shipped"):
         says = says.mask(called(sheet.text(shipped), RUNNING), 1.0)
     return says
@@ -113,8 +116,13 @@ def with_progress(frame: pd.DataFrame, settings: DataParameters, *, weekly: bool
         at_most = of_the_test(so_far.fillna(to_the_end))
         unproven = of_the_test(planned).notna() & at_most.isna()
         too_soon = at_most.fillna(of_the_test(today - start.where(start <= today))) < settings.least_days
-        unfinished = short | unproven | too_soon | (of_the_test(end) > today)
-        running = (status == 1) | (status.isna() & ~launched & unfinished)
+        has_more_to_run = (status == 1) | (status.isna() & ~launched & (short | unproven | (of_the_test(end) > today)))
+        running = has_more_to_run | (status.isna() & ~launched & too_soon)
+        # One that is only too short to ship is not taken to be heading for a longer result.
+        so_far, planned = (
+            so_far.where(has_more_to_run, days.fillna(to_the_end)),
+            planned.where(has_more_to_run, at_most),
+        )
     else:
         still_due = of_the_test(start + planned) > (start + so_far).max()
         never_closed = launched & ~short

@@ -40,7 +40,8 @@ class Running:
     def of(cls, comparisons: Comparisons, course: Course, result_days: Floats | float = np.nan) -> Self:
         """`result_days` has each result's own days, where one may lag behind the rest of its comparison's.
 
-        A test with no `planned_days` gets the median of the past lengths that are at least its days so far.
+        A test with no `planned_days` gets the median of the past lengths that are at least its days so far. One
+        that has reached its plan before `least_days` may or may not go on, so its days left are not known.
         """
         about, past = comparisons.about, np.array(course.lengths)
         given = about[["days", "planned_days"]].where(lambda each: each > 0)
@@ -50,8 +51,9 @@ class Running:
         )
         middle = (np.searchsorted(past, longest) + past.size) // 2
         usual = np.fmax(longest, past[middle.clip(max=past.size - 1)]) if past.size else np.nan
+        ends_too_soon = (planned <= longest) & (longest < course.least_days)
         planned = np.maximum(np.where(np.isnan(planned), usual, planned), course.least_days)
-        left = np.where(about["running"], np.maximum(planned - days, 0.0), 0.0)
+        left = np.where(about["running"], np.where(ends_too_soon, np.nan, np.maximum(planned - days, 0.0)), 0.0)
 
         own_days = np.where(np.greater(result_days, 0), result_days, days[:, None]) + np.zeros(comparisons.se.shape)
         at, span = left > 0, np.log(planned[:, None] / own_days).clip(_LEAST_SPAN)

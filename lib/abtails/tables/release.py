@@ -179,7 +179,7 @@ def outcomes(release: Release, words: Wording) -> Rows:
     """What today's practice brings, and what the model's rule and any added to it would.
 
     >>> [row["Rule"] for row in outcomes(analysis.release, words)]
-    ['Today', "The model's rule", 'With no more launches than today', 'Waiting for the goal']
+    ['Today', "The model's rule", 'Waiting for the goal']
     """
     other = release.without_goal if release.waits_for_goal else release.with_goal
     named = {
