@@ -62,8 +62,9 @@ def test_gains_are_those_that_normal_theory_gives(rng):
     analysis = abtails.analyse(normal_history(4000, rng))
     release, spread = analysis.release, 0.5**0.5
     least = (-2 * np.log(0.95)) ** 0.5  # The z-score of the likely effect above which 95% of the gain lies.
+    assert release.rule.least_gain == np.floor(10 * least * spread) / 10
+    least = release.rule.least_gain / spread
     best, today = 100 * spread * stats.norm.pdf([least, 1.96 * spread])
-    assert release.rule.least_gain == pytest.approx(least * spread, rel=0.15)
     assert (release.verdict, release.practice, release.pace.per) == ("switch", "assumed", "100 experiments")
     assert (release.best.gain.mean, release.today.gain.mean) == pytest.approx((best, today), rel=0.15)
     assert (release.best.launches, release.best.harmful) == pytest.approx((100 * stats.norm.sf(least), 0.19), rel=0.2)
@@ -188,7 +189,7 @@ def test_shipping_against_clear_harm_takes_strong_evidence():
 
 
 @pytest.mark.parametrize(
-    ("gains", "least"), [([10.0, 8.7654, 0.5, 0.4], 8.7), ([1.0, 1.0, 0.25, 0.01], 0.25), ([-1.0] * 4, 0.0)]
+    ("gains", "least"), [([10.0, 8.7654, 0.5, 0.4], 8.0), ([1.0, 1.0, 0.3, 0.01], 0.3), ([-1.0] * 4, 0.0)]
 )
 def test_the_usual_least_gain_is_the_highest_that_keeps_most_of_the_gain(gains, least):
     posterior = GoalPosterior(np.array(gains), np.ones(4), {})

@@ -144,15 +144,18 @@ class Policy(Rule):
         return posterior.mean - self.bar / posterior.reach
 
     def with_usual_least_gain(self, comparisons: Comparisons, posterior: GoalPosterior) -> Self:
-        """With the highest `least_gain`, to two digits, that keeps `GAIN_KEPT` of what it expects of these tests."""
+        """With the highest `least_gain` of one digit that keeps `GAIN_KEPT` of what it expects of these tests.
+
+        A second digit would change with every rerun.
+        """
         launches = replace(self, least_gain=0.0).ships(comparisons, posterior) & ~posterior.non_inferiority
         if not launches.any():
             return self
         bars = np.min([each.mean for each in (posterior, *posterior.milder.values())], axis=0)[launches]
         gains = (self.surplus(posterior) * posterior.reach)[launches]
         highest = np.quantile(bars, 1 - GAIN_KEPT, weights=gains, method="inverted_cdf")
-        step = 10 ** (np.floor(np.log10(highest)) - 1)
-        return replace(self, least_gain=float(f"{np.floor(np.round(highest / step, 6)) * step:.2g}"))
+        step = 10 ** np.floor(np.log10(highest))
+        return replace(self, least_gain=float(f"{np.floor(np.round(highest / step, 6)) * step:.1g}"))
 
     def failed_guardrails(self, posterior: GoalPosterior) -> dict[str, Flags]:
         too_likely = {metric: posterior.risk[metric] > self.guardrail_risk for metric in self.guardrails}
