@@ -143,7 +143,7 @@ def test_a_running_test_stops_at_eight_errors_of_harm(name, seed):
 
 
 def assert_never_reverses(own, tests, se):
-    """`tests` runs from bad results to good ones. Only at one of the rule's bars may a launch be followed by a refusal."""
+    """`tests` runs from bad results to good ones. A refusal may follow a launch only at a bar of the rule."""
     decided, rule = own.decide(tests, se), own.analysis.applied_rule
     ships = (decided["decision"] == "ship").to_numpy().reshape(len(tests), -1)
     # A posterior's Monte Carlo error is a twentieth of its standard deviation, which is a quarter of its interval.
