@@ -131,7 +131,9 @@ def test_where_the_models_rule_is_expected_to_lose_both_the_report_and_score_say
     rows = pd.DataFrame({"experiment": range(600), "effect": rng.normal(true, 2), "se": 2.0, "shipped": true > 0})
     analysis = abtails.analyse(rows, **LIFTS, least_gain=1.5, corpora=2, sensitivity_corpora=0)
     assert (analysis.release.verdict, analysis.release.expected_to_lose) == ("stay", "even_so")
-    assert "so do not switch to it" in run_chapter("release", analysis)
+    page = run_chapter("release", analysis)
+    assert "so do not switch to it" in page
+    assert any("expected to gain less than today's" in warning for warning in page.finding.warnings)
     with pytest.warns(UserWarning, match="expected to gain less than today's practice"):
         scored = abtails.score(weekly.store(analysis), rows.head(5))
     assert scored["reason"].str.endswith("take this as a second opinion.").all()

@@ -109,7 +109,7 @@ def steps(release: Release, words: Wording) -> list[str]:
         sentence += " The expected gain is `goal_posterior_mean`, which allows for luck, and not a dashboard's lift."
     if rule.least_gain and not release.least_gain_stated:
         sentence += (
-            f" Launches above {words.units(rule.least_gain)} bring {percent(GAIN_KEPT)} or more of the expected gain. "
+            f" Launches above that number bring {percent(GAIN_KEPT)} or more of the expected gain. "
             ""
             "To choose another number, set `least_gain`."
         )

@@ -29,20 +29,28 @@ def rule_in_words(rule: Rule, words: Wording) -> str:
     def metric(name: str) -> str:
         return escape(words.own(name))
 
-    return rule.in_words(Words(words.goal, metric, words.name, words.units, partial(number, digits=3)))
+    def as_set(effect: float) -> str:
+        return np.format_float_positional(effect, trim="-") + words.units.suffix
+
+    return rule.in_words(Words(words.goal, metric, words.name, as_set, partial(number, digits=3)))
 
 
 threshold_in_words = rule_in_words
 
 
 def applied_instead(release: Release, applied: Policy | Withheld, words: Wording) -> str | None:
-    """A sentence for a run whose `score` does not apply the recommended rule.
+    """A sentence for a run whose `score` does not apply the recommended rule, or applies one expected to lose.
 
     >>> applied_instead(analysis.release, analysis.applied_rule, words) is None
     True
     """
     if isinstance(applied, Withheld):
         return f"`score` gives no decisions with this run. {prose(applied)}"
+    if applied.threshold is None and release.expected_to_lose == "even_so":
+        return (
+            "`score` applies the model's rule, which is expected to gain less than today's practice. Take its "
+            "decisions as a second opinion."
+        )
     if applied.threshold == release.rule.threshold:
         return None
     return f"`score` applies another rule than this advice: it ships {rule_in_words(applied, words)}."
