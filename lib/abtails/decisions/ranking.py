@@ -104,8 +104,8 @@ def rank(value: Valuation, policy: Policy, early: list[str], rng: np.random.Gene
     """`policy` is the model's rule."""
     model, comparisons = value.model, value.comparisons
     before, ideas = comparisons.knowing(early), ~comparisons.non_inferiority
-    # Neither a metric nor the score asks for a least gain, or discounts harm, so here the model does not either.
-    posterior = replace(policy.posterior(model, before), milder={})
+    # Neither a metric nor the score asks for a reason to ship, or discounts harm, so here the model does not either.
+    posterior = replace(policy.posterior(model, before), milder={}, flat=False)
     policy = replace(policy, least_gain=0.0)
 
     def gain_of(rule: Policy) -> Estimate:
