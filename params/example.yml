@@ -11,7 +11,7 @@ goal_value: {per_year: 40000000, currency: €}
 lower_is_better: [cancellations, crashes]
 guardrails: {cancellations: 2, crashes: 3}  # The true harm that is tolerated, in percent.
 holdbacks:
-  Holdback of 2023 launches: ["2023-01-01", "2023-12-31"]
+  Holdback of 2023 launches: {from: "2023-01-01", to: "2023-12-31", held_back: control}
 offline_scores: [learner_model, style_checker]
 labels:
   revenue_120d: 120-day revenue

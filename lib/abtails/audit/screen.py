@@ -31,11 +31,14 @@ from abtails.history.rows import Rows
 from abtails.history.spread import ARM_SPREADS, ERRORS
 from abtails.parameters.data import DataParameters, FilterParameters
 
+HELD_BACK_ARM = r"(?!.*\b(?:no|non|not|without|outside)\b)(?:.* )?(?:hold|held) ?(?:back|out)s?(?: .*)?"
+"""The name of an arm whose users went without the launches."""
 _TEXTS = ["experiment", "variant", "metric", "area", "idea", "test_type"]
 COLUMNS = [
     *_TEXTS, "effect", "se", "sign", "date", "days", "n", "control_share", "noise_corr", "valid_prob", "shipped", "aa",
     "holdback", "control_n", "treatment_n", "control_mean", "treatment_mean", "control_variance", "treatment_variance",
     "excluded_by", "running", "outlier", "blank", "reach", "traffic_share", "triggered", "planned_days",
+    "rolled_back",
 ]  # fmt: skip
 
 
@@ -51,7 +54,7 @@ class History:
     `holdback` marks every row of a holdback, even one that is left out for a fault. `running` marks a test
     that has not finished, and `outlier` a result far beyond the rest of its metric's. `blank` marks a row that
     gives no result at all, as for a goal that is not in yet. `reach` is blank where neither the data nor the
-    parameters give it.
+    parameters give it. A launch that was later taken back is `rolled_back`, and is not `shipped`.
     """
     looks: Table
     """For the results in use that have snapshots, each one's `experiment`, `variant`, `metric`, `days`, signed
@@ -103,13 +106,14 @@ def screen(results: Results, settings: DataParameters, earlier: Yardstick | None
     rows, table = results.rows, results.table.copy(deep=False)
     excluded = _Exclusions(len(table))
     table["holdback"] = _holdbacks(table, settings.holdbacks, lenient=results.partial or rows.stored)
+    table["rolled_back"] = (table["rolled_back"] == 1) & ~table["holdback"] & ~table["aa"]
     table["shipped"] = _launches(table)
     table["reach"] = table["reach"].fillna(_stated_reach(table, settings.reach, lenient=results.partial))
     if rows.stored:
         _keep_earlier_screening(table, excluded)
     else:
         _apply_filters(table, excluded, settings, results)
-        _orient(table, settings.lower_is_better, weekly=earlier is not None)
+        _orient(table, settings, weekly=earlier is not None)
 
     days = (earlier.earliest, math.inf) if earlier else plausible_days(table.loc[excluded.kept, "date"])
     isolated = table[excluded.kept & table["date"].notna() & ~day_numbers(table["date"]).between(*days)]
@@ -180,7 +184,7 @@ def _launches(table: pd.DataFrame) -> pd.Series:
     shipped = table["shipped"].mask(table["holdback"] | table["running"])
     if (shipped == 1).any() and not (shipped == 0).any():
         shipped = shipped.fillna(0.0)
-    return shipped.mask(table["running"]).mask(table["holdback"], 0.0)
+    return shipped.mask(table["running"]).mask(table["holdback"] | table["rolled_back"], 0.0)
 
 
 def _stated_reach(table: pd.DataFrame, reach: float | str | dict[str, float] | None, *, lenient: bool) -> pd.Series:
@@ -261,13 +265,17 @@ def _filters(
         yield "too_small", f"Under {users:,.0f} users, or an unknown number", ~(table["n"] >= users)
 
 
-def _orient(table: pd.DataFrame, lower_is_better: list[str], *, weekly: bool) -> None:
+def _orient(table: pd.DataFrame, settings: DataParameters, *, weekly: bool) -> None:
     """Make positive effects good. A weekly file has no say in a metric's direction."""
     falling = [] if weekly else list(table.loc[table["higher_is_better"] == 0, "metric"].unique())
-    table["sign"] = np.where(table["metric"].isin([*lower_is_better, *falling]), -1, 1)
-    # Where the arm that was held back is the one compared, the launches' effect is the opposite of its own.
-    held_back = table["holdback"] & called(table["variant"], "hold ?(?:back|out)(?: group)?")
-    table["effect"] = table["effect"].mask(held_back, -table["effect"]) * table["sign"]
+    table["sign"] = np.where(table["metric"].isin([*settings.lower_is_better, *falling]), -1, 1)
+    # Where the variant is the arm that was held back, it is really the control, so the two change places.
+    swapped = table["holdback"] & called(table["variant"], HELD_BACK_ARM)
+    for name, scope in settings.holdbacks.items():
+        if scope.held_back:
+            swapped = swapped.mask(table["experiment"] == name, scope.held_back == "variant")
+    table["effect"] = table["effect"].mask(swapped, -table["effect"]) * table["sign"]
+    table["control_share"] = table["control_share"].mask(swapped, 1 - table["control_share"])
 
 
 def _exclude_broken(table: pd.DataFrame, excluded: _Exclusions, split: pd.DataFrame) -> None:

@@ -72,7 +72,15 @@ def read_holdbacks(
     for metric, factor in factors.items():
         own = rows[rows["metric"] == metric].sort_values("se").drop_duplicates("experiment").sort_values("experiment")
         for experiment, effect, se in own[["experiment", "effect", "se"]].to_numpy():
-            found.append(Holdback(experiment, metric, *spans[experiment], Estimate.from_error(effect, se * factor)))
+            found.append(
+                Holdback(
+                    experiment,
+                    metric,
+                    spans[experiment].first,
+                    spans[experiment].last,
+                    Estimate.from_error(effect, se * factor),
+                )
+            )
     return found
 
 

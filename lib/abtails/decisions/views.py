@@ -13,11 +13,11 @@ POSTERIOR_COLUMNS = {"posterior_mean": "mean", "prob_positive": "prob_positive",
 EXPERIMENT_COLUMNS = [
     *("experiment", "variant", "metric", "effect", "se", "weight", "excluded_by", "posterior_mean", "prob_positive"),
     *("area", "date", "noise_corr", "valid_prob", "idea", "shipped", "lower", "upper", "launched", "days", "n"),
-    *("status", "control_share", "reach", "traffic_share", "triggered", "test_type", "planned_days"),
+    *("status", "control_share", "reach", "traffic_share", "triggered", "test_type", "planned_days", "rolled_back"),
 ]
 _OF_THE_COMPARISON = [
     *(*KEY, "area", "date", "valid_prob", "idea", "shipped", "days", "n", "status", "control_share", "reach"),
-    *("traffic_share", "triggered", "test_type", "planned_days"),
+    *("traffic_share", "triggered", "test_type", "planned_days", "rolled_back"),
 ]
 
 

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from abtails.history.control import control_word
-from abtails.history.names import words_of
+from abtails.history.frames import within
+from abtails.history.names import called, words_of
 from abtails.history.sheet import YES_NO, Sheet, UndecidedError, is_missing, tidy
 
 RUNNING = (
@@ -30,8 +31,9 @@ _NOT_LAUNCHED = (
     "|(?:kept|keep|left) as is|declined?|denied|iterate|rerun|retest|flat|neutral|tie|draw|not significant|neither|none"
     f"|hold|on hold|{RUNNING}|pending|undecided|tbd|completed?|finished|ended|concluded|paused|draft"
 )
+_UNDONE = "roll(?:ed)? ?back|revert(?:ed)?"
 _TURNED_DOWN = (
-    rf"(?:(?:{_LAUNCH}) (?:then |and |but )?)?(?:roll(?:ed)? ?back|revert(?:ed)?)(?: to control)?"
+    rf"(?:(?:{_LAUNCH}) (?:then |and |but )?)?(?:{_UNDONE})(?: to control)?"
     "|kill(?:ed)?|abandon(?:ed)?|abort(?:ed)?|discard(?:ed)?|drop(?:ped)?|reject(?:ed)?|cancell?ed|shelved|scrapped"
     "|stop(?:ped)?|los[ts]|lose|loser|inconclusive|dnf"
 )
@@ -108,6 +110,33 @@ def read_launches(sheet: Sheet, column: str, frame: pd.DataFrame, *, lists_contr
             return flags
     are_ids = ids is not None or (names_arms and bool(variants.str.fullmatch(r"\d+").all()))
     return _from_winners(sheet, column, rows, flags, said, unlisted_ids=are_ids and not lists_controls)
+
+
+def read_rollbacks(sheet: Sheet, columns: Mapping[str, str], frame: pd.DataFrame) -> pd.Series:
+    """1 for a row whose variant was launched and later taken back, and 0 for any other.
+
+    The column of launches may say so itself. A status, or a column `rolled_back` of yes and no or of dates, speaks of
+    the whole test, so it counts only on a row that may have launched.
+    """
+    says_so = rf"(?!(?:no|not|never) )(?:.* )?(?:{_UNDONE})(?! to control)(?: .*)?"
+    launched = frame.get("shipped", pd.Series(np.nan, frame.index))
+    undone = pd.Series(False, frame.index)
+    if shipped := columns.get("shipped"):
+        undone |= called(sheet.text(shipped), says_so)
+    if status := columns.get("status"):
+        undone |= called(sheet.text(status), says_so) & (launched == 1)
+    if column := columns.get("rolled_back"):
+        words = _whole(sheet.text(column))
+        flags = words.astype(object).map(lambda word: _FLAGS.get(words_of(word), np.nan)).astype(float)
+        flags = flags.fillna(_dated(words, column)).mask(called(words, says_so), 1.0)
+        for row in words.index[flags.isna() & ~is_missing(words)][:1]:
+            problem = (
+                f"{words[row][:60]!r} is not yes, no or a date. Correct it, or write `columns: {{rolled_back: null}}`."
+            )
+            raise sheet.ask(row, column, problem, "columns.rolled_back")
+        another_launched = within(launched == 1, "any", frame["experiment"]) & (launched != 1)
+        undone |= (flags == 1) & ~another_launched
+    return undone.astype(float)
 
 
 def _whole(words: pd.Series) -> pd.Series:

@@ -128,7 +128,7 @@ _ARM_WORDS = ("control", "treatment", "ctrl", "test", "c", "t", "a", "b")
 _READ_FROM_A_RUN = (
     "experiment", "variant", "metric", "effect", "se", "excluded_by", "area", "idea", "date", "days", "noise_corr",
     "valid_prob", "shipped", "status", "aa", *BESIDE_AN_ESTIMATE, "control_variance", "treatment_variance", "reach",
-    "traffic_share", "triggered", "test_type", "planned_days",
+    "traffic_share", "triggered", "test_type", "planned_days", "rolled_back",
 )  # fmt: skip
 _SHARED = (*TEXTS, *DATES, *_ONLY_MAPPED, "snapshot", "is_control", "confidence_level")
 _PER_METRIC = [field for field in FIELDS if field not in _SHARED and not field.endswith("rate")]

@@ -16,7 +16,7 @@ from abtails.history.snapshots import read_looks
 from abtails.parameters.columns import NON_INFERIORITY, NUMBERS
 from abtails.parameters.data import DataParameters
 
-_OPTIONAL_NUMBERS = (*NUMBERS, "shipped", "aa", "triggered", "higher_is_better")
+_OPTIONAL_NUMBERS = (*NUMBERS, "shipped", "rolled_back", "aa", "triggered", "higher_is_better")
 _DOES_NO_HARM = r"(?:non ?inf\w*|n ?i|dnh|(?:do )?no harm)\b.*"
 
 

@@ -13,7 +13,7 @@ from abtails.errors import InputError
 from abtails.history.control import control_word
 from abtails.history.files import check_size, read_sheets
 from abtails.history.frames import column, within
-from abtails.history.launches import read_launches
+from abtails.history.launches import read_launches, read_rollbacks
 from abtails.history.layout import (
     FILE_NAME,
     OFFLINE,
@@ -49,6 +49,7 @@ from abtails.parameters.data import DataParameters
 _WELL_ABOVE_ONE = 1.5
 # A fraction among percents is about 100 times below its metric's median, and rates differ among experiments.
 _FAR_BELOW = 20
+_OUTCOMES = ("shipped", "rolled_back", "status")
 _BARE = "bare:"
 """The prefix of a column that holds rates with no percent sign, until their unit is settled."""
 _IN_EFFECT_UNITS = ("effect", "se", "ci_lower", "ci_upper", "ci_half_width", "effect_variance")
@@ -236,6 +237,8 @@ def _parse_sheet(
         _refuse_impossible(sheet, frame, columns, layout.shape)
         if "shipped" in columns:
             frame["shipped"] = read_launches(sheet, columns["shipped"], frame, lists_controls=layout.shape == "arms")
+        if columns.keys() & _OUTCOMES:
+            frame["rolled_back"] = read_rollbacks(sheet, columns, frame)
         if "status" in columns or "shipped" in columns:
             frame["running"] = read_status(sheet, columns, frame, settings.statuses)
         if percent_signs := any(sign.any() for sign in signs.values()):
@@ -279,7 +282,7 @@ def _typed(
             if not sheet.name or not _is_text(field):
                 raise InputError(f"The {field} cannot come from a file name here. Add a column `{field}`.")
             frame[field] = pd.Series(Path(sheet.name).stem, index=frame.index, dtype=TEXT)
-        elif field in ("shipped", "status"):
+        elif field in _OUTCOMES:
             continue
         elif _is_text(field):
             frame[field] = sheet.text(name)

@@ -17,7 +17,7 @@ NO_HARM_GROUP = "Non-inferiority tests"
 _TEXTS = ["idea", "area", "test_type"]
 _NUMBERS = {"weight": 1.0, "validity": 1.0, "valid_prob": np.nan, "control_share": 0.5, "days": np.nan, "n": np.nan}
 _NUMBERS |= dict.fromkeys(["reach", "traffic_share", "triggered", "planned_days"], np.nan)
-_FLAGS = ["aa", "running", "outlier"]
+_FLAGS = ["aa", "running", "outlier", "rolled_back"]
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,8 @@ class Comparisons:
         own_se: The errors as the test itself gave them. `se` differs once reruns are pooled, or traffic is split.
         about: A row a comparison: `experiment`, `variant`, `idea`, `area`, `date`, `days`, `n` (users in both arms),
             `control_share` (of the noise), `weight` and `validity` (from the audit), `valid_prob` (if it was itself
-            audited), `shipped`, `aa`, `running`, `outlier` (on any metric), `test_type`, `traffic_share`, `triggered`,
-            `planned_days`, and `reach` (the first metric's, where metrics differ in it).
+            audited), `shipped`, `rolled_back`, `aa`, `running`, `outlier` (on any metric), `test_type`,
+            `traffic_share`, `triggered`, `planned_days`, and `reach` (the first metric's, where metrics differ in it).
     """
 
     metrics: list[str]

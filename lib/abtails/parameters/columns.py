@@ -30,7 +30,7 @@ TEXTS = (
 NON_INFERIORITY = "non_inferiority"
 """The one `test_type` that is kept: a change that only has to do no harm."""
 DATES = ("date", "end_date")
-FLAGS = ("shipped", "aa", "triggered", "is_control", "higher_is_better", "frequentist")
+FLAGS = ("shipped", "rolled_back", "aa", "triggered", "is_control", "higher_is_better", "frequentist")
 NUMBERS = ("days", "planned_days", "planned_share", "traffic_share", "reach", "noise_corr", "valid_prob")
 DESCRIPTIVE = (*TEXTS, *DATES, *FLAGS, *NUMBERS, "confidence_level", *REPORTED, "snapshot")
 """The columns that any shape of data may have."""

@@ -15,6 +15,7 @@ OPEN = "???"
 """What `abtails init` writes for a value that only the user can give."""
 FIRST = {"otherwise": "first"}
 """The value of `control` that lets the order of the rows decide."""
+_HOW_TO_SCOPE = 'say what it covers, as `{from: "2024-01-01", to: "2024-12-31"}` or as `{launches: [EXPERIMENT]}`'
 _BING = {"min_days": 7, "max_days": 28, "min_users": 1_000_000, "single_treatment": True}
 
 
@@ -55,15 +56,45 @@ _Reach = Annotated[
     _Share | Literal["traffic_share"] | dict[Name, _Share] | None,
     or_else("write a share above 0 and up to 1, `{AREA: SHARE}`, or `traffic_share`"),
 ]
-_Holdbacks = Annotated[
-    dict[Name, tuple[_Day, _Day]], or_else('write each as `EXPERIMENT: ["2024-01-01", "2024-12-31"]`, with real dates')
-]
 
 
 class Section(BaseModel):
     """A group of parameters, which refuses unknown keys."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class HoldbackScope(Section):
+    """Which launches a holdback measures, and which of its arms went without them."""
+
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    first: _Day | None = Field(default=None, alias="from")
+    last: _Day | None = Field(default=None, alias="to")
+    area: Name | None = None
+    launches: Names = []
+    held_back: Literal["control", "variant"] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_pair(cls, given: object) -> object:
+        if isinstance(given, list | tuple) and len(given) == 2:
+            return {"from": given[0], "to": given[1]}
+        if not isinstance(given, Mapping | cls):
+            raise ValueError(_HOW_TO_SCOPE)
+        return given
+
+    @model_validator(mode="after")
+    def _dates_or_launches(self) -> Self:
+        if self.launches and (self.first or self.last or self.area):
+            raise ValueError("give either `launches`, or `from` and `to` with any `area`, but not both")
+        if self.launches:
+            return self
+        if not (self.first and self.last):
+            raise ValueError(_HOW_TO_SCOPE)
+        if self.first > self.last:
+            raise ValueError(f"the range from {self.first} to {self.last} ends before it starts")
+        return self
 
 
 class FilterParameters(Section):
@@ -158,10 +189,11 @@ class DataParameters(Section):
     exclude_dates: list[tuple[_Day, _Day]] = Field(
         default=[], description="Ranges of dates to leave out, each as its first and last day."
     )
-    holdbacks: _Holdbacks = Field(
+    holdbacks: dict[Name, HoldbackScope] = Field(
         default={},
-        description="For each experiment that measures many launches together, the first and last day on which "
-        "those launches were tested.",
+        description="For each holdback, the launches that it measures: those tested `from` one day `to` another, in "
+        "all areas or in one `area`, or else a list of `launches`. Confirm it by saying which arm was `held_back`: "
+        "the `control` or the `variant`.",
     )
     reach: _Reach = Field(
         default=None,
@@ -230,12 +262,6 @@ class DataParameters(Section):
             if first > last:
                 raise ValueError(f"the range from {first} to {last} ends before it starts")
         return ranges
-
-    @field_validator("holdbacks")
-    @classmethod
-    def _holdbacks_in_order(cls, holdbacks: dict[str, tuple[date, date]]) -> dict[str, tuple[date, date]]:
-        cls._ranges_in_order(list(holdbacks.values()))
-        return holdbacks
 
     @field_validator("control", mode="before")
     @classmethod

@@ -144,7 +144,7 @@ SETTINGS: dict[str, Any] = {
     "goal": GOAL,
     "lower_is_better": list(GUARDRAILS),
     "guardrails": GUARDRAILS,
-    "holdbacks": {HOLDBACK: HELD_BACK},
+    "holdbacks": {HOLDBACK: {"from": HELD_BACK[0], "to": HELD_BACK[1], "held_back": "control"}},
     "offline_scores": OFFLINE_SCORES,
 }
 """The parameters under which to read the export."""
