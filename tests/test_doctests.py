@@ -4,6 +4,7 @@ the `weekly` analysis of a history with snapshots."""
 import doctest
 import inspect
 import pkgutil
+from dataclasses import replace
 from importlib import import_module
 
 import pytest
@@ -32,6 +33,7 @@ PUBLIC = public_functions()
 def names(example, weekly):
     return {
         "abtails": abtails,
+        "replace": replace,
         "analysis": example,
         "words": text.Wording(example),
         "run": store(example),

@@ -23,8 +23,8 @@ from abtails.decisions.backtest import Backtest, backtest
 from abtails.decisions.duration import NO_SNAPSHOTS, Duration, describe_duration
 from abtails.decisions.fit_check import FitCheck, check_fit
 from abtails.decisions.folds import Folds, fit_folds
-from abtails.decisions.holdbacks import HoldbackCheck, read_holdbacks
-from abtails.decisions.impact import Delivery, Impact, adds_up, unpooled_errors
+from abtails.decisions.holdbacks import Holdback, HoldbackCheck, read_holdbacks
+from abtails.decisions.impact import Delivery, Impact, adds_up
 from abtails.decisions.kinds import Kind, find_kinds
 from abtails.decisions.launches import Launches, find_launches
 from abtails.decisions.planning import Planning, plan_tests
@@ -35,11 +35,12 @@ from abtails.decisions.ranking import NO_EARLY_METRIC, Ranking, rank
 from abtails.decisions.reach import Reach, by_metric
 from abtails.decisions.release import Release, choose_rule, early_metrics
 from abtails.decisions.reliance import measure_reliance
+from abtails.decisions.scenarios import find_scenarios
 from abtails.decisions.scorer import NO_RESULT, Scorer, Terms, named_ideas, worksheet_answers
 from abtails.decisions.sizing import Planner, largest_effects
 from abtails.decisions.stopping import Stopping
 from abtails.decisions.teams import Teams, compare_teams
-from abtails.decisions.valuation import MOST_COMPARISONS, Pace, Valuation
+from abtails.decisions.valuation import MOST_COMPARISONS, Pace, Valuation, recent_tests
 from abtails.errors import InputError, Withheld
 from abtails.form import Table
 from abtails.history import noise
@@ -116,6 +117,9 @@ class Analysis(Parts):
         for key, names in params.named_metrics.items():
             require_known(key, names, known)
         require_known("practice", set(params.stated_rules) - {"", NO_HARM_GROUP}, history.yardstick.areas)
+        for scope in params.holdbacks.values():
+            require_known("holdbacks", scope.launches, table["experiment"].unique())
+            require_known("holdbacks", [scope.area] if scope.area else [], history.yardstick.areas)
         if (goal := self._goal_among(known)) in params.guardrails:
             raise InputError(f"`guardrails` names the goal, {goal!r}; a guardrail is another metric to protect.")
         if params.in_effect_units and not history.units_known:
@@ -374,7 +378,7 @@ class Analysis(Parts):
     @part
     def fading(self) -> Fading | None:
         """How effects fade, if the snapshots show that they clearly do."""
-        return Fading.of(self._finished, self._fair_ladder, None if self.obstacle else self.goal, self.rng("fading"))
+        return Fading.of(self._fair_ladder, None if self.obstacle else self.goal, self.rng("fading"))
 
     @part
     def movement(self) -> dict[str, Movement]:
@@ -474,26 +478,25 @@ class Analysis(Parts):
     @part
     def impact(self) -> Impact | Withheld:
         """What launches claimed and delivered, on every metric."""
-        return self._delivery.impact(self.params.goal_value if self.history.percent else None, self._valued)
+        value = self.params.goal_value if self.history.percent else None
+        return self._delivery.impact(value, self._valued, self.rng("totals"))
 
     @property
     def true_total(self) -> float | None:
         """In a simulated history, what the launches truly delivered on the goal, company-wide."""
         if self.truth is None or self.obstacle:
             return None
-        reach = self.comparisons.reach[need(self.launches).launched]
-        return float((self.truth[self.goal].reindex(self._launched) * reach).sum())
+        counted = self.comparisons[need(self.launches).launched & self.comparisons.settled]
+        return float((self.truth[self.goal].reindex(counted.index) * counted.reach).sum())
 
-    @part
+    @local_part
     def holdbacks(self) -> list[HoldbackCheck] | Withheld:
-        """Each holdback beside the modelled total for its dates, on each metric, with the goal's first."""
+        """Each holdback beside its launches' own tests, on each metric, with the goal's first."""
         if self.obstacle or not self.params.holdbacks:
             return self.obstacle or []
-        if self.comparisons.about["date"].isna().all():
-            return Withheld("A holdback cannot be checked without the experiments' dates.", "Add a column `date`.")
         if not self.reach.settled:
             return Withheld("A holdback cannot be checked without the launches' reach.", self.reach.remedy)
-        return self._delivery.checks
+        return need(self.impact).checks
 
     @part
     def teams(self) -> Teams | Withheld:
@@ -506,21 +509,41 @@ class Analysis(Parts):
         """The kinds of ideas that the history clearly supports, if any."""
         return find_kinds(need(self.model).blocks[0], self.comparisons)
 
-    @cached_property
+    @property
     def _delivery(self) -> Delivery:
-        launches, model, rival = need(self.launches), self._lasting, None
-        error = model.blocks[0].covariates.error
-        if error and error.days is None:
-            rival = self.fit(self.comparisons, self.rng("rival"), errors=False, only_needed=True, rough=True)
-            rival = lasting(rival, self.fading, self._ladder)
-        reach = by_metric(self.comparisons, trusted(self.audit.rows), settled=self.reach.settled)
-        factors = {metric: self._factor(metric).mean for metric in model.metrics}
-        holdbacks = read_holdbacks(self.history.table, self.params.holdbacks, factors)
-        posterior = need(self.posterior)
-        unpooled = unpooled_errors(self.comparisons.on(model.metrics), trusted(self.audit.rows))
-        return Delivery(
-            model, rival, self.comparisons, posterior, launches, reach, holdbacks, unpooled, additive=self._additive
+        launches, model, comparisons, rows = (
+            need(self.launches),
+            self._lasting,
+            self.comparisons,
+            trusted(self.audit.rows),
         )
+        return Delivery(
+            model=model,
+            comparisons=comparisons,
+            posterior=need(self.posterior),
+            launches=launches,
+            scenarios=find_scenarios(model, self._without_test_size, comparisons, rows, launches),
+            reach=by_metric(comparisons, rows, settled=self.reach.settled),
+            holdbacks=self._holdbacks if self.reach.settled else [],
+            additive=self._additive,
+            may_fade=bool(self.fading and self.fading.unseen_goal),
+        )
+
+    @property
+    def _without_test_size(self) -> EffectModel | None:
+        """With no durations, a test's final error may betray how it ended. This model does not read it."""
+        error = self._lasting.blocks[0].covariates.error
+        if not error or error.days is not None:
+            return None
+        model = self.fit(self.comparisons, self.rng("rival"), errors=False, only_needed=True, rough=True)
+        return lasting(model, self.fading, self._ladder)
+
+    @property
+    def _holdbacks(self) -> list[Holdback]:
+        lifts, metrics = self.history.percent and self.history.lift_declared, self._lasting.metrics
+        factors = {metric: self._factor(metric).mean for metric in metrics}
+        signs = {metric: (-1 if metric in self.turned else 1) * lifts for metric in metrics}
+        return read_holdbacks(self.history.table, self.params.holdbacks, factors, signs)
 
     @property
     def _launched(self) -> pd.MultiIndex:
@@ -562,8 +585,9 @@ class Analysis(Parts):
         margin = self.params.harm_margin or usual_margin(comparisons)
         risk = self.params.guardrail_risk
         policy = Policy(self._goal, self._ship_cost, guardrails, guardrail_risk=risk, margin=margin)
-        pace, at = Pace.of(comparisons, additive=self._additive), self._valued
-        return Valuation(model, comparisons[at], launched[at], policy, pace, self.rng("scales"))
+        recent, at = recent_tests(comparisons), self._valued
+        pace = Pace.of(comparisons[recent], additive=self._additive)
+        return Valuation(model, comparisons[at], launched[at], recent[at], policy, pace, self.rng("scales"))
 
     @property
     def _ship_cost(self) -> float:

@@ -68,6 +68,11 @@ class Estimate:
         return cls(float(mean), float(mean - Z95 * error), float(mean + Z95 * error))
 
     @classmethod
+    def from_draws(cls, draws: Floats) -> Self:
+        """The mean and central interval of draws."""
+        return cls(float(draws.mean()), *map(float, np.quantile(draws, [0.025, 0.975])))
+
+    @classmethod
     def from_median(cls, draws: ArrayLike) -> Self:
         """The median and central interval of draws; unknown if more than a quarter of them are NaN."""
         values = np.asarray(draws, dtype=float)
@@ -102,13 +107,10 @@ class Estimate:
         ends = (self.lower * factor, self.upper * factor)[:: -1 if factor < 0 else 1]
         return Estimate(self.mean * factor, *ends)
 
-    def spanning(self, other: "Estimate") -> "Estimate":
-        """With an interval that holds the other's too."""
-        return Estimate(self.mean, min(self.lower, other.lower), max(self.upper, other.upper))
-
     def covers(self, value: float) -> bool:
         return self.lower <= value <= self.upper
 
     def differs_from(self, other: "Estimate") -> bool:
-        """Whether two independent estimates with symmetric intervals differ at the 5% level."""
-        return abs(self.mean - other.mean) > float(np.hypot(self.upper - self.mean, other.upper - other.mean))
+        """Whether two independent estimates differ at the 5% level, by the sides of their intervals that face."""
+        low, high = (self, other) if self.mean < other.mean else (other, self)
+        return high.mean - low.mean > float(np.hypot(low.upper - low.mean, high.mean - high.lower))

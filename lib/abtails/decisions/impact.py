@@ -1,29 +1,27 @@
 """What launches claimed, and what they delivered."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Literal
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Literal, get_args
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from abtails.arrays import Estimate, Flags, Floats, cluster_sums
 from abtails.audit.validity import KEY
 from abtails.decisions.folds import in_first_experiment
-from abtails.decisions.holdbacks import Holdback, HoldbackCheck
+from abtails.decisions.holdbacks import Holdback, HoldbackCheck, Observation, Role
 from abtails.decisions.launches import Counted, Launches
-from abtails.decisions.totals import LaunchEffects, Measured, Moments, Tally, Total, central
+from abtails.decisions.totals import LaunchDraws, Moments, ScenarioName, Tally, Total
 from abtails.form import Table
 from abtails.model.comparisons import Comparisons
 from abtails.model.effects import EffectModel, Posterior
-from abtails.model.lasting import Lasting
 from abtails.parameters.model import GoalValue
 
 TOO_MUCH_TO_ADD = 500.0
 """Launches on one product never add up to this many percent. Those on separate items, such as headlines, soon do."""
 _LISTED = 8
-_UNLIKE_POOLED = 1.1
 
 
 @dataclass(frozen=True)
@@ -45,219 +43,213 @@ class Breakdown:
 
 
 @dataclass(frozen=True)
+class Scenario:
+    """One way to read the launches' results, with its share of the headline's draws and their mean and interval."""
+
+    name: ScenarioName
+    share: float
+    delivered: Estimate
+
+
+@dataclass(frozen=True)
 class Impact(Counted):
     """What launches delivered, and how they were `Counted`. Unless said otherwise, a total is on the goal.
 
     Attributes:
-        verdict: `gain` or `loss` if the total is clearly one, `unclear` if not, and `none` with no launch.
+        verdict: `gain` or `loss` if the total is clearly one, `unclear` if not, and `none` with no launch. It is
+            `may_fade` if other metrics fade and the goal has no snapshots, so that no lasting total is known.
         clear_gain: Whether the verdict is `gain`.
         overclaimed: Whether the launches that have a result on the goal clearly delivered less than they claimed.
         additive: Whether effects add up, and their reach is settled. If not, only the average launch means something.
-        holdback: Whether the totals rest on the model and a holdback `joined`, or on one that `leads` since the two
-            clearly disagree, or on the model alone (`none`).
-        total: Of all the launches. An unconfirmed outlier counts as no effect, but the interval allows that it is real.
-        confirmed: The total without such outliers, as all the breakdowns are, and `if_real` the total with them.
-        modelled: `confirmed` by the model alone.
+        holdback: The weightiest `role` that any of the `checks` has in the total.
+        total: Of the launches that are still live, less any unconfirmed outlier. `if_real` has those outliers too.
+        while_tested: The total during the launches' tests, if the verdict is `may_fade`. `total` then has only its
+            claim, and the goal's other totals are also those during the tests.
+        scenarios: The parts of the headline's draws.
+        modelled: The total by the launches' own tests, with no holdback.
         money: `total` in money, if the goal's worth is given.
-        testing: What testing was worth: the model's gain over having shipped one variant of every idea, at random.
+        testing: What testing was worth: the gain over having shipped one variant of every idea, at random.
         non_inferiority: The launches that only had to do no harm.
         inferred: The launches that are not on record, and are counted for their results.
+        rolled_back: What the launches that were later taken back did while they were live. They are in no other total.
         by_period: By quarter for a history of up to three years, and otherwise by year.
         metrics: Every metric's totals, the goal's first. Another metric's cover the launches that measured it.
         measured: The launches that have a result on the goal.
-        unexplained: The launches that no exported result accounts for. Every interval that holds them also spans
-            their having been chosen on luck, for a reason that misleads.
-        spans_stopping: Whether intervals span the fits with and without test size, since durations are not known.
-        spans_heavy_users: Whether they span errors from each arm's own variance, which on the goal are clearly larger.
+        unexplained: The launches that no exported result accounts for.
+        checks: Each holdback beside its launches' own tests, on each metric, with the goal's first.
         expected_harmful: The expected number of launches that harmed the goal, with half of those too small to tell.
         largest, riskiest: The launches that likely did most for the company, and those that probably did harm.
         dominant: The experiment whose launch outweighs all the others together, if there is one.
     """
 
-    verdict: Literal["gain", "loss", "unclear", "none"]
+    verdict: Literal["gain", "loss", "unclear", "may_fade", "none"]
     clear_gain: bool
     overclaimed: bool
     additive: bool
-    holdback: Literal["none", "joined", "leads"]
+    holdback: Role
     total: Total
-    confirmed: Total
     if_real: Total
+    while_tested: Total | None
+    scenarios: list[Scenario]
     modelled: Total
     money: Money | None
     testing: Estimate | None
     non_inferiority: Total
     inferred: Total
+    rolled_back: Total
     by_period: dict[str, Total]
     by_year: dict[str, Total]
     by_area: dict[str, Total]
     metrics: dict[str, Breakdown]
     measured: Total
     unexplained: Total
-    spans_stopping: bool
-    spans_heavy_users: bool
+    checks: list[HoldbackCheck]
     expected_harmful: float
     largest: Table
     riskiest: Table
     dominant: str | None
+
+    @property
+    def confirmed(self) -> Total:
+        """The total that the report leads with: `while_tested` if there is one, and otherwise `total`."""
+        return self.while_tested or self.total
 
     def shown(self, total: Total) -> Tally:
         """A total, or its average launch where effects do not add up."""
         return total if self.additive else total.each
 
 
+@dataclass(frozen=True)
 class Delivery:
-    """The launches' true effects on every metric, ready to be added up in any grouping.
-
-    Args:
-        rival: The model fitted without test size, where early stopping cannot be ruled out.
-        reach: Every comparison's on each metric; NaN if it is unsettled.
-        unpooled: The factor on each error if its arms keep their own variances, by comparison and metric.
-        additive: Whether effects add up, so that a holdback measures their sum.
+    """All that is known of the launches' true effects, ready to be added up.
 
     Attributes:
-        checks: Each of the holdbacks beside the model alone. Every other total rests on both.
+        scenarios: For each metric, as `find_scenarios` gives them.
+        reach: Every comparison's on each metric; NaN if it is unsettled.
+        additive: Whether effects add up, so that a holdback measures their sum.
+        may_fade: Whether other metrics fade, and the goal has no snapshots.
     """
 
-    def __init__(
-        self,
-        model: EffectModel,
-        rival: EffectModel | None,
-        comparisons: Comparisons,
-        posterior: Posterior,
-        launches: Launches,
-        reach: Mapping[str, Floats],
-        holdbacks: Sequence[Holdback],
-        unpooled: Floats,
-        *,
-        additive: bool,
-    ) -> None:
-        at = launches.launched
-        self._model, self._comparisons, self._posterior, self._launches = model, comparisons, posterior, launches
-        self._additive, self._spans_stopping = additive, rival is not None
-        self._own, self._goal = comparisons[at].on(model.metrics), model.metrics[0]
-        self._confirmed = ~self._own.unconfirmed
-        pooled = model.pooled(comparisons).on(model.metrics)
-        # A launch is judged with its siblings.
-        beside = np.isin(comparisons.experiment, comparisons.experiment[at])
-        own_looks = replace(model, by_own_looks=True) if isinstance(model, Lasting) else None
-        moments = [_moments_of(each, pooled[beside], at[beside]) for each in (model, rival, own_looks) if each]
-        self._prob_harm = model.mixtures(pooled[beside], [self._goal])[self._goal].below(0.0)[at[beside]]
-        if launches.unexplained.any():
-            moments.append(_if_chosen_on_luck(model, pooled, launches, beside))
-        self._heavy = (unpooled[at] > _UNLIKE_POOLED).any(axis=0)
-        if self._heavy.any():
-            # A few heavy spenders in a small arm look like a win, but they show in that arm's own variance.
-            moments.append(_moments_of(model, replace(pooled, se=pooled.se * unpooled)[beside], at[beside]))
-        self._alone = {}
-        for j, metric in enumerate(model.metrics):
-            own = [each[metric] for each in moments if metric in each]
-            self._alone[metric] = LaunchEffects(self._own.effect[:, j], posterior.mean[at, j], own, reach[metric][at])
+    model: EffectModel
+    comparisons: Comparisons
+    posterior: Posterior
+    launches: Launches
+    scenarios: Mapping[str, Mapping[ScenarioName, Moments]]
+    reach: Mapping[str, Floats]
+    holdbacks: Sequence[Holdback]
+    additive: bool
+    may_fade: bool
 
-        self._effects, self.checks = dict(self._alone), [self._check(holdback) for holdback in holdbacks]
-        for check in self.checks:
-            inside, effects = check.holds(self._own.about["date"]), self._effects[check.metric]
-            # What a holdback measures of an unconfirmed outlier must not be credited to the other launches.
-            if additive and check.verdict != "unmatched" and self._confirmed[inside].all():
-                measured = Measured(inside, check.of_the_valued, leads=check.verdict != "agrees")
-                self._effects[check.metric] = replace(effects, holdbacks=[*effects.holdbacks, measured])
-
-    def _check(self, holdback: Holdback) -> HoldbackCheck:
-        dates, left_out = self._own.about["date"], self._launches.left_out["date"]
-        inside, alone = holdback.holds(dates), self._alone[holdback.metric]
-        unvalued = dates.isna().sum() + left_out.isna().sum() + holdback.holds(left_out).sum()
-        means, variances = alone.moments[0]
-        squares = (means**2 + variances).mean(axis=0) @ (alone.reach * (inside & self._confirmed)) ** 2
-        return HoldbackCheck.of(holdback, self._either_way(alone, inside), int(unvalued), float(squares))
-
-    def impact(self, value: GoalValue | None, valued: Flags) -> Impact:
+    def impact(self, value: GoalValue | None, valued: Flags, rng: np.random.Generator) -> Impact:
         """`value` turns percent lifts into money. What testing was worth is taken from the `valued` comparisons."""
-        goal, about, launches, additive = self._goal, self._own.about, self._launches, self._additive
-        effects, years = self._effects[goal], _periods(about["date"], "Y")
-        long = about["date"].max() - about["date"].min() > pd.Timedelta(days=3 * 365)
-        metrics = {m: Breakdown(self._total(m), self._by(m, years), self._by(m, about["area"])) for m in self._effects}
-        total = metrics[goal].total
-        sign = (total if additive else total.each).delivered.sign
-        measured = effects.total(np.isfinite(effects.effect) & self._confirmed)
-        leads = [each.leads for each in effects.holdbacks]
-        money = None
-        if value and additive:
+        (goal, *others), launches, own, counted = self.model.metrics, self.launches, self._own, self._counted
+        alone, draws, checks = self._draw(goal, {}, rng)
+        holdback: Role = max((check.role for check in checks), key=get_args(Role).index, default="none")
+        headline = draws.total(counted, keep_draws=True)
+        shown = headline if self.additive else headline.each
+        by_scenario = draws.by_scenario(np.asarray(shown.draws))
+
+        metrics = {goal: self._breakdown(draws, counted)}
+        doubts = {check.experiment: check.prob_something_else for check in checks}
+        for metric in others:
+            _, on_metric, more_checks = self._draw(metric, doubts, rng)
+            metrics[metric] = self._breakdown(on_metric, counted & np.isfinite(on_metric.effect))
+            checks += more_checks
+
+        unknown = self.may_fade and headline.launches > 0
+        verdict: Literal["gain", "loss", "unclear", "may_fade", "none"] = "may_fade" if unknown else "none"
+        if headline.launches and not unknown:
+            verdict = ("unclear", "gain", "loss")[shown.delivered.sign]
+        has_lasting_sum, money = self.additive and not unknown, None
+        if value and has_lasting_sum:
             percent = value.per_year / 100
-            money = Money(value.currency, total.claimed * percent, total.delivered.times(percent))
-        each = self._each()[self._confirmed]
+            money = Money(value.currency, headline.claimed * percent, headline.delivered.times(percent))
+
+        date, each = own.about["date"], self._each()[counted]
+        long = date.max() - date.min() > pd.Timedelta(days=3 * 365)
+        measured = draws.total(counted & np.isfinite(draws.effect))
         gains = each["posterior_mean"] * each["reach"].fillna(1.0)
         dominated = len(each) > 2 and gains.abs().max() > gains.abs().sum() / 2
         return Impact(
             **{field.name: getattr(launches, field.name) for field in fields(Counted)},
-            verdict=("unclear", "gain", "loss")[sign] if total.launches else "none",
-            clear_gain=sign > 0,
+            verdict=verdict,
+            clear_gain=verdict == "gain",
             overclaimed=measured.each.claimed > max(measured.each.delivered.upper, 0),
-            additive=additive,
-            holdback="leads" if any(leads) else "joined" if leads else "none",
-            total=total,
-            confirmed=effects.total(self._confirmed),
-            if_real=effects.total(np.ones_like(self._confirmed)),
-            modelled=self._alone[goal].total(self._confirmed),
+            additive=self.additive,
+            holdback=holdback,
+            total=headline.with_only_its_claim() if unknown else headline,
+            if_real=draws.total(launches.launched[launches.ever]),
+            while_tested=headline if unknown else None,
+            scenarios=[Scenario(name, 1 / len(by_scenario), Estimate.from_draws(x)) for name, x in by_scenario.items()],
+            modelled=alone.total(counted),
             money=money,
-            testing=self._over_everything(valued) if additive else None,
-            non_inferiority=self._total(goal, self._own.non_inferiority),
-            inferred=self._total(goal, launches.inferred[launches.launched]),
-            by_period=metrics[goal].by_year if long else self._by(goal, _periods(about["date"], "Q")),
+            testing=self._over_shipping_everything(draws, valued, rng) if has_lasting_sum else None,
+            non_inferiority=draws.total(counted & own.non_inferiority),
+            inferred=draws.total(counted & launches.inferred[launches.ever]),
+            rolled_back=draws.total(launches.rolled_back[launches.ever] & ~own.unconfirmed),
+            by_period=metrics[goal].by_year if long else _by(draws, counted, _periods(date, "Q")),
             by_year=metrics[goal].by_year,
             by_area=metrics[goal].by_area,
             metrics=metrics,
             measured=measured,
-            unexplained=self._total(goal, launches.unexplained[launches.launched]),
-            spans_stopping=self._spans_stopping,
-            spans_heavy_users=bool(self._heavy[0]),
+            unexplained=draws.total(counted & launches.unexplained[launches.ever]),
+            checks=checks,
             expected_harmful=float((1 + each["prob_harm"] - each["prob_positive"]).sum() / 2),
             largest=each.loc[gains[gains > 0].nlargest(_LISTED).index],
             riskiest=each[each["prob_harm"] > 0.5].nlargest(_LISTED, "prob_harm"),
             dominant=each["experiment"].iloc[int(gains.abs().argmax())] if dominated else None,
         )
 
-    def _total(self, metric: str, where: Flags | bool = True) -> Total:
-        return self._either_way(self._effects[metric], where & self._counted(metric))
+    @cached_property
+    def _own(self) -> Comparisons:
+        return self.comparisons[self.launches.ever].on(self.model.metrics)
 
-    def _by(self, metric: str, labels: pd.Series) -> dict[str, Total]:
-        """A total for each label, in order. Launches with an empty label are left out, and so are outliers."""
-        effects, counted = self._effects[metric], self._counted(metric) & self._confirmed
-        named = sorted(set(labels[self._confirmed]) - {""})
-        return {label: effects.total((labels == label).to_numpy() & counted) for label in named}
+    @cached_property
+    def _counted(self) -> Flags:
+        return self.launches.launched[self.launches.ever] & ~self._own.unconfirmed
 
-    def _counted(self, metric: str) -> Flags:
-        return np.isfinite(self._effects[metric].effect) | (metric == self._goal)
+    def _draw(
+        self, metric: str, doubts: Mapping[str, float], rng: np.random.Generator
+    ) -> tuple[LaunchDraws, LaunchDraws, list[HoldbackCheck]]:
+        """The draws before and after the metric's holdbacks are taken in, and the check of each holdback."""
+        at, j, checks = self.launches.ever, self.model.metrics.index(metric), []
+        effect, mean = self._own.effect[:, j], self.posterior.mean[at, j]
+        alone = draws = LaunchDraws.of(effect, self.reach[metric][at], mean, self.scenarios[metric], rng)
+        for holdback in (each for each in self.holdbacks if each.metric == metric):
+            seen = Observation(holdback, alone, self._own.about, self._counted, self.launches.left_out)
+            doubt = doubts.get(holdback.experiment, 0.0)
+            draws, check = seen.update(draws, doubt, rng) if self.additive else (draws, seen.check())
+            checks.append(check)
+        return alone, draws, checks
 
-    def _either_way(self, effects: LaunchEffects, where: Flags) -> Total:
-        """With each unconfirmed outlier as no effect, and an interval that spans its being real too."""
-        confirmed = effects.total(where & self._confirmed)
-        if self._confirmed.all():
-            return confirmed
-        if_real = effects.total(where)
-        share = confirmed.launches / max(if_real.launches, 1)
-        claimed = confirmed.each.claimed * confirmed.measured / max(if_real.measured, 1)
-        each = confirmed.each.delivered.times(share).spanning(if_real.each.delivered)
-        delivered = confirmed.delivered.spanning(if_real.delivered)
-        counts = if_real.launches, if_real.measured
-        return Total(*counts, confirmed.claimed, delivered, Tally(*counts, claimed, each))
+    def _breakdown(self, draws: LaunchDraws, counted: Flags) -> Breakdown:
+        about = self._own.about
+        by_year, by_area = (_by(draws, counted, labels) for labels in (_periods(about["date"], "Y"), about["area"]))
+        return Breakdown(draws.total(counted), by_year, by_area)
 
-    def _over_everything(self, valued: Flags) -> Estimate:
-        """Each other account of the launches moves the interval as far as it moves their total."""
-        comparisons, alone = self._comparisons[valued], self._alone[self._goal]
+    def _over_shipping_everything(self, draws: LaunchDraws, valued: Flags, rng: np.random.Generator) -> Estimate:
+        """A scenario or a holdback moves this as far as it moves the launches' total."""
+        comparisons, goal = self.comparisons[valued], self.model.metrics[0]
         first = in_first_experiment(comparisons)
         at_random = first / np.bincount(comparisons.experiment, first).clip(1)[comparisons.experiment]
-        scale = self._comparisons.settled.sum() / valued.sum()
-        weights = scale * comparisons.reach * (self._launches.launched[valued] - at_random)
-        means, variances = self._model.moments(comparisons, [self._goal])[self._goal]
+        scale = self.comparisons.settled.sum() / valued.sum()
+        weights = scale * comparisons.reach * (self.launches.launched[valued] - at_random)
+        means, variances = self.model.moments(comparisons, [goal])[goal]
         by_idea = cluster_sums(weights * means.mean(axis=0), comparisons.idea)
         from_sampling = (1 - 1 / scale) * by_idea @ by_idea
-        lower, upper = central(means @ weights, np.sqrt(variances @ weights**2 + from_sampling))
-        totals = np.array([(account[0] @ (alone.reach * self._confirmed)).mean() for account in alone.moments])
-        return Estimate(
-            float((means @ weights).mean()), lower + totals.min() - totals[0], upper + totals.max() - totals[0]
-        )
+
+        counts = draws.reach * self._counted
+        as_fitted = self.posterior.mean[self.launches.ever, 0] @ counts
+        shifts = [each.mean() - as_fitted for each in draws.by_scenario(draws.true @ counts).values()]
+        centres = np.add.outer(shifts, means @ weights)
+        errors = np.sqrt(variances @ weights**2 + from_sampling)
+        noise = errors * rng.standard_normal((len(draws.true) // centres.size + 1, *centres.shape))
+        return Estimate.from_draws((centres + noise - noise.mean()).ravel())
 
     def _each(self) -> pd.DataFrame:
-        found, at = self._posterior, self._launches.launched
+        found, at, goal = self.posterior, self.launches.ever, self.model.metrics[0]
+        with_siblings = np.isin(self.comparisons.experiment, self.comparisons.experiment[at])
+        on_goal = self.model.mixtures(self.model.pooled(self.comparisons)[with_siblings], [goal])[goal]
         return self._own.about[[*KEY, "control_share", "reach"]].assign(
             effect=self._own.effect[:, 0],
             se=self._own.se[:, 0],
@@ -265,41 +257,13 @@ class Delivery:
             lower=found.lower[at, 0],
             upper=found.upper[at, 0],
             prob_positive=found.prob_positive[at, 0],
-            prob_harm=self._prob_harm,
+            prob_harm=on_goal.below(0.0)[at[with_siblings]],
         )
 
 
-def _moments_of(model: EffectModel, comparisons: Comparisons, chosen: Flags) -> dict[str, Moments]:
-    found = model.moments(comparisons, model.metrics)
-    return {metric: (means[:, chosen], variances[:, chosen]) for metric, (means, variances) in found.items()}
-
-
-def _if_chosen_on_luck(
-    model: EffectModel, comparisons: Comparisons, launches: Launches, beside: Flags
-) -> dict[str, Moments]:
-    """The launches' `Moments` if the unexplained ones were chosen on something unseen that shares the goal's noise.
-
-    That reason may be as wrong as it seems right: their true effects then trail their peers' by as much as their
-    results lead. But no choice of a share of the peers can be luckier than taking the luckiest.
-    """
-    odd, z = launches.unexplained, pd.Series(comparisons.z[:, 0])
-    lead = np.nan_to_num(z[odd].mean() - z[launches.peers].mean())
-    share = odd.sum() / launches.peers.sum()
-    luckiest = np.exp(-(special.ndtri(share) ** 2) / 2) / np.sqrt(2 * np.pi) / share
-    noise = model.noise(model.metrics)
-    luck = np.clip(2 * lead, -luckiest, luckiest) * np.outer(odd, noise[0] / noise[0, 0])
-    without_luck = replace(comparisons, effect=comparisons.effect - luck * comparisons.se)
-    return _moments_of(model, without_luck[beside], launches.launched[beside])
-
-
-def unpooled_errors(comparisons: Comparisons, rows: pd.DataFrame) -> Floats:
-    """How many times larger each error is with each arm's own variance, if it is. Only an unequal split has that."""
-    control, treated = (rows[f"{side}_variance"] for side in ("control", "treatment"))
-    share = rows["treatment_n"] / (rows["control_n"] + rows["treatment_n"])
-    ratio = (share * control + (1 - share) * treated) / ((1 - share) * control + share * treated)
-    ratios = rows.assign(ratio=ratio).pivot(index=KEY, columns="metric", values="ratio")
-    ratios = ratios.reindex(index=comparisons.index, columns=comparisons.metrics)
-    return np.asarray(np.fmax(ratios.to_numpy(float), 1.0) ** 0.5)
+def _by(draws: LaunchDraws, counted: Flags, labels: pd.Series) -> dict[str, Total]:
+    """A total for each label but the empty one, in order."""
+    return {label: draws.total(counted & (labels == label).to_numpy()) for label in sorted(set(labels[counted]) - {""})}
 
 
 def adds_up(likely_effects: Floats, *, percent: bool) -> bool:

@@ -9,7 +9,7 @@ from scipy import special
 
 from abtails.arrays import Estimate, Floats
 from abtails.decisions.rules import WIN_Z
-from abtails.decisions.sizing import Planner, Size, spanning
+from abtails.decisions.sizing import IdeasLike, Planner, Size
 from abtails.model.ideas import Ideas
 
 TRAFFIC = (0.0625, 0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
@@ -67,6 +67,7 @@ class Planning:
             one, at which the rule was valued.
         within_reach: Whether a test could be `enough`: in a quarter, or with no days on ten times the usual traffic.
         typical: A test of the typical size, and `usual` tests of the history's usual sizes.
+        scenarios: The typical test's win rate, in each of the equal parts of its draws.
         worthwhile: The effect above which half of all the ideas' gains lie.
         enough: The test that detects it, and `multiple` its traffic over a typical test's.
         curve: Tests of each multiple of the typical traffic in `TRAFFIC`.
@@ -79,6 +80,7 @@ class Planning:
     within_reach: bool
     typical: Size
     usual: list[Size]
+    scenarios: dict[IdeasLike, Estimate]
     worthwhile: Estimate
     enough: Size
     multiple: Estimate
@@ -94,7 +96,7 @@ def plan_tests(planner: Planner, cost: float, *, needs_proof: bool = False) -> P
     worth, *smaller = (value_tests(planner, share * planner.cap, cost) for share in (1.0, *_SMALLER_CAPS))
     worthwhile = [[draw.worthwhile() for draw in prior.capped(planner.cap).draws()] for prior in planner.priors]
     good = np.maximum(worthwhile, 1e-3 * se)
-    multiple = spanning((planner.detects * se / good) ** 2)
+    multiple = Estimate.from_median((planner.detects * se / good) ** 2)
     even = worth.break_even[2.0]
     supported = even.upper < _LOOSE * even.lower and all(each.more_ideas[2.0].sign > 0 for each in (worth, *smaller))
     curve = {traffic: planner.size(se / traffic**0.5) for traffic in TRAFFIC}
@@ -108,7 +110,8 @@ def plan_tests(planner: Planner, cost: float, *, needs_proof: bool = False) -> P
         within_reach=bool(within_reach),
         typical=curve[1.0],
         usual=planner.usual(),
-        worthwhile=spanning(good),
+        scenarios={name: Estimate.from_median(wins) for name, (wins, *_) in planner.scenarios(se).items()},
+        worthwhile=Estimate.from_median(good),
         enough=enough,
         multiple=multiple,
         curve=curve,
@@ -119,14 +122,10 @@ def plan_tests(planner: Planner, cost: float, *, needs_proof: bool = False) -> P
 
 
 def value_tests(planner: Planner, cap: float, cost: float) -> Worth:
-    """Each figure is its median over the draws of the model's parameters. Its interval spans the planner's `priors`."""
+    """Each figure is the median and central 95% of draws in which the planner's `priors` have equal shares."""
     se, noise = planner.typical_se, planner.noise
     capped = [replace(prior.capped(cap), se=se * noise, cost=cost) for prior in planner.priors]
     draws = [prior.draws() for prior in capped]
-    # A test is worth most if the mean idea just covers its cost. Every draw misses that peak, though the truth may not.
-    surplus = capped[-1].mass @ capped[-1].effect - cost
-    if not Estimate.from_median(surplus).sign:
-        draws.append([replace(each, effect=each.effect - by) for each, by in zip(draws[-1], surplus, strict=True)])
 
     def each(figure: Callable[..., float], *arguments: float) -> Floats:
         return np.array([[figure(ideas, *arguments) for ideas in prior] for prior in draws])
@@ -139,14 +138,14 @@ def value_tests(planner: Planner, cap: float, cost: float) -> Worth:
         se=se,
         cap=cap,
         cost=cost,
-        bar_z=spanning(bar * noise),
-        bar_effect=spanning(bar * noise * se),
-        bar_p=spanning(special.ndtr(-bar * noise)),
-        cost_for_significance=spanning(each(Ideas.posterior_mean, WIN_Z / noise)),
-        value={traffic: spanning(value[traffic]) for traffic in TRAFFIC},
-        lost_to_significance=spanning(value[1.0] - each(lambda ideas: ideas.value(bar=WIN_Z / noise))),
-        more_ideas={k: spanning(k * value[1 / k] / base - 1) for k in MORE_IDEAS},
-        break_even={k: spanning((k * value[1 / k] - value[1.0]) / (k - 1)) for k in MORE_IDEAS},
-        more_traffic=spanning(value[2.0] / base - 1),
-        top_share=spanning(each(Ideas.top_share)),
+        bar_z=Estimate.from_median(bar * noise),
+        bar_effect=Estimate.from_median(bar * noise * se),
+        bar_p=Estimate.from_median(special.ndtr(-bar * noise)),
+        cost_for_significance=Estimate.from_median(each(Ideas.posterior_mean, WIN_Z / noise)),
+        value={traffic: Estimate.from_median(value[traffic]) for traffic in TRAFFIC},
+        lost_to_significance=Estimate.from_median(value[1.0] - each(lambda ideas: ideas.value(bar=WIN_Z / noise))),
+        more_ideas={k: Estimate.from_median(k * value[1 / k] / base - 1) for k in MORE_IDEAS},
+        break_even={k: Estimate.from_median((k * value[1 / k] - value[1.0]) / (k - 1)) for k in MORE_IDEAS},
+        more_traffic=Estimate.from_median(value[2.0] / base - 1),
+        top_share=Estimate.from_median(each(Ideas.top_share)),
     )

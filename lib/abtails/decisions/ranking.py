@@ -26,7 +26,7 @@ ENOUGH_WINS = 10
 
 @dataclass(frozen=True)
 class Candidate:
-    """One early metric. Gains are on the goal, over as many launches picked at random, at the history's `Pace`.
+    """One early metric. Gains are on the goal, over as many launches picked at random, on the recent tests.
 
     Attributes:
         verdict: `opposes` if its wins clearly harmed the goal; else `helps` if deciding on it clearly gains, or its
@@ -84,6 +84,7 @@ class Ranking:
     Attributes:
         verdict: `ranked` if the best clearly helps, `together` if only all of them together do, else `cannot_tell`.
         together: The gain from the full model on all the early metrics, with no guardrails.
+        useful_score: Whether the composite weighs several metrics, and clearly gains.
         misleading: Those that oppose or flatter the goal, in enough wins to advise on.
     """
 
@@ -92,12 +93,8 @@ class Ranking:
     candidates: list[Candidate]
     together: Estimate
     composite: Composite
+    useful_score: bool
     misleading: list[str]
-
-    @property
-    def useful_score(self) -> bool:
-        """Whether the composite weighs several metrics, and clearly gains."""
-        return len(self.composite.weights) > 1 and self.together.sign > 0 and self.composite.gain.sign > 0
 
 
 def rank(value: Valuation, policy: Policy, early: list[str], rng: np.random.Generator) -> Ranking:
@@ -108,22 +105,24 @@ def rank(value: Valuation, policy: Policy, early: list[str], rng: np.random.Gene
     posterior = replace(policy.posterior(model, before), milder={}, flat=False)
     policy = replace(policy, least_gain=0.0)
 
+    likely = np.where(ideas, posterior.mean, np.nan)
+
     def gain_of(rule: Policy) -> Estimate:
-        return value.gain_over_random(
-            rule.ships(comparisons, posterior) & ideas, np.where(ideas, posterior.mean, np.nan)
-        )
+        return value.gain_over_random(rule.ships(comparisons, posterior) & ideas, likely)
 
     together = gain_of(replace(policy, guardrails={}))
+    help_together = together.sign > 0 and value.goes_with_goal(likely)
     candidates = sorted((_candidate(value, metric) for metric in early), key=_merit, reverse=True)
     # Only the metrics that are modelled with the goal can be weighed against each other.
     early = [metric for metric in early if metric in model.blocks[0].metrics] or [candidates[0].metric]
-    guarded = gain_of(policy)
+    composite = _composite(value, early, gain_of(policy), rng)
     return Ranking(
-        verdict="ranked" if candidates[0].verdict == "helps" else "together" if together.sign > 0 else "cannot_tell",
+        verdict="ranked" if candidates[0].verdict == "helps" else "together" if help_together else "cannot_tell",
         pace=value.pace,
         candidates=candidates,
         together=together,
-        composite=_composite(value, early, guarded, rng),
+        composite=composite,
+        useful_score=help_together and len(composite.weights) > 1 and composite.gain.sign > 0,
         misleading=[each.metric for each in candidates if each.misleads],
     )
 
@@ -140,7 +139,8 @@ def _candidate(value: Valuation, metric: str) -> Candidate:
     over_nothing = {bar: value.gain(ships[bar]).mean for bar in _BARS}
     bar = max(_BARS, key=over_nothing.__getitem__)
     gain = value.gain_over_random(ships[bar], z)
-    gains = gain.sign > 0 and over_nothing[bar] > 0
+    linked = value.goes_with_goal(z)
+    gains = linked and gain.sign > 0 and over_nothing[bar] > 0
     wins = Threshold(metric, WIN_Z, []).ships(comparisons) & measured & np.isfinite(goal)
     shipping_wins = value.gain(ships[WIN_Z])
     if not wins.any():
@@ -153,7 +153,7 @@ def _candidate(value: Valuation, metric: str) -> Candidate:
     wins_gained = enough and delivered.lower > value.cost[wins].mean() and over_others.sign > 0
     if delivered.sign < 0:
         verdict = "opposes"
-    elif gains or (wins_gained and value.goes_with_goal(z)):
+    elif gains or (wins_gained and linked):
         verdict = "helps"
     elif enough and Estimate.from_ratio(goal[wins], np.ones(wins.sum())).sign > 0 and delivered.upper < claimed / 2:
         verdict = "flatters"

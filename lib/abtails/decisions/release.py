@@ -1,4 +1,4 @@
-"""Which release rule to use: what each would gain on experiments like the history's, against today's practice."""
+"""Which release rule to use: what each would gain on the history's recent tests, against today's practice."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
@@ -54,7 +54,7 @@ class Release:
         least_gain_stated: Whether the parameters set the least gain. Only then does it bind another rule too.
         practice, today_rule, stated, agreement: `Practice`'s verdict, and its fields.
         areas: Each area's, largest first, if there are several. Non-inferiority tests count as one.
-        coming_year: The factor by which every gain here differs from the history's, as ideas change with the date.
+        pace: The recent tests, on which every gain and count of launches here is taken.
         known: The metrics that are in when the decision is made.
         waits_for_goal: Whether the goal is among them, as it is if the team decides on it.
         today: What today's practice brings, and `best` what the model's rule would.
@@ -78,7 +78,6 @@ class Release:
     areas: list[AreaRule]
     no_harm: NoHarm | None
     pace: Pace
-    coming_year: Estimate
     known: list[str]
     waits_for_goal: bool
     today: Outcome
@@ -165,10 +164,10 @@ def choose_rule(
     verdict = _verdict(practice, best.lead, within_guardrails, value.breaking(value.today))
 
     # Where the goal is not in yet, its result changes nothing so far; the others stand for those.
-    measured = np.isfinite(comparisons.z_on(policy.goal)).mean()
+    measured = np.isfinite(comparisons.z_on(policy.goal))[value.recent].mean()
     waiting = value.gain(ships_after, over=ships_before).times(1 / max(measured, 0.1))
     no_harm, areas = comparisons.non_inferiority, []
-    today, most = int((value.today & ~no_harm).sum()), int((ships & ~no_harm).sum())
+    today, most = (int((each & value.recent & ~no_harm).sum()) for each in (value.today, ships))
     counts = sorted({round(share * most) for share in _CURVE} - {0})
     for area, habit in practice.areas.items() if len(practice.areas) > 1 else ():
         at = (comparisons.group == area).to_numpy()
@@ -190,7 +189,6 @@ def choose_rule(
         areas=areas,
         no_harm=NoHarm(tests, int(value.today[no_harm].sum()), int(ships_after[no_harm].sum())) if tests else None,
         pace=value.pace,
-        coming_year=value.outlook,
         known=known,
         waits_for_goal=waits,
         today=value.outcome(value.today),
@@ -211,7 +209,7 @@ def choose_rule(
 
 def _verdict(practice: Practice, lead: Estimate, within_guardrails: Estimate, breaking_today: float) -> Verdict:
     """The model's rule is never advised unless it is expected to beat today's launches that meet the guardrails."""
-    can_be_applied = practice.verdict != "loose"
+    can_be_applied = practice.verdict != "loose" or practice.stated
     if within_guardrails.mean <= 0:
         return "keep" if can_be_applied else "stay"
     if lead.sign > 0:
@@ -220,7 +218,7 @@ def _verdict(practice: Practice, lead: Estimate, within_guardrails: Estimate, br
         return "safer"
     # An area has few launches, so its fitted rule is rough, and gains less than what the team really does.
     rough = isinstance(practice.rule, ByArea) and practice.rule.teams_differ and not practice.stated
-    if lead.mean > 0 and (rough or not can_be_applied):
+    if lead.mean > 0 and (rough or practice.verdict == "loose"):
         return "adopt"
     return "keep" if can_be_applied else "stay"
 
@@ -228,6 +226,6 @@ def _verdict(practice: Practice, lead: Estimate, within_guardrails: Estimate, br
 def _best_few(value: Valuation, ships: Flags, posterior: GoalPosterior, count: int) -> Outcome:
     """With the bar raised until only `count` of the launches beat it. Non-inferiority tests have no bar."""
     no_harm, worth = posterior.non_inferiority, posterior.mean * value.comparisons.reach
-    best_first = np.sort(worth[ships & ~no_harm])[::-1]
+    best_first = np.sort(worth[ships & value.recent & ~no_harm])[::-1]
     bar = float(best_first[count]) if count < best_first.size else value.policy.bar
     return value.outcome(ships & (no_harm | (worth > bar)), bar)

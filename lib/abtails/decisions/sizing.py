@@ -4,10 +4,9 @@
 """
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
-from typing import Self
+from functools import cached_property
+from typing import Literal, Self
 
 import numpy as np
 import scipy
@@ -31,18 +30,14 @@ _LEAST_EXPERIMENTS = 10
 _RULED_OUT = 3.0
 POWER = 0.8
 _USUAL = (0.1, 0.25, 0.5, 0.75, 0.9)
-# No history can tell no effect from a tiny one. All exact zeros are no gain, and half of tiny effects: an estimate
-# takes the share between. Its interval reaches from exact zeros to effects of this many typical errors.
-_FALSE_ZEROS, _TINY = 0.75, 0.5
+# No history can tell no effect from a tiny one, so half of the draws spread the zeros by this many typical errors.
+_TINY = 0.5
 # A win rate is sought between errors this many times below and above the typical one.
 _REACH = 100.0
 # The users that a test can have. Without counts, its error is within this factor of the typical one.
 _USERS, _FARTHEST = (2, 1e12), 1000.0
 
-
-def spanning(priors: Iterable[Floats]) -> Estimate:
-    """From draws of one figure under several priors: the first's median, and an interval that holds all of theirs."""
-    return reduce(Estimate.spanning, map(Estimate.from_median, priors))
+IdeasLike = Literal["all_tests", "latest_tests", "same_size", "normal"]
 
 
 def too_few(comparisons: Comparisons, metric: str) -> Withheld | None:
@@ -146,8 +141,7 @@ class Size:
 class Planner:
     """Sizes tests on one metric, for ideas like those of `past`.
 
-    More users do not change an idea, so the ideas are the same at every size. But a new idea may be more like the
-    latest ones, or like those that got as many users, so each interval spans what those would give too.
+    Each rate is the median and central 95% of one set of draws, in which the `scenarios` have equal shares.
 
     Attributes:
         cap: The largest true effect that counts in a sum.
@@ -202,11 +196,10 @@ class Planner:
     def ideas(self) -> Ideas:
         return ideas_like(self.model, self.past, self.metric, self.typical_se)
 
-    @cached_property
+    @property
     def priors(self) -> list[Ideas]:
         """`ideas`, and then plainly normal ones unless the history rules them out."""
-        normal = normal_ideas(self._block, self.model.pooled(self.past), self.metric, self.noise, self.typical_se)
-        return [self.ideas, normal] if normal else [self.ideas]
+        return [self.ideas, self._normal] if self._normal else [self.ideas]
 
     def at(self, se: float) -> Size:
         """A test with this standard error, which is refused if no test could have it."""
@@ -225,16 +218,29 @@ class Planner:
     def size(self, se: float) -> Size:
         """A test with this standard error, however many or few users that takes."""
         about, users = self.past.about, (self.sigma / se) ** 2
-        priors = [*self.priors, *self._recent, self._by_size(se)]
-        rates = [self._rates(self.ideas, se, _FALSE_ZEROS)]
-        rates += [
-            self._rates(each, se) for ideas in priors for each in (ideas, ideas.softened(_TINY * self.typical_se))
-        ]
-        spans = map(spanning, zip(*rates, strict=True))
+        rates = map(Estimate.from_median, self._pooled_rates(se))
         days = (users / (about["n"] / about["days"].where(about["days"] > 0) ** self.growth).median()) ** (
             1 / self.growth
         )
-        return Size(float(np.ceil(round(users, 3))), float(np.ceil(days)), se, se * self.detects, *spans)
+        return Size(float(np.ceil(round(users, 3))), float(np.ceil(days)), se, se * self.detects, *rates)
+
+    def scenarios(self, se: float) -> dict[IdeasLike, Floats]:
+        """Draws of the last three fields of `Size`, a row a field, for each kind of idea that a new one may be like."""
+        kinds: dict[IdeasLike, Ideas | None] = {
+            "all_tests": self.ideas,
+            "latest_tests": self._latest,
+            "same_size": self._by_size(se),
+            "normal": self._normal,
+        }
+        tiny = _TINY * self.typical_se
+        return {
+            name: np.hstack([self._rates(ideas, se), self._rates(ideas.softened(tiny), se)])
+            for name, ideas in kinds.items()
+            if ideas
+        }
+
+    def _pooled_rates(self, se: float) -> Floats:
+        return np.hstack(list(self.scenarios(se).values()))
 
     @property
     def detects(self) -> float:
@@ -261,7 +267,7 @@ class Planner:
         """The standard error at which this share of ideas wins."""
 
         def wins(log_se: float) -> float:
-            return float(np.quantile(self._rates(self.ideas, math.exp(log_se))[0], 0.5, method="inverted_cdf"))
+            return float(Estimate.from_median(self._pooled_rates(math.exp(log_se))[0]).mean)
 
         low, high = math.log(self.typical_se / _REACH), math.log(self.typical_se * _REACH)
         if wins(low) < rate:
@@ -272,15 +278,14 @@ class Planner:
             raise InputError(f"Even a tiny test wins {wins(high):.1%} of the time, by luck. Ask for a higher rate.")
         return math.exp(scipy.optimize.brentq(lambda log_se: wins(log_se) - rate, low, high, xtol=1e-6))
 
-    def _rates(self, ideas: Ideas, se: float, zeros: float = 1.0) -> tuple[Floats, Floats, Floats]:
-        """The last three fields of `Size`, for each draw. The share `zeros` of the model's exact zeros are no gain."""
+    def _rates(self, ideas: Ideas, se: float) -> Floats:
         margin = (ideas.effect / se - WIN_Z) / self._noise[:, None]
         # Shares of the wins stay defined where the chance of a win underflows.
         won = ideas.mass * special.ndtr(margin).clip(1e-200)
         wins, true = won.sum(axis=1), won @ ideas.effect.clip(-self.cap, self.cap)
         luck = se * self._noise * (ideas.mass * np.exp(-(margin**2) / 2)).sum(axis=1) / math.sqrt(2 * math.pi)
         exaggeration = 1 + np.divide(luck, true, out=np.full_like(luck, np.inf), where=true > 0)
-        return wins, won @ np.heaviside(-ideas.effect, zeros) / wins, exaggeration
+        return np.array([wins, won @ (ideas.effect <= 0) / wins, exaggeration])
 
     @property
     def _block(self) -> Block:
@@ -295,9 +300,13 @@ class Planner:
         return self.past.on([self.metric]).own_se[:, 0]
 
     @cached_property
-    def _recent(self) -> list[Ideas]:
+    def _normal(self) -> Ideas | None:
+        return normal_ideas(self._block, self.model.pooled(self.past), self.metric, self.noise, self.typical_se)
+
+    @cached_property
+    def _latest(self) -> Ideas | None:
         date = self.past.about["date"]
-        return [self._like((date >= date.quantile(2 / 3)).to_numpy())] if date.notna().any() else []
+        return self._like((date >= date.quantile(2 / 3)).to_numpy()) if date.notna().any() else None
 
     def _by_size(self, se: float) -> Ideas:
         """The ideas of the third of past tests that this error would fall in."""

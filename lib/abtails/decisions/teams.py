@@ -101,7 +101,7 @@ def compare_teams(model: EffectModel, comparisons: Comparisons, impact: Impact, 
         verdict = "differ" if gap.sign and _differ(np.array(list(log_sizes.values()))) else "alike"
         if verdict == "alike":  # Some two must be the extremes, so the interval holds for every pair at once.
             at_once = np.sqrt(special.chdtri(len(log_sizes) - 1, 0.05)) / Z95
-            gap = gap.spanning(Estimate.from_error(gap.mean, at_once * gap.error))
+            gap = Estimate(gap.mean, *(gap.mean + at_once * (end - gap.mean) for end in (gap.lower, gap.upper)))
         ratio = Estimate(*np.exp([gap.mean, gap.lower, gap.upper]).tolist())
     years = (date.last - date.first) / 365.25 if date else None
     return Teams(trend, growth, drift, verdict, impact.won_on, teams, ratio, years)

@@ -1,19 +1,19 @@
-"""Adding up launches' true effects on one metric, with any holdbacks that measured them. docs/methods.md has the
-equations."""
+"""Draws of the launches' true effects on one metric, and their totals. docs/methods.md has the equations."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
 
 import numpy as np
-from scipy import special
 
 from abtails.arrays import Estimate, Flags, Floats
 
 Moments = tuple[Floats, Floats]
-"""Posterior means and variances, with a row for each draw of the parameters and a column a comparison."""
+"""Posterior means and variances, with a row for each draw of the parameters and a column a launch."""
+ScenarioName = Literal["as_fitted", "stopped_early", "chosen_on_luck", "heavy_users", "own_snapshots"]
 
-# A bias with this many times the size of all that is measured or modelled is as good as unknown.
-_UNKNOWN = 100.0
+# These divide evenly among the scenarios. Thousands of launches get fewer draws, to save memory.
+_DRAWS, _FEWER_DRAWS, _MANY_LAUNCHES = 4800, 960, 2000
 
 
 @dataclass(frozen=True)
@@ -23,12 +23,14 @@ class Tally:
     Attributes:
         measured: How many of the launches have a result on it. Only those make a claim.
         claimed: What those results show, and `delivered` all the launches' true effects.
+        draws: The draws of which `delivered` is the mean and the central 95%. Only the headline keeps them.
     """
 
     launches: int
     measured: int
     claimed: float
     delivered: Estimate
+    draws: Floats | None = field(default=None, kw_only=True, compare=False, metadata={"in_results": False})
 
 
 @dataclass(frozen=True)
@@ -42,84 +44,55 @@ class Total(Tally):
 
     each: Tally
 
-
-@dataclass(frozen=True)
-class Measured:
-    """A holdback's result on the launches `inside` its dates. It `leads` if it clearly disagrees with the model."""
-
-    inside: Flags
-    result: Estimate
-    leads: bool
+    def with_only_its_claim(self) -> Self:
+        unknown, draws = Estimate(np.nan, np.nan, np.nan), np.full(1, np.nan)
+        return replace(self, delivered=unknown, draws=draws, each=replace(self.each, delivered=unknown, draws=draws))
 
 
 @dataclass(frozen=True)
-class LaunchEffects:
-    """Some launches' results on one metric, and the posterior of their true effects.
+class LaunchDraws:
+    """Some launches' results on one metric, and draws of their true effects.
 
     Attributes:
         effect: Their results, NaN where not measured.
-        mean: Their posterior means, whose sum by `reach` is a total's unless there are `holdbacks`.
-        moments: The model's `Moments`, then those under any other account that the history cannot rule out.
+        true: A row a draw and a column a launch. The `scenarios` take equal runs of the rows, in order.
     """
 
     effect: Floats
-    mean: Floats
-    moments: Sequence[Moments]
     reach: Floats
-    holdbacks: Sequence[Measured] = ()
+    true: Floats
+    scenarios: list[ScenarioName]
 
-    def total(self, where: Flags) -> Total:
+    @classmethod
+    def of(
+        cls,
+        effect: Floats,
+        reach: Floats,
+        mean: Floats,
+        scenarios: Mapping[ScenarioName, Moments],
+        rng: np.random.Generator,
+    ) -> Self:
+        """The draws of the scenario `as_fitted` average exactly to the posterior `mean` that a run's files give."""
+        count = (_DRAWS if effect.size <= _MANY_LAUNCHES else _FEWER_DRAWS) // len(scenarios)
+        as_fitted, runs = scenarios["as_fitted"][0].mean(axis=0), []
+        for means, variances in scenarios.values():
+            parameters = np.arange(count) * len(means) // count
+            true = rng.normal(means[parameters], np.sqrt(variances)[parameters])
+            centre = mean + means.mean(axis=0) - as_fitted
+            runs.append(true - true.mean(axis=0) + centre)
+        return cls(effect, reach, np.vstack(runs), list(scenarios))
+
+    def total(self, where: Flags, *, keep_draws: bool = False) -> Total:
         launches, measured = int(where.sum()), int(np.isfinite(self.effect[where]).sum())
         results = np.nan_to_num(self.effect) * where
-        plain = self._sum(where.astype(float))
-        each = Tally(launches, measured, float(results.sum()) / max(measured, 1), plain.times(1 / max(launches, 1)))
-        delivered = plain if (self.reach == 1).all() else self._sum(self.reach * where)
-        return Total(launches, measured, float(results @ self.reach), delivered, each)
 
-    def _sum(self, weights: Floats) -> Estimate:
-        """Its interval spans what any of the accounts allows."""
-        if np.isnan(weights).any():
-            return Estimate(np.nan, np.nan, np.nan)
-        held = np.reshape([each.inside for each in self.holdbacks], (len(self.holdbacks), weights.size)) * self.reach
-        results, errors = np.reshape([(each.result.mean, each.result.error) for each in self.holdbacks], (-1, 2)).T
-        centres, ends = [], []
-        for means, variances in self.moments:
-            for biases in self._biases(held):
-                pull = _pull(np.vstack([weights, held]), (means, variances), biases, errors)
-                rest = weights - pull @ held
-                centres.append(float(self.mean @ rest + pull @ results))
-                ends += central(means @ rest + pull @ results, np.sqrt(variances @ rest**2 + pull**2 @ errors**2))
-        return Estimate(centres[0], min(centres[0], *ends), max(centres[0], *ends))
+        def tally(claimed: float, draws: Floats) -> Tally:
+            return Tally(launches, measured, claimed, Estimate.from_draws(draws), draws=draws if keep_draws else None)
 
-    def _biases(self, held: Floats) -> list[Floats]:
-        """Accounts of the holdbacks that lead: the model is off for the launches in their dates, or else for all.
+        company_wide = tally(float(results @ self.reach), self.true @ (self.reach * where))
+        each = tally(float(results.sum()) / max(measured, 1), self.true @ (where / max(launches, 1)))
+        return Total(**vars(company_wide), each=each)
 
-        Each has a row for every such holdback, with the standard deviation of a bias that those launches share.
-        """
-        leading = [(each, row) for each, row in zip(self.holdbacks, held, strict=True) if each.leads]
-        if not leading:
-            return [np.zeros((0, self.mean.size))]
-        size = max((abs(each.result.mean - row @ self.mean) + each.result.error) / row.sum() for each, row in leading)
-        own = np.array([each.inside for each, _ in leading], dtype=float)
-        return [_UNKNOWN * size * each for each in (own, np.vstack([own / _UNKNOWN, np.ones(self.mean.size)]))]
-
-
-def _pull(weights: Floats, moments: Moments, biases: Floats, errors: Floats) -> Floats:
-    """How far the first weighted sum moves, for each unit by which a holdback departs from one of the others."""
-    if not errors.size:
-        return errors
-    means, variances = moments
-    shared = weights @ biases.T
-    covariance = np.cov(weights @ means.T) + (weights * variances.mean(axis=0)) @ weights.T + shared @ shared.T
-    return np.asarray(np.linalg.solve(covariance[1:, 1:] + np.diag(errors**2), covariance[1:, 0]), dtype=float)
-
-
-def central(mean: Floats, sd: Floats) -> list[float]:
-    """The ends of the central 95% of an equal mixture of normals."""
-    if not sd.any():
-        return [float(mean.mean())] * 2
-    # The grid is as fine as the narrow normals need, and holds zero, on which verdicts turn.
-    spans = np.quantile(mean + np.outer(np.linspace(-3, 3, 13), sd), np.linspace(0, 1, 400))
-    grid = np.union1d(spans, 0.0)
-    below = special.ndtr((grid[:, None] - mean) / np.maximum(sd, 1e-9 * sd.max())).mean(axis=1)
-    return [float(end) for end in np.interp([0.025, 0.975], below, grid)]
+    def by_scenario(self, draws: Floats) -> dict[ScenarioName, Floats]:
+        """The part of a total's draws that each scenario gave."""
+        return dict(zip(self.scenarios, np.split(draws, len(self.scenarios)), strict=True))

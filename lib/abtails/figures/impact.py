@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from abtails.decisions.impact import Impact
 from abtails.figures.theme import BLUE, GREY, legend_above, panels
+from abtails.tables.impact import true_effect
 from abtails.text import Wording, shorten
 
 _CLAIM = "#C9CFD5"
@@ -26,7 +27,7 @@ def claimed_and_delivered(impact: Impact, words: Wording) -> Figure:
     for y, end, text in (1, claimed, units(claimed)), (0, delivered.mean, units.point(delivered)):
         axes.annotate(text, (end, y + 0.26), (0, 2), textcoords="offset points", ha="center", weight=600, size=11)
     axes.axvline(0, color=GREY, linewidth=0.8)
-    axes.set_yticks([1, 0], ["Claimed", "Delivered"])
+    axes.set_yticks([1, 0], ["Claimed", true_effect(impact)])
     low, high = min(claimed, delivered.lower, 0), max(claimed, delivered.upper, 0)
     margin = high - low or 1.0
     axes.set(xlim=(low - 0.06 * margin * (low < 0), high + 0.06 * margin), ylim=(-0.4, 1.7))
@@ -47,7 +48,7 @@ def by_year(impact: Impact, words: Wording) -> Figure:
     mean, lower, upper = np.array([astuple(total.delivered) for total in totals]).T
     figure, (axes,) = panels(height=2.3)
     axes.bar(x - 0.19, claimed, 0.36, color=_CLAIM, label="Claimed")
-    axes.bar(x + 0.19, mean, 0.36, color=BLUE, label="Delivered")
+    axes.bar(x + 0.19, mean, 0.36, color=BLUE, label=true_effect(impact))
     axes.errorbar(x + 0.19, mean, [mean - lower, upper - mean], fmt="none", color="black", linewidth=1.1, capsize=3)
     axes.axhline(0, color=GREY, linewidth=0.8)
     axes.set_xticks(x, list(impact.by_year))

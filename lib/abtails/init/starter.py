@@ -3,16 +3,16 @@
 import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import date
 from pathlib import Path
 
 import pandas as pd
 import yaml
 
-from abtails.audit.screen import History
+from abtails.audit.screen import HELD_BACK_ARM, History
 from abtails.decisions.reach import Reach
 from abtails.history.names import words_of
 from abtails.init.guess import Guess, guess
+from abtails.init.holdbacks import guess_scopes
 from abtails.model.comparisons import Comparisons
 from abtails.parameters.data import OPEN
 
@@ -30,6 +30,11 @@ _REVERSED = re.compile(
 _WHAT_EFFECTS_ARE = (
     "Say what the effects are. Most platforms export treatment / control - 1: write `ratio` if 0.05 means 5%, or "
     "`ratio_percent` if 5 does. The other choices are `multiplier`, `pooled_percent` and `difference`."
+)
+_ABOUT_HOLDBACKS = (
+    "Which launches does each holdback cover? These are guesses. Give the dates on which the launches were tested, "
+    "with an `area` if it covers only one, or else a list of `launches`. Then confirm it by saying which arm was "
+    "`held_back`: the `control` or the `variant`. Until then, a holdback that contradicts the tests is set aside."
 )
 _SHOWN = 60
 
@@ -68,6 +73,10 @@ def _describe(found: Guess, metrics: list[str]) -> Iterator[str]:
         launches = table.loc[table["shipped"] == 1, "experiment"].nunique()
         recorded = table.loc[~table["holdback"], "shipped"].notna().any()
         yield f"Launches: {f'{launches:,}' if recorded else 'not recorded'}"
+        if rolled_back := table.loc[table["rolled_back"], "experiment"].nunique():
+            yield f"Rolled back: {rolled_back:,}"
+        if holdbacks := list(table.loc[table["holdback"], "experiment"].unique()):
+            yield f"Holdbacks: {_some(holdbacks)}. Under `holdbacks`, say what each covers and which arm was held back."
         if running := table.loc[table["running"], "experiment"].nunique():
             yield f"Still running: {running:,}"
         if no_harm := table.loc[table["test_type"] != "", "experiment"].nunique():
@@ -134,15 +143,24 @@ def _studying(history: History, metrics: list[str]) -> Iterator[str]:
     )
     if (history.table["test_type"] != "").any():
         yield _entry("The harm to the goal that a non-inferiority test may do: 0.5 is 0.5%.", "# harm_margin", "0.5")
-    if spans := holdback_dates(history.table):
-        note = "Confirm the first and last day on which the launches that each holdback measures were tested."
-        lines = [
-            f'  {_quoted(name)}: ["{span[0]}", "{span[1]}"]' if span else f'  # {_quoted(name)}: ["FROM", "TO"]'
-            for name, span in spans.items()
-        ]
-        yield "\n".join([_comment(note), "holdbacks:" if any(spans.values()) else "# holdbacks:", *lines])
+    if history.table["holdback"].any():
+        yield "\n".join(_holdbacks(history.table))
     if history.table["date"].notna().any():
         yield _entry("Periods to leave out.", "# exclude_dates", '[["2024-01-01", "2024-01-31"]]')
+
+
+def _holdbacks(table: pd.DataFrame) -> Iterator[str]:
+    scopes = guess_scopes(table)
+    yield _comment(_ABOUT_HOLDBACKS)
+    yield "holdbacks:" if any(scopes.values()) else "# holdbacks:"
+    for name, scope in scopes.items():
+        variant = table.loc[table["experiment"] == name, "variant"].iloc[0]
+        lines = [f"{_quoted(name)}:"]
+        for key, value in (scope or {"from": "FIRST DAY", "to": "LAST DAY"}).items():
+            lines.append(f"  {key}: {_quoted(value) if isinstance(value, str) else f'[{_some(value)}]'}")
+        arm = "variant" if re.fullmatch(HELD_BACK_ARM, words_of(variant)) else "control"
+        lines.append(f"  # held_back: {arm}" + f"  # The variant is {_quoted(variant)}." * bool(variant))
+        yield from (f"  {'' if scope else '# '}{line}" for line in lines)
 
 
 def falling_metrics(metrics: Iterable[str]) -> tuple[list[str], list[str]]:
@@ -151,36 +169,6 @@ def falling_metrics(metrics: Iterable[str]) -> tuple[list[str], list[str]]:
     plain = [metric for metric, name in words.items() if _FALLING.search(name) and not _REVERSED.search(name)]
     hinted = [metric for metric, name in words.items() if _FALLING.search(name) or _PERHAPS_FALLING.search(name)]
     return plain, [metric for metric in hinted if metric not in plain]
-
-
-def holdback_dates(table: pd.DataFrame) -> dict[str, tuple[date, date] | None]:
-    """For each holdback, the year, half or quarter in its name, or else the span since the holdback before it."""
-    dates = table[table["holdback"]].groupby("experiment")["date"].min()
-    spans: dict[str, tuple[date, date] | None] = {}
-    for name, own in dates.items():
-        start = dates[dates < own].max() if (dates < own).any() else table["date"].min()
-        eve = own - pd.Timedelta(days=1)
-        before = (start.date(), eve.date()) if start <= eve else None
-        spans[str(name)] = _named_period(str(name), own) or before
-    return spans
-
-
-def _named_period(name: str, own: pd.Timestamp) -> tuple[date, date] | None:
-    words = words_of(name)
-    part = re.search(r"\b(q [1-4]|h [12])\b", words)
-    months, number = ({"q": 3, "h": 6}[part[1][0]], int(part[1][2])) if part else (12, 1)
-    month = months * (number - 1) + 1
-    years = [int(year) for year in re.findall(r"\b20\d\d\b", words)]
-    if not years and part:
-        years = [2000 + int(year) for year in re.findall(r"\b\d\d\b", words)]
-    # A number far from the experiment's own date is an id, and no year.
-    years = [year for year in years if pd.isna(own) or abs(year - own.year) <= 2]
-    if not years and part and pd.notna(own):
-        years = [own.year - (month > own.month)]
-    if not years:
-        return None
-    end = pd.Timestamp(max(years), month, 1) + pd.DateOffset(months=months, days=-1)
-    return date(min(years), month, 1), end.date()
 
 
 def _falling(history: History, metrics: list[str]) -> tuple[list[str], list[str]]:

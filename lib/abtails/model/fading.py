@@ -8,7 +8,6 @@ import pandas as pd
 from scipy import special
 
 from abtails.arrays import Floats, Ints, cluster_sums
-from abtails.model.comparisons import Comparisons
 from abtails.model.looks import by_metric
 
 Direction = Literal["fades", "grows", "steady"]
@@ -119,8 +118,7 @@ class Fading:
     Attributes:
         pace: The days in which a burst falls by a factor of e, which the metrics share.
         days: A usual test's.
-        unseen_goal: Whether the goal has no snapshots. It is then among the `metrics`: in half the draws it lasts, and
-            in the rest it fades as one of the others does.
+        unseen_goal: Whether the goal has no snapshots, so that nothing shows how much of its effects lasts.
     """
 
     pace: Floats
@@ -129,7 +127,7 @@ class Fading:
     unseen_goal: bool
 
     @classmethod
-    def of(cls, finished: Comparisons, looks: pd.DataFrame, goal: str | None, rng: np.random.Generator) -> Self | None:
+    def of(cls, looks: pd.DataFrame, goal: str | None, rng: np.random.Generator) -> Self | None:
         """From their `ladder`, by the Bayesian bootstrap over experiments. None if no metric clearly fades."""
         found = directions(looks)
         if "fades" not in found.values():
@@ -141,29 +139,12 @@ class Fading:
         # With this noise, the choice is even among paces that the looks cannot tell apart.
         chosen = np.argmax(support + rng.gumbel(size=(_DRAWS, paces.size)), axis=1)
         parts = {metric: fit.parts(chosen, weights[:, fit.test]) for metric, fit in fits.items()}
-        if unseen_goal := goal is not None and goal not in found:
-            parts[str(goal)] = _borrowed(
-                finished.on([str(goal)]), list(parts.values()), still_counts(days, paces[chosen])
-            )
-        return cls(paces[chosen], parts, days, unseen_goal)
+        return cls(paces[chosen], parts, days, unseen_goal=goal is not None and goal not in found)
 
     def lasts(self, metric: str, days: float) -> Floats:
         """Draws of the share that lasts of the effect over so many days."""
         lasting, whole = self.metrics[metric].with_effect(still_counts(days, self.pace))
         return lasting / np.maximum(whole, 1e-300)
-
-
-def _borrowed(own: Comparisons, others: list[Parts], counts: Floats) -> Parts:
-    """For a metric with no looks: each of the `others` in turn, scaled to its effects, and between those no burst."""
-    effect, noise = own.effect[np.isfinite(own.effect)], own.se[np.isfinite(own.effect)] ** 2
-    mean_square = np.average(effect**2 - noise, weights=1 / (noise + np.median(effect**2 + noise)))
-    mean_square = max(mean_square, 0.01 * np.median(noise))
-    mean, covariance = np.zeros((counts.size, 2)), np.zeros((counts.size, 2, 2))
-    for turn, other in enumerate(others):
-        at = slice(2 * turn + 1, None, 2 * len(others))
-        scale = np.sqrt(mean_square / np.maximum(other.with_effect(counts)[1][at, None], 1e-300))
-        mean[at], covariance[at] = scale * other.mean[at], scale[..., None] ** 2 * other.covariance[at]
-    return Parts(mean, covariance, 1.0)
 
 
 class _Fit:

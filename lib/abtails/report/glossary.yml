@@ -117,7 +117,7 @@ Guardrail:
 Holdback:
   written: 'holdbacks?'
   meaning: >-
-    An experiment that keeps some users away from many launches at once, and so measures what they delivered together.
+    An experiment that keeps some users away from one or many launches, and so measures what they delivered together.
 
 Importance sampling:
   written: 'importance sampling|Pareto k'

@@ -28,10 +28,11 @@ def lead(release: Release, words: Wording) -> str:
     """Sentences on what the model's rule changes, against today's practice.
 
     >>> lead(analysis.release, words)
-    "It changes ... by ... a year, against today's practice. That is worth ... a year."
+    "Over the last 18 months of tests, it would have changed ... a year, against today's practice. That is worth ..."
     """
     best, pace = release.best, release.pace
-    said = f"It changes {words.goal} by {words.gain(best.lead_on_goal, pace)}, against {today(release, words)}."
+    change = f"it would have changed {words.goal} by {words.gain(best.lead_on_goal, pace)}"
+    said = f"{words.period(pace)}, {change}, against {today(release, words)}."
     if release.rule.bar:
         saved = words.paced(best.lead, pace).mean - words.paced(best.lead_on_goal, pace).mean
         costs = f"{'saves' if saved > 0 else 'adds'} costs of shipping worth {words.units(abs(saved))} of that metric"
@@ -43,13 +44,14 @@ def within_guardrails(release: Release, words: Wording) -> str:
     """Sentences for a company whose launches gain more than the model's rule would, by failing guardrails.
 
     >>> within_guardrails(analysis.release, words)
-    "It gains ... a year more than today's practice would if that kept to the guardrails. ..."
+    "Over the last 18 months of tests, it would have gained ... a year more than today's launches ..."
     """
     pace, ahead = release.pace, release.within_guardrails
-    said = f"It gains {words.gain(ahead, pace)} more than today's practice would if that kept to the guardrails."
+    gained = f"it would have gained {words.gain(ahead, pace)} more than today's launches that meet the guardrails"
+    said = f"{words.period(pace)}, {gained}."
     price = (
-        "Keeping to them has a price: with the launches that fail them, today's practice is expected to gain "
-        f"{words.gain(release.best.lead.times(-1), pace)} more than this rule. If that harm is acceptable, raise the "
+        "Keeping to them has a price: with the launches that fail them, today's practice gained "
+        f"{words.gain(release.best.lead.times(-1), pace)} more than this rule would have. If that harm is acceptable, raise the "
         "tolerances."
     )
     return " ".join(filter(None, [said, words.worth(ahead, pace), price]))

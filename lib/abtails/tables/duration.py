@@ -66,8 +66,9 @@ def on_the_goal(duration: Duration, goal: str, words: Wording) -> str:
     if duration.goal == "may_fade":
         return (
             f"**Effects on {words.goal} may not last.** They clearly fade on other metrics, and the goal has no "
-            "snapshots to show whether its own do. Its estimates allow for either, so their intervals are wide. A "
-            "holdback, or snapshots of the goal, would settle it."
+            "snapshots to show whether its own do. So its totals and gains in this report are those during the tests, "
+            "and what lasts may be far less. Snapshots of the goal would settle it, and so would a holdback that runs "
+            "long after the launches."
         )
     if duration.goal == "lasting" and (lasts := duration.metrics[goal].lasts):
         if duration.metrics[goal].dips:

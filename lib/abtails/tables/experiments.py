@@ -111,7 +111,7 @@ def _one_row_each(table: pd.DataFrame, metric: str) -> pd.DataFrame:
 
 
 def _as_in_the_total(rows: pd.DataFrame, analysis: "Analysis") -> pd.DataFrame:
-    """A history's only launch has the interval of its total, which may span more accounts of the data."""
+    """A history's only launch has the interval of its total, which allows for every scenario and holdback."""
     if rows["launched"].sum() != 1 or isinstance(impact := analysis.impact, Withheld) or not impact.confirmed.launches:
         return rows
     own, rows = impact.confirmed.each.delivered, rows.copy()

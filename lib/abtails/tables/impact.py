@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from abtails.arrays import Estimate
-from abtails.decisions.holdbacks import HoldbackCheck
 from abtails.decisions.impact import Impact
 from abtails.decisions.launches import INVALID
 from abtails.decisions.reach import Reach
 from abtails.decisions.totals import Total
-from abtails.text import DASH, Wording, count, escape, listing, percent, prose, shorten
+from abtails.text import DASH, Wording, count, escape, percent, prose, shorten
 from abtails.text.numbers import chance as probability
 
 if TYPE_CHECKING:
@@ -20,12 +19,13 @@ if TYPE_CHECKING:
 Rows = list[dict[str, object]]
 # The two kinds of lift are told apart once they differ by this share.
 _NOTICEABLE = 0.05
-_RESULTS = (
-    "verdict", "clear_gain", "overclaimed", "additive", "total", "confirmed", "if_real", "inferred", "by_period",
-    "by_year", "by_area", "metrics", "measured", "unexplained", "spans_stopping", "on_record", "won_on", "repeats",
-    "left_out", "expected_harmful", "largest", "riskiest", "dominant", "holdback", "modelled", "money", "testing",
-    "non_inferiority",
-)  # fmt: skip
+_SCENARIOS = {
+    "as_fitted": "The results can be taken as they stand",
+    "stopped_early": "Some tests were stopped early because they were winning",
+    "chosen_on_luck": "Launches that no result explains were chosen on a misleading metric",
+    "heavy_users": "A few heavy users in a small arm made some of the wins",
+    "own_snapshots": "Each launch faded just as its own snapshots suggest",
+}
 
 
 def totals(impact: Impact, groups: Mapping[str, Total], heading: str, words: Wording) -> Rows:
@@ -39,7 +39,7 @@ def totals(impact: Impact, groups: Mapping[str, Total], heading: str, words: Wor
     for name, total in groups.items():
         shown = impact.shown(total)
         claimed = words.units(shown.claimed) if total.measured else DASH
-        cells = {"Launches": total.launches, "Claimed": claimed, "Delivered": words.units.cell(shown.delivered)}
+        cells = {"Launches": total.launches, "Claimed": claimed, true_effect(impact): words.units.cell(shown.delivered)}
         if money and impact.money:
             cells["Worth a year"] = money.cell(shown.delivered)
         rows.append({heading: shorten(name, 34)} | cells)
@@ -57,7 +57,7 @@ def metrics(impact: Impact, words: Wording) -> Rows:
         sign, total = words.sign(metric), impact.shown(found.total)
         rows.append(
             {
-                "Metric": shorten(words.own(metric), 34),
+                "Metric": shorten(words.own(metric), 34) + ", while tested" * bool(impact.while_tested and not rows),
                 "Result": ("unclear", "better", "worse")[total.delivered.sign],
                 "Claimed": words.units(sign * total.claimed) if total.measured else DASH,
                 "Delivered": words.units.cell(total.delivered.times(sign)),
@@ -89,21 +89,6 @@ def opening(analysis: "Analysis") -> str:
     return f"In {first}" if first == last else f"From {first} to {last}"
 
 
-def harm_held_back(checks: list[HoldbackCheck], words: Wording) -> str:
-    """A sentence on the metrics that a holdback shows were clearly harmed, or nothing if there are none.
-
-    >>> harm_held_back([], words)
-    ''
-    """
-    harms = [
-        f"{'lowered' if words.sign(check.metric) > 0 else 'raised'} {escape(words.own(check.metric))} by "
-        f"{words.units.phrase(check.measured.times(-1))}"
-        for check in checks
-        if check.measured.sign < 0
-    ]
-    return f"A holdback shows clear harm: its launches {listing(harms)}." if harms else ""
-
-
 def on_reach(reach: Reach, impact: Impact) -> str:
     """What the headline takes each launch to reach, or nothing if that is given or makes no difference.
 
@@ -121,47 +106,54 @@ def on_reach(reach: Reach, impact: Impact) -> str:
     return ""
 
 
-def against_the_model(checks: list[HoldbackCheck], impact: Impact, words: Wording) -> str:
-    """A warning of the goal's holdbacks that clearly disagree with the model, or nothing if none does.
+def scenarios(impact: Impact, words: Wording) -> Rows:
+    """The headline under each scenario, if there are several.
 
-    >>> against_the_model([], analysis.impact, words)
-    ''
+    >>> list(scenarios(analysis.impact, words)[0])
+    ['Scenario', 'Share', 'Total']
     """
-    units, goal = words.units, next(iter(impact.metrics))
-    said = [
-        f"For {period(check)}, it measured {units.phrase(check.measured)}, and the model gives "
-        f"{units.phrase(check.modelled.delivered)}."
-        for check in checks
-        if check.metric == goal and check.verdict in ("more", "less")
+    heading = "Total" if impact.additive else "Average launch"
+    rows: Rows = [
+        {"Scenario": _SCENARIOS[each.name], "Share": percent(each.share), heading: words.units.cell(each.delivered)}
+        for each in impact.scenarios
     ]
-    if impact.holdback == "leads":
-        said.append(
-            "The holdback leads: the total takes its figure, and its interval allows that the model is as far off for "
-            "other launches. Gains for the coming year rest on the model, and may be off too."
-        )
-    return " ".join(["**A holdback clearly disagrees with the model.**", *said]) if said else ""
+    return rows if len(rows) > 1 else []
 
 
-def period(check: HoldbackCheck) -> str:
-    """The launches that a holdback measures, in words.
+def rolled_back(impact: Impact, words: Wording) -> str:
+    """Sentences on the launches that were later taken back, or nothing if there are none.
 
-    >>> period(analysis.holdbacks[0])
-    'the ... launches tested from January 2023 to December 2023'
+    >>> rolled_back(replace(analysis.impact, rolled_back=analysis.impact.non_inferiority), words)
+    'The total leaves out ... launches that were rolled back. While live, they changed ... by ... in all.'
     """
-    launches = count(check.modelled.launches, "launch", "launches")
-    return f"the {launches} tested from {check.first:%B %Y} to {check.last:%B %Y}"
+    total = impact.shown(impact.rolled_back)
+    if not total.launches:
+        return ""
+    launches = count(total.launches, "launch that was", "launches that were")
+    they, how = ("it", "") if total.launches == 1 else ("they", " in all" if impact.additive else " on average")
+    changed = f"While live, {they} changed {words.goal} by {words.units.phrase(total.delivered)}{how}."
+    return f"The total leaves out {launches} rolled back. {changed}"
+
+
+def true_effect(impact: Impact) -> str:
+    """What the goal's totals are called in a table or a figure.
+
+    >>> true_effect(analysis.impact)
+    'Delivered'
+    """
+    return "While tested" if impact.while_tested else "Delivered"
 
 
 def of_testing(impact: Impact, words: Wording) -> str:
     """Sentences on what testing was worth, or nothing where there is no total.
 
     >>> of_testing(analysis.impact, words)
-    'By the model, testing gained ... on ... over having shipped every idea untested. That is worth ... a year.'
+    'Testing gained ... on ... over having shipped every idea untested. That is worth ... a year.'
     """
     if not impact.testing:
         return ""
     gained = f"{words.units.phrase(impact.testing)} on {words.goal}"
-    said = f"By the model, testing gained {gained} over having shipped every idea untested."
+    said = f"Testing gained {gained} over having shipped every idea untested."
     return f"{said} {words.worth(impact.testing)}".strip()
 
 
@@ -185,7 +177,7 @@ def with_outliers(impact: Impact, words: Wording) -> str:
     >>> with_outliers(analysis.impact, words)
     ''
     """
-    outliers = impact.if_real.launches - impact.confirmed.launches
+    outliers = impact.if_real.launches - impact.total.launches
     if not outliers:
         return ""
     total, units = impact.shown(impact.if_real), words.units
@@ -221,7 +213,7 @@ def not_valued(impact: Impact) -> str:
     if not (impact.on_record and missing):
         return ""
     invalid = ", being found invalid by the audit" * bool((impact.left_out["reason"] == INVALID).all())
-    return f"Of {impact.total.launches + missing:,} launches in all, {missing:,} could not be valued{invalid}."
+    return f"Of {impact.if_real.launches + missing:,} launches in all, {missing:,} could not be valued{invalid}."
 
 
 def on_a_platform(impact: Impact, goal: str, words: Wording) -> str:
@@ -269,29 +261,10 @@ def left_out(impact: Impact) -> Rows:
     return [{"Experiment": shorten(name), "Why it was left out": why} for name, why in rows]
 
 
-def holdbacks(checks: list[HoldbackCheck], words: Wording) -> Rows:
-    """Each holdback beside the model, in the metric's own direction.
-
-    >>> list(holdbacks(analysis.holdbacks, words)[0])
-    ['Metric', 'Agree?', 'Holdback', 'Model']
-    """
-    several = len({check.experiment for check in checks}) > 1
-    return [
-        {
-            "Metric": words.own(check.metric) + f" ({shorten(check.experiment, 24)})" * several,
-            "Agree?": "yes" if check.verdict == "agrees" else "no",
-            "Holdback": words.units.cell(check.measured.times(words.sign(check.metric))),
-            "Model": words.units.cell(check.modelled.delivered.times(words.sign(check.metric))),
-        }
-        for check in checks
-        if check.verdict != "unmatched"
-    ]
-
-
 def results(impact: Impact) -> dict[str, object]:
     """The totals, for `results.json`.
 
     >>> results(analysis.impact)["verdict"]
     'gain'
     """
-    return {key: getattr(impact, key) for key in _RESULTS}
+    return {key: value for key, value in vars(impact).items() if key != "checks"} | {"confirmed": impact.confirmed}

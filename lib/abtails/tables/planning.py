@@ -15,6 +15,12 @@ Rows = list[dict[str, object]]
 TIMES = Units("×")
 # A size whose interval's ends are further apart than this factor tells nothing.
 _LOOSE = 30
+_SCENARIOS = {
+    "all_tests": "Any past idea",
+    "latest_tests": "The latest third of past ideas",
+    "same_size": "Past ideas that were tested at about this size",
+    "normal": "Any past idea, if effects are normally distributed",
+}
 
 
 def size(test: Size, units: Units) -> str:
@@ -79,6 +85,19 @@ def sizes(tests: list[Size], units: Units) -> Rows:
             "Wins overstate by": exaggeration(test.exaggeration),
         }
         for test in tests
+    ]
+
+
+def scenarios(planning: Planning) -> Rows:
+    """What a new idea may be like, and the typical test's win rate if it is.
+
+    >>> list(scenarios(analysis.planning)[0])
+    ['A new idea is like', 'Share', 'Ideas that win']
+    """
+    share = percent(1 / len(planning.scenarios))
+    return [
+        {"A new idea is like": _SCENARIOS[name], "Share": share, "Ideas that win": SHARE.cell(wins)}
+        for name, wins in planning.scenarios.items()
     ]
 
 

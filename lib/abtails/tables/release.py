@@ -12,7 +12,7 @@ from abtails.decisions.ranking import ENOUGH_WINS, Candidate, Ranking
 from abtails.decisions.release import Release
 from abtails.decisions.rules import Rule, Threshold, Words, kind_named
 from abtails.errors import Withheld
-from abtails.text import DASH, SHARE, Wording, count, escape, listing, number, percent, prose, shorten
+from abtails.text import DASH, Wording, count, escape, listing, number, percent, prose, shorten
 
 Rows = list[dict[str, object]]
 
@@ -102,18 +102,17 @@ def no_harm_in_words(release: Release, words: Wording, *, chosen: bool) -> str:
     )
 
 
-def coming_year(release: Release) -> str:
-    """A sentence on how the gains allow for ideas that change with the date, or nothing if they do not.
+def valued_on(release: Release) -> str:
+    """Sentences on the tests that the gains rest on, or nothing if they have no dates.
 
-    >>> coming_year(analysis.release)
-    'Gains are for the coming year. By the trend in what ideas gain, a test will bring ... of what it did ...'
+    >>> valued_on(analysis.release)
+    'Gains and launches are for the tests that began from ... 2023 to ... 2024. They are not a forecast: ...'
     """
-    factor = release.coming_year
-    if factor.lower == factor.upper:
+    if not (pace := release.pace).first:
         return ""
     return (
-        f"Gains are for the coming year. By the trend in what ideas gain, a test will bring {SHARE.phrase(factor)} of "
-        "what it did on average over the history."
+        f"Gains and launches are for the tests that began from {pace.first:%B %Y} to {pace.last:%B %Y}. They are not "
+        "a forecast: future ideas may be better or worse."
     )
 
 

@@ -27,6 +27,11 @@ class Wording:
         return Units("%" if self._analysis.history.percent else "")
 
     @property
+    def are_lifts(self) -> bool:
+        """Whether effects are known to be percent lifts over the mean of both arms."""
+        return self._analysis.history.percent and self._analysis.history.lift_declared
+
+    @property
     def goal(self) -> Markup:
         """The goal's name, as Markdown."""
         goal = self._analysis.goal
@@ -59,6 +64,12 @@ class Wording:
         if gain and not pace.additive:
             return "in the average experiment" + " (for those reached)" * (not self._analysis.reach.settled)
         return "a year" if pace.per == "year" else f"per {pace.per}"
+
+    def period(self, pace: "Pace") -> str:
+        """To open a sentence on a gain: the tests on which it was valued."""
+        if not (pace.first and pace.last):
+            return "On this history's tests"
+        return f"Over the last {round((pace.last - pace.first).days / 365.25 * 12)} months of tests"
 
     def paced(self, gain: Estimate, pace: "Pace") -> Estimate:
         """A gain for that span."""
@@ -97,8 +108,8 @@ class Wording:
         """
         if isinstance(effect, Estimate):
             return Estimate(*map(float, self.lift(np.array([effect.mean, effect.lower, effect.upper]), metric, share)))
-        values, history = np.asarray(effect, dtype=float), self._analysis.history
-        if history.percent and history.lift_declared:
+        values = np.asarray(effect, dtype=float)
+        if self.are_lifts:
             sign = -1.0 if metric in self._analysis.turned else 1.0
             values = np.asarray(sign * over_the_control(sign * values, np.asarray(share, dtype=float)))
         return values if values.ndim else float(values)
