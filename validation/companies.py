@@ -35,7 +35,8 @@ class Company:
             metric. The first is the goal, and the second a metric that every team measures.
         has_ratio_targets: Whether ratios that depend on the company, such as the rule's gain over the house rule's,
             have targets. Without, they are only printed.
-        next_year: Like `fresh`, for the year after the history, where ideas change with the date.
+        next_year: Like `fresh`, for the year after the history, where ideas change with the date. Rules are compared on
+            it, since that is when they would be used.
     """
 
     name: str

@@ -20,7 +20,9 @@ _FADED = 0.25
 
 def _delivered(analysis: Analysis, truth: pd.DataFrame) -> pd.Series:
     """Each year's true company-wide total."""
-    true = company_wide(truth, analysis.comparisons)[analysis.goal] * analysis.launches.launched
+    true = company_wide(truth, analysis.comparisons)[analysis.goal] * (
+        analysis.launches.launched & analysis.comparisons.settled
+    )
     return true.groupby(analysis.comparisons.about["date"].dt.year.astype(str)).sum()
 
 
@@ -91,7 +93,8 @@ def _held_back(rng: np.random.Generator) -> dict[str, float]:
     """The shop with a holdback of one year; and again as if its launches had faded, which the tests cannot show."""
     seed, year, metrics = int(rng.integers(2**63)), str(_HELD_BACK), list(shop.SHOP.metrics)
     arms, truth = shop.simulate(shop.SHOP, seed)
-    settings = {**SHOP.settings, "holdbacks": {f"HOLDBACK-{year}": [f"{year}-01-01", f"{year}-12-31"]}}
+    scope = {"from": f"{year}-01-01", "to": f"{year}-12-31", "held_back": "control"}
+    settings = {**SHOP.settings, "holdbacks": {f"HOLDBACK-{year}": scope}}
     lasting, faded = (
         abtails.analyse(pd.concat([arms, shop.holdback(shop.SHOP, each, _HELD_BACK, seed)]), **settings)
         for each in (truth, truth.assign(**(_FADED * truth[metrics])))
@@ -105,12 +108,12 @@ def _held_back(rng: np.random.Generator) -> dict[str, float]:
         "total": lasting.impact.total.delivered.covers(true.sum()),
         "width": _width(lasting.impact.by_year[year].delivered),
         "width alone": _width(lasting.holdbacks[0].modelled.delivered),
-        "total's width": _width(lasting.impact.confirmed.delivered),
+        "total's width": _width(lasting.impact.total.delivered),
         "total's width alone": _width(lasting.impact.modelled.delivered),
-        "leads": lasting.impact.holdback == "leads",
+        "disagree": lasting.holdbacks[0].verdict != "agrees",
         "faded year": faded.impact.by_year[year].delivered.covers(_FADED * true[year]),
         "faded total": faded.impact.total.delivered.covers(_FADED * true.sum()),
-        "faded leads": faded.impact.holdback == "leads",
+        "faded disagree": faded.holdbacks[0].verdict != "agrees",
     }
 
 
@@ -121,8 +124,8 @@ def holdbacks() -> Iterator[Check]:
     yield Check.ratio(name, "its width, over the model's alone", mean["width"], mean["width alone"], high=0.6)
     yield Check.share(name, "interval covers the total of all years", mean["total"], 0.9)
     yield Check.ratio(name, "its width, over the model's alone", mean["total's width"], mean["total's width alone"])
-    yield Check.share(name, "the two are said to disagree", mean["leads"], high=0.1)
+    yield Check.share(name, "the two are said to disagree", mean["disagree"], high=0.1)
     name = "The same, where three quarters of every effect fades"
     yield Check.share(name, "interval covers that year's total", mean["faded year"])
     yield Check.share(name, "interval covers the total of all years", mean["faded total"])
-    yield Check.share(name, "the two are said to disagree", mean["faded leads"])
+    yield Check.share(name, "the two are said to disagree", mean["faded disagree"])

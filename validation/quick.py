@@ -16,6 +16,10 @@ def _checks(name: str, found: pd.DataFrame) -> Iterator[Check]:
     yield Check.paired(name, "intervals cover single effects", found["single"], 1.0, low=0.92, few=True)
     yield Check.count(name, "interval covers the rule's gain", found["rule: covers gain"], 0.9)
     yield Check.count(name, "interval covers its gain over the house rule", found["rule: covers lead"], 0.9)
+    yield Check.paired(name, "estimated total, over the true one", found["delivered"], found["true"])
+    yield Check.paired(
+        name, "the rule's stated gain, over the true one", found["rule: predicted gain"], found["rule: gain then"]
+    )
     breaks, launches = found["rule: advised breaks"], found["rule: advised launches"]
     most = release.most_breaches(found["rule: house breaks"].mean())
     yield Check.paired(name, "launches whose harm passes a guardrail", breaks, launches, high=most, few=True)

@@ -10,6 +10,7 @@ import pandas as pd
 import abtails
 from abtails import Analysis, Comparisons, Withheld
 from abtails.decisions.rules import pick
+from abtails.decisions.valuation import Pace
 from validation.checks import Check
 from validation.companies import DRAWS, FRESH, SCORED, STUDIO, Company, aligned, future
 from validation.histories import repeat
@@ -22,14 +23,14 @@ _WITHHELD |= dict.fromkeys(["covers gain", "covers lead", "covers today"], 0.0)
 _UNKNOWN_IF_WITHHELD = [
     *("pace", "house gain", "advised gain", "best gain", "gain from as many", "predicted gain", "predicted lead"),
     *("advised launches", "advised breaks", "predicted harmful", "harmful", "house breaks", "predicted today"),
-    *("score launches", "score breaks", "score gain"),
+    *("score launches", "score breaks", "score gain", "gain then", "house gain then"),
 ]
 
 
 @cache
-def _goal_hidden(name: str) -> tuple[Comparisons, pd.DataFrame]:
-    """A company's experiments of the coming year as they stand before the goal is in, and their true effects."""
-    fresh, truth = future(name, next_year=True)
+def _goal_hidden(name: str, *, next_year: bool = False) -> tuple[Comparisons, pd.DataFrame]:
+    """A company's fresh experiments as they stand before the goal is in, and their true effects."""
+    fresh, truth = future(name, next_year=next_year)
     early = [metric for metric in fresh.comparisons.metrics if metric != fresh.goal]
     comparisons = fresh.comparisons.knowing(early)
     return comparisons, aligned(truth, comparisons)
@@ -58,15 +59,31 @@ def _by_score(analysis: Analysis, comparisons: Comparisons) -> np.ndarray:
     return pick(comparisons, checked & (value > 0) & ~comparisons.non_inferiority, value)
 
 
+def _in_the_same_period(company: Company, analysis: Analysis, rng: np.random.Generator) -> tuple[float, float]:
+    """The true gains of the model's rule and the house rule, on fresh tests of the dates that the report valued."""
+    (fresh, truth), release = _goal_hidden(company.name), analysis.release
+    inside = np.asarray(fresh.about["date"] >= pd.Timestamp(release.pace.first))
+    scored = inside & fresh.sample(len(fresh) ** 2 * SCORED // FRESH // inside.sum(), rng)
+    comparisons, rule = fresh[scored], release.model_rule
+    per = release.pace.experiments / comparisons.about["experiment"].nunique()
+    goal = per * truth.loc[scored, analysis.goal].to_numpy() * comparisons.reach
+    best = rule.ships(comparisons, rule.posterior(analysis.model, comparisons, draws=DRAWS))
+    return goal[best].sum(), goal[comparisons.about["shipped"] == 1].sum()
+
+
 def measures(company: Company, analysis: Analysis, _truth: pd.DataFrame, rng: np.random.Generator) -> dict[str, float]:
-    """Gains are for the `Pace` that the report states. A rule that is withheld counts as losing to the house rule."""
+    """Rules are compared at the whole history's pace, and stated gains are checked at the report's own.
+
+    A rule that is withheld counts as losing to the house rule.
+    """
     if isinstance(release := analysis.release, Withheld):
         unknown = dict.fromkeys(_UNKNOWN_IF_WITHHELD, math.nan)
         return {f"rule: {key}": value for key, value in (_WITHHELD | unknown).items()}
-    fresh, truth = _goal_hidden(company.name)
+    fresh, truth = _goal_hidden(company.name, next_year=company.next_year is not None)
     scored = fresh.sample(len(fresh) * SCORED // FRESH, rng)
     comparisons, true = fresh[scored], truth[scored]
-    per = release.pace.experiments / comparisons.about["experiment"].nunique()
+    pace = Pace.of(analysis.comparisons, additive=True).experiments
+    per = pace / comparisons.about["experiment"].nunique()
     goal, house = (
         per * true[analysis.goal].to_numpy() * comparisons.reach,
         (comparisons.about["shipped"] == 1).to_numpy(),
@@ -77,7 +94,12 @@ def measures(company: Company, analysis: Analysis, _truth: pd.DataFrame, rng: np
     as_many = np.flatnonzero(best)[np.argsort(-(posterior.mean * comparisons.reach)[best])[: house.sum()]]
     broken = np.any([true[metric] < -harm for metric, harm in analysis.params.guardrails.items()], axis=0)
     by_score = _by_score(analysis, comparisons)
+    then, house_then = (goal[ships].sum() * release.pace.experiments / pace for ships in (best, house))
+    if company.next_year:
+        then, house_then = _in_the_same_period(company, analysis, rng)
     found = {
+        "gain then": then,
+        "house gain then": house_then,
         "withheld": 0.0,
         "score launches": by_score.sum(),
         "score breaks": broken[by_score].sum(),
@@ -85,17 +107,17 @@ def measures(company: Company, analysis: Analysis, _truth: pd.DataFrame, rng: np
         "loses": goal[advised].sum() < goal[house].sum(),
         "loses to safe": goal[advised].sum() < goal[house & release.rule.meets_guardrails(posterior)].sum(),
         "switch": release.verdict in SWITCH,
-        "pace": release.pace.experiments,
+        "pace": pace,
         "house gain": goal[house].sum(),
         "advised gain": goal[advised].sum(),
         "best gain": goal[best].sum(),
         "gain from as many": goal[as_many].sum(),
         "predicted gain": release.best.gain.mean,
         "predicted lead": release.best.lead.mean,
-        "covers gain": release.best.gain.covers(goal[best].sum()),
-        "covers today": release.today.gain.covers(goal[house].sum()),
+        "covers gain": release.best.gain.covers(then),
+        "covers today": release.today.gain.covers(house_then),
         "predicted today": release.today.gain.mean,
-        "covers lead": release.best.lead.covers(goal[best].sum() - goal[house].sum()),
+        "covers lead": release.best.lead.covers(then - house_then),
         "advised launches": advised.sum(),
         "advised breaks": broken[advised].sum(),
         "predicted harmful": release.best.harmful,
@@ -133,9 +155,10 @@ def checks(company: Company, found: pd.DataFrame) -> Iterator[Check]:
     yield Check.share(name, "interval covers the rule's gain", mean["covers gain"], 0.9)
     yield Check.share(name, "interval covers its gain over the house rule", mean["covers lead"], 0.9)
     yield Check.share(name, "interval covers the house rule's gain", mean["covers today"], 0.9)
-    yield Check.ratio(name, "the house rule's predicted gain, over the true one", mean["predicted today"], house)
-    yield ratio("predicted gain, over the true one", mean["predicted gain"], best, 0.85, 1.2)
-    yield ratio("the same for its gain over the house rule", mean["predicted lead"], best - house, 0.85, 1.2)
+    then, house_then = mean["gain then"], mean["house gain then"]
+    yield Check.ratio(name, "the house rule's stated gain, over the true one", mean["predicted today"], house_then)
+    yield ratio("stated gain, over the true one", mean["predicted gain"], then, 0.85, 1.2)
+    yield ratio("the same for its gain over the house rule", mean["predicted lead"], then - house_then, 0.85, 1.2)
     harmful = f"{found['predicted harmful'].mean():.0%}, {found['harmful'].mean():.0%}"
     yield Check(name, "launches that harm the goal: predicted, true", harmful)
     breaks = mean["advised breaks"] / mean["advised launches"]

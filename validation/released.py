@@ -20,7 +20,7 @@ def recorded(name: str) -> pd.DataFrame:
 
 def checks(found: Mapping[str, pd.DataFrame], *, few: bool = False) -> Iterator[Check]:
     """`found` has each company's measures. With `few` histories, the targets allow for sampling error."""
-    gains = []
+    gains, widths = [], []
     for name, own in found.items():
         before = recorded(name)
         now, before = own.align(before, join="inner", axis=0)
@@ -33,7 +33,11 @@ def checks(found: Mapping[str, pd.DataFrame], *, few: bool = False) -> Iterator[
         figure = "true gain of the advised rule, over 0.3.0's"
         yield Check.paired(name, figure, now[_GAIN], before["gain"], low=LEAST_GAIN, few=few)
         yield Check.paired(name, "its launches, over 0.3.0's", now[_LAUNCHES], before["launches"])
+        yield Check.paired(name, "width of the total's interval, over 0.3.0's", now["width"], before["width"])
+        widths.append(pd.DataFrame({"now": now["width"], "before": before["width"]}) / before["width"].mean())
         gains.append(pd.DataFrame({"now": now[_GAIN], "before": before["gain"]}) / before["gain"].mean())
     every = pd.concat(gains)
     figure = "true gain of the advised rule, over 0.3.0's"
     yield Check.paired("The average company", figure, every["now"], every["before"], low=LEAST_AVERAGE_GAIN, few=few)
+    every, figure = pd.concat(widths), "width of the total's interval, over 0.3.0's"
+    yield Check.paired("The average company", figure, every["now"], every["before"], high=1.0, few=few)

@@ -1,5 +1,6 @@
 """`score` on running tests, and totals where effects fade."""
 
+import math
 import tempfile
 import warnings
 from collections.abc import Iterator
@@ -146,13 +147,13 @@ def _lasting(rng: np.random.Generator) -> dict[str, float]:
     arms, truth = _studio(int(rng.integers(2**63)), STUDIO.experiments, novelty=2)
     analysis, found = abtails.analyse(arms, **STUDIO.settings), {}
     true = aligned(truth, analysis.comparisons)[studio.METRICS]
-    for metric, totals in analysis.impact.metrics.items():
-        counted = np.isfinite(analysis.comparisons.z_on(metric)) | (metric == studio.GOAL)
+    for metric, totals in list(analysis.impact.metrics.items())[1:]:
+        counted = np.isfinite(analysis.comparisons.z_on(metric))
         total, real = totals.total, true.loc[analysis.launches.launched & counted, metric].sum()
         figures = {"covered": total.delivered.covers(real), "claimed": total.claimed, "true": real}
         figures |= {"estimated": total.delivered.mean, "width": total.delivered.upper - total.delivered.lower}
         found |= {f"{metric} {name}": value for name, value in figures.items()}
-    return found | {"fades": analysis.fading is not None}
+    return found | {"fades": analysis.fading is not None, "no total": math.isnan(analysis.impact.total.delivered.mean)}
 
 
 def _until_flat(arms: pd.DataFrame) -> pd.DataFrame:
@@ -173,7 +174,8 @@ def fading() -> Iterator[Check]:
     name = "The studio, with novelty"
     mean = repeat(name, _lasting, HISTORIES).astype(float).mean()
     yield Check.share(name, "fading is found", mean["fades"])
-    for metric in studio.METRICS:
+    yield Check.share(name, "the goal, which has no snapshots, gets no lasting total", mean["no total"], 0.9)
+    for metric in studio.METRICS[1:]:
         low = 0.9 if metric == "d7_return" else 0.0
         yield Check.share(name, f"interval covers the lasting total on {metric}", mean[f"{metric} covered"], low)
         figures = ", ".join(f"{mean[f'{metric} {each}']:.3g}" for each in ("claimed", "estimated", "true", "width"))

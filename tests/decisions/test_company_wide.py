@@ -1,14 +1,14 @@
-"""Reach, money and holdbacks, on results so precise that the right totals are plain sums."""
+"""Reach and money, on results so precise that the right totals are plain sums."""
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import abtails
-from abtails import Estimate, InputError, Withheld
-from abtails.decisions.totals import LaunchEffects, Measured
+from abtails import InputError, Withheld
+from abtails.decisions.valuation import recent_tests
+from abtails.tables import advice
+from abtails.text import Wording
 from tests.decisions.weekly import store
 from tests.notebooks.harness import run_chapter, run_chapters
 
@@ -39,7 +39,7 @@ def test_totals_teams_and_gains_count_each_launch_by_its_reach(rows, weighed):
     assert {team.area: team.gain.mean for team in weighed.teams.teams} == pytest.approx(teams, abs=0.001)
     assert impact.testing.mean == pytest.approx(gained.sum() - rows["effect"] @ rows["share"], abs=0.05)
     release = weighed.release
-    a_year = gained.mean() * release.pace.experiments * release.coming_year.mean
+    a_year = gained.mean() * release.pace.experiments
     assert release.today.gain.mean == pytest.approx(a_year, rel=0.03)
     np.testing.assert_allclose(weighed.posterior.mean[:, 0], rows["effect"], atol=0.01)
 
@@ -116,61 +116,22 @@ def test_the_cost_of_shipping_is_company_wide(rows):
     assert "give its `reach`" in scored["reason"][2]
 
 
-def test_a_holdback_that_disagrees_leads_and_the_first_page_says_so(rows):
-    holdback = {"experiment": "holdback", "effect": 3.0, "se": 0.2, "date": pd.Timestamp("2025-02-01"), "share": 0.05}
-    analysis = abtails.analyse(
-        pd.concat([rows, pd.DataFrame([holdback])]),
-        columns={"reach": "share"},
-        holdbacks={"holdback": ["2024-01-01", "2024-12-31"]},
-        **LIFTS,
-    )
-    impact, (check,) = analysis.impact, analysis.holdbacks
-    assert (impact.holdback, check.verdict) == ("leads", "less")
-    assert vars(impact.by_year["2024"].delivered) == pytest.approx(vars(Estimate.from_error(3, 0.2)), abs=0.01)
-    assert impact.total.delivered.mean == pytest.approx(3 + impact.by_year["2025"].claimed, abs=0.05)
-    assert impact.total.delivered.lower < 0.6 * impact.total.delivered.mean
-    assert "The holdback leads" in run_chapters(analysis, "impact")["summary"]
-
-
-@pytest.mark.parametrize("fault", ["filtered", "undated", "outlier"])
-def test_a_holdback_is_not_credited_to_only_some_of_its_launches(rows, fault):
-    rows, params = rows.copy(), {"holdbacks": {"holdback": ["2024-01-01", "2024-12-31"]}} | LIFTS
-    inside = rows.index[rows["shipped"] & (rows["date"] < "2025")]
-    if fault == "outlier":
-        rows.loc[inside[0], "effect"] = 90.0
-    holdback = {"experiment": "holdback", "effect": rows.loc[inside, "effect"].sum(), "se": 0.2}
-    if fault == "undated":
-        rows.loc[inside[:4], "date"] = pd.NaT
-    if fault == "filtered":
-        params["filters"] = {"since": "2024-07-01"}
-    analysis = abtails.analyse(pd.concat([rows, pd.DataFrame([holdback])]), **params)
-    impact, (check,) = analysis.impact, analysis.holdbacks
-    assert (impact.holdback, check.verdict) == ("none", "agrees" if fault == "outlier" else "unmatched")
-    assert impact.confirmed.delivered.mean == pytest.approx(impact.confirmed.claimed, abs=0.05)
-    assert not run_chapter("impact", analysis).finding.warnings
-
-
-@settings(derandomize=True, deadline=None, max_examples=30)
-@given(st.floats(0.05, 1), st.floats(0.01, 10), st.floats(-3, 3))
-def test_a_holdback_and_the_model_are_joined_by_their_precisions(reach, error, result):
-    """Four launches are each 1 ± 1, and the holdback measures the first two."""
-    ones, inside = np.ones(4), np.arange(4) < 2
-    measured = Measured(inside, Estimate.from_error(result, error), leads=False)
-    effects = LaunchEffects(ones, ones, [(np.ones((5, 4)), np.ones((5, 4)))], reach * ones, [measured])
-    variance = 1 / (1 / (2 * reach**2) + 1 / error**2)
-    mean = variance * (1 / reach + result / error**2)
-    for where, extra in (inside, 0), (ones > 0, 2):
-        expected = Estimate.from_error(mean + extra * reach, np.sqrt(variance + extra * reach**2))
-        assert vars(effects.total(where).delivered) == pytest.approx(vars(expected), abs=0.01 * reach)
-
-
-def test_gains_for_the_coming_year_follow_ideas_that_shrink(rng):
+def test_a_rule_is_valued_on_the_last_18_months_with_no_forecast(rng):
     """Effects halve each year, and are measured well, so a test's gain is in step with their size."""
     years = np.linspace(0, 3, 600)
     date, size = pd.Timestamp("2022-01-01") + pd.to_timedelta(365.25 * years, "D"), 0.5**years
     rows = pd.DataFrame({"experiment": range(600), "date": date, "effect": rng.normal(0, size), "se": 0.005})
-    gain = abtails.analyse(rows, least_gain=0).release.best.gain
-    at_the_end, next_year, on_average = 200 * np.array([0.5**3, 0.5**3.5, size.mean()]) / np.sqrt(2 * np.pi)
-    assert gain.covers(at_the_end)
-    assert gain.covers(next_year)
-    assert gain.upper < on_average
+    analysis = abtails.analyse(rows, least_gain=0, ship_cost=0.01, effects_are="difference")
+    release, recent = analysis.release, rows[years >= 1.5]
+    assert release.best.gain.mean == pytest.approx((recent["effect"] - 0.01).clip(0).sum() / 1.5, rel=0.02)
+    assert release.best.gain.covers(200 * (size[years >= 1.5].mean() / np.sqrt(2 * np.pi) - 0.01 / 2))
+    saved = 0.01 * (release.today.launches - release.best.launches)
+    assert release.best.lead.mean - release.best.lead_on_goal.mean == pytest.approx(saved)
+    assert "Over the last 18 months of tests" in advice.lead(release, Wording(analysis))
+
+
+@pytest.mark.parametrize(("experiments", "recent"), [(60, 60), (150, 100)])
+def test_the_period_reaches_back_to_hold_a_hundred_experiments(experiments, recent):
+    date = pd.date_range("2020-01-01", periods=experiments, freq="14D")
+    rows = pd.DataFrame({"experiment": range(experiments), "date": date, "effect": np.cos(range(experiments)), "se": 1})
+    assert recent_tests(abtails.analyse(rows).comparisons).sum() == recent

@@ -7,6 +7,7 @@ from scipy import stats
 
 import abtails
 from abtails import Withheld
+from tests.notebooks.harness import run_chapter
 from tests.support import ROOT
 from validation.companies import aligned, company_wide
 from validation.impact import pitfall
@@ -79,26 +80,37 @@ def test_an_experiment_launches_once_an_idea_once_and_those_left_out_are_named(r
     }
 
 
-@pytest.mark.parametrize(
-    ("variant", "offset", "verdict"), [("launched", 0, "agrees"), ("Holdout", 0, "agrees"), ("b", -3, "less")]
-)
-def test_a_holdback_is_set_beside_the_launches_of_its_dates_and_is_no_launch(variant, offset, verdict, rng):
-    rows = precise(rng.normal(0, 1, 60), variant="b", date=pd.date_range("2024-01-01", periods=60, freq="10D"))
-    rows["shipped"] = rows["effect"] > 0
-    true = rows.query("shipped and date < '2025'")["effect"].sum()
-    measured = (true + offset) * (-1 if variant == "Holdout" else 1)
-    rows.loc[60] = {
-        "experiment": "holdback",
-        "variant": variant,
-        "effect": measured,
-        "se": 0.3,
-        "shipped": True,
-        "date": rows["date"][50],
-    }
-    analysis = abtails.analyse(rows, holdbacks={"holdback": ["2024-01-01", "2024-12-31"]})
-    (check,) = analysis.holdbacks
-    assert (check.verdict, check.modelled.delivered.mean) == (verdict, pytest.approx(true, abs=0.05))
-    assert analysis.impact.total.launches == rows["shipped"].sum() - 1
+def test_the_headline_is_exactly_the_mean_and_interval_of_its_draws(example):
+    impact = example.impact
+    draws, delivered = impact.total.draws, impact.total.delivered
+    assert (delivered.mean, delivered.lower, delivered.upper) == (draws.mean(), *np.quantile(draws, [0.025, 0.975]))
+    assert sum(each.share for each in impact.scenarios) == pytest.approx(1)
+    assert sum(each.share * each.delivered.mean for each in impact.scenarios) == pytest.approx(delivered.mean)
+
+
+def test_with_no_doubt_the_total_is_the_sum_of_the_models_own_draws(rng):
+    rows = precise(rng.normal(0, 1.5, 80), se=1.0, days=14)
+    analysis = abtails.analyse(rows)
+    impact, launched = analysis.impact, analysis.launches.launched
+    assert [each.name for each in impact.scenarios] == ["as_fitted"]
+    assert impact.total.delivered.mean == pytest.approx(analysis.posterior.mean[launched, 0].sum())
+    draws = [analysis.model.draw(analysis.comparisons, ["metric"], rng)["metric"] @ launched for _ in range(10)]
+    assert impact.total.draws.std() == pytest.approx(np.std(draws), rel=0.1)
+
+
+def test_launches_that_were_rolled_back_are_counted_apart(rng):
+    rows = precise(rng.normal(0, 2, 40))
+    rows["shipped"] = np.where(rows["effect"] > 1, "shipped", "not shipped")
+    undone = rows.index[rows["effect"] > 1][:3]
+    rows.loc[undone, "shipped"] = "rolled back"
+    analysis = abtails.analyse(rows)
+    impact, live = analysis.impact, rows.loc[rows["shipped"] == "shipped", "effect"]
+    assert (impact.total.launches, impact.total.delivered.mean) == (len(live), pytest.approx(live.sum(), abs=0.05))
+    while_live = pytest.approx(rows.loc[undone, "effect"].sum(), abs=0.05)
+    assert (impact.rolled_back.launches, impact.rolled_back.delivered.mean) == (3, while_live)
+    assert analysis.experiments["launched"].sum() == len(live)
+    assert analysis.practice.shipped.sum() == len(live) + 3
+    assert "leaves out 3 launches that were rolled back" in run_chapter("impact", analysis).finding.answer
 
 
 def test_lifts_too_large_to_add_up_are_given_for_each_launch(rng):
@@ -143,5 +155,5 @@ def test_a_running_test_has_not_launched():
 def test_heavy_users_in_a_small_arm_are_no_gain():
     arms = pitfalls.unequal_split(np.random.default_rng(0), control=90_000, treated=10_000).drop(columns="true")
     impact = abtails.analyse(arms, complete_export=True).impact
-    assert impact.spans_heavy_users
+    assert "heavy_users" in [each.name for each in impact.scenarios]
     assert impact.total.delivered.covers(0)

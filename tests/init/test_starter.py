@@ -58,7 +58,7 @@ def test_a_warehouses_export_needs_only_its_goal(saved):
         [-20, 1, ""],
         [-20, 0, "holdback"],
     ]
-    assert yaml.safe_load(text)["holdbacks"] == {"HOLDBACK-2025": ["2025-01-01", "2025-12-31"]}
+    assert yaml.safe_load(text)["holdbacks"] == {"HOLDBACK-2025": {"from": "2025-01-01", "to": "2025-12-31"}}
     assert validate(yaml.safe_load(text.replace("# guardrails", "guardrails")) | {"goal": "ltv"}).guardrails == {
         "refund_rate": 2
     }
@@ -127,7 +127,7 @@ def test_only_plain_names_are_taken_to_fall():
 )
 def test_a_holdbacks_dates_are_proposed(saved, name, span):
     _, text, _ = run(saved(f"experiment,date,effect,se\nthreshold out,2023-02-01,1,1\n{name},2024-05-01,1,1\n"))
-    assert yaml.safe_load(text)["holdbacks"] == {name: span}
+    assert yaml.safe_load(text)["holdbacks"] == {name: {"from": span[0], "to": span[1]}}
 
 
 @pytest.mark.parametrize(

@@ -51,8 +51,8 @@ def within_guardrails(release: Release, words: Wording) -> str:
     said = f"{words.period(pace)}, {gained}."
     price = (
         "Keeping to them has a price: with the launches that fail them, today's practice gained "
-        f"{words.gain(release.best.lead.times(-1), pace)} more than this rule would have. If that harm is acceptable, raise the "
-        "tolerances."
+        f"{words.gain(release.best.lead.times(-1), pace)} more than this rule would have. If that harm is "
+        "acceptable, raise the tolerances."
     )
     return " ".join(filter(None, [said, words.worth(ahead, pace), price]))
 
