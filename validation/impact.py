@@ -55,17 +55,14 @@ def _against_truth(analysis: Analysis, truth: pd.DataFrame) -> dict[str, float]:
     """Where the total is withheld, neither it nor any single effect counts as covered."""
     if isinstance(impact := analysis.impact, Withheld):
         unknown = dict.fromkeys(["converged", "likely", "positive", "claimed", "delivered", "true"], math.nan)
-        return unknown | {"total": 0.0, "with outliers": 0.0, "single": 0.0, "withheld": 1.0, "claims": 0.0}
+        return unknown | {"total": 0.0, "single": 0.0, "withheld": 1.0, "claims": 0.0}
     found, launched, about = analysis.posterior, analysis.launches.launched, analysis.comparisons.about
     true = aligned(truth, analysis.comparisons)[analysis.goal].to_numpy()
     likely = (found.prob_positive[:, 0] >= 0.7) & (found.prob_positive[:, 0] <= 0.9)
-    # An unconfirmed outlier is in no total but `if_real`.
-    with_outliers = true * analysis.comparisons.reach * launched
-    delivered = with_outliers * ~analysis.comparisons.unconfirmed
+    delivered = true * analysis.comparisons.reach * launched
     years = about["date"].dt.year.astype("Int64").astype(str)
     return {
         "total": impact.total.delivered.covers(delivered.sum()),
-        "with outliers": impact.total.delivered.covers(with_outliers.sum()),
         "withheld": 0.0,
         "claims": impact.clear_gain,
         "converged": analysis.model.converged,
@@ -87,7 +84,6 @@ def _one(world: World, rng: np.random.Generator) -> dict[str, float]:
 def _coverage(name: str, found: pd.DataFrame) -> Iterator[Check]:
     mean = found.astype(float).mean()
     yield Check.share(name, "interval covers the total", mean["total"], 0.8 if name == "Hidden reason" else 0.9)
-    yield Check.share(name, "the same if the outliers that it leaves out are counted", mean["with outliers"])
     yield Check.share(name, "intervals cover single effects", mean["single"], 0.92)
     if found["true"].any():
         yield Check.share(name, "positive, of those given 70% to 90%", mean["positive"] / mean["likely"], 0.7)
@@ -171,14 +167,14 @@ def second_paper() -> Iterator[Check]:
 def _covers_other_totals(analysis: Analysis, truth: pd.DataFrame) -> float:
     """The share of the other metrics whose total is covered. One that has no total is not."""
     comparisons, true = analysis.comparisons.on(truth.columns), company_wide(truth, analysis.comparisons)
-    counted = np.isfinite(comparisons.effect) & (analysis.launches.launched & ~comparisons.unconfirmed)[:, None]
+    counted = np.isfinite(comparisons.effect) & analysis.launches.launched[:, None]
     true_totals = (true * counted).sum().drop(analysis.goal)
     found = analysis.impact.metrics
     return np.mean([metric in found and found[metric].total.delivered.covers(x) for metric, x in true_totals.items()])
 
 
 def _covers_area_totals(analysis: Analysis, truth: pd.DataFrame) -> float:
-    counted = analysis.launches.launched & ~analysis.comparisons.unconfirmed
+    counted = analysis.launches.launched
     true = company_wide(truth, analysis.comparisons)[analysis.goal][counted]
     true = true.groupby(analysis.comparisons.about["area"]).sum()
     return np.mean([total.delivered.covers(true[area]) for area, total in analysis.impact.by_area.items()])

@@ -35,7 +35,7 @@ from abtails.decisions.ranking import NO_EARLY_METRIC, Ranking, rank
 from abtails.decisions.reach import Reach, by_metric
 from abtails.decisions.release import Release, choose_rule, early_metrics
 from abtails.decisions.reliance import measure_reliance
-from abtails.decisions.scenarios import find_scenarios
+from abtails.decisions.scenarios import chance_real, find_scenarios
 from abtails.decisions.scorer import NO_RESULT, Scorer, Terms, named_ideas, worksheet_answers
 from abtails.decisions.sizing import Planner, largest_effects
 from abtails.decisions.stopping import Stopping
@@ -486,7 +486,7 @@ class Analysis(Parts):
         """In a simulated history, what the launches truly delivered on the goal, company-wide."""
         if self.truth is None or self.obstacle:
             return None
-        counted = self.comparisons[need(self.launches).launched & self.comparisons.settled]
+        counted = self.comparisons[need(self.launches).launched]
         return float((self.truth[self.goal].reindex(counted.index) * counted.reach).sum())
 
     @local_part
@@ -523,6 +523,7 @@ class Analysis(Parts):
             posterior=need(self.posterior),
             launches=launches,
             scenarios=find_scenarios(model, self._without_test_size, comparisons, rows, launches),
+            real=chance_real(comparisons, rows, self.history.yardstick),
             reach=by_metric(comparisons, rows, settled=self.reach.settled),
             holdbacks=self._holdbacks if self.reach.settled else [],
             additive=self._additive,

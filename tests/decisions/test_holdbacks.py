@@ -35,7 +35,7 @@ def observe(result, error, *, means, spread, inside, confirmed=False, scenarios=
     about = pd.DataFrame({"experiment": list("abcdefgh")[: means.size], "control_share": 0.5, "rolled_back": False})
     scope = HoldbackScope(launches=list(about["experiment"][:inside]), held_back="control" if confirmed else None)
     holdback = Holdback("holdback", "metric", scope, result, error, 0.5, np.nan, sign=0)
-    draws, check = Observation(holdback, alone, about, every, about[:0]).update(alone, 0.0, rng)
+    draws, check = Observation(holdback, alone, about, about[:0]).update(alone, 0.0, rng)
     return draws.total(every).delivered, check
 
 
@@ -173,12 +173,10 @@ def test_a_confirmed_holdback_that_shows_fading_leads_and_the_first_page_says_so
     assert "mostly follows the holdback" in run_chapters(analysis, "impact")["summary"]
 
 
-@pytest.mark.parametrize("fault", ["filtered", "undated", "outlier"])
+@pytest.mark.parametrize("fault", ["filtered", "undated"])
 def test_a_holdback_is_not_credited_to_only_some_of_its_launches(precise, fault):
     rows, params = precise.copy(), {"holdbacks": {"holdback": CONFIRMED}, "effects_are": "difference"}
     inside = rows.index[rows["shipped"] & (rows["date"] < "2025")]
-    if fault == "outlier":
-        rows.loc[inside[0], "effect"] = 90.0
     holdback = {"experiment": "holdback", "effect": rows.loc[inside, "effect"].sum(), "se": 0.2}
     if fault == "undated":
         rows.loc[inside[:4], "date"] = pd.NaT
@@ -188,6 +186,17 @@ def test_a_holdback_is_not_credited_to_only_some_of_its_launches(precise, fault)
     (check,) = analysis.holdbacks
     assert (check.verdict, check.unvalued > 0) == ("agrees", True)
     assert analysis.impact.total.delivered.mean == pytest.approx(analysis.impact.total.claimed, rel=0.02)
+
+
+@pytest.mark.parametrize("real", [True, False])
+def test_a_holdback_settles_whether_an_outlier_is_real(precise, real):
+    rows, inside = precise.copy(), precise.index[precise["shipped"] & (precise["date"] < "2025")]
+    rows.loc[inside[0], "effect"] = 20.0
+    true = rows["effect"] * rows["shipped"] * (real | (rows.index != inside[0]))
+    rows.loc[len(rows), ["experiment", "effect", "se"]] = "holdback", true[inside].sum(), 0.2
+    impact = abtails.analyse(rows, holdbacks={"holdback": CONFIRMED}, effects_are="difference").impact
+    assert 0.1 < impact.outliers["e02"] < 0.5
+    assert impact.total.delivered.mean == pytest.approx(true.sum(), abs=0.5)
 
 
 @pytest.mark.parametrize(

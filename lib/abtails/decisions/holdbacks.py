@@ -126,19 +126,16 @@ class Observation:
     Args:
         alone: Their draws from their own tests alone.
         about: Their rows of `Comparisons.about`.
-        counted: Those that are in the total. Any other that is still live is an unconfirmed outlier.
         left_out: The launches that are not among them.
     """
 
-    def __init__(
-        self, holdback: Holdback, alone: LaunchDraws, about: pd.DataFrame, counted: Flags, left_out: pd.DataFrame
-    ) -> None:
+    def __init__(self, holdback: Holdback, alone: LaunchDraws, about: pd.DataFrame, left_out: pd.DataFrame) -> None:
         live = ~about["rolled_back"].to_numpy()
         covered, mean = holdback.covers(about) & live, alone.true.mean(axis=0)
         in_logs = holdback.in_logs(mean, about["control_share"].to_numpy(), alone.reach)
         weights = np.divide(in_logs, mean, out=alone.reach.copy(), where=np.abs(mean) > 1e-6)
-        self._holdback, self._inside = holdback, covered & counted
-        self._weights, self._size = weights * self._inside, np.sqrt((alone.true**2).mean(axis=0)) * counted
+        self._holdback, self._inside = holdback, covered
+        self._weights, self._size = weights * self._inside, np.sqrt((alone.true**2).mean(axis=0)) * live
         self._modelled = replace(alone, reach=weights).total(self._inside)
         self._measured = holdback.measured(alone.reach[covered].max(initial=0.0))
 
@@ -146,9 +143,7 @@ class Observation:
         self._unvalued = holdback.may_also_cover(about[live], left_out)
         share = self._unvalued / max(self._modelled.launches, 1)
         of_unvalued = share * (self._weights**2 @ self._size**2) + (share * self._modelled.delivered.mean) ** 2
-        of_outliers = (np.nan_to_num(alone.effect) * alone.reach) ** 2 @ (covered & ~counted)
-        self._error = float(np.sqrt(self._measured.error**2 + of_unvalued + of_outliers))
-        self._unvalued += int((covered & ~counted).sum())
+        self._error = float(np.sqrt(self._measured.error**2 + of_unvalued))
 
     def check(self, role: Role = "none", prob_something_else: float = 0.0) -> HoldbackCheck:
         result, modelled = Estimate.from_error(self._measured.mean, self._error), self._modelled
@@ -194,16 +189,17 @@ class Observation:
     def _explanations(self, error: float, reach: Floats, doubt: float) -> tuple[Floats, Floats, Floats, list[Role]]:
         """For each: its prior chance, the standard deviation of its gap, each launch's part in that, and its role.
 
-        If tests mislead, they may do so for all launches. That is as likely as the share of them that was held back.
+        A gap of the smallest scale, as from effects that fade or overlap, may hold for all launches. That is as likely
+        as the share of their effects that the holdback covers.
         """
         something_else, tests_mislead = _CONFIRMED if self._holdback.scope.held_back else _UNCONFIRMED
         something_else, tests_mislead = doubt + (1 - doubt) * something_else, (1 - doubt) * tests_mislead
         size = self._weights @ self._size
-        to_all = (reach * self._inside) @ self._size / (reach @ self._size)
+        covered = (reach * self._inside) @ self._size / (reach @ self._size)
         nobody, everybody = np.zeros(reach.size), self._size / size
         found = [(1 - something_else - tests_mislead, 0.0, nobody, "joined")]
         for multiple, chance in zip(_MULTIPLES, _CHANCES, strict=True):
-            gap = multiple * _SHARE_OF_EFFECTS * size
+            gap, to_all = multiple * _SHARE_OF_EFFECTS * size, covered * (multiple == 1)
             found += [
                 (chance * something_else, multiple * _ERRORS * error, nobody, "question"),
                 (chance * tests_mislead * (1 - to_all), gap, everybody * self._inside, "leads"),

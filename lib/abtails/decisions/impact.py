@@ -62,7 +62,9 @@ class Impact(Counted):
         overclaimed: Whether the launches that have a result on the goal clearly delivered less than they claimed.
         additive: Whether effects add up, and their reach is settled. If not, only the average launch means something.
         holdback: The weightiest `role` that any of the `checks` has in the total.
-        total: Of the launches that are still live, less any unconfirmed outlier. `if_real` has those outliers too.
+        total: Of the launches that are still live, with any unconfirmed outlier in only a share of the draws.
+        outliers: That share, for each such launch's experiment.
+        confirmed: The total without those launches, and `if_real` the total with them in full, by the tests alone.
         while_tested: The total during the launches' tests, if the verdict is `may_fade`. `total` then has only its
             claim, and the goal's other totals are also those during the tests.
         scenarios: The parts of the headline's draws.
@@ -88,6 +90,8 @@ class Impact(Counted):
     additive: bool
     holdback: Role
     total: Total
+    outliers: dict[str, float]
+    confirmed: Total
     if_real: Total
     while_tested: Total | None
     scenarios: list[Scenario]
@@ -110,7 +114,7 @@ class Impact(Counted):
     dominant: str | None
 
     @property
-    def confirmed(self) -> Total:
+    def headline(self) -> Total:
         """The total that the report leads with: `while_tested` if there is one, and otherwise `total`."""
         return self.while_tested or self.total
 
@@ -125,6 +129,7 @@ class Delivery:
 
     Attributes:
         scenarios: For each metric, as `find_scenarios` gives them.
+        real: The share of the draws in which each comparison's results are real.
         reach: Every comparison's on each metric; NaN if it is unsettled.
         additive: Whether effects add up, so that a holdback measures their sum.
         may_fade: Whether other metrics fade, and the goal has no snapshots.
@@ -135,6 +140,7 @@ class Delivery:
     posterior: Posterior
     launches: Launches
     scenarios: Mapping[str, Mapping[ScenarioName, Moments]]
+    real: Floats
     reach: Mapping[str, Floats]
     holdbacks: Sequence[Holdback]
     additive: bool
@@ -143,7 +149,9 @@ class Delivery:
     def impact(self, value: GoalValue | None, valued: Flags, rng: np.random.Generator) -> Impact:
         """`value` turns percent lifts into money. What testing was worth is taken from the `valued` comparisons."""
         (goal, *others), launches, own, counted = self.model.metrics, self.launches, self._own, self._counted
-        alone, draws, checks = self._draw(goal, {}, rng)
+        confirmed, all_real = counted & ~own.unconfirmed, self._draw(goal, rng)
+        alone = all_real.real_in(self.real[launches.ever], rng)
+        draws, checks = self._with_holdbacks(goal, alone, {}, rng)
         holdback: Role = max((check.role for check in checks), key=get_args(Role).index, default="none")
         headline = draws.total(counted, keep_draws=True)
         shown = headline if self.additive else headline.each
@@ -152,7 +160,8 @@ class Delivery:
         metrics = {goal: self._breakdown(draws, counted)}
         doubts = {check.experiment: check.prob_something_else for check in checks}
         for metric in others:
-            _, on_metric, more_checks = self._draw(metric, doubts, rng)
+            on_metric = self._draw(metric, rng).real_in(self.real[launches.ever], rng)
+            on_metric, more_checks = self._with_holdbacks(metric, on_metric, doubts, rng)
             metrics[metric] = self._breakdown(on_metric, counted & np.isfinite(on_metric.effect))
             checks += more_checks
 
@@ -165,9 +174,10 @@ class Delivery:
             percent = value.per_year / 100
             money = Money(value.currency, headline.claimed * percent, headline.delivered.times(percent))
 
-        date, each = own.about["date"], self._each()[counted]
+        date, each = own.about["date"], self._each()[confirmed]
         long = date.max() - date.min() > pd.Timedelta(days=3 * 365)
-        measured = draws.total(counted & np.isfinite(draws.effect))
+        real = pd.Series(self.real[launches.ever], own.about["experiment"])
+        measured = draws.total(confirmed & np.isfinite(draws.effect))
         gains = each["posterior_mean"] * each["reach"].fillna(1.0)
         dominated = len(each) > 2 and gains.abs().max() > gains.abs().sum() / 2
         return Impact(
@@ -178,7 +188,9 @@ class Delivery:
             additive=self.additive,
             holdback=holdback,
             total=headline.with_only_its_claim() if unknown else headline,
-            if_real=draws.total(launches.launched[launches.ever]),
+            outliers={str(name): share for name, share in real[counted & ~confirmed].items()},
+            confirmed=draws.total(confirmed),
+            if_real=all_real.total(counted),
             while_tested=headline if unknown else None,
             scenarios=[Scenario(name, 1 / len(by_scenario), Estimate.from_draws(x)) for name, x in by_scenario.items()],
             modelled=alone.total(counted),
@@ -186,7 +198,7 @@ class Delivery:
             testing=self._over_shipping_everything(draws, valued, rng) if has_lasting_sum else None,
             non_inferiority=draws.total(counted & own.non_inferiority),
             inferred=draws.total(counted & launches.inferred[launches.ever]),
-            rolled_back=draws.total(launches.rolled_back[launches.ever] & ~own.unconfirmed),
+            rolled_back=draws.total(launches.rolled_back[launches.ever]),
             by_period=metrics[goal].by_year if long else _by(draws, counted, _periods(date, "Q")),
             by_year=metrics[goal].by_year,
             by_area=metrics[goal].by_area,
@@ -206,21 +218,24 @@ class Delivery:
 
     @cached_property
     def _counted(self) -> Flags:
-        return self.launches.launched[self.launches.ever] & ~self._own.unconfirmed
+        return self.launches.launched[self.launches.ever]
 
-    def _draw(
-        self, metric: str, doubts: Mapping[str, float], rng: np.random.Generator
-    ) -> tuple[LaunchDraws, LaunchDraws, list[HoldbackCheck]]:
-        """The draws before and after the metric's holdbacks are taken in, and the check of each holdback."""
-        at, j, checks = self.launches.ever, self.model.metrics.index(metric), []
+    def _draw(self, metric: str, rng: np.random.Generator) -> LaunchDraws:
+        at, j = self.launches.ever, self.model.metrics.index(metric)
         effect, mean = self._own.effect[:, j], self.posterior.mean[at, j]
-        alone = draws = LaunchDraws.of(effect, self.reach[metric][at], mean, self.scenarios[metric], rng)
+        return LaunchDraws.of(effect, self.reach[metric][at], mean, self.scenarios[metric], rng)
+
+    def _with_holdbacks(
+        self, metric: str, alone: LaunchDraws, doubts: Mapping[str, float], rng: np.random.Generator
+    ) -> tuple[LaunchDraws, list[HoldbackCheck]]:
+        """`doubts` has the chance that each holdback measures something else, where the goal has shown it."""
+        draws, checks = alone, []
         for holdback in (each for each in self.holdbacks if each.metric == metric):
-            seen = Observation(holdback, alone, self._own.about, self._counted, self.launches.left_out)
+            seen = Observation(holdback, alone, self._own.about, self.launches.left_out)
             doubt = doubts.get(holdback.experiment, 0.0)
             draws, check = seen.update(draws, doubt, rng) if self.additive else (draws, seen.check())
             checks.append(check)
-        return alone, draws, checks
+        return draws, checks
 
     def _breakdown(self, draws: LaunchDraws, counted: Flags) -> Breakdown:
         about = self._own.about
@@ -238,7 +253,7 @@ class Delivery:
         by_idea = cluster_sums(weights * means.mean(axis=0), comparisons.idea)
         from_sampling = (1 - 1 / scale) * by_idea @ by_idea
 
-        counts = draws.reach * self._counted
+        counts = draws.reach * (self._counted & ~self._own.unconfirmed)
         as_fitted = self.posterior.mean[self.launches.ever, 0] @ counts
         shifts = [each.mean() - as_fitted for each in draws.by_scenario(draws.true @ counts).values()]
         centres = np.add.outer(shifts, means @ weights)

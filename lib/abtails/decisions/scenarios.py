@@ -1,4 +1,4 @@
-"""The doubts about launches that the history cannot settle. Each is a scenario, with an equal share of the draws."""
+"""The doubts about launches that the history cannot settle, and the share of the draws that each one gets."""
 
 from dataclasses import replace
 
@@ -8,6 +8,7 @@ from scipy import special
 
 from abtails.arrays import Flags, Floats
 from abtails.audit.validity import KEY
+from abtails.audit.yardstick import Yardstick, proven_size
 from abtails.decisions.launches import Launches
 from abtails.decisions.totals import Moments, ScenarioName
 from abtails.model.comparisons import Comparisons
@@ -26,6 +27,8 @@ def find_scenarios(
     launches: Launches,
 ) -> dict[str, dict[ScenarioName, Moments]]:
     """For each metric, the `Moments` of all that was ever launched, under each scenario that bears on it.
+
+    The scenarios get equal shares.
 
     Args:
         without_test_size: The model fitted so, where early stopping cannot be ruled out.
@@ -51,6 +54,19 @@ def find_scenarios(
     if isinstance(model, Lasting):
         add("own_snapshots", replace(model, by_own_looks=True), pooled, list(model.bursts))
     return found
+
+
+def chance_real(comparisons: Comparisons, rows: pd.DataFrame, yardstick: Yardstick) -> Floats:
+    """The share of the draws in which each comparison's results are real, and not a fault in the data.
+
+    It is 1 for all but an unconfirmed outlier. At twice the size from which a result is an outlier it is a quarter, as
+    the chance of such an effect would be with a tail index of 2. So the wilder a result, the less it adds to a total.
+    """
+    outliers = rows[rows["outlier"]]
+    limits = [yardstick.metrics[metric].limit for metric in outliers["metric"]]
+    chances = (limits / proven_size(outliers, lifts=yardstick.lifts)).clip(upper=1) ** 2
+    least = chances.groupby([outliers[column] for column in KEY]).min().reindex(comparisons.index)
+    return np.where(comparisons.unconfirmed, least.fillna(1.0), 1.0)
 
 
 def _without_luck(comparisons: Comparisons, launches: Launches, noise: Floats) -> Comparisons:

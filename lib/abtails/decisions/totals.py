@@ -82,6 +82,14 @@ class LaunchDraws:
             runs.append(true - true.mean(axis=0) + centre)
         return cls(effect, reach, np.vstack(runs), list(scenarios))
 
+    def real_in(self, shares: Floats, rng: np.random.Generator) -> Self:
+        """With each launch's effect kept in only its share of the draws. One that is in doubt makes no claim."""
+        true, count = self.true.copy(), len(self.true)
+        for j in np.flatnonzero(shares < 1):
+            kept = true[:, j] * (rng.permutation(count) + 0.5 < shares[j] * count)
+            true[:, j] = kept - kept.mean() + shares[j] * true[:, j].mean()
+        return replace(self, effect=self.effect * (shares == 1), true=true)
+
     def total(self, where: Flags, *, keep_draws: bool = False) -> Total:
         launches, measured = int(where.sum()), int(np.isfinite(self.effect[where]).sum())
         results = np.nan_to_num(self.effect) * where

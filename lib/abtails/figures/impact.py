@@ -14,12 +14,12 @@ _CLAIM = "#C9CFD5"
 
 
 def claimed_and_delivered(impact: Impact, words: Wording) -> Figure:
-    """Two bars: in total, or for the average launch where effects do not add up. Outliers are left out.
+    """Two bars: in total, or for the average launch where effects do not add up.
 
     >>> claimed_and_delivered(analysis.impact, words).axes[0].get_xlabel()
     'Total effect on 120-day revenue (%)'
     """
-    total, units = impact.shown(impact.confirmed), words.units
+    total, units = impact.shown(impact.headline), words.units
     claimed, delivered = total.claimed, total.delivered
     figure, (axes,) = panels(height=1.35)
     axes.barh([1, 0], [claimed, delivered.mean], 0.52, color=[_CLAIM, BLUE])
@@ -49,7 +49,7 @@ def by_year(impact: Impact, words: Wording) -> Figure:
     figure, (axes,) = panels(height=2.3)
     axes.bar(x - 0.19, claimed, 0.36, color=_CLAIM, label="Claimed")
     axes.bar(x + 0.19, mean, 0.36, color=BLUE, label=true_effect(impact))
-    axes.errorbar(x + 0.19, mean, [mean - lower, upper - mean], fmt="none", color="black", linewidth=1.1, capsize=3)
+    axes.plot([x + 0.19] * 2, [lower, upper], color="black", linewidth=1.1, marker="_", markersize=6)
     axes.axhline(0, color=GREY, linewidth=0.8)
     axes.set_xticks(x, list(impact.by_year))
     axes.set_ylabel(words.units.axis("Total effect" if impact.additive else "Average effect"))

@@ -172,19 +172,20 @@ def of_no_harm(impact: Impact, words: Wording) -> str:
 
 
 def with_outliers(impact: Impact, words: Wording) -> str:
-    """A sentence on the total with the launches that are unconfirmed outliers, or nothing if there are none.
+    """Sentences on the launches that are unconfirmed outliers, or nothing if there are none.
 
-    >>> with_outliers(analysis.impact, words)
-    ''
+    >>> with_outliers(replace(analysis.impact, outliers={"New prices": 0.2}), words)
+    '1 launch has an unconfirmed result far beyond the rest. It is left out of the claim, and given a chance of 20% ...'
     """
-    outliers = impact.if_real.launches - impact.total.launches
-    if not outliers:
+    if not impact.outliers:
         return ""
-    total, units = impact.shown(impact.if_real), words.units
+    without, real, units = impact.shown(impact.confirmed), impact.shown(impact.if_real), words.units
+    they, them, most = ("It is", "it", "") if len(impact.outliers) == 1 else ("They are", "them", "at most ")
     return (
-        f"That leaves out {count(outliers, 'launch', 'launches')} with an unconfirmed result far beyond the rest. "
-        f"With {'it' if outliers == 1 else 'them'}, the claim is {units(total.claimed)} and the delivered effect "
-        f"{units.phrase(total.delivered)}."
+        f"{count(len(impact.outliers), 'launch has', 'launches have')} an unconfirmed result far beyond the rest. "
+        f"{they} left out of the claim, and given {most}a chance of {probability(max(impact.outliers.values()))} of "
+        f"being real. Without {them}, the true effect is {units.phrase(without.delivered)}. With {them} in full, the "
+        f"claim is {units(real.claimed)} and the true effect {units.phrase(real.delivered)}."
     )
 
 
@@ -213,7 +214,7 @@ def not_valued(impact: Impact) -> str:
     if not (impact.on_record and missing):
         return ""
     invalid = ", being found invalid by the audit" * bool((impact.left_out["reason"] == INVALID).all())
-    return f"Of {impact.if_real.launches + missing:,} launches in all, {missing:,} could not be valued{invalid}."
+    return f"Of {impact.total.launches + missing:,} launches in all, {missing:,} could not be valued{invalid}."
 
 
 def on_a_platform(impact: Impact, goal: str, words: Wording) -> str:
@@ -267,4 +268,4 @@ def results(impact: Impact) -> dict[str, object]:
     >>> results(analysis.impact)["verdict"]
     'gain'
     """
-    return {key: value for key, value in vars(impact).items() if key != "checks"} | {"confirmed": impact.confirmed}
+    return {key: value for key, value in vars(impact).items() if key != "checks"}
