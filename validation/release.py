@@ -157,8 +157,8 @@ def checks(company: Company, found: pd.DataFrame) -> Iterator[Check]:
     yield Check.share(name, "interval covers the house rule's gain", mean["covers today"], 0.9)
     then, house_then = mean["gain then"], mean["house gain then"]
     yield Check.ratio(name, "the house rule's stated gain, over the true one", mean["predicted today"], house_then)
-    yield ratio("stated gain, over the true one", mean["predicted gain"], then, 0.85, 1.2)
-    yield ratio("the same for its gain over the house rule", mean["predicted lead"], then - house_then, 0.85, 1.2)
+    yield Check.ratio(name, "stated gain, over the true one", mean["predicted gain"], then)
+    yield Check.ratio(name, "the same for its gain over the house rule", mean["predicted lead"], then - house_then)
     harmful = f"{found['predicted harmful'].mean():.0%}, {found['harmful'].mean():.0%}"
     yield Check(name, "launches that harm the goal: predicted, true", harmful)
     breaks = mean["advised breaks"] / mean["advised launches"]

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import abtails
 from abtails import Estimate, InputError
 from abtails.decisions.holdbacks import Holdback, Observation
-from abtails.decisions.totals import LaunchDraws
+from abtails.decisions.totals import LaunchDraws, Moments
 from abtails.init.starter import starter
 from abtails.parameters.data import HoldbackScope
 from tests.notebooks.harness import run_chapters
@@ -28,7 +28,7 @@ def observe(result, error, *, means, spread, inside, confirmed=False, scenarios=
     """The draws of a total after a holdback of the first `inside` launches, which are each a mean ± `spread`."""
     means, rng, every = np.asarray(means, float), np.random.default_rng(0), np.ones(len(means), bool)
     moments = {
-        name: (means[None] + shift * spread, np.full((1, means.size), spread**2))
+        name: Moments(means[None] + shift * spread, np.full((1, means.size), spread**2))
         for name, shift in zip(["as_fitted", "chosen_on_luck"], scenarios, strict=False)
     }
     alone = LaunchDraws.of(means, np.ones(means.size), means, moments, rng)

@@ -192,7 +192,9 @@ class Delivery:
             confirmed=draws.total(confirmed),
             if_real=all_real.total(counted),
             while_tested=headline if unknown else None,
-            scenarios=[Scenario(name, 1 / len(by_scenario), Estimate.from_draws(x)) for name, x in by_scenario.items()],
+            scenarios=[
+                Scenario(name, x.size / len(draws.true), Estimate.from_draws(x)) for name, x in by_scenario.items()
+            ],
             modelled=alone.total(counted),
             money=money,
             testing=self._over_shipping_everything(draws, valued, rng) if has_lasting_sum else None,
@@ -255,11 +257,12 @@ class Delivery:
 
         counts = draws.reach * (self._counted & ~self._own.unconfirmed)
         as_fitted = self.posterior.mean[self.launches.ever, 0] @ counts
-        shifts = [each.mean() - as_fitted for each in draws.by_scenario(draws.true @ counts).values()]
-        centres = np.add.outer(shifts, means @ weights)
-        errors = np.sqrt(variances @ weights**2 + from_sampling)
-        noise = errors * rng.standard_normal((len(draws.true) // centres.size + 1, *centres.shape))
-        return Estimate.from_draws((centres + noise - noise.mean()).ravel())
+        shifts = [
+            np.full(each.size, each.mean() - as_fitted) for each in draws.by_scenario(draws.true @ counts).values()
+        ]
+        parameters = np.arange(len(draws.true)) % len(means)
+        gains = rng.normal((means @ weights)[parameters], np.sqrt(variances @ weights**2 + from_sampling)[parameters])
+        return Estimate.from_draws(gains + np.concatenate(shifts))
 
     def _each(self) -> pd.DataFrame:
         found, at, goal = self.posterior, self.launches.ever, self.model.metrics[0]

@@ -28,7 +28,8 @@ def find_scenarios(
 ) -> dict[str, dict[ScenarioName, Moments]]:
     """For each metric, the `Moments` of all that was ever launched, under each scenario that bears on it.
 
-    The scenarios get equal shares.
+    The scenarios have equal weights, but an unseen reason for launching is only as credible as the share of the
+    launches that need one.
 
     Args:
         without_test_size: The model fitted so, where early stopping cannot be ruled out.
@@ -36,17 +37,21 @@ def find_scenarios(
     """
     launched, pooled = launches.ever, model.pooled(comparisons).on(model.metrics)
     with_siblings = np.isin(comparisons.experiment, comparisons.experiment[launched])
+    own = launched[with_siblings]
     found: dict[str, dict[ScenarioName, Moments]] = {metric: {} for metric in model.metrics}
 
-    def add(name: ScenarioName, model: EffectModel, results: Comparisons, metrics: list[str]) -> None:
+    def add(
+        name: ScenarioName, model: EffectModel, results: Comparisons, metrics: list[str], weight: float = 1.0
+    ) -> None:
         for metric, (means, variances) in model.moments(results[with_siblings], metrics).items():
-            found[metric][name] = means[:, launched[with_siblings]], variances[:, launched[with_siblings]]
+            found[metric][name] = Moments(means[:, own], variances[:, own], weight)
 
     add("as_fitted", model, pooled, model.metrics)
     if without_test_size:
         add("stopped_early", without_test_size, pooled, without_test_size.metrics)
     if launches.unexplained.any():
-        add("chosen_on_luck", model, _without_luck(pooled, launches, model.noise(model.metrics)), model.metrics)
+        without_luck = _without_luck(pooled, launches, model.noise(model.metrics))
+        add("chosen_on_luck", model, without_luck, model.metrics, launches.unexplained.sum() / launches.launched.sum())
     # A few heavy spenders in a small arm look like a win, but they show in that arm's own variance.
     factors = _unpooled_errors(pooled, rows)
     if heavy := [metric for j, metric in enumerate(model.metrics) if (factors[launched, j] > _UNLIKE_POOLED).any()]:

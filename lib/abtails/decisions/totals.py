@@ -1,19 +1,29 @@
 """Draws of the launches' true effects on one metric, and their totals. docs/methods.md has the equations."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
 from abtails.arrays import Estimate, Flags, Floats
 
-Moments = tuple[Floats, Floats]
-"""Posterior means and variances, with a row for each draw of the parameters and a column a launch."""
 ScenarioName = Literal["as_fitted", "stopped_early", "chosen_on_luck", "heavy_users", "own_snapshots"]
 
-# These divide evenly among the scenarios. Thousands of launches get fewer draws, to save memory.
+# Thousands of launches get fewer draws, to save memory.
 _DRAWS, _FEWER_DRAWS, _MANY_LAUNCHES = 4800, 960, 2000
+
+
+class Moments(NamedTuple):
+    """The launches' posterior under one scenario, with a row for each draw of the parameters and a column a launch.
+
+    The scenarios share the draws in proportion to their `weight`.
+    """
+
+    means: Floats
+    variances: Floats
+    weight: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -55,13 +65,13 @@ class LaunchDraws:
 
     Attributes:
         effect: Their results, NaN where not measured.
-        true: A row a draw and a column a launch. The `scenarios` take equal runs of the rows, in order.
+        true: A row a draw and a column a launch. The `scenarios` take so many of the rows each, in order.
     """
 
     effect: Floats
     reach: Floats
     true: Floats
-    scenarios: list[ScenarioName]
+    scenarios: dict[ScenarioName, int]
 
     @classmethod
     def of(
@@ -73,14 +83,16 @@ class LaunchDraws:
         rng: np.random.Generator,
     ) -> Self:
         """The draws of the scenario `as_fitted` average exactly to the posterior `mean` that a run's files give."""
-        count = (_DRAWS if effect.size <= _MANY_LAUNCHES else _FEWER_DRAWS) // len(scenarios)
-        as_fitted, runs = scenarios["as_fitted"][0].mean(axis=0), []
-        for means, variances in scenarios.values():
+        draws = _DRAWS if effect.size <= _MANY_LAUNCHES else _FEWER_DRAWS
+        weights = sum(each.weight for each in scenarios.values())
+        counts = {name: math.ceil(draws * each.weight / weights) for name, each in scenarios.items()}
+        as_fitted, runs = scenarios["as_fitted"].means.mean(axis=0), []
+        for count, (means, variances, _) in zip(counts.values(), scenarios.values(), strict=True):
             parameters = np.arange(count) * len(means) // count
             true = rng.normal(means[parameters], np.sqrt(variances)[parameters])
             centre = mean + means.mean(axis=0) - as_fitted
             runs.append(true - true.mean(axis=0) + centre)
-        return cls(effect, reach, np.vstack(runs), list(scenarios))
+        return cls(effect, reach, np.vstack(runs), counts)
 
     def real_in(self, shares: Floats, rng: np.random.Generator) -> Self:
         """With each launch's effect kept in only its share of the draws. One that is in doubt makes no claim."""
@@ -103,4 +115,5 @@ class LaunchDraws:
 
     def by_scenario(self, draws: Floats) -> dict[ScenarioName, Floats]:
         """The part of a total's draws that each scenario gave."""
-        return dict(zip(self.scenarios, np.split(draws, len(self.scenarios)), strict=True))
+        ends = np.cumsum(list(self.scenarios.values()))
+        return dict(zip(self.scenarios, np.split(draws, ends[:-1]), strict=True))

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 import pandas as pd
 import yaml
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from abtails import form
 from abtails.errors import InputError, Withheld
@@ -120,6 +120,8 @@ def plain(value: Any) -> Any:
     if is_dataclass(value):
         names = [field.name for field in fields(value) if field.metadata.get("in_results", True)]
         return {name: plain(getattr(value, name)) for name in names}
+    if isinstance(value, BaseModel):
+        return value.model_dump(mode="json")
     if isinstance(value, pd.DataFrame):
         return plain(value.to_dict("records"))
     if isinstance(value, np.ndarray | np.generic):
