@@ -22,14 +22,17 @@ CSV_NAMES = {
 
 @dataclass(frozen=True)
 class Settings:
-    """`kind` is mean, proportion, ratio or quantile. `prior` is its mean and standard deviation."""
+    """`kind` is mean, proportion, ratio or quantile. `prior` is its mean and standard deviation.
+
+    A frequentist test with a `tuning` is sequential.
+    """
 
     kind: str = "mean"
     engine: str = "bayesian"
     cuped: bool = False
     strata: bool = False
     prior: tuple[float, float] | None = None
-    sequential: bool = False
+    tuning: float | None = None
     alpha: float = 0.05
     inverse: bool = False
 
@@ -106,8 +109,8 @@ def _test(lift, error, units, settings):
             lift, error = mean + kept * (lift - mean), error * np.sqrt(kept)
         chance = ndtr(lift / error)
         evidence, critical = {"chanceToBeatControl": 1 - chance if settings.inverse else chance}, -ndtri(alpha / 2)
-    elif settings.sequential:
-        scale = 1 + units * (-2 * np.log(alpha) + np.log(1 - 2 * np.log(alpha))) / 5000
+    elif settings.tuning:
+        scale = 1 + units * (-2 * np.log(alpha) + np.log(1 - 2 * np.log(alpha))) / settings.tuning
         evidence = {"pValue": min(1.0, np.sqrt(scale) * np.exp(-((lift / error) ** 2) * (scale - 1) / scale / 2))}
         critical = np.sqrt(2 * scale * np.log(np.sqrt(scale) / alpha) / (scale - 1))
     else:

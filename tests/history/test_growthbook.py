@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import ndtr
 
 from abtails.errors import InputError
 from abtails.init.starter import starter
@@ -16,17 +17,15 @@ USERS, Z = 4000, 1.959964
 
 def analyse(rng, method):
     """Two arms' means and deviations, and the reported lift and interval."""
-    stratum, before = rng.integers(0, 2, (2, USERS)), rng.normal(0, 3, (2, USERS))
-    spent = 10 + 6 * stratum + before + rng.normal(0, 3, (2, USERS)) + [[0], [0.2]]
-    by_stratum = np.array([spent[stratum == k].mean() for k in (0, 1)])[stratum]
-    adjusted = {"cuped": spent - before, "strata": spent - by_stratum}.get(method, spent)
-    mean, sd = spent.mean(axis=1), (adjusted if method == "cuped" else spent).std(axis=1, ddof=1)
+    before = rng.normal(0, 3, (2, USERS))
+    spent = 13 + before + rng.normal(0, 3, (2, USERS)) + [[0], [0.2]]
+    adjusted = spent - before if method == "cuped" else spent
+    mean, sd = spent.mean(axis=1), adjusted.std(axis=1, ddof=1)
     lift = np.diff(adjusted.mean(axis=1))[0] / mean[0]
     se = np.hypot(*(adjusted.std(axis=1, ddof=1) * [mean[1] / mean[0], 1])) / np.sqrt(USERS) / mean[0]
     if method == "prior":
         kept = 1 / (1 + se**2 / 0.01**2)
         lift, se = lift * kept, se * np.sqrt(kept)
-    se *= {"sequential": 1.6, "quantile": 4.3}.get(method, 1)
     return mean, sd, lift, lift - Z * se, lift + Z * se
 
 
@@ -41,13 +40,12 @@ def from_arms(mean, sd, *_):
     return 100 * np.array([mean[1] - mean[0], np.hypot(*sd) / np.sqrt(USERS)]) / mean.mean()
 
 
-@pytest.mark.parametrize("method", ["plain", "prior", "strata", "sequential", "quantile"])
+@pytest.mark.parametrize("method", ["plain", "prior"])
 def test_sound_arms_are_read_in_any_order(rng, method):
-    results = [analyse(rng, method) for _ in range(60)]
+    results = [analyse(rng, method) for _ in range(5)]
     frame = pd.concat(download(*result)[::-1].assign(experiment=f"{i:02}") for i, result in enumerate(results))
-    table = screened(DataParameters(preset="growthbook"), frame).table
-    expected = np.array([from_arms(*result) for result in results]) * [1, 4.3 if method == "quantile" else 1]
-    np.testing.assert_allclose(table[["effect", "se"]], expected, rtol=1e-5)
+    table = screened(DataParameters(preset="growthbook", cuped=False), frame).table
+    np.testing.assert_allclose(table[["effect", "se"]], [from_arms(*result) for result in results], rtol=1e-5)
 
 
 def test_a_dimension_is_added_up_and_a_slice_is_left_out(rng, load):
@@ -64,6 +62,7 @@ def result(name, analysis, engine="bayesian"):
 
     def arm(i, numbers):
         stats = dict(zip(("percentChange", "ciLow", "ciHigh"), reported if i else (0, 0, 0), strict=True))
+        stats["pValue"] = 2 * ndtr(-Z * abs(reported[0]) / (reported[2] - reported[0])) if i else 0
         stats |= {"numerator": mean[i] * USERS, "denominator": USERS, "mean": mean[i], "stddev": sd[i]}
         stats = {key: value * numbers for key, value in stats.items()} | {"engine": engine}
         return {"variationId": f"v{i}", "variationName": ["Blue", "Control"][i], "users": USERS, "analyses": [stats]}

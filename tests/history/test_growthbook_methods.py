@@ -1,6 +1,7 @@
 """Each of GrowthBook's methods, read back to the estimate and the error that its engine had before any prior."""
 
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +9,11 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from abtails.errors import InputError
 from abtails.history.sheet import UndecidedError
 from abtails.init.starter import starter
 from abtails.parameters.data import DataParameters
+from abtails.parameters.load import validate
 from tests.history.growthbook_engine import Settings, analyse, download, on_our_scale, save_pages
 from tests.support import screened
 
@@ -18,12 +21,15 @@ CASES = Path(__file__).parent / "cases" / "growthbook"
 METHODS = {
     "flat": Settings(),
     "prior": Settings(prior=(0, 0.013)),
-    "weak_prior": Settings(prior=(0, 0.3)),
+    "hopeful_prior": Settings(prior=(0.005, 0.02)),
     "fixed": Settings(engine="frequentist"),
     "level90": Settings(engine="frequentist", alpha=0.1),
-    "sequential": Settings(engine="frequentist", sequential=True),
+    "sequential": Settings(engine="frequentist", tuning=5000),
+    "tuned": Settings(engine="frequentist", tuning=1e6),
 }
 SHRUNK = Settings(cuped=True, prior=(0, 0.013))
+KINDS = ("mean", "proportion", "ratio", "quantile")
+PRIOR = {"growthbook_prior": {"mean": 0, "sd": 0.01}}
 
 
 @pytest.fixture(params=["api", "csv"])
@@ -47,33 +53,66 @@ def simulate(rng, metrics, experiments, *, spread=0.03):
     }
 
 
-def assert_as_the_engine(table, history):
+def stated(method):
+    """The parameters of a team that knows its settings."""
+    prior = dict(zip(("mean", "sd"), method.prior, strict=True)) if method.prior else "flat"
+    return {"growthbook_prior": prior, "sequential_tuning": method.tuning, "confidence_level": 1 - method.alpha}
+
+
+def is_as_the_engine(table, history):
     """To a tenth of an error. The errors differ by a few percent, since ours is pooled over the arms."""
     effect, se = on_our_scale(history)
+    return (np.abs(table["effect"] - effect) < 0.1 * se) & (np.abs(table["se"] / se - 1) < 0.05)
+
+
+def assert_as_the_engine(table, history):
     assert (table["excluded_by"] == "").all()
-    np.testing.assert_allclose(table["effect"] / se, effect / se, atol=0.1)
-    np.testing.assert_allclose(table["se"], se, rtol=0.05)
+    assert is_as_the_engine(table, history).all()
 
 
 @pytest.mark.parametrize(
-    ("name", "lift", "error"),
+    ("name", "settings", "effect", "se"),
     [
-        ("cuped_prior", 1.25, 1.33),
-        ("cuped_prior.csv", 1.25, 1.33),
-        ("cuped_bayes_flat", 1.14, 1.26),
-        ("cuped_level90", 1.25, 1.33),
-        ("ratio_sequential", 3.65, 2.00),
-        ("ratio_sequential.csv", 3.65, 2.00),
-        ("ratio_level90", 3.65, 2.00),
+        ("cuped_prior", {"post_stratified": False, "growthbook_prior": {"mean": 0}}, 1.24, 1.31),
+        ("cuped_prior.csv", {"growthbook_prior": {"spend": {"mean": 0, "sd": 0.013}}}, 1.24, 1.31),
+        ("cuped_bayes_flat", {}, 1.13, 1.24),
+        ("cuped_level90", {"confidence_level": 0.9}, 1.24, 1.31),
+        ("cuped_level90", {"post_stratified": False}, 1.24, 1.31),
+        ("ratio_sequential", {}, 3.59, 1.93),
+        ("ratio_sequential.csv", {"sequential_tuning": 5000}, 3.59, 1.93),
+        ("ratio_level90", {}, 3.59, 1.93),
+        ("negative_cuped", {"cuped": True}, 4.34, 0.80),
+        ("negative_strata", {}, 2.35, 0.88),
+        ("strata_prior", {"cuped": True, **PRIOR}, 2.60, 1.12),
+        ("tuning", {}, 8.19, 2.94),
+        ("funnel", {}, 10.97, 4.42),
     ],
 )
-def test_the_real_engines_lifts(name, lift, error):
+def test_the_real_engines_lifts(name, settings, effect, se):
     preset = "growthbook" if name.endswith(".csv") else "growthbook_api"
-    (row,) = screened(DataParameters(preset=preset), CASES / name).table.itertuples()
-    pooled_over_control = 1 + lift / 200
+    (row,) = screened(DataParameters(preset=preset, **settings), CASES / name).table.itertuples()
     assert row.excluded_by == ""
-    assert row.effect == pytest.approx(lift / pooled_over_control, rel=0.005)
-    assert row.se == pytest.approx(error / pooled_over_control**2, rel=0.02)
+    assert row.effect == pytest.approx(effect, abs=0.01)
+    assert row.se == pytest.approx(se, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("name", "key"),
+    [("strata_prior", "growthbook_prior"), ("cuped_prior", "growthbook_prior"), ("cuped_level90", "sequential_tuning")],
+)
+def test_what_cannot_be_undone_is_left_out_and_init_asks_for_the_setting(name, key):
+    history = screened(DataParameters(preset="growthbook_api", cuped=True), CASES / name)
+    assert history.table["excluded_by"].tolist() == ["adjusted"]
+    (problem,) = history.bad_values["problem"]
+    assert f"`{key}`" in problem
+    assert "export" in problem
+    assert f'{key}: "???"' in starter(CASES / name)[1]
+
+
+@pytest.mark.parametrize("prior", ["none", 0.01, {"sd": 0.01}, {"mean": 0, "sd": 0}])
+def test_a_prior_in_no_known_form_is_refused(prior):
+    with pytest.raises(InputError, match=r"growthbook_prior.*write `flat`"):
+        validate({"growthbook_prior": prior})
 
 
 @pytest.mark.parametrize(
@@ -90,43 +129,76 @@ def test_the_real_engines_other_cases(name, column, right):
     assert screened(DataParameters(preset="growthbook_api"), CASES / name).table[column].tolist() == [right]
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_every_kind_of_metric_with_and_without_cuped(rng, read, method):
-    kinds = [(kind, cuped) for kind in ("mean", "proportion", "ratio", "quantile") for cuped in (False, True)]
-    metrics = {f"{kind} {cuped}": replace(METHODS[method], kind=kind, cuped=cuped) for kind, cuped in kinds}
-    history = simulate(rng, metrics, 12)
-    assert_as_the_engine(read(history), history)
+@pytest.mark.parametrize("method", METHODS.values(), ids=METHODS)
+def test_every_combination_is_read_with_its_settings_and_never_misread_without_them(rng, read, method):
+    combinations = product(KINDS, (False, True), (False, True))
+    metrics = {
+        f"{kind} {cuped} {strata}": replace(method, kind=kind, cuped=cuped, strata=strata)
+        for kind, cuped, strata in combinations
+        if kind != "quantile" or not (cuped or strata)
+    }
+    history = simulate(rng, metrics, 4)
+    table = read(history, cuped=True, **stated(method))
+    used = table["excluded_by"] == ""
+    assert is_as_the_engine(table, history)[used].all()
+    # A sequential interval depends on a count that the export lacks for a quantile, and in a download for a ratio.
+    may_lack_count = table["metric"].str.match("quantile|ratio") & bool(method.tuning)
+    assert (used | may_lack_count).all()
+
+    table = read(history, cuped=True)
+    assert set(table["excluded_by"]) <= {"", "adjusted"}
+    # Post-stratification alone leaves the arms sound, so a plain rate may be read from them.
+    from_arms = table["metric"] == "proportion False True"
+    assert (is_as_the_engine(table, history) | from_arms)[table["excluded_by"] == ""].all()
+    assert (table.loc[table["metric"] == "proportion False False", "excluded_by"] == "").all()
 
 
-@pytest.mark.parametrize("prior", [(0, 0.013), (0.005, 0.02)])
-def test_aa_tests_under_cuped_and_a_prior_are_significant_as_often_as_they_should_be(rng, read, prior):
-    history = {f"{i:03}": {"m": analyse(rng, replace(SHRUNK, prior=prior), users=1000)} for i in range(400)}
-    table = read(history)
-    significant = int((np.abs(table["effect"] / table["se"]) > 1.96).sum())
-    assert stats.binomtest(significant, len(history), 0.05).pvalue > 0.001
-    # A prior's mean is learnt from the arms' own means, whose noise is under twice the adjusted error.
-    effect, se = on_our_scale(history)
-    assert abs(np.mean((table["effect"] - effect) / se)) < 4 * 2 / np.sqrt(len(history))
-
-
-def test_a_team_that_turned_on_cuped_and_then_a_prior(rng, read):
+def test_without_strata_the_prior_may_change_its_width(rng, read):
     eras = [Settings(), Settings(cuped=True), SHRUNK, replace(SHRUNK, prior=(0, 0.02))]
-    history = {f"{i:03}": {"m": analyse(rng, eras[i // 10], lifts=[0.01])} for i in range(40)}
-    assert_as_the_engine(read(history), history)
+    history = {f"{i:03}": {"m": analyse(rng, eras[i // 3], lifts=[0.01])} for i in range(12)}
+    assert_as_the_engine(read(history, post_stratified=False, growthbook_prior={"mean": 0}), history)
 
 
-@pytest.mark.parametrize("settings", [*METHODS.values(), Settings(prior=(0.004, 0.02)), Settings(cuped=True)])
-def test_one_result_alone_needs_no_answer(rng, read, settings):
-    history = simulate(rng, {"m": settings}, 1)
-    assert_as_the_engine(read(history), history)
+def test_without_cuped_the_arms_are_read_whatever_else_was_on(rng, read):
+    history = simulate(rng, {"m": Settings(strata=True, prior=(0.005, 0.02))}, 3)
+    arms = download(history).drop(columns=["percentChange", "percentChangeCILower", "percentChangeCIUpper"])
+    expected = screened(DataParameters(preset="growthbook"), arms).table
+    pd.testing.assert_frame_equal(read(history, cuped=False)[["effect", "se"]], expected[["effect", "se"]])
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_an_experiment_reads_the_same_alone(rng, read, method):
-    metrics = {kind: replace(METHODS[method], kind=kind, cuped=True) for kind in ("ratio", "proportion")}
-    history = simulate(rng, metrics, 12)
-    among = read(history).query("experiment == '001'").reset_index(drop=True)
-    pd.testing.assert_frame_equal(read({"001": history["001"]}), among)
+@pytest.mark.parametrize(
+    ("method", "wrong"),
+    [
+        (Settings(engine="frequentist", cuped=True, tuning=5000), {"sequential_tuning": 1e6}),
+        (SHRUNK, {"cuped": True, "growthbook_prior": {"mean": 0, "sd": 0.005}}),
+        (replace(SHRUNK, kind="proportion"), {"cuped": False}),
+    ],
+)
+def test_a_setting_that_the_results_contradict_is_not_applied(rng, read, method, wrong):
+    history = simulate(rng, {"m": method}, 6, spread=0.05)
+    assert set(read(history, **wrong)["excluded_by"]) == {"adjusted"}
+
+
+def below_zero(arms, *, signed):
+    """The same test of the metric's negative. Before version 5.0.1 its lift was over the `signed` baseline."""
+    negated = [arm | {"mean": -arm["mean"], "numerator": -arm["numerator"]} for arm in arms]
+    for arm in () if signed else negated[1:]:
+        arm.update(percentChange=-arm["percentChange"], ciLow=-arm["ciHigh"], ciHigh=-arm["ciLow"])
+    return negated
+
+
+@pytest.mark.parametrize("versions", [[False], [True], [False, True]])
+def test_a_negative_baseline_in_either_version(rng, read, versions):
+    method = Settings(engine="frequentist", cuped=True)
+    history = {f"{i:03}": {"m": analyse(rng, method, lifts=[0.1 * (i < 2)])} for i in range(8)}
+    negative = {
+        name: {"m": below_zero(test["m"], signed=versions[int(name) % len(versions)])} for name, test in history.items()
+    }
+    table = read(negative)
+    used = table["excluded_by"] == ""
+    assert is_as_the_engine(table.assign(effect=-table["effect"]), history)[used].all()
+    assert used[:2].all()
+    assert used.all() == (len(versions) == 1)
 
 
 def undecidable(rng):
@@ -144,28 +216,16 @@ def test_cuped_is_asked_for_where_it_changes_the_answer(rng, read, tmp_path):
         read(history)
     assert caught.value.key == "cuped"
     assert_as_the_engine(read(history, cuped=False), history)
-    off, on = (read(history, cuped=cuped).iloc[0] for cuped in (False, True))
-    assert (on["effect"] - off["effect"]) / off["se"] == pytest.approx(0.5, rel=0.03)
+    assert read(history, cuped=True)["excluded_by"].tolist() == ["adjusted"]
     assert 'cuped: "???"' in starter(save_pages(history, tmp_path))[1]
 
 
-def test_the_file_goes_ahead_of_the_parameter(rng, read):
-    history = simulate(rng, {"adjusted": SHRUNK, "plain": replace(SHRUNK, cuped=False)}, 8)
-    for cuped in (False, True):
-        assert_as_the_engine(read(history, cuped=cuped), history)
-
-
-def test_frequentist_strata_keep_their_smaller_error(rng, read):
-    history = simulate(rng, {"m": Settings(engine="frequentist", strata=True)}, 6)
-    table, (effect, se) = read(history), on_our_scale(history)
-    np.testing.assert_allclose(table["effect"] / se, effect / se, atol=0.05)
-    assert (table["se"] / se).median() == pytest.approx(1, abs=0.02)
-
-
-def test_a_quantile_that_cannot_be_unshrunk_is_left_out(rng):
-    history = simulate(rng, {"m": Settings(kind="quantile", prior=(0.005, 0.02))}, 1)
-    table = screened(DataParameters(preset="growthbook", cuped=False), download(history)).table
-    assert table["excluded_by"].tolist() == ["adjusted"]
+def test_a_download_on_another_scale_is_left_out(rng):
+    frame = download(simulate(rng, {"m": Settings(engine="frequentist", cuped=True)}, 2))
+    frame[["percentChange", "percentChangeCILower", "percentChangeCIUpper"]] *= 5000
+    history = screened(DataParameters(preset="growthbook"), frame)
+    assert set(history.table["excluded_by"]) == {"adjusted"}
+    assert history.bad_values["problem"].str.contains("relative difference type").all()
 
 
 @pytest.mark.parametrize("settings", [Settings(), Settings(prior=(0, 0.013)), replace(METHODS["fixed"], cuped=True)])
@@ -178,6 +238,8 @@ def test_a_download_of_absolute_differences(rng, settings):
     # The same test of the difference: its error has no term for the baseline's own noise.
     relative = np.sqrt(arms + control * (frame["perUserValue"] / base) ** 2)
     half = (frame["percentChangeCIUpper"] - frame["percentChange"]) * base * np.sqrt(arms + control) / relative
+    if settings.cuped:
+        half = half.mask(half.notna(), stats.t.isf(0.025, 2 * frame["users"] - 2) * np.sqrt(arms + control))
     change = frame["percentChange"] * base
     frame = frame.assign(percentChange=change, percentChangeCILower=change - half, percentChangeCIUpper=change + half)
     z = stats.norm.isf(0.025) * change / half

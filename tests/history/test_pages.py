@@ -11,8 +11,8 @@ from abtails.errors import InputError
 from abtails.history.platforms import adapt
 from abtails.history.rows import read_rows
 from abtails.parameters.data import DataParameters
-from tests.history.growthbook_engine import Settings, analyse, result
-from tests.history.test_growthbook_methods import undecidable
+from tests.history.growthbook_engine import Settings, analyse, result, save_pages
+from tests.history.test_growthbook_methods import CASES, assert_as_the_engine, undecidable
 from tests.support import screened
 
 API = DataParameters(preset="growthbook_api")
@@ -65,7 +65,7 @@ def test_the_list_gives_names_launches_areas_shares_and_bandits(folder):
         "Ramp": "split_mismatch",
     }
     shipped = table.loc[["Banner (a)", "banner (b)", "Footer", "Menu", "h"], "shipped"]
-    np.testing.assert_equal(shipped.to_numpy(), [1, 0, 0, np.nan, np.nan])
+    np.testing.assert_equal(shipped.to_numpy(), [1, 0, np.nan, np.nan, np.nan])
     assert table.loc[["Banner (a)", "banner (b)", "h"], "area"].tolist() == ["prj_1", "", ""]
 
     save(folder, "projects.json", projects=[{"id": "prj_1", "name": "Checkout"}])
@@ -74,8 +74,8 @@ def test_the_list_gives_names_launches_areas_shares_and_bandits(folder):
 
 def test_a_running_test_is_marked_and_has_no_launch(folder):
     frame = adapt(read_rows(folder, API, partial=False), API).frame
-    tests = frame.groupby("experiment", observed=True)[["running", "shipped"]].max()
-    np.testing.assert_equal(tests.loc[["Price", "Footer", "h"]].to_numpy(), [[1, np.nan], [0, 0], [np.nan, np.nan]])
+    tests = frame[frame["is_control"] == 0].groupby("experiment", observed=True)[["running", "shipped"]].max()
+    np.testing.assert_equal(tests.loc[["Price", "banner (b)", "h"]].to_numpy(), [[1, np.nan], [0, 0], [np.nan, np.nan]])
 
 
 def test_a_missing_page_of_the_list_is_refused(folder):
@@ -99,12 +99,41 @@ def test_only_the_last_phase_counts(rng, tmp_path):
     assert history.rows_read == 2
 
 
-@pytest.mark.parametrize("cuped", [False, True])
-def test_the_list_says_whether_cuped_was_on(rng, tmp_path, cuped):
+def test_unfinished_inconclusive_and_stale_tests():
+    table = screened(API, CASES / "list").table.set_index("experiment")
+    assert table["excluded_by"].to_dict() == {"broken": "abandoned", "flat": "", "stale": ""}
+    assert np.isnan(table.loc["flat", "shipped"])
+    assert table.loc["stale", ["shipped", "days"]].tolist() == [1, 3]
+
+
+@pytest.mark.parametrize(("cuped", "reason"), [(False, ""), (True, "adjusted")])
+def test_the_list_says_whether_cuped_was_on_unless_the_parameters_do(rng, tmp_path, cuped, reason):
     save(tmp_path, "0.json", result=result("a", undecidable(rng)["a"]))
-    told = screened(DataParameters(preset="growthbook_api", cuped=cuped), tmp_path).table
     save(tmp_path, "list.json", experiment=entry("a", "A", settings={"regressionAdjustmentEnabled": cuped}))
-    assert screened(API, tmp_path).table["effect"].tolist() == told["effect"].tolist()
+    assert screened(API, tmp_path).table["excluded_by"].tolist() == [reason]
+    assert screened(API.model_copy(update={"cuped": False}), tmp_path).table["excluded_by"].tolist() == [""]
+
+
+def test_each_experiment_is_read_with_its_own_settings(rng, tmp_path):
+    methods = {
+        "a": Settings(engine="frequentist", cuped=True, strata=True, tuning=5000),
+        "b": Settings(engine="frequentist", cuped=True, strata=True, tuning=1e6),
+        "c": Settings(engine="frequentist", cuped=True, strata=True),
+        "d": Settings(cuped=True, prior=(0, 0.013)),
+    }
+    history = {key: {"m": analyse(rng, method, lifts=[0.03])} for key, method in methods.items()}
+    settings = {
+        key: {
+            "regressionAdjustmentEnabled": method.cuped,
+            "postStratificationEnabled": method.strata,
+            "sequentialTestingEnabled": bool(method.tuning),
+            "sequentialTestingTuningParameter": method.tuning or 5000,
+        }
+        for key, method in methods.items()
+    }
+    save(tmp_path, "list.json", experiments=[entry(key, key, settings=settings[key]) for key in methods])
+    told = DataParameters(preset="growthbook_api", growthbook_prior={"mean": 0})
+    assert_as_the_engine(screened(told, save_pages(history, tmp_path)).table, history)
 
 
 def test_parameters_and_worksheets_may_use_ids_and_keys(folder, tmp_path):

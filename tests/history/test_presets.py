@@ -1,4 +1,5 @@
 import re
+from itertools import product
 from pathlib import Path
 
 import duckdb
@@ -12,6 +13,8 @@ from abtails.errors import InputError
 from abtails.parameters.data import DataParameters
 from tests.support import screened
 
+CASES = Path(__file__).parent / "cases"
+WAREHOUSE, TEA = DataParameters(preset="statsig_warehouse"), DataParameters(preset="tea_tasting")
 GROWTHBOOK = """\
 "metric","variation","riskOfChoosing","users","totalValue","perUserValue","perUserValueStdDev","percentChange"
 "Revenue","Old",0,100,900,9,30,
@@ -122,3 +125,74 @@ def test_a_frame_has_no_file_name():
     frame = pd.DataFrame({"effect_size": [1.0], "statistic": [2.0]})
     with pytest.raises(InputError, match="Add a column `experiment`"):
         screened(DataParameters(preset="tea_tasting"), frame)
+
+
+def test_statsig_one_sided_tests():
+    table = screened(WAREHOUSE, CASES / "statsig_one_sided.csv").table
+    np.testing.assert_allclose(table["se"], 1, rtol=1e-3)
+
+
+@pytest.mark.parametrize("alphas", [[0.05], [0.1, 0.05 / 3, 0.05 / 7]])
+def test_statsig_tests_of_either_side_at_any_level(rng, alphas):
+    frame = pd.DataFrame(product(range(30), ["both", "up", "down"]), columns=["experimentName", "metricName"])
+    alpha = np.array(alphas)[frame["experimentName"] % len(alphas)]
+    sides = np.where(frame["metricName"] == "both", 2, 1)
+    se = rng.uniform(0.5, 2, len(frame))
+    z = rng.normal(0, 2, len(frame))
+    z[[0, 4, 8]] = 0, 50, -50  # Their p-values say nothing of the error.
+    p = np.select(
+        [sides == 2, frame["metricName"] == "up"], [2 * stats.norm.sf(abs(z)), stats.norm.sf(z)], stats.norm.cdf(z)
+    )
+    frame = frame.assign(
+        absoluteDelta=z * se, absoluteDeltaCI=se * stats.norm.isf(alpha / sides), absoluteDeltaPValue=p
+    )
+    table = screened(WAREHOUSE, frame).table.set_index(["experiment", "metric"])
+    found = table.loc[list(zip(frame["experimentName"].astype(str), frame["metricName"], strict=True)), "se"]
+    np.testing.assert_allclose(found, se, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("changes", "days"), [({}, 14), ({"experimentEndTs": None}, 20), ({"actualDuration": 5}, 5)])
+def test_statsig_days_stop_at_the_end_or_the_load(changes, days):
+    frame = pd.read_csv(CASES / "statsig_analyze_only.csv").assign(**changes)
+    assert screened(WAREHOUSE, frame).table["days"].tolist() == [days]
+
+
+def test_tea_tastings_failed_sample_ratio():
+    history = screened(TEA, CASES / "tea_srm.csv")
+    assert history.table["excluded_by"].tolist() == ["split_mismatch"] * 2
+    steps = history.funnel.set_index("reason")["rows"].to_dict()
+    assert steps == {"read": 3, "split_check": 1, "split_mismatch": 2, "used": 0}
+
+
+@pytest.mark.parametrize(
+    ("actual", "planned", "reason"),
+    [(1, 1, ""), (0.8, 0.8, ""), (1, 0.5, "split_mismatch"), (0.25, 1, "split_mismatch")],
+)
+def test_tea_tasting_knows_the_planned_ratio(actual, planned, reason):
+    users = tt.make_users_data(rng=1, ratio=actual, return_type="pandas")
+    experiment = tt.Experiment(balance=tt.SampleRatio(planned), revenue=tt.Mean("revenue"))
+    table = screened(TEA, experiment.analyze(users).to_pandas().assign(experiment="a")).table
+    assert table[["metric", "excluded_by"]].to_numpy().tolist() == [["revenue", reason]]
+
+
+def test_tea_tastings_pairs_of_treatments_are_dropped():
+    history = screened(TEA, CASES / "tea_all_variants.csv")
+    assert history.table["variant"].tolist() == ["1", "2"]
+    assert history.funnel.set_index("reason").loc["other_pair", "rows"] == 1
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.parametrize(
+    ("names", "settings"),
+    [([0, 1, 2], {}), (["control", "Blue, large", "red"], {}), (["old", "blue", "red"], {"control": "old"})],
+)
+def test_tea_tastings_control_may_come_second_in_a_pair(users, tmp_path, suffix, names, settings):
+    users = users.assign(variant=np.array(names)[users["user"] % 3])
+    results = tt.Experiment(revenue=tt.Mean("revenue")).analyze(users, all_variants=True).to_pandas()
+    getattr(results, f"to_{suffix}")(tmp_path / f"a.{suffix}")
+    table = screened(DataParameters(preset="tea_tasting", **settings), tmp_path).table
+    control, *others = users.groupby("variant")["revenue"].mean()[names]
+    expected = {
+        str(name): 200 * (mean - control) / (mean + control) for name, mean in zip(names[1:], others, strict=True)
+    }
+    assert table.set_index("variant")["effect"].to_dict() == pytest.approx(expected)

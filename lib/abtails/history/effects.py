@@ -16,19 +16,22 @@ assume it does not. With `w` the treatment's share of users, and variance propor
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri
 
 from abtails.arrays import Array, Flags, Floats
 from abtails.errors import InputError
 from abtails.history.frames import column, first
+from abtails.history.intervals import check_against_p_values, sequential_rows
 from abtails.history.rows import Rows
 from abtails.history.sheet import UndecidedError
-from abtails.history.spread import ARM_SPREADS, ERRORS, Arm, against_p_value, arm_of, standard_error
+from abtails.history.spread import ARM_SPREADS, ERRORS, Arm, arm_of, standard_error
 from abtails.parameters.columns import SIDES
 from abtails.parameters.data import DataParameters
 
 FAULTS = {
+    "split_mismatch": "Users not split as planned, by the platform's own sample ratio test",
     "bandit": "Bandits, whose traffic follows their results",
+    "abandoned": "Tests that the platform records as not finished",
+    "sequential": "An interval or p-value from a sequential test, which does not give the standard error",
     "uneven_exposure": "Arms that began at different times, and cannot be compared within a stage",
     "no_control": "No control arm",
     "bad_count": "A count of users or successes that is missing or impossible",
@@ -36,7 +39,8 @@ FAULTS = {
     "zero_baseline": "A baseline of zero, so no lift",
     "missing_se": "No standard error or variance",
     "bad_se": "A standard error or variance that is zero, negative or infinite",
-    "adjusted": "A GrowthBook result whose prior or adjustment cannot be undone",
+    "adjusted": "A GrowthBook result whose prior or adjustment cannot be undone without more of GrowthBook's settings "
+    "in the parameters, or an export of fixed-horizon frequentist results",
 }
 
 
@@ -48,7 +52,8 @@ def estimate(rows: Rows, frame: pd.DataFrame, settings: DataParameters) -> tuple
         of bad values.
     """
     cells = _Cells(rows, frame)
-    cells.fault[cells["bandit"] == 1] = "bandit"
+    for fault in ("abandoned", "bandit", "split_mismatch"):
+        cells.fault[cells[f"reported_{fault}"] == 1] = fault
     cells.fault[cells["drifts"] == 1] = "uneven_exposure"
     scale = settings.effect_scale
     with np.errstate(all="ignore"):
@@ -108,9 +113,9 @@ def _from_arms(cells: _Cells, scale: str) -> dict[str, Array]:
     variance = np.where(binary_t, variance, first(cells["staged_variance"], variance))
     se = np.sqrt(variance * per_user)
     unit = _percent_of(cells, pooled, mean_c) if scale == "lift" else 1.0
-    cells.flag(
-        cells["adjusted"] == 1, "adjusted", "has a prior or an adjustment that cannot be undone", "reported_lift"
-    )
+    problems = cells.frame.get("adjusted", pd.Series())
+    for problem in problems.dropna().unique():
+        cells.flag((problems == problem).to_numpy(dtype=bool), "adjusted", problem, "reported_lift")
     # An arm whose mean has blown up would make the other's deviation look wrong, so the smaller of each counts.
     least_variance = _least_positive(var_c, var_t)
     stated_unit = 100 / _least_positive(np.abs(mean_c), np.abs(mean_t)) if scale == "lift" else 1.0
@@ -219,9 +224,13 @@ def _stated_error(cells: _Cells, kind: str | None, whole: float | None) -> tuple
     if not cells.rows.stored and kind in (None, "ratio", "ratio_percent"):
         for centre in (1, 100):
             _refuse_multipliers(effect, se, lower, upper, centre=centre)
-    _refuse_other_level(cells.frame, np.where(source.isin(["ci_lower", "ci_half_width"]), se, np.nan))
+    is_sequential = sequential_rows(cells.frame) & source.isin(["ci_lower", "ci_half_width", "p_value"])
+    problem = "marks a sequential test. Export its standard error, or each arm's users, mean and deviation"
+    cells.flag(is_sequential, "sequential", problem, "sequential")
+    se = np.where(is_sequential, np.nan, se)
+    check_against_p_values(cells.frame, np.where(source.isin(["ci_lower", "ci_half_width"]), se, np.nan))
     cells.flag(~np.isfinite(effect), "missing_effect", "is missing or infinite", "effect")
-    cells.flag(np.isnan(se), "missing_se", "is missing", *ERRORS)
+    cells.flag(np.isnan(se) & ~is_sequential, "missing_se", "is missing", *ERRORS)
     cells.flag((se <= 0) | np.isinf(se), "bad_se", "gives an error that is zero, negative or infinite", *ERRORS)
     outside = (source == "ci_lower") & ((effect < lower) | (effect > upper))
     cells.flag(outside, "bad_se", "starts an interval that does not hold the effect", "ci_lower")
@@ -264,21 +273,6 @@ def _refuse_multipliers(effect: Floats, se: Floats, lower: Floats, upper: Floats
             "`effects_are: pooled_percent` or `difference`.",
             "effects_are",
             "multiplier",
-        )
-
-
-def _refuse_other_level(frame: pd.DataFrame, se: Floats) -> None:
-    """Where p-values stand beside the intervals that gave `se`, they show whether the level is the one assumed."""
-    ratios = against_p_value(frame, se)[column(frame, "p_value") > 0.001]
-    ratios = ratios[np.isfinite(ratios)]
-    if ratios.size > 1 and not 0.88 < (ratio := float(np.median(ratios))) < 1.12:
-        assumed = float(np.median(column(frame, "confidence_level")))
-        level = min(max(round(float(2 * ndtr(ndtri((1 + assumed) / 2) / ratio) - 1), 3), 0.5), 0.999)
-        raise UndecidedError(
-            f"The p-values fit intervals at a level of about {level:.2f}, not {assumed:g}. Set `confidence_level`. "
-            "Or, if the p-values are one-sided or adjusted, write `columns: {p_value: null}`.",
-            "confidence_level",
-            level,
         )
 
 

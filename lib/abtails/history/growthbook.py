@@ -1,17 +1,12 @@
 """GrowthBook's arms, corrected by the lift and the interval that it reports beside them.
 
-The arms give a `raw` lift and its delta-method `error`. GrowthBook reports a `lift`, and an interval that gives a
-`reported_error`. A normal prior keeps the share `kept = (reported_error / error)²` of an estimate:
+The arms give a `raw` lift and its `arms_error`. They are enough unless CUPED was on, which leaves the means raw and
+adjusts the deviations, or the metric is a quantile or a funnel, whose `stddev/√users` is not its error. So the reported
+lift is read wherever the stated settings can undo it. A normal prior keeps a share of the estimate:
 
-    lift = kept · estimate + (1 − kept) · prior_mean
+    lift = kept · estimate + (1 − kept) · prior_mean        reported_error² = kept · error² = (1 − kept) · prior_sd²
 
-Its exports do not say how a result was computed, so the first question is whether `raw` is that estimate.
-
-- If it is, the arms are sound, unless they are quantiles, whose error only the interval gives.
-- If not, CUPED or post-stratification moved the lift. Under CUPED the means are raw and the deviations adjusted, so
-  the treatment's mean is set from the estimate. Under post-stratification alone, the arms are sound.
-
-Both a prior and strata narrow a Bayesian interval. Only there does it matter which it was, and whether CUPED was on.
+Post-stratification narrows an interval just as a prior does, so the numbers alone cannot say what was kept.
 """
 
 import numpy as np
@@ -22,20 +17,26 @@ from abtails.history.control import control_word
 from abtails.history.frames import column, group, series, within
 from abtails.history.layout import RESULT
 from abtails.history.names import matching
+from abtails.history.ramps import CRITICAL_Z
 from abtails.history.rows import Rows
 from abtails.history.sheet import UndecidedError
-from abtails.history.spread import from_interval
+from abtails.parameters.columns import REPORTED
+from abtails.parameters.data import DataParameters, NormalPrior
 
-_USUAL_THRESHOLDS = (0.2, 0.15, 0.1, 0.05, 0.04, 0.03, 0.025, 0.02, 0.01, 0.005, 0.001)
-_SEQUENTIAL_TUNING = 5000  # GrowthBook's default.
-# Two readings within this many errors of each other are one.
-_NO_MATTER = 0.03
-# While `kept` is above this, a prior and strata give the same reading, to 2% of its z-score.
-_HARDLY_NARROWED = 0.96
-# Chance does not reach this many standard deviations.
-_BEYOND_CHANCE = 3.5
-# The results that a metric needs to show a setting, and to show that a setting is absent.
-_SEVERAL, _MANY = 5, 20
+UNREADABLE = {
+    "growthbook_prior": "may be shrunk by a prior. State it with `growthbook_prior`, which is `flat` if there was "
+    "none, or export the results of the frequentist engine",
+    "sequential_tuning": "has an interval that does not fit its p-value. Set `confidence_level`, and for a sequential "
+    "test `sequential_tuning`, or export the results with sequential testing turned off",
+    "sign": "has a negative baseline, so its sign depends on the version of GrowthBook. Refresh the results in "
+    "version 5.0.1 or later, and export them with CUPED and post-stratification turned off",
+    "scale": "does not look like a relative lift. Download the results with the relative difference type",
+}
+"""Why a reported lift is left out, and what would serve."""
+# The relative differences within which two numbers are the same one, and within which the choice hardly matters.
+_SAME, _ALIKE = 1e-4, 0.01
+# A smaller p-value or chance has lost its digits, because it is computed as one minus a number near 1.
+_SMALLEST_TAIL = 1e-10
 
 
 def mark_download(frame: pd.DataFrame) -> pd.DataFrame:
@@ -60,275 +61,196 @@ def _baselines(frame: pd.DataFrame) -> pd.Series:
 
 
 @np.errstate(all="ignore")
-def corrected(rows: Rows, frame: pd.DataFrame, cuped: bool | None) -> pd.DataFrame:
-    """`frame` with means and deviations that belong together, `adjusted` where none can be had, and directions."""
+def corrected(rows: Rows, frame: pd.DataFrame, settings: DataParameters) -> pd.DataFrame:
+    """`frame` with means and deviations that belong together, or else with the reason why not in `adjusted`."""
     result = group(frame, frame.columns.intersection(["origin", "experiment", "metric", "snapshot", "part"]))
-    lifts = _lifts(frame, result)
-    estimate, error = _estimates(rows, lifts, cuped)
+    lifts = _with_settings(_lifts(frame, result), settings)
+    lifts["reported_error"] = _posterior_sd(lifts).where(lifts["bayesian"], _frequentist_error(lifts))
+    lifts = _beside_arms(lifts, may_be_absolute=settings.preset == "growthbook")
+    read = _read_lifts(lifts)
 
-    moved = (estimate - lifts["raw"]).abs() > _NO_MATTER * error
-    mean = (lifts["base_mean"] + estimate * lifts["unit"])[moved]
-    stretch = within((error / lifts["error"]).reindex(frame.index), "mean", result)
-    unreadable = estimate.isna().reindex(frame.index, fill_value=False)
+    is_unread = read["cause"].notna()
+    needs_cuped = is_unread & lifts["summed"] & ~lifts["own"] & lifts["cuped"].isna() & (lifts["slice"] == "")
+    _ask_for_cuped(rows, lifts[needs_cuped & (read["cause"] == "growthbook_prior")])
+    from_arms = lifts["own"] | (is_unread & lifts["summed"] & (lifts["cuped"] == 0))
+    mean = lifts["base_mean"] + read["estimate"] * lifts["base_mean"].abs()
+    stretch = read["error"] / lifts["arms_error"]
+    is_read = ~from_arms & ~is_unread
+    problem = read["cause"][~from_arms].map(UNREADABLE).astype(object).reindex(frame.index)
     arm = group(frame, frame.columns.intersection([*RESULT, "snapshot"]))
-    corrected = frame.assign(
-        mean=mean.reindex(frame.index).fillna(frame["mean"]),
-        sd=column(frame, "sd") * stretch.fillna(1.0),
-        adjusted=within(unreadable, "any", arm),
+    return frame.assign(
+        mean=mean[is_read].reindex(frame.index).fillna(frame["mean"]),
+        sd=column(frame, "sd") * within(stretch[is_read].reindex(frame.index), "mean", result).fillna(1.0),
+        adjusted=within(problem, "first", arm),
         higher_is_better=frame.get("higher_is_better", _directions(lifts)),
     )
-    return corrected.drop(columns="reported_cuped", errors="ignore")
 
 
 def _lifts(frame: pd.DataFrame, result: pd.Series) -> pd.DataFrame:
-    """For each treatment that has a lift: what GrowthBook reports, and what the arms give on the same scale."""
-    reported = ["lift", "lower", "upper", "p_value", "chance", "total", "cuped", "quantile"]
-    lifts = frame.filter(["experiment", "metric", "confidence_level", "origin", "row"]).assign(
-        slice=frame.get("slice", ""),
-        **{name: column(frame, name) for name in ("n", "mean", "sd", "frequentist")},
-        **{name: column(frame, f"reported_{name}") for name in reported},
-    )
+    """Each treatment that has a lift, beside its baseline. It is `summed` if its mean is its total over its users."""
+    lifts = frame.filter(["experiment", "metric", "confidence_level", "origin", "row"])
+    lifts = lifts.assign(slice=frame.get("slice", ""), **{name: column(frame, name) for name in ("n", "mean", "sd")})
+    lifts = lifts.assign(**{name.removeprefix("reported_"): column(frame, name) for name in REPORTED})
     is_base = frame["is_control"] == 1
     base = lifts[["n", "mean", "sd"]].where(is_base).groupby(result).transform("first")
     lifts = lifts.join(base.add_prefix("base_"))
+    lifts["lift"] = lifts["lift"].fillna((lifts["lower"] + lifts["upper"]) / 2)  # A zero is left blank.
+    lifts["half_width"] = (lifts["upper"] - lifts["lower"]) / 2
+    is_summed = lifts["total"].isna() | _close(lifts["total"] / lifts["n"], lifts["mean"], _SAME)
+    lifts["summed"] = within(is_summed, "all", result)
+    has_chance = within(lifts["chance"].notna(), "any", lifts["experiment"])
+    lifts["bayesian"] = series(frame, "frequentist").fillna(1.0 - has_chance) == 0
     has_spread = (lifts["sd"] > 0) & (base["sd"] > 0) & (lifts["n"] > 1) & (base["n"] > 1)
-    lifts = lifts[~is_base & has_spread & (base["mean"] != 0) & np.isfinite(lifts["lift"] + lifts["mean"])].copy()
-
-    lifts["bayesian"] = (lifts["frequentist"] == 0) | (lifts["frequentist"].isna() & lifts["chance"].notna())
-    lifts["frequentist"] = ~lifts["bayesian"] & ((lifts["frequentist"] == 1) | lifts["p_value"].notna())
-    lifts["summed"] = np.isclose(lifts["total"] / lifts["n"], lifts["mean"], rtol=1e-3, atol=0) | lifts["total"].isna()
-    lifts["rounded"] = lifts["lift"] == lifts["lift"].round(7)
-    lifts = lifts.join(_reported_errors(lifts))
-    return pd.concat([lifts, _from_arms(lifts)], axis=1)
+    has_lift = (base["mean"] != 0) & (lifts["lift"] + lifts["mean"]).abs().lt(np.inf)
+    return lifts[~is_base & has_spread & has_lift]
 
 
-def _reported_errors(lifts: pd.DataFrame) -> pd.DataFrame:
-    """The error behind each interval, and whether the test was `sequential` or `fixed`. It may show neither."""
-    stated = -ndtri((1 - lifts["confidence_level"]) / 2)
-    interval = lifts.rename(columns={"lift": "effect", "lower": "ci_lower", "upper": "ci_upper"})
-    half_width = stated * from_interval(interval, None)
-    half_width = half_width.where(np.isfinite(half_width) & (half_width > 0))
-
-    def typical(values: pd.Series) -> pd.Series:
-        """In the experiment, or else in the rest of the file."""
-        own = within(values, "median", lifts["experiment"], lifts["bayesian"])
-        return own.fillna(within(values, "median", lifts["bayesian"]))
-
-    critical, is_odd = _critical_values(lifts, half_width)
-    sequential = lifts["frequentist"] & (typical(is_odd) >= 0.5)
-    critical = typical(critical.mask(sequential))
-    fixed = lifts["bayesian"] | (lifts["frequentist"] & ~sequential & critical.notna())
-    critical = critical.where(fixed).fillna(stated).mask(sequential, _sequential_critical_value(lifts))
-    return pd.DataFrame({"reported_error": half_width / critical, "sequential": sequential, "fixed": fixed})
-
-
-def _critical_values(lifts: pd.DataFrame, half_width: pd.Series) -> tuple[pd.Series, pd.Series]:
-    """Each half-width in errors, by the z-score of its p-value or its chance to beat the control.
-
-    Also 1 where that is no threshold's critical value, as with a sequential p-value. Both are NaN if unknown.
-    """
-    tail = (lifts["p_value"] / 2).mask(lifts["bayesian"], np.minimum(lifts["chance"], 1 - lifts["chance"]))
-    # A tail that was worked out as one minus a number near 1 has lost its digits.
-    precise = tail.between(1e-9, 0.499999) | (lifts["frequentist"] & tail.between(1e-300, 1e-17))
-    tail = tail.where(precise & (~lifts["rounded"] | tail.between(0.005, 0.45)))
-    freedom = (lifts["n"] + lifts["base_n"] - 2).mask(lifts["bayesian"], np.inf)
-    score = -stdtrit(freedom, tail)
-    critical = half_width * score / lifts["lift"].abs()
-
-    threshold = 2 * stdtr(freedom, -critical)
-    nearest = threshold.round(2).where(threshold > 0.03, threshold.round(3))
-    miss = (critical / -stdtrit(freedom, nearest / 2) - 1).abs()
-    # Welch's degrees of freedom may be as few as the smaller arm's users.
-    slack = 1e-4 + (score**2 - critical**2).abs() / (4 * lifts[["n", "base_n"]].min(axis=1)) + 0.01 * lifts["rounded"]
-    usual = nearest.isin(_USUAL_THRESHOLDS) | np.isclose(nearest, 1 - lifts["confidence_level"])
-    is_odd = (~usual | (miss > slack)).astype(float).where(critical.notna())
-    return critical, is_odd.mask(lifts["p_value"] == 1, 1.0)
-
-
-def _sequential_critical_value(lifts: pd.DataFrame) -> pd.Series:
-    """The half-width of a confidence sequence, in errors (Waudby-Smith et al., arXiv:2103.06476)."""
-    threshold = 1 - lifts["confidence_level"]
-    surprise = -2 * np.log(threshold)
-    information = (lifts["n"] + lifts["base_n"]) * (surprise + np.log1p(surprise)) / _SEQUENTIAL_TUNING
-    return pd.Series(np.sqrt((1 + 1 / information) * (surprise + np.log1p(information))))
-
-
-def _from_arms(lifts: pd.DataFrame) -> pd.DataFrame:
-    """The `raw` lift and its `error`, in the `unit` of the reported one. A download may hold absolute differences."""
-    base, change = lifts["base_mean"], lifts["mean"] - lifts["base_mean"]
-    variance, base_variance = lifts["sd"] ** 2 / lifts["n"], lifts["base_sd"] ** 2 / lifts["base_n"]
-    absolute_error = (variance + base_variance) ** 0.5
-    relative_error = (variance + base_variance * (lifts["mean"] / base) ** 2) ** 0.5 / base.abs()
-
-    def fits(raw: pd.Series, error: pd.Series) -> pd.Series:
-        kept = (lifts["reported_error"] / error) ** 2
-        digits = np.where(lifts["rounded"], 1e-3, 1e-6)
-        same_lift = ((lifts["lift"] / raw - 1).abs() < digits) | ((lifts["lift"] / (kept * raw) - 1).abs() < 1e-6)
-        return same_lift | (lifts["frequentist"] & ((kept - 1).abs() < 0.01))
-
-    votes = fits(change, absolute_error).astype(int) - fits(change / base, relative_error)
-    absolute = within(votes, "sum", lifts["experiment"]) > 0
-    unit = base.mask(absolute, 1.0)
-    return pd.DataFrame({"unit": unit, "raw": change / unit, "error": relative_error.mask(absolute, absolute_error)})
-
-
-def _estimates(rows: Rows, lifts: pd.DataFrame, cuped: bool | None) -> tuple[pd.Series, pd.Series]:
-    """Each lift as it was before any prior, and its error. The first is NaN where the export cannot give it."""
-    width = lifts["reported_error"] / lifts["error"]
-    lifts = lifts.assign(width=width, kept=(width**2).clip(upper=1).mask(lifts["frequentist"], 1.0))
-    own_error = _error_of_own_lift(lifts)
-    own = own_error.notna()
-    # A quantile is never adjusted, so only a prior of unknown mean can have moved it.
-    adjustable = (~own | (lifts["kept"] < 1)) & (lifts["quantile"] != 1)
-    estimate, error = _adjusted(rows, lifts.assign(own=own)[adjustable], cuped)
-    return lifts["raw"].where(own, estimate), own_error.where(own, error)
-
-
-def _error_of_own_lift(lifts: pd.DataFrame) -> pd.Series:
-    """The error of each lift that is the arms' own, shrunk or not. NaN for the others."""
-    lift, raw, error, kept = (lifts[name] for name in ("lift", "raw", "error", "kept"))
-    rounding = error * np.where(lifts["rounded"], 0.1, 1e-5)
-    # Below zero, a lift may be over the baseline or over its size.
-    unmoved = ((lift - raw).abs() <= rounding) | ((lifts["unit"] < 0) & ((lift + raw).abs() <= rounding))
-    # A prior that narrows the interval moves the lift too, so there the two agree only by chance.
-    unmoved &= ~(lifts["bayesian"] & lifts["summed"] & (kept < _HARDLY_NARROWED))
-
-    pull = lift - kept * raw
-    prior_mean, prior_sd = pull / (1 - kept), lifts["reported_error"] / (1 - kept) ** 0.5
-    shrunk = (pull.abs() <= kept * rounding) | (_was_typed(lifts, prior_mean) & _was_typed(lifts, prior_sd))
-    shrunk &= kept < _HARDLY_NARROWED
-
-    # A quantile's arms may not give its error, but what a prior of mean 0 kept of its lift is plain to see.
-    share = (lift / raw).where(~lifts["summed"] & ~lifts["frequentist"] & ~unmoved)
-    shrunk_quantile = _was_typed(lifts, lifts["reported_error"] / (1 - share) ** 0.5)
-    shrunk_quantile |= (lifts["quantile"] == 1) & share.between(_HARDLY_NARROWED, 1 / _HARDLY_NARROWED)
-    width = lifts["width"].mask(shrunk_quantile, lifts["width"] / share**0.5)
-
-    # How far an interval can be from the arms' error depends on what is known of its critical value.
-    slack = np.select([lifts["fixed"], lifts["sequential"]], [1.02, 1.25], 2.0)
-    off = (width < 1 / np.minimum(slack, 1.25)) | (width > slack)
-    is_quantile = ~shrunk & ((width > 3) | (off & ~lifts["summed"]))
-    return error.mask(is_quantile, width * error).where(unmoved | shrunk | shrunk_quantile)
-
-
-def _adjusted(rows: Rows, lifts: pd.DataFrame, cuped: bool | None) -> tuple[pd.Series, pd.Series]:
-    """The estimates and errors of lifts that are not the arms' `own`, because CUPED or strata moved them."""
-    prior_mean = _prior_means(lifts)
-    lifts = lifts[~lifts["own"]]
-    lift, raw, error, width, kept = (lifts[name] for name in ("lift", "raw", "error", "width", "kept"))
-    unshrunk = (lift - (1 - kept) * prior_mean[lifts.index]) / kept
-
-    narrowed = ~(kept > _HARDLY_NARROWED)
-    cause = _cause_of_narrowing(lifts[narrowed], unshrunk[narrowed]).reindex(lifts.index)
-    cause = cause.mask(lifts["frequentist"] & lifts["fixed"] & (width < 0.98), "strata")
-    stratified = cause.isin(["strata", "strata, and perhaps a prior"])
-    estimate = unshrunk.mask(stratified, lift)
-
-    on = _cuped_shown(lifts, cause).fillna(np.nan if cuped is None else float(cuped)).fillna(lifts["cuped"])
-    matters = ~((estimate - raw).abs() < 0.1 * error) & (lifts["slice"] == "")
-    _ask_for_cuped(rows, lifts[narrowed & on.isna() & matters])
-    arms_stand = narrowed & (on != 1)
-
-    hides_prior = (cause == "strata, and perhaps a prior") & (kept < 0.8)
-    other_scale = ((estimate - raw).abs() > 15 * error) | (width > 2.5) | (lifts["frequentist"] & (width < 0.4))
-    # A download does not tell a ratio from a quantile, whose arms give no error.
-    unreadable = (hides_prior | other_scale).mask(arms_stand, ~lifts["summed"])
-    error = error.mask(stratified & ~arms_stand, lifts["reported_error"])
-    return estimate.mask(arms_stand, raw).mask(unreadable), error
-
-
-def _was_typed(lifts: pd.DataFrame, setting: pd.Series) -> pd.Series:
-    """Whether a number worked out from a result is a setting: it has few digits, or other results give it too."""
-    size = setting.abs().where(np.isfinite(setting) & (setting != 0))
-    power = 10 ** np.floor(np.log10(size))
-    digits = size / power
-    is_round = (digits - digits.round(3)).abs() < 5e-8
-    results = within(lifts["lift"], "nunique", lifts["metric"], power, digits.round(6))
-    return pd.Series(is_round | (results > 2))
-
-
-def _cause_of_narrowing(lifts: pd.DataFrame, unshrunk: pd.Series) -> pd.Series:
-    """What narrows each metric's intervals, as far as it has the results to show."""
-    metric = lifts["metric"]
-    precision = (1 - lifts["kept"]) / lifts["reported_error"] ** 2
-    # Under CUPED, the arms give GrowthBook's variance only up to a term that grows with the lift.
-    change = (lifts["mean"] / lifts["base_mean"] - 1).abs()
-    slack = (0.001 + 0.05 * change + 2 * change**2) / lifts["error"] ** 2
-    # A team may change its prior, so the result before counts as well as the typical one.
-    by_metric = precision.groupby(metric, observed=True)
-    fits = ((precision - by_metric.transform("median")).abs() < slack) | (by_metric.diff().abs() < slack)
-    one_prior = within(fits, "mean", metric) > 0.6
-    count = by_metric.transform("count")
-
-    def is_unbiased(estimate: pd.Series) -> pd.Series:
-        """An adjustment is independent of the estimate that it leaves, unless that was shrunk or stretched."""
-        slope, error = _slope((lifts["raw"] - estimate) / lifts["error"], estimate / lifts["error"], metric)
-        return (count >= _MANY) & (slope.abs() < 3 * error) & (error < 0.15)
-
-    causes = {
-        "unknown": count < _SEVERAL,
-        "prior": one_prior,
-        "strata": is_unbiased(lifts["lift"]),
-        "mostly a prior": is_unbiased(unshrunk),
-    }
-    return pd.Series(np.select(list(causes.values()), list(causes), "strata, and perhaps a prior"), lifts.index)
-
-
-def _prior_means(lifts: pd.DataFrame) -> pd.Series:
-    """The mean of each metric's prior: 0, unless its results show another.
-
-    CUPED's adjustments average zero, so `lift/kept − raw` is regressed on `1/kept − 1`, each in errors.
-    """
-    excess = (lifts["lift"] / lifts["kept"] - lifts["raw"]) / lifts["error"]
-    leverage = (1 / lifts["kept"] - 1) / lifts["error"]
-
-    mean, error = _slope(excess, leverage, lifts["metric"])
-    count = within(excess, "count", lifts["metric"])
-    return mean.where((count >= _SEVERAL) & (mean.abs() > stdtrit(count - 1, 0.999) * error), 0.0)
-
-
-def _slope(y: pd.Series, x: pd.Series, metric: pd.Series) -> tuple[pd.Series, pd.Series]:
-    """Each metric's least-squares line through the origin: its slope, and that slope's error."""
-
-    def total(values: pd.Series) -> pd.Series:
-        return within(values, "sum", metric)
-
-    slope = total(x * y) / total(x**2)
-    scatter = total((y - slope * x) ** 2) / (total(y.notna()) - 1)
-    return slope, (scatter / total(x**2)) ** 0.5
-
-
-def _cuped_shown(lifts: pd.DataFrame, cause: pd.Series) -> pd.Series:
-    """For lifts that are not the arms' own: 1 if CUPED was on, 0 if not, and NaN if the file does not show it.
-
-    The nearest evidence decides: the result's own, then its experiment's, then its metric's.
-    """
-    # Whole numbers vary at least as much as a rate does, unless they were adjusted.
+def _with_settings(lifts: pd.DataFrame, settings: DataParameters) -> pd.DataFrame:
+    """The settings that the parameters state, in place of those from the list of experiments."""
+    stated = {name: getattr(settings, name) for name in ("cuped", "post_stratified", "sequential_tuning")}
+    lifts = lifts.assign(**{name: float(value) for name, value in stated.items() if value is not None})
+    # Whole numbers vary at least as much as a rate with their mean, and a plain rate exactly as much.
     is_count = lifts["summed"] & (lifts["total"] % 1 == 0) & lifts["mean"].between(0, 1, inclusive="neither")
     over_rate = (lifts["sd"] ** 2 / (lifts["mean"] * (1 - lifts["mean"]))).where(is_count)
-    plain_rate = (over_rate - 1).abs() < 2 / lifts["n"]
+    is_plain_rate = (over_rate - 1).abs() < _SAME + 1 / lifts["n"]
+    lifts["cuped"] = lifts["cuped"].mask(over_rate < 1, 1.0).mask(is_plain_rate, 0.0)
 
-    # Strata may account for any part of a narrow interval, and a prior for the rest.
-    distances = pd.concat([_distance_from_strata(lifts, part) for part in (0.1, 0.25, 0.5, 0.75, 1.0)], axis=1)
-    shown = ~plain_rate & ((over_rate < 0.99) | (distances.min(axis=1) > _BEYOND_CHANCE))
-    in_experiment = within(shown, "any", lifts["experiment"])
-
-    by_strata = cause == "strata"
-    squares = (_distance_from_strata(lifts, 1.0) ** 2).where(by_strata).groupby(lifts["metric"], observed=True)
-    too_far = squares.transform("mean") > 1 + _BEYOND_CHANCE * (2 / squares.transform("count")) ** 0.5
-    evidence = [plain_rate, in_experiment | (cause == "prior") | too_far, by_strata]
-    return pd.Series(np.select(evidence, [0.0, 1.0, 0.0], np.nan), lifts.index)
+    priors = settings.growthbook_prior
+    lifts[["prior_mean", "prior_sd"]] = np.nan
+    for metric in lifts["metric"].unique():
+        if prior := priors.get(metric) if isinstance(priors, dict) else priors:
+            moments = (prior.mean, prior.sd or np.nan) if isinstance(prior, NormalPrior) else (0.0, np.inf)
+            lifts.loc[lifts["metric"] == metric, ["prior_mean", "prior_sd"]] = moments
+    return lifts
 
 
-def _distance_from_strata(lifts: pd.DataFrame, part: float) -> pd.Series:
-    """How many standard deviations a lift is from the arms', if strata did this `part` of the narrowing.
+def _posterior_sd(lifts: pd.DataFrame) -> pd.Series:
+    """The chance to beat the control shows the level of an experiment's credible intervals."""
+    chance = lifts["chance"].where(lifts["chance"].between(_SMALLEST_TAIL, 1 - _SMALLEST_TAIL))
+    critical = (lifts["half_width"] * ndtri(chance) / lifts["lift"]).abs()
+    critical = within(critical.where(lifts["lift"].abs() > _SMALLEST_TAIL), "median", lifts["experiment"])
+    return lifts["half_width"] / critical.fillna(ndtri((1 + lifts["confidence_level"]) / 2))
 
-    Strata that remove a share of the variance move an estimate by about that share's root, in errors.
+
+def _frequentist_error(lifts: pd.DataFrame) -> pd.Series:
+    """The error of Welch's test or of the sequential one, whichever gives the reported p-value. NaN if neither does.
+
+    The sequential test is that of Waudby-Smith et al., arXiv:2103.06476.
     """
-    left = (lifts["width"] ** 2).clip(upper=0.999).mask(lifts["frequentist"] & ~lifts["fixed"])
-    left_by_strata = left**part
-    estimate = lifts["lift"] * left_by_strata / left
-    return (estimate - lifts["raw"]).abs() / (lifts["error"] * (1 - left_by_strata) ** 0.5)
+    alpha, tuning = 1 - lifts["confidence_level"], lifts["sequential_tuning"]
+    variance, base_variance = lifts["sd"] ** 2 / lifts["n"], lifts["base_sd"] ** 2 / lifts["base_n"]
+    squares = variance**2 / (lifts["n"] - 1) + base_variance**2 / (lifts["base_n"] - 1)
+    freedom = (variance + base_variance) ** 2 / squares
+    fixed = lifts["half_width"] / -stdtrit(freedom, alpha / 2)
+    fits_fixed = _fits_p_value(lifts, 2 * stdtr(freedom, -lifts["lift"].abs() / fixed))
+
+    surprise = -2 * np.log(alpha)
+    information = (lifts["n"] + lifts["base_n"]) * (surprise + np.log1p(surprise)) / tuning
+    sequential = lifts["half_width"] / np.sqrt((1 + 1 / information) * (surprise + np.log1p(information)))
+    evidence = (lifts["lift"] / sequential) ** 2 / (1 + 1 / information) - np.log1p(information)
+    fits_sequential = _fits_p_value(lifts, np.exp(-evidence / 2))
+
+    # To leave out only the results that can be checked would select on their size, so the others follow them.
+    usually_fixed = within(fits_fixed, "mean", lifts["metric"]).fillna(1.0).where(tuning.isna(), 0.0)
+    is_fixed = (fits_fixed.fillna(usually_fixed) > 0.5) & (fits_sequential != 1)
+    # The test counts a quantile's events or a funnel's entrants, not users, so there the metric's results must fit.
+    usually_sequential = within(fits_sequential.mask(is_fixed), "mean", lifts["metric"], tuning)
+    is_sequential = (usually_sequential.fillna(1.0 * lifts["summed"]) > 0.5) & ~(fits_sequential <= 0.5)
+    return pd.Series(fixed.where(is_fixed, sequential.where(is_sequential)))
+
+
+def _fits_p_value(lifts: pd.DataFrame, expected: pd.Series) -> pd.Series:
+    """1 if the p-value is as `expected`, and 0 if not. One of 0 or 1 fits many tests, so its experiment decides."""
+    reported = lifts["p_value"].fillna(0.0)
+    reported_z, expected_z = (ndtri(p.clip(_SMALLEST_TAIL, 1) / 2) for p in (reported, expected))
+    fits = _close(expected_z, reported_z, _ALIKE)
+    is_telling = ~fits | reported.between(_SMALLEST_TAIL, 1, inclusive="neither")
+    verdict = fits.astype(float).where(is_telling & ~lifts["bayesian"])
+    return verdict.fillna(within(verdict.where(lifts["summed"]), "mean", lifts["experiment"]).where(lifts["summed"]))
+
+
+def _beside_arms(lifts: pd.DataFrame, *, may_be_absolute: bool) -> pd.DataFrame:
+    """`lifts` as relative ones, with what the arms give. A download of absolute differences matches its arms' own."""
+    size, ratio = lifts["base_mean"].abs(), lifts["mean"] / lifts["base_mean"]
+    variance, base_variance = lifts["sd"] ** 2 / lifts["n"], lifts["base_sd"] ** 2 / lifts["base_n"]
+    lifts = lifts.assign(raw=(lifts["mean"] - lifts["base_mean"]) / size)
+    relative = lifts.assign(arms_error=np.sqrt(variance + base_variance * ratio**2) / size)
+    absolute = lifts.assign(arms_error=np.sqrt(variance + base_variance) / size)
+    absolute[["lift", "reported_error"]] = lifts[["lift", "reported_error"]].div(size, axis=0)
+
+    def matches(scale: pd.DataFrame) -> pd.Series:
+        same = _is_own(scale) | _close(scale["reported_error"], scale["arms_error"], _SAME)
+        return within(same, "sum", scale["experiment"])
+
+    is_absolute = (matches(absolute) > matches(relative)) & may_be_absolute
+    lifts = pd.concat([relative[~is_absolute], absolute[is_absolute]]).sort_index()
+    return lifts.assign(own=_is_own(lifts), may_be_absolute=may_be_absolute)
+
+
+def _is_own(lifts: pd.DataFrame) -> pd.Series:
+    """Whether the arms reproduce the reported lift, with or without a prior, and so are known to be sound."""
+    kept = (lifts["reported_error"] / lifts["arms_error"]) ** 2
+    unshrunk = _unshrunk(lifts["lift"], kept, lifts["prior_mean"].fillna(0.0))
+    through_prior = lifts["bayesian"] & _is_raw(lifts, unshrunk) & (lifts["raw"] != 0)
+    return through_prior | (lifts["summed"] & _is_raw(lifts, lifts["lift"]))
+
+
+def _is_raw(lifts: pd.DataFrame, lift: pd.Series) -> pd.Series:
+    return _close(lift, lifts["raw"], _SAME) | ((lifts["base_mean"] < 0) & _close(-lift, lifts["raw"], _SAME))
+
+
+def _unshrunk(lift: pd.Series, kept: pd.Series, prior_mean: pd.Series) -> pd.Series:
+    return lift.where(kept == 1, prior_mean + (lift - prior_mean) / kept)
+
+
+def _read_lifts(lifts: pd.DataFrame) -> pd.DataFrame:
+    """Each reported lift's `estimate` and `error` before any prior, or the `cause`, a key of `UNREADABLE`."""
+    kept = _kept_by_prior(lifts).where(lifts["bayesian"], 1.0)
+    estimate = _unshrunk(lifts["lift"], kept, lifts["prior_mean"])
+    # CUPED alone leaves the error of the arms, whatever the level of the interval and the kind of test.
+    is_unstratified = lifts["summed"] & (lifts["post_stratified"] == 0)
+    error = (lifts["reported_error"] / np.sqrt(kept)).fillna(lifts["arms_error"].where(is_unstratified))
+    sign = _sign(lifts, estimate.fillna(lifts["lift"]), error.fillna(lifts["arms_error"]))
+    # Strata neither halve an error nor double it, but the other difference types change it by any factor.
+    width = within((error / lifts["arms_error"]).where(lifts["summed"]), "median", lifts["experiment"])
+    causes = {
+        "growthbook_prior": estimate.isna(),
+        "sequential_tuning": ~(error > 0),
+        "scale": lifts["may_be_absolute"] & ((width < 1 / 2) | (width > 2)),
+        "sign": sign.isna(),
+    }
+    cause = pd.Series(np.select(list(causes.values()), list(causes), ""), lifts.index)
+    return pd.DataFrame({"estimate": sign * estimate, "error": error, "cause": cause.mask(cause == "")})
+
+
+def _kept_by_prior(lifts: pd.DataFrame) -> pd.Series:
+    """The share of each estimate that its prior kept. NaN if the settings do not give it, or cannot be right."""
+    width = lifts["reported_error"] / lifts["arms_error"]
+    # Under CUPED, GrowthBook's error exceeds that of the arms by a term in the square of the lift.
+    widest = 1 + _ALIKE + lifts["raw"] ** 2
+    by_prior_sd = 1 - (lifts["reported_error"] / lifts["prior_sd"]) ** 2
+    is_possible = (by_prior_sd > 0) & ~(lifts["summed"] & (width / np.sqrt(by_prior_sd) > widest))
+    by_arms = (width**2).where(lifts["summed"] & (lifts["post_stratified"] == 0) & (width < 1))
+    by_arms = by_arms.where(lifts["prior_sd"].isna()).mask(width.between(1 - _ALIKE, widest), 1.0)
+    is_unmoved = _is_raw(lifts, lifts["lift"]) & (lifts["raw"] != 0)
+    return by_prior_sd.where(is_possible).fillna(by_arms).mask(is_unmoved, 1.0)
+
+
+def _sign(lifts: pd.DataFrame, estimate: pd.Series, error: pd.Series) -> pd.Series:
+    """−1 where a lift is over a negative baseline, as before version 5.0.1, and 1 where it is over its size.
+
+    A lift that is far from zero shows which. The others follow those, unless the export holds both kinds.
+    """
+    is_negative = lifts["base_mean"] < 0
+    agreement = 2 * estimate * lifts["raw"] / error**2
+    is_clear = (agreement.abs() > CRITICAL_Z**2) | (_is_raw(lifts, estimate) & (agreement != 0))
+    shown = pd.Series(np.sign(agreement)).where(is_negative & is_clear)
+    usual = shown.mean() if shown.nunique() == 1 else np.nan
+    return shown.fillna(usual).where(is_negative, 1.0)
+
+
+def _close(a: pd.Series, b: pd.Series, tolerance: float) -> pd.Series:
+    return pd.Series(np.isclose(a, b, rtol=tolerance, atol=0), a.index)
 
 
 def _ask_for_cuped(rows: Rows, undecided: pd.DataFrame) -> None:
@@ -338,7 +260,7 @@ def _ask_for_cuped(rows: Rows, undecided: pd.DataFrame) -> None:
             "does not show whether CUPED moved it, or only a prior or post-stratification. Set `cuped` to true or "
             "false. For `score`, set it in the run's params.yml.",
             "cuped",
-            False,
+            True,
         )
 
 

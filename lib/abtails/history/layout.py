@@ -73,9 +73,11 @@ PRESETS: dict[str, dict[str, str]] = {
         "reported_upper": "ciHigh",
         "reported_p_value": "pValue",
         "reported_chance": "chanceToBeatControl",
-        "reported_quantile": "quantile",
         "reported_cuped": "cuped",
+        "reported_post_stratified": "postStratified",
+        "reported_sequential_tuning": "sequentialTuning",
         "reported_bandit": "bandit",
+        "reported_abandoned": "abandoned",
         "status": "running",
     },
     "statsig_warehouse": {
@@ -301,6 +303,8 @@ def _used(found: Mapping[str, str], shape: Shape) -> dict[str, str]:
         used.pop("confidence_level", None)
     if shape == "arms":
         used.pop("compared_with", None)
+    if shape != "effects" or used.keys() & {"se", "effect_variance", "statistic"}:
+        used.pop("sequential", None)
     if shape != "effects":
         return used
     if used.keys() & {"se", "effect_variance"}:

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from abtails.errors import InputError
@@ -33,6 +32,7 @@ class _Saved:
     results: dict[str, list[Record]] = field(default_factory=dict)
     experiments: dict[str, Record] = field(default_factory=dict)
     projects: dict[str, str] = field(default_factory=dict)
+    metrics: dict[str, str] = field(default_factory=dict)
     keys: dict[str, str] = field(default_factory=dict)
     """Each experiment's tracking key."""
     last_phases: dict[str, int] = field(default_factory=dict)
@@ -50,17 +50,14 @@ def read_pages(source: str | Path | pd.DataFrame, *, partial: bool, named: Colle
     """
     saved = _load(source, partial=partial)
     names = {key: next((n for n in known if n in named), known[0]) for key, known in _names(saved).items()}
-    tables = {}
+    metrics = dict(zip(saved.metrics, _told_apart(list(saved.metrics.values()), list(saved.metrics)), strict=True))
     for file, results in saved.results.items():
         with _reading(file):
             last = [result for result in results if _phase(result) == saved.last_phases[str(result["experimentId"])]]
-            if arms := [arm for result in last for arm in _arms(result, saved)]:
-                tables[file] = pd.DataFrame(arms)
-    metrics = _metric_names(list(tables.values()))
-    for file, table in tables.items():
-        cells = table.assign(experiment=table["experimentId"].map(names), metric=table["metricId"].map(metrics))
-        cells = cells.drop(columns=["metricId", "metricName"])
-        yield Sheet(file, cells.set_axis(cells.index + 1), ".", prefers_point=True)
+            arms = pd.DataFrame(arm for result in last for arm in _arms(result, saved))
+        if len(arms):
+            cells = arms.assign(experiment=arms["experimentId"].map(names), metric=arms["metric"].map(metrics))
+            yield Sheet(file, cells.set_axis(cells.index + 1), ".", prefers_point=True)
 
 
 def other_names(source: str | Path | pd.DataFrame | None) -> dict[str, list[str]]:
@@ -120,6 +117,9 @@ def _add(saved: _Saved, file: str, records: Mapping[str, list[Record]]) -> None:
         key = str(result["experimentId"])
         saved.keys[key] = str(saved.keys.get(key) or (result.get("settings") or {}).get("experimentId") or "")
         saved.last_phases[key] = max(_phase(result), saved.last_phases.get(key, 0))
+        for _, metric in _computed_metrics(result):
+            metric_id = str(metric["metricId"])
+            saved.metrics[metric_id] = str(metric.get("metricName") or saved.metrics.get(metric_id, ""))
 
 
 def _phase(result: Record) -> int:
@@ -130,21 +130,26 @@ def _described(experiment: Record) -> Record:
     """What is used of an entry in the list. `released` is "" if nothing was, and `None` if that is not known."""
     status, summary = experiment.get("status"), experiment.get("resultSummary") or {}
     running = None if status is None else status != "stopped"
-    released = summary.get("releasedVariationId") or None
-    # A win with no released variation may have been launched in code.
-    if released is None and summary and summary.get("status") != "won":
-        released = ""
+    # A win may have been launched in code, and marking a test as inconclusive clears its released variation.
+    released = summary.get("releasedVariationId") or {"lost": "", "dnf": ""}.get(summary.get("status") or "")
+    settings = experiment.get("settings") or {}
+    tuning = settings.get("sequentialTestingTuningParameter")
     return {
         "name": str(experiment.get("name") or ""),
         "project": str(experiment.get("project") or ""),
-        "bandit": "bandit" in (experiment.get("type") or ""),
-        "running": running,
         "released": None if running else released,
-        "cuped": (experiment.get("settings") or {}).get("regressionAdjustmentEnabled"),
         "splits": [
             {arm["variationId"]: float(arm["weight"]) for arm in phase.get("trafficSplit") or []}
             for phase in experiment.get("phases") or []
         ],
+        "columns": {
+            "running": running,
+            "bandit": "bandit" in (experiment.get("type") or ""),
+            "abandoned": not running and summary.get("status") == "dnf",
+            "cuped": settings.get("regressionAdjustmentEnabled"),
+            "postStratified": settings.get("postStratificationEnabled"),
+            "sequentialTuning": tuning if settings.get("sequentialTestingEnabled") else None,
+        },
     }
 
 
@@ -166,58 +171,43 @@ def _told_apart(names: Sequence[str], ids: Sequence[str]) -> list[str]:
     ]
 
 
-def _metric_names(tables: Sequence[pd.DataFrame]) -> dict[str, str]:
-    if not tables:
-        return {}
-    names = pd.concat(tables).groupby("metricId")["metricName"].last()
-    shared = names.duplicated(keep=False)
-    return {
-        str(key): str(key) if pd.isna(name) else f"{name} ({key})" if twice else str(name)
-        for key, name, twice in zip(names.index, names, shared, strict=True)
-    }
+def _computed_metrics(result: Record) -> Iterator[tuple[str, Record]]:
+    """Each metric, with its dimension. A missing number is written as 0, so one that was never computed is all 0."""
+    for part in result["results"]:
+        for metric in part["metrics"]:
+            analyses = (stats for arm in metric["variations"] for stats in arm["analyses"] or [])
+            if any(stats.get(key) for stats in analyses for key in ("denominator", "mean", "stddev")):
+                yield part.get("dimension"), metric
 
 
 def _arms(result: Record, saved: _Saved) -> Iterator[Record]:
-    for part in result["results"]:
-        for metric in part["metrics"]:
-            arms = metric["variations"]
-            analyses = [(arm["analyses"] or [{}])[0] for arm in arms]
-            # A missing number is written as 0, so a metric that was never computed is all zeros.
-            if not any(stats.get(key) for stats in analyses for key in ("denominator", "mean", "stddev")):
-                continue
-            has_denominator = any(stats.get("denominator") for stats in analyses)
-            names = [str(arm.get("variationName") or arm.get("variationId") or i) for i, arm in enumerate(arms)]
-            for position, (name, arm, stats) in enumerate(zip(names, arms, analyses, strict=True)):
-                yield {
-                    "experimentId": str(result["experimentId"]),
-                    "phase": _phase(result),
-                    "dateStart": result.get("dateStart"),
-                    "dateEnd": result.get("dateEnd"),
-                    "dimension": part.get("dimension"),
-                    "metricId": str(metric["metricId"]),
-                    "metricName": metric.get("metricName") or None,
-                    "slice": str(metric["metricId"]).partition("?")[2],
-                    "variant": name if names.count(name) == 1 else f"{name} ({position})",
-                    "is_control": position == 0,
-                    **_numbers(stats, arm["users"], has_denominator=has_denominator),
-                    **(_from_the_list(result, arm, saved) if saved.experiments else {}),
-                }
+    # The results stop where they were last refreshed, even if the phase ran on.
+    end = min(filter(None, (result.get("dateEnd"), result.get("dateUpdated"))), default=None)
+    test = {"experimentId": str(result["experimentId"]), "dateStart": result.get("dateStart"), "dateEnd": end}
+    for dimension, metric in _computed_metrics(result):
+        arms, metric_id = metric["variations"], str(metric["metricId"])
+        shared = test | {"dimension": dimension, "metric": metric_id, "slice": metric_id.partition("?")[2]}
+        is_ratio = any(stats.get("denominator") for arm in arms for stats in arm["analyses"] or [])
+        names = [str(arm.get("variationName") or arm.get("variationId") or i) for i, arm in enumerate(arms)]
+        for position, (name, arm) in enumerate(zip(names, arms, strict=True)):
+            variant = name if names.count(name) == 1 else f"{name} ({position})"
+            own = {"variant": variant, "is_control": position == 0} | _numbers(arm, is_ratio=is_ratio)
+            yield shared | own | _from_the_list(result, arm, saved)
 
 
-def _numbers(stats: Record, users: float, *, has_denominator: bool) -> Record:
-    """One arm's analysis. `total` is the mean times the users, for a mean or a ratio but not for a quantile."""
-    mean, sd, total, denominator = (stats.get(key) for key in ("mean", "stddev", "numerator", "denominator"))
+def _numbers(arm: Record, *, is_ratio: bool) -> Record:
+    """One arm's analysis. `total` is the mean times the users, except for a quantile or a funnel."""
+    stats, users = (arm["analyses"] or [{}])[0], arm["users"]
+    mean, sd, numerator, denominator = (stats.get(key) for key in ("mean", "stddev", "numerator", "denominator"))
     users_per_unit = users / denominator if denominator else 1.0
-    total = total and total * users_per_unit
-    is_quantile = bool(mean and total is not None and not math.isclose(total, mean * users, rel_tol=1e-3))
-    no_ratio = has_denominator and denominator == 0 and not mean
+    total = numerator and numerator * users_per_unit
+    # The deviation of a quantile of events is per event, and its denominator counts them.
+    is_quantile = bool(mean and total is not None and not math.isclose(total, mean * users, rel_tol=1e-4))
     return {
         "users": users,
-        "mean": None if no_ratio else mean,
-        # The deviation of a quantile of events is per event, and its denominator counts them.
+        "mean": None if is_ratio and not (denominator or mean) else mean,
         "stddev": sd and sd * math.sqrt(users_per_unit if is_quantile else 1.0),
         "total": total,
-        "quantile": float(is_quantile),
         "frequentist": {"frequentist": 1.0, "bayesian": 0.0}.get(stats.get("engine") or ""),
         "chanceToBeatControl": stats.get("chanceToBeatControl"),
         **{key: stats.get(key) or None for key in ("percentChange", "ciLow", "ciHigh", "pValue")},
@@ -227,17 +217,14 @@ def _numbers(stats: Record, users: float, *, has_denominator: bool) -> Record:
 def _from_the_list(result: Record, arm: Record, saved: _Saved) -> Record:
     listed = saved.experiments.get(str(result["experimentId"]))
     if listed is None:
-        return {"area": ""}
+        return {"area": ""} if saved.experiments else {}
     split = dict(enumerate(listed["splits"])).get(_phase(result), {})
     # A bandit has no planned split, so whichever it reached is no fault.
-    weight = arm["users"] if listed["bandit"] else split.get(arm.get("variationId"))
-    flags = {name: listed[name] for name in ("bandit", "running", "cuped")}
-    flags["shipped"] = None if listed["released"] is None else listed["released"] == arm.get("variationId")
-    return {
-        "area": saved.projects.get(listed["project"], listed["project"]),
-        "planned_share": weight or np.nan,
-        **{name: np.nan if flag is None else float(flag) for name, flag in flags.items()},
-    }
+    weight = arm["users"] if listed["columns"]["bandit"] else split.get(arm.get("variationId"))
+    shipped = None if listed["released"] is None else listed["released"] == arm.get("variationId")
+    numbers = listed["columns"] | {"shipped": shipped, "planned_share": weight or None}
+    area = saved.projects.get(listed["project"], listed["project"])
+    return {name: math.nan if value is None else float(value) for name, value in numbers.items()} | {"area": area}
 
 
 def _refuse_gaps(pages: dict[str, Record], whole: str) -> None:

@@ -7,7 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from abtails.errors import InputError
 from abtails.history.effects import estimate
+from abtails.history.frames import series
 from abtails.history.names import called, spelt_as
 from abtails.history.platforms import adapt
 from abtails.history.reduce import Step, to_comparisons
@@ -77,17 +79,29 @@ def read_results(
     rows = read_rows(source, settings, partial=partial)
     rows = adapt(rows, settings)
     rows = _respelt(rows, spellings or {})
-    comparisons, dropped, stages = to_comparisons(rows, settings, partial=partial)
+    results, checks = _without_split_checks(rows)
+    comparisons, dropped, stages = to_comparisons(results, settings, partial=partial)
     estimates, percent, bad_values = estimate(rows, comparisons, settings)
     table = _complete(comparisons, estimates)
     looks = read_looks(rows, table, stages, settings)
     table["days"] = table["days"].fillna(looks.groupby("result")["days"].last())
-    return Results(table, looks, rows, dropped, bad_values, percent, partial)
+    return Results(table, looks, rows, checks + dropped, bad_values, percent, partial)
 
 
 def _respelt(rows: Rows, spellings: Mapping[str, Collection[str]]) -> Rows:
     names = {field: spelt_as(rows.frame[field], known) for field, known in spellings.items() if field in rows.frame}
     return replace(rows, frame=rows.frame.assign(**names)) if names else rows
+
+
+def _without_split_checks(rows: Rows) -> tuple[Rows, list[Step]]:
+    """A platform may list its own sample ratio tests among its metrics."""
+    is_check = series(rows.frame, "is_split_check") == 1
+    if not is_check.any():
+        return rows, []
+    if is_check.all():
+        raise InputError("The data holds only sample ratio tests. Export the results on your metrics too.")
+    step = Step("split_check", "The platform's own sample ratio tests", int(is_check.sum()))
+    return replace(rows, frame=rows.frame[~is_check]), [step]
 
 
 def _complete(comparisons: pd.DataFrame, estimates: pd.DataFrame) -> pd.DataFrame:

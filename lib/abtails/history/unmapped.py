@@ -7,12 +7,15 @@ import pandas as pd
 
 from abtails.history.control import called_control, usual_control
 from abtails.history.frames import group, within
+from abtails.history.intervals import SEQUENTIAL, says_sequential
 from abtails.history.launches import launch_column
 from abtails.history.layout import Layout
-from abtails.history.names import candidates, matching, words_of
+from abtails.history.names import called, candidates, matching, words_of
 from abtails.history.sheet import YES_NO, Sheet, UndecidedError, is_missing, tidy
 from abtails.parameters.columns import DENOMINATORS, RATIO, SIDES
 from abtails.parameters.data import DataParameters
+
+_METHOD = re.compile(r"\b(?:method\w*|analysis|engine|inference|stat\w*|type|mode|design|framework|approach|testing)\b")
 
 
 def check_unused_columns(sheet: Sheet, layout: Layout, settings: DataParameters, *, partial: bool) -> dict[str, str]:
@@ -22,6 +25,8 @@ def check_unused_columns(sheet: Sheet, layout: Layout, settings: DataParameters,
         _refuse_unmapped_launches(sheet, layout)
     if layout.shape != "effects" and not settings.preset:
         _refuse_unread_denominators(sheet, layout, mapping)
+    if layout.shape == "effects" and not settings.preset and "sequential" not in {*mapping, *layout.used}:
+        _refuse_unmapped_sequential(sheet, layout)
     if mapping.get("compared_with", "") is not None and (name := reference_column(sheet, layout)):
         return {"compared_with": name}
     return {}
@@ -36,6 +41,24 @@ def _refuse_unmapped_launches(sheet: Sheet, layout: Layout) -> None:
             f"from it, write `columns: {{shipped: {name!r}}}`. If it does not, write `columns: {{shipped: null}}`.",
             "columns.shipped",
         )
+
+
+def _refuse_unmapped_sequential(sheet: Sheet, layout: Layout) -> None:
+    """A sequential test's interval and p-value would pass for those of an error that is half as large again."""
+    if layout.used.keys() & {"se", "effect_variance", "statistic"}:
+        return
+    for name in layout.unused(sheet):
+        words = tidy(sheet.cells[name])
+        is_flag = re.fullmatch(SEQUENTIAL, words_of(name)) and says_sequential(words).any()
+        if is_flag or (_METHOD.search(words_of(name)) and called(words, SEQUENTIAL).any()):
+            raise UndecidedError(
+                f"{sheet.name or 'The data'}: the column {name!r} seems to mark sequential tests, whose always-valid "
+                "intervals and p-values do not give the standard error. Export the standard errors, or each arm's "
+                f"users, mean and deviation. To leave those tests out instead, write "
+                f"`columns: {{sequential: {name!r}}}`. If their intervals are fixed-horizon ones, write "
+                "`columns: {sequential: null}`.",
+                "columns.sequential",
+            )
 
 
 def _refuse_unread_denominators(sheet: Sheet, layout: Layout, mapping: Mapping[str, str | None]) -> None:

@@ -12,6 +12,7 @@ from abtails.audit.screen import History, screen
 from abtails.errors import InputError
 from abtails.history.control import control_word
 from abtails.history.files import read_sheets
+from abtails.history.growthbook import UNREADABLE
 from abtails.history.launches import RUNNING, launch_column
 from abtails.history.layout import (
     FILE_NAME,
@@ -30,6 +31,7 @@ from abtails.history.read import read_results
 from abtails.history.rows import holds_dates
 from abtails.history.sheet import YES_NO, Sheet, UndecidedError, is_missing, tidy
 from abtails.history.unmapped import reference_column
+from abtails.init.amounts import amount_columns
 from abtails.parameters.columns import FIELDS, SIDES
 from abtails.parameters.data import DataParameters
 
@@ -79,7 +81,18 @@ def guess(data: Path) -> Guess:
             continue
         except InputError as error:
             found.problem = str(error)
+        _ask_for_growthbook_settings(found)
         return found
+
+
+def _ask_for_growthbook_settings(found: Guess) -> None:
+    """Leave open each parameter for want of which results were left out."""
+    problems = set(found.history.bad_values["problem"]) if found.history else set()
+    for key in ("growthbook_prior", "sequential_tuning"):
+        if UNREADABLE[key] in problems:
+            found.open[key] = (
+                f"A result that is left out {UNREADABLE[key]}. Write null if this does not apply, or to leave it out."
+            )
 
 
 def _recognise(data: Path, found: Guess) -> bool:
@@ -90,6 +103,8 @@ def _recognise(data: Path, found: Guess) -> bool:
     headers = found.headers = [header for header in sheet.cells.columns if header]
     preset = next(iter(matching_presets(headers)), None)
     columns = _metric_types(sheet, preset) if preset else _columns(sheet, headers, several=data.is_dir())
+    if not preset:
+        columns |= _amount(sheet, columns, found)
     layout = _layout(headers, columns, preset)
     if not layout and not preset:
         shared = {field: name for field, name in columns.items() if name}
@@ -118,6 +133,25 @@ def _recognise(data: Path, found: Guess) -> bool:
         if not lacking(columns):
             find_layout(headers, columns, preset)
     return layout is not None
+
+
+def _amount(sheet: Sheet, columns: _Columns, found: Guess) -> dict[str, str]:
+    """The columns of an amount, such as revenue. Beside conversions, only the user knows which one counts."""
+    amount = amount_columns(list(sheet.distinct_headers))
+    field = next((field for field in ("successes", "rate") if columns.get(field)), None)
+    if not amount or not field or (field == "rate" and "mean" in columns):
+        return {}
+    has_both = ~is_missing(_words(sheet, str(columns[field])))
+    for name in amount.values():
+        has_both &= _words(sheet, name).str.contains("[1-9]")
+    if has_both.any():
+        found.open[f"columns.{field}"] = (
+            f"Some rows have both conversions, in {columns[field]!r}, and an amount, in "
+            f"{' and '.join(map(repr, amount.values()))}. Write null to study the amount, or name the column of "
+            "conversions to study those. If each metric needs a different one, leave the conversions blank on the "
+            "rows of amounts."
+        )
+    return amount
 
 
 def _unused(sheet: Sheet, columns: dict[str, str | None]) -> list[str]:

@@ -19,13 +19,13 @@ ESTIMATE = (
 BESIDE_AN_ESTIMATE = ("n", "control_n", "treatment_n", "control_mean", "treatment_mean", "control_share")
 REPORTED = (
     "reported_total", "reported_lift", "reported_lower", "reported_upper", "reported_p_value", "reported_chance",
-    "reported_quantile", "reported_cuped", "reported_bandit",
+    "reported_cuped", "reported_post_stratified", "reported_sequential_tuning", "reported_bandit", "reported_abandoned",
 )  # fmt: skip
-"""The numbers that GrowthBook gives beside its arms."""
+"""What GrowthBook gives beside its arms, in its results and its list of experiments."""
 
 TEXTS = (
     "experiment", "variant", "metric", "area", "idea", "metric_type", "slice", "part", "status", "compared_with",
-    "test_type",
+    "test_type", "sequential",
 )  # fmt: skip
 NON_INFERIORITY = "non_inferiority"
 """The one `test_type` that is kept: a change that only has to do no harm."""

@@ -97,6 +97,20 @@ class HoldbackScope(Section):
         return self
 
 
+class NormalPrior(Section):
+    """A platform's prior on the relative lift, as fractions."""
+
+    mean: float
+    sd: float | None = Field(default=None, gt=0)
+
+
+_Prior = Literal["flat"] | NormalPrior
+_Priors = Annotated[
+    _Prior | dict[Name, _Prior] | None,
+    or_else("write `flat`, `{mean: 0, sd: 0.01}`, or one of those for each metric, as `{METRIC: flat}`"),
+]
+
+
 class FilterParameters(Section):
     """Which comparisons to study. By default, all that are not broken."""
 
@@ -171,7 +185,20 @@ class DataParameters(Section):
         default=None, description="Whether a `rate` of 0.8 is 80% or 0.8%, for a column that does not show it."
     )
     cuped: bool | None = Field(
-        default=None, description="Whether a GrowthBook export was adjusted by CUPED, where it cannot show that."
+        default=None, description="Whether GrowthBook applied CUPED. It overrides GrowthBook's list of experiments."
+    )
+    post_stratified: bool | None = Field(
+        default=None, description="Whether GrowthBook applied post-stratification. It overrides the list too."
+    )
+    sequential_tuning: float | None = Field(
+        default=None,
+        gt=0,
+        description="The tuning parameter of GrowthBook's sequential tests, if any. It overrides the list too.",
+    )
+    growthbook_prior: _Priors = Field(
+        default=None,
+        description="The prior of GrowthBook's Bayesian engine: `flat` if it had none, or its `mean` and `sd` as "
+        "fractions, for all metrics or under each metric's name. The `sd` is needed only with post-stratification.",
     )
     confidence_level: float = Field(
         default=0.95,
