@@ -28,10 +28,12 @@ def test_the_rates_are_those_of_the_models_own_fresh_ideas(rng):
     analysis = shop()[1]
     planner, true = analysis.planner("conversion"), analysis.model.ideas(analysis.comparisons, ["conversion"], rng)
     true = true["conversion"].clip(-planner.cap, planner.cap)
-    wins, test = stats.norm.sf(1.96 - true / 0.4), planner.at(0.4)
-    assert test.win_rate.mean == pytest.approx(wins.mean(), rel=0.04)
-    false = (wins[true < 0].sum() + 0.75 * wins[true == 0].sum()) / wins.sum()
-    assert test.false_win_rate.mean == pytest.approx(false, rel=0.1)
+    scenarios, wins = planner.scenarios(0.4), stats.norm.sf(1.96 - true / 0.4)
+    with_exact_zeros, _ = np.hsplit(scenarios["all_tests"], 2)
+    win_rate, false_win_rate, _ = np.median(with_exact_zeros, axis=1)
+    assert win_rate == pytest.approx(wins.mean(), rel=0.04)
+    assert false_win_rate == pytest.approx(wins[true <= 0].sum() / wins.sum(), rel=0.1)
+    assert planner.at(0.4).win_rate == abtails.Estimate.from_median([each[0] for each in scenarios.values()])
 
 
 def test_it_works_back_from_an_effect_or_a_win_rate():

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import abtails
+from abtails.decisions.practice import shipping_record
 from abtails.errors import InputError
 from abtails.history.platforms import adapt
 from abtails.history.rows import read_rows
@@ -104,6 +105,13 @@ def test_unfinished_inconclusive_and_stale_tests():
     assert table["excluded_by"].to_dict() == {"broken": "abandoned", "flat": "", "stale": ""}
     assert np.isnan(table.loc["flat", "shipped"])
     assert table.loc["stale", ["shipped", "days"]].tolist() == [1, 3]
+
+
+def test_an_unknown_launch_stays_unknown_where_no_test_was_lost(folder):
+    save(folder, "all.json", experiments=[LISTED[0], LISTED[2]])
+    (folder / "more.json").unlink()
+    record = shipping_record(screened(API, folder).table)
+    assert record.to_dict() == {("Banner", "Arm 1"): True}
 
 
 @pytest.mark.parametrize(("cuped", "reason"), [(False, ""), (True, "adjusted")])

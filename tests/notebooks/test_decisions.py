@@ -27,12 +27,14 @@ SENTENCES = {
         "gain": GAINED,
         "loss": "but did harm",
         "unclear": "may be nothing at all",
+        "may_fade": "How much of it lasts is not known",
         "none": "nothing to add up",
     },
     ("impact", "impact", Impact, "holdback"): {
         "none": None,
-        "joined": "joins the model with a holdback",
-        "leads": "follows a holdback where",
+        "joined": "draws on a holdback as well",
+        "question": None,
+        "leads": "mostly follows a holdback, which",
     },
     ("impact", "reach", Reach, "verdict"): {
         "given": None,
@@ -44,7 +46,7 @@ SENTENCES = {
         "agrees": "**The two agree",
         "less": "clearly less",
         "more": "clearly more",
-        "unmatched": "cannot be set against the total",
+        "unmatched": "covers no launch that counts",
     },
     ("impact", "fitting", Fitting, "noise"): {
         "alone": "metrics. Its sampler",
@@ -164,9 +166,7 @@ def test_large_lifts_have_one_figure_each_and_their_scale_is_named(example, page
     assert "showed 67% for those reached, and delivered 40%" in found.action.gain
 
 
-def test_a_period_or_a_rule_with_no_launch_is_said_to_have_none(example, page):
-    empty = replace(example.holdbacks[0], modelled=single(0.0, Estimate(0.0, 0.0, 0.0), launches=0))
-    assert "No launch that counts was tested" in page("impact", holdbacks=[empty])
+def test_a_rule_with_no_launch_is_said_to_have_none(example, page):
     release = replace(example.release, best=replace(example.release.best, launches=0.0))
     assert "would mean no launch at all" in page("release", release=release)
 
@@ -200,5 +200,5 @@ def test_a_kept_rule_is_held_to_the_guardrails(example, page):
 def test_a_safer_rule_that_gains_less_than_today_is_given_with_the_price_of_the_guardrails(example, page):
     best = replace(example.release.best, lead=Estimate(-1.0, -3.0, 1.0))
     text = page("release", release=replace(example.release, verdict="safer", best=best))
-    assert "more than today's practice would if that kept to the guardrails" in text
+    assert "more than today's launches that meet the guardrails" in text
     assert "today's practice is expected to gain 1" in text

@@ -57,7 +57,10 @@ def test_the_cost_that_is_saved_is_told_from_the_change_in_the_metric():
     assert best.lead.mean - best.lead_on_goal.mean == pytest.approx(2 * (today.launches - best.launches))
     assert best.lead_on_goal.mean < 0 < best.lead.mean
     said = advice.lead(analysis.release, Wording(analysis))
-    assert re.match(r"It changes sales by −.*assumed to be today's practice\. It also saves costs of shipping", said)
+    assert re.match(
+        r"On this history's tests, it would have changed sales by −.*assumed to be today's practice\. It also saves costs of shipping",
+        said,
+    )
 
 
 def test_the_worked_examples_are_what_score_decides():

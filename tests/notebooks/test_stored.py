@@ -55,7 +55,7 @@ def test_what_the_comparison_lets_pass(found, as_sampled, as_exact):
 @pytest.mark.parametrize(("factor", "passes"), [(1.0, True), (1.3, False), (0.7, False)])
 def test_a_total_that_is_off_by_30_percent_is_caught(factor, passes, example):
     impact, analysis = example.impact, copy.copy(example)
-    total = replace(impact.confirmed, delivered=impact.confirmed.delivered.times(factor))
-    vars(analysis)["impact"] = replace(impact, confirmed=total)
+    total = replace(impact.total, delivered=impact.total.delivered.times(factor))
+    vars(analysis)["impact"] = replace(impact, total=total)
     headline, detail = run_chapter("impact", analysis).finding.answer.split("\n\n")
     assert (not differences(text_of(answer_of("impact").outputs), f"**{headline}** {detail}", sampled=True)) == passes

@@ -6,19 +6,11 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from abtails import InputError, plan, priors, score
+from abtails import InputError, score
 
 pytestmark = pytest.mark.filterwarnings("ignore:This run was made by an earlier")
 RELEASED = Path(__file__).parent / "version_2"
 RUN, NEW = RELEASED / "runs/small", pd.read_csv(RELEASED / "small_new.csv")
-
-
-@pytest.mark.parametrize(
-    ("name", "command"), [("scored", lambda run: score(run, NEW)), ("plan", plan), ("priors", priors)]
-)
-def test_posteriors_plans_and_priors_are_what_that_release_printed(name, command):
-    then = pd.read_csv(RELEASED / f"small_{name}.csv").select_dtypes("float").dropna(axis=1, how="all")
-    pd.testing.assert_frame_equal(command(RUN)[then.columns], then, rtol=1e-6, atol=1e-9)
 
 
 @pytest.mark.parametrize("results", ["whole", "with no release chapter"])

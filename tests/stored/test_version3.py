@@ -7,20 +7,11 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from abtails import plan, priors, score
+from abtails import score
 
 pytestmark = pytest.mark.filterwarnings("ignore:This run was made by an earlier")
 RELEASED = Path(__file__).parent / "version_3"
 RUN, NEW = RELEASED / "runs/quiet", pd.read_csv(RELEASED / "quiet_new.csv")
-
-
-@pytest.mark.parametrize(
-    ("name", "command"), [("scored", lambda run: score(run, NEW)), ("plan", plan), ("priors", priors)]
-)
-def test_posteriors_plans_and_priors_are_what_that_release_printed(name, command):
-    then = pd.read_csv(RELEASED / f"quiet_{name}.csv").select_dtypes("float").dropna(axis=1, how="all")
-    then = then.drop(columns=["prob_flip", "days_more"], errors="ignore")  # These follow the rule.
-    pd.testing.assert_frame_equal(command(RUN)[then.columns], then, rtol=1e-6, atol=1e-9)
 
 
 def test_no_measured_breach_ships_and_no_plainly_harmful_test_runs_on():

@@ -107,7 +107,7 @@ def screen(results: Results, settings: DataParameters, earlier: Yardstick | None
     excluded = _Exclusions(len(table))
     table["holdback"] = _holdbacks(table, settings.holdbacks, lenient=results.partial or rows.stored)
     table["rolled_back"] = (table["rolled_back"] == 1) & ~table["holdback"] & ~table["aa"]
-    table["shipped"] = _launches(table)
+    table["shipped"] = _launches(table, blank_is_unknown=rows.stored or settings.preset == "growthbook_api")
     table["reach"] = table["reach"].fillna(_stated_reach(table, settings.reach, lenient=results.partial))
     if rows.stored:
         _keep_earlier_screening(table, excluded)
@@ -179,10 +179,11 @@ def _holdbacks(table: pd.DataFrame, named: Collection[str], *, lenient: bool) ->
     return table["experiment"].isin([*named, *by_name])
 
 
-def _launches(table: pd.DataFrame) -> pd.Series:
+def _launches(table: pd.DataFrame, *, blank_is_unknown: bool) -> pd.Series:
     """A column that says yes, and never no, means no by a blank. Nor has a holdback or a running test launched."""
     shipped = table["shipped"].mask(table["holdback"] | table["running"])
-    if (shipped == 1).any() and not (shipped == 0).any():
+    marks = shipped[~table["aa"]]
+    if (marks == 1).any() and not (marks == 0).any() and not blank_is_unknown:
         shipped = shipped.fillna(0.0)
     return shipped.mask(table["running"]).mask(table["holdback"] | table["rolled_back"], 0.0)
 

@@ -79,13 +79,11 @@ class Practice:
 def shipping_record(table: pd.DataFrame) -> pd.Series:
     """Whether each comparison shipped, by experiment and variant, for the experiments where that is on record.
 
-    A launch that was rolled back did ship. The mark may be on any of a comparison's rows. In a column that never says
-    no, a blank means no.
+    A launch that was rolled back did ship. The mark may be on any of a comparison's rows.
     """
     table = table[~table["holdback"] & ~table["aa"] & ~table["running"]]
     marks = table["shipped"].mask(table["rolled_back"], 1.0)
     recorded = table["experiment"].isin(table.loc[marks.notna(), "experiment"].unique())
-    recorded |= bool((table["shipped"] == 1).any() and not (table["shipped"] == 0).any())
     return (marks == 1)[recorded].groupby([table.loc[recorded, column] for column in KEY]).any()
 
 

@@ -171,7 +171,7 @@ def risks(release: Release, words: Wording) -> str:
     """How often the model's rule launches, and the share of its launches that do harm, beside today's.
 
     >>> risks(analysis.release, words)
-    '... launches a year in place of 39, of which ...% do some harm to ... (today ...%)'
+    '... launches a year in place of ..., of which ...% do some harm to ... (today ...%)'
     """
     best, today, span = release.best, release.today, words.span(release.pace)
 

@@ -110,8 +110,9 @@ def priors(normals: pd.DataFrame) -> Iterator[str]:
     for line in (
         'GrowthBook, Bayesian engine only: on each metric, tick "Override organization-level settings" and "Use '
         'proper prior for this metric". Type the Mean as "Prior Mean" and the SD as "Prior Standard Deviation".',
-        'GrowthBook with CUPED, or a quantile metric: leave "Prior Mean" at 0 and type the last column instead, since '
-        "only then can abtails undo the prior in your exports. With CUPED, also put `cuped: true` in your parameters.",
+        'GrowthBook with CUPED, or a quantile metric: leave "Prior Mean" at 0 and type the last column instead, so '
+        "that every test has the same prior mean. Then state the prior as `growthbook_prior` in your parameters, "
+        "or abtails leaves those results out.",
         'Statsig, Bayesian mode only, which is chosen before a test starts: turn on "Use Proper Priors", and give the '
         "Mean and the SD. Its docs state no unit, so multiply by 100 if the form shows a percent sign.",
         f"Eppo: it takes one standard deviation for all metrics. Give {number(normals['sd_at_zero'].iloc[0])}, which "
