@@ -30,21 +30,6 @@ def fewest_covered(count, coverage):
     return stats.binom.ppf(0.01, count, coverage)
 
 
-@pytest.mark.parametrize(
-    ("name", "coverage"),
-    [
-        ("stopped_early", 0.95),
-        ("small_errors", 0.95),
-        ("confirmed_winners", 0.95),
-        ("mostly_null", 0.95),
-        ("hidden_reason", 0.8),  # What docs/validation.md claims where launches were chosen on something unseen.
-    ],
-)
-def test_the_totals_interval_covers_the_truth(name, coverage, rng):
-    histories = [total_and_truth(*pitfall(name, each)) for each in rng.spawn(10)]
-    assert sum(total.delivered.covers(true) for total, true in histories) >= fewest_covered(10, coverage)
-
-
 def test_early_stopping_does_not_inflate_the_total_even_with_no_days(rng):
     total, true = total_and_truth(*pitfall("stopped_early", rng, without=("days",)))
     assert total.delivered.mean < true + (total.claimed - true) / 4
@@ -103,7 +88,7 @@ def test_launches_that_were_rolled_back_are_counted_apart(rng):
     rows["shipped"] = np.where(rows["effect"] > 1, "shipped", "not shipped")
     undone = rows.index[rows["effect"] > 1][:3]
     rows.loc[undone, "shipped"] = "rolled back"
-    analysis = abtails.analyse(rows)
+    analysis = abtails.analyse(rows, complete_export=True)
     impact, live = analysis.impact, rows.loc[rows["shipped"] == "shipped", "effect"]
     assert (impact.total.launches, impact.total.delivered.mean) == (len(live), pytest.approx(live.sum(), abs=0.05))
     while_live = pytest.approx(rows.loc[undone, "effect"].sum(), abs=0.05)

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from abtails import InputError, Withheld, analyse, plan
+from abtails import Estimate, InputError, Withheld, analyse, plan
 from abtails.cli import main
 from tests.decisions.weekly import normal_world, shop, store
 
@@ -33,7 +33,7 @@ def test_the_rates_are_those_of_the_models_own_fresh_ideas(rng):
     win_rate, false_win_rate, _ = np.median(with_exact_zeros, axis=1)
     assert win_rate == pytest.approx(wins.mean(), rel=0.04)
     assert false_win_rate == pytest.approx(wins[true <= 0].sum() / wins.sum(), rel=0.1)
-    assert planner.at(0.4).win_rate == abtails.Estimate.from_median([each[0] for each in scenarios.values()])
+    assert planner.at(0.4).win_rate == Estimate.from_median([each[0] for each in scenarios.values()])
 
 
 def test_it_works_back_from_an_effect_or_a_win_rate():

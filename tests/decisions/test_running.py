@@ -13,6 +13,7 @@ from scipy import stats
 from abtails import InputError, analyse, plan, score
 from abtails.model.movement import ASOS, Movement
 from tests.decisions.weekly import normal_world, store
+from tests.notebooks.harness import run_chapter
 
 DAYS, USERS = np.array([7, 14, 21, 28]), 40_000
 
@@ -150,7 +151,9 @@ def test_a_total_is_of_what_lasts():
     assert analysis.duration.half_life.covers(7 * np.log(2) / -np.log(0.4))
     # Of the first week's effect, lasting + burst, the slope that gives what lasts is 1 / (1 + 2 × 3²).
     assert analysis.duration.metrics["sales"].lasts.covers(1 / 19)
-    assert total.delivered.mean == pytest.approx(analysis.posterior.mean[analysis.launches.launched].sum())
+    as_fitted, *_, own_snapshots = analysis.impact.scenarios
+    assert as_fitted.delivered.mean == pytest.approx(analysis.posterior.mean[analysis.launches.launched].sum())
+    assert own_snapshots.name == "own_snapshots"
 
 
 def test_score_values_a_burst_as_the_report_does(weekly):
@@ -159,8 +162,8 @@ def test_score_values_a_burst_as_the_report_does(weekly):
     assert both["posterior_mean_x"].to_numpy() == pytest.approx(both["posterior_mean_y"].to_numpy(), abs=1e-9)
 
 
-def test_a_goal_with_no_snapshots_may_fade_as_the_others_do():
-    rows, lasting = snapshots(3, burst=3.0)
+def test_a_goal_with_no_snapshots_gets_no_lasting_total_where_others_fade():
+    rows, _ = snapshots(3, burst=3.0)
     final = rows[rows["days"] == 28]
     goal = final.assign(
         metric="goal", effect=final["effect"] + np.random.default_rng(0).normal(size=len(final)), se=1.4
@@ -170,9 +173,11 @@ def test_a_goal_with_no_snapshots_may_fade_as_the_others_do():
         pd.concat([rows, goal]).join(shipped, on="experiment"), goal="goal", effects_are="pooled_percent"
     )
     measured = analysis.model.posterior(analysis.comparisons).mean[analysis.launches.launched, 0].sum()
-    assert analysis.duration.goal == "may_fade"
-    assert analysis.impact.total.delivered.covers(lasting[shipped].sum())
-    assert analysis.impact.total.delivered.covers(measured)
+    impact = analysis.impact
+    assert (analysis.duration.goal, impact.verdict, impact.clear_gain) == ("may_fade", "may_fade", False)
+    assert np.isnan(impact.total.delivered.mean)
+    assert impact.while_tested.delivered.mean == pytest.approx(measured)
+    assert "During their tests, the true effect was" in run_chapter("impact", analysis).finding.answer
 
 
 def test_where_nothing_fades_snapshots_change_no_total():

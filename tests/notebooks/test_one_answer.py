@@ -58,7 +58,7 @@ def test_the_cost_that_is_saved_is_told_from_the_change_in_the_metric():
     assert best.lead_on_goal.mean < 0 < best.lead.mean
     said = advice.lead(analysis.release, Wording(analysis))
     assert re.match(
-        r"On this history's tests, it would have changed sales by −.*assumed to be today's practice\. It also saves costs of shipping",
+        r".* changed sales by −.*assumed to be today's practice\. It also saves costs of shipping",
         said,
     )
 
