@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from abtails import InputError
+from abtails import InputError, read_history
 from abtails.history.read import read_results
 from abtails.init.starter import starter
 from abtails.parameters.data import DataParameters
@@ -62,6 +62,13 @@ def test_a_launch_whose_test_was_never_closed_has_finished_in_a_history(running)
     text = "experiment,effect,se,status,shipped,days,planned_days\na,1,1,Running,yes,30,21\nb,1,1,Running,yes,3,21\n"
     assert running(text) == [False, True]
     assert running(text, weekly=True) == [True, True]
+
+
+def test_a_launch_that_was_never_closed_counts_though_the_data_has_no_days():
+    rows = pd.DataFrame({"experiment": list("abc"), "effect": 1, "se": 1, "shipped": ["yes", "yes", "no"]})
+    table = read_history(rows.assign(status=["Running", "Complete", "Complete"]))
+    assert table["shipped"].tolist() == [1, 1, 0]
+    assert not table["running"].any()
 
 
 def test_a_test_with_no_status_that_is_short_of_its_plan(running):

@@ -33,6 +33,7 @@ from abtails.history.sheet import (
     Sheet,
     UndecidedError,
     decimal_mark,
+    holds_moments,
     is_missing,
     place,
     read_dates,
@@ -267,7 +268,7 @@ def holds_dates(sheet: Sheet, column: str) -> bool:
 
 def _holds_numbers(sheet: Sheet, field: str, name: str) -> bool:
     if field == "snapshot":
-        return not holds_dates(sheet, name)
+        return not (holds_dates(sheet, name) or holds_moments(sheet, name))
     return not _is_text(field) and field not in (*DATES, *FLAGS)
 
 
@@ -292,7 +293,7 @@ def _typed(
             frame[field] = read_flags(sheet, name)
         elif field in DATES:
             frame[field] = read_dates(sheet, name, day_first)
-        elif field == "snapshot" and holds_dates(sheet, name):
+        elif field == "snapshot" and not _holds_numbers(sheet, field, name):
             frame[field] = (read_dates(sheet, name, day_first) - pd.Timestamp(0)).dt.total_seconds()
         elif shape == "effects" and field in _IN_EFFECT_UNITS:
             frame[field], signs[field] = read_numbers(sheet, name, decimal)

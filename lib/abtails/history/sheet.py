@@ -206,6 +206,15 @@ def read_flags(sheet: Sheet, column: str) -> pd.Series:
     return lower.astype(object).map(YES_NO).astype(float)
 
 
+def holds_moments(sheet: Sheet, column: str) -> bool:
+    """Whether a column that may count days, weeks or looks holds dates instead, in any form that `read_dates` takes."""
+    words = sheet.text(column).drop_duplicates()
+    words = words[~is_missing(words)]
+    has_month = words.str.contains(_MONTHS, case=False).any()
+    is_compact = words.str.fullmatch(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])(?:T.+)?").astype(bool)
+    return bool(has_month or (len(words) and (is_compact | _counted(words).notna()).all()))
+
+
 def read_dates(sheet: Sheet, column: str, day_first: bool | None) -> pd.Series:
     """Naive datetimes, NaT where missing. A time with a zone is moved to UTC."""
     cells = sheet.cells[column]

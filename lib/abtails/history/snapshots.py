@@ -1,7 +1,10 @@
 """What each result showed at every snapshot of its test."""
 
+import numpy as np
 import pandas as pd
+from scipy import special
 
+from abtails.errors import InputError
 from abtails.history.effects import estimate
 from abtails.history.frames import series, within
 from abtails.history.layout import RESULT, SOURCE
@@ -13,6 +16,11 @@ from abtails.parameters.data import DataParameters
 
 # A snapshot up to this counts days, weeks or looks.
 _LONGEST_COUNT = 1e4
+# Late corrections can cost a test this share of its users, and restarts can cost more in the second share of tests.
+_CORRECTED, _RESTARTED = 0.01, 0.1
+# Half of all independent results differ by over this many standard errors of their difference.
+_MEDIAN_GAP = float(special.ndtri(0.75))
+_LEVEL = 0.01
 _COLUMNS = ["result", "days", "effect", "se", "n"]
 
 
@@ -41,12 +49,43 @@ def read_looks(rows: Rows, table: pd.DataFrame, stages: pd.DataFrame, settings: 
         return no_looks()
     estimates, *_ = estimate(rows, found, settings)
     looks = estimates.assign(result=found["result"], days=_days_so_far(found))
+    _refuse_separate_periods(rows, found.assign(**looks[["effect", "se", "n"]])[looks["fault"] == ""])
     # The last look is the result itself, which may pool several controls.
     last = found["snapshot"] == found["last"]
     looks.loc[last, _COLUMNS[2:]] = table.loc[found.loc[last, "result"], _COLUMNS[2:]].to_numpy()
     sound = (looks["fault"] == "") & (looks["days"] > 0)
     looks = looks[sound & within(sound & last, "any", found["result"])]
     return looks.loc[looks["result"].duplicated(keep=False), _COLUMNS].reset_index(drop=True)
+
+
+def _refuse_separate_periods(rows: Rows, looks: pd.DataFrame) -> None:
+    """Refuse snapshots that each hold one period alone, since the last would pass for the whole test.
+
+    Cumulative snapshots do not lose users. Their effect also seldom jumps at a step that adds neither users nor
+    precision. Separate periods do that at a quarter or more of their steps, and the test is against half that share.
+    """
+    numbers = ["effect", "se", "n"]
+    before = looks.groupby("result")[numbers].shift().dropna(subset="effect")
+    after = looks.loc[before.index]
+    loses_users = after["n"] < (1 - _CORRECTED) * before["n"]
+    gains = (after["n"] > before["n"]) | (after["se"] < before["se"])
+    jumps = ~gains & ((after["effect"] - before["effect"]).abs() > _MEDIAN_GAP * np.hypot(after["se"], before["se"]))
+    # A test's variants and metrics take each step together, so they count as one.
+    steps = jumps.groupby([after["experiment"], after["snapshot"]], observed=True).mean()
+    if loses_users.groupby(after["experiment"], observed=True).any().mean() > _RESTARTED:
+        odd, sign = loses_users, "has fewer users than at the snapshot before"
+    elif jumps.any() and special.betainc(steps.sum(), len(steps) - steps.sum() + 1, 1 / 8) < _LEVEL:
+        odd, sign = jumps, "has a very different effect from the snapshot before, with no gain in precision"
+    else:
+        return
+    first = after[odd].iloc[0]
+    column = rows.their_names("snapshot")[int(first["origin"])]
+    raise InputError(
+        f"{rows.place(first)}: experiment {first['experiment']!r} {sign}. The snapshots in column {column!r} seem to "
+        "hold each day or week alone, but they must be cumulative, with all of a test's users so far. Export "
+        "cumulative results, or only each test's final result. If the rows are arms, and no user is counted in two "
+        f'periods, `columns: {{part: "{column}", snapshot: null}}` adds the periods up.'
+    )
 
 
 def _beside_controls(treated: pd.DataFrame, stages: pd.DataFrame) -> pd.DataFrame:
