@@ -8,7 +8,7 @@ from scipy import stats
 from abtails.audit.habits import check_errors
 from tests.audit.support import audit_of
 from validation.worlds import pitfalls
-from validation.worlds.exports import fat_tails, pitfall, shop
+from validation.worlds.exports import fat_tails, pitfall, shop, small_surfaces
 
 
 @pytest.mark.parametrize(
@@ -19,6 +19,7 @@ from validation.worlds.exports import fat_tails, pitfall, shop
         (lambda rng: pitfall("stopped_early")(rng).assign(days=14), "larger_errors"),
         (lambda rng: pitfall("mostly_null")(rng).assign(days=rng.choice([7, 14], 300)), "no_sign"),
         (pitfall("confirmed_winners"), "untimed"),
+        (small_surfaces(1.5), "untimed"),
         (fat_tails(8), "too_few"),
     ],
 )

@@ -10,7 +10,7 @@ from abtails.audit.cliff import find_cliff, fit_shape
 from abtails.audit.selection import MissingErrors, find_launch_log
 from abtails.errors import Withheld
 from tests.audit.support import audit_of
-from validation.worlds import company, exports, studio, travel
+from validation.worlds import company, designs, exports, studio, travel
 from validation.worlds.exports import (
     BROKEN,
     HONEST,
@@ -76,7 +76,7 @@ def test_a_goal_that_only_early_and_better_ideas_have_is_not_selected(both):
 
 
 def test_an_odd_side_metric_condemns_only_itself(both, rng):
-    side = both[0][:1000].assign(metric="side", effect=5 + rng.standard_normal(1000))
+    side = both[0][:300].assign(metric="side", effect=np.abs(rng.normal(0, 1.5, 300)))
     assert list(audit_of(pd.concat([both[0], side]), goal="g", proxy="p").obstacles) == ["side"]
 
 
@@ -94,12 +94,12 @@ def test_an_export_of_only_what_shipped_withholds_every_metric_though_no_proxy_i
     ) == set(company.SHOP.metrics)
 
 
-def test_a_metric_that_every_idea_lifts_by_far_withholds_no_other(rng):
+def test_a_metric_that_every_idea_lifts_by_far_withholds_nothing(rng):
     effects = {"goal": rng.normal(0, 1.3, 100), "usage": rng.lognormal(3, 0.5, 100)}
     rows = pd.concat(
         pd.DataFrame({"experiment": range(100), "metric": m, "effect": y, "se": 1}) for m, y in effects.items()
     )
-    assert "goal" not in abtails.analyse(rows, goal="goal").audit.obstacles
+    assert abtails.analyse(rows, goal="goal").audit.obstacles == {}
 
 
 def share_taken_for_a_filter(world, rng, histories=100):
@@ -150,23 +150,45 @@ def test_the_launches_of_teams_that_each_ship_on_their_own_metric_are_caught(wor
     arms = world(rng)
     assert audit_of(arms, **params).obstacles == {}
     launches = exports.launches_only(lambda _: arms)(rng)
-    assert "teams whose every test won" in audit_of(launches, **params).obstacles[params["goal"]].reason
-    assert audit_of(launches, complete_export=True, **params).obstacles == {}
+    # A log whose wins are mostly far past the bar shows too faint a cliff to withhold, and is then named.
+    audit, vouched = audit_of(launches, **params), audit_of(launches, complete_export=True, **params)
+    assert params["goal"] in audit.obstacles or audit.only_winners
+    assert (vouched.obstacles, vouched.only_winners) == ({}, False)
+
+
+def test_a_cliff_that_shows_only_on_each_teams_own_metric_withholds_every_metric(rng):
+    rows = designs.mostly_winners(1200, 0.0, 1.0)(rng).drop(columns="shipped")
+    own = rows[rows["metric"] == np.array(designs.METRICS)[rows["area"] % 3]]
+    launched = own.loc[own["effect"] > 1.96 * own["se"], "experiment"]
+    obstacles = audit_of(rows[rows["experiment"].isin(launched)], goal="revenue").obstacles
+    assert set(obstacles) == set(designs.METRICS)
+    assert "teams that nearly always win" in obstacles["revenue"].reason
 
 
 def test_running_tests_do_not_hide_a_log_of_launches(rng):
-    rows = audit_of(fat_tails(40)(rng).assign(shipped=np.arange(40) < 30)).rows
+    rows = audit_of(exports.pitfall("log_of_launches")(rng)).rows
+    rows["shipped"] = 1.0 * (np.arange(len(rows)) >= 30)
     assert find_launch_log(rows.assign(running=False)) is None
-    assert find_launch_log(rows.assign(running=rows["shipped"] == 0)) == "Of the 30 experiments, 30 shipped."
+    assert "all shipped" in find_launch_log(rows.assign(running=rows["shipped"] == 0))
+
+
+@pytest.mark.parametrize("ships_best", [False, True])
+def test_tests_with_so_many_variants_that_each_has_a_winner_are_no_log_of_launches(ships_best, rng):
+    audit = audit_of(designs.many_variants(60, 20, ships_best=ships_best)(rng), goal="revenue")
+    assert (audit.obstacles, audit.only_winners) == ({}, False)
+
+
+def test_a_history_in_which_every_idea_truly_wins_is_named_and_kept(rng):
+    audit = audit_of(designs.mostly_winners(60, 8.0, 1.5)(rng), goal="revenue")
+    assert (audit.obstacles, audit.only_winners) == ({}, True)
 
 
 def test_intervals_that_are_infinite_for_the_dullest_results_withhold_the_rest():
     export = pd.read_csv(Path(__file__).parent / "cases" / "adjusted_intervals.csv")
     audit = audit_of(export, effects_are="pooled_percent")
-    # One more interval is so wide that its row is left out as an unusual error.
-    assert audit.checks["metric"].missing_errors == MissingErrors("dullest", 119, 199)
+    assert audit.checks["metric"].missing_errors == MissingErrors("dullest", 119, 200)
     assert audit.checks["metric"].verdict == "selected"
-    assert "119 of 199 results, and mostly for the dullest" in audit.obstacles["metric"].reason
+    assert "119 of 200 results, and mostly for the dullest" in audit.obstacles["metric"].reason
     assert "unadjusted standard error" in audit.obstacles["metric"].remedy
     assert audit_of(export, effects_are="pooled_percent", complete_export=True).obstacles == {}
 

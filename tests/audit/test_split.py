@@ -15,7 +15,7 @@ def splits(counts, plans=None, **parameters):
             "experiment": name,
             "n": n,
             "successes": 10,
-            "planned_share": (plans or {}).get(name, [np.nan] * 9)[i],
+            "planned_share": (plans or {}).get(name, [np.nan] * len(arms))[i],
         }
         for name, arms in counts.items()
         for i, n in enumerate(arms)
@@ -47,7 +47,7 @@ def test_a_fault_fails_and_a_design_does_not(mode, expected):
 
 def test_auto_checks_nothing_when_most_splits_are_unequal():
     split = splits({"a": (55_000, 45_000), "b": (55_100, 44_900), "c": (500, 500)})
-    assert set(split["status"]) == {"unchecked"}
+    assert split["status"].tolist() == ["unusual", "unusual", "unchecked"]
     assert split["p_value"].isna().all()
 
 
@@ -111,3 +111,29 @@ def test_five_experiments_that_lose_the_same_users_are_no_design(rng, arms, equa
 def test_a_round_split_or_one_that_much_of_the_history_has_is_a_design(rng, plan, count):
     found = splits(drawn(rng, [*[plan] * count, *[(0.5, 0.5)] * 30], 200_000))
     assert found["status"].tolist() == ["unchecked"] * count + ["passed"] * 30
+
+
+def lossy(plan, lost):
+    shares = np.array([*plan[:-1], plan[-1] * (1 - lost)])
+    return shares / shares.sum()
+
+
+@pytest.mark.parametrize("equal", [17, 97])
+@pytest.mark.parametrize("plan", [(0.5, 0.5), (0.9, 0.1), (1 / 3, 1 / 3, 1 / 3), (1 / 21,) * 21])
+def test_a_test_that_lost_much_of_one_arm_fails_beside_real_unequal_splits(rng, plan, equal):
+    planned = [(0.9, 0.1)] * 10 + [(0.2, 0.8), (0.7, 0.2, 0.1), (0.45, 0.45, 0.1), (2 / 7, *[1 / 7] * 5)]
+    shares = [*(lossy(plan, lost) for lost in (0.37, 0.41, 0.45)), *planned]
+    found = splits(drawn(rng, shares, 200_000) | {f"equal {i}": (100_000, 100_000 + i) for i in range(equal)})
+    assert found["status"].tolist() == ["failed"] * 3 + ["unchecked"] * 14 + ["passed"] * equal
+
+
+def test_a_lost_arm_that_lands_on_a_round_split_fails_only_against_a_stated_plan():
+    counts = EVEN | {"halved": (10_000, 5_000)}
+    assert splits(counts).loc["halved", "status"] == "unchecked"
+    assert splits(counts, {"halved": (0.5, 0.5)}).loc["halved", "status"] == "failed"
+
+
+def test_wide_splits_that_are_too_common_to_be_faults_are_kept_as_unusual(rng):
+    ramps = [(share, 1 - share) for share in (0.62, 0.63, 0.64, 0.72, 0.78)]
+    found = splits(drawn(rng, [*ramps, *[(0.5, 0.5)] * 20]))
+    assert found["status"].tolist() == ["unusual"] * 5 + ["passed"] * 20

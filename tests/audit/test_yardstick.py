@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from abtails import InputError, analyse, read_history
 from abtails.audit.yardstick import Band, day_numbers, plausible_days
 from tests.notebooks.harness import run_chapter, run_chapters
-from validation.worlds import studio, travel
+from validation.worlds import designs, studio, travel
 
 CASES = Path(__file__).parent / "cases"
 
@@ -33,11 +33,43 @@ def test_a_change_of_units_is_refused_by_row():
     assert set(kept["excluded_by"]) == {""}
 
 
-@pytest.mark.parametrize("share", [0.05, 0.5, 0.9])
+@pytest.mark.parametrize("share", [0.15, 0.5, 0.85])
 @pytest.mark.parametrize("factor", [0.01, 100])
 def test_a_change_of_units_shows_without_user_counts(rng, share, factor):
     rows = history(rng)[0]
     rows.loc[rows.index < share * len(rows), ["effect", "se"]] *= factor
+    with pytest.raises(InputError, match="the units differ"):
+        read_history(rows)
+
+
+def test_a_few_rows_that_may_be_in_other_units_are_named_and_kept(rng):
+    rows = history(rng)[0]
+    rows.loc[:7, ["effect", "se"]] /= 100
+    analysis = analyse(rows)
+    table = analysis.history.table
+    assert set(table["excluded_by"]) == {""}
+    assert table["unusual"].tolist() == (rows.index < 8).tolist()
+    (warning,) = run_chapter("audit", analysis).finding.warnings
+    assert all(words in warning for words in ("In 8 experiments", "check their units", "“e007”"))
+
+
+@pytest.mark.parametrize("counts", [False, True])
+@pytest.mark.parametrize(("share", "traffic"), [(0.02, 2500), (0.3, 10_000), (0.15, 1 / 2500)])
+def test_tests_of_very_different_sizes_are_all_read(rng, share, traffic, counts):
+    table = read_history(designs.two_sizes(share, traffic, counts=counts)(rng), effects_are="pooled_percent")
+    assert set(table["excluded_by"]) == {""}
+    assert table["unusual"].any() != counts
+
+
+def test_switchbacks_whose_count_is_of_periods_are_not_unusual():
+    table = read_history(CASES / "switchback_units.csv", effects_are="pooled_percent")
+    assert table["excluded_by"].tolist() == [""] * 23
+    assert not table["unusual"].any()
+
+
+def test_user_counts_show_a_change_of_units_among_tests_of_every_size(rng):
+    rows = designs.varying_sizes(3.0, 1.0, counts=True)(rng)
+    rows.loc[:99, ["effect", "se"]] /= 100
     with pytest.raises(InputError, match="the units differ"):
         read_history(rows)
 
@@ -72,7 +104,7 @@ def test_it_is_seen_though_most_tests_have_it(rng):
 def test_an_honest_company_has_no_misfit(world):
     loaded = analyse(world.simulate(0)[0]).history
     assert loaded.bad_values.empty
-    assert not loaded.table["outlier"].any()
+    assert not loaded.table[["outlier", "unusual"]].any(axis=None)
 
 
 @settings(max_examples=50, derandomize=True, deadline=None)

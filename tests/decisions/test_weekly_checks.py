@@ -95,6 +95,10 @@ def test_one_test_in_fractions_among_others_is_left_out():
     ]
 
 
+def test_a_switchback_whose_counts_are_of_periods_is_scored():
+    assert set(score(run(), results("a", GOOD, users=(84, 84)))["excluded_by"]) == {""}
+
+
 def test_a_result_far_beyond_the_history_ships_only_once_it_is_confirmed():
     huge = results("a", GOOD | {"revenue": 10_000.0})
     decision, reason = verdict(huge)

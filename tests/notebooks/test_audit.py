@@ -51,6 +51,20 @@ def test_a_selected_export_leads_the_chapter(rng):
     assert "`complete_export`" in page.finding.warnings[0]
 
 
+def test_a_history_of_only_winners_is_named_until_the_user_vouches_for_it(rng):
+    rows = fat_tails(30)(rng).assign(effect=rng.normal(9, 2, 30))
+    page = run_chapter("audit", analyse(rows))
+    assert "Nearly every test won or shipped" in page.finding.warnings[0]
+    assert "No advice" not in page
+    assert run_chapter("audit", analyse(rows, complete_export=True)).finding.warnings == ()
+
+
+def test_unusual_splits_are_named(rng):
+    rows = fat_tails(20)(rng).assign(control_n=50_000, treatment_n=[31_000, 29_000, 28_000, 19_000] + [50_000] * 16)
+    (warning,) = run_chapter("audit", analyse(rows)).finding.warnings
+    assert all(words in warning for words in ("In 4 experiments", "fits no usual plan", "“3”"))
+
+
 def test_errors_that_are_too_small_get_a_warning_and_an_action(rng):
     page = run_chapter("audit", analyse(pitfall("small_errors")(rng)))
     assert "stated errors are too small on 1 metric" in page.finding.warnings[0]

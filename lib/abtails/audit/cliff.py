@@ -39,13 +39,13 @@ _SHARP = 0.01
 _EM_STEPS = 100
 # The complete histories that are most like a filter, whose ideas all have much the same effect, reach this log
 # likelihood ratio about once in 100.
-_EVIDENCE = 4.0
+EVIDENCE = 4.0
 # Histories with early stopping reach this one, for a floor under the results, at most about as often.
 _EVIDENCE_OF_FLOOR = 2.0
 # Stopping that makes a cliff leaves the results past it with log errors larger by at least this. The errors themselves
 # show less of it than the days do, since tests that were planned to be large win more often.
 _STOPPING_IN_DAYS, _STOPPING_IN_ERRORS = 0.3, 0.2
-# Stopping leaves in the tests that never win, so no more than this share of the results is past its bar.
+# Stopping leaves in the tests that never win, so no more than this share of the results is significant.
 _MOST_THAT_STOP = 0.85
 
 
@@ -92,30 +92,21 @@ class FilterFit:
 
 
 def find_cliff(
-    effect: Floats, se: Floats, days: Floats | None, *, among: int = 1
+    effect: Floats, se: Floats, days: Floats | None, *, weights: Floats | None = None, evidence: float = EVIDENCE
 ) -> Literal["filter", "pile_up", "none"]:
     """Whether results are missing for their outcome, or only crowd past a bar of significance.
 
-    The evidence needed grows with `among`, the number of metrics that share one chance of a false alarm.
+    `evidence` is the log likelihood ratio by which a filter must beat a complete history.
     """
-    if _one_kind_only(effect / se):
-        return "filter"
     if not effect.any():
         return "none"
     z = _unrounded(effect) / se
-    fit = fit_shape(z)
-    too_sharp = fit.over_complete > _EVIDENCE + math.log(among)
+    fit = fit_shape(z, weights)
     # Two groups can imitate a log of launches closely, so that account has to be clearly the better one.
-    errors_too_large = fit.over_narrow_peak < 0 or fit.over_two_groups < -_EVIDENCE
-    if not too_sharp or errors_too_large:
+    errors_too_large = fit.over_narrow_peak < 0 or fit.over_two_groups < -EVIDENCE
+    if fit.over_complete <= evidence or errors_too_large:
         return "none"
     return "pile_up" if _could_be_stopping(fit, z, se, days) else "filter"
-
-
-def _one_kind_only(z: Floats) -> bool:
-    """Whether nearly all results are positive, or all significant. Far from the bar, that leaves no cliff to see."""
-    z = z[z != 0]
-    return bool(z.size >= 20 and ((z > 0).mean() >= 0.98 or np.abs(z).min() > 1.64))
 
 
 def _unrounded(effect: Floats) -> Floats:
@@ -130,9 +121,10 @@ def _unrounded(effect: Floats) -> Floats:
 def _could_be_stopping(fit: FilterFit, z: Floats, se: Floats, days: Floats | None) -> bool:
     """Stopping keeps the losses and puts shorter tests past the bar. A filter leaves like tests on both sides."""
     fitted = fit.filter
-    past_bar = (np.abs(z) if fitted.two_sided else z) - fitted.bar
+    judged = np.abs(z) if fitted.two_sided else z
+    past_bar = judged - fitted.bar
     lacks_losses = fitted.bar == 0 or fit.over_no_floor > _EVIDENCE_OF_FLOOR
-    if lacks_losses or (past_bar > -fitted.blur).mean() > _MOST_THAT_STOP:
+    if lacks_losses or (judged > Z90).mean() > _MOST_THAT_STOP:
         return False
     # A few looks make a low cliff, and shorten the tests by too little to show.
     if fitted.others == _MILDEST:
@@ -158,9 +150,9 @@ def _jump(values: Floats, below: Flags, above: Flags) -> Estimate:
     return Estimate.from_error(after.mean() - before.mean(), error)
 
 
-def fit_shape(z: Floats) -> FilterFit:
+def fit_shape(z: Floats, weights: Floats | None = None) -> FilterFit:
     """Fit every filter, and the complete histories, to these z-scores."""
-    counts = np.histogram(z, _EDGES)[0].astype(float)
+    counts = np.histogram(z, _EDGES, weights=weights)[0].astype(float)
     filters, components = _filtered()
     filtered = _max_loglik(counts, components)
     best = float(filtered.max())

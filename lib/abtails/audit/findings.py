@@ -19,7 +19,7 @@ from abtails.audit.habits import (
     is_rerun,
 )
 from abtails.audit.screen import History
-from abtails.audit.selection import ExportCheck, check_exports, find_launch_log, find_missing_errors
+from abtails.audit.selection import ExportCheck, check_exports, find_launch_log, find_missing_errors, has_only_winners
 from abtails.audit.validity import MetricAudit, weigh
 from abtails.errors import Withheld
 from abtails.form import Table
@@ -37,12 +37,14 @@ class Audit:
         metrics: What the worksheet's answers say of each metric.
         checks: Whether each metric's export is whole and its effects are of a kind that can be modelled.
         obstacles: The metrics on which no advice can rest, and why.
+        only_winners: Whether nearly every test won or shipped, though nothing shows that any result is missing.
     """
 
     rows: Table
     metrics: dict[str, MetricAudit]
     checks: dict[str, ExportCheck]
     obstacles: dict[str, Withheld]
+    only_winners: bool
     aa: AATests
     stopping: Stopping
     reruns: Reruns
@@ -85,17 +87,21 @@ def examine(
     )
     launch_log = None
     if not complete:
-        for metric, missing in find_missing_errors(table).items():
+        lacking = find_missing_errors(table)
+        for metric, missing in lacking.items():
             checks[metric] = replace(checks[metric], selected=True, missing_errors=missing)
-        launch_log = _only_launches(rows)
+        # What is left of a metric that lacks errors would pass for a log of launches.
+        launch_log = _only_launches(rows[~rows["metric"].isin(lacking)])
     if launch_log:
         checks = {metric: replace(check, selected=True) for metric, check in checks.items()}
     found = {m: launch_log or _obstacle(m, checks[m], metrics[m], names, key) for m in names if m in checks}
+    obstacles = {metric: obstacle for metric, obstacle in found.items() if obstacle}
     return Audit(
         rows=rows,
         metrics=metrics,
         checks=checks,
-        obstacles={metric: obstacle for metric, obstacle in found.items() if obstacle},
+        obstacles=obstacles,
+        only_winners=not complete and not obstacles.keys() & key and has_only_winners(rows, key),
         aa=check_errors(table),
         stopping=find_stopping(rows, [metric for metric in found if checks[metric].piled_up]),
         reruns=find_reruns(rows, rerun),

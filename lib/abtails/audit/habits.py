@@ -84,7 +84,7 @@ class Stopping:
         metric: The metric that shows it most, and so is probably the one that was watched.
         wins, others: The experiments with a significant win on it, and those with no significant result.
         of_wins, of_others: Their mean days, or the geometric mean of their errors.
-        p_value: Of a one-sided rank-sum test, multiplied by the number of metrics tested.
+        p_value: Of a one-sided test on ranks, multiplied by the number of metrics tested.
     """
 
     verdict: Literal["fewer_days", "larger_errors", "pile_up", "no_sign", "untimed", "too_few"]
@@ -120,7 +120,11 @@ def find_stopping(rows: pd.DataFrame, piled_up: list[str]) -> Stopping:
         wins, others = best[z[best] > Z95], best[np.abs(z[best]) <= Z95]
         if min(wins.size, others.size) >= _FEWEST:
             sizes = days if timed else se
-            tests.append(_compare_sizes(str(metric), sizes[wins], sizes[others], timed=timed))
+            test = _compare_sizes(str(metric), sizes[wins], sizes[others], timed=timed)
+            if not timed:
+                both = np.r_[wins, others]
+                test = replace(test, p_value=max(test.p_value, _p_value_of_jump(z[both], se[both])))
+            tests.append(test)
     if tests:
         strongest = min(tests, key=lambda test: test.p_value)
         p_value = len(tests) * strongest.p_value
@@ -143,6 +147,23 @@ def _compare_sizes(metric: str, wins: Floats, others: Floats, *, timed: bool) ->
     p_value = float(np.nan_to_num(test.pvalue, nan=1.0))
     verdict: Literal["fewer_days", "larger_errors"] = "fewer_days" if timed else "larger_errors"
     return Stopping(verdict, metric, wins.size, others.size, float(mean(wins)), float(mean(others)), p_value)
+
+
+def _p_value_of_jump(z: Floats, se: Floats) -> float:
+    """Whether errors jump at the bar of significance, beyond their trend in z: a regression discontinuity on ranks.
+
+    Small tests can have better ideas, which makes errors rise with z. Only stopping makes them jump.
+    """
+    from scipy import stats
+
+    near = (z > 0) & (z < 2 * Z95)
+    design = np.column_stack([np.ones(z.size), z, z > Z95])[near]
+    if near.sum() < _FEWEST or np.ptp(design[:, -1]) == 0:
+        return 1.0
+    ranks, weights = stats.rankdata(se[near]), np.linalg.pinv(design)
+    coefficients = weights @ ranks
+    error = np.linalg.norm(weights[-1] * (ranks - design @ coefficients))
+    return float(special.ndtr(-coefficients[-1] / error)) if error else 1.0
 
 
 @dataclass(frozen=True)

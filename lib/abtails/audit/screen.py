@@ -13,6 +13,7 @@ from abtails.audit.yardstick import (
     Yardstick,
     against,
     day_numbers,
+    is_too_precise,
     measure,
     plausible_days,
     proven_size,
@@ -38,7 +39,7 @@ COLUMNS = [
     *_TEXTS, "effect", "se", "sign", "date", "days", "n", "control_share", "noise_corr", "valid_prob", "shipped", "aa",
     "holdback", "control_n", "treatment_n", "control_mean", "treatment_mean", "control_variance", "treatment_variance",
     "excluded_by", "running", "outlier", "blank", "reach", "traffic_share", "triggered", "planned_days",
-    "rolled_back",
+    "rolled_back", "unusual",
 ]  # fmt: skip
 
 
@@ -54,7 +55,8 @@ class History:
     `holdback` marks every row of a holdback, even one that is left out for a fault. `running` marks a test
     that has not finished, and `outlier` a result far beyond the rest of its metric's. `blank` marks a row that
     gives no result at all, as for a goal that is not in yet. `reach` is blank where neither the data nor the
-    parameters give it. A launch that was later taken back is `rolled_back`, and is not `shipped`.
+    parameters give it. A launch that was later taken back is `rolled_back`, and is not `shipped`. `unusual` marks a
+    result that is in use, though its error or its rate is far from the usual one for its metric.
     """
     looks: Table
     """For the results in use that have snapshots, each one's `experiment`, `variant`, `metric`, `days`, signed
@@ -134,16 +136,19 @@ def screen(results: Results, settings: DataParameters, earlier: Yardstick | None
     )
     misfit = against(yardstick, table, own=earlier is None)
     unusual = _check_units(table, misfit[excluded.kept], rows, settings, weekly=earlier is not None)
-    excluded.add("unusual_error", "An error far from the usual one for its metric, perhaps in other units", unusual)
+    # One weekly result in other units would decide a launch, and too few stand beside it to show its units.
+    wrong = unusual if earlier else unusual & is_too_precise(table, misfit["error"])
+    excluded.add("unusual_error", "An error far from the usual one for its metric, perhaps in other units", wrong)
 
     if not rows.stored:
         known = earlier.metrics if earlier else table["metric"].unique()
-        lacking = _lacking_metrics(table, unusual, set(settings.filters.required_metrics) & set(known))
+        lacking = _lacking_metrics(table, wrong, set(settings.filters.required_metrics) & set(known))
         excluded.add("missing_metric", "No usable result on a required metric", lacking)
     excluded.add("aa_test", "A/A tests", table["aa"])
     excluded.add("holdback", "Holdbacks", table["holdback"])
     table["excluded_by"] = excluded.reasons
     table["outlier"] = misfit["outlier"] & excluded.kept
+    table["unusual"] = unusual & excluded.kept
 
     declared = rows.shape != "effects" or rows.stored or settings.effect_kind is not None
     offline = sorted(name for name in table.columns if name.startswith(OFFLINE))
@@ -157,7 +162,7 @@ def screen(results: Results, settings: DataParameters, earlier: Yardstick | None
         rows_read=len(rows.frame),
         funnel=_funnel(rows, results.dropped + excluded.steps),
         split=split,
-        bad_values=_bad_values(results, table[unusual], isolated),
+        bad_values=_bad_values(results, table[wrong], isolated),
         isolated_dates=isolated[["experiment", "date"]].astype({"experiment": str}).drop_duplicates(ignore_index=True),
         yardstick=yardstick,
     )
@@ -288,7 +293,7 @@ def _exclude_broken(table: pd.DataFrame, excluded: _Exclusions, split: pd.DataFr
 def _check_units(
     table: pd.DataFrame, misfit: pd.DataFrame, rows: Rows, settings: DataParameters, *, weekly: bool
 ) -> pd.Series:
-    """The rows that seem to be in other units, given the `misfit` of those in use. Many such rows are refused."""
+    """The rows with an unusual error or rate, given the `misfit` of those in use. A change of units is refused."""
     if rows.stored or not settings.units_check:
         return pd.Series(False, table.index)
     if rows.rates_are is None:  # Each rate has its percent sign.
@@ -301,11 +306,11 @@ def _check_units(
     return unusual.reindex(table.index, fill_value=False)
 
 
-def _lacking_metrics(table: pd.DataFrame, unusual: pd.Series, required: Collection[str]) -> pd.Series:
+def _lacking_metrics(table: pd.DataFrame, wrong: pd.Series, required: Collection[str]) -> pd.Series:
     """The rows of comparisons, other than holdbacks, that have no usable result on a `required` metric."""
     if not required:
         return pd.Series(False, table.index)
-    present = (table["fault"] == "") & ~unusual & table["metric"].isin(list(required))
+    present = (table["fault"] == "") & ~wrong & table["metric"].isin(list(required))
     count = within(present, "sum", table["experiment"], table["variant"])
     return (count < len(required)) & ~table["holdback"]
 

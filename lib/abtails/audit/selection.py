@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import special
 
 from abtails.arrays import Z95, Estimate, Floats, Ints
-from abtails.audit.cliff import Z90, find_cliff
+from abtails.audit.cliff import EVIDENCE, Z90, find_cliff
 from abtails.audit.habits import has_durations
 from abtails.audit.validity import KEY
 
@@ -19,8 +19,10 @@ _FEW_LOST = 5
 # A team whose effects are three times the size of the others' is about this far apart from them.
 _APART = 0.5
 _LOSS_LEVEL = 0.001
-# The fewest experiments that show a log of launches: marked as shipped, in one team, and in all that always win.
-_MARKED, _IN_A_TEAM, _IN_ALL = 10, 5, 15
+# The fewest experiments that show a log of launches: in all, and in one team.
+_IN_A_LOG, _IN_A_TEAM = 10, 5
+# A team that wins more than this share of its tests on one metric may be exporting only its launches.
+_MOSTLY = 0.75
 # Fewer experiments than this show no pattern.
 _FEWEST_EXPERIMENTS = 20
 # An error that moves by less than this share for each unit of z shifts a fitted mean by about as much of one error.
@@ -86,7 +88,9 @@ def _check(rows: pd.DataFrame, among: int, *, lift_declared: bool, complete: boo
     effect, se, sign, days = (rows[name].to_numpy(float) for name in ("effect", "se", "sign", "days"))
     experiment = pd.factorize(rows["experiment"])[0]
     z, timed = effect / se, has_durations(days)
-    cliff = find_cliff(effect, se, days if timed else None, among=among)
+    # Variants share their control's noise and much of their idea, so each experiment counts once.
+    weights = 1 / np.bincount(experiment)[experiment]
+    cliff = find_cliff(effect, se, days if timed else None, weights=weights, evidence=EVIDENCE + math.log(among))
     planned = se * np.sqrt(np.where(days > 0, days, np.median(days[days > 0]))) if timed else se
     corr = _rank_correlation(effect * sign, planned, experiment)
     follows = not lift_declared and _beyond_doubt(corr, 0.1) and int(experiment.max()) + 1 >= _FEWEST_EXPERIMENTS
@@ -215,29 +219,61 @@ def _compare_lost(rows: pd.DataFrame) -> MissingErrors | None:
 
 
 def find_launch_log(rows: pd.DataFrame) -> str | None:
-    """What shows that these rows are a log of launches, as a sentence. Tests that are still running do not count."""
-    finished = rows[~rows["running"]]
-    shipped = (finished["shipped"] == 1).groupby(finished["experiment"]).any()
-    total = len(shipped)
-    # No team ships nearly all that it tests.
-    if total >= _MARKED and shipped.mean() >= 0.95:
-        return f"Of the {total:,} experiments, {shipped.sum():,} shipped."
-    winners = _in_teams_that_always_win(finished[[*KEY, "area", "metric", "effect", "se"]])
-    if winners >= max(_IN_ALL, total / 4):
-        return f"Of the {total:,} experiments, {winners:,} are from teams whose every test won on one metric."
-    return None
+    """What shows that these rows are a log of launches, as a sentence.
+
+    Where each team ships on a metric of its own, no one metric has a cliff. So the cliff is looked for in each team's
+    results on the metric on which it wins most often. Winning often is no proof in itself, since ideas can be good.
+    """
+    tests = _finished_pairs(rows)
+    results = _on_winning_metrics(tests)
+    # Taking only the teams that never lose would itself cut off the weak results, and make a cliff.
+    winners = results[results["win_rate"] > _MOSTLY]
+
+    def has_cliff(some: pd.DataFrame, evidence: float) -> bool:
+        effect, se = some["effect"].to_numpy(), some["se"].to_numpy()
+        return _are_many(some, tests) and find_cliff(effect, se, None, evidence=evidence) == "filter"
+
+    # Where all teams win on the same metric, that metric's own check has seen the same results.
+    if winners["metric"].nunique() > 1 and has_cliff(winners, EVIDENCE):
+        sign = f"{len(winners):,} are from teams that nearly always win on one metric"
+    # Few teams ship every test, so half the evidence is then enough.
+    elif (tests["shipped"] == 1).all() and has_cliff(results, EVIDENCE / 2):
+        sign = "all shipped"
+    else:
+        return None
+    total = tests["experiment"].nunique()
+    return f"Of the {total:,} finished tests with one variant, {sign}, and weaker results seem to be missing."
 
 
-def _in_teams_that_always_win(rows: pd.DataFrame) -> int:
-    """Where each team ships on a metric of its own, no metric looks chosen over the whole history."""
-    z = rows["effect"] / rows["se"]
-    best = z.groupby([rows["area"], rows["metric"], rows["experiment"]]).max()
-    teams = best.groupby(["area", "metric"])
-    wins = best[(teams.transform("min") > Z90) & (teams.transform("size") >= _IN_A_TEAM)]
-    # One metric that always wins is judged by its own results, so it takes two.
-    if wins.index.get_level_values("metric").nunique() < 2:
-        return 0
-    # Metrics that every idea lifts by far, such as the use of a new feature, have few results near the bar.
-    if (wins < 3).mean() < 0.1:
-        return 0
-    return int(wins.index.get_level_values("experiment").nunique())
+def has_only_winners(rows: pd.DataFrame, key: list[str]) -> bool:
+    """Whether nearly every test shipped or gained on a `key` metric, or several teams always win. Each can be true."""
+    tests = _finished_pairs(rows)
+    shipped = tests.drop_duplicates("experiment")["shipped"] == 1
+    nearly_all_shipped = len(shipped) >= _IN_A_LOG and shipped.mean() >= 0.95
+    on_key = rows[rows["metric"].isin(key) & (rows["effect"] != 0)]
+    gains = (on_key["effect"] > 0).groupby(on_key["metric"])
+    nearly_all_gain = ((gains.size() >= _FEWEST_EXPERIMENTS) & (gains.mean() >= 0.98)).any()
+    unbeaten = _on_winning_metrics(tests).query("win_rate == 1")
+    # One metric that every idea lifts, such as the use of a new feature, says nothing about the export.
+    teams_always_win = _are_many(unbeaten, tests) and unbeaten["metric"].nunique() > 1
+    return bool(nearly_all_shipped or nearly_all_gain or teams_always_win)
+
+
+def _are_many(results: pd.DataFrame, tests: pd.DataFrame) -> bool:
+    return len(results) >= max(_IN_A_LOG, tests["experiment"].nunique() / 4)
+
+
+def _finished_pairs(rows: pd.DataFrame) -> pd.DataFrame:
+    """The finished tests that have one variant. Among many variants, some variant nearly always wins and ships."""
+    variants = rows.groupby("experiment")["variant"].transform("nunique")
+    return rows.loc[(variants == 1) & ~rows["running"], ["experiment", "area", "metric", "effect", "se", "shipped"]]
+
+
+def _on_winning_metrics(tests: pd.DataFrame) -> pd.DataFrame:
+    """Each team's results on the metric with its highest `win_rate`. Of several, it is the one nearest to the bar."""
+    z = tests["effect"] / tests["se"]
+    scored = tests.assign(z=z, won=z > Z90).groupby(["area", "metric"], as_index=False)
+    metrics = scored.agg(win_rate=("won", "mean"), typical=("z", "median"), tests=("z", "size"))
+    enough = metrics.groupby("area")["tests"].transform("max").clip(upper=_IN_A_TEAM)
+    ranked = metrics[metrics["tests"] >= enough].sort_values(["win_rate", "typical"], ascending=[False, True])
+    return tests.merge(ranked.drop_duplicates("area"))

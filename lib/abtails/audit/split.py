@@ -12,6 +12,10 @@ from abtails.history.frames import group, within
 from abtails.history.ramps import CRITICAL_Z, ROUND_SHARES, SPLIT_LEVEL
 
 _BY_DESIGN = 1.5
+# A split that so many experiments share can be a habit. Nor is it a rare fault in over this share of them.
+_FEWEST_IN_A_HABIT, _RARE = 4, 0.1
+# A test that loses 40% to 50% of one arm ends near 65:35, which few people plan. It counts only as a shared design.
+_LIKELY_PLANS = np.setdiff1d(ROUND_SHARES, [0.35, 0.65])
 _COLUMNS = ["experiment", "date", "ratio", "p_value", "status"]
 
 
@@ -35,7 +39,7 @@ class UsualSplits:
 
     Attributes:
         even: Whether most splits are equal, or a design.
-        round: Whether nearly all the unchecked ones are round, such as 80:20, so that a new one which is not is faulty.
+        round: Whether nearly all are equal, a design or round, such as 80:20, so that any other is faulty.
     """
 
     even: bool = True
@@ -48,12 +52,12 @@ def check_splits(table: pd.DataFrame, mode: str, usual: UsualSplits | None = Non
 
     `table` has `experiment`, `metric`, `date`, `control_n`, `treatment_n`, `planned_share` and `holdback`.
     The result has one row for each experiment with counts. Its `ratio` is the fullest arm over the emptiest, relative
-    to the plan, and its `p_value` is NaN where the status is `unchecked`.
+    to the plan. Its `status` is `passed` or `failed`, or else `unchecked` or `unusual` with a `p_value` of NaN.
 
-    Under `auto`, an experiment with no plan is tested for equality only if most such experiments pass that
-    test or share a design, and fails only if its ratio is clearly under 1.5: 60:40 and beyond is taken for a design.
-    So is a smaller imbalance that many experiments share, and any split of a holdback. What is `usual` is learnt from
-    these experiments unless it is given, and is returned too.
+    Under `auto`, an experiment with no plan passes if its split is equal. It is unchecked if its split is round, or
+    is a design that many experiments share, or if it is a holdback. Any other split fails if it narrowly misses an
+    equal one, or if such splits are rare. Where they are common, as ramp-ups make them, a wide one is only `unusual`.
+    What is `usual` is learnt from these experiments unless it is given, and is returned too.
     """
     table = table.assign(control_n=table.get("split_n", table["control_n"]))
     table = _past_the_ramps(table) if "checked_control_n" in table else table
@@ -69,15 +73,17 @@ def check_splits(table: pd.DataFrame, mode: str, usual: UsualSplits | None = Non
     has_plan = planned.groupby(test).first()
     unplanned = ~has_plan & ~arms["holdback"].groupby(test).any()
     checked = (has_plan | unplanned) & (mode != "none")
+    otherwise = pd.Series("unchecked", result.index)
     if mode == "auto":
-        result, judged, usual = _against_usual(arms, test, result, unplanned, usual)
+        result, judged, unexplained, usual = _against_usual(arms, test, result, unplanned, usual)
         checked = has_plan | judged
+        otherwise = otherwise.mask(unexplained, "unusual")
     about = arms.groupby(test).agg(experiment=("experiment", "first"), date=("date", "min"))
     found = about.assign(
         experiment=about["experiment"].astype(str),
         ratio=result["ratio"],
         p_value=result["p_value"].where(checked),
-        status=np.where(checked, np.where(result["p_value"] >= SPLIT_LEVEL, "passed", "failed"), "unchecked"),
+        status=np.where(checked, np.where(result["p_value"] >= SPLIT_LEVEL, "passed", "failed"), otherwise),
     )
     return found.reset_index(drop=True), usual or UsualSplits()
 
@@ -116,23 +122,28 @@ def _against_plan(arms: pd.DataFrame, test: pd.Series, planned: pd.Series) -> pd
 
 def _against_usual(
     arms: pd.DataFrame, test: pd.Series, result: pd.DataFrame, unplanned: pd.Series, usual: UsualSplits | None
-) -> tuple[pd.DataFrame, pd.Series, UsualSplits]:
-    """`result` with near misses of a usual design tested against it, which `unplanned` ones count, and `usual`."""
-    passed = result["p_value"] >= SPLIT_LEVEL
+) -> tuple[pd.DataFrame, pd.Series, pd.Series, UsualSplits]:
+    """`result` with near misses of a usual design tested against it, the `unplanned` experiments that can be judged,
+    those that fit no likely plan, and `usual`."""
+    equal = result["p_value"] >= SPLIT_LEVEL
     shares = _control_shares(arms, test)
-    near, is_round = _near(result), _is_round(shares)
-    faulty = near | (~is_round & (usual is not None and usual.round))
-    usual = usual or _usual_splits(shares[unplanned], passed[unplanned], (near | is_round)[unplanned])
-    unexplained = unplanned & ~passed & ~_fit_any(shares, usual.designs)
-    judged = unplanned & usual.even & (passed | (unexplained & faulty))
+    near = _near(result)
+    designs = usual.designs if usual else _designs(shares[unplanned], equal[unplanned])
+    off_design = unplanned & ~equal & ~_fit_any(shares, designs)
+    unexplained = off_design & (near | ~_is_round(arms, test, shares["even"]))
+    if usual is None:
+        count, total = unexplained.sum(), unplanned.sum()
+        is_rare = count < _FEWEST_IN_A_HABIT or count <= _RARE * total
+        usual = UsualSplits(even=bool(2 * count < total or not total), round=bool(is_rare), designs=designs)
+    judged = usual.even & ((unplanned & equal) | (unexplained & (near | usual.round)))
     for design in usual.designs:
         if design.usual:
             odds = (100 / design.percent - 1) / design.variants
             as_designed = _chi_square(arms, test, odds)
-            missed = unexplained & (shares["variants"] == design.variants) & _near(as_designed)
+            missed = off_design & (shares["variants"] == design.variants) & _near(as_designed)
             result = result.mask(missed, as_designed)
             judged |= missed
-    return result, judged, usual
+    return result, judged, unexplained, usual
 
 
 def _chi_square(arms: pd.DataFrame, test: pd.Series, odds: pd.Series | float) -> pd.DataFrame:
@@ -198,12 +209,21 @@ def _fit_any(shares: pd.DataFrame, designs: list[Design]) -> pd.Series:
     return fits
 
 
-def _is_round(shares: pd.DataFrame) -> pd.Series:
-    misses = np.abs(shares[["percent"]].to_numpy() - 100 * ROUND_SHARES).min(axis=1)
-    return pd.Series(shares["error"] * CRITICAL_Z > misses)
+def _is_round(arms: pd.DataFrame, test: pd.Series, even: pd.Series) -> pd.Series:
+    """Whether every arm has a round share, of its pair or of all users. `even` treatments may divide what is left."""
+
+    def all_round(part: pd.Series, whole: pd.Series) -> pd.Series:
+        share = part / whole
+        miss = np.abs(share.to_numpy()[:, None] - _LIKELY_PLANS).min(axis=1)
+        return pd.Series(miss < CRITICAL_Z * np.sqrt(share * (1 - share) / whole)).groupby(test).all()
+
+    control, treatment = arms["control_n"], arms["treatment_n"]
+    users = control + within(treatment, "sum", test)
+    of_the_whole = all_round(control, users) & (even | all_round(treatment, users))
+    return of_the_whole | all_round(control, control + treatment)
 
 
-def _usual_splits(shares: pd.DataFrame, equal: pd.Series, ordinary: pd.Series) -> UsualSplits:
+def _designs(shares: pd.DataFrame, equal: pd.Series) -> list[Design]:
     """A design gives the control a whole percentage of the users, in many experiments.
 
     Faults scatter, and plans do not. So four experiments or more must fit one such share, and far outnumber
@@ -216,12 +236,13 @@ def _usual_splits(shares: pd.DataFrame, equal: pd.Series, ordinary: pd.Series) -
         peers = shares[alike & ~equal]
         for percent in peers["percent"].round().clip(1, 99).unique():
             miss, fits = (peers["percent"] - percent).abs(), _fit(peers, variants, percent)
-            enough = max(4, 3 * (~fits & (miss < 2.5)).sum(), _needed(percent, variants, shares["variants"]))
+            enough = max(
+                _FEWEST_IN_A_HABIT, 3 * (~fits & (miss < 2.5)).sum(), _needed(percent, variants, shares["variants"])
+            )
             statistic = ((miss / peers["error"])[fits] ** 2).sum()
             if fits.sum() >= enough and special.chdtrc(fits.sum(), statistic) >= SPLIT_LEVEL:
                 designs.append(Design(int(variants), float(percent), usual=bool(2 * fits.sum() > alike.sum())))
-    planned = equal | _fit_any(shares, designs)
-    return UsualSplits(bool(shares.empty or planned.mean() > 0.5), bool((planned | ordinary).mean() > 0.95), designs)
+    return designs
 
 
 def _needed(percent: float, count: int, variants: pd.Series) -> float:
@@ -259,7 +280,8 @@ class Splits:
 
 def summarise_splits(split: pd.DataFrame) -> Splits:
     """Count the statuses that `check_splits` gave."""
-    passed, failed, unchecked = (int((split["status"] == s).sum()) for s in ("passed", "failed", "unchecked"))
+    passed, failed = (int((split["status"] == status).sum()) for status in ("passed", "failed"))
+    unchecked = len(split) - passed - failed
     periods = failures_by_period(split)
     if failed:
         return Splits("bunched" if periods["raised"].any() else "failed", passed, failed, unchecked, periods)
@@ -271,7 +293,7 @@ def failures_by_period(split: pd.DataFrame) -> pd.DataFrame:
 
     A period is raised if it has clearly more failures than 5% or twice the median period's rate would give.
     """
-    dated = split[(split["status"] != "unchecked") & split["date"].notna()]
+    dated = split[split["status"].isin(["passed", "failed"]) & split["date"].notna()]
     long = len(dated) and (dated["date"].max() - dated["date"].min()).days > 6 * 365
     groups = (dated["status"] == "failed").groupby(dated["date"].dt.to_period("Q" if long else "M"))
     table = pd.DataFrame({"checked": groups.size(), "failed": groups.sum()})

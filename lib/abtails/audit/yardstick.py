@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from abtails.arrays import Floats
 from abtails.audit.split import UsualSplits
@@ -23,8 +24,10 @@ OUTLIER_GAP = 5.0
 """A result is an outlier if it is this many times the size of the rest."""
 _MOST_OUTLIERS = 10
 _NUMBERS = ["effect", "se", "stated_se", "given_rate", "n", "control_share"]
-# The factors that percentages and fractions would differ by, given the spread of honest errors.
-_HUNDREDFOLD = (30, 300)
+# A few precise tests may truly have tiny effects, so other units must show in this share of a metric's rows.
+_SHARE_IN_OTHER_UNITS = 0.1
+# The p-value under which noisy results hold real effects.
+_REAL = 0.01
 # An earlier date is a stand-in for a missing one, as 1970-01-01 often is.
 _FIRST_PLAUSIBLE = (pd.Timestamp("1990-01-01") - pd.Timestamp(0)).days
 _SHORTEST_GAP = 180
@@ -86,11 +89,19 @@ class Metric:
         return cls(error, user_error, rate, _limit(trusted(rows[fitting & ~rows["holdback"]])))
 
     def error_misfit(self, rows: pd.DataFrame) -> Floats:
-        """Each row's error as a multiple of the usual one, for its users where known; NaN where it fits."""
-        misfit = self.error.misfit(rows["stated_se"].to_numpy()) if self.error else np.full(len(rows), np.nan)
+        """Each row's error as a multiple of the usual one; NaN where it fits, either as it stands or for its users.
+
+        A huge test has a small error for its many users, and a switchback has an ordinary one for its few periods.
+        """
+        if not self.error:
+            return np.full(len(rows), np.nan)
+        stated = rows["stated_se"].to_numpy()
+        misfit = self.error.misfit(stated)
         if self.user_error:
             each = _user_error(rows)
-            misfit = np.where(each > 0, self.user_error.misfit(each), misfit)
+            for_its_users, as_it_stands = self.user_error.misfit(each), stated / self.error.usual
+            agree = np.where(for_its_users > 1, as_it_stands > _OFF_RANGE, as_it_stands < 1 / _OFF_RANGE)
+            misfit = np.where(each > 0, np.where(agree, for_its_users, np.nan), misfit)
         return np.where((misfit > 1) & ~_is_ordinary(rows), np.nan, misfit)
 
 
@@ -155,6 +166,11 @@ def against(yardstick: Yardstick, table: pd.DataFrame, *, own: bool) -> pd.DataF
     return pd.DataFrame({"error": error, "rate": rate, "outlier": table["size"] > limit}, table.index)
 
 
+def is_too_precise(rows: pd.DataFrame, misfit: pd.Series) -> pd.Series:
+    """The results whose error is far too small both for their users and for their effect, so that it is not theirs."""
+    return (misfit < 1) & rows["n"].notna() & ~_is_ordinary(rows)
+
+
 def _is_ordinary(rows: pd.DataFrame) -> np.ndarray:
     return (rows["effect"].abs() < _ORDINARY_Z * rows["se"]).to_numpy()
 
@@ -178,32 +194,45 @@ def _limit(rows: pd.DataFrame) -> float:
 
 
 def refuse_other_units(rows: Rows, table: pd.DataFrame, misfit: pd.Series, what: str, *, weekly: bool) -> None:
-    """Refuse a file in which a metric changes its units. A stray row or two is only left out.
+    """Refuse a file in which a metric changes its units.
 
     `misfit` has each usable row's `what`, error or rate, as a multiple of the usual one, or NaN where it fits.
     """
-    odd = misfit.notna()
-    if not odd.any():
+    if misfit.count() < min(2, len(misfit)) or misfit.empty:
         return
-    metric = table.loc[misfit.index, "metric"]
-    hundredfold = misfit.where(misfit > 1, 1 / misfit).between(*_HUNDREDFOLD)
-    by_metric = pd.DataFrame({"odd": odd, "hundredfold": hundredfold}).groupby(metric, observed=True)
-    share, count = by_metric["odd"].mean(), by_metric.sum()
-    if weekly:
-        changed = (share > 0.5) & (odd.sum() >= min(2, len(odd)))
-    else:
-        changed = (count["hundredfold"] >= 3) | ((count["odd"] >= 3) & (share >= 0.1))
-    if not changed.any():
-        return
-    name = changed.idxmax()
-    found = table.loc[misfit.index[odd & (metric == name)]].sort_values(["origin", "row"])
-    factor = float(misfit[found.index].median())
-    size = f"{max(factor, 1 / factor):,.0f} times {'larger' if factor > 1 else 'smaller'}"
-    raise InputError(
-        f"{_places(rows, found)}: the {what}s on {name!r} are about {size} than those in "
-        f"{'the history' if weekly else 'the other rows'}, so the units differ, as percents and fractions do. Write "
-        "every row in the same units. If they are the same, set `units_check: false`."
-    )
+    usable = table.loc[misfit.index, ["metric", "experiment", "effect", "se", "origin", "row"]].assign(misfit=misfit)
+    for name, own in usable.groupby("metric", observed=True):
+        if own["misfit"].count() == 0:
+            continue
+        factor = own["misfit"].quantile(0.5, interpolation="lower")
+        odd = own["misfit"] > 1 if factor > 1 else own["misfit"] < 1
+        if weekly:
+            changed = odd.mean() > 0.5
+        elif what == "rate":
+            changed = odd.sum() >= _FEWEST_ROWS and odd.mean() >= _SHARE_IN_OTHER_UNITS
+        else:
+            is_noisy = odd if factor > 1 else ~odd
+            changed = odd.sum() >= _FEWEST_ROWS and _effects_differ_too(own[is_noisy], own[~is_noisy])
+        if changed:
+            size = f"{max(factor, 1 / factor):,.0f} times {'larger' if factor > 1 else 'smaller'}"
+            raise InputError(
+                f"{_places(rows, own[odd].sort_values(['origin', 'row']))}: the {what}s on {name!r} are about {size} "
+                f"than those in {'the history' if weekly else 'the other rows'}, so it seems that the units differ, as "
+                "percents and fractions do. Write every row in the same units. If they already are, set "
+                "`units_check: false`."
+            )
+
+
+def _effects_differ_too(noisy: pd.DataFrame, precise: pd.DataFrame) -> bool:
+    """Whether the noisy results hold real effects, which are ten times the size of those of many precise results.
+
+    Traffic changes only the errors. A change of units scales the true effects as well.
+    """
+    if len(precise) < _SHARE_IN_OTHER_UNITS * (len(noisy) + len(precise)):
+        return False
+    squares = ((noisy["effect"] / noisy["se"]) ** 2).groupby(noisy["experiment"], observed=True).mean()
+    are_real = special.chdtrc(len(squares), squares.sum()) < _REAL
+    return bool(are_real and noisy["effect"].abs().median() > 10 * precise["effect"].abs().median())
 
 
 def plausible_days(dates: pd.Series) -> tuple[float, float]:

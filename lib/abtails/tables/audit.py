@@ -29,6 +29,8 @@ def checks(analysis: Analysis) -> _Rows:
     found = {
         "Is every result in the data?": "Vouched for"
         if analysis.params.complete_export
+        else "Cannot tell"
+        if audit.only_winners and not audit.obstacles
         else on_metrics("selected", "chosen_by_another"),
         "Were users split as planned?": split.get(splits.verdict, "Cannot tell"),
         "Are the stated errors right?": errors.get(audit.aa.verdict, "Cannot tell")
@@ -61,11 +63,27 @@ def misfits(analysis: Analysis, words: Wording) -> list[str]:
             f"Far beyond all the other results, {_some(named)}. That may be a logging fault or a breakthrough. No "
             "advice rests on such a result until a person confirms it in `audit.xlsx`; only the tail fits include it."
         )
-    if names := list(history.table.loc[history.table["excluded_by"] == "unusual_error", "experiment"].unique()):
-        named = [f"“{escape(shorten(name))}”" for name in names]
+    table, split = history.table, history.split
+    kinds = {
+        "the standard error is far too small for the number of users, as it would be under the wrong heading. Those "
+        "results are not used": table.loc[table["excluded_by"] == "unusual_error", "experiment"],
+        "the standard error or the rate is far from the usual one for its metric. A test of a very different size or "
+        "kind would explain that, and so would other units. Those results are used as they stand, so check their "
+        "units": table.loc[table["unusual"], "experiment"],
+        "the users are split in a way that fits no usual plan. A ramp-up would explain that, and so would an arm that "
+        "lost users, which would bias the result. Those results are used, so check their splits": split.loc[
+            split["status"] == "unusual", "experiment"
+        ],
+    }
+    in_the_report = set(table.loc[table["excluded_by"].isin(["", "unusual_error"]), "experiment"])
+    for finding, experiments in kinds.items():
+        if named := [f"“{escape(shorten(name))}”" for name in experiments.unique() if name in in_the_report]:
+            warnings.append(f"In {count(len(named), 'experiment')}, {finding}: {_some(named)}.")
+    if analysis.audit.only_winners:
         warnings.append(
-            f"In {count(len(names), 'experiment')}, an error is far from the usual one for its metric, as it would be "
-            f"in other units or under the wrong heading. Those results are not used: {_some(named)}."
+            "Nearly every test won or shipped, in the whole history or in several teams. That can be true, so this "
+            "report takes the data as complete. If tests that lost were left out, it overstates every gain. Export "
+            "every result, or set `complete_export` if you have."
         )
     if dated := history.isolated_dates.to_numpy().tolist():
         named = [f"“{escape(shorten(name))}” is dated {day:%Y-%m-%d}" for name, day in dated]
