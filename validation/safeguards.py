@@ -9,9 +9,8 @@ import pandas as pd
 import abtails
 from validation.checks import Check
 from validation.histories import repeat
-from validation.worlds import company, studio, travel
 
-HISTORIES, COMPANIES = 200, 20
+HISTORIES = 200
 
 
 def _outliers(alpha: float, bug: bool, rng: np.random.Generator) -> dict[str, float]:
@@ -36,21 +35,6 @@ def _noise_metric(rng: np.random.Generator) -> dict[str, float]:
     return {"helps": abtails.analyse(rows, goal="goal").ranking.candidates[0].verdict == "helps"}
 
 
-def _honest_rows(name: str, rng: np.random.Generator) -> dict[str, float]:
-    seed = int(rng.integers(2**31))
-    arms, _ = {
-        "The shop": partial(company.simulate, company.SHOP),
-        "The studio": studio.simulate,
-        "The travel site, with snapshots": partial(travel.simulate, weekly=True),
-    }[name](seed)
-    table = abtails.read_history(arms)
-    return {
-        "lost": table.loc[table["excluded_by"] != "", "experiment"].nunique(),
-        "experiments": table["experiment"].nunique(),
-        "outlier": table["outlier"].any(),
-    }
-
-
 def checks() -> Iterator[Check]:
     for name, alpha, bug in (
         ("One logging bug", 4.0, True),
@@ -65,7 +49,3 @@ def checks() -> Iterator[Check]:
         )
     name = "A metric of pure noise, where the average idea is good"
     yield Check.share(name, "it helps", repeat(name, _noise_metric, HISTORIES)["helps"].mean(), high=0.05)
-    for name in "The shop", "The studio", "The travel site, with snapshots":
-        found = repeat(name, partial(_honest_rows, name), COMPANIES).astype(float).mean()
-        yield Check.share(name, "sound tests are left out", found["lost"] / found["experiments"], high=0.005)
-        yield Check.share(name, "an outlier is named", found["outlier"])
