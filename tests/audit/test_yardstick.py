@@ -163,13 +163,14 @@ def test_no_advice_rests_on_one_logging_bug(rng, launched, se):
     assert analysis.planning.worth == clean.planning.worth
     assert analysis.release.best.gain.mean == pytest.approx(clean.release.best.gain.mean, rel=0.02)
     impact = analysis.impact
-    assert impact.total.delivered.mean == pytest.approx(clean.impact.total.delivered.mean)
+    assert impact.confirmed.delivered.mean == pytest.approx(clean.impact.total.delivered.mean)
+    assert sum(impact.outliers.values()) < 1e-4
+    assert impact.total.delivered.mean == pytest.approx(impact.confirmed.delivered.mean, abs=200 * 1e-4)
     assert impact.confirmed.delivered.covers(true[rows["shipped"]].sum())
     assert impact.if_real.claimed == pytest.approx(impact.confirmed.claimed + launched * 100 * 100 / 51)
-    assert impact.total.delivered.upper >= impact.if_real.delivered.upper
     summary = run_chapters(analysis, "audit", "impact")["summary"]
     assert "“bug” moved the metric by 10,000%" in summary.finding.results["warnings"][0]
-    assert ("With it, the claim is" in summary) == launched
+    assert ("With it in full, the claim is" in summary) == launched
 
 
 def test_a_confirmed_breakthrough_counts_in_full(rng):
@@ -180,7 +181,10 @@ def test_a_confirmed_breakthrough_counts_in_full(rng):
     confirmed = analyse(rows.assign(valid_prob=np.where(rows.index == 0, 1.0, np.nan)), effects_are="pooled_percent")
     assert confirmed.outliers.empty
     assert confirmed.impact.total.delivered.mean == pytest.approx(doubted.impact.total.delivered.mean + 60, abs=6)
-    assert doubted.impact.total.delivered.covers(confirmed.impact.total.delivered.mean)
+    impact, (share,) = doubted.impact, doubted.impact.outliers.values()
+    assert impact.if_real.delivered.covers(confirmed.impact.total.delivered.mean)
+    expected = share * impact.if_real.delivered.mean + (1 - share) * impact.confirmed.delivered.mean
+    assert impact.total.delivered.mean == pytest.approx(expected)
 
 
 def test_several_bugs_do_not_hide_each_other(rng):

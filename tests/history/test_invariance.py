@@ -38,11 +38,14 @@ def histories(draw):
             for metric, snapshot in (("1", 1), ("1", 2), ("clicks", 2)):
                 # Odd sixteenths have four decimals, so that a file always shows its decimal mark.
                 numbers = {
-                    name: rng.randint(9_000, 10_000)
+                    name: snapshot * rng.randint(9_000, 10_000)
                     if name.endswith("n") and "mean" not in name
                     else (2 * rng.randint(-999, 99_999) + 1) / 16
                     for name in MEASURES[shape]
                 }
+                # Snapshots are cumulative, so the first has the fewer users and the larger error.
+                if snapshot == 1 and "se" in numbers:
+                    numbers["se"] += 20_000
                 rows.append(about | {"variant": variant, "metric": metric, "snapshot": snapshot} | numbers)
     return pd.DataFrame(rows + rows[: rng.randint(0, 2)])
 

@@ -1,8 +1,10 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 
+import abtails
 from abtails.errors import InputError
 
 
@@ -145,3 +147,19 @@ def test_a_winner_of_one_is_a_yes_where_it_marks_one_row(load, cells, shipped):
 def test_a_winners_number_that_no_column_explains_is_refused(load):
     with pytest.raises(InputError, match="several treatments of experiment 'a'"):
         load(history("winner", 1, 0), columns={"shipped": "winner"})
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"shipped": ["shipped", "Rolled back", "no", "rolled back to control"]},
+        {"shipped": ["shipped", "launched then reverted", "", ""]},
+        {"shipped": ["yes", "yes", "no", "no"], "status": ["done", "rolled back", "done", "rolled back"]},
+        {"shipped": ["yes", "yes", "no", "no"], "rolled_back": ["no", "yes", "", ""]},
+        {"shipped": ["yes", "no", "no", "no"], "rolled_back": ["", "2024-03-01", "", ""]},
+    ],
+)
+def test_a_launch_that_was_rolled_back_is_marked_and_is_not_shipped(columns):
+    table = abtails.read_history(pd.DataFrame({"experiment": list("abcd"), "effect": 1.0, "se": 1.0} | columns))
+    assert table["rolled_back"].tolist() == [False, True, False, False]
+    assert table["shipped"].tolist() == [1, 0, 0, 0]

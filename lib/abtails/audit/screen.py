@@ -187,7 +187,7 @@ def _holdbacks(table: pd.DataFrame, named: Collection[str], *, lenient: bool) ->
 def _launches(table: pd.DataFrame, *, blank_is_unknown: bool) -> pd.Series:
     """A column that says yes, and never no, means no by a blank. Nor has a holdback or a running test launched."""
     shipped = table["shipped"].mask(table["holdback"] | table["running"])
-    marks = shipped[~table["aa"]]
+    marks = shipped[~table["aa"] & ~table["rolled_back"]]
     if (marks == 1).any() and not (marks == 0).any() and not blank_is_unknown:
         shipped = shipped.fillna(0.0)
     return shipped.mask(table["running"]).mask(table["holdback"] | table["rolled_back"], 0.0)
