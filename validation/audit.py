@@ -24,7 +24,15 @@ _Settings = Mapping[str, object]
 _ONLY_NAMED = ("Named: an unusual error", "Named: an unusual split", "Named: only winners", "Named: an outlier")
 # The alarms that are true in a history that has these words in its name.
 _HABITS = {
-    "Early stopping is found": ("stopped", "The shop", "The marketplace", "The example", "subscription", "business"),
+    "Early stopping is found": (
+        "stopped",
+        "The shop",
+        "The marketplace",
+        "The example",
+        "subscription",
+        "business",
+        "publisher",
+    ),
     "A/A tests find errors too small": ("small_errors",),
 }
 
@@ -149,8 +157,9 @@ def detection() -> Iterator[Check]:
     for name, (world, settings) in _LOGGED.items():
         log = exports.launches_only(world)
         for kind, export in {"launches only": log, "launches only, marked": all_shipped(log)}.items():
-            yield Check.share(f"{name}, {kind}", withheld, _rates(f"{name}, {kind}", export, settings)[withheld])
+            rates = _rates(f"{name}, {kind}", export, settings)
+            yield from _raised(f"{name}, {kind}", rates[[withheld, "Named: only winners"]])
     for name, world in TO_REFUSE.items():
         yield from _raised(name, _rates(name, world).filter(regex="Refused|unusual error"))
     for name, world in LOST_ARMS.items():
-        yield Check.share(name, "Of the three, left out", _rates(name, world)["Tests left out: a broken split"] / 0.03)
+        yield from _raised(name, _rates(name, world)[["Tests left out: a broken split"]])

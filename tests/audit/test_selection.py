@@ -166,8 +166,8 @@ def test_a_cliff_that_shows_only_on_each_teams_own_metric_withholds_every_metric
 
 
 def test_running_tests_do_not_hide_a_log_of_launches(rng):
-    rows = audit_of(exports.pitfall("log_of_launches")(rng)).rows
-    rows["shipped"] = 1.0 * (np.arange(len(rows)) >= 30)
+    rows = audit_of(BROKEN["Winners only"](rng)).rows
+    rows["shipped"] = 1.0 * (np.arange(len(rows)) >= 5)
     assert find_launch_log(rows.assign(running=False)) is None
     assert "all shipped" in find_launch_log(rows.assign(running=rows["shipped"] == 0))
 

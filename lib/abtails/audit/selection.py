@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -21,7 +22,7 @@ _APART = 0.5
 _LOSS_LEVEL = 0.001
 # The fewest experiments that show a log of launches: in all, and in one team.
 _IN_A_LOG, _IN_A_TEAM = 10, 5
-# A team that wins more than this share of its tests on one metric may be exporting only its launches.
+# A team that wins at least this share of its tests on one metric may be exporting only its launches.
 _MOSTLY = 0.75
 # Fewer experiments than this show no pattern.
 _FEWEST_EXPERIMENTS = 20
@@ -88,8 +89,7 @@ def _check(rows: pd.DataFrame, among: int, *, lift_declared: bool, complete: boo
     effect, se, sign, days = (rows[name].to_numpy(float) for name in ("effect", "se", "sign", "days"))
     experiment = pd.factorize(rows["experiment"])[0]
     z, timed = effect / se, has_durations(days)
-    # Variants share their control's noise and much of their idea, so each experiment counts once.
-    weights = 1 / np.bincount(experiment)[experiment]
+    weights = _once_each(rows)
     cliff = find_cliff(effect, se, days if timed else None, weights=weights, evidence=EVIDENCE + math.log(among))
     planned = se * np.sqrt(np.where(days > 0, days, np.median(days[days > 0]))) if timed else se
     corr = _rank_correlation(effect * sign, planned, experiment)
@@ -222,23 +222,20 @@ def find_launch_log(rows: pd.DataFrame) -> str | None:
     """What shows that these rows are a log of launches, as a sentence.
 
     Where each team ships on a metric of its own, no one metric has a cliff. So the cliff is looked for in each team's
-    results on the metric on which it wins most often. Winning often is no proof in itself, since ideas can be good.
+    results on the metrics on which it mostly wins. Winning often is no proof in itself, since ideas can be good.
     """
     tests = _finished_pairs(rows)
-    results = _on_winning_metrics(tests)
-    # Taking only the teams that never lose would itself cut off the weak results, and make a cliff.
-    winners = results[results["win_rate"] > _MOSTLY]
-
-    def has_cliff(some: pd.DataFrame, evidence: float) -> bool:
-        effect, se = some["effect"].to_numpy(), some["se"].to_numpy()
-        return _are_many(some, tests) and find_cliff(effect, se, None, evidence=evidence) == "filter"
-
-    # Where all teams win on the same metric, that metric's own check has seen the same results.
-    if winners["metric"].nunique() > 1 and has_cliff(winners, EVIDENCE):
-        sign = f"{len(winners):,} are from teams that nearly always win on one metric"
-    # Few teams ship every test, so half the evidence is then enough.
-    elif (tests["shipped"] == 1).all() and has_cliff(results, EVIDENCE / 2):
+    winners = _of_winning_teams(tests, _MOSTLY)
+    if winners.empty:
+        return None
+    effect, se = winners["effect"].to_numpy(), winners["se"].to_numpy()
+    cliff = partial(find_cliff, effect, se, None, weights=_once_each(winners))
+    # Few teams ship every test, so half the evidence is then enough. Nor would they ship what never stopped on a win.
+    if (tests["shipped"] == 1).all() and cliff(evidence=EVIDENCE / 2) != "none":
         sign = "all shipped"
+    # Where all teams win on the same metric, that metric's own check has seen the same results.
+    elif winners["metric"].nunique() > 1 and cliff() == "filter":
+        sign = f"{winners['experiment'].nunique():,} are from teams that nearly always win on one metric"
     else:
         return None
     total = tests["experiment"].nunique()
@@ -253,14 +250,9 @@ def has_only_winners(rows: pd.DataFrame, key: list[str]) -> bool:
     on_key = rows[rows["metric"].isin(key) & (rows["effect"] != 0)]
     gains = (on_key["effect"] > 0).groupby(on_key["metric"])
     nearly_all_gain = ((gains.size() >= _FEWEST_EXPERIMENTS) & (gains.mean() >= 0.98)).any()
-    unbeaten = _on_winning_metrics(tests).query("win_rate == 1")
     # One metric that every idea lifts, such as the use of a new feature, says nothing about the export.
-    teams_always_win = _are_many(unbeaten, tests) and unbeaten["metric"].nunique() > 1
+    teams_always_win = _of_winning_teams(tests, 1.0)["metric"].nunique() > 1
     return bool(nearly_all_shipped or nearly_all_gain or teams_always_win)
-
-
-def _are_many(results: pd.DataFrame, tests: pd.DataFrame) -> bool:
-    return len(results) >= max(_IN_A_LOG, tests["experiment"].nunique() / 4)
 
 
 def _finished_pairs(rows: pd.DataFrame) -> pd.DataFrame:
@@ -269,11 +261,15 @@ def _finished_pairs(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.loc[(variants == 1) & ~rows["running"], ["experiment", "area", "metric", "effect", "se", "shipped"]]
 
 
-def _on_winning_metrics(tests: pd.DataFrame) -> pd.DataFrame:
-    """Each team's results on the metric with its highest `win_rate`. Of several, it is the one nearest to the bar."""
-    z = tests["effect"] / tests["se"]
-    scored = tests.assign(z=z, won=z > Z90).groupby(["area", "metric"], as_index=False)
-    metrics = scored.agg(win_rate=("won", "mean"), typical=("z", "median"), tests=("z", "size"))
-    enough = metrics.groupby("area")["tests"].transform("max").clip(upper=_IN_A_TEAM)
-    ranked = metrics[metrics["tests"] >= enough].sort_values(["win_rate", "typical"], ascending=[False, True])
-    return tests.merge(ranked.drop_duplicates("area"))
+def _of_winning_teams(tests: pd.DataFrame, share: float) -> pd.DataFrame:
+    """Each team's results on the metrics on which it wins this `share` or more, if they span a quarter of the tests."""
+    won = (tests["effect"] > Z90 * tests["se"]).groupby([tests["area"], tests["metric"]])
+    winners = tests[(won.transform("mean") >= share) & (won.transform("size") >= _IN_A_TEAM)]
+    are_many = winners["experiment"].nunique() >= max(_IN_A_LOG, tests["experiment"].nunique() / 4)
+    return winners if are_many else winners.head(0)
+
+
+def _once_each(rows: pd.DataFrame) -> Floats:
+    """Weights under which each experiment counts once, since its results share their noise and much of their idea."""
+    experiment = pd.factorize(rows["experiment"])[0]
+    return np.asarray(1 / np.bincount(experiment)[experiment])

@@ -21,16 +21,10 @@ _COLUMNS = ["experiment", "date", "ratio", "p_value", "status"]
 
 @dataclass(frozen=True)
 class Design:
-    """An unequal split that many experiments share.
-
-    Attributes:
-        variants: How many there are beside the control, and `percent` the control's share of the users.
-        usual: Whether most experiments with that many variants have it, so that one which just misses it is faulty.
-    """
+    """An unequal split that many experiments share: the control's `percent` of the users, beside so many `variants`."""
 
     variants: int
     percent: float
-    usual: bool
 
 
 @dataclass(frozen=True)
@@ -75,7 +69,7 @@ def check_splits(table: pd.DataFrame, mode: str, usual: UsualSplits | None = Non
     checked = (has_plan | unplanned) & (mode != "none")
     otherwise = pd.Series("unchecked", result.index)
     if mode == "auto":
-        result, judged, unexplained, usual = _against_usual(arms, test, result, unplanned, usual)
+        judged, unexplained, usual = _against_usual(arms, test, result, unplanned, usual)
         checked = has_plan | judged
         otherwise = otherwise.mask(unexplained, "unusual")
     about = arms.groupby(test).agg(experiment=("experiment", "first"), date=("date", "min"))
@@ -122,9 +116,8 @@ def _against_plan(arms: pd.DataFrame, test: pd.Series, planned: pd.Series) -> pd
 
 def _against_usual(
     arms: pd.DataFrame, test: pd.Series, result: pd.DataFrame, unplanned: pd.Series, usual: UsualSplits | None
-) -> tuple[pd.DataFrame, pd.Series, pd.Series, UsualSplits]:
-    """`result` with near misses of a usual design tested against it, the `unplanned` experiments that can be judged,
-    those that fit no likely plan, and `usual`."""
+) -> tuple[pd.Series, pd.Series, UsualSplits]:
+    """The `unplanned` experiments to test for an equal split, those that fit no likely plan, and what is `usual`."""
     equal = result["p_value"] >= SPLIT_LEVEL
     shares = _control_shares(arms, test)
     near = _near(result)
@@ -136,14 +129,7 @@ def _against_usual(
         is_rare = count < _FEWEST_IN_A_HABIT or count <= _RARE * total
         usual = UsualSplits(even=bool(2 * count < total or not total), round=bool(is_rare), designs=designs)
     judged = usual.even & ((unplanned & equal) | (unexplained & (near | usual.round)))
-    for design in usual.designs:
-        if design.usual:
-            odds = (100 / design.percent - 1) / design.variants
-            as_designed = _chi_square(arms, test, odds)
-            missed = off_design & (shares["variants"] == design.variants) & _near(as_designed)
-            result = result.mask(missed, as_designed)
-            judged |= missed
-    return result, judged, unexplained, usual
+    return judged, unexplained, usual
 
 
 def _chi_square(arms: pd.DataFrame, test: pd.Series, odds: pd.Series | float) -> pd.DataFrame:
@@ -232,8 +218,7 @@ def _designs(shares: pd.DataFrame, equal: pd.Series) -> list[Design]:
     """
     designs = []
     for variants in shares.loc[~equal, "variants"].unique():
-        alike = shares["variants"] == variants
-        peers = shares[alike & ~equal]
+        peers = shares[(shares["variants"] == variants) & ~equal]
         for percent in peers["percent"].round().clip(1, 99).unique():
             miss, fits = (peers["percent"] - percent).abs(), _fit(peers, variants, percent)
             enough = max(
@@ -241,7 +226,7 @@ def _designs(shares: pd.DataFrame, equal: pd.Series) -> list[Design]:
             )
             statistic = ((miss / peers["error"])[fits] ** 2).sum()
             if fits.sum() >= enough and special.chdtrc(fits.sum(), statistic) >= SPLIT_LEVEL:
-                designs.append(Design(int(variants), float(percent), usual=bool(2 * fits.sum() > alike.sum())))
+                designs.append(Design(int(variants), float(percent)))
     return designs
 
 
