@@ -235,7 +235,7 @@ class DataParameters(Section):
     )
     units_check: bool = Field(
         default=True,
-        description="Whether to leave out or refuse rows whose error or rate is far from the usual one for its metric.",
+        description="Whether to check each row's error and rate against the usual ones for its metric.",
     )
     filters: FilterParameters = Field(default=FilterParameters(), description="Which comparisons to study.")
     decimal: Literal[".", ","] | None = Field(
