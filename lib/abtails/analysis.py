@@ -544,7 +544,7 @@ class Analysis(Parts):
         lifts, metrics = self.history.percent and self.history.lift_declared, self._lasting.metrics
         factors = {metric: self._factor(metric).mean for metric in metrics}
         signs = {metric: (-1 if metric in self.turned else 1) * lifts for metric in metrics}
-        return read_holdbacks(self.history.table, self.params.holdbacks, factors, signs)
+        return read_holdbacks(self.history.table, self.params, factors, signs)
 
     @property
     def _launched(self) -> pd.MultiIndex:
@@ -581,7 +581,7 @@ class Analysis(Parts):
 
     @cached_property
     def _valuation(self) -> Valuation:
-        launched, model, comparisons = need(self.launches).launched, self._lasting, self.comparisons
+        launched, model, comparisons = need(self.launches).ever, self._lasting, self.comparisons
         guardrails = {metric: harm for metric, harm in self.params.guardrails.items() if metric in model.metrics}
         margin = self.params.harm_margin or usual_margin(comparisons)
         risk = self.params.guardrail_risk

@@ -95,6 +95,7 @@ def test_launches_that_were_rolled_back_are_counted_apart(rng):
     assert (impact.rolled_back.launches, impact.rolled_back.delivered.mean) == (3, while_live)
     assert analysis.experiments["launched"].sum() == len(live)
     assert analysis.practice.shipped.sum() == len(live) + 3
+    assert analysis.release.today.launches == pytest.approx(100 * (len(live) + 3) / 40)
     assert "leaves out 3 launches that were rolled back" in run_chapter("impact", analysis).finding.answer
 
 

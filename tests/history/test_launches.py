@@ -154,6 +154,7 @@ def test_a_winners_number_that_no_column_explains_is_refused(load):
     [
         {"shipped": ["shipped", "Rolled back", "no", "rolled back to control"]},
         {"shipped": ["shipped", "launched then reverted", "", ""]},
+        {"shipped": ["shipped", "rolled back", "reverted", "no"]},
         {"shipped": ["yes", "yes", "no", "no"], "status": ["done", "rolled back", "done", "rolled back"]},
         {"shipped": ["yes", "yes", "no", "no"], "rolled_back": ["no", "yes", "", ""]},
         {"shipped": ["yes", "no", "no", "no"], "rolled_back": ["", "2024-03-01", "", ""]},

@@ -121,6 +121,7 @@ def test_only_plain_names_are_taken_to_fall():
     [
         ("2024Q1 holdout", ["2024-01-01", "2024-03-31"]),
         ("Hold-back H2 2023", ["2023-07-01", "2023-12-31"]),
+        ("Holdout Q1-Q3 2023", ["2023-01-01", "2023-09-30"]),
         ("q4_holdback", ["2023-10-01", "2023-12-31"]),
         ("GlobalHoldout-2077", ["2023-02-01", "2024-04-30"]),
     ],
@@ -128,6 +129,13 @@ def test_only_plain_names_are_taken_to_fall():
 def test_a_holdbacks_dates_are_proposed(saved, name, span):
     _, text, _ = run(saved(f"experiment,date,effect,se\nthreshold out,2023-02-01,1,1\n{name},2024-05-01,1,1\n"))
     assert yaml.safe_load(text)["holdbacks"] == {name: {"from": span[0], "to": span[1]}}
+
+
+@pytest.mark.parametrize("name", ["Holdout 2024 (excl. Email)", "Search and Email holdout 2024"])
+def test_no_scope_is_proposed_for_a_holdback_of_several_areas(saved, name):
+    _, text, _ = run(saved(f"experiment,area,effect,se\na,Search,1,1\nb,Email,1,1\n{name},,1,1\n"))
+    assert "holdbacks" not in yaml.safe_load(text)
+    assert name in text
 
 
 @pytest.mark.parametrize(

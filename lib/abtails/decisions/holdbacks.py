@@ -1,29 +1,26 @@
 """A holdback, as one more observation of the launches that it covers. docs/methods.md has the equations."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
-from abtails.arrays import Z95, Estimate, Flags, Floats
+from abtails.arrays import Estimate, Flags, Floats
+from abtails.decisions.explanations import Evidence, Explanation, Role, take_in
 from abtails.decisions.totals import LaunchDraws, Total
 from abtails.history.effects import over_the_control
-from abtails.model.mixture import log_normal
-from abtails.parameters.data import HoldbackScope
+from abtails.parameters.data import DataParameters, HoldbackScope
 
-Role = Literal["none", "question", "joined", "leads"]
-"""A holdback's part in the totals, from the least to the most."""
-
-# The prior chances that a holdback measures something else, and that its launches did not deliver what their tests
-# measured. Only a holdback whose scope and sign a person has confirmed can show the second.
-_CONFIRMED, _UNCONFIRMED = (0.002, 0.05), (0.01, 0.0)
-# Either leaves a gap, which is normal at one of these multiples of its scale. That has the heavy tails of a Cauchy.
+# The prior chances that a holdback measures something else, that its sign is reversed, and that its launches did not
+# deliver what their tests measured. Only one whose scope and sign a person has confirmed can show the last. Until
+# then, a reversed sign is just one way to measure something else.
+_CONFIRMED, _UNCONFIRMED = (0.002, 0.001, 0.05), (0.01, 0.0, 0.0)
+# A gap is normal at one of these multiples of its scale, which gives it the heavy tails of a Cauchy distribution.
 _MULTIPLES = 4.0 ** np.arange(6)
 _CHANCES = (1 / _MULTIPLES) / (1 / _MULTIPLES).sum()
-# The scale of the first gap, in errors, and of the second, as a share of the size of the launches' effects.
+# The scale of a holdback's own gap, in errors, and of its tests' gap, as a share of the size of the launches' effects.
 _ERRORS, _SHARE_OF_EFFECTS = 8.0, 0.5
 
 
@@ -84,7 +81,7 @@ class HoldbackCheck:
     """A holdback's company-wide result beside what its launches' own tests show. Lifts are in logs.
 
     Attributes:
-        unvalued: How many more launches it may measure, which have no date or are in no total.
+        unvalued: How many more launches it may measure, which have no date, were left out or were rolled back.
         verdict: `unmatched` if it covers no launch that counts. Otherwise it `agrees`, unless it clearly measured
             `more` or `less` than the `modelled` total.
         role: Its likeliest part in the totals. It is `joined` with the tests, or it `leads` since they mislead, or it
@@ -106,18 +103,19 @@ class HoldbackCheck:
 
 
 def read_holdbacks(
-    table: pd.DataFrame, scopes: Mapping[str, HoldbackScope], factors: Mapping[str, float], signs: Mapping[str, int]
+    table: pd.DataFrame, settings: DataParameters, factors: Mapping[str, float], signs: Mapping[str, int]
 ) -> list[Holdback]:
     """`factors` has each modelled metric, with the factor by which its errors are too small."""
-    rows = table[
-        (table["excluded_by"] == "holdback") & table["experiment"].isin(scopes) & table["metric"].isin(factors)
-    ]
+    listed = table["experiment"].isin(settings.holdbacks) & table["metric"].isin(factors)
+    rows = table[listed & (table["excluded_by"] == "holdback")]
     rows = rows.sort_values("se").drop_duplicates(["experiment", "metric"]).sort_values("experiment")
     columns = ["experiment", "metric", "effect", "se", "control_share", "reach"]
-    return [
-        Holdback(name, metric, scopes[name], effect, se * factors[metric], share, reach, signs[metric])
-        for name, metric, effect, se, share, reach in rows[columns].to_numpy()
-    ]
+    by_area, found = settings.reach if isinstance(settings.reach, dict) else {}, []
+    for name, metric, effect, se, share, reach in rows[columns].to_numpy():
+        scope = settings.holdbacks[name]
+        reach = by_area.get(scope.area or "", np.nan) if np.isnan(reach) else reach
+        found.append(Holdback(name, metric, scope, effect, se * factors[metric], share, reach, signs[metric]))
+    return found
 
 
 class Observation:
@@ -130,80 +128,85 @@ class Observation:
     """
 
     def __init__(self, holdback: Holdback, alone: LaunchDraws, about: pd.DataFrame, left_out: pd.DataFrame) -> None:
-        live = ~about["rolled_back"].to_numpy()
-        covered, mean = holdback.covers(about) & live, alone.true.mean(axis=0)
+        live, covered = ~about["rolled_back"].to_numpy(), holdback.covers(about)
+        mean, size = alone.true.mean(axis=0), np.sqrt((alone.true**2).mean(axis=0))
         in_logs = holdback.in_logs(mean, about["control_share"].to_numpy(), alone.reach)
         weights = np.divide(in_logs, mean, out=alone.reach.copy(), where=np.abs(mean) > 1e-6)
-        self._holdback, self._inside = holdback, covered
-        self._weights, self._size = weights * self._inside, np.sqrt((alone.true**2).mean(axis=0)) * live
+        self.holdback, self._alone, self._inside = holdback, alone, covered & live
+        self._weights, self._size = weights * self._inside, size * live
         self._modelled = replace(alone, reach=weights).total(self._inside)
         self._measured = holdback.measured(alone.reach[covered].max(initial=0.0))
 
         # What it measures of any further launches must not be credited to these, so it counts as noise.
-        self._unvalued = holdback.may_also_cover(about[live], left_out)
-        share = self._unvalued / max(self._modelled.launches, 1)
-        of_unvalued = share * (self._weights**2 @ self._size**2) + (share * self._modelled.delivered.mean) ** 2
-        self._error = float(np.sqrt(self._measured.error**2 + of_unvalued))
+        unknown = holdback.may_also_cover(about, left_out)
+        share = unknown / max(self._modelled.launches, 1)
+        of_unknown = share * (self._weights**2 @ size**2) + (share * self._modelled.delivered.mean) ** 2
+        of_rolled_back = ((weights * size) @ (covered & ~live)) ** 2
+        self._unvalued = unknown + int((covered & ~live).sum())
+        self._error = float(np.sqrt(self._measured.error**2 + of_unknown + of_rolled_back))
 
-    def check(self, role: Role = "none", prob_something_else: float = 0.0) -> HoldbackCheck:
+    @property
+    def informative(self) -> bool:
+        return bool(self._weights @ self._size > 0 and np.isfinite(self._error))
+
+    def evidence(self, doubt: float) -> Evidence:
+        """`doubt` is the chance that the holdback measures something else, as another of its metrics has shown it."""
+        scope, predicted = self.holdback.scope, self._alone.true @ self._weights
+        something_else, reversed_sign, tests_mislead = _CONFIRMED if scope.held_back else _UNCONFIRMED
+        sound = 1 - something_else - reversed_sign - tests_mislead
+        error, size = np.sqrt(predicted.var() + self._error**2), self._weights @ self._size
+        of_all, own = self._size / size, self._size / size * self._inside
+
+        found = [
+            Explanation("joined", (1 - doubt) * sound),
+            Explanation("question", (1 - doubt) * reversed_sign, offset=-2 * predicted.mean()),
+        ]
+        for multiple, chance in zip(_MULTIPLES, _CHANCES, strict=True):
+            prior = chance * (doubt + (1 - doubt) * something_else)
+            found.append(Explanation("question", prior, multiple * _ERRORS * error))
+            prior, gap = chance * (1 - doubt) * tests_mislead, multiple * _SHARE_OF_EFFECTS * size
+            general = self._chance_general if multiple == 1 else 0.0
+            found.append(Explanation("leads", prior * (1 - general), gap, own))
+            found.append(Explanation("leads", prior * general, gap, of_all))
+        return Evidence(self._weights, self._measured.mean, self._error, found)
+
+    @property
+    def _chance_general(self) -> float:
+        """A small gap, as from effects that fade or overlap, may hold for all launches. That is as likely as the share
+        of their effects that the holdback covers. Launches that were picked out by name stand for no others."""
+        sizes = self._alone.reach * self._size
+        return 0.0 if self.holdback.scope.launches else min(float(sizes @ self._inside / sizes.sum()), 1.0)
+
+    def check(self, roles: Mapping[Role, float]) -> HoldbackCheck:
+        """`roles` has the chance of each, or none if the holdback has no part in the totals."""
         result, modelled = Estimate.from_error(self._measured.mean, self._error), self._modelled
         verdict: Literal["agrees", "more", "less", "unmatched"] = "agrees"
         if not modelled.launches:
             verdict = "unmatched"
         elif result.differs_from(modelled.delivered):
             verdict = "more" if result.mean > modelled.delivered.mean else "less"
-        rules_out_claim = role != "question" and modelled.claimed > max(result.mean + Z95 * self._error, 0)
-        about = self._holdback.experiment, self._holdback.metric, self._holdback.scope
+        role: Role = max(roles, key=roles.__getitem__) if roles else "none"
         return HoldbackCheck(
-            *about, self._measured, modelled, self._unvalued, verdict, role, prob_something_else, rules_out_claim
+            experiment=self.holdback.experiment,
+            metric=self.holdback.metric,
+            scope=self.holdback.scope,
+            measured=self._measured,
+            modelled=modelled,
+            unvalued=self._unvalued,
+            verdict=verdict,
+            role=role,
+            prob_something_else=min(roles.get("question", 0.0), 1.0),
+            rules_out_claim=role != "question" and verdict != "unmatched" and modelled.claimed > max(result.upper, 0),
         )
 
-    def update(self, draws: LaunchDraws, doubt: float, rng: np.random.Generator) -> tuple[LaunchDraws, HoldbackCheck]:
-        """Each draw takes one explanation of the result, by its posterior chance, and moves as in a Kalman filter.
 
-        `doubt` is the chance that the holdback measures something else, as another of its metrics has shown it.
-        """
-        if not (self._weights @ self._size > 0 and np.isfinite(self._error)):
-            return draws, self.check()
-        true, count = draws.true, len(draws.true)
-        predicted = true @ self._weights
-        surprise, variance = self._measured.mean - predicted.mean(), predicted.var() + self._error**2
-        covariance = (predicted - predicted.mean()) @ true / count
-
-        priors, gaps, blames, roles = self._explanations(np.sqrt(variance), draws.reach, doubt)
-        totals = variance + gaps**2
-        with np.errstate(divide="ignore"):
-            chances = special.softmax(np.log(priors) + log_normal(surprise, totals))
-        gains = (covariance + gaps[:, None] ** 2 * blames) / totals[:, None]
-
-        turn = rng.permutation((np.arange(count) + 0.5) / count)
-        taken = np.searchsorted(chances.cumsum(), turn)
-        gap, noise = gaps[taken] * rng.standard_normal(count), self._error * rng.standard_normal(count)
-        residual = self._measured.mean - (predicted + gap + noise)
-        moved = true + gap[:, None] * blames[taken] + residual[:, None] * gains[taken]
-        # The posterior mean is known exactly, so no total jumps when one draw changes its explanation.
-        moved += true.mean(axis=0) + surprise * chances @ gains - moved.mean(axis=0)
-        by_role = {role: float(chances @ (np.array(roles) == role)) for role in roles}
-        return replace(draws, true=moved), self.check(max(roles, key=by_role.__getitem__), by_role["question"])
-
-    def _explanations(self, error: float, reach: Floats, doubt: float) -> tuple[Floats, Floats, Floats, list[Role]]:
-        """For each: its prior chance, the standard deviation of its gap, each launch's part in that, and its role.
-
-        A gap of the smallest scale, as from effects that fade or overlap, may hold for all launches. That is as likely
-        as the share of their effects that the holdback covers.
-        """
-        something_else, tests_mislead = _CONFIRMED if self._holdback.scope.held_back else _UNCONFIRMED
-        something_else, tests_mislead = doubt + (1 - doubt) * something_else, (1 - doubt) * tests_mislead
-        size = self._weights @ self._size
-        covered = (reach * self._inside) @ self._size / (reach @ self._size)
-        nobody, everybody = np.zeros(reach.size), self._size / size
-        found = [(1 - something_else - tests_mislead, 0.0, nobody, "joined")]
-        for multiple, chance in zip(_MULTIPLES, _CHANCES, strict=True):
-            gap, to_all = multiple * _SHARE_OF_EFFECTS * size, covered * (multiple == 1)
-            found += [
-                (chance * something_else, multiple * _ERRORS * error, nobody, "question"),
-                (chance * tests_mislead * (1 - to_all), gap, everybody * self._inside, "leads"),
-                (chance * tests_mislead * to_all, gap, everybody, "leads"),
-            ]
-        priors, gaps, blames, roles = zip(*found, strict=True)
-        return np.clip(priors, 0, 1), np.array(gaps), np.array(blames), list(roles)
+def observe(
+    alone: LaunchDraws, observations: Sequence[Observation], doubts: Mapping[str, float], rng: np.random.Generator
+) -> tuple[LaunchDraws, list[HoldbackCheck]]:
+    """The draws given all of one metric's holdbacks, and each one's check. `doubts` are by experiment."""
+    used = [each for each in observations if each.informative]
+    if not used:
+        return alone, [each.check({}) for each in observations]
+    true, roles = take_in(alone.true, [each.evidence(doubts.get(each.holdback.experiment, 0.0)) for each in used], rng)
+    roles_of = dict(zip(used, roles, strict=True))
+    return replace(alone, true=true), [each.check(roles_of.get(each, {})) for each in observations]

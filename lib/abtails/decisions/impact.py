@@ -1,7 +1,7 @@
 """What launches claimed, and what they delivered."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Literal, get_args
 
@@ -10,8 +10,9 @@ import pandas as pd
 
 from abtails.arrays import Estimate, Flags, Floats, cluster_sums
 from abtails.audit.validity import KEY
+from abtails.decisions.explanations import Role
 from abtails.decisions.folds import in_first_experiment
-from abtails.decisions.holdbacks import Holdback, HoldbackCheck, Observation, Role
+from abtails.decisions.holdbacks import Holdback, HoldbackCheck, Observation, observe
 from abtails.decisions.launches import Counted, Launches
 from abtails.decisions.totals import LaunchDraws, Moments, ScenarioName, Tally, Total
 from abtails.form import Table
@@ -231,12 +232,14 @@ class Delivery:
         self, metric: str, alone: LaunchDraws, doubts: Mapping[str, float], rng: np.random.Generator
     ) -> tuple[LaunchDraws, list[HoldbackCheck]]:
         """`doubts` has the chance that each holdback measures something else, where the goal has shown it."""
-        draws, checks = alone, []
-        for holdback in (each for each in self.holdbacks if each.metric == metric):
-            seen = Observation(holdback, alone, self._own.about, self.launches.left_out)
-            doubt = doubts.get(holdback.experiment, 0.0)
-            draws, check = seen.update(draws, doubt, rng) if self.additive else (draws, seen.check())
-            checks.append(check)
+        own = [each for each in self.holdbacks if each.metric == metric]
+        seen = [Observation(each, alone, self._own.about, self.launches.left_out) for each in own]
+        if not self.additive:
+            return alone, [each.check({}) for each in seen]
+        draws, checks = observe(alone, seen, doubts, rng)
+        if self.may_fade and metric == self.model.metrics[0]:
+            # A holdback measures what lasted, which is no part of the total during the tests.
+            return alone, [check if check.role == "question" else replace(check, role="none") for check in checks]
         return draws, checks
 
     def _breakdown(self, draws: LaunchDraws, counted: Flags) -> Breakdown:

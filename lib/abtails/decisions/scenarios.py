@@ -17,6 +17,7 @@ from abtails.model.lasting import Lasting
 
 # Errors from each arm's own variance are worth a scenario once one is this many times the pooled error.
 _UNLIKE_POOLED = 1.1
+_LARGEST = 10
 
 
 def find_scenarios(
@@ -64,14 +65,23 @@ def find_scenarios(
 def chance_real(comparisons: Comparisons, rows: pd.DataFrame, yardstick: Yardstick) -> Floats:
     """The share of the draws in which each comparison's results are real, and not a fault in the data.
 
-    It is 1 for all but an unconfirmed outlier. At twice the size from which a result is an outlier it is a quarter, as
-    the chance of such an effect would be with a tail index of 2. So the wilder a result, the less it adds to a total.
+    It is 1 for all but an unconfirmed outlier. For that, it is the chance that an effect large enough to be an outlier
+    is this large, by the tail of the metric's other results. So a wild result adds little, unless tails are very fat.
     """
     outliers = rows[rows["outlier"]]
     limits = [yardstick.metrics[metric].limit for metric in outliers["metric"]]
-    chances = (limits / proven_size(outliers, lifts=yardstick.lifts)).clip(upper=1) ** 2
+    others = rows[~rows["outlier"] & rows["metric"].isin(outliers["metric"])]
+    tail_index = others.groupby("metric")["effect"].agg(_tail_index).reindex(outliers["metric"]).to_numpy(float)
+    chances = (limits / proven_size(outliers, lifts=yardstick.lifts)).clip(upper=1) ** tail_index
     least = chances.groupby([outliers[column] for column in KEY]).min().reindex(comparisons.index)
     return np.where(comparisons.unconfirmed, least.fillna(1.0), 1.0)
+
+
+def _tail_index(effects: pd.Series) -> float:
+    """Hill's estimate, from the largest results. Under 1, ever wilder results would add ever more to a total."""
+    logs = np.log(effects[effects != 0].abs().nlargest(_LARGEST + 1))
+    excess = float((logs[:-1] - logs.min()).mean())
+    return max(1 / excess, 1.0) if excess > 0 else np.inf
 
 
 def _without_luck(comparisons: Comparisons, launches: Launches, noise: Floats) -> Comparisons:

@@ -85,7 +85,7 @@ class Valuation:
     """What any set of launches among some `comparisons` is worth, by all that is now known of them.
 
     Attributes:
-        today: Those that today's practice launched.
+        today: Those that today's practice launched, with any that were rolled back later.
         policy: The goal, the cost of shipping and the guardrails.
         recent: Those on which gains and launches are counted.
         reach: What each one's effect counts for, and `cost` what it costs to ship, as an effect on those reached.

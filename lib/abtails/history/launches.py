@@ -122,7 +122,8 @@ def read_rollbacks(sheet: Sheet, columns: Mapping[str, str], frame: pd.DataFrame
     launched = frame.get("shipped", pd.Series(np.nan, frame.index))
     undone = pd.Series(False, frame.index)
     if shipped := columns.get("shipped"):
-        undone |= called(sheet.text(shipped), says_so)
+        # Many teams say of any test that lost that it was reverted.
+        undone |= called(sheet.text(shipped), says_so) & ~called(sheet.text(shipped), "revert(?:ed)?")
     if status := columns.get("status"):
         undone |= called(sheet.text(status), says_so) & (launched == 1)
     if column := columns.get("rolled_back"):

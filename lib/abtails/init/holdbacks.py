@@ -8,38 +8,39 @@ import pandas as pd
 from abtails.history.names import words_of
 
 Span = tuple[date, date]
+_MONTHS = {"q 1": (1, 3), "q 2": (4, 6), "q 3": (7, 9), "q 4": (10, 12), "h 1": (1, 6), "h 2": (7, 12)}
+_EXCEPT = r"\b(?:excl\w*|except|ex|without|non|not|minus|but)\b"
 
 
 def guess_scopes(table: pd.DataFrame) -> dict[str, dict[str, str | list[str]]]:
-    """Each holdback's entry for `holdbacks`, which is empty if there is nothing to go by."""
+    """Each holdback's entry for `holdbacks`. It is empty where the name and the date suggest no simple scope."""
     ideas = table[~table["holdback"]]
-    launched = ideas.loc[ideas["shipped"] != 0, "experiment"].unique()
+    launched = list(ideas.loc[ideas["shipped"] != 0, "experiment"].unique())
     areas = [area for area in ideas["area"].unique() if area]
     dates = table[table["holdback"]].groupby("experiment")["date"].min()
-    area_of = {name: _longest_within(str(name), areas) for name in dates.index}
-    launch_of = {name: _longest_within(str(name), list(launched)) for name in dates.index}
+    areas_of = {name: _named_in(str(name), areas) for name in dates.index}
     # In "Checkout holdout 2025", neither word names a launch, even if some test is called Checkout or 2025.
-    for name, launch in launch_of.items():
-        if launch and (words_of(launch) == words_of(area_of[name] or "") or _named_period(launch, dates[name])):
-            launch_of[name] = launch if len(words_of(launch).split()) > 2 else None
+    launched = [name for name in launched if name not in areas and not re.fullmatch(r"20\d\d|[qh] \d", words_of(name))]
+    launch_of = {name: _named_in(str(name), launched)[:1] for name in dates.index}
 
-    scopes: dict[str, dict[str, str | list[str]]] = {}
+    scopes: dict[str, dict[str, str | list[str]]] = {str(name): {} for name in dates.index}
     for name, own in dates.items():
-        alike = dates[[area_of[other] == area_of[name] and not launch_of[other] for other in dates.index]]
-        span = _named_period(str(name), own) or _since_the_last(own, alike, table["date"].min())
-        scope: dict[str, str | list[str]] = {}
-        if launch := launch_of[name]:
-            scope["launches"] = [launch]
-        elif span:
-            scope = {"from": str(span[0]), "to": str(span[1])}
-            scope |= {"area": area} if (area := area_of[name]) else {}
-        scopes[str(name)] = scope
+        if re.search(_EXCEPT, words_of(str(name))) or (len(areas_of[name]) > 1 and not launch_of[name]):
+            continue
+        alike = dates[[areas_of[other] == areas_of[name] and not launch_of[other] for other in dates.index]]
+        if launch_of[name]:
+            scopes[str(name)] = {"launches": launch_of[name]}
+        elif span := _named_period(str(name), own) or _since_the_last(own, alike, table["date"].min()):
+            scopes[str(name)] = {"from": str(span[0]), "to": str(span[1])}
+            if areas_of[name]:
+                scopes[str(name)]["area"] = areas_of[name][0]
     return scopes
 
 
-def _longest_within(name: str, candidates: list[str]) -> str | None:
+def _named_in(name: str, candidates: list[str]) -> list[str]:
+    """The longest first."""
     words = f" {words_of(name)} "
-    return max((each for each in candidates if f" {words_of(each)} " in words), key=len, default=None)
+    return sorted((each for each in candidates if f" {words_of(each)} " in words), key=len, reverse=True)
 
 
 def _since_the_last(own: pd.Timestamp, holdbacks: pd.Series, first_test: pd.Timestamp) -> Span | None:
@@ -50,17 +51,17 @@ def _since_the_last(own: pd.Timestamp, holdbacks: pd.Series, first_test: pd.Time
 
 def _named_period(name: str, own: pd.Timestamp) -> Span | None:
     words = words_of(name)
-    part = re.search(r"\b(q [1-4]|h [12])\b", words)
-    months, number = ({"q": 3, "h": 6}[part[1][0]], int(part[1][2])) if part else (12, 1)
-    month = months * (number - 1) + 1
+    parts = re.findall(r"\b(?:q [1-4]|h [12])\b", words)
+    months = [_MONTHS[part] for part in parts] or [(1, 12)]
+    month, last_month = months[0][0], months[-1][1]
     years = [int(year) for year in re.findall(r"\b20\d\d\b", words)]
-    if not years and part:
+    if not years and parts:
         years = [2000 + int(year) for year in re.findall(r"\b\d\d\b", words)]
     # A number far from the experiment's own date is an id, and no year.
     years = [year for year in years if pd.isna(own) or abs(year - own.year) <= 2]
-    if not years and part and pd.notna(own):
+    if not years and parts and pd.notna(own):
         years = [own.year - (month > own.month)]
     if not years:
         return None
-    end = pd.Timestamp(max(years), month, 1) + pd.DateOffset(months=months, days=-1)
-    return date(min(years), month, 1), end.date()
+    first, last = date(min(years), month, 1), (pd.Timestamp(max(years), last_month, 1) + pd.offsets.MonthEnd()).date()
+    return (first, last) if first < last else None

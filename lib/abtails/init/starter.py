@@ -154,10 +154,12 @@ def _holdbacks(table: pd.DataFrame) -> Iterator[str]:
     yield _comment(_ABOUT_HOLDBACKS)
     yield "holdbacks:" if any(scopes.values()) else "# holdbacks:"
     for name, scope in scopes.items():
-        variant = table.loc[table["experiment"] == name, "variant"].iloc[0]
+        variant, area = table.loc[table["experiment"] == name, ["variant", "area"]].iloc[0]
         lines = [f"{_quoted(name)}:"]
         for key, value in (scope or {"from": "FIRST DAY", "to": "LAST DAY"}).items():
             lines.append(f"  {key}: {_quoted(value) if isinstance(value, str) else f'[{_some(value)}]'}")
+        if area and not scope.keys() & {"area", "launches"}:
+            lines.append(f"  # area: {_quoted(area)}  # Its rows name this area. Does it cover only that one?")
         arm = "variant" if re.fullmatch(HELD_BACK_ARM, words_of(variant)) else "control"
         lines.append(f"  # held_back: {arm}" + f"  # The variant is {_quoted(variant)}." * bool(variant))
         yield from (f"  {'' if scope else '# '}{line}" for line in lines)

@@ -69,11 +69,15 @@ class HoldbackScope(Section):
 
     model_config = ConfigDict(serialize_by_alias=True)
 
-    first: _Day | None = Field(default=None, alias="from")
-    last: _Day | None = Field(default=None, alias="to")
-    area: Name | None = None
-    launches: Names = []
-    held_back: Literal["control", "variant"] | None = None
+    first: _Day | None = Field(
+        default=None, alias="from", description="The first day on which its launches were tested."
+    )
+    last: _Day | None = Field(default=None, alias="to", description="The last such day.")
+    area: Name | None = Field(default=None, description="The one area that it covers; by default, all.")
+    launches: Names = Field(default=[], description="The experiments whose launches it covers, in place of dates.")
+    held_back: Literal["control", "variant"] | None = Field(
+        default=None, description="Which arm went without the launches. Setting it confirms the entry."
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -218,9 +222,7 @@ class DataParameters(Section):
     )
     holdbacks: dict[Name, HoldbackScope] = Field(
         default={},
-        description="For each holdback, the launches that it measures: those tested `from` one day `to` another, in "
-        "all areas or in one `area`, or else a list of `launches`. Confirm it by saying which arm was `held_back`: "
-        "the `control` or the `variant`.",
+        description="For each holdback, by its name, the launches that it measures and the arm that was held back.",
     )
     reach: _Reach = Field(
         default=None,

@@ -108,10 +108,11 @@ def override(values: dict[str, Any], settings: Iterable[str]) -> dict[str, Any]:
 def all_keys(model: type[BaseModel] = Parameters, prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
     """Every parameter's dotted name and definition."""
     for name, field in model.model_fields.items():
-        yield prefix + name, field
+        key = prefix + (field.alias or name)
+        yield key, field
         for kind in (field.annotation, *get_args(field.annotation)):
             if isinstance(kind, type) and issubclass(kind, BaseModel):
-                yield from all_keys(kind, f"{prefix}{name}.")
+                yield from all_keys(kind, f"{key}.NAME." if key == "holdbacks" else f"{key}.")
 
 
 def _with(values: object, path: list[str], value: object) -> dict[str, Any]:

@@ -41,15 +41,16 @@ def conclusion(check: HoldbackCheck) -> str:
     '**The two agree.**'
     """
     if check.role == "question":
-        settle = "Check" if check.scope.held_back else "If its entry in `holdbacks` is right, confirm it by setting"
+        settle = "" if check.scope.held_back else " If that is right, confirm it by setting `held_back`."
         return (
-            "**Does this holdback cover those launches, and is its sign right?** It is too far from their tests to "
-            f"be taken on trust, so the total rests on the tests. {settle} `held_back`."
+            "**Does this holdback cover those launches, and is its sign right?** It is too far from the other evidence "
+            f"to be taken on trust, so the total leaves it out. Check its entry in `holdbacks`.{settle}"
         )
     if check.verdict in ("agrees", "unmatched"):
         return "**The two agree.**" * (check.verdict == "agrees")
     why = "their effects may fade or overlap" if check.verdict == "less" else "some may be missing from the data"
-    then = {"leads": "The total mostly follows the holdback.", "joined": "The total weighs the two by their precision."}
+    others = "" if check.scope.launches else ", and allows that the tests of other launches are as far off"
+    then = {"leads": f"The total mostly follows the holdback{others}.", "joined": "The total draws on both."}
     finding = f"**The holdback shows clearly {check.verdict} than the tests of its launches:** {why}."
     return f"{finding} {then.get(check.role, '')}".strip()
 
@@ -58,13 +59,13 @@ def compounded(check: HoldbackCheck, words: Wording) -> str:
     """A sentence on a large lift as a dashboard would show it, or nothing if that is about the same.
 
     >>> compounded(replace(analysis.holdbacks[0], measured=abtails.Estimate.from_error(58.5, 1)), words)
-    'Totals add lifts up without compounding them. Compounded, as on a dashboard, the holdback shows 79%.'
+    'Totals add lifts up without compounding them. Compounded, as on a dashboard, the holdback shows 79% on ...'
     """
     sign, added = words.sign(check.metric), check.measured.mean
     lift = 100 * sign * math.expm1(sign * added / 100) if words.are_lifts else added
     if abs(lift - added) <= _NOTICEABLE * abs(added):
         return ""
-    shown = f"Compounded, as on a dashboard, the holdback shows {words.units(lift)}."
+    shown = f"Compounded, as on a dashboard, the holdback shows {words.units(lift)} on {words.goal}."
     return f"Totals add lifts up without compounding them. {shown}"
 
 
@@ -74,21 +75,24 @@ def warning(checks: list[HoldbackCheck], words: Wording) -> str:
     >>> warning([replace(analysis.holdbacks[0], verdict="less", role="question")], words)
     '“Holdback of 2023 launches” measured ... **Does this holdback cover those launches, and is its sign right?** ...'
     """
-    odd = [check for check in checks if check.verdict in ("more", "less")]
+    odd = [check for check in checks if check.verdict in ("more", "less") or check.role == "question"]
     return " ".join(f"{compared(check, words)} {conclusion(check)}" for check in odd)
 
 
-def harm(checks: list[HoldbackCheck], words: Wording) -> str:
+def harm(checks: list[HoldbackCheck], goal: str, words: Wording) -> str:
     """A sentence on the metrics that a holdback shows were clearly harmed, or nothing if there are none.
 
-    >>> harm([replace(analysis.holdbacks[0], measured=abtails.Estimate(-2, -3, -1))], words)
+    A holdback whose result on the goal is a question shows nothing.
+
+    >>> harm([replace(analysis.holdbacks[0], measured=abtails.Estimate(-2, -3, -1))], analysis.goal, words)
     'A holdback shows clear harm: its launches lowered 120...day revenue by 2.0% (95% interval 1.0% to 3.0%).'
     """
+    in_question = {check.experiment for check in checks if check.role == "question" and check.metric == goal}
     harms = [
         f"{'lowered' if words.sign(check.metric) > 0 else 'raised'} {escape(words.own(check.metric))} by "
         f"{words.units.phrase(check.measured.times(-1))}"
         for check in checks
-        if check.measured.sign < 0 and check.role != "question"
+        if check.measured.sign < 0 and check.experiment not in in_question
     ]
     return f"A holdback shows clear harm: its launches {listing(harms)}." if harms else ""
 

@@ -80,9 +80,14 @@ class Wording:
         return f"{self.units.phrase(self.paced(gain, pace))} {self.span(pace, gain=True)}"
 
     def money(self, size: float, *, markdown: bool = True) -> Units | None:
-        """Writes company-wide effects of about this `size` on the goal as money a year; None without `goal_value`."""
+        """Writes company-wide effects of about this `size` on the goal as money a year.
+
+        None without `goal_value`, or if nothing shows that the goal's effects last.
+        """
         value, analysis = self._analysis.params.goal_value, self._analysis
         if not (value and analysis.history.percent and analysis.reach.settled):
+            return None
+        if analysis.fading and analysis.fading.unseen_goal:
             return None
         amount = abs(size) * value.per_year / 100
         scale, suffix = (1e9, "bn") if amount >= 1e9 else (1e6, "M") if amount >= 1e6 else (1.0, "")
