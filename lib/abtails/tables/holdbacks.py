@@ -44,7 +44,7 @@ def conclusion(check: HoldbackCheck) -> str:
         settle = "" if check.scope.held_back else " If that is right, confirm it by setting `held_back`."
         return (
             "**Does this holdback cover those launches, and is its sign right?** It is too far from the other evidence "
-            f"to be taken on trust, so the total leaves it out. Check its entry in `holdbacks`.{settle}"
+            f"to be taken on trust, so the total mostly ignores it. Check its entry in `holdbacks`.{settle}"
         )
     if check.verdict in ("agrees", "unmatched"):
         return "**The two agree.**" * (check.verdict == "agrees")
