@@ -1,7 +1,7 @@
 """What launches claimed, and what they delivered."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Literal, get_args
 
@@ -92,22 +92,22 @@ class Impact(Counted):
     holdback: Role
     total: Total
     outliers: dict[str, float]
-    confirmed: Total
-    if_real: Total
+    confirmed: Total = field(repr=False)
+    if_real: Total = field(repr=False)
     while_tested: Total | None
     scenarios: list[Scenario]
     modelled: Total
     money: Money | None
     testing: Estimate | None
     non_inferiority: Total
-    inferred: Total
+    inferred: Total = field(repr=False)
     rolled_back: Total
-    by_period: dict[str, Total]
+    by_period: dict[str, Total] = field(repr=False)
     by_year: dict[str, Total]
     by_area: dict[str, Total]
     metrics: dict[str, Breakdown]
     measured: Total
-    unexplained: Total
+    unexplained: Total = field(repr=False)
     checks: list[HoldbackCheck]
     expected_harmful: float
     largest: Table
@@ -182,7 +182,7 @@ class Delivery:
         gains = each["posterior_mean"] * each["reach"].fillna(1.0)
         dominated = len(each) > 2 and gains.abs().max() > gains.abs().sum() / 2
         return Impact(
-            **{field.name: getattr(launches, field.name) for field in fields(Counted)},
+            **{each.name: getattr(launches, each.name) for each in fields(Counted)},
             verdict=verdict,
             clear_gain=verdict == "gain",
             overclaimed=measured.each.claimed > max(measured.each.delivered.upper, 0),
