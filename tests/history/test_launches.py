@@ -158,6 +158,7 @@ def test_a_winners_number_that_no_column_explains_is_refused(load):
         {"shipped": ["yes", "yes", "no", "no"], "status": ["done", "rolled back", "done", "rolled back"]},
         {"shipped": ["yes", "yes", "no", "no"], "rolled_back": ["no", "yes", "", ""]},
         {"shipped": ["yes", "no", "no", "no"], "rolled_back": ["", "2024-03-01", "", ""]},
+        {"shipped": ["yes", "yes", "no", "no"], "rolled_back": ["", "45737", "0", ""]},
     ],
 )
 def test_a_launch_that_was_rolled_back_is_marked_and_is_not_shipped(columns):

@@ -129,7 +129,7 @@ def read_rollbacks(sheet: Sheet, columns: Mapping[str, str], frame: pd.DataFrame
     if column := columns.get("rolled_back"):
         words = _whole(sheet.text(column))
         flags = words.astype(object).map(lambda word: _FLAGS.get(words_of(word), np.nan)).astype(float)
-        flags = flags.fillna(_dated(words, column)).mask(called(words, says_so), 1.0)
+        flags = flags.fillna(_dated(words, header="date")).mask(called(words, says_so), 1.0)
         for row in words.index[flags.isna() & ~is_missing(words)][:1]:
             problem = (
                 f"{words[row][:60]!r} is not yes, no or a date. Correct it, or write `columns: {{rolled_back: null}}`."
