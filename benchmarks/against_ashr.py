@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from abtails import Prior, fit_tails, posterior
-from abtails.simulate.history import simulate_history
+from abtails.simulators.history import simulate_history
 from validation.checks import Check
 from validation.histories import bing_like, recipe
 

@@ -11,7 +11,7 @@ from scipy import optimize, special, stats
 
 from abtails import fit_tails
 from abtails.arrays import Floats
-from abtails.simulate.history import simulate_history
+from abtails.simulators.history import simulate_history
 from benchmarks.reports import timed_report
 from validation.checks import Check
 from validation.histories import bing_like

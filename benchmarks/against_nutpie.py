@@ -10,11 +10,11 @@ import numpy as np
 import nutpie
 from arviz_stats.base import array_stats
 
+from abtails.advice.checks.pair import fit_history
 from abtails.arrays import Floats
-from abtails.papers import proxy as importance
-from abtails.papers.assessment import fit_history
-from abtails.papers.pairs import Pairs
-from abtails.papers.proxy_pymc import latent_model
+from abtails.estimators.proxy import importance
+from abtails.estimators.proxy.in_pymc import latent_model
+from abtails.estimators.proxy.pairs import Pairs
 from validation import paper
 from validation.checks import Check
 from validation.paper import ESTIMATOR, WORLD

@@ -21,7 +21,7 @@ from abtails.report.document import assemble
 from abtails.report.project import Project
 from abtails.report.render import FORMATS, Quarto, render
 from abtails.report.workspace import Workspace
-from abtails.simulate.history import HIDDEN, simulate_history
+from abtails.simulators.history import HIDDEN, simulate_history
 from abtails.stored.run import Run
 from validation.checks import Check
 from validation.worlds import company, studio

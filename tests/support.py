@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from abtails.audit.screen import screen
-from abtails.history.read import read_results
-from abtails.papers.prior import Observations
+from abtails.data.audit.screen import screen
+from abtails.data.read.results import read_results
+from abtails.estimators.tails.prior import Observations
 from abtails.parameters.load import read_file, validate
 
 ROOT = Path(__file__).parents[1]

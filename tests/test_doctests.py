@@ -11,7 +11,7 @@ import pytest
 
 import abtails
 from abtails import figures, tables, text
-from tests.decisions.weekly import store
+from tests.advice.weekly import store
 
 
 def public_functions():

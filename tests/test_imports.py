@@ -18,8 +18,8 @@ MODULES = {
     for path in (ROOT / "lib/abtails").rglob("*.py")
 }
 LAYERS = [
-    "arrays display errors form lanes machine", "parameters", "history", "audit", "model papers", "decisions",
-    "simulate", "parts", "analysis api init", "stored", "text", "figures tables", "report", "cli",
+    "arrays errors", "estimators", "display form machine", "parameters", "simulators", "data", "advice", "parts",
+    "analysis api", "stored", "text", "figures tables", "report", "cli",
 ]  # fmt: skip
 LAYER = {name: rank for rank, names in enumerate(LAYERS) for name in names.split()}
 
@@ -48,9 +48,21 @@ def test_imports_point_only_backwards():
     assert [(a, b) for a, b in pairs if b == "abtails" or LAYER[b.split(".")[1]] > LAYER[a.split(".")[1]]] == []
 
 
+def folders_used_by(folder):
+    used = {other for module, others in graph().items() if module.startswith(f"abtails.{folder}") for other in others}
+    return {other.split(".")[1] for other in used} - {folder}
+
+
+def test_the_estimators_and_the_simulators_stand_alone():
+    assert folders_used_by("estimators") == {"arrays", "errors"}
+    assert folders_used_by("simulators") <= {"arrays", "errors", "estimators", "parameters"}
+    assert folders_used_by("parameters") == {"errors"}
+
+
 def test_no_decision_rests_on_the_papers_fits():
-    used = {other for module, others in graph().items() if module.startswith("abtails.decisions") for other in others}
-    assert [other for other in used if other.startswith("abtails.papers")] == []
+    papers = ("abtails.estimators.tails", "abtails.estimators.proxy")
+    users = [module for module, others in graph().items() if any(other.startswith(papers) for other in others)]
+    assert [module for module in users if module.startswith("abtails.advice")] == ["abtails.advice.checks.pair"]
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "reports").glob("*.ipynb")), ids=lambda path: path.stem)
@@ -71,11 +83,6 @@ def test_the_worlds_that_judge_the_library_owe_it_nothing():
         assert re.findall(r"(?:from|import) validation\b(?!\.worlds)", source) == [], path.name
 
 
-def test_parameters_import_no_estimator_or_simulator():
-    used = {other for module, others in graph().items() if module.startswith("abtails.parameters") for other in others}
-    assert [name for name in used if name.split(".")[1] in ("papers", "simulate")] == []
-
-
 def test_every_public_name_exists():
     assert all(getattr(abtails, name) for name in abtails.__all__)
 
@@ -92,7 +99,7 @@ def test_heavy_libraries_load_only_when_needed():
 
 def test_reading_a_csv_file_needs_no_reader_of_another_format():
     code = (
-        "import sys, abtails.audit.findings, abtails.history.read\n"
+        "import sys, abtails.data.audit.findings, abtails.data.read.results\n"
         "assert not {'bs4', 'openpyxl', 'pyarrow.parquet', 'scipy.stats', 'sklearn'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -71,8 +71,8 @@ def homeless():
 
 
 CACHED = """
-import json, os, pathlib, abtails.lanes
-abtails.lanes.exp(1.0)
+import json, os, pathlib, abtails.estimators.compiled
+abtails.estimators.compiled.exp(1.0)
 cache = pathlib.Path(os.environ["XDG_CACHE_HOME"])
 print(json.dumps([str(cache), cache.parent.stat().st_mode & 0o777, len(list(cache.rglob("*.nbi")))]))
 """
@@ -95,7 +95,10 @@ def test_a_cache_that_the_user_chose_is_kept(homeless):
 @pytest.mark.parametrize("home", [{}, pytest.param({"HOME": "/"}, marks=pytest.mark.slow)])
 def test_a_report_builds_with_no_home(homeless, home):
     homeless["env"] |= home
-    project(homeless["cwd"], drawn="import abtails.lanes, matplotlib.pyplot\nshow.say(f'{abtails.lanes.exp(0.0)}')")
+    project(
+        homeless["cwd"],
+        drawn="import abtails.estimators.compiled as c, matplotlib.pyplot\nshow.say(f'{c.exp(0.0)}')",
+    )
     for theme in (support.ROOT / "reports").iterdir():
         if theme.is_file() and theme.suffix not in (".ipynb", ".yml"):
             shutil.copy(theme, homeless["cwd"] / "own")

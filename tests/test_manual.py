@@ -1,4 +1,4 @@
-"""The manual's examples. Those of docs/your-data.md are in tests/history."""
+"""The manual's examples. Those of docs/your-data.md are in tests/data/read."""
 
 import doctest
 import io

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 import abtails
-from abtails.simulate import company as example
+from abtails.simulators import company as example
 from validation.checks import Check
 from validation.histories import repeat
 from validation.worlds import company as shop

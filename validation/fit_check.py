@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.random import Generator
 
 import abtails
-from abtails.simulate import company as example
+from abtails.simulators import company as example
 from validation.checks import Check
 from validation.histories import repeat
 from validation.worlds import company, pitfalls, studio, travel

@@ -12,8 +12,8 @@ from tqdm import tqdm
 
 from abtails import Analysis, Prior, analyse
 from abtails.parameters.model import Simulation
-from abtails.simulate.history import HIDDEN, audit_by_truth, how_to_read, simulate_history
-from abtails.simulate.study import replicate
+from abtails.simulators.history import HIDDEN, audit_by_truth, how_to_read, simulate_history
+from abtails.simulators.study import replicate
 from abtails.stored.run import store_analysis, store_record
 
 BING = Prior(-0.00094648, 0.00295552, 1.308969)

@@ -6,7 +6,7 @@ from abtails import analyse
 from abtails.arrays import Z95, Estimate
 from abtails.parameters.load import read_file, validate
 from abtails.report.project import HOME
-from abtails.simulate.study import Estimator, Study, World
+from abtails.simulators.study import Estimator, Study, World
 
 _FILE = read_file(HOME / "params/beyond-correlation.yml")
 _PARAMS = validate(_FILE)

@@ -9,8 +9,8 @@ import pandas as pd
 from scipy import special
 
 from abtails import Analysis, Prior, Withheld
-from abtails.decisions.planning import TRAFFIC, value_tests
-from abtails.papers.planning import ideas_from_prior
+from abtails.advice.planning.plan import TRAFFIC, value_tests
+from abtails.estimators.tails.planning import ideas_from_prior
 from validation.checks import Check
 from validation.companies import Company, aligned, future
 from validation.histories import analysed, recipe, repeat

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from abtails import Analysis, Prior, Withheld
-from abtails.decisions.priors import Normal
+from abtails.advice.planning.priors import Normal
 from validation.checks import Check
 from validation.companies import Company, aligned, future
 from validation.histories import analysed, recipe, repeat

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from abtails.papers import marginal2d
-from abtails.papers.assessment import compare_engines
-from abtails.papers.proxy import Hyperpriors, fit_importance
+from abtails.advice.checks.pair import compare_engines
+from abtails.estimators.proxy import marginal2d
+from abtails.estimators.proxy.importance import Hyperpriors, fit_importance
 from abtails.parameters.model import PriorParameters
-from abtails.simulate.study import DRAWS
+from abtails.simulators.study import DRAWS
 from validation import paper
 from validation.checks import Check
 from validation.histories import repeat
 
-_DEFAULT_PRIORS = Hyperpriors.from_settings(PriorParameters(scale_proxy=1.0, scale_goal=0.5), paper.WORLD.tests)
+_DEFAULT_PRIORS = Hyperpriors.for_pairs(paper.WORLD.tests, **dict(PriorParameters(scale_proxy=1.0, scale_goal=0.5)))
 
 
 def tables() -> Iterator[Check]:

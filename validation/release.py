@@ -9,8 +9,8 @@ import pandas as pd
 
 import abtails
 from abtails import Analysis, Comparisons, Withheld
-from abtails.decisions.rules import pick
-from abtails.decisions.valuation import Pace
+from abtails.advice.release.rules import pick
+from abtails.advice.release.valuation import Pace
 from validation.checks import Check
 from validation.companies import DRAWS, FRESH, SCORED, STUDIO, Company, aligned, future
 from validation.histories import repeat

@@ -13,12 +13,12 @@ from numpy.random import Generator
 from scipy import stats
 
 from abtails import Comparisons
-from abtails.model import prior, surprises
-from abtails.model.covariates import Covariates
-from abtails.model.fit import Options, fit_block
-from abtails.model.prior import Point
-from abtails.model.state import SIZES, STATE_MEANS, STATE_SQUARES, STATE_VARIANCES
-from abtails.model.widths import Columns, columns_for, links_for
+from abtails.estimators.effects import prior, surprises
+from abtails.estimators.effects.covariates import Covariates
+from abtails.estimators.effects.fit import Options, fit_block
+from abtails.estimators.effects.prior import Point
+from abtails.estimators.effects.state import SIZES, STATE_MEANS, STATE_SQUARES, STATE_VARIANCES
+from abtails.estimators.effects.widths import Columns, columns_for, links_for
 from validation.checks import Check
 from validation.histories import repeat
 

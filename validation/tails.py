@@ -15,7 +15,7 @@ HISTORIES = 400
 
 def _fit(recipe: Simulation, rng: np.random.Generator) -> dict[str, float]:
     fit = analysed(recipe, rng)[0].tails.fit
-    return {"covers": fit.alpha_estimate.covers(Prior.from_settings(recipe.goal).alpha), "fat": fit.verdict == "fat"}
+    return {"covers": fit.alpha_estimate.covers(Prior(*recipe.goal.student_t).alpha), "fat": fit.verdict == "fat"}
 
 
 def coverage() -> Iterator[Check]:

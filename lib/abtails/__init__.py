@@ -10,11 +10,11 @@ if TYPE_CHECKING:
     from abtails.api import analyse, fit_proxy, read_history, simulate_release
     from abtails.arrays import Estimate
     from abtails.errors import InputError, ReportError, Withheld
-    from abtails.model.comparisons import Comparisons
-    from abtails.model.effects import EffectModel
-    from abtails.papers.marginal import posterior
-    from abtails.papers.prior import Prior
-    from abtails.papers.tails import TailFit, fit_tails
+    from abtails.estimators.effects.comparisons import Comparisons
+    from abtails.estimators.effects.effects import EffectModel
+    from abtails.estimators.tails.fit import TailFit, fit_tails
+    from abtails.estimators.tails.marginal import posterior
+    from abtails.estimators.tails.prior import Prior
     from abtails.report.chapter import Chapter
     from abtails.report.runner import build_report
     from abtails.report.workspace import Action
@@ -27,11 +27,11 @@ _HOMES = {
     "api": ["analyse", "fit_proxy", "read_history", "simulate_release"],
     "arrays": ["Estimate"],
     "errors": ["InputError", "ReportError", "Withheld"],
-    "model.comparisons": ["Comparisons"],
-    "model.effects": ["EffectModel"],
-    "papers.marginal": ["posterior"],
-    "papers.prior": ["Prior"],
-    "papers.tails": ["TailFit", "fit_tails"],
+    "estimators.effects.comparisons": ["Comparisons"],
+    "estimators.effects.effects": ["EffectModel"],
+    "estimators.tails.marginal": ["posterior"],
+    "estimators.tails.prior": ["Prior"],
+    "estimators.tails.fit": ["TailFit", "fit_tails"],
     "report.chapter": ["Chapter", "show"],
     "report.workspace": ["Action"],
     "report.runner": ["build_report"],

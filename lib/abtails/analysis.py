@@ -12,62 +12,63 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from abtails.arrays import Estimate, Flags
-from abtails.audit.findings import Audit, examine
-from abtails.audit.screen import History, screen
-from abtails.audit.split import Splits, summarise_splits
-from abtails.audit.validity import KEY, Lasso, Review, choose, extended, fit_lasso, take_stock, trusted
-from abtails.audit.worksheet import apply_worksheet
-from abtails.decisions import rules, views
-from abtails.decisions.backtest import Backtest, backtest
-from abtails.decisions.duration import NO_SNAPSHOTS, Duration, describe_duration
-from abtails.decisions.fit_check import FitCheck, check_fit
-from abtails.decisions.folds import Folds, fit_folds
-from abtails.decisions.holdbacks import Holdback, HoldbackCheck, read_holdbacks
-from abtails.decisions.impact import Delivery, Impact, adds_up
-from abtails.decisions.kinds import Kind, find_kinds
-from abtails.decisions.launches import Launches, find_launches
-from abtails.decisions.planning import Planning, plan_tests
-from abtails.decisions.policy import Policy, usual_margin
-from abtails.decisions.practice import Practice, broken_rules, find_practice, shipping_record
-from abtails.decisions.priors import NOT_LIFTS, Normals, fit_normals
-from abtails.decisions.ranking import NO_EARLY_METRIC, Ranking, rank
-from abtails.decisions.reach import Reach, by_metric
-from abtails.decisions.release import Release, choose_rule, early_metrics
-from abtails.decisions.reliance import measure_reliance
-from abtails.decisions.scenarios import chance_real, find_scenarios
-from abtails.decisions.scorer import NO_RESULT, Scorer, Terms, named_ideas, worksheet_answers
-from abtails.decisions.sizing import Planner, largest_effects
-from abtails.decisions.stopping import Stopping
-from abtails.decisions.teams import Teams, compare_teams
-from abtails.decisions.valuation import MOST_COMPARISONS, Pace, Valuation, recent_tests
+from abtails.advice.checks.fit_check import FitCheck, check_fit
+from abtails.advice.checks.folds import Folds, fit_folds
+from abtails.advice.checks.pair import Assessment, assess_proxy
+from abtails.advice.checks.prior_sensitivity import measure_reliance
+from abtails.advice.impact.delivery import Delivery, Impact, adds_up
+from abtails.advice.impact.holdbacks import Holdback, HoldbackCheck, read_holdbacks
+from abtails.advice.impact.launches import Launches, find_launches
+from abtails.advice.impact.scenarios import chance_real, find_scenarios
+from abtails.advice.impact.teams import Teams, compare_teams
+from abtails.advice.planning.duration import NO_SNAPSHOTS, Duration, describe_duration
+from abtails.advice.planning.plan import Planning, plan_tests
+from abtails.advice.planning.priors import NOT_LIFTS, Normals, fit_normals
+from abtails.advice.planning.sizing import Planner, largest_effects
+from abtails.advice.release import rules
+from abtails.advice.release.backtest import Backtest, backtest
+from abtails.advice.release.choice import Release, choose_rule, early_metrics
+from abtails.advice.release.kinds import Kind, find_kinds
+from abtails.advice.release.policy import Policy, usual_margin
+from abtails.advice.release.practice import Practice, broken_rules, find_practice, shipping_record
+from abtails.advice.release.ranking import NO_EARLY_METRIC, Ranking, rank
+from abtails.advice.release.valuation import MOST_COMPARISONS, Pace, Valuation, recent_tests
+from abtails.advice.weekly import views
+from abtails.advice.weekly.scorer import NO_RESULT, Scorer, Terms, named_ideas, worksheet_answers
+from abtails.advice.weekly.stopping import Stopping
+from abtails.arrays import KEY, Estimate, Flags, Table
+from abtails.data.audit.findings import Audit, examine
+from abtails.data.audit.screen import History, screen
+from abtails.data.audit.split import Splits, summarise_splits
+from abtails.data.audit.validity import Lasso, Review, choose, extended, fit_lasso, take_stock, trusted
+from abtails.data.audit.worksheet import apply_worksheet
+from abtails.data.pairing import Matching, MeasuredNoise, measured_noise, pair_with_noise
+from abtails.data.platforms.pages import other_names
+from abtails.data.reach import Reach, by_metric
+from abtails.data.read import noise
+from abtails.data.read.layout import OFFLINE
+from abtails.data.read.names import require_known
+from abtails.data.read.results import read_results
 from abtails.errors import InputError, Withheld
-from abtails.form import Table
-from abtails.history import noise
-from abtails.history.names import require_known
-from abtails.history.pages import other_names
-from abtails.history.read import read_results
-from abtails.model.comparisons import NO_HARM_GROUP, Comparisons
-from abtails.model.effects import UNSETTLED, EffectModel, Posterior
-from abtails.model.fading import Fading
-from abtails.model.fit import Options, fit_model
-from abtails.model.fitting import Fitting, known_noise
-from abtails.model.lasting import lasting
-from abtails.model.lengths import fixed_in_advance, usual_lengths
-from abtails.model.looks import ends_with_goal, ladder, looks_of
-from abtails.model.movement import Course, Movement, fit_growth, fit_movement
-from abtails.papers.assessment import Assessment, assess_proxy
-from abtails.papers.description import MOST_METRICS, AreaFits, MetricRows, Tails, describe_tails, fit_areas
-from abtails.papers.pairs import Matching, MeasuredNoise, measured_noise, pair_with_noise
-from abtails.papers.planning import Reproduction, paper_figures
-from abtails.papers.prior import Prior
-from abtails.papers.triage import Triage, assess_triage, score_columns
+from abtails.estimators.effects.comparisons import NO_HARM_GROUP, Comparisons
+from abtails.estimators.effects.effects import UNSETTLED, EffectModel, Posterior
+from abtails.estimators.effects.fit import Options, fit_model
+from abtails.estimators.effects.fitting import Fitting, known_noise
+from abtails.estimators.tails.description import MOST_METRICS, AreaFits, MetricRows, Tails, describe_tails, fit_areas
+from abtails.estimators.tails.planning import Reproduction, paper_figures
+from abtails.estimators.tails.prior import Observations, Prior
+from abtails.estimators.tails.triage import Triage, assess_triage
+from abtails.estimators.time.fading import Fading
+from abtails.estimators.time.lasting import lasting
+from abtails.estimators.time.lengths import fixed_in_advance, usual_lengths
+from abtails.estimators.time.looks import ends_with_goal, ladder, looks_of
+from abtails.estimators.time.movement import Course, Movement, fit_growth, fit_movement
 from abtails.parameters.data import AuditParameters
 from abtails.parameters.model import Parameters, Simulation
 from abtails.parts import Parts, local_part, need, part
-from abtails.simulate import company
-from abtails.simulate.history import HIDDEN, audit_by_truth, how_to_read, simulate_history, with_truth
-from abtails.simulate.study import RuleContest, World, compare_rules, fitted_world
+from abtails.simulators import company
+from abtails.simulators.history import HIDDEN, audit_by_truth, how_to_read, simulate_history, with_truth
+from abtails.simulators.study import RuleContest, World, compare_rules, fitted_world
 
 NO_GOAL = Withheld("This needs to know which metric is the goal.", "Name it with the parameter `goal`.")
 _UNKNOWN_UNITS = (
@@ -259,7 +260,8 @@ class Analysis(Parts):
     @part
     def triage(self) -> Triage | Withheld:
         """Whether offline scores predict the online effect on the goal."""
-        if not score_columns(self.audit.rows):
+        columns = [column for column in self.audit.rows.columns if column.startswith(OFFLINE)]
+        if not columns:
             return Withheld(
                 "The data has no offline scores.",
                 "Columns of offline t-statistics, named in `offline_scores`, would switch this on.",
@@ -272,7 +274,9 @@ class Analysis(Parts):
             "copies another.",
             "",
         )
-        return goal.obstacle or assess_triage(trusted(goal.rows)) or too_few
+        rows = trusted(goal.rows)
+        scores = rows[columns].rename(columns=lambda column: column.removeprefix(OFFLINE))
+        return goal.obstacle or assess_triage(scores, rows) or too_few
 
     @part
     def study(self) -> RuleContest | Withheld:
@@ -286,7 +290,7 @@ class Analysis(Parts):
         """The planning figures of a published prior, recomputed. They owe nothing to the history."""
         if (paper := self.params.published.planning) is None:
             return Withheld("No published prior is given.", "Give one as `published.planning`.")
-        prior = Prior.from_settings(paper)
+        prior = Prior(*paper.student_t)
         return Reproduction(paper_figures(prior, sigma=paper.sigma, users=paper.users), paper.figures)
 
     def measured_noise(self, metric: str) -> MeasuredNoise | None:
@@ -324,7 +328,11 @@ class Analysis(Parts):
             return World.from_settings(self.params.world)
         if self.goal is None:
             return NO_GOAL
-        return fitted_world(self.goal, self._by_metric[self.goal], self.tails.fit, self.pair)
+        goal, prior, pair = self._by_metric[self.goal], self.tails.fit.prior, self.pair
+        if goal.obstacle or prior is None:
+            return goal.obstacle or Withheld("The simulation needs a fit of the goal's tails, and there is none.", "")
+        joint = (pair.answer, pair.pairs) if isinstance(pair, Assessment) and pair.answer else None
+        return fitted_world(Observations.from_rows(trusted(goal.rows)), prior, joint)
 
     # The model
 

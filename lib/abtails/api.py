@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from abtails.advice.checks.pair import fit_or_raise
 from abtails.analysis import Analysis
-from abtails.audit.screen import screen
+from abtails.data.audit.screen import screen
+from abtails.data.read.results import read_results
 from abtails.errors import InputError
-from abtails.history.read import read_results
-from abtails.papers.assessment import fit_or_raise
-from abtails.papers.proxy import ProxyFit
+from abtails.estimators.proxy.importance import ProxyFit
 from abtails.parameters.load import validate
-from abtails.simulate.study import Estimator, Study, World, run_study
+from abtails.simulators.study import Estimator, Study, World, run_study
 
 
 def analyse(data: str | Path | pd.DataFrame | None = None, **params: Any) -> Analysis:

@@ -1,4 +1,4 @@
-"""Array aliases, sums by experiment, a metric's unit, and the estimate with an interval."""
+"""The types of arrays and tables, small helpers for them, and the estimate with an interval."""
 
 import base64
 import io
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from pydantic_core import CoreSchema, core_schema
 
@@ -27,12 +28,24 @@ class _ArrayOf:
             raise ValueError(str(error)) from None
 
 
+class _Parquet:
+    """Tells `form.load` how to read a data frame back."""
+
+    def __get_pydantic_core_schema__(self, *_: Any) -> CoreSchema:
+        return core_schema.no_info_after_validator_function(
+            lambda text: pd.read_parquet(io.BytesIO(base64.b64decode(text))), core_schema.str_schema()
+        )
+
+
+Table = Annotated[pd.DataFrame, _Parquet()]
 Floats = Annotated[NDArray[np.float64], _ArrayOf(np.float64)]
 Ints = Annotated[NDArray[np.intp], _ArrayOf(np.intp)]
 Flags = Annotated[NDArray[np.bool_], _ArrayOf(np.bool_)]
 Array = NDArray[Any]
 
 Z95 = 1.959963984540054
+KEY = ["experiment", "variant"]
+"""The columns that identify a comparison of one variant with its control."""
 
 
 def cluster_sums(values: Floats, cluster: Ints) -> Floats:
@@ -41,6 +54,16 @@ def cluster_sums(values: Floats, cluster: Ints) -> Floats:
     if values.ndim == 1:
         return np.asarray(np.bincount(cluster, values)[present], dtype=float)
     return np.column_stack([np.bincount(cluster, column)[present] for column in values.T])
+
+
+def has_durations(days: Floats) -> bool:
+    """Whether most durations are known. One that never varies may be only the plan."""
+    known = days[days > 0]
+    return bool(2 * known.size > days.size and np.ptp(known) > 0)
+
+
+def day_numbers(dates: pd.Series) -> pd.Series:
+    return (dates - pd.Timestamp(0)) / pd.Timedelta(days=1)
 
 
 def typical_size(effect: Floats, se: Floats) -> float:

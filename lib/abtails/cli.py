@@ -130,7 +130,7 @@ def _parameters(given: str | None, settings: list[str]) -> dict[str, Any]:
 
 
 def _init(options: argparse.Namespace) -> None:
-    from abtails.init.starter import starter
+    from abtails.data.init.starter import starter
 
     found, text = starter(options.data)
     target = options.out or Path(f"{options.data.resolve().stem}.yml")

@@ -7,12 +7,12 @@ Nothing in a file names a class: the reader says what type it expects.
 
 import base64
 import io
-from typing import Annotated, Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 from pydantic import TypeAdapter
-from pydantic_core import CoreSchema, core_schema, to_json
+from pydantic_core import to_json
 
 _T = TypeVar("_T")
 # As lists, numbers take about ten times their size in memory to read.
@@ -37,14 +37,3 @@ def _simple(value: object) -> object:
     if isinstance(value, pd.DataFrame):
         return base64.b64encode(value.to_parquet()).decode()
     raise TypeError(f"a {type(value).__name__} has no stored form")
-
-
-class _Parquet:
-    def __get_pydantic_core_schema__(self, *_: Any) -> CoreSchema:
-        return core_schema.no_info_after_validator_function(
-            lambda text: pd.read_parquet(io.BytesIO(base64.b64decode(text))), core_schema.str_schema()
-        )
-
-
-Table = Annotated[pd.DataFrame, _Parquet()]
-"""A data frame, as the field of a stored result."""

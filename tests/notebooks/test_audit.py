@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from abtails import analyse
-from abtails.audit.habits import Reruns, Stopping
+from abtails.data.audit.habits import Reruns, Stopping
 from abtails.parameters.load import read_file
 from tests.notebooks.harness import run_chapter
 from tests.support import ROOT

@@ -7,15 +7,15 @@ from typing import get_args, get_type_hints
 import pytest
 
 from abtails import Estimate, Withheld
-from abtails.decisions.backtest import Backtest
-from abtails.decisions.holdbacks import HoldbackCheck
-from abtails.decisions.impact import Impact
-from abtails.decisions.ranking import Candidate, Ranking
-from abtails.decisions.reach import Reach
-from abtails.decisions.release import Release
-from abtails.decisions.teams import Teams
-from abtails.decisions.totals import Tally, Total
-from abtails.model.fitting import Fitting
+from abtails.advice.impact.delivery import Impact
+from abtails.advice.impact.holdbacks import HoldbackCheck
+from abtails.advice.impact.teams import Teams
+from abtails.advice.impact.totals import Tally, Total
+from abtails.advice.release.backtest import Backtest
+from abtails.advice.release.choice import Release
+from abtails.advice.release.ranking import Candidate, Ranking
+from abtails.data.reach import Reach
+from abtails.estimators.effects.fitting import Fitting
 from abtails.text import show
 from tests.notebooks.harness import run_chapter
 

@@ -21,7 +21,7 @@ from abtails.tables import planning as planning_tables
 from abtails.tables.experiments import catalogue
 from abtails.text import PLAIN, Wording, show
 from abtails.text.markdown import unescaped
-from tests.decisions.weekly import normal_world, shop
+from tests.advice.weekly import normal_world, shop
 from tests.notebooks.harness import run_chapter, run_chapters
 from tests.support import ROOT
 

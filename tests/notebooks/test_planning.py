@@ -3,8 +3,8 @@ from dataclasses import replace
 
 import pytest
 
-from abtails.decisions.planning import plan_tests
-from tests.decisions.weekly import normal_world
+from abtails.advice.planning.plan import plan_tests
+from tests.advice.weekly import normal_world
 from tests.notebooks.harness import run_chapter
 
 

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from abtails import score
-from abtails.audit.validity import KEY
+from abtails.arrays import KEY
 from tests.support import results
 
 POSTERIOR = ["posterior_mean", "prob_positive", "lower", "upper"]

@@ -5,7 +5,7 @@ import re
 import pandas as pd
 import pytest
 
-from abtails.audit.validity import KEY
+from abtails.arrays import KEY
 from abtails.cli import main
 from tests.report.agreement import assert_one_posterior, table
 from tests.support import report, results

@@ -13,7 +13,7 @@ from pypdf import PdfReader
 
 from abtails import analyse
 from abtails.parameters.model import Simulation
-from abtails.simulate.history import simulate_history
+from abtails.simulators.history import simulate_history
 from abtails.stored.run import read_parameters
 from tests.notebooks.harness import results_of, run_chapters
 from tests.report.browser import chromium

@@ -3,7 +3,7 @@
 import pytest
 
 from abtails import analyse
-from tests.decisions.weekly import store
+from tests.advice.weekly import store
 from tests.notebooks.harness import results_of, run_chapters
 from tests.support import frame
 from validation.paper import WORLD

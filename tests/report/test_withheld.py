@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from abtails import InputError, analyse, plan, priors, score
-from tests.decisions.weekly import store
+from tests.advice.weekly import store
 from tests.notebooks.harness import results_of, run_chapters
 from tests.report.agreement import POSTERIOR, table
 

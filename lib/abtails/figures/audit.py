@@ -6,7 +6,7 @@ from matplotlib import dates, ticker
 from matplotlib.figure import Figure
 
 from abtails.arrays import Z95
-from abtails.audit.validity import Lasso
+from abtails.data.audit.validity import Lasso
 from abtails.figures.theme import BLUE, GREY, ORANGE, RED, panels, plain_ticks, thinned
 
 

@@ -2,7 +2,7 @@
 
 from matplotlib.figure import Figure
 
-from abtails.decisions.duration import Duration
+from abtails.advice.planning.duration import Duration
 from abtails.figures.theme import BLUE, GREY, ORANGE, panels
 from abtails.text import Wording, shorten
 

@@ -4,7 +4,7 @@ from dataclasses import astuple
 
 from matplotlib.figure import Figure
 
-from abtails.decisions.fit_check import FitCheck
+from abtails.advice.checks.fit_check import FitCheck
 from abtails.figures.theme import BLUE, GREY, RED, panels
 from abtails.tables.fit import label
 

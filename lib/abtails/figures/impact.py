@@ -5,7 +5,7 @@ from dataclasses import astuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from abtails.decisions.impact import Impact
+from abtails.advice.impact.delivery import Impact
 from abtails.figures.theme import BLUE, GREY, legend_above, panels
 from abtails.tables.impact import true_effect
 from abtails.text import Wording, shorten

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
-from abtails.decisions.kinds import Kind
+from abtails.advice.release.kinds import Kind
 from abtails.figures.theme import BLUE, RED, panels
 from abtails.text import Wording, number, shorten
 

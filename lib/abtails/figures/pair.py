@@ -5,14 +5,14 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from scipy import ndimage
 
+from abtails.advice.checks.pair import Assessment
 from abtails.arrays import Estimate
 from abtails.errors import InputError
+from abtails.estimators.proxy.importance import ProxyFit
+from abtails.estimators.proxy.marginal2d import PARAMETERS
 from abtails.figures.theme import BLUE, GREY, ORANGE, central_range, forest, legend_above, panels, plain_ticks, thinned
-from abtails.papers.assessment import Assessment
-from abtails.papers.marginal2d import PARAMETERS
-from abtails.papers.proxy import ProxyFit
 from abtails.parameters.model import Simulation
-from abtails.simulate.study import World
+from abtails.simulators.study import World
 from abtails.tables.pair import titles, truth_of
 from abtails.text import Wording
 

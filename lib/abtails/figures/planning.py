@@ -6,8 +6,8 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from abtails.advice.planning.plan import Planning
 from abtails.arrays import Estimate
-from abtails.decisions.planning import Planning
 from abtails.figures.theme import BLUE, RED, panels, plain_ticks
 
 

@@ -3,8 +3,8 @@
 from matplotlib import ticker
 from matplotlib.figure import Figure
 
-from abtails.decisions.ranking import Ranking
-from abtails.decisions.release import Release
+from abtails.advice.release.choice import Release
+from abtails.advice.release.ranking import Ranking
 from abtails.figures.theme import BLUE, ORANGE, forest, legend_above, panels
 from abtails.text import Wording
 

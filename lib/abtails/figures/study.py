@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from abtails.arrays import Estimate
 from abtails.figures.theme import BLUE, SERIES, legend_above, panels
-from abtails.simulate.study import THRESHOLDS, RuleContest
+from abtails.simulators.study import THRESHOLDS, RuleContest
 from abtails.tables.study import RULE_NAMES, units
 from abtails.text import Wording
 

@@ -6,12 +6,12 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from abtails.arrays import Estimate
+from abtails.estimators.tails.description import AreaFits, Checks, Tails
+from abtails.estimators.tails.fit import FAT_BELOW, TailFit
+from abtails.estimators.tails.prior import Prior
 from abtails.figures.theme import BLUE, GREY, ORANGE, forest, legend_above, panels, plain_ticks
-from abtails.papers.description import AreaFits, Checks, Tails
-from abtails.papers.prior import Prior
-from abtails.papers.tails import FAT_BELOW, TailFit
 from abtails.parameters.model import Simulation
-from abtails.simulate.history import true_priors
+from abtails.simulators.history import true_priors
 from abtails.text import Wording
 
 

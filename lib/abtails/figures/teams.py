@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from abtails.decisions.teams import Teams
+from abtails.advice.impact.teams import Teams
 from abtails.figures.theme import BLUE, GREY, forest, panels
 from abtails.text import Wording
 

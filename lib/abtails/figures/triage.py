@@ -7,8 +7,8 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.figure import Figure
 
+from abtails.estimators.tails.triage import Triage
 from abtails.figures.theme import BLUE, RED, forest, panels, thinned
-from abtails.papers.triage import Triage
 from abtails.text import shorten
 
 

@@ -22,6 +22,11 @@ class Effects(Section):
     scale: float = Field(ge=0, description="The scale, s.")
     alpha: TailIndex = Field(description="The tail index, α, or `normal`.")
 
+    @property
+    def student_t(self) -> tuple[float, float, float]:
+        """The location, the scale and the tail index, as a `Prior` takes them."""
+        return self.location, self.scale, tail_index(self.alpha)
+
 
 class SimulatedMetric(Effects):
     name: Name = Field(description="The metric's name.")

@@ -8,8 +8,8 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from abtails.data.read.files import input_files
 from abtails.errors import InputError, ReportError
-from abtails.history.files import input_files
 from abtails.parameters.load import validate
 from abtails.parameters.model import Parameters
 from abtails.report.document import assemble, users_names

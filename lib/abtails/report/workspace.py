@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from abtails import form
-from abtails.arrays import Estimate
+from abtails.arrays import Estimate, Table
 from abtails.errors import InputError
 from abtails.parts import lock, publish
 from abtails.stored.changes import Headline
@@ -97,7 +97,7 @@ def _restored(stored: dict[str, Any]) -> object:
         case "series":
             return stored["value"]["value"].rename(stored["name"])
         case "table":
-            return form.load(form.Table, stored["value"].encode())
+            return form.load(Table, stored["value"].encode())
     return stored
 
 

@@ -10,16 +10,16 @@ from typing import TypeVar
 
 import pandas as pd
 
+from abtails.advice.planning.sizing import Size
+from abtails.advice.weekly.reasons import LOSSES
+from abtails.advice.weekly.scorer import Judge, Scorer
+from abtails.advice.weekly.scoring import score_history
 from abtails.arrays import Estimate
-from abtails.audit.screen import History, screen
-from abtails.decisions.reasons import LOSSES
-from abtails.decisions.scorer import Judge, Scorer
-from abtails.decisions.scoring import score_history
-from abtails.decisions.sizing import Size
+from abtails.data.audit.screen import History, screen
+from abtails.data.read.names import require_known
+from abtails.data.read.results import read_results
 from abtails.errors import InputError, Withheld
-from abtails.history.names import require_known
-from abtails.history.read import read_results
-from abtails.model.effects import UNSETTLED
+from abtails.estimators.effects.effects import UNSETTLED
 from abtails.parameters.model import Parameters
 from abtails.stored.run import FORMAT_VERSION, REBUILD, Run
 

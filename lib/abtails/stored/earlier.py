@@ -8,24 +8,25 @@ import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator, Field
 
+from abtails.advice.release.policy import Policy
+from abtails.advice.release.practice import is_followed, superseded
+from abtails.advice.release.rules import GoalPosterior, Threshold
+from abtails.advice.weekly.scorer import Inference, Scorer, Terms, named_ideas
 from abtails.arrays import Z95, Estimate, Floats
-from abtails.audit.screen import screen
-from abtails.audit.split import check_splits
-from abtails.audit.validity import trusted
-from abtails.audit.yardstick import Yardstick, measure, plausible_days, proven_size
-from abtails.decisions.policy import Policy
-from abtails.decisions.practice import is_followed, superseded
-from abtails.decisions.rules import GoalPosterior, Threshold
-from abtails.decisions.scorer import Inference, Scorer, Terms, named_ideas
+from abtails.data.audit.screen import screen
+from abtails.data.audit.split import check_splits
+from abtails.data.audit.validity import trusted
+from abtails.data.audit.yardstick import Yardstick, measure, plausible_days, proven_size
+from abtails.data.pairing import Source, pair_up
+from abtails.data.read.results import read_results
 from abtails.errors import Withheld
-from abtails.history.read import read_results
-from abtails.model.comparisons import Comparisons
-from abtails.model.effects import Posterior
-from abtails.model.lengths import usual_lengths
-from abtails.model.movement import Course, Movement, Projection
-from abtails.papers import marginal, marginal2d
-from abtails.papers.pairs import Source, pair_up
-from abtails.papers.prior import Prior
+from abtails.estimators.effects.comparisons import Comparisons
+from abtails.estimators.effects.effects import Posterior
+from abtails.estimators.proxy import marginal2d
+from abtails.estimators.tails import marginal
+from abtails.estimators.tails.prior import Prior
+from abtails.estimators.time.lengths import usual_lengths
+from abtails.estimators.time.movement import Course, Movement, Projection
 from abtails.parameters.data import DataParameters
 from abtails.stored.run import REBUILD, Run
 

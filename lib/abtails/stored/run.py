@@ -16,8 +16,8 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from abtails import form
+from abtails.data.read.files import input_files, write_csv
 from abtails.errors import InputError, Withheld
-from abtails.history.files import input_files, write_csv
 from abtails.parameters.load import read_file, validate
 from abtails.parameters.model import Parameters
 
@@ -102,7 +102,7 @@ def store_record(folder: Path, params: Parameters, results: dict[str, Any], mani
 
 def store_analysis(folder: Path, analysis: "Analysis", *, fitted: bool) -> None:
     """The worksheet and the tables, and the model unless none is to be `fitted`. What is withheld has no file."""
-    from abtails.audit.worksheet import write_worksheet
+    from abtails.data.audit.worksheet import write_worksheet
 
     write_worksheet(analysis.worksheet, folder / "audit.xlsx")
     if not fitted:

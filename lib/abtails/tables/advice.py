@@ -1,8 +1,8 @@
 """The recommended release rule in words: what it brings, and how to apply it."""
 
-from abtails.decisions.examples import Example
-from abtails.decisions.policy import GAIN_KEPT
-from abtails.decisions.release import Release
+from abtails.advice.release.choice import Release
+from abtails.advice.release.examples import Example
+from abtails.advice.release.policy import GAIN_KEPT
 from abtails.tables.release import guardrails_in_words, rule_in_words, trade_in_words
 from abtails.text import Wording, escape, listing, number, percent, shorten
 from abtails.text.markdown import unescaped

@@ -1,7 +1,7 @@
 """Tables of the audit, and its part of `results.json`."""
 
 from abtails.analysis import Analysis
-from abtails.audit.validity import KEY
+from abtails.arrays import KEY
 from abtails.text import PLAIN, Wording, count, escape, listing, number, percent, shorten
 
 _Rows = list[dict[str, object]]

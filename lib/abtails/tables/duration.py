@@ -1,7 +1,7 @@
 """The tables and sentences on how long to run a test."""
 
-from abtails.decisions.duration import Duration, Life
-from abtails.decisions.replay import Shortened
+from abtails.advice.planning.duration import Duration, Life
+from abtails.advice.planning.replay import Shortened
 from abtails.text import SHARE, Wording, escape, listing, number, percent
 
 _VERDICTS = {"fades": "Fade", "grows": "Grow", "steady": "No clear change"}

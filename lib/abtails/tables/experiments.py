@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from abtails.arrays import Estimate, Floats
-from abtails.audit.validity import INVALID_BELOW, KEY
+from abtails.arrays import KEY, Estimate, Floats
+from abtails.data.audit.validity import INVALID_BELOW
 from abtails.errors import Withheld
 from abtails.text import DASH, Units, Wording, shorten
 from abtails.text.markdown import one_line

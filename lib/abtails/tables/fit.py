@@ -2,7 +2,7 @@
 
 from datetime import date
 
-from abtails.decisions.fit_check import FitCheck, Group
+from abtails.advice.checks.fit_check import FitCheck, Group
 from abtails.text import PLAIN, SHARE, escape, number, percent, shorten
 
 _VERDICTS = {"fits": "Fits", "noisy": "Too noisy", "quiet": "Too quiet", "missed": "Too many misses"}

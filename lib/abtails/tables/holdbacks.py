@@ -2,7 +2,7 @@
 
 import math
 
-from abtails.decisions.holdbacks import HoldbackCheck
+from abtails.advice.impact.holdbacks import HoldbackCheck
 from abtails.text import Wording, count, escape, listing, shorten
 
 # Added and compounded lifts are told apart once they differ by this share.

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from abtails.advice.impact.delivery import Impact
+from abtails.advice.impact.launches import INVALID
+from abtails.advice.impact.totals import Total
 from abtails.arrays import Estimate
-from abtails.decisions.impact import Impact
-from abtails.decisions.launches import INVALID
-from abtails.decisions.reach import Reach
-from abtails.decisions.totals import Total
+from abtails.data.reach import Reach
 from abtails.text import DASH, Wording, count, escape, percent, prose, shorten
 from abtails.text.numbers import chance as probability
 

@@ -1,6 +1,6 @@
 """The kinds of ideas, in words."""
 
-from abtails.decisions.kinds import Kind
+from abtails.advice.release.kinds import Kind
 from abtails.text import Wording, escape, listing, shorten
 
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from abtails.advice.checks.pair import Assessment
 from abtails.errors import Withheld
-from abtails.papers.assessment import Assessment
-from abtails.papers.marginal2d import PARAMETERS
+from abtails.estimators.proxy.marginal2d import PARAMETERS
 from abtails.parameters.model import Simulation
-from abtails.simulate.history import true_priors
+from abtails.simulators.history import true_priors
 from abtails.text import PLAIN, Wording, count, number
 
 Rows = list[dict[str, object]]

@@ -3,12 +3,12 @@
 import math
 from typing import Any
 
+from abtails.advice.planning.plan import Planning
+from abtails.advice.planning.priors import Normals
+from abtails.advice.planning.sizing import Size
 from abtails.arrays import Estimate
-from abtails.decisions.planning import Planning
-from abtails.decisions.priors import Normals
-from abtails.decisions.sizing import Size
 from abtails.errors import Withheld
-from abtails.papers.planning import Reproduction
+from abtails.estimators.tails.planning import Reproduction
 from abtails.text import PLAIN, SHARE, Units, Wording, count, number, percent
 
 Rows = list[dict[str, object]]

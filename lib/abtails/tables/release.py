@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from abtails.decisions.backtest import Backtest
-from abtails.decisions.policy import MARGIN_RISK, STRONG_EVIDENCE, Policy
-from abtails.decisions.ranking import ENOUGH_WINS, Candidate, Ranking
-from abtails.decisions.release import Release
-from abtails.decisions.rules import Rule, Threshold, Words, kind_named
+from abtails.advice.release.backtest import Backtest
+from abtails.advice.release.choice import Release
+from abtails.advice.release.policy import MARGIN_RISK, STRONG_EVIDENCE, Policy
+from abtails.advice.release.ranking import ENOUGH_WINS, Candidate, Ranking
+from abtails.advice.release.rules import Rule, Threshold, Words, kind_named
 from abtails.errors import Withheld
 from abtails.text import DASH, Wording, count, escape, listing, number, percent, prose, shorten
 

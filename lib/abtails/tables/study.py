@@ -6,8 +6,8 @@ from typing import Any
 
 from abtails.arrays import Estimate
 from abtails.errors import Withheld
-from abtails.papers.pairs import RULES
-from abtails.simulate.study import THRESHOLDS, RuleContest, Study
+from abtails.estimators.proxy.pairs import RULES
+from abtails.simulators.study import THRESHOLDS, RuleContest, Study
 from abtails.text import PLAIN, SHARE, Units, Wording, count, listing, number
 
 Rows = list[dict[str, object]]

@@ -9,12 +9,12 @@ import pandas as pd
 
 from abtails.arrays import Estimate
 from abtails.errors import Withheld
-from abtails.papers.description import AreaFits, Checks, Tails
-from abtails.papers.planning import Reproduction
-from abtails.papers.prior import Prior
-from abtails.papers.tails import FAT_BELOW, TailFit, Verdict
+from abtails.estimators.tails.description import AreaFits, Checks, Tails
+from abtails.estimators.tails.fit import FAT_BELOW, TailFit, Verdict
+from abtails.estimators.tails.planning import Reproduction
+from abtails.estimators.tails.prior import Prior
 from abtails.parameters.model import Simulation
-from abtails.simulate.history import true_priors
+from abtails.simulators.history import true_priors
 from abtails.text import DASH, Wording, escape, listing, number, shorten, with_error
 
 Rows = list[dict[str, object]]

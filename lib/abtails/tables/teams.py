@@ -1,6 +1,6 @@
 """The table of the areas' records."""
 
-from abtails.decisions.teams import Teams
+from abtails.advice.impact.teams import Teams
 from abtails.text import DASH, Wording, number, percent, shorten
 
 

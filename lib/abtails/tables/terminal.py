@@ -8,9 +8,8 @@ from collections.abc import Callable, Iterator
 
 import pandas as pd
 
-from abtails.arrays import Estimate
-from abtails.audit.validity import KEY
-from abtails.history.files import write_csv
+from abtails.arrays import KEY, Estimate
+from abtails.data.read.files import write_csv
 from abtails.tables.planning import exaggeration
 from abtails.text import SHARE, Units, count, number
 from abtails.text.markdown import one_line

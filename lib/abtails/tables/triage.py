@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from abtails.papers.triage import Triage
+from abtails.estimators.tails.triage import Triage
 from abtails.text import number, shorten, with_error
 
 

@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from abtails.arrays import Estimate, Floats
-from abtails.history.effects import over_the_control
+from abtails.data.read.effects import over_the_control
 from abtails.text.markdown import Markup, escape, metric_name
 from abtails.text.numbers import Units
 
 if TYPE_CHECKING:
+    from abtails.advice.release.valuation import Pace
     from abtails.analysis import Analysis
-    from abtails.decisions.valuation import Pace
 
 
 class Wording:

@@ -1,0 +1,1 @@
+"""The answers to a team's questions, as numbers and verdicts. Each question has a folder."""

@@ -1,0 +1,1 @@
+"""How far can the model be trusted?"""

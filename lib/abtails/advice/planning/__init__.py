@@ -1,0 +1,1 @@
+"""How large should a test be, and how long should it run?"""

@@ -1,0 +1,231 @@
+"""Which release rule to use: what each would gain on the history's recent tests, against today's practice."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from abtails.advice.release.examples import Example, find_examples
+from abtails.advice.release.policy import Policy
+from abtails.advice.release.practice import Habit, Practice
+from abtails.advice.release.rules import ByArea, GoalPosterior, Rule, StoredRule, Threshold, kind_named, listed_rules
+from abtails.advice.release.valuation import Outcome, Pace, Valuation
+from abtails.arrays import Estimate, Flags
+from abtails.errors import Withheld
+from abtails.estimators.effects.comparisons import Comparisons
+
+_CURVE = (0.05, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1.0)
+
+# Today's practice is taken to respect the guardrails while at most this share of its launches break one.
+_FEW_BREACHES = 0.05
+
+Verdict = Literal["switch", "safer", "keep", "adopt", "stay"]
+Loss = Literal["even_so", "by_guardrails"]
+
+
+@dataclass(frozen=True)
+class AreaRule(Habit):
+    """How one area decides today, and its `lead`: what the company would gain if it switched to the model's rule."""
+
+    area: str
+    lead: Estimate
+
+
+@dataclass(frozen=True)
+class NoHarm:
+    """Non-inferiority `tests`: how many shipped `today`, and how many the model's rule `ships` on all results."""
+
+    tests: int
+    today: int
+    ships: int
+
+
+@dataclass(frozen=True)
+class Release:
+    """The rule to use, beside today's practice.
+
+    Attributes:
+        verdict: `switch` if the model's rule clearly gains over today's practice; `safer` if today's launches must be
+            cut back to meet the guardrails, and it then likely does; otherwise `keep` today's rule. Where there is none
+            to keep, `adopt` the model's if it is expected to gain, and if not, `stay` with today's practice.
+        rule: What `score` applies: today's rule within the guardrails under `keep`, and otherwise the `model_rule`.
+        least_gain_stated: Whether the parameters set the least gain. Only then does it bind another rule too.
+        practice, today_rule, stated, agreement: `Practice`'s verdict, and its fields.
+        areas: Each area's, largest first, if there are several. Non-inferiority tests count as one.
+        pace: The recent tests, on which every gain and count of launches here is taken.
+        known: The metrics that are in when the decision is made.
+        waits_for_goal: Whether the goal is among them, as it is if the team decides on it.
+        today: What today's practice brings, and `best` what the model's rule would.
+        within_guardrails: The lead of the model's rule over those of today's launches that meet the guardrails.
+        same_launches: The model's rule with its bar raised to give today's number of launches, if that is fewer.
+        curve: The same at several bars, from the highest down to the cost of shipping.
+        without_goal, with_goal: The model's rule before and after the goal's result is in.
+        waiting: The gain from waiting for it; None with one metric.
+        examples: Past variants, as the `rule` decides on them.
+        listed: Each of `rules.RULES` that applies, with what it would bring. `results.json` has their replay instead.
+    """
+
+    verdict: Verdict
+    rule: Policy
+    model_rule: Policy
+    least_gain_stated: bool
+    practice: Literal["assumed", "followed", "loose"]
+    today_rule: ByArea | Threshold
+    stated: bool
+    agreement: float | None
+    areas: list[AreaRule]
+    no_harm: NoHarm | None
+    pace: Pace
+    known: list[str]
+    waits_for_goal: bool
+    today: Outcome
+    best: Outcome
+    within_guardrails: Estimate
+    same_launches: Outcome | None
+    curve: list[Outcome]
+    without_goal: Outcome | None
+    with_goal: Outcome
+    waiting: Estimate | None
+    examples: list[Example]
+    listed: list[tuple[StoredRule, Outcome]] = field(metadata={"in_results": False})
+
+    def applying(self, name: str | None) -> Policy | Withheld:
+        """The rule of this name within the guardrails, or with no name the recommended one."""
+        if name is None:
+            return self.rule
+        if name == Policy.name:
+            return self.model_rule
+        if name == Threshold.name and self.practice == "loose" and not self.stated:
+            return Withheld("No simple rule explains what shipped.", "State today's rule as `practice`.")
+        rules = {rule.name: rule for rule in (self.today_rule, *(rule for rule, _ in self.listed))}
+        if name not in rules:
+            return Withheld(f"The rule “{kind_named(name).title}” does not apply to this history.", "")
+        return _within(self.model_rule, rules[name], self.least_gain_stated)
+
+    @property
+    def expected_to_lose(self) -> Loss | None:
+        """Whether the model's rule is expected to gain less than today's practice: only `by_guardrails`, which some of
+        today's launches fail, or `even_so`."""
+        if self.best.lead.mean >= 0 and self.within_guardrails.mean >= 0:
+            return None
+        return "by_guardrails" if self.verdict == "safer" else "even_so"
+
+
+def _within(policy: Policy, rule: Rule, least_gain_stated: bool) -> Policy:
+    return replace(policy, threshold=rule, least_gain=policy.least_gain if least_gain_stated else 0.0)
+
+
+def early_metrics(comparisons: Comparisons, goal: str, proxies: Collection[str] = ()) -> list[str]:
+    """Those that are in before the goal: its proxies, and all others but any that the latest experiments still lack."""
+    about = comparisons.about
+    seen = pd.DataFrame(np.isfinite(comparisons.effect), columns=comparisons.metrics)
+    seen = seen.groupby([about["date"], about["experiment"], about["area"]]).any()
+    others = [metric for metric in comparisons.metrics if metric != goal]
+    return [metric for metric in others if metric in proxies or not _is_late(seen[metric])]
+
+
+def _is_late(seen: pd.Series) -> bool:
+    """Whether the run of experiments that lack a metric, at the end of those by date, is too long for chance.
+
+    Only the areas that ever measure it count.
+    """
+    measured = seen[seen.groupby(level="area").transform("any")].to_numpy()
+    if not measured.any():
+        return False
+    before = np.flatnonzero(measured)[-1] + 1
+    lacking = measured.size - before
+    usually_missing = (before - measured.sum() + 1) / (before + 2)
+    return bool(lacking > 1 and usually_missing**lacking < 0.01)
+
+
+def choose_rule(
+    value: Valuation, practice: Practice, early: list[str], proxy: str | None, least_gain: float | None
+) -> Release:
+    """Value the model's rule and the listed ones against today's practice. `early` metrics are in before the goal."""
+    model, comparisons, policy = value.model, value.comparisons, value.policy
+    waits = practice.drivers[0] not in early
+    before = after = policy.posterior(model, comparisons)
+    if early:
+        # A guardrail is not met until it is checked, so a decision waits for it.
+        early = [metric for metric in comparisons.metrics if metric in early or metric in policy.guardrails]
+        before = policy.posterior(model, comparisons.knowing(early))
+    posterior = after if waits else before
+    stated = least_gain is not None
+    policy = replace(policy, least_gain=least_gain or 0.0)
+    policy = policy if stated else policy.with_usual_least_gain(comparisons, posterior)
+    ships_before, ships_after = policy.ships(comparisons, before), policy.ships(comparisons, after)
+    ships = ships_after if waits else ships_before
+    without_goal, with_goal = value.outcome(ships_before, policy.bar), value.outcome(ships_after, policy.bar)
+    best = with_goal if waits else without_goal
+
+    within_guardrails = value.gain(ships, over=value.today & policy.meets_guardrails(posterior))
+    verdict = _verdict(practice, best.lead, within_guardrails, value.breaking(value.today))
+
+    # Where the goal is not in yet, its result changes nothing so far; the others stand for those.
+    measured = np.isfinite(comparisons.z_on(policy.goal))[value.recent].mean()
+    waiting = value.gain(ships_after, over=ships_before).times(1 / max(measured, 0.1))
+    no_harm, areas = comparisons.non_inferiority, []
+    today, most = (int((each & value.recent & ~no_harm).sum()) for each in (value.today, ships))
+    counts = sorted({round(share * most) for share in _CURVE} - {0})
+    for area, habit in practice.areas.items() if len(practice.areas) > 1 else ():
+        at = (comparisons.group == area).to_numpy()
+        areas.append(AreaRule(**vars(habit), area=area, lead=value.gain(ships & at, over=value.today & at)))
+    tests = comparisons.about.loc[no_harm, "experiment"].nunique()
+    advised = _within(policy, practice.rule, stated) if verdict == "keep" else policy
+    known = comparisons.metrics if waits else early
+    usual = [practice.held_to.for_group(group).metric for group in comparisons.group]
+    decided_on = [metric if metric in known else practice.drivers[0] for metric in usual]
+    return Release(
+        verdict=verdict,
+        rule=advised,
+        model_rule=policy,
+        least_gain_stated=stated,
+        practice=practice.verdict,
+        today_rule=practice.rule,
+        stated=practice.stated,
+        agreement=practice.agreement,
+        areas=areas,
+        no_harm=NoHarm(tests, int(value.today[no_harm].sum()), int(ships_after[no_harm].sum())) if tests else None,
+        pace=value.pace,
+        known=known,
+        waits_for_goal=waits,
+        today=value.outcome(value.today),
+        best=best,
+        within_guardrails=within_guardrails,
+        same_launches=_best_few(value, ships, posterior, today) if 0 < today < most else None,
+        curve=[_best_few(value, ships, posterior, count) for count in counts],
+        without_goal=without_goal if early else None,
+        with_goal=with_goal,
+        waiting=waiting if early else None,
+        examples=find_examples(advised, comparisons, posterior, decided_on),
+        listed=[
+            (rule, value.outcome(rule.ships(comparisons, after if rule.textbook else posterior)))
+            for rule in listed_rules(policy.goal, proxy)
+        ],
+    )
+
+
+def _verdict(practice: Practice, lead: Estimate, within_guardrails: Estimate, breaking_today: float) -> Verdict:
+    """The model's rule is never advised unless it is expected to beat today's launches that meet the guardrails."""
+    can_be_applied = practice.verdict != "loose" or practice.stated
+    if within_guardrails.mean <= 0:
+        return "keep" if can_be_applied else "stay"
+    if lead.sign > 0:
+        return "switch"
+    if within_guardrails.sign > 0 or breaking_today > _FEW_BREACHES:
+        return "safer"
+    # An area has few launches, so its fitted rule is rough, and gains less than what the team really does.
+    rough = isinstance(practice.rule, ByArea) and practice.rule.teams_differ and not practice.stated
+    if lead.mean > 0 and (rough or practice.verdict == "loose"):
+        return "adopt"
+    return "keep" if can_be_applied else "stay"
+
+
+def _best_few(value: Valuation, ships: Flags, posterior: GoalPosterior, count: int) -> Outcome:
+    """With the bar raised until only `count` of the launches beat it. Non-inferiority tests have no bar."""
+    no_harm, worth = posterior.non_inferiority, posterior.mean * value.comparisons.reach
+    best_first = np.sort(worth[ships & value.recent & ~no_harm])[::-1]
+    bar = float(best_first[count]) if count < best_first.size else value.policy.bar
+    return value.outcome(ships & (no_harm | (worth > bar)), bar)

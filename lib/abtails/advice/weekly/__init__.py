@@ -1,0 +1,1 @@
+"""Should this week's tests ship?"""

@@ -1,0 +1,76 @@
+"""The table that `score` gives: each new result, with its posterior and its variant's decision."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from abtails.advice.impact.launches import exclusion_labels
+from abtails.advice.release.rules import RULES, GoalPosterior, listed_rules
+from abtails.advice.weekly import views
+from abtails.advice.weekly.progress import of_running_tests
+from abtails.advice.weekly.scorer import Inference, Judge, Terms
+from abtails.advice.weekly.verdicts import Verdicts
+from abtails.arrays import KEY
+from abtails.data.audit.screen import History
+from abtails.data.audit.validity import trusted
+from abtails.errors import Withheld
+
+_OF_THE_ROW = [*KEY, "metric", "effect", "se", "excluded_by", "posterior_mean", "prob_positive"]
+_RELEASES = [f"release_{rule.name}" for rule in RULES if rule.textbook]
+_OF_THE_GOAL = ["goal_posterior_mean", "goal_prob_positive", *_RELEASES, "posterior_rules_use"]
+
+
+def score_history(judge: Judge, new: History, labels: Mapping[str, str]) -> pd.DataFrame:
+    """A row for each result, and for each goal that is not in yet.
+
+    The goal's columns, `decision` and `reason` describe the comparison, and are the same on all of its rows.
+    """
+    terms, table = judge.terms, new.table
+    found = judge.infer(trusted(table[table["excluded_by"] == ""]), new.looks)
+    verdicts = _left_out(new, terms)
+    if found:
+        goal = terms.goal if found.on_goal else None
+        table = views.with_posteriors(table.assign(given=True), found.comparisons, found.posterior, goal)
+        table = table[table["given"].notna() | table["posterior_mean"].notna()]
+        if goal and found.on_goal:
+            table = table.join(_on_the_goal(found, found.on_goal, goal, terms.proxy), on=KEY)
+        if not isinstance(terms.rule, Withheld):
+            verdicts.update(Verdicts(found, terms, labels, new).table())
+    table = table.reindex(columns=[*_OF_THE_ROW, *(_OF_THE_GOAL if terms.goal else []), "lower", "upper"])
+    unscored = table["posterior_mean"].isna() & (table["excluded_by"] == "")
+    table = table.assign(excluded_by=table["excluded_by"].mask(unscored, "not_scored")).join(verdicts, on=KEY)
+    table = table.join(of_running_tests(found), on=[*KEY, "metric"])
+    table = table.astype(dict.fromkeys(_RELEASES if terms.goal else [], "boolean"))
+    return table.sort_values([*KEY, "metric"], ignore_index=True)
+
+
+def _on_the_goal(found: Inference, on_goal: GoalPosterior, goal: str, proxy: str | None) -> pd.DataFrame:
+    """The goal's posterior, and the decision of each textbook rule where it has its evidence."""
+    posterior, comparisons = found.posterior, found.comparisons.on(found.posterior.metrics)
+    at, blank = posterior.metrics.index(goal), np.isnan(on_goal.mean)
+    table = pd.DataFrame({"posterior_rules_use": found.basis}, comparisons.index)
+    table["goal_posterior_mean"] = np.where(blank, posterior.mean[:, at], on_goal.mean)
+    table["goal_prob_positive"] = np.where(blank, posterior.prob_positive[:, at], on_goal.prob_positive)
+    known = table["goal_posterior_mean"].notna().to_numpy()
+    for rule in listed_rules(goal, proxy):
+        if rule.textbook:
+            judged = rule.can_judge(comparisons, on_goal)
+            releases = pd.Series(rule.ships(comparisons, on_goal), table.index, dtype="boolean")
+            table[f"release_{rule.name}"] = releases.where(judged)
+            known = known | judged
+    return table[known]
+
+
+def _left_out(new: History, terms: Terms) -> pd.DataFrame:
+    """What to say of each comparison, unless the rule comes to judge it."""
+    table, labels = new.table, exclusion_labels(new)
+    said = {key: f"{'' if text.startswith('Left out') else 'Left out: '}{text}." for key, text in labels.items()}
+    why = table["excluded_by"].map(said).astype(object)
+    why = why.mask(~table.index.isin(trusted(table).index), "The audit found this test invalid.")
+    modelled = table["metric"].isin(set(terms.metrics) - set(terms.obstacles))
+    reason = why.where(modelled).groupby([table[column] for column in KEY]).first()
+    reason = reason.fillna("It has no result on a metric that the run has a model of.")
+    if isinstance(terms.rule, Withheld):
+        reason[:] = str(terms.rule)
+    return pd.DataFrame({"decision": "cannot_tell", "reason": reason})

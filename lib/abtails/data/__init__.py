@@ -1,0 +1,1 @@
+"""From a user's files to the results that can be trusted."""

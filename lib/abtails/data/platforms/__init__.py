@@ -1,0 +1,1 @@
+"""What is particular to each experimentation platform's export."""

@@ -1,0 +1,266 @@
+"""The fitted distribution of true effects on a group of metrics, as draws of its parameters."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from abtails.arrays import Floats, Ints
+from abtails.estimators.compiled import in_chunks
+from abtails.estimators.effects import inference, surprises
+from abtails.estimators.effects import latent as hidden
+from abtails.estimators.effects.comparisons import Comparisons
+from abtails.estimators.effects.covariates import Covariates
+from abtails.estimators.effects.inference import Stream
+from abtails.estimators.effects.mixture import Mixture
+from abtails.estimators.effects.prior import Point, law, noise_of
+from abtails.estimators.effects.state import SIZES, STATE_MEANS, STATE_VARIANCES, Latent, Law, Tests
+
+# Sweeps over a variant's hidden states: under a chain's first draw, and under each later one.
+_FIRST_SWEEPS, _SWEEPS = 5, 2
+# About as many numbers as one part's covariances hold, so that they stay in the processor's cache.
+_PART = 30_000
+
+_Visit = tuple[int, Law, Latent, Floats]
+"""A draw's number and law, and where the variants' chain stands under it, with its inverse covariance."""
+
+
+@dataclass(frozen=True)
+class Convergence:
+    """How the sampler did, on the total of the best results' true effects.
+
+    Attributes:
+        rhat: The rank-normalised split R-hat, and `ess` the bulk effective sample size.
+        retries: How often its chains were run on for longer.
+        converged: Whether the R-hat passed in the end. If not, every output that rests on the model says so.
+    """
+
+    rhat: float
+    retries: int
+    converged: bool
+    ess: float = math.nan
+
+
+def _none() -> Floats:
+    return np.zeros(0)
+
+
+@dataclass(frozen=True)
+class Block:
+    """The arrays after `units` have a row for each draw, in the symbols of docs/methods.md and in those units.
+
+    Attributes:
+        metrics: Those that are modelled together. The block speaks for the first `own` of them.
+        units: Each metric's typical size.
+        averaged: How many of the draws a posterior is averaged over; a large history needs few.
+        weights: The share of ideas of each size.
+        root, noise_root: Matrices whose products with their own transposes are S and N.
+        shifts: The skew g, then the centre's coefficients.
+        slopes: The log scale's coefficients.
+        levers: Each lever's pattern, and `shares` its shares of the states in each area. There may be no lever.
+        tilts: What each area adds to each lever's entry on the first metric.
+        links: What an effect on each metric passes on to the first, and `surprising` its chance of a surprise.
+        alike, copying: What siblings share of their idea. With neither, each variant is valued alone.
+        chains: The draws come from so many chains in turn, in the order drawn, or with 1 in random order. A lever keeps
+            its meaning only within a chain.
+    """
+
+    metrics: list[str]
+    own: int
+    units: Floats
+    covariates: Covariates
+    convergence: Convergence
+    averaged: int
+    weights: Floats
+    root: Floats
+    noise_root: Floats
+    shifts: Floats
+    slopes: Floats
+    levers: Floats = field(default_factory=_none)
+    shares: Floats = field(default_factory=_none)
+    alike: Floats = field(default_factory=_none)
+    copying: Floats = field(default_factory=_none)
+    tilts: Floats = field(default_factory=_none)
+    links: Floats = field(default_factory=_none)
+    surprising: Floats = field(default_factory=_none)
+    chains: int = 1
+
+    def __post_init__(self) -> None:
+        optional = self.levers, self.shares, self.alike, self.copying, self.tilts, self.links, self.surprising
+        for array, shape in self._shapes:
+            absent = any(array is each for each in optional) and not array.size
+            if not (absent or array.shape == shape) or not np.isfinite(array).all() or self.chains < 1:
+                raise ValueError("the model's arrays are not finite numbers of matching shapes")
+
+    @property
+    def _shapes(self) -> list[tuple[Floats, tuple[int, ...]]]:
+        draws, k, levers = len(self.weights), len(self.metrics), max(self.copying.shape[-1] - 1, 0)
+        return [
+            (self.units, (k,)),
+            (self.weights, (draws, SIZES.size)),
+            (self.root, (draws, k, k)),
+            (self.noise_root, (draws, k, k)),
+            (self.shifts, (draws, 1 + len(self.covariates.centre_sds), k)),
+            (self.slopes, (draws, len(self.covariates.scale_sds))),
+            (self.levers, (draws, levers, k)),
+            (self.shares, (draws, levers, len(self.covariates.areas) + 1, STATE_MEANS.size)),
+            (self.alike, (draws,)),
+            (self.copying, (draws, levers + 1)),
+            (self.tilts, (draws, levers, len(self.covariates.areas) + 1)),
+            (self.links, (draws, k)),
+            (self.surprising, (draws, k)),
+        ]
+
+    @cached_property
+    def points(self) -> list[Point]:
+        """Each draw. An empty array is all zeros."""
+        arrays = (np.resize(array, shape) for array, shape in self._shapes[1:])
+        return [Point(*each) for each in zip(*arrays, strict=True)]
+
+    @property
+    def noise(self) -> Floats:
+        """Draws of the covariance of the noise in z-scores."""
+        return np.asarray(self.noise_root @ self.noise_root.mT)
+
+    @property
+    def on_goal(self) -> Floats:
+        """Draws of each lever's entry on the first metric, by area."""
+        return np.array([at.levers[:, :1] + at.tilts for at in self.points])
+
+    @property
+    def scale_coefficients(self) -> dict[str, Floats]:
+        """Draws of each covariate's coefficient in the log scale, by name."""
+        return self.covariates.on_scale(self.slopes)
+
+    @property
+    def centre_coefficients(self) -> dict[str, Floats]:
+        """The same in the centre of the first metric, in its own units."""
+        return self.covariates.on_centre(self.shifts[:, 1:, 0] * self.units[0])
+
+    def mixtures(self, comparisons: Comparisons, metrics: Sequence[str], draws: int) -> list[Mixture]:
+        """The posterior of each of `metrics`, averaged over so many `draws`."""
+        wanted, draws = self._at(metrics), min(draws, len(self.points))
+
+        def add_up(tests: Tests, stream: Stream, visits: Iterator[_Visit]) -> Floats:
+            sums = np.zeros((wanted.size, 3, inference.BINS, tests.area.size))
+            for draw, here, latent, _ in visits:
+                inference.pour(tests, here, latent, stream, draw, wanted, sums)
+            return sums
+
+        summed, mixtures = self._visit(comparisons, draws, add_up), []
+        for unit, (weight, first, second) in zip(self.units[wanted], summed, strict=True):
+            mean, square = (each / np.maximum(weight, 1e-300) for each in (first, second))
+            spread = np.sqrt(np.maximum(square - mean**2, 1e-14 * square + 1e-200))
+            mixtures.append(Mixture(weight / draws, unit * mean, unit * spread))
+        return mixtures
+
+    def moments(self, comparisons: Comparisons, metrics: Sequence[str]) -> Floats:
+        """The posterior means and then mean squares, by metric, draw and comparison.
+
+        Each draw has its own hidden states, given which the comparisons are independent.
+        """
+        wanted = self._at(metrics)
+
+        def one_by_one(tests: Tests, stream: Stream, visits: Iterator[_Visit]) -> Floats:
+            sums = np.zeros((len(self.points), wanted.size, 3, 1, tests.area.size))
+            for draw, here, latent, _ in visits:
+                inference.pour(tests, here, latent, stream, draw, wanted, sums[draw])
+            return sums[:, :, 1:, 0].transpose(2, 1, 0, 3)
+
+        unit = self.units[wanted, None, None]
+        return np.asarray(self._visit(comparisons, len(self.points), one_by_one) * [unit, unit**2])
+
+    def draw(self, comparisons: Comparisons, rng: np.random.Generator | None, draws: int | None = None) -> Floats:
+        """True effects from their joint posterior, by draw of the parameters, comparison and metric.
+
+        With no `rng`, a comparison's follow from its own experiment's results.
+        """
+
+        def effects(tests: Tests, stream: Stream, visits: Iterator[_Visit]) -> Floats:
+            found = []
+            for draw, here, latent, inverse in visits:
+                normal = inference.normals(stream, 3 * len(tests.z) + len(here.levers), draw)
+                factors, strengths, surprise, _ = hidden.draw_normals(tests, here, latent, inverse, normal)
+                found.append(hidden.true_effects(tests, here, latent, factors, strengths, surprise))
+            return np.array(found)
+
+        return self._visit(comparisons, draws or len(self.points), effects, rng, joint=True).mT * self.units
+
+    def priors(self, comparisons: Comparisons, metric: str) -> Iterator[Mixture]:
+        """For each draw, the prior of each comparison's effect on one metric, given a draw of its levers' states."""
+        j, w, rng = self.metrics.index(metric), SIZES[1:, None], np.random.default_rng(0)
+        area, se = self.covariates.place_of_area(comparisons), comparisons.on([metric]).se[:, 0]
+        for here in self._laws(comparisons, len(self.points)):
+            below = here.shares.cumsum(axis=2)[:, area, :-1]
+            states = (below < rng.random((*below.shape[:2], 1))).sum(axis=2)
+            entries = here.levers[:, [j]] + here.tilts * (j == 0)
+            mean = here.skew[j] + (entries * STATE_MEANS[states]).sum(axis=0)
+            variance = here.root[j] @ here.root[j] + (entries**2 * STATE_VARIANCES[states]).sum(axis=0)
+            s = self.units[j] * here.scale
+            centre = s * (here.centre[j] - here.skew[j] + w * mean)
+            ideas = Mixture(here.weights[1:, None] * np.ones(area.size), centre, s * w * np.sqrt(variance))
+            yield self.with_surprises(ideas, metric, se)
+
+    def with_surprises(self, prior: Mixture, metric: str, se: Floats) -> Mixture:
+        """The `prior` of effects on one metric, for tests that measure it with these errors."""
+        return surprises.added_to(prior, self.points[0].surprising[self.metrics.index(metric)], se)
+
+    def log_density(self, comparisons: Comparisons, metric: str) -> Floats:
+        """That of each comparison's result on one metric, taken alone."""
+        j, own = self.metrics.index(metric), comparisons.on([metric])
+        laws = zip(self.points[: self.averaged], self.priors(comparisons, metric), strict=False)
+        each = [
+            prior.log_density(own.effect[:, 0], noise_of(at.noise_root)[j, j] * own.se[:, 0] ** 2) for at, prior in laws
+        ]
+        return np.asarray(np.logaddexp.reduce(each) - math.log(len(each)))
+
+    def _laws(self, comparisons: Comparisons, draws: int) -> Iterator[Law]:
+        """Under so many draws, spread evenly over each chain."""
+        rounds, chain = np.divmod(np.arange(draws), self.chains)
+        stride = len(self.points) / self.chains / (rounds[-1] + 1) if self.chains > 1 else 1
+        points = [self.points[at] for at in (rounds * stride).astype(int) * self.chains + chain]
+        for_scale, for_centre = self.covariates.design(comparisons.on(self.metrics))
+        real, area = np.ones(len(comparisons)), self.covariates.place_of_area(comparisons)
+        return (law(at, for_scale, for_centre, real, area) for at in points)
+
+    def _visit(
+        self,
+        comparisons: Comparisons,
+        draws: int,
+        gather: Callable[[Tests, Stream, Iterator[_Visit]], Floats],
+        rng: np.random.Generator | None = None,
+        *,
+        joint: bool = False,
+    ) -> Floats:
+        """What `gather` makes of so many `draws`, with the comparison as its last axis.
+
+        A `joint` draw needs the chain's state, even where a mean would not.
+        """
+        comparisons = comparisons.on(self.metrics)
+        parts = inference.in_experiments(comparisons, _PART // (len(self.metrics) ** 2 + 10))
+        streams = rng.spawn(len(parts)) if rng else [None] * len(parts)
+        found = [np.zeros(0)] * len(parts)
+        # A model from before surprises keeps the random numbers that it had.
+        steady = self.surprising.size > 0 and not joint
+
+        def visits(own: Comparisons, tests: Tests, stream: Stream) -> Iterator[_Visit]:
+            levers = len(self.points[0].levers)
+            latents = [hidden.at_rest(tests, levers) for _ in range(self.chains)]
+            needed = bool(len(self.metrics) > 1 or tests.first.size or joint)
+            for draw, here in enumerate(self._laws(own, draws)):
+                latent, sweeps = latents[draw % self.chains], _FIRST_SWEEPS if draw < self.chains else _SWEEPS
+                yield draw, here, latent, inference.settle(tests, here, latent, stream, draw, sweeps * needed)
+
+        def work(at: slice) -> None:
+            own = comparisons[parts[at.start]]
+            tests = inference.tests_of(own, self.units, self.covariates, families=self.alike.size > 0)
+            stream = inference.stream_of(tests, streams[at.start], steady=steady)
+            found[at.start] = gather(tests, stream, visits(own, tests, stream))
+
+        in_chunks(work, len(parts), 1)
+        return np.concatenate(found, axis=-1)[..., np.argsort(np.concatenate(parts))]
+
+    def _at(self, metrics: Sequence[str]) -> Ints:
+        return np.array([self.metrics.index(metric) for metric in metrics], dtype=np.intp)

@@ -1,0 +1,122 @@
+"""Fitting the model. The report, its held-out folds and the validation studies all call `fit_model`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from abtails.arrays import Floats, typical_size
+from abtails.estimators.effects import chains, surprises
+from abtails.estimators.effects.block import Block
+from abtails.estimators.effects.comparisons import Comparisons
+from abtails.estimators.effects.covariates import Covariates
+from abtails.estimators.effects.effects import EffectModel
+from abtails.estimators.effects.groups import group_metrics, moving_together
+from abtails.estimators.effects.inference import side_by_side, single, tests_of
+from abtails.estimators.effects.prior import OVERALL_SD, Evidence, Point
+from abtails.estimators.effects.reruns import disagreement, pooled
+from abtails.estimators.effects.widths import columns_for, links_for
+
+# A measured noise correlation is taken to be right to about this, on Fisher's scale.
+_MEASURED_TO = 0.02
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to fit.
+
+    Attributes:
+        noise: Measured correlations of the noise, for effects signed so that positive is good; NaN where unknown.
+        doubted: Metrics whose standard errors may be too small, by a factor that the A/A tests measure.
+        other_prior: Fit no levers, and make the priors on the effects' size and centre three times as wide.
+        rough: Run half the chains, and never for longer, as a fit that only checks another may.
+    """
+
+    noise: pd.DataFrame = field(default_factory=pd.DataFrame)
+    doubted: Sequence[str] = ()
+    other_prior: bool = False
+    rough: bool = False
+
+
+def fit_model(
+    comparisons: Comparisons,
+    rng: np.random.Generator,
+    options: Options | None = None,
+    *,
+    needed: Sequence[str] = (),
+    errors: bool = True,
+    only_needed: bool = False,
+) -> EffectModel:
+    """Fit the distribution of true effects.
+
+    Args:
+        comparisons: The history, with its A/A tests and with the goal first.
+        needed: Metrics to model with the goal ahead of any others, starting with the one that the team ships on.
+        errors: Whether the size of effects may follow the planned standard error.
+        only_needed: Leave out the metrics that are not modelled with the goal.
+    """
+    ideas = comparisons[~comparisons.about["aa"].to_numpy()]
+    apart = disagreement(ideas)
+    with_reruns, blocks = pooled(comparisons, apart), []
+    for metrics, own in group_metrics(ideas, needed)[: 1 if only_needed else None]:
+        part = with_reruns.on(metrics)
+        part = part[np.isfinite(part.effect).any(axis=1)]
+        real = part[~part.about["aa"].to_numpy()]
+        units = np.array(list(map(typical_size, real.effect.T, real.se.T)))
+        covariates = Covariates.of(real, without=[] if errors else ["error"])
+        blocks.append(fit_block(part, own, units, moving_together(real), covariates, options or Options(), rng))
+    unaudited = ideas.about.loc[ideas.about["valid_prob"].isna(), "validity"]
+    validity = float(unaudited.mean()) if len(unaudited) else 1.0
+    return EffectModel(blocks, dict(zip(comparisons.metrics, apart.tolist(), strict=True)), validity)
+
+
+def fit_block(
+    comparisons: Comparisons,
+    own: int,
+    units: Floats,
+    together: Floats,
+    covariates: Covariates,
+    options: Options,
+    rng: np.random.Generator,
+) -> Block:
+    """One group of metrics, in these `units`, which may move `together`. It speaks for the first `own` of them."""
+    aa, k = comparisons.about["aa"].to_numpy(), len(units)
+    sample = comparisons[comparisons.sample(int(np.clip(3e5 / k**2, 2500, 10_000)), rng) | aa]
+    evidence = _evidence(sample[side_by_side(sample)], units, together, covariates, options)
+    count = chains.CHAINS // 2 if options.rough else chains.CHAINS
+    points, convergence = chains.sample(evidence, count, 1 if options.rough else chains.MOST_ROUNDS, rng)
+    fields = [single(np.array(each)) for each in zip(*map(_as_stored, points), strict=True)]
+    averaged = int(np.clip(1e6 / ((~aa).sum() * k), 24, len(points)))
+    draws = dict(zip(Point._fields, fields, strict=True))
+    return Block(comparisons.metrics, own, units, covariates, convergence, averaged, chains=count, **draws)
+
+
+def _evidence(
+    comparisons: Comparisons, units: Floats, together: Floats, covariates: Covariates, options: Options
+) -> Evidence:
+    """The first coefficient of the log scale is its level."""
+    for_scale, for_centre = map(single, covariates.design(comparisons))
+    given = options.noise.reindex(index=comparisons.metrics, columns=comparisons.metrics).to_numpy(float)
+    measured = np.array([np.arctanh(np.nan_to_num(given).clip(-0.999, 0.999)), ~np.isnan(given) / _MEASURED_TO**2])
+    tests = tests_of(comparisons, units, covariates)
+    return Evidence(
+        tests=tests,
+        real=1.0 - comparisons.about["aa"].to_numpy(),
+        for_scale=np.vstack([np.full(len(comparisons), OVERALL_SD), for_scale]),
+        for_centre=for_centre,
+        measured=single(measured),
+        doubted=np.isin(comparisons.metrics, options.doubted).astype(float),
+        areas=len(covariates.areas) + 1,
+        columns=columns_for(single(together), len(for_centre), len(covariates.areas), other=options.other_prior),
+        links=links_for(len(units), other=options.other_prior),
+        surprising=surprises.chances(tests),
+    )
+
+
+def _as_stored(at: Point) -> Point:
+    """With the scale's level in the columns, and a square `root`."""
+    level = np.exp(OVERALL_SD * at.slopes[0])
+    root = level * np.linalg.qr(at.root.T, mode="r").T
+    shifts, levers, tilts = (level * each for each in (at.shifts, at.levers, at.tilts))
+    return at._replace(root=root, shifts=shifts, slopes=at.slopes[1:], levers=levers, tilts=tilts)

@@ -1,0 +1,175 @@
+"""The posterior of any results under stored draws of the parameters: a short chain over what is hidden of them.
+
+A variant's random numbers follow from its own experiment's results. So its posterior is the same on every call,
+whatever else is judged beside it.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from abtails.arrays import Floats, Ints
+from abtails.estimators.compiled import jitable, kernel
+from abtails.estimators.effects import latent as hidden
+from abtails.estimators.effects import surprises
+from abtails.estimators.effects.comparisons import Comparisons
+from abtails.estimators.effects.covariates import Covariates
+from abtails.estimators.effects.state import SIZES, Dice, Latent, Law, Tests
+
+_LARGEST_FAMILY, _MOST_CONTROL = 50, 0.95
+_POOL = 2**17
+# Components of about one size, under different draws, are merged into one normal.
+_SQUARED_SIZE_EDGES = np.exp(2 * np.array([-3.6, -2.7, -1.9, -1.2, -0.55, 0.1, 0.8, 1.7, 3.0]))
+BINS = _SQUARED_SIZE_EDGES.size + 1
+
+
+def single(values: Floats) -> Floats:
+    """Without the last digits, in which a change of units would show and send a chain another way."""
+    return values.astype(np.float32).astype(float, order="C")
+
+
+def side_by_side(comparisons: Comparisons) -> Ints:
+    """An order in which siblings are neighbours, by their results and not their names. Outliers come after them."""
+    return np.lexsort((*single(np.nan_to_num(comparisons.z.T)), comparisons.unconfirmed, comparisons.experiment))
+
+
+def in_experiments(comparisons: Comparisons, size: int) -> list[Ints]:
+    """`side_by_side`, cut between experiments into even parts of about this size at most."""
+    order = side_by_side(comparisons)
+    experiment = comparisons.experiment[order]
+    even = np.linspace(0, order.size, -(-order.size // size), endpoint=False).astype(int)
+    return np.split(order, np.unique(np.searchsorted(experiment, experiment[even]))[1:])
+
+
+def tests_of(comparisons: Comparisons, units: Floats, covariates: Covariates, *, families: bool = True) -> Tests:
+    """Of comparisons that lie `side_by_side`. An unconfirmed outlier is nobody's sibling."""
+    about = comparisons.about
+    z, precision = (single(np.nan_to_num(each.T)) for each in (comparisons.z, units / comparisons.se))
+    place = pd.Series(comparisons.experiment).groupby(comparisons.experiment).cumcount().to_numpy()
+    starts = np.flatnonzero((place % _LARGEST_FAMILY == 0) | comparisons.unconfirmed | (not families))
+    counts = np.diff(starts, append=len(comparisons))
+    sibling = np.repeat(counts > 1, counts).astype(float)
+    control = single(sibling * about["control_share"].clip(0, _MOST_CONTROL).to_numpy())
+    weight, area = np.array(about["weight"], dtype=float), covariates.place_of_area(comparisons)
+    first, end = starts[counts > 1], (starts + counts)[counts > 1]
+    return Tests(z, precision, np.sign(precision), weight, area, sibling, control, first, end, np.abs(z).argmax(axis=0))
+
+
+class Stream(NamedTuple):
+    """Each variant's own random numbers, read from one fixed table."""
+
+    uniform: Floats
+    normal: Floats
+    start: Ints  # by variant: where in the table it starts
+
+
+@cache
+def _table() -> tuple[Floats, Floats]:
+    rng = np.random.default_rng(0)
+    return rng.random(_POOL), rng.standard_normal(_POOL)
+
+
+def stream_of(tests: Tests, rng: np.random.Generator | None = None, *, steady: bool = False) -> Stream:
+    """With no `rng`, each variant's place in the table is a hash of its results and its place among its siblings.
+
+    A `steady` hash ignores how large a loss is. A test and the same test with less harm then share their Monte Carlo
+    error, which cancels when they are compared.
+    """
+    if rng:
+        return Stream(*_table(), rng.integers(_POOL, size=tests.area.size))
+    place = np.zeros(tests.area.size)
+    for first, end in zip(tests.first, tests.end, strict=True):
+        place[first:end] = np.arange(end - first)
+    z = np.maximum(tests.z, 0.0) if steady else tests.z
+    rounded = np.vstack([z, np.log1p(tests.precision), place]).round(2) + 0.0
+    hashes = pd.util.hash_pandas_object(pd.DataFrame(rounded.T), index=False).to_numpy()
+    return Stream(*_table(), (hashes % _POOL).astype(np.intp))
+
+
+@jitable
+def read(table: Floats, start: Ints, rows: int, turn: int) -> Floats:
+    """So many numbers for each of `start`. No two turns overlap, unless the table wraps round."""
+    out = np.empty((rows, start.size))
+    for n, place in enumerate(start):
+        for row in range(rows):
+            out[row, n] = table[(place + turn * rows + row) % _POOL]
+    return out
+
+
+@kernel
+def normals(stream: Stream, rows: int, turn: int) -> Floats:
+    """For each variant, from another part of the table than its dice."""
+    return read(stream.normal, stream.start + _POOL // 3, rows, turn)
+
+
+@jitable
+def _dice(tests: Tests, stream: Stream, levers: int, draw: int, sweep: int) -> Dice:
+    """Every second draw mirrors the numbers of the one before, which cancels much of their noise in a mean."""
+    turn, sign, firsts = (draw // 2) * 16 + sweep, 1 - 2 * (draw % 2), stream.start[tests.first]
+    own = 0.5 + sign * (read(stream.uniform, stream.start, levers + 1, turn) - 0.5)
+    family = 0.5 + sign * (read(stream.uniform, firsts + _POOL // 2, levers + 1, turn) - 0.5)
+    surprise = 0.5 + sign * (read(stream.uniform, stream.start + _POOL // 4, len(tests.z) + 1, turn) - 0.5)
+    return Dice(own, family, sign * read(stream.normal, firsts, 2 * len(tests.z), turn), surprise)
+
+
+@kernel
+def settle(tests: Tests, law: Law, latent: Latent, stream: Stream, draw: int, sweeps: int) -> Floats:
+    """Sweep up to 15 times under one draw of the parameters. Returns the inverse covariance that `latent` ends at."""
+    inverse, nothing = np.empty((0, 0, 0)), np.zeros(0, dtype=np.intp)
+    for sweep in range(1, sweeps + 1):
+        dice, spread = _dice(tests, stream, len(law.levers), draw, sweep), hidden.spread_of(tests, law, latent)
+        hidden.draw_sizes(tests, law, latent, hidden.weigh_sizes(tests, law, latent, spread, nothing), dice)
+        inverse = hidden.precision_of(tests, law, latent, spread)
+        hidden.draw_states(tests, law, latent, spread, inverse, dice)
+        if tests.first.size:
+            hidden.draw_shared(tests, law, latent, inverse, dice.shared)
+    return inverse
+
+
+@kernel
+def pour(tests: Tests, law: Law, latent: Latent, stream: Stream, draw: int, wanted: Ints, sums: Floats) -> None:
+    """Add the posterior given `latent`, over all the sizes, to `sums`.
+
+    Those are by `wanted` metric; weight, first and second moment; bin of the prior's spread; and variant.
+    """
+    spread = hidden.spread_of(tests, law, latent)
+    sizes = hidden.weigh_sizes(tests, law, latent, spread, wanted)
+    chance = hidden.draw_sizes(tests, law, latent, sizes, _dice(tests, stream, len(law.levers), draw, 0))
+    last = sums.shape[2] - 1
+    for n, extreme in enumerate(tests.extreme):
+        for g in range(SIZES.size):
+            # The chance of a surprise on the extreme metric, and the moments of its size if there is one.
+            surprised, first, second = 0.0, 0.0, 0.0
+            for c in range(1, surprises.VARIANCES.size):
+                left = 1 / (1 / surprises.VARIANCES[c] + sizes.information[g, n])
+                size, share = left * sizes.score[g, n], chance[g, n] * sizes.states[g, c, n]
+                surprised, first, second = surprised + share, first + share * size, second + share * (size**2 + left)
+            plain = chance[g, n] * sizes.states[g, 0, n]
+            for place, i in enumerate(wanted):
+                mean, moved = sizes.mean[g, place, n], sizes.moved[g, place, n]
+                square = mean * mean + max(sizes.variance[g, place, n], 1e-12)
+                prior = spread.covariance[i, i, n] * SIZES[g] ** 2 + sizes.other_surprises[place, n]
+                _add_component(sums[place], _bin_of(prior, last), n, plain * (prior > 0), plain * mean, plain * square)
+                prior += surprises.VARIANCES[1] * surprises.moves(spread.exposure, extreme, i, n) ** 2
+                total = surprised * mean + moved * first
+                squares = surprised * square + 2 * mean * moved * first + moved * moved * second
+                _add_component(sums[place], _bin_of(prior, last), n, surprised * (prior > 0), total, squares)
+
+
+@jitable
+def _bin_of(variance: float, last: int) -> int:
+    at = 0
+    for edge in range(last):
+        at += _SQUARED_SIZE_EDGES[edge] < variance
+    return at
+
+
+@jitable
+def _add_component(sums: Floats, at: int, n: int, weight: float, first: float, second: float) -> None:
+    """An effect of exactly zero comes with no `weight`, since a `Mixture` leaves that out."""
+    if weight:
+        sums[0, at, n] += weight
+        sums[1, at, n] += first
+        sums[2, at, n] += second

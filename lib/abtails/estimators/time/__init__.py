@@ -1,0 +1,1 @@
+"""How results move while a test runs, and how effects fade."""

@@ -1,1 +1,0 @@
-"""The two papers' own fits. They describe a history and reproduce the papers; no decision rests on them."""

@@ -1,1 +1,0 @@
-"""Simulated histories, and studies that score the release rules on them."""

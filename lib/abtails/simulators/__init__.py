@@ -1,0 +1,1 @@
+"""Simulated histories, and the study of release rules in "Beyond Correlation"."""
