@@ -1,6 +1,6 @@
 # The chapters in the order shown, each with those that must run with it. NAME stands for NAME.ipynb.
 # The decisions come first, and then their evidence.
-summary: [impact, release, proxy, planning, duration, areas, audit, fit, tails, triage, experiments]
+summary: [impact, release, proxy, planning, duration, areas, audit, fit, tails, triage, papers, experiments]
 impact: [audit]
 release: [audit]
 proxy: [audit]
@@ -11,4 +11,5 @@ audit: []
 fit: [audit]
 tails: [audit]
 triage: [audit]
+papers: [audit]
 experiments: [audit]

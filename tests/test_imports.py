@@ -11,6 +11,7 @@ import nbformat
 import pytest
 
 import abtails
+from abtails.parameters.model import Parameters
 from tests.support import ROOT
 
 MODULES = {
@@ -73,6 +74,9 @@ def test_a_notebook_uses_only_public_names(path):
     assert [
         n for n in imported(source) if n not in public and not re.match(r"abtails\.(figures|tables)\.[a-z]", n)
     ] == []
+    # papermill sets each parameter as a variable, and an import under the same name would silently replace it.
+    aliases = [a for n in ast.walk(ast.parse(source)) if isinstance(n, ast.ImportFrom) for a in n.names]
+    assert {alias.asname or alias.name for alias in aliases}.isdisjoint(Parameters.model_fields)
     assert [n.attr for n in ast.walk(ast.parse(source)) if isinstance(n, ast.Attribute) and n.attr[0] == "_"] == []
 
 

@@ -8,14 +8,15 @@ import warnings
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
-from abtails.advice.checks.fit_check import FitCheck, check_fit
+from abtails.advice.checks.fit_check import NO_SIGNAL, FitCheck, check_fit
 from abtails.advice.checks.folds import Folds, fit_folds
 from abtails.advice.checks.pair import Assessment, assess_proxy
-from abtails.advice.checks.prior_sensitivity import measure_reliance
+from abtails.advice.checks.prior_sensitivity import prior_sensitivity
 from abtails.advice.impact.delivery import Delivery, Impact, adds_up
 from abtails.advice.impact.holdbacks import Holdback, HoldbackCheck, read_holdbacks
 from abtails.advice.impact.launches import Launches, find_launches
@@ -27,7 +28,7 @@ from abtails.advice.planning.priors import NOT_LIFTS, Normals, fit_normals
 from abtails.advice.planning.sizing import Planner, largest_effects
 from abtails.advice.release import rules
 from abtails.advice.release.backtest import Backtest, backtest
-from abtails.advice.release.choice import Release, choose_rule, early_metrics
+from abtails.advice.release.choice import Release, choose_rule, early_metrics, has_goal_on_time
 from abtails.advice.release.kinds import Kind, find_kinds
 from abtails.advice.release.policy import Policy, usual_margin
 from abtails.advice.release.practice import Practice, broken_rules, find_practice, shipping_record
@@ -54,7 +55,16 @@ from abtails.estimators.effects.comparisons import NO_HARM_GROUP, Comparisons
 from abtails.estimators.effects.effects import UNSETTLED, EffectModel, Posterior
 from abtails.estimators.effects.fit import Options, fit_model
 from abtails.estimators.effects.fitting import Fitting, known_noise
-from abtails.estimators.tails.description import MOST_METRICS, AreaFits, MetricRows, Tails, describe_tails, fit_areas
+from abtails.estimators.tails.description import (
+    MOST_METRICS,
+    AreaFits,
+    Checks,
+    MetricRows,
+    Tails,
+    check,
+    describe_tails,
+    fit_areas,
+)
 from abtails.estimators.tails.planning import Reproduction, paper_figures
 from abtails.estimators.tails.prior import Observations, Prior
 from abtails.estimators.tails.triage import Triage, assess_triage
@@ -70,12 +80,14 @@ from abtails.simulators import company
 from abtails.simulators.history import HIDDEN, audit_by_truth, how_to_read, simulate_history, with_truth
 from abtails.simulators.study import RuleContest, World, compare_rules, fitted_world
 
-NO_GOAL = Withheld("This needs to know which metric is the goal.", "Name it with the parameter `goal`.")
+NO_GOAL = Withheld("The parameters do not say which metric is the goal.", "Name it with the parameter `goal`.")
 _UNKNOWN_UNITS = (
     "The data does not show whether an effect of 2 is 2% or 200%, so {} cannot be applied. Set `effects_are`: to "
     "`ratio` if 0.05 means 5%, to `ratio_percent` if 5 does, or to `pooled_percent`, `multiplier` or `difference`."
 )
 _MOST_PAST = 3000
+_COMMON_SHARE, _MOST_COMMON = 0.25, 12
+_T = TypeVar("_T")
 
 
 class Analysis(Parts):
@@ -137,6 +149,14 @@ class Analysis(Parts):
     def metrics(self) -> list[str]:
         """The goal, then its proxies, then the rest."""
         return self._in_order(list(self.history.table["metric"].unique()))
+
+    @cached_property
+    def common_metrics(self) -> list[str]:
+        """The metrics that a table shows: those that the parameters name, and the most measured of the others."""
+        rows, named = self.audit.rows, {self.metrics[0], *self.proxies, *self.params.guardrails}
+        share = rows.groupby("metric")["experiment"].nunique() / rows["experiment"].nunique()
+        common = share[share >= min(_COMMON_SHARE, share.max())].nlargest(_MOST_COMMON).index
+        return [metric for metric in self.metrics if metric in named or metric in common]
 
     @cached_property
     def turned(self) -> list[str]:
@@ -235,21 +255,27 @@ class Analysis(Parts):
     @part
     def tails(self) -> Tails:
         """Each metric's Student-t distribution of true effects, as Azevedo, Deng, Montiel Olea, Rao and Weyl fit it."""
-        return describe_tails(self._by_metric, self.audit.error_factors.get(self.metrics[0]), self.rng("tail checks"))
+        return describe_tails(self._by_metric, self.audit.error_factors.get(self.metrics[0]))
+
+    @local_part
+    def tail_check(self) -> Checks | None:
+        """The first metric's z-scores beside those that its tail fit expects, if it has one."""
+        data, prior = Observations.from_rows(self._by_metric[self.metrics[0]].rows), self.tails.fit.prior
+        return check(data, prior, self.rng("tail checks")) if prior else None
 
     @part
     def area_tails(self) -> dict[str, AreaFits] | Withheld:
         """The same by area, for the first ten metrics."""
         lead = self._by_metric[self.metrics[0]]
         if not (lead.rows["area"] != "").any():
-            return Withheld("The data names no areas.", "A column `area` would switch this on.")
+            return Withheld("The data names no areas.", "A column `area` would add it.")
         return lead.obstacle or {metric: fit_areas(self._by_metric[metric]) for metric in self.metrics[:MOST_METRICS]}
 
     @part
     def pair(self) -> Assessment | Withheld:
         """The joint fit of the first proxy and the goal, as Gazvoda and Katsimerou make it."""
         if len(self.metrics) == 1:
-            return Withheld("The data has one metric.", "A second, named as `proxy`, would switch this on.")
+            return Withheld("The data has one metric.", "A second, named as `proxy`, would add it.")
         if self.goal is None or not self.proxies:
             return Withheld("This needs to know the goal and its proxy.", "Name them as `goal` and `proxy`.")
         proxy, goal = self.proxies[0], self.goal
@@ -264,7 +290,7 @@ class Analysis(Parts):
         if not columns:
             return Withheld(
                 "The data has no offline scores.",
-                "Columns of offline t-statistics, named in `offline_scores`, would switch this on.",
+                "To check whether they predict online results, name their columns in `offline_scores`.",
             )
         if self.goal is None:
             return NO_GOAL
@@ -509,8 +535,7 @@ class Analysis(Parts):
     @part
     def teams(self) -> Teams | Withheld:
         """Each area's record, and whether ideas are getting smaller."""
-        impact = need(self.impact)
-        return compare_teams(need(self.model), self.comparisons, impact, need(self.practice).held_to)
+        return compare_teams(self._lasting, self._finished, need(self.practice).held_to)
 
     @local_part
     def kinds(self) -> list[Kind] | Withheld:
@@ -572,7 +597,9 @@ class Analysis(Parts):
     def release(self) -> Release | Withheld:
         """The release rule to use, and what it gains over today's practice."""
         proxy = next(iter(self._usable_proxies), None)
-        return choose_rule(self._valuation, need(self.practice), self._early, proxy, self.params.least_gain)
+        on_time = has_goal_on_time(self.comparisons, self._goal, self.proxies)
+        practice, least_gain = need(self.practice), self.params.least_gain
+        return choose_rule(self._valuation, practice, self._early, proxy, least_gain, goal_on_time=on_time)
 
     @part
     def backtest(self) -> Backtest | Withheld:
@@ -585,7 +612,7 @@ class Analysis(Parts):
         """The early metrics, by what deciding on each would gain, and the best weighted score of them."""
         if not self._early:
             return NO_EARLY_METRIC
-        return rank(self._valuation, need(self.release).model_rule, self._early, self.rng("composite"))
+        return rank(self._valuation, self._early, need(self.practice).drivers, self.rng("composite"))
 
     @cached_property
     def _valuation(self) -> Valuation:
@@ -626,10 +653,16 @@ class Analysis(Parts):
         folds, rng = need(self.folds), self.rng("fit check")
         other = self.fit(self.comparisons, rng, only_needed=True, other_prior=True, rough=True)
         other = lasting(other, self.fading, self._ladder)
-        model, posterior, launched = self._lasting, need(self.posterior), need(self.launches).launched
-        reliance = measure_reliance(model, other, self.comparisons, posterior, launched, need(self.impact), rng)
+        posterior, launched = need(self.posterior), need(self.launches).launched
+        sensitivity = prior_sensitivity(other, self.comparisons, posterior, launched, need(self.impact), rng)
         fit = partial(self.fit, rng=rng, only_needed=True, rough=True)
-        return check_fit(self._to_hold_out, folds, fit, self.audit, reliance, rng)
+        return check_fit(self._to_hold_out, folds, fit, self.audit, sensitivity, rng)
+
+    def if_signal(self, advice: _T) -> _T | Withheld:
+        """A part that gives advice, or `Withheld` if the goal's results cannot be told from noise."""
+        if isinstance(advice, Withheld) or isinstance(self.fit_check, Withheld) or self.fit_check.signal:
+            return advice
+        return NO_SIGNAL
 
     @cached_property
     def _to_hold_out(self) -> Comparisons:

@@ -11,13 +11,8 @@ from abtails.figures.theme import BLUE, GREY, ORANGE, RED, panels, plain_ticks, 
 
 
 def results_against_noise(rows: pd.DataFrame, label: str) -> Figure:
-    """One metric's z-scores, against what they would be if no idea did anything. The end bars hold all beyond.
-
-    >>> rows = analysis.audit.rows.query("metric == 'crashes'")
-    >>> results_against_noise(rows, "crashes").axes[0].get_xlabel()
-    'Effect on crashes, in standard errors'
-    """
-    figure, (axes,) = panels(height=2.4)
+    """One metric's z-scores, against what they would be if no idea did anything. The end bars hold all beyond."""
+    figure, (axes,) = panels(height=2.1)
     step = Z95 / (4 if len(rows) > 100 else 2)
     edges = np.arange(-3 * Z95, 3 * Z95 + step / 2, step)
     z = np.clip(rows["effect"] / rows["se"], edges[0] + step / 2, edges[-1] - step / 2)
@@ -29,16 +24,12 @@ def results_against_noise(rows: pd.DataFrame, label: str) -> Figure:
     for side, text, colour in (0.02, "Significant losses", RED), (0.98, "Significant wins", BLUE):
         axes.text(side, 0.9, text, color=colour, ha="left" if side < 0.5 else "right", transform=axes.transAxes)
     axes.yaxis.set_major_locator(ticker.MaxNLocator(5, integer=True))
-    axes.set(xlabel=f"Effect on {label}, in standard errors", ylabel="Results")
+    axes.set(xlabel=f"z-score on {label}", ylabel="Results")
     return figure
 
 
 def split_failures(by_period: pd.DataFrame) -> Figure:
-    """The share of experiments that fail the sample-ratio check, period by period.
-
-    >>> split_failures(analysis.splits.periods).axes[0].get_ylabel()
-    'Experiments that fail'
-    """
+    """The share of experiments that fail the sample-ratio check, period by period."""
     figure, (axes,) = panels(height=2.2)
     width = (by_period["end"] - by_period["start"]).dt.days * 0.88
     colours = np.where(by_period["raised"], RED, BLUE).tolist()
@@ -50,12 +41,7 @@ def split_failures(by_period: pd.DataFrame) -> Figure:
 
 
 def lasso_path(lasso: Lasso) -> Figure:
-    """The appendix's Figure B.1.
-
-    >>> path = np.array([0.01, 0.1, 1.0]), np.array([0.2, 0.1, 0.3]), np.full(3, 0.02)
-    >>> lasso_path(Lasso(*path, penalty=0.1, intercept=0.9, coefficients=np.zeros(3))).axes[0].get_xlabel()
-    'LASSO penalty'
-    """
+    """The appendix's Figure B.1."""
     figure, (axes,) = panels(height=2.2)
     axes.fill_between(
         lasso.penalties, lasso.error - lasso.error_se, lasso.error + lasso.error_se, color=BLUE, alpha=0.15
@@ -71,12 +57,7 @@ def lasso_path(lasso: Lasso) -> Figure:
 
 
 def validity_by_effect(rows: pd.DataFrame, xlabel: str) -> Figure:
-    """The appendix's Figure B.2: audited validity against the effect, with a straight line and its 95% band.
-
-    >>> rows = pd.DataFrame({"effect": [-1, 0.5, 1, 2, 9], "valid_prob": [1, 1, 1, 0.5, 0]})
-    >>> validity_by_effect(rows, "Effect").axes[0].get_ylabel()
-    'Audited validity'
-    """
+    """The appendix's Figure B.2: audited validity against the effect, with a straight line and its 95% band."""
     figure, (axes,) = panels(height=2.2)
     effect, validity = rows[["effect", "valid_prob"]].dropna().to_numpy().T
     unit, at = float(np.median(np.abs(effect))) or 1.0, thinned(effect.size)

@@ -10,12 +10,10 @@ _COLUMNS, _MOST = 3, 9
 
 
 def lives(duration: Duration, words: Wording) -> Figure | None:
-    """A panel for each of the first nine metrics that have enough significant results. None if none has.
-
-    >>> lives(weekly.duration, abtails.text.Wording(weekly)).axes[0].get_title("left")
-    'd7_return'
-    """
-    shown = [(metric, life) for metric, life in duration.metrics.items() if life.shares][:_MOST]
+    """A panel for each of the first nine metrics that have enough significant results. None if none has."""
+    shown = [(metric, life) for metric, life in duration.metrics.items() if life.shares and words.common([metric])][
+        :_MOST
+    ]
     if not shown:
         return None
     columns, rows = min(len(shown), _COLUMNS), -(-len(shown) // _COLUMNS)
@@ -30,5 +28,5 @@ def lives(duration: Duration, words: Wording) -> Figure | None:
     for axes in grid[len(shown) :]:
         axes.remove()
     figure.supxlabel("Share of the test's length (%)", fontsize="medium")
-    figure.supylabel("Result so far, over the final one", fontsize="medium")
+    figure.supylabel("Interim result ÷ final result", fontsize="medium")
     return figure

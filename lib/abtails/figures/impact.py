@@ -1,58 +1,69 @@
 """Figures of what launches delivered."""
 
+import calendar
 from dataclasses import astuple
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
 from abtails.advice.impact.delivery import Impact
-from abtails.figures.theme import BLUE, GREY, legend_above, panels
+from abtails.arrays import Estimate
+from abtails.figures.theme import BLUE, GREY, forest, legend_above, panels
 from abtails.tables.impact import true_effect
 from abtails.text import Wording, shorten
 
 _CLAIM = "#C9CFD5"
+_BEST, _WORST = 5, 3
 
 
 def claimed_and_delivered(impact: Impact, words: Wording) -> Figure:
-    """Two bars: in total, or for the average launch where effects do not add up.
-
-    >>> claimed_and_delivered(analysis.impact, words).axes[0].get_xlabel()
-    'Total effect on 120-day revenue (%)'
-    """
-    total, units = impact.shown(impact.headline), words.units
-    claimed, delivered = total.claimed, total.delivered
-    figure, (axes,) = panels(height=1.35)
-    axes.barh([1, 0], [claimed, delivered.mean], 0.52, color=[_CLAIM, BLUE])
-    axes.plot([delivered.lower, delivered.upper], [0, 0], color="black", linewidth=1.1, marker="|", markersize=7)
-    for y, end, text in (1, claimed, units(claimed)), (0, delivered.mean, units.point(delivered)):
-        axes.annotate(text, (end, y + 0.26), (0, 2), textcoords="offset points", ha="center", weight=600, size=11)
-    axes.axvline(0, color=GREY, linewidth=0.8)
-    axes.set_yticks([1, 0], ["Claimed", true_effect(impact)])
-    low, high = min(claimed, delivered.lower, 0), max(claimed, delivered.upper, 0)
-    margin = high - low or 1.0
-    axes.set(xlim=(low - 0.06 * margin * (low < 0), high + 0.06 * margin), ylim=(-0.4, 1.7))
-    goal = words.label(next(iter(impact.metrics)))
-    axes.set_xlabel(units.axis(f"{'Total effect' if impact.additive else 'Average effect'} on {shorten(goal, 40)}"))
-    axes.grid(visible=False, axis="y")
-    return figure
-
-
-def by_year(impact: Impact, words: Wording) -> Figure:
-    """The same for each year.
-
-    >>> [year.get_text() for year in by_year(analysis.impact, words).axes[0].get_xticklabels()]
-    ['2022', '2023', '2024']
-    """
-    totals = [impact.shown(total) for total in impact.by_year.values()]
+    """Two bars for each year, or for all the launches: in total, or on average where effects do not add up."""
+    groups = {_year(impact, year): total for year, total in impact.by_year.items()}
+    groups = groups if len(groups) > 1 else {"All launches": impact.headline}
+    totals = [impact.shown(total) for total in groups.values()]
     x, claimed = np.arange(len(totals)), [total.claimed for total in totals]
     mean, lower, upper = np.array([astuple(total.delivered) for total in totals]).T
-    figure, (axes,) = panels(height=2.3)
-    axes.bar(x - 0.19, claimed, 0.36, color=_CLAIM, label="Claimed")
+    figure, (axes,) = panels(height=1.9)
+    axes.bar(x - 0.19, claimed, 0.36, color=_CLAIM, label="Claimed by the tests")
     axes.bar(x + 0.19, mean, 0.36, color=BLUE, label=true_effect(impact))
     axes.plot([x + 0.19] * 2, [lower, upper], color="black", linewidth=1.1, marker="_", markersize=6)
+    for place, total in zip(x, totals, strict=True):
+        labels = (-0.19, total.claimed, words.units(total.claimed)), (0.31, total.delivered.mean, words.units.point(total.delivered))
+        for shift, height, text in labels:
+            axes.text(place + shift, height, text, ha="center", va="bottom" if height >= 0 else "top", size=8.5)
+    axes.margins(y=0.15)
     axes.axhline(0, color=GREY, linewidth=0.8)
-    axes.set_xticks(x, list(impact.by_year))
-    axes.set_ylabel(words.units.axis("Total effect" if impact.additive else "Average effect"))
+    axes.set_xticks(x, list(groups))
+    axes.set(ylabel=words.units.axis("Total effect" if impact.additive else "Average effect"))
+    if len(totals) == 1:
+        axes.set_xlim(-1.2, 1.2)
     axes.grid(visible=False, axis="x")
     legend_above(figure, axes)
     return figure
+
+
+def notable_launches(impact: Impact, words: Wording) -> Figure | None:
+    """The launches that did most good and those that probably did harm, in lifts as a platform shows them."""
+    rows, goal = pd.concat([impact.largest.head(_BEST), impact.riskiest.head(_WORST)]), next(iter(impact.metrics))
+    if len(rows) < 2:
+        return None
+    measured: list[Estimate | None] = []
+    likely: list[Estimate | None] = []
+    for row in rows.to_dict("records"):
+        share = row["control_share"]
+        measured.append(Estimate.from_error(words.lift(row["effect"], goal, share), 0.0))
+        likely.append(words.lift(Estimate(row["posterior_mean"], row["lower"], row["upper"]), goal, share))
+    xlabel = words.units.axis(f"Effect on {shorten(words.label(goal), 40)}, for the users reached")
+    return forest(rows["experiment"].tolist(), {"Likely effect": likely, "Measured": measured}, xlabel=xlabel)
+
+
+def _year(impact: Impact, year: str) -> str:
+    """With its months, if the history covers only a part of it."""
+    if not impact.period:
+        return year
+    start, end = impact.period
+    first = start.month if start.year == int(year) else 1
+    last = end.month if end.year == int(year) else 12
+    months = "–".join(dict.fromkeys(calendar.month_abbr[month] for month in (first, last)))
+    return year if (first, last) == (1, 12) else f"{year}\n({months} only)"

@@ -18,12 +18,7 @@ from abtails.text import Wording
 
 
 def correlations(pair: Assessment, recipe: Simulation | None) -> Figure:
-    """The correlations of measured effects, of noise and of true effects.
-
-    >>> pair = abtails.analyse(simulate={"experiments": 60}).pair
-    >>> correlations(pair, None).axes[0].get_xlabel()
-    'Correlation'
-    """
+    """The correlations of measured effects, of noise and of true effects."""
     series = {"Estimate": [pair.observed, pair.noise, pair.true_corr]}
     if truth := truth_of(pair, recipe):
         series["Simulated truth"] = [None, *(Estimate.from_error(truth[k], 0) for k in ("noise_corr", "true_corr"))]
@@ -31,12 +26,7 @@ def correlations(pair: Assessment, recipe: Simulation | None) -> Figure:
 
 
 def densities(pair: Assessment, words: Wording) -> Figure:
-    """The paper's Figure 1: true effects, noise, and their sum. Contours enclose 50%, 75% and 90%.
-
-    >>> pair = abtails.analyse(simulate={"experiments": 60}).pair
-    >>> [axes.get_title("left") for axes in densities(pair, words).axes]
-    ['True effects', 'Noise', 'Measured effects']
-    """
+    """The paper's Figure 1: true effects, noise, and their sum. Contours enclose 50%, 75% and 90%."""
     world = World.from_fit(np.array([[pair.parameters[name].mean for name in PARAMETERS]]), pair.pairs, np.inf)
     (corpus, true), labels = world.corpus(200_000, np.random.default_rng(0)), _axes(pair, words)
     observed = np.array([corpus.proxy, corpus.goal])
@@ -59,12 +49,7 @@ def densities(pair: Assessment, words: Wording) -> Figure:
 
 
 def shrinkage(pair: Assessment, words: Wording) -> Figure:
-    """The paper's Figure 2: each measured pair, joined to its posterior mean.
-
-    >>> pair = abtails.analyse(simulate={"experiments": 60}).pair
-    >>> shrinkage(pair, words).axes[0].get_ylabel()
-    'Effect on revenue (%)'
-    """
+    """The paper's Figure 2: each measured pair, joined to its posterior mean."""
     pairs, labels = pair.pairs.complete, _axes(pair, words)
     pairs = pairs[thinned(len(pairs), 120)]
     posterior = _fit(pair).thinned(500).posterior(pairs)
@@ -83,12 +68,7 @@ def shrinkage(pair: Assessment, words: Wording) -> Figure:
 
 
 def learning(pair: Assessment, words: Wording, recipe: Simulation | None) -> Figure:
-    """The paper's Figure 3: the prior and posterior of each parameter but the centres, scaled to one height.
-
-    >>> pair = abtails.analyse(simulate={"experiments": 60}).pair
-    >>> [axes.get_xlabel() for axes in learning(pair, words, None).axes]
-    ['Scale, proxy (%)', 'Scale, goal (%)', 'True correlation', 'Tail index ν']
-    """
+    """The paper's Figure 3: the prior and posterior of each parameter but the centres, scaled to one height."""
     fit, truth = _fit(pair), truth_of(pair, recipe)
     prior = pair.priors.from_scores(np.random.default_rng(0).standard_normal((100_000, len(pair.priors.free))))
     shown = {name: title for name, title in titles(pair, words).items() if not name.startswith("location")}

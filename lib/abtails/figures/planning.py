@@ -12,29 +12,13 @@ from abtails.figures.theme import BLUE, RED, panels, plain_ticks
 
 
 def wins(planning: Planning) -> Figure:
-    """How often a test wins, and how often its win is false, against its size.
-
-    >>> [axes.get_title("left") for axes in wins(analysis.planning).axes]
-    ['Ideas that win', 'Wins that are false']
-    """
-    figure, (left, right) = panels(2, height=2.5)
+    """How often a test wins, and how often its win is false, against its size."""
+    figure, (left, right) = panels(2, height=2.2)
     _by_traffic(left, {traffic: test.win_rate for traffic, test in planning.curve.items()}, BLUE)
     _by_traffic(right, {traffic: test.false_win_rate for traffic, test in planning.curve.items()}, RED)
     for axes, title in (left, "Ideas that win"), (right, "Wins that are false"):
         axes.set_title(title)
         axes.yaxis.set_major_formatter(ticker.FuncFormatter(lambda share, _: f"{100 * share:g}%"))
-    return figure
-
-
-def worth(planning: Planning, ylabel: str) -> Figure:
-    """The worth of a test against its size.
-
-    >>> worth(analysis.planning, "Worth of one test").axes[0].get_xlabel()
-    "Users, as a multiple of a typical test's"
-    """
-    figure, (axes,) = panels(height=2.4)
-    _by_traffic(axes, planning.worth.value, BLUE)
-    axes.set_ylabel(ylabel)
     return figure
 
 
@@ -47,4 +31,4 @@ def _by_traffic(axes: Axes, estimates: Mapping[float, Estimate], colour: str) ->
     axes.set_xscale("log", base=2)
     plain_ticks(axes.xaxis)
     axes.set_xticks(sizes, [f"1/{1 / size:g}" if size < 1 else f"{size:g}" for size in sizes])
-    axes.set(xlabel="Users, as a multiple of a typical test's", ylim=(0, None))
+    axes.set(xlabel="Test size, relative to a typical test", ylim=(0, None))

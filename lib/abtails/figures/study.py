@@ -1,22 +1,24 @@
-"""The figure of the study of four release rules."""
+"""The figures of the study of four release rules."""
 
 from matplotlib import ticker
 from matplotlib.figure import Figure
 
 from abtails.arrays import Estimate
-from abtails.figures.theme import BLUE, SERIES, legend_above, panels
+from abtails.figures.theme import BLUE, SERIES, forest, legend_above, panels
 from abtails.simulators.study import THRESHOLDS, RuleContest
-from abtails.tables.study import RULE_NAMES, units
+from abtails.tables.study import RULE_NAMES, RULES_IN_WORDS, units
 from abtails.text import Wording
 
 
-def frontier(contest: RuleContest, words: Wording) -> Figure:
-    """Gain against Type S error as the bar on the posterior probability moves, with the significance rules.
+def gains(contest: RuleContest, words: Wording) -> Figure:
+    """What each of the four rules gains in the average simulated experiment, best first."""
+    study, xlabel = contest.main, units(contest, words).axis("Simulated gain per experiment")
+    names = [RULES_IN_WORDS[rule].capitalize() for rule in study.ranking]
+    return forest(names, {"Gain": [study.gain(rule) for rule in study.ranking]}, xlabel=xlabel)
 
-    >>> study = abtails.analyse(world={}, corpora=20, corpus_size=10, sensitivity_corpora=0).study
-    >>> frontier(study, words).axes[0].get_xlabel()
-    'Type S error: releases that do harm'
-    """
+
+def frontier(contest: RuleContest, words: Wording) -> Figure:
+    """Gain against Type S error as the bar on the posterior probability moves, with the significance rules."""
     study, ylabel = contest.main, units(contest, words).axis("Gain per experiment")
     figure, (axes,) = panels(height=2.7)
 

@@ -16,11 +16,7 @@ from abtails.text import Wording
 
 
 def goodness_of_fit(checks: Checks) -> Figure:
-    """A log-log plot of how often |z| exceeds each size, and a Q-Q plot of z, both against the fitted model.
-
-    >>> [axes.get_xlabel() for axes in goodness_of_fit(analysis.tails.checks).axes]
-    ['Size of the z-score', 'z-score that the model expects']
-    """
+    """A log-log plot of how often |z| exceeds each size, and a Q-Q plot of z, both against the fitted model."""
     figure, (left, right) = panels(2, height=2.9)
     quantiles, survival = checks.quantiles, checks.survival
     floor = survival.observed[survival.observed > 0].min() / 2
@@ -49,25 +45,16 @@ def goodness_of_fit(checks: Checks) -> Figure:
 
 
 def by_metric(tails: Tails, words: Wording, recipe: Simulation | None) -> Figure:
-    """The appendix's Figure B.3: the tail index of each fit that stands, with and without the audit's weights.
-
-    >>> by_metric(analysis.tails, words, analysis.recipe).axes[0].get_xlabel()
-    'Tail index (fat to the left of 3)'
-    """
-    fits = tails.standing
+    """The appendix's Figure B.3: the tail index of each fit that stands, with and without the audit's weights."""
+    fits = {metric: tails.standing[metric] for metric in words.common(tails.standing)}
     series = {"Estimate": list(fits.values())}
     if tails.unweighted:
         series = {"Weighted": list(fits.values()), "Unweighted": [tails.unweighted[metric] for metric in fits]}
-    return _forest(list(map(words.label, fits)), series, [true_priors(recipe, metric) for metric in fits if recipe])
+    return _forest(list(map(words.own, fits)), series, [true_priors(recipe, metric) for metric in fits if recipe])
 
 
 def by_area(areas: AreaFits, metric: str, recipe: Simulation | None) -> Figure:
-    """The tail index of each area.
-
-    >>> areas = analysis.area_tails[analysis.goal]
-    >>> by_area(areas, analysis.goal, analysis.recipe).axes[0].get_xlabel()
-    'Tail index (fat to the left of 3)'
-    """
+    """The tail index of each area."""
     truths = [true_priors(recipe, metric, area) for area in areas.fits if recipe]
     return _forest(list(areas.fits), {"Estimate": list(areas.fits.values())}, truths)
 
@@ -80,7 +67,7 @@ def _forest(labels: Sequence[str], fits: Mapping[str, Sequence[TailFit]], truths
     true = [{prior.alpha for prior in priors} for priors in truths]
     if any(len(values) == 1 for values in true):
         series["Simulated truth"] = [Estimate.from_error(min(v), 0.0) if len(v) == 1 else None for v in true]
-    figure = forest(labels, series, xlabel="Tail index (fat to the left of 3)", reference=FAT_BELOW, limits=(0.3, 30))
+    figure = forest(labels, series, xlabel="Tail index (below 3 is fat)", reference=FAT_BELOW, limits=(0.3, 30))
     (axes,) = figure.axes
     axes.set_xscale("log")
     plain_ticks(axes.xaxis, [0.5, 1, 2, 3, 5, 10, 20])

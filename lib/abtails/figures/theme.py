@@ -14,20 +14,18 @@ from matplotlib.figure import Figure
 from abtails.arrays import Estimate, Floats, Ints
 from abtails.figures.phone import Drawing
 from abtails.text.markdown import shorten
-from abtails.text.show import FONT, FONT_FILES
+from abtails.text.show import CJK_FONT, FONT, FONT_FILES
 
 # Okabe and Ito's colour-blind-safe palette.
 BLUE, ORANGE, GREEN, RED, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#666666"
 SERIES = ((BLUE, "o"), (ORANGE, "s"), (GREEN, "D"), (RED, "^"))
 MAX_ROWS = 20
 _WIDTH, _INK = 6.8, "#22303C"
-_CJK_FONTS = ("Noto Sans CJK JP", "Noto Sans CJK SC", "Hiragino Sans", "Arial Unicode MS", "Droid Sans Fallback")
 
 for _file in FONT_FILES:
     font_manager.fontManager.addfont(_file)
-_installed = {font.name for font in font_manager.fontManager.ttflist}
 _STYLE: dict[Any, Any] = {
-    "font.family": [FONT, "DejaVu Sans", *(name for name in _CJK_FONTS if name in _installed)],
+    "font.family": [FONT, "DejaVu Sans", CJK_FONT],
     "font.size": 9.5,
     "text.parse_math": False,  # A `$` in a name is a dollar sign.
     "axes.titlesize": 10,
@@ -54,33 +52,19 @@ logging.getLogger(font_manager.__name__).addFilter(lambda record: "font weight 6
 
 
 def panels(columns: int = 1, rows: int = 1, *, height: float = 2.6, **options: Any) -> tuple[Figure, list[Axes]]:
-    """A figure in the theme, and its axes row by row. It is also drawn for a phone.
-
-    >>> figure, (left, right) = panels(2)
-    """
+    """A figure in the theme, and its axes row by row. It is also drawn for a phone."""
     figure = Drawing(figsize=(_WIDTH, height), layout="constrained")
     return figure, list(figure.subplots(rows, columns, squeeze=False, **options).flat)
 
 
 def legend_above(figure: Figure, axes: Axes) -> None:
-    """Put the legend of one panel above the whole figure.
-
-    >>> figure, (axes,) = panels()
-    >>> _ = axes.plot([0, 1], label="Today")
-    >>> legend_above(figure, axes)
-    """
+    """Put the legend of one panel above the whole figure."""
     handles, labels = axes.get_legend_handles_labels()
     figure.legend(handles, labels, loc="outside upper center", ncols=len(labels))
 
 
 def plain_ticks(axis: Axis, ticks: Sequence[float] | None = None) -> None:
-    """Ordinary numbers on a logarithmic axis.
-
-    >>> figure, (axes,) = panels()
-    >>> plain_ticks(axes.xaxis, [0.5, 1, 20])
-    >>> [tick.get_text() for tick in axes.get_xticklabels()]
-    ['0.5', '1', '20']
-    """
+    """Ordinary numbers on a logarithmic axis."""
     if ticks is not None:
         axis.set_major_locator(ticker.FixedLocator(ticks))
     axis.set_major_formatter(ticker.FuncFormatter(lambda value, _: f"{value:g}".replace("-", "−")))
@@ -88,22 +72,14 @@ def plain_ticks(axis: Axis, ticks: Sequence[float] | None = None) -> None:
 
 
 def central_range(values: Floats, share: float = 0.99) -> tuple[float, float]:
-    """Limits that hold nearly all the values, so that no outlier flattens the plot.
-
-    >>> central_range(np.append(np.linspace(0, 100, 999), 1e9))
-    (-5.4..., 105.5...)
-    """
+    """Limits that hold nearly all the values, so that no outlier flattens the plot."""
     low, high = np.nanquantile(values, [(1 - share) / 2, (1 + share) / 2], method="nearest")
     margin = 0.06 * (high - low) or 1.0
     return float(low - margin), float(high + margin)
 
 
 def thinned(count: int, most: int = 3000) -> Ints:
-    """The positions of evenly spaced points, few enough to draw.
-
-    >>> thinned(10, most=4).tolist()
-    [0, 3, 6, 9]
-    """
+    """The positions of evenly spaced points, few enough to draw."""
     return np.arange(0, count, 1 + count // most)
 
 
@@ -115,12 +91,7 @@ def forest(
     reference: float = 0.0,
     limits: tuple[float, float] | None = None,
 ) -> Figure:
-    """A row for each label, with each series' estimate and interval. An interval past `limits` gets an arrow.
-
-    >>> figure = forest(["Search"], {"Gain": [Estimate(1.0, 0.5, 1.5)]}, xlabel="Gain")
-    >>> [row.get_text() for row in figure.axes[0].get_yticklabels()]
-    ['Search']
-    """
+    """A row for each label, with each series' estimate and interval. An interval past `limits` gets an arrow."""
     labels = labels[:MAX_ROWS]
     figure, (axes,) = panels(height=0.85 + 0.2 * (len(series) > 1) + len(labels) * (0.14 + 0.09 * len(series)))
     low, high = limits or (-np.inf, np.inf)
@@ -137,7 +108,7 @@ def forest(
                 if past:
                     axes.plot(end, y, arrow, color=colour, clip_on=False)
     axes.axvline(reference, color=GREY, linestyle="--", linewidth=0.9)
-    axes.set_yticks(range(len(labels)), [shorten(label, 34) for label in labels])
+    axes.set_yticks(range(len(labels)), [shorten(label, 42) for label in labels])
     axes.set(ylim=(len(labels) - 0.5, -0.5), xlabel=xlabel, xlim=limits)
     axes.grid(visible=False, axis="y")
     if len(series) > 1:

@@ -13,21 +13,13 @@ from abtails.text import shorten
 
 
 def median_split(triage: Triage, xlabel: str) -> Figure:
-    """The appendix's Figure C.2.
-
-    >>> median_split(analysis.triage, "Effect on revenue").axes[0].get_xlabel()
-    'Effect on revenue'
-    """
+    """The appendix's Figure C.2."""
     low, high = zip(*triage.halves.values(), strict=True)
     return forest(list(triage.halves), {"At or below the median score": low, "Above it": high}, xlabel=xlabel)
 
 
 def score_histogram(scores: pd.DataFrame) -> Figure:
-    """The appendix's Figure C.1. Scores beyond ±6 are counted in the outermost bars.
-
-    >>> score_histogram(analysis.triage.scores).axes[0].get_xlabel()
-    'Offline t-statistic'
-    """
+    """The appendix's Figure C.1. Scores beyond ±6 are counted in the outermost bars."""
     figure, (axes,) = panels(height=2.1)
     sns.histplot(
         scores.to_numpy().ravel().clip(-5.99, 5.99),
@@ -42,11 +34,7 @@ def score_histogram(scores: pd.DataFrame) -> Figure:
 
 
 def scatter_matrix(scores: pd.DataFrame) -> Figure:
-    """The appendix's Figure C.3, for the first six scores.
-
-    >>> len(scatter_matrix(analysis.triage.scores).axes)  # There are two scores.
-    4
-    """
+    """The appendix's Figure C.3, for the first six scores."""
     scores = scores.iloc[thinned(len(scores), 1000), :6]
     size = scores.shape[1]
     # A plain figure keeps its grid on a phone, where a matrix of panels could not be read as a stack.

@@ -52,10 +52,11 @@ class Summary:
     unsupported: list[str]
 
     @property
-    def answered(self) -> dict[str, Finding]:
-        """The findings of the chapters that had something to say. Of the `unsupported`, only impact's is no advice."""
-        said = {name: found for name, found in self.findings.items() if found.answer and found.results is not None}
-        return {name: found for name, found in said.items() if name == "impact" or name not in self.unsupported}
+    def own_answers(self) -> dict[str, Finding]:
+        """The findings of the chapters that a user added, if they had something to say."""
+        built_in = Project.open().needs
+        own = {name: found for name, found in self.findings.items() if name not in built_in}
+        return {name: found for name, found in own.items() if found.answer and found.results is not None}
 
 
 def summarise(findings: dict[str, Finding], params: Parameters, project: Project) -> Summary:

@@ -17,8 +17,8 @@ from abtails.report.project import Project
 from abtails.report.workspace import Finding, Workspace
 from abtails.stored.changes import differences, portable
 from abtails.stored.run import PATH_KEYS, paths_in
-from abtails.tables.summary import against_defaults
-from abtails.text.markdown import escape, pipe_table, shorten
+from abtails.tables.summary import changed_settings
+from abtails.text.markdown import escape, shorten
 
 if TYPE_CHECKING:
     from abtails.analysis import Analysis
@@ -163,34 +163,22 @@ _FILES = {"data": "Data", "audit.worksheet": "Audit worksheet", "noise_correlati
 def appendices(
     findings: Mapping[str, Finding], omitted: Collection[str], params: Parameters, manifest: dict[str, Any]
 ) -> list[str]:
-    return [page for page in (_notes(findings, omitted), _settings(params), _provenance(params, manifest)) if page]
+    return [page for page in (_notes(findings, omitted), _provenance(params, manifest)) if page]
 
 
 def _notes(findings: Mapping[str, Finding], omitted: Collection[str]) -> str:
     """Why each of the `omitted` chapters had nothing to say, and every chapter's notes."""
-    notes = {
-        found.question: dict.fromkeys([found.answer] * (name in omitted) + list(found.notes))
-        for name, found in findings.items()
-    }
-    lists = [
-        f"**{question}**\n\n" + "\n".join(f"- {note}" for note in each) for question, each in notes.items() if each
-    ]
-    lead = "What whoever builds this report could add or check, to learn more."
-    return _page("Notes for the analyst", "notes", lead, *lists) if lists else ""
+    notes = []
+    for name, found in findings.items():
+        notes += [f"**{found.question}** {found.answer}"] * (name in omitted) + list(found.notes)
+    lead = "These would add to the next report, or make it more precise."
+    listed = "\n".join(f"- {note}" for note in dict.fromkeys(notes) if note)
+    return _page("Notes for the analyst", "notes", lead, listed) if notes else ""
 
 
 def _only_says_why_not(text: str, found: Finding) -> bool:
     """Whether a chapter that the data cannot support has just its heading and the reason."""
     return bool(found.answer) and (found.stopped or found.results is None) and text.count("\n\n") <= 1
-
-
-def _settings(params: Parameters) -> str:
-    changed = differences(Parameters(), params)
-    if not changed:
-        return _page("Settings", "settings", "Every setting is at its default.")
-    return _page(
-        "Settings", "settings", "These differ from the defaults.", pipe_table(against_defaults(changed), text_columns=2)
-    )
 
 
 def _provenance(params: Parameters, manifest: dict[str, Any]) -> str:
@@ -203,17 +191,19 @@ def _provenance(params: Parameters, manifest: dict[str, Any]) -> str:
         "Code": f"SHA-256 {manifest['code_hash'][:16]}",
         "Software": ", ".join(f"{name} {number}" for name, number in manifest["packages"].items()),
     }
-    rows = [{"Item": item, "Record": record} for item, record in facts.items()]
-    return _page("Provenance", "provenance", pipe_table(rows, text_columns=2))
+    rows = [{"Item": item, "Value": fact} for item, fact in facts.items()]
+    rows += changed_settings(differences(Parameters(), params))
+    lead = "The settings at the end of this table are those that differ from the defaults."
+    return _page("How this report was built", "provenance", lead, pipe_table(rows, text_columns=2))
 
 
 def _page(title: str, name: str, *blocks: str) -> str:
     return "\n\n".join([f"# {title} {{#appendix-{name} .unnumbered .back}}", *blocks])
 
 
-_NO_SIGNAL = "> The goal shows no signal, so what follows rests mostly on the prior, and is no advice. See @sec-fit."
+_METHOD = Path(__file__).with_name("method.md").read_text("utf-8")
 _REFERENCES = "# References {#appendix-references .unnumbered .back}\n\n::: {#refs}\n:::"
-_AFTER_SUMMARY = """```{=typst}
+_CONTENTS = """```{=typst}
 #context if here().page() == 1 { pagebreak(weak: true) }
 #outline(title: [Contents], depth: 1)
 ```"""
@@ -241,12 +231,13 @@ def assemble(
     findings = {chapter: found for chapter in ran if (found := workspace.finding(chapter))}
     omitted = [chapter for chapter, found in findings.items() if _only_says_why_not(texts[chapter], found)]
     shown = [chapter for chapter in ran if chapter not in omitted]
-    for chapter in (findings["summary"].results or {}).get("unsupported", []) if "summary" in findings else []:
-        texts[chapter] = texts[chapter].replace("\n\n", f"\n\n{_NO_SIGNAL}\n\n", 1)
     pages, terms = link_terms([texts[chapter] for chapter in shown], names)
     if "summary" in shown:
-        pages.insert(shown.index("summary") + 1, _AFTER_SUMMARY)
-    body = "\n\n".join([*pages, terms, *appendices(findings, omitted, params, manifest)])
+        at = shown.index("summary")
+        first_page, heading, rest = pages[at].partition("\n\n# ")
+        pages[at] = f"{first_page}\n\n{_CONTENTS}{heading}{rest}"
+    method = _METHOD if "impact" in shown else ""
+    body = "\n\n".join([*pages, method, terms, *appendices(findings, omitted, params, manifest)])
     for chapter in omitted:
         body = re.sub(rf"(?<![\w\\])@sec-{re.escape(chapter)}(?![\w-])", "[the notes](#appendix-notes)", body)
     if re.search(r"(?<![\w\\])@(?!sec-|fig-|tbl-|eq-)\w", body):

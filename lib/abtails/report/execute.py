@@ -86,7 +86,11 @@ class Stages:
                         process.kill()
 
 
-_OUTDATED = ". If an earlier abtails copied this notebook, make a new copy, and move your own chapters into it."
+_LOST_NAME = ("ImportError", "ModuleNotFoundError", "AttributeError", "TypeError", "KeyError")
+_OUTDATED = (
+    ". If an earlier abtails copied this notebook, it may call a function that has since been removed. Make a new copy "
+    "with `abtails copy`, and move your own chapters and edits into it."
+)
 
 
 class Kernels(contextlib.ExitStack):
@@ -127,7 +131,7 @@ class Kernels(contextlib.ExitStack):
         except papermill.PapermillExecutionError as error:
             if error.ename == InputError.__name__:
                 raise InputError(f"The chapter {chapter!r} stopped: {error.evalue}") from None
-            outdated = error.ename in ("ImportError", "ModuleNotFoundError") and "'abtails." in error.evalue
+            outdated = not self._project.built_in and error.ename in _LOST_NAME
             problem = f"{error.ename}: {error.evalue}{_OUTDATED * outdated}"
             raise ReportError(f"The chapter {chapter!r} failed with {problem}") from None
         except RuntimeError:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from abtails.analysis import Analysis
 
 # A run with any other built-in chapter stores the model, and the tables that rest on it.
-_WITHOUT_MODEL = {"summary", "audit", "triage"}
+_WITHOUT_MODEL = {"summary", "audit", "triage", "papers"}
 # A larger export leaves memory for only one copy of the history, so its chapters run in turn.
 _MOST_BYTES_BESIDE = 20_000_000
 

@@ -105,7 +105,8 @@ class Released:
             both = self.joint.posterior(rows, self.proxy, str(self.goal))
             joint = both.reindex(comparisons.index).to_numpy().T
             found[:, :, 0], goal = np.where(np.isnan(goal), joint, goal), joint if helps else goal
-        posterior = Posterior(metrics, found[0], found[0] * np.nan, found[0] * np.nan, found[1])
+        unknown = np.full(found[0].shape, np.nan)
+        posterior = Posterior(metrics, found[0], unknown, unknown, found[1], unknown)
         on_goal = GoalPosterior(goal[0], goal[1], {}) if self.goal else None
         conflicts = np.zeros(comparisons.effect.shape, dtype=bool)
         basis = "proxy and goal" if helps else "goal alone"

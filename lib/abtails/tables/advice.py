@@ -1,187 +1,99 @@
 """The recommended release rule in words: what it brings, and how to apply it."""
 
 from abtails.advice.release.choice import Release
-from abtails.advice.release.examples import Example
-from abtails.advice.release.policy import GAIN_KEPT
-from abtails.tables.release import guardrails_in_words, rule_in_words, trade_in_words
-from abtails.text import Wording, escape, listing, number, percent, shorten
+from abtails.advice.release.policy import GAIN_KEPT, MARGIN_RISK, STRONG_EVIDENCE
+from abtails.tables.release import rule_in_words
+from abtails.text import Wording, escape, listing, percent, shorten
 from abtails.text.markdown import unescaped
-
-COMMAND = "`abtails score RUN tests.csv`"
-_MOST_NAMED = 16
-_NO_CREDIT = "Harm never counts in a variant's favour: it ships only if it would also ship with less harm."
 
 
 def today(release: Release, words: Wording) -> str:
-    """What gains are measured against, as Markdown.
-
-    >>> today(analysis.release, words)
-    "today's practice"
-    """
+    """What gains are measured against, as Markdown."""
     if release.practice != "assumed" or release.stated:
         return "today's practice"
-    metric = words.name(release.today_rule.metric)
-    return f"shipping significant wins on {metric}, which is assumed to be today's practice"
+    return f"shipping significant wins on {words.name(release.today_rule.metric)}"
 
 
-def lead(release: Release, words: Wording) -> str:
-    """Sentences on what the model's rule changes, against today's practice.
-
-    >>> lead(analysis.release, words)
-    "Over the last 18 months of tests, it would have changed ... a year, against today's practice. That is worth ..."
-    """
+def lead(release: Release, words: Wording, rule: str = "this rule") -> str:
+    """Sentences on what the model's rule, called `rule` here, gains against today's practice."""
     best, pace = release.best, release.pace
-    change = f"it would have changed {words.goal} by {words.gain(best.lead_on_goal, pace)}"
-    said = f"{words.period(pace)}, {change}, against {today(release, words)}."
-    if release.rule.bar:
-        saved = words.paced(best.lead, pace).mean - words.paced(best.lead_on_goal, pace).mean
-        costs = f"{'saves' if saved > 0 else 'adds'} costs of shipping worth {words.units(abs(saved))} of that metric"
-        said += f" It also {costs}, which leaves a net {words.gain(best.lead, pace)}."
-    return f"{said} {words.worth(best.lead, pace)}".strip()
+    said = (
+        f"{words.period(pace)}, the gain from {rule} over {today(release, words)} would have been "
+        f"{words.gain(best.lead, pace)} on {words.goal}{words.worth(best.lead, pace)}."
+    )
+    if not release.rule.bar:
+        return said
+    on_goal = words.gain(best.lead_on_goal, pace)
+    return f"{said} That counts the cost of shipping. Before that cost, the difference is {on_goal}."
 
 
 def within_guardrails(release: Release, words: Wording) -> str:
-    """Sentences for a company whose launches gain more than the model's rule would, by failing guardrails.
-
-    >>> within_guardrails(analysis.release, words)
-    "Over the last 18 months of tests, it would have gained ... a year more than today's launches ..."
-    """
-    pace, ahead = release.pace, release.within_guardrails
-    gained = f"it would have gained {words.gain(ahead, pace)} more than today's launches that meet the guardrails"
-    said = f"{words.period(pace)}, {gained}."
-    price = (
-        "Keeping to them has a price: with the launches that fail them, today's practice gained "
-        f"{words.gain(release.best.lead.times(-1), pace)} more than this rule would have. If that harm is "
-        "acceptable, raise the tolerances."
+    """A sentence for a company whose launches gain more than the model's rule would, by failing guardrails."""
+    pace = release.pace
+    return (
+        f"That has a price: {words.period(pace).lower()}, today's practice was ahead on {words.goal} by "
+        f"{words.gain(release.best.lead.times(-1), pace)}, because it ships changes that fail the guardrails. "
+        "If you accept that harm, raise the tolerances."
     )
-    return " ".join(filter(None, [said, words.worth(ahead, pace), price]))
 
 
 def safety(release: Release) -> str:
-    """A sentence on the launches that break a guardrail, or nothing if there is none to break.
-
-    >>> safety(analysis.release)
-    'Launches that break a guardrail go from ...% to ...%.'
-    """
+    """A sentence on the launches that break a guardrail, or nothing if there is none to break."""
     before, after = release.today, release.best
     if not (release.rule.guardrails and before.launches and after.launches):
         return ""
-    return f"Launches that break a guardrail go from {percent(before.breaking)} to {percent(after.breaking)}."
+    then, now = percent(after.breaking), percent(before.breaking)
+    return f"About {then} of launches would break a guardrail, against {now} today."
 
 
-def briefly(release: Release, words: Wording) -> str:
-    """How to apply the rule, for the first page.
-
-    >>> briefly(analysis.release, words)
-    "When a test ends, without waiting for the goal, run `abtails score RUN tests.csv` on its results on ..."
-    """
+def briefly(release: Release) -> str:
+    """How to apply the rule, for the first page."""
     if release.verdict == "stay":
-        return (
-            f"Take {COMMAND} as a second opinion. If today's rule can be written down, state it as `practice`, and "
-            "`score` can then apply it."
-        )
-    when = "Once the goal is in" if release.waits_for_goal else "When a test ends, without waiting for the goal"
-    several = len(release.known) > 1 and not release.rule.threshold
-    said = f"{when}, run {COMMAND} on its results{f' on all {len(release.known)} metrics' * several}."
-    if waiting := _waiting(release, words):
-        said += f" {waiting}"
-    if release.rule.threshold or not release.examples:
-        return said
-    first = release.examples[0]
-    return (
-        f"{said} The expected gain is that command's estimate, and not the dashboard's lift: a test that showed "
-        f"{_shown(first, words)} had an expected gain of {_likely(first, release, words)}."
-    )
+        return "Treat `abtails score` as a second opinion, or state your own rule as `practice` for it to apply."
+    if release.rule.threshold:
+        return "Run `abtails score` on each finished test to apply the rule."
+    return "Run `abtails score` on each finished test to get its expected gain."
 
 
 def steps(release: Release, words: Wording) -> list[str]:
-    """The rule as a list of steps, in Markdown.
-
-    >>> [step.split("**")[1] for step in steps(analysis.release, words)]
-    ['When.', 'Which metrics.', 'The command.', 'The rule.', 'The guardrails.', 'Other harm.']
-    """
-    rule, known = release.rule, [str(escape(shorten(metric))) for metric in release.known]
-    if len(known) > _MOST_NAMED:
-        known = [*known[:_MOST_NAMED], f"{len(known) - _MOST_NAMED:,} more"]
-    when = f"once the result on {words.goal_itself} is in"
+    """The rule as a list of steps, in Markdown."""
+    rule, goal = release.rule, words.goal_itself
+    when = f"When a test ends, export its results on every metric, including {goal}."
     if not release.waits_for_goal:
-        when = f"as soon as the test ends, without waiting for {words.goal_itself}"
-    sentence = f"Ship {rule_in_words(rule, words)}."
+        when = f"When a test ends, export its results on every metric that is in. You need not wait for {goal}."
+    steps = [f"{when} Then run `abtails score RUN tests.csv`, where `RUN` is this report's folder."]
     if not rule.threshold:
-        sentence += " The expected gain is `goal_posterior_mean`, which allows for luck, and not a dashboard's lift."
-    if rule.least_gain and not release.least_gain_stated:
-        sentence += (
-            f" Launches above that number bring {percent(GAIN_KEPT)} or more of the expected gain. "
-            ""
-            "To choose another number, set `least_gain`."
+        gain = f"The expected gain is the model's estimate of the true effect on {words.goal}, from all those results."
+        if rule.least_gain and not release.least_gain_stated:
+            gain += f" The threshold skips marginal launches and keeps at least {percent(GAIN_KEPT)} of the gain."
+        steps.append(gain)
+    if rule.guardrails:
+        harms = [f"{words.units(harm)} on {escape(words.own(metric))}" for metric, harm in rule.guardrails.items()]
+        steps.append(
+            f"The guardrails tolerate harm of {listing(harms)}. A variant fails one if it shows significant harm "
+            f"beyond that, or if its chance of such harm is over {percent(rule.guardrail_risk)}."
         )
-    several = len(release.known) > 1
-    other_harm = [trade_in_words(rule, words)] * (several and not rule.threshold) + [_NO_CREDIT] * several
-    found = {
-        "When": f"Decide {when}. {_waiting(release, words)}".strip(),
-        "Which metrics": f"Export every variant's results on {listing(known)} as `tests.csv`, laid out as this "
-        "history was.",
-        "The command": f"Run {COMMAND}, where `RUN` is this report's folder. It applies all that follows, and gives "
-        "each variant a decision and a reason.",
-        "The rule": sentence,
-        "The guardrails": guardrails_in_words(rule, words),
-        "Other harm": " ".join(other_harm),
-    }
-    return [f"**{name}.** {step}" for name, step in found.items() if step]
+    if len(release.known) > 1 and not rule.threshold:
+        steps.append(
+            f"A variant that clearly harms any other metric needs a chance of {percent(STRONG_EVIDENCE)} or more of "
+            f"improving {goal}."
+        )
+    if release.has_non_inferiority:
+        steps.append(
+            f"A non-inferiority test ships if its chance of harming {goal} by more than "
+            f"{words.units(rule.margin or 0.0)} is under {percent(MARGIN_RISK)}."
+        )
+    return steps
 
 
-def worked(example: Example, release: Release, words: Wording) -> str:
-    """How the rule decides on one past variant, as Markdown.
-
-    >>> worked(analysis.release.examples[0], analysis.release, words)
-    '“...” showed ... on ... (z = ...). Its expected gain in ... was ... So it ships.'
-    """
-    name = escape(shorten(example.experiment) + f" ({shorten(example.variant, 20)})" * bool(example.variant))
-    said = f"“{name}” showed {_shown(example, words)} (z = {number(example.z, place=-1)})"
-    if release.rule.bar or release.rule.least_gain or not release.rule.threshold:
-        said += f". Its expected gain in {words.goal} was {_likely(example, release, words)}"
-        said += ", before that result was in" * (not release.waits_for_goal)
-    if release.rule.bar and example.reach < 1:
-        said += f", which is {words.units(example.likely * example.reach)} company-wide"
-    if example.guardrail:
-        guardrail, limit = escape(words.own(example.guardrail)), percent(release.rule.guardrail_risk)
-        if example.breached:
-            said += f". Its measured harm to {guardrail} was significant, and past the tolerance"
-        else:
-            said += (
-                f". Its highest risk on a guardrail was {percent(example.risk)}, on {guardrail}; the limit is {limit}"
-            )
-    return f"{said}. So it {'ships' if example.ships else 'does not ship'}."
-
-
-def headlines(release: Release, words: Wording) -> dict[str, str]:
-    """The recommended rule and today's, as plain text to compare between runs.
-
-    >>> list(headlines(analysis.release, words))[:3]
-    ['Release rule', 'The rule ships', 'The rule decides']
-    """
-    found = {
+def headlines(release: Release, words: Wording) -> dict[str, str | float]:
+    """The recommended rule and today's, as plain text and numbers to compare between runs."""
+    rules = {
         "Release rule": release.verdict,
         "The rule ships": rule_in_words(release.rule, words),
         "The rule decides": "with the goal" if release.waits_for_goal else "before the goal is in",
         "Today's rule ships": rule_in_words(release.today_rule, words),
     }
-    if release.rule.guardrails:
-        found["Launches that break a guardrail, by the model's rule"] = percent(release.best.breaking)
-    found |= {f"{shorten(each.area)} ships": rule_in_words(each.rule, words) for each in release.areas if each.rule}
-    return {name: unescaped(text) for name, text in found.items()}
-
-
-def _shown(example: Example, words: Wording) -> str:
-    lift = words.lift(example.effect, example.metric, example.control_share)
-    return f"{words.units(lift)} on {words.name(example.metric)}"
-
-
-def _likely(example: Example, release: Release, words: Wording) -> str:
-    return words.units(words.lift(example.likely, release.rule.goal, example.control_share))
-
-
-def _waiting(release: Release, words: Wording) -> str:
-    if release.waits_for_goal or release.rule.threshold or not (release.waiting and release.waiting.sign > 0):
-        return ""
-    return f"Where a launch can wait for the goal, that is worth a further {words.gain(release.waiting, release.pace)}."
+    rules |= {f"{shorten(each.area)} ships": rule_in_words(each.rule, words) for each in release.areas if each.rule}
+    launches = {f"Launches {words.span(release.pace)} under the model's rule": float(f"{release.best.launches:.2g}")}
+    return {**launches, **{name: unescaped(text) for name, text in rules.items()}}

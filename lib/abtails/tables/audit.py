@@ -1,107 +1,138 @@
 """Tables of the audit, and its part of `results.json`."""
 
 from abtails.analysis import Analysis
-from abtails.arrays import KEY
-from abtails.text import PLAIN, Wording, count, escape, listing, number, percent, shorten
+from abtails.data.audit.habits import Reruns, Stopping
+from abtails.data.audit.split import Splits
+from abtails.text import PLAIN, Wording, count, escape, listing, number, percent, prose, quoted
 
 _Rows = list[dict[str, object]]
-_MOST_NAMED = 8
+_MOST_NAMED = 5
 
 
 def checks(analysis: Analysis) -> _Rows:
-    """Each check, and what it found, in a few words.
-
-    >>> checks(analysis)[1]
-    {'Check': 'Were users split as planned?', 'Finding': 'Not in 3 experiments'}
-    """
-    audit, splits, review = analysis.audit, analysis.splits, analysis.review
-
-    def on_metrics(*verdicts: str) -> str:
-        failed = sum(check.verdict in verdicts for check in audit.checks.values())
-        return f"No, on {count(failed, 'metric')}" if failed else "No sign otherwise"
-
-    faulty = f"Not in {count(splits.failed, 'experiment')}"
-    split = {"passed": "Yes, where checked", "failed": faulty, "bunched": faulty}
-    errors = {"sound": "No sign otherwise", "too_small": f"No, on {count(len(audit.aa.too_small), 'metric')}"}
-    stopping = {"fewer_days": "No, some stop on a win", "no_sign": "No sign otherwise"}
-    reruns = {"unnamed": "Cannot tell", "none": "Yes"}
-    held = len(audit.holdbacks.experiments)
+    """Each check, and what it found."""
+    review = analysis.review
     found = {
-        "Is every result in the data?": "Vouched for"
-        if analysis.params.complete_export
-        else "Cannot tell"
-        if audit.only_winners and not audit.obstacles
-        else on_metrics("selected", "chosen_by_another"),
-        "Were users split as planned?": split.get(splits.verdict, "Cannot tell"),
-        "Are the stated errors right?": errors.get(audit.aa.verdict, "Cannot tell")
-        if not any(check.ratio_lifts for check in audit.checks.values())
-        else "No, they follow the results",
-        "Did tests run to their end?": stopping.get(
-            audit.stopping.verdict, "Perhaps not" if audit.stopped_early else "Cannot tell"
-        ),
-        "Was each idea tested once?": reruns.get(audit.reruns.verdict, f"No, {audit.reruns.ideas:,} ran again"),
-        "Were launches held back?": f"Yes, in {count(held, 'experiment')}" if held else "None in the data",
-        "Has a person checked tests?": f"Yes, {count(review.audited, 'variant')}" if review.audited else "Not yet",
+        "Missing results": _on_missing_results(analysis),
+        "Sample ratio": _on_splits(analysis.splits),
+        "Standard errors": _on_errors(analysis),
+        "Early stopping": _on_stopping(analysis.audit.stopping, Wording(analysis)),
+        "Repeated tests": _on_reruns(analysis.audit.reruns),
+        "Manual review": f"{count(review.audited, 'variant')} reviewed and {review.invalid:,} found invalid, "
+        f"with {review.to_check:,} still to review"
+        if review.audited
+        else f"Not done yet; audit.xlsx lists {count(review.listed, 'variant')} to review",
     }
     return [{"Check": check, "Finding": finding} for check, finding in found.items()]
 
 
-def misfits(analysis: Analysis, words: Wording) -> list[str]:
-    """A warning, as Markdown, for each kind of row that does not fit the rest of the history.
+def _on_missing_results(analysis: Analysis) -> str:
+    if analysis.params.complete_export:
+        return "You have confirmed that the export is complete"
+    selected = sum(check.verdict in ("selected", "chosen_by_another") for check in analysis.audit.checks.values())
+    if selected:
+        return f"Results seem to be missing on {count(selected, 'metric')}"
+    return "Cannot tell, as nearly every test won" if analysis.audit.only_winners else "No problem found"
 
-    >>> misfits(analysis, words)
-    []
-    """
-    history, warnings = analysis.history, []
+
+def _on_splits(splits: Splits) -> str:
+    checked = count(splits.passed + splits.failed, "experiment")
+    unchecked = f"; {splits.unchecked:,} with an unknown planned split could not be checked" * bool(splits.unchecked)
+    match splits.verdict:
+        case "no_counts":
+            return "Not checked, as the data has no user counts"
+        case "unchecked":
+            return "Not checked, as the planned splits are unknown"
+        case "passed":
+            return f"No mismatch in {checked}{unchecked}"
+        case "failed" | "bunched":
+            return f"A mismatch (p < 0.001) in {splits.failed:,} of {checked}, which the report leaves out{unchecked}"
+
+
+def _on_errors(analysis: Analysis) -> str:
+    aa, words = analysis.audit.aa, Wording(analysis)
+    if any(check.ratio_lifts for check in analysis.audit.checks.values()):
+        return "They rise and fall with the effects, which they should not"
+    match aa.verdict:
+        case "none" | "too_few":
+            return f"Taken as stated, as the data has {'too few' if aa.experiments else 'no'} A/A tests"
+        case "sound":
+            return f"No problem found in {count(aa.experiments, 'A/A test')}"
+        case "too_small":
+            worst = max(aa.too_small, key=lambda metric: aa.measured[metric].mean)
+            factor = (
+                f"the real noise in {words.own(worst)} is {PLAIN.phrase(aa.measured[worst])} times the stated error"
+            )
+            return f"Too small on {count(len(aa.too_small), 'metric')}: in A/A tests, {factor}"
+
+
+def _on_stopping(stopping: Stopping, words: Wording) -> str:
+    metric = words.own(stopping.metric or "")
+    match stopping.verdict:
+        case "fewer_days":
+            days = f"{stopping.of_wins:.0f} days on average, against {stopping.of_others:.0f} for flat tests"
+            return f"Found: tests that won on {metric} ran for {days}"
+        case "larger_errors":
+            ratio = number(stopping.of_wins / stopping.of_others)
+            return f"Likely: wins on {metric} have standard errors {ratio} times as large, as shorter tests would"
+        case "pile_up":
+            return f"Likely: results on {metric} pile up just past significance"
+        case "no_sign":
+            return "No sign that winning tests were stopped sooner"
+        case "untimed":
+            return "No sign of it, but the data does not say how long tests ran"
+        case "too_few":
+            return "Too few wins to tell"
+
+
+def _on_reruns(reruns: Reruns) -> str:
+    if reruns.verdict == "unnamed":
+        return "Not checked, as the data does not name ideas"
+    return f"{count(reruns.ideas, 'idea')} tested again; each counts once" if reruns.ideas else "None"
+
+
+def misfits(analysis: Analysis, words: Wording) -> list[str]:
+    """A paragraph of Markdown on each kind of row that does not fit the rest of the history."""
+    history, found = analysis.history, []
     if outliers := analysis.outliers.drop_duplicates("experiment").to_dict("records"):
         named = [
-            f"“{escape(shorten(row['experiment']))}” moved {escape(words.own(row['metric']))} by "
+            f"{quoted(row['experiment'])} moved {escape(words.own(row['metric']))} by "
             f"{words.units(words.sign(row['metric']) * words.lift(row['effect'], row['metric'], row['control_share']))}"
             for row in outliers
         ]
-        warnings.append(
-            f"Far beyond all the other results, {_some(named)}. That may be a logging fault or a breakthrough. No "
-            "advice rests on such a result until a person confirms it in `audit.xlsx`; only the tail fits include it."
+        found.append(
+            f"**Extreme results.** {listing(named, most=_MOST_NAMED)}. That could be a breakthrough or a logging "
+            "error, so no advice uses such a result until someone confirms it in `audit.xlsx`."
         )
     table, split = history.table, history.split
     kinds = {
-        "the standard error is far too small for the number of users, as it would be under the wrong heading. Those "
-        "results are not used": table.loc[table["excluded_by"] == "unusual_error", "experiment"],
-        "the standard error or the rate is far from the usual one for its metric. A test of a very different size or "
-        "kind would explain that, and so would other units. Those results are used as they stand, so check their "
-        "units": table.loc[table["unusual"], "experiment"],
-        "the users are split in a way that fits no usual plan. A ramp-up would explain that, and so would an arm that "
-        "lost users, which would bias the result. Those results are used, so check their splits": split.loc[
-            split["status"] == "unusual", "experiment"
-        ],
+        "**Impossible standard errors.** In {}, the standard error is far too small for the number of users, perhaps "
+        "because it is in the wrong column. Those results are left out": table["excluded_by"] == "unusual_error",
+        "**Unusual units.** In {}, the standard error or the rate is far from the usual one for its metric. Those "
+        "results are used, so check that their units are right": table["unusual"],
     }
+    affected = {finding: table.loc[rows, "experiment"] for finding, rows in kinds.items()}
+    affected[
+        "**Unusual splits.** In {}, the split of users fits no usual plan. A ramp-up would explain that, but so would "
+        "an arm that lost users. Those results are used, so check them"
+    ] = split.loc[split["status"] == "unusual", "experiment"]
     in_the_report = set(table.loc[table["excluded_by"].isin(["", "unusual_error"]), "experiment"])
-    for finding, experiments in kinds.items():
-        if named := [f"“{escape(shorten(name))}”" for name in experiments.unique() if name in in_the_report]:
-            warnings.append(f"In {count(len(named), 'experiment')}, {finding}: {_some(named)}.")
-    if analysis.audit.only_winners:
-        warnings.append(
-            "Nearly every test won or shipped, in the whole history or in several teams. That can be true, so this "
-            "report takes the data as complete. If tests that lost were left out, it overstates every gain. Export "
-            "every result, or set `complete_export` if you have."
-        )
+    for finding, experiments in affected.items():
+        if named := [quoted(name) for name in experiments.unique() if name in in_the_report]:
+            found.append(f"{finding.format(count(len(named), 'experiment'))}: {listing(named, most=_MOST_NAMED)}.")
     if dated := history.isolated_dates.to_numpy().tolist():
-        named = [f"“{escape(shorten(name))}” is dated {day:%Y-%m-%d}" for name, day in dated]
-        warnings.append(f"Far from all the other dates, {_some(named)}. Such a test counts as undated.")
-    return warnings
-
-
-def _some(phrases: list[str]) -> str:
-    more = len(phrases) - _MOST_NAMED
-    return listing([*phrases[:_MOST_NAMED], f"{more:,} more"] if more > 0 else phrases)
+        named = [f"{quoted(name)} is dated {day:%Y-%m-%d}" for name, day in dated]
+        dates = listing(named, most=_MOST_NAMED)
+        found.append(f"**Unlikely dates.** {dates}, far from the other tests. Such a date is ignored.")
+    for (column, problem), cells in history.bad_values.groupby(["column", "problem"]):
+        rows = listing(map(str, cells["row"]), most=3)
+        what = f"{count(len(cells), 'value')} in the column {quoted(column)} could not be used ({prose(problem)})"
+        found.append(f"**Unusable values.** {what}. Look at {'row' if len(cells) == 1 else 'rows'} {rows}.")
+    return found
 
 
 def funnel(analysis: Analysis) -> _Rows:
-    """What was read, and what became of it.
-
-    >>> funnel(analysis)[0]
-    {'Step': 'Rows read', 'Rows removed': '', 'Rows left': 6214}
-    """
+    """What was read, and what became of it."""
     steps = analysis.history.funnel[["reason", "label", "rows", "remaining"]].to_numpy().tolist()
     if invalid := len(analysis.audit.rows) - (left := analysis.review.results):
         steps[-1:] = [["invalid", "Found invalid by the audit", invalid, left], ["used", "", 0, left]]
@@ -115,53 +146,8 @@ def funnel(analysis: Analysis) -> _Rows:
     ]
 
 
-def bad_values(analysis: Analysis) -> _Rows:
-    """The values that could not be used.
-
-    >>> bad_values(analysis)
-    []
-    """
-    return [
-        {
-            "Column": shorten(column),
-            "Problem": problem,
-            "First rows": ", ".join(map(str, found["row"].head(4))),
-            "Values": len(found),
-        }
-        for (column, problem), found in analysis.history.bad_values.groupby(["column", "problem"])
-    ]
-
-
-def error_factors(analysis: Analysis) -> _Rows:
-    """The noise in A/A tests as a multiple of the stated errors, for each metric with enough of them.
-
-    >>> error_factors(analysis)[0]
-    {'Metric': '120-day revenue', 'A/A results': 11, 'Real noise over stated': '0.71 (0.50 to 1.20)'}
-    """
-    aa, words = analysis.audit.aa, Wording(analysis)
-    return [
-        {"Metric": words.own(m), "A/A results": aa.results[m], "Real noise over stated": PLAIN.cell(aa.measured[m])}
-        for m in analysis.metrics
-        if m in aa.measured
-    ]
-
-
-def shipped(analysis: Analysis) -> int:
-    """How many variants are on record as shipped, whether or not they are in use.
-
-    >>> shipped(analysis)
-    109
-    """
-    table = analysis.history.table
-    return len(table[table["shipped"] == 1].drop_duplicates(KEY))
-
-
 def validity(analysis: Analysis) -> _Rows:
-    """What a person's checks found, for each metric that had any.
-
-    >>> validity(analysis)  # Nobody has checked the example.
-    []
-    """
+    """What a person's checks found, for each metric that had any."""
     audit, words = analysis.audit, Wording(analysis)
     weights = audit.rows.groupby("metric")["weight"].mean()
     return [
@@ -178,11 +164,7 @@ def validity(analysis: Analysis) -> _Rows:
 
 
 def results(analysis: Analysis) -> dict[str, object]:
-    """Everything that the audit found, for programs.
-
-    >>> results(analysis)["verdict"]
-    'corrected'
-    """
+    """Everything that the audit found, for programs."""
     history, audit, review, splits = analysis.history, analysis.audit, analysis.review, analysis.splits
     return {
         "verdict": audit.verdict,

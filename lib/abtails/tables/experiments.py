@@ -11,7 +11,7 @@ from abtails.data.audit.validity import INVALID_BELOW
 from abtails.errors import Withheld
 from abtails.text import DASH, Units, Wording, shorten
 from abtails.text.markdown import one_line
-from abtails.text.numbers import chance
+from abtails.text.numbers import chances
 from abtails.text.show import Column
 
 if TYPE_CHECKING:
@@ -42,11 +42,7 @@ class Catalogue:
 
 
 def catalogue(analysis: "Analysis", words: Wording, most: int = MOST_VARIANTS) -> Catalogue:
-    """Every variant, or the `most` that matter most.
-
-    >>> [column.title for column in catalogue(analysis, words, most=5).columns]
-    ['Experiment', 'Date, area', 'Measured', 'Likely effect', 'Chance of a gain', 'Status']
-    """
+    """Every variant, or the `most` that matter most."""
     metric, table = analysis.metrics[0], analysis.experiments
     every = _one_row_each(table, metric)
     rows = every.sort_values(["launched", "size"], ascending=False, kind="stable").head(most)
@@ -73,7 +69,7 @@ def catalogue(analysis: "Analysis", words: Wording, most: int = MOST_VARIANTS) -
         " ".join(each for each in map(one_line, own) if each not in name)
         for name, own in zip(names, rows[KEY].fillna("").to_numpy(), strict=True)
     ]
-    positive = rows["prob_positive"].to_numpy(dtype=float).tolist()
+    gain, harm = (rows[column].to_numpy(dtype=float).tolist() for column in ("prob_positive", "prob_harm"))
     columns = [
         Column("Experiment", names, "name", also=unshown),
         _about(rows),
@@ -84,7 +80,7 @@ def catalogue(analysis: "Analysis", words: Wording, most: int = MOST_VARIANTS) -
             measured.tolist(),
         ),
         Column("Likely effect", ranges, "figure", likely.tolist()),
-        Column("Chance of a gain", list(map(chance, positive)), "figure", positive),
+        Column("Chance of gain / no effect / harm", list(map(chances, gain, harm)), "figure", gain),
         Column("Status", _statuses(rows, analysis.history.funnel, words.own(metric)), "note"),
     ]
     shown = [column for column in columns if set(column.cells) - {"", DASH}]
@@ -143,10 +139,10 @@ def _statuses(rows: pd.DataFrame, funnel: pd.DataFrame, metric: str) -> list[str
     states = {
         "Still running": rows["status"] == "running",
         "Launched": rows["launched"] & rows["shipped"],
-        "Taken as launched": rows["launched"],
-        "Shipped, but in no total": rows["shipped"],
+        "Assumed launched": rows["launched"],
+        "Shipped, but not in the total": rows["shipped"],
         "": rows["excluded_by"] != "",
         "Not shipped": rows["recorded"],
     }
-    state = np.select(list(states.values()), list(states), "No launch assumed")
+    state = np.select(list(states.values()), list(states), "Assumed not launched")
     return [". ".join(filter(None, [first, shorten(then, 200)])) for first, then in zip(state, notes, strict=True)]

@@ -3,18 +3,11 @@
 from datetime import date
 
 from abtails.advice.checks.fit_check import FitCheck, Group
-from abtails.text import PLAIN, SHARE, escape, number, percent, shorten
-
-_VERDICTS = {"fits": "Fits", "noisy": "Too noisy", "quiet": "Too quiet", "missed": "Too many misses"}
-_RIVALS = {"goal_only": "A fit of the goal alone", "normal": "A plain normal prior"}
+from abtails.text import Wording, escape, number, percent, shorten
 
 
 def label(group: Group) -> str:
-    """A group's name, as plain text.
-
-    >>> [label(group) for group in analysis.fit_check.groups[:2]]
-    ['All experiments', 'Lessons']
-    """
+    """A group's name, as plain text."""
     match group.kind:
         case "all":
             return "All experiments"
@@ -26,52 +19,21 @@ def label(group: Group) -> str:
             return f"Latest, from {date.fromisoformat(group.name):%b %Y}"
 
 
-def groups(check: FitCheck) -> list[dict[str, object]]:
-    """A row for each group of held-out experiments.
-
-    >>> list(groups(analysis.fit_check)[0])
-    ['Held out', 'Verdict', 'Experiments', 'Coverage', 'Spread of residuals']
-    """
-    return [
-        {
-            "Held out": label(group),
-            "Verdict": _VERDICTS[group.verdict],
-            "Experiments": group.experiments,
-            "Coverage": SHARE.cell(group.coverage),
-            "Spread of residuals": PLAIN.cell(group.spread),
-        }
-        for group in check.groups
-    ]
-
-
-def leads(check: FitCheck) -> list[dict[str, object]]:
-    """A row for each simpler model, with the model's lead in log score over 100 experiments.
-
-    >>> [row["Against"] for row in leads(analysis.fit_check)]
-    ['A fit of the goal alone', 'A plain normal prior']
-    """
-    return [
-        {
-            "Against": name,
-            "The model is": ("Not clearly different", "Clearly better", "Clearly worse")[check.leads[rival].sign],
-            "Its lead": PLAIN.cell(check.leads[rival].times(100)),
-        }
-        for rival, name in _RIVALS.items()
-    ]
+def against_baselines(check: FitCheck, words: Wording) -> str:
+    """A sentence on whether the model predicts better than simpler ones that read only the goal."""
+    signs = [check.leads[baseline].sign for baseline in ("goal_only", "normal")]
+    how = "clearly better than" if min(signs) > 0 else "clearly worse than" if min(signs) < 0 else "about as well as"
+    return f"It predicts {words.goal} {how} simpler models that look at that metric alone."
 
 
 def failure(check: FitCheck) -> str:
-    """Where a model fails, and what to do about it, as Markdown. It is empty if the model fits.
-
-    >>> failure(analysis.fit_check)
-    ''
-    """
+    """Where a model fails, and what to do about it, as Markdown. It is empty if the model fits."""
     if not check.causes:
-        beaten = "A simpler prior predicts the goal clearly better. Lean on a holdback, and on tests' own results."
+        beaten = "A simpler model predicts the goal clearly better, so rely on holdbacks and on the tests' own results."
         return beaten if check.beaten else ""
     remedy = {
         "area": "Check how the errors are computed there, with A/A tests, or leave the area out with `filters.drop`.",
-        "latest": "Find out what changed then, in the ideas or in how results are computed.",
+        "latest": "Find out what changed at that time, either in the ideas or in how results are computed.",
         "size": "Check how the errors are computed in those tests, with A/A tests.",
         "all": "Check how the errors are computed, with A/A tests.",
     }

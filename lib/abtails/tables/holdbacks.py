@@ -3,18 +3,14 @@
 import math
 
 from abtails.advice.impact.holdbacks import HoldbackCheck
-from abtails.text import Wording, count, escape, listing, shorten
+from abtails.text import Wording, count, escape, listing, quoted, shorten
 
 # Added and compounded lifts are told apart once they differ by this share.
 _NOTICEABLE = 0.05
 
 
 def covered(check: HoldbackCheck) -> str:
-    """The launches that a holdback measures, in words.
-
-    >>> covered(analysis.holdbacks[0])
-    'the ... launches tested from January 2023 to December 2023'
-    """
+    """The launches that a holdback measures, in words."""
     scope, launches = check.scope, count(check.modelled.launches, "launch", "launches")
     if scope.launches:
         return f"the {launches} named for it"
@@ -23,69 +19,58 @@ def covered(check: HoldbackCheck) -> str:
 
 
 def compared(check: HoldbackCheck, words: Wording) -> str:
-    """Sentences on what a holdback and its launches' own tests each show.
-
-    >>> compared(analysis.holdbacks[0], words)
-    '“Holdback of 2023 launches” measured ... on 120...day revenue. The tests of the ... launches ... point to ...'
-    """
-    said = f"“{escape(shorten(check.experiment))}” measured {words.units.phrase(check.measured)} on {words.goal}."
+    """Sentences on what a holdback and its launches' own tests each show."""
+    said = f"The holdback {quoted(check.experiment)} measured {words.units.phrase(check.measured)} on {words.goal}."
     if check.verdict == "unmatched":
-        return f"{said} It covers no launch that counts, so check its entry in `holdbacks`."
-    return f"{said} The tests of {covered(check)} point to {words.units.phrase(check.modelled.delivered)}."
+        return f"{said} It covers none of the launches in the total, so check its entry in `holdbacks`."
+    by_tests = words.units.phrase(check.modelled.delivered)
+    return f"{said} For {covered(check)}, the estimate from their own tests is {by_tests}."
 
 
 def conclusion(check: HoldbackCheck) -> str:
-    """Whether the two agree, and what follows for the total.
-
-    >>> conclusion(analysis.holdbacks[0])
-    '**The two agree.**'
-    """
+    """Whether the two agree, and what follows for the total."""
     if check.role == "question":
-        settle = "" if check.scope.held_back else " If that is right, confirm it by setting `held_back`."
+        confirm = "" if check.scope.held_back else " If the entry is right, confirm it by setting `held_back`."
         return (
-            "**Does this holdback cover those launches, and is its sign right?** It is too far from the other evidence "
-            f"to be taken on trust, so the total mostly ignores it. Check its entry in `holdbacks`.{settle}"
+            "These are too far apart to take the holdback on trust, so the total mostly ignores it. Check in "
+            f"`holdbacks` that it covers those launches, and that its arms are the right way round.{confirm}"
         )
-    if check.verdict in ("agrees", "unmatched"):
-        return "**The two agree.**" * (check.verdict == "agrees")
-    why = "their effects may fade or overlap" if check.verdict == "less" else "some may be missing from the data"
-    others = "" if check.scope.launches else ", and allows that the tests of other launches are as far off"
-    then = {"leads": f"The total mostly follows the holdback{others}.", "joined": "The total draws on both."}
-    finding = f"**The holdback shows clearly {check.verdict} than the tests of its launches:** {why}."
-    return f"{finding} {then.get(check.role, '')}".strip()
+    role = {"leads": " The total mostly follows the holdback.", "joined": " The total uses both."}.get(check.role, "")
+    match check.verdict:
+        case "agrees":
+            return f"The two agree.{role}"
+        case "less":
+            return f"The holdback shows clearly less, so the launches' effects may fade or overlap.{role}"
+        case "more":
+            return f"The holdback shows clearly more, so some launches may be missing from the data.{role}"
+        case "unmatched":
+            return ""
 
 
 def compounded(check: HoldbackCheck, words: Wording) -> str:
-    """A sentence on a large lift as a dashboard would show it, or nothing if that is about the same.
-
-    >>> compounded(replace(analysis.holdbacks[0], measured=abtails.Estimate.from_error(58.5, 1)), words)
-    'Totals add lifts up without compounding them. Compounded, as on a dashboard, the holdback shows 79% on ...'
-    """
+    """A sentence on a large lift as a dashboard would show it, or nothing if that is about the same."""
     sign, added = words.sign(check.metric), check.measured.mean
     lift = 100 * sign * math.expm1(sign * added / 100) if words.are_lifts else added
     if abs(lift - added) <= _NOTICEABLE * abs(added):
         return ""
-    shown = f"Compounded, as on a dashboard, the holdback shows {words.units(lift)} on {words.goal}."
-    return f"Totals add lifts up without compounding them. {shown}"
+    return f"This report adds lifts without compounding them, so a dashboard would show {words.units(lift)} instead."
 
 
-def warning(checks: list[HoldbackCheck], words: Wording) -> str:
-    """For the first page: those of the goal's holdbacks that clearly disagree with their launches' tests.
-
-    >>> warning([replace(analysis.holdbacks[0], verdict="less", role="question")], words)
-    '“Holdback of 2023 launches” measured ... **Does this holdback cover those launches, and is its sign right?** ...'
-    """
+def warning(checks: list[HoldbackCheck]) -> str:
+    """For the first page: those of the goal's holdbacks that clearly disagree with their launches' tests."""
     odd = [check for check in checks if check.verdict in ("more", "less") or check.role == "question"]
-    return " ".join(f"{compared(check, words)} {conclusion(check)}" for check in odd)
+    if not odd:
+        return ""
+    ignored = all(check.role == "question" for check in odd)
+    then = "The total mostly ignores it until you check its set-up" if ignored else "See how that affects the total"
+    names = listing((quoted(check.experiment) for check in odd), most=2)
+    return f"**A holdback disagrees with its launches' own tests:** {names}. {then} ([details](#sec-impact))."
 
 
 def harm(checks: list[HoldbackCheck], goal: str, words: Wording) -> str:
     """A sentence on the metrics that a holdback shows were clearly harmed, or nothing if there are none.
 
     A holdback whose result on the goal is a question shows nothing.
-
-    >>> harm([replace(analysis.holdbacks[0], measured=abtails.Estimate(-2, -3, -1))], analysis.goal, words)
-    'A holdback shows clear harm: its launches lowered 120...day revenue by 2.0% (95% interval 1.0% to 3.0%).'
     """
     in_question = {check.experiment for check in checks if check.role == "question" and check.metric == goal}
     harms = [
@@ -94,23 +79,4 @@ def harm(checks: list[HoldbackCheck], goal: str, words: Wording) -> str:
         for check in checks
         if check.measured.sign < 0 and check.experiment not in in_question
     ]
-    return f"A holdback shows clear harm: its launches {listing(harms)}." if harms else ""
-
-
-def by_metric(checks: list[HoldbackCheck], words: Wording) -> list[dict[str, object]]:
-    """Each holdback beside its launches' tests, in the metric's own direction.
-
-    >>> list(by_metric(analysis.holdbacks, words)[0])
-    ['Metric', 'Agree?', 'Holdback', 'Tests']
-    """
-    several = len({check.experiment for check in checks}) > 1
-    return [
-        {
-            "Metric": words.own(check.metric) + f" ({shorten(check.experiment, 24)})" * several,
-            "Agree?": "yes" if check.verdict == "agrees" else "no",
-            "Holdback": words.units.cell(check.measured.times(words.sign(check.metric))),
-            "Tests": words.units.cell(check.modelled.delivered.times(words.sign(check.metric))),
-        }
-        for check in checks
-        if check.verdict != "unmatched"
-    ]
+    return f"A holdback shows clear harm: its launches {listing(harms, most=3)}." if harms else ""

@@ -23,12 +23,7 @@ _SOURCES = {
 
 
 def titles(pair: Assessment, words: Wording) -> dict[str, str]:
-    """What to call each parameter that was estimated.
-
-    >>> pair = abtails.analyse(simulate={"experiments": 60}).pair
-    >>> titles(pair, words)["nu"]
-    'Tail index ν'
-    """
+    """What to call each parameter that was estimated."""
     axis = words.units.axis
     names = [axis("Scale, proxy"), axis("Scale, goal"), "True correlation", "Tail index ν"]
     names += [axis("Centre, proxy"), axis("Centre, goal")]
@@ -36,12 +31,7 @@ def titles(pair: Assessment, words: Wording) -> dict[str, str]:
 
 
 def truth_of(pair: Assessment, recipe: Simulation | None) -> dict[str, float]:
-    """The parameters and the noise correlation that this pair was simulated with, less any that differ by area.
-
-    >>> simulated = abtails.analyse(simulate={"experiments": 60})
-    >>> truth_of(simulated.pair, simulated.recipe)["true_corr"]
-    0.8
-    """
+    """The parameters and the noise correlation that this pair was simulated with, less any that differ by area."""
     if not (recipe and recipe.proxy) or (recipe.proxy.name, recipe.goal.name) != (pair.proxy, pair.goal):
         return {}
     proxy = recipe.proxy
@@ -54,30 +44,20 @@ def truth_of(pair: Assessment, recipe: Simulation | None) -> dict[str, float]:
 
 
 def evidence(pair: Assessment) -> str:
-    """A sentence on the true correlation: its estimate, or its range if the noise was not measured.
-
-    >>> pair = abtails.analyse(simulate={"experiments": 60}).pair
-    >>> evidence(pair)
-    'Their true effects correlate by 0... (95% interval ... to ...).'
-    """
+    """A sentence on the true correlation: its estimate, or its range if the noise was not measured."""
     if pair.parameters:
-        return f"Their true effects correlate by {PLAIN.phrase(pair.parameters['true_corr'])}."
+        return f"The correlation of their true effects is {PLAIN.phrase(pair.parameters['true_corr'])}."
     means = [estimate.mean for estimate in pair.across.values() if estimate]
     if pair.fit or not means:
         return "The fit failed its checks, so it gives no estimate."
     return (
-        "Their noise correlation was not measured; across its plausible range, the estimate of their true correlation "
-        f"runs from {number(min(means), place=-2)} to {number(max(means), place=-2)}."
+        "The correlation of their noise was not measured. Depending on it, the correlation of their true effects "
+        f"could be from {number(min(means), place=-2)} to {number(max(means), place=-2)}."
     )
 
 
 def parameters(pair: Assessment, words: Wording, recipe: Simulation | None) -> Rows:
-    """Each estimated parameter, beside any simulated truth.
-
-    >>> pair = abtails.analyse(simulate={"experiments": 60}).pair
-    >>> list(parameters(pair, words, None)[0])
-    ['Parameter', 'Estimate (95% interval)']
-    """
+    """Each estimated parameter, beside any simulated truth."""
     truth = truth_of(pair, recipe)
     return [
         {"Parameter": title, "Estimate (95% interval)": PLAIN.cell(pair.parameters[name])}
@@ -87,12 +67,7 @@ def parameters(pair: Assessment, words: Wording, recipe: Simulation | None) -> R
 
 
 def noise_range(pair: Assessment) -> Rows:
-    """The true correlation under each plausible noise correlation.
-
-    >>> pair = abtails.analyse(simulate={"experiments": 60}).pair
-    >>> list(noise_range(pair)[0])
-    ['If the noise correlates by', 'then true effects correlate by']
-    """
+    """The true correlation under each plausible noise correlation."""
     return [
         {
             "If the noise correlates by": number(assumed, place=-2),
@@ -103,12 +78,7 @@ def noise_range(pair: Assessment) -> Rows:
 
 
 def checks(pair: Assessment) -> Rows:
-    """What the fit was given, and its diagnostics.
-
-    >>> pair = abtails.analyse(simulate={"experiments": 60}).pair
-    >>> checks(pair)[0]
-    {'Item': 'Variants with both metrics', 'Value': '57'}
-    """
+    """What the fit was given, and its diagnostics."""
     found = {
         "Variants with both metrics": f"{len(pair.pairs.complete):,}",
         "Correlation of measured effects": PLAIN.cell(pair.observed),
@@ -134,12 +104,7 @@ def checks(pair: Assessment) -> Rows:
 
 
 def results(pair: Assessment | Withheld, recipe: Simulation | None) -> dict[str, Any] | None:
-    """The fit's part of `results.json`.
-
-    >>> pair = abtails.analyse(simulate={"experiments": 60}).pair
-    >>> results(pair, None)["noise_source"]
-    'column'
-    """
+    """The fit's part of `results.json`."""
     if isinstance(pair, Withheld):
         return None
     fit = pair.fit

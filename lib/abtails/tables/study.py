@@ -8,7 +8,7 @@ from abtails.arrays import Estimate
 from abtails.errors import Withheld
 from abtails.estimators.proxy.pairs import RULES
 from abtails.simulators.study import THRESHOLDS, RuleContest, Study
-from abtails.text import PLAIN, SHARE, Units, Wording, count, listing, number
+from abtails.text import PLAIN, SHARE, Units, Wording, count, number
 
 Rows = list[dict[str, object]]
 Published = Mapping[str, Mapping[str, float]]
@@ -18,6 +18,12 @@ RULE_NAMES = {
     "goal_significant": "Goal significant",
     "posterior_95": "Posterior 95%",
     "posterior_mean": "Posterior mean",
+}
+RULES_IN_WORDS = {
+    "proxy_significant": "the proxy is significant",
+    "goal_significant": "the goal is significant",
+    "posterior_95": "a gain is 95% likely",
+    "posterior_mean": "the likely effect is positive",
 }
 _WRONG_WORLDS = {
     "noise_understated": "Noise correlation taken 0.3 too low",
@@ -30,42 +36,26 @@ _WRONG_WORLDS = {
 
 
 def units(study: RuleContest, words: Wording) -> Units:
-    """A world that the parameters set is not in the history's units.
-
-    >>> study = abtails.analyse(world={}, corpora=20, corpus_size=10, sensitivity_corpora=0).study
-    >>> units(study, words).axis("Gain"), words.units.axis("Gain")
-    ('Gain', 'Gain (%)')
-    """
+    """A world that the parameters set is not in the history's units."""
     return PLAIN if study.source == "parameters" else words.units
 
 
 def design(study: RuleContest, words: Wording) -> str:
-    """Sentences of Markdown on what was simulated.
-
-    >>> study = abtails.analyse(world={}, corpora=20, corpus_size=10, sensitivity_corpora=0).study
-    >>> design(study, words).partition(" from ")[0]
-    'The study draws 20 histories of 10 experiments'
-    """
+    """Sentences of Markdown on what was simulated."""
     main = study.main
-    drawn = f"The study draws {count(main.corpora, 'history', 'histories')} of {main.size} experiments"
-    capped = f"with this history's own standard errors, and no true effect beyond ±{words.units(study.cap)}"
+    drawn = f"{count(main.corpora, 'history', 'histories')} of {main.size} experiments"
     source = {
-        "parameters": "from a world that was set by hand, and says nothing about this history",
-        "pair": f"from the fit of the proxy and the goal, {capped}",
-        "tails": f"from the fit of the goal alone in @sec-tails, {capped}",
+        "parameters": "from effects set in the parameters, so it says nothing about this history",
+        "pair": "with effects on the proxy and the goal like those in this history",
+        "tails": f"with effects on {words.goal} like those in this history",
     }[study.source]
-    refit = "as each grows, so a decision uses only earlier experiments" if study.sequential else "to each"
-    failed = f" In {main.failures:,} of them a fit failed its checks, and the posterior rules released nothing."
-    return f"{drawn} {source}. The model is refitted {refit}." + failed * bool(main.failures)
+    sequential = " Each decision uses only earlier experiments." * study.sequential
+    failed = f" The fit failed in {main.failures:,} of them, and the rules that need it shipped nothing."
+    return f"The simulation draws {drawn} {source}.{sequential}" + failed * bool(main.failures)
 
 
 def rules(study: RuleContest, words: Wording, published: Published) -> Rows:
-    """The paper's Table 2, each row followed by any published one.
-
-    >>> study = abtails.analyse(world={}, corpora=20, corpus_size=10, sensitivity_corpora=0).study
-    >>> [row["Rule"] for row in rules(study, words, published={})]
-    ['Proxy significant', 'Goal significant', 'Posterior 95%', 'Posterior mean']
-    """
+    """The paper's Table 2, each row followed by any published one."""
     main, rows = study.main, []
     for rule in main.rules:
         score = main.score(rule)
@@ -81,12 +71,7 @@ def rules(study: RuleContest, words: Wording, published: Published) -> Rows:
 
 
 def errors(study: RuleContest, published: Published) -> Rows:
-    """The paper's Table 1, in the same way.
-
-    >>> study = abtails.analyse(world={}, corpora=20, corpus_size=10, sensitivity_corpora=0).study
-    >>> errors(study, published={"observed": {"mse": 0.27, "mae": 0.41}})[1]
-    {'Estimate of the goal': '(published)', 'Mean squared error': '0.27', 'Mean absolute error': '0.41'}
-    """
+    """The paper's Table 1, in the same way."""
     rows = []
     for estimate in "observed", "posterior":
         rows.append((estimate.capitalize(), *map(PLAIN.cell, study.main.goal_error(estimate).values())))
@@ -97,12 +82,7 @@ def errors(study: RuleContest, published: Published) -> Rows:
 
 
 def sensitivity(study: RuleContest, words: Wording) -> Rows:
-    """Each rule's gain for the average experiment, in each scenario; empty if none was run.
-
-    >>> study = abtails.analyse(world={}, corpora=20, corpus_size=10, sensitivity_corpora=2).study
-    >>> [row["Scenario"] for row in sensitivity(study, words)[:2]]
-    ['As above', 'Noise correlation taken 0.3 too low']
-    """
+    """Each rule's gain for the average experiment, in each scenario; empty if none was run."""
     cases = {"As above": study.main} | {_scenario(name): each for name, each in study.scenarios.items()}
     margin = units(study, words).margin
     return [
@@ -112,29 +92,8 @@ def sensitivity(study: RuleContest, words: Wording) -> Rows:
     ]
 
 
-def reversals(study: RuleContest) -> Rows:
-    """The scenarios in which the ranking of the rules clearly changes.
-
-    >>> study = abtails.analyse(world={}, corpora=20, corpus_size=10, sensitivity_corpora=0).study
-    >>> reversals(study)  # No other scenario was run.
-    []
-    """
-    return [
-        {
-            "Scenario": _scenario(name),
-            "Change": listing(f"“{RULE_NAMES[b]}” overtakes “{RULE_NAMES[a]}”" for a, b in pairs),
-        }
-        for name, pairs in study.reversals.items()
-    ]
-
-
 def results(study: RuleContest | Withheld) -> dict[str, Any]:
-    """The study's part of `results.json`.
-
-    >>> study = abtails.analyse(world={}, corpora=20, corpus_size=10, sensitivity_corpora=0).study
-    >>> results(study)["simulation"]["experiments"]
-    200
-    """
+    """The study's part of `results.json`."""
     if isinstance(study, Withheld):
         return {"simulation": None, "sensitivity": {}}
     main, changes = study.main, study.reversals

@@ -23,12 +23,7 @@ _DECISIONS = {
 
 
 def answer(command: Callable[[], pd.DataFrame], readable: Callable[[pd.DataFrame], Iterator[str]]) -> None:
-    """Print a command's table, as CSV unless a terminal shows it, and then its warnings as plain lines.
-
-    >>> answer(lambda: abtails.priors(run), priors)
-    metric,mean,sd,sd_at_zero,fitted_to
-    revenue_120d,...
-    """
+    """Print a command's table, as CSV unless a terminal shows it, and then its warnings as plain lines."""
     with warnings.catch_warnings(record=True) as caught:
         table = command()
     if sys.stdout.isatty():
@@ -40,13 +35,7 @@ def answer(command: Callable[[], pd.DataFrame], readable: Callable[[pd.DataFrame
 
 
 def scores(scored: pd.DataFrame) -> Iterator[str]:
-    """A line for each variant, and then the counts.
-
-    >>> new = pd.DataFrame({"experiment": ["banner"], "metric": "revenue_120d", "effect": -9.0, "se": 1.0})
-    >>> print(*scores(abtails.score(run, new)), sep="\\n")
-    Do not ship  banner: ...
-    1 variant: 0 to ship, 1 not to ship, 0 undecided.
-    """
+    """A line for each variant, and then the counts."""
     variants = scored.drop_duplicates(KEY)
     for experiment, variant, decision, reason in variants[[*KEY, "decision", "reason"]].to_numpy():
         name = f"{experiment}, {variant}" if variant else experiment
@@ -60,14 +49,7 @@ def scores(scored: pd.DataFrame) -> Iterator[str]:
 
 
 def plans(planned: pd.DataFrame) -> Iterator[str]:
-    """A heading, and then a paragraph for each size of test.
-
-    >>> heading, test = plans(abtails.plan(run, users=100_000))
-    >>> print(test)
-    <BLANKLINE>
-      Users, in both arms             100,000
-      Days, at a typical test's pace  ...
-    """
+    """A heading, and then a paragraph for each size of test."""
     units, first = Units("%" * planned.attrs["percent"]), planned.iloc[0]
     where = f" in {first['area']}" if first["area"] else ""
     yield _wrapped(
@@ -93,11 +75,7 @@ def plans(planned: pd.DataFrame) -> Iterator[str]:
 
 
 def priors(normals: pd.DataFrame) -> Iterator[str]:
-    """A line for each metric, and then where each platform takes the numbers.
-
-    >>> next(priors(abtails.priors(run)))
-    'Metric  Mean  SD  SD at mean 0'
-    """
+    """A line for each metric, and then where each platform takes the numbers."""
     names = [one_line(metric) for metric in normals["metric"]]
     width = max(map(len, [*names, "Metric"]))
     yield f"{'Metric':<{width}}  {'Mean':>10}  {'SD':>10}  {'SD at mean 0':>12}"

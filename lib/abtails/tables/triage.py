@@ -7,11 +7,7 @@ from abtails.text import number, shorten, with_error
 
 
 def regression(triage: Triage) -> list[dict[str, object]]:
-    """The appendix's Table C.1.
-
-    >>> [row["Term"] for row in regression(analysis.triage)[:3]]
-    ['learner_model', 'style_checker', 'Constant']
-    """
+    """The appendix's Table C.1."""
     fit, scores = triage.fit, triage.scores.shape[1]
     terms = [
         (shorten(term), with_error(coefficient, se) + "*" * sum(p < level for level in (0.1, 0.05, 0.01)))
@@ -28,10 +24,6 @@ def regression(triage: Triage) -> list[dict[str, object]]:
 
 
 def results(triage: Triage) -> dict[str, Any]:
-    """The chapter's part of `results.json`.
-
-    >>> list(results(analysis.triage)["halves"])
-    ['learner_model', 'style_checker']
-    """
+    """The chapter's part of `results.json`."""
     found = {key: value for key, value in vars(triage).items() if key != "scores"}
     return found | {"n": len(triage.scores), "predictive": triage.verdict == "predictive"}

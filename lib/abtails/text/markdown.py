@@ -57,14 +57,26 @@ def metric_name(metric: str) -> str:
     return shorten(metric) if any(character.isalpha() for character in metric) else f"metric {shorten(metric)}"
 
 
-def listing(items: Iterable[str], word: str = "and") -> str:
-    """Items as a sentence lists them.
+def listing(items: Iterable[str], word: str = "and", *, most: int | None = None) -> str:
+    """Items as a sentence lists them. Past the `most` that it should name, the rest are counted.
 
-    >>> listing(["clicks", "orders", "revenue"], "or")
-    'clicks, orders or revenue'
+    >>> listing(["clicks", "orders", "revenue"], "or"), listing("abcde", most=2)
+    ('clicks, orders or revenue', 'a, b and 3 others')
     """
-    *most, last = items
-    return f"{', '.join(most)} {word} {last}" if most else last
+    named = list(items)
+    if most and len(named) > most + 1:
+        named[most:] = [f"{len(named) - most:,} others"]
+    *first, last = named
+    return f"{', '.join(first)} {word} {last}" if first else last
+
+
+def quoted(name: object) -> Markup:
+    """A user's name for something, shortened and in quotation marks, as Markdown.
+
+    >>> quoted("New checkout")
+    '“New checkout”'
+    """
+    return Markup(f"“{escape(shorten(name))}”")
 
 
 def pipe_table(rows: Sequence[Mapping[str, object]], *, text_columns: int) -> str:

@@ -55,6 +55,14 @@ def chance(share: float) -> str:
     return percent(share if math.isnan(share) else min(max(share, 1e-6), 1 - 1e-6))
 
 
+def chances(gain: float, harm: float) -> str:
+    """The chances of a gain, of no real effect and of harm, in whole percents that add up to 100."""
+    if math.isnan(gain + harm):
+        return DASH
+    of_gain, of_harm = min(round(100 * gain), 99), min(round(100 * harm), 99)
+    return f"{of_gain}% / {max(100 - of_gain - of_harm, 0)}% / {of_harm}%"
+
+
 def p_value(p: float) -> str:
     """A p-value for a sentence.
 
@@ -91,13 +99,9 @@ class Units:
     def __call__(self, value: float, digits: int = 2) -> str:
         return self._marked(number(value * self.factor, digits), value)
 
-    def phrase(self, estimate: Estimate) -> str:
-        """For a sentence: `1.2% (95% interval 0.8% to 1.6%)`."""
-        return self._write(estimate, "95% interval ")
-
     def cell(self, estimate: Estimate | None) -> str:
-        """For a table: `1.2% (0.8% to 1.6%)`."""
-        return self._write(estimate, "") if estimate else DASH
+        """For a table: the `phrase`, or a dash."""
+        return self.phrase(estimate) if estimate else DASH
 
     def point(self, estimate: Estimate) -> str:
         """The estimate alone, with the digits that it has in a `cell`."""
@@ -116,7 +120,8 @@ class Units:
         size = digits.removeprefix("−")
         return digits.removesuffix(size) + self.prefix + size + self.suffix if math.isfinite(value) else digits
 
-    def _write(self, estimate: Estimate, lead: str) -> str:
+    def phrase(self, estimate: Estimate) -> str:
+        """An estimate with its 95% interval: `1.2% (0.8% to 1.6%)`."""
         e = estimate.times(self.factor)
         gaps = [gap for gap in (e.mean - e.lower, e.upper - e.mean) if 0 < gap < math.inf]
         if not e.upper > e.lower:
@@ -136,9 +141,9 @@ class Units:
 
         mean, lower, upper = map(written, (e.mean, e.lower, e.upper))
         ends = {
-            (True, True): f"{lead}{lower} to {upper}",
-            (True, False): f"{lead}{lower} or more",
-            (False, True): f"{lead}{upper} or less",
+            (True, True): f"{lower} to {upper}",
+            (True, False): f"{lower} or more",
+            (False, True): f"{upper} or less",
         }.get((e.lower > -math.inf, e.upper < math.inf))
         return f"{mean} ({ends})" if ends else "cannot tell"
 

@@ -21,15 +21,19 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_ROWS = 30
-# The one typeface of the page, the PDF and the figures. It is installed with the package, so all look the same.
+# The typeface of the page, the PDF and the figures. It is installed with the package, so all look the same.
 FONT = "Source Sans Pro"
 FONT_FILES = [
     Path(str(files("font_source_sans_pro") / "files" / f"SourceSansPro-{style}.ttf"))
     for style in ("Regular", "It", "Semibold")
 ]
+# It has the Chinese, Japanese and Korean characters that the first lacks.
+CJK_FONT = "Noto Sans CJK JP"
+FONT_FILES.append(Path(str(files("noto_cjk_sans_jp_regular") / "NotoSansCJKjp-Regular.otf")))
 _NO_SCRIPTS = "<p>A preview cannot show this table. Open the file in a web browser.</p>"
 
-# The library sorts a blank as the lowest number, and searches for just what was typed or pasted.
+# The library sorts a blank as the lowest number, searches for just what was typed or pasted, and does not put
+# the rows whose names match before those that match on a date.
 _ON_START = """function () {
     const order = this.dataTableExt.type.order, table = this.api();
     if (this.data("started")) return;
@@ -39,7 +43,11 @@ _ON_START = """function () {
     const box = table.table().container().querySelector(".dt-search input"), own = box.cloneNode();
     box.replaceWith(own);
     const plain = text => text.replace(/[‘’]/g, "'").replace(/[…·,()“”"]/g, " ");
-    own.addEventListener("input", () => table.search(plain(own.value)).draw());
+    const words = () => plain(own.value).toLowerCase().split(/\\s+/);
+    const named = name => words().every(word => name.toLowerCase().includes(word));
+    this.dataTableExt.order["names-first"] = () => table.column(0, {order: "index"}).data().map(name => +!named(name));
+    const last = table.columns().count() - 1;
+    own.addEventListener("input", () => table.search(plain(own.value)).order([[last, "asc"]]).draw());
 }"""
 _STRAIGHT = str.maketrans("‘’", "''")
 
@@ -153,6 +161,9 @@ def _searchable_html(columns: Sequence[Column], label: str) -> str:
             rules.append({"targets": hidden, "visible": False, "searchable": False, "type": "rank"})
     frame["Also"] = _further_text(columns)
     rules.append({"targets": frame.shape[1] - 1, "visible": False, "type": "html"})
+    frame["Match"] = 0
+    match = {"visible": False, "searchable": False, "type": "num", "orderDataType": "names-first"}
+    rules.append({"targets": frame.shape[1] - 1} | match)
     table = itables.to_html_datatable(
         frame,
         table_id=f"search-{label}",

@@ -1,5 +1,6 @@
 """How one history's metrics and effects are written."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, overload
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from abtails.arrays import Estimate, Floats
 from abtails.data.read.effects import over_the_control
-from abtails.text.markdown import Markup, escape, metric_name
+from abtails.text.markdown import Markup, escape, listing, metric_name
 from abtails.text.numbers import Units
 
 if TYPE_CHECKING:
@@ -62,21 +63,21 @@ class Wording:
     def span(self, pace: "Pace", *, gain: bool = False) -> str:
         """To follow a number of launches, or a `gain`: "a year", or its like."""
         if gain and not pace.additive:
-            return "in the average experiment" + " (for those reached)" * (not self._analysis.reach.settled)
+            return "per experiment" + " for the users reached" * (not self._analysis.reach.settled)
         return "a year" if pace.per == "year" else f"per {pace.per}"
 
     def period(self, pace: "Pace") -> str:
         """To open a sentence on a gain: the tests on which it was valued."""
         if not (pace.first and pace.last):
-            return "On this history's tests"
-        return f"Over the last {round((pace.last - pace.first).days / 365.25 * 12)} months of tests"
+            return "On the tests in this history"
+        return f"Over the last {round((pace.last - pace.first).days / 365.25 * 12)} months"
 
     def paced(self, gain: Estimate, pace: "Pace") -> Estimate:
         """A gain for that span."""
         return gain if pace.additive else gain.times(1 / pace.experiments)
 
     def gain(self, gain: Estimate, pace: "Pace") -> str:
-        """For a sentence: `1.2% (95% interval 0.8% to 1.6%) a year`."""
+        """For a sentence: `1.2% (0.8% to 1.6%) a year`."""
         return f"{self.units.phrase(self.paced(gain, pace))} {self.span(pace, gain=True)}"
 
     def money(self, size: float, *, markdown: bool = True) -> Units | None:
@@ -95,9 +96,18 @@ class Wording:
         return Units(suffix, value.per_year / 100 / scale, currency + gap)
 
     def worth(self, effect: Estimate, pace: "Pace | None" = None) -> str:
-        """A sentence on a company-wide effect, or a gain at some `pace`, in money; nothing without `goal_value`."""
+        """A clause on a company-wide effect, or a gain at some `pace`, in money; nothing without `goal_value`."""
         money = self.money(max(-effect.lower, effect.upper))
-        return f"That is worth {money.phrase(effect)} a year." if money and (not pace or pace.additive) else ""
+        return f", worth {money.phrase(effect)} a year" if money and (not pace or pace.additive) else ""
+
+    def rest(self, metrics: Iterable[str]) -> str:
+        """A sentence for the caption of a table that shows only the common ones among these metrics."""
+        others = [escape(self.own(metric)) for metric in metrics if metric not in self._analysis.common_metrics]
+        return f" Metrics that fewer tests measured are in `results.json`: {listing(others, most=3)}." if others else ""
+
+    def common(self, metrics: Iterable[str]) -> list[str]:
+        """Those of the metrics that a table shows."""
+        return [metric for metric in metrics if metric in self._analysis.common_metrics]
 
     @overload
     def lift(self, effect: Estimate, metric: str, share: float = 0.5) -> Estimate: ...

@@ -15,10 +15,10 @@ from abtails.estimators.effects.mixture import Mixture, log_normal
 _DRAWS = 50
 
 
-def leads_over_rivals(
+def leads_over_baselines(
     model: EffectModel, others: Comparisons, tests: Comparisons, splits: int, rng: np.random.Generator
 ) -> pd.DataFrame:
-    """Each experiment's lead in log score over rivals that are fitted, as the model was, on the `others`."""
+    """Each experiment's lead in log score over baselines that are fitted, as the model was, on the `others`."""
     own, goal = tests.on(model.metrics), model.metrics[0]
     noise = model.noise(own.metrics)
     first, second = split(own, noise, 1.0, splits, rng)
@@ -27,14 +27,14 @@ def leads_over_rivals(
 
     known = others[np.isfinite(others.effect[:, 0])]
     leads = {}
-    for name, prior in _rivals(known.effect[:, 0], noise[0, 0] * known.se[:, 0] ** 2).items():
+    for name, prior in _baselines(known.effect[:, 0], noise[0, 0] * known.se[:, 0] ** 2).items():
         # The two halves' mean and their gap are independent, and only the mean depends on the prior.
         both = prior.log_density((half + second) / 2, variance / 2) + log_normal(half - second, 2 * variance)
         leads[name] = score - (both - prior.log_density(half, variance))
     return pd.DataFrame(leads).groupby(np.tile(own.about["experiment"], splits)).mean().dropna()
 
 
-def _rivals(effect: Floats, variance: Floats) -> dict[str, Mixture]:
+def _baselines(effect: Floats, variance: Floats) -> dict[str, Mixture]:
     """Priors for the goal alone: a mixture of normals of many widths, the best single normal, and no effect at all."""
     error = np.sqrt(variance)
     spread = np.geomspace(np.median(error) / 20, 2 * max(np.abs(effect).max(), error.max()), 40)[:, None]

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from abtails.advice.checks.baselines import leads_over_rivals
+from abtails.advice.checks.baselines import leads_over_baselines
 from abtails.advice.checks.folds import MIN_IDEAS, Folds, in_first_experiment, too_few
-from abtails.advice.checks.prior_sensitivity import Reliance
+from abtails.advice.checks.prior_sensitivity import PriorSensitivity
 from abtails.arrays import Estimate, Floats
 from abtails.data.audit.findings import Audit
 from abtails.errors import Withheld
@@ -28,6 +28,10 @@ MIN_GROUP, MOST_AREAS = 10, 10
 _MOST_VARIANTS, _MOST_RESIDUAL, _MOST_STEPS = 2000, 4.0, 12
 _SPLIT_VARIANTS = 3000
 
+NO_SIGNAL = Withheld(
+    "The history shows no signal in the goal: its results look much as they would if no idea moved it.",
+    "Any advice here would rest on the model's assumptions and not on the data, so none is given.",
+)
 _DOUBTS = {
     "fails": "The run's model failed its check of fit, so these figures may be off. Its report says where.",
     "no_signal": "The run's history shows no signal in the goal, so figures on it rest mostly on the model's prior.",
@@ -83,7 +87,7 @@ class FitCheck:
     causes: list[Group]
     leads: dict[str, Estimate]
     beaten: bool
-    reliance: Reliance
+    prior_sensitivity: PriorSensitivity
     by_length: bool
 
     @property
@@ -97,7 +101,7 @@ def check_fit(
     folds: Folds,
     fit: Callable[[Comparisons], EffectModel],
     audit: Audit,
-    reliance: Reliance,
+    prior_sensitivity: PriorSensitivity,
     rng: np.random.Generator,
 ) -> FitCheck | Withheld:
     """`comparisons` are those that were dealt into `folds`, and `fit` fits the model to the earlier of them."""
@@ -117,13 +121,13 @@ def check_fit(
         model, latest = fit(comparisons[date < start]), tests[checked & (date >= start)]
         members["latest", f"{start:%Y-%m-%d}"] = _predict(model, latest, rng).join(design), [(model, latest)]
 
-    level = FALSE_ALARMS / (3 * len(members) + 2)  # One-sided tests: three for each group, and one for each rival.
+    level = FALSE_ALARMS / (3 * len(members) + 2)  # One-sided tests: three for each group, and one for each baseline.
     groups = [_judge(*key, *member, level, rng) for key, member in members.items()]
     causes = _causes(groups)
 
     splits = 2 * int(np.clip(_SPLIT_VARIANTS / checked.sum() / 2, 1, 10))
     score = pd.concat(
-        leads_over_rivals(folds.models[k], tests[folds.fold != k], lot, splits, rng) for k, lot in lots.items()
+        leads_over_baselines(folds.models[k], tests[folds.fold != k], lot, splits, rng) for k, lot in lots.items()
     )
     leads = {name: Estimate.from_ratio(score[name].to_numpy(), np.ones(len(score))) for name in score.columns}
     z = special.stdtrit(len(score) - 1, 1 - level)
@@ -138,7 +142,7 @@ def check_fit(
         causes=causes,
         leads=leads,
         beaten=beaten,
-        reliance=reliance,
+        prior_sensitivity=prior_sensitivity,
         by_length=audit.stopped_early,
     )
 

@@ -1,5 +1,6 @@
 """What launches claimed, and what they delivered."""
 
+import datetime
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
@@ -20,7 +21,7 @@ from abtails.parameters.model import GoalValue
 
 TOO_MUCH_TO_ADD = 500.0
 """Launches on one product never add up to this many percent. Those on separate items, such as headlines, soon do."""
-_LISTED = 8
+_LISTED, _MOSTLY_DATED = 8, 0.8
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,8 @@ class Impact(Counted):
         non_inferiority: The launches that only had to do no harm.
         inferred: The launches that are not on record, and are counted for their results.
         rolled_back: What the launches that were later taken back did while they were live. They are in no other total.
+        period: The dates of the first and the last finished test, if most tests have one.
+        last_year: The launches tested in the last twelve months of that period, if it is longer.
         by_period: By quarter for a history of up to three years, and otherwise by year.
         metrics: Every metric's totals, the goal's first. Another metric's cover the launches that measured it.
         measured: The launches that have a result on the goal.
@@ -100,6 +103,8 @@ class Impact(Counted):
     non_inferiority: Total
     inferred: Total = field(repr=False)
     rolled_back: Total
+    period: tuple[datetime.date, datetime.date] | None
+    last_year: Total | None
     by_period: dict[str, Total] = field(repr=False)
     by_year: dict[str, Total]
     by_area: dict[str, Total]
@@ -174,6 +179,10 @@ class Delivery:
             money = Money(value.currency, headline.claimed * percent, headline.delivered.times(percent))
 
         date, each = own.about["date"], self._each()[confirmed]
+        tested = self.comparisons.about["date"][self.comparisons.settled]
+        dated = tested.notna().mean() >= _MOSTLY_DATED
+        year_ago = tested.max() - pd.DateOffset(years=1)
+        last_year = draws.total(counted & (date > year_ago).to_numpy()) if dated and tested.min() < year_ago else None
         long = date.max() - date.min() > pd.Timedelta(days=3 * 365)
         real = pd.Series(self.real[launches.ever], own.about["experiment"])
         measured = draws.total(confirmed & np.isfinite(draws.effect))
@@ -200,6 +209,8 @@ class Delivery:
             non_inferiority=draws.total(counted & own.non_inferiority),
             inferred=draws.total(counted & launches.inferred[launches.ever]),
             rolled_back=draws.total(launches.rolled_back[launches.ever]),
+            period=(tested.min().date(), tested.max().date()) if dated else None,
+            last_year=last_year,
             by_period=metrics[goal].by_year if long else _by(draws, counted, _periods(date, "Q")),
             by_year=metrics[goal].by_year,
             by_area=metrics[goal].by_area,
@@ -266,9 +277,7 @@ class Delivery:
         return Estimate.from_draws(gains + np.concatenate(shifts))
 
     def _each(self) -> pd.DataFrame:
-        found, at, goal = self.posterior, self.launches.ever, self.model.metrics[0]
-        with_siblings = np.isin(self.comparisons.experiment, self.comparisons.experiment[at])
-        on_goal = self.model.mixtures(self.model.pooled(self.comparisons)[with_siblings], [goal])[goal]
+        found, at = self.posterior, self.launches.ever
         return self._own.about[[*KEY, "control_share", "reach"]].assign(
             effect=self._own.effect[:, 0],
             se=self._own.se[:, 0],
@@ -276,7 +285,7 @@ class Delivery:
             lower=found.lower[at, 0],
             upper=found.upper[at, 0],
             prob_positive=found.prob_positive[at, 0],
-            prob_harm=on_goal.below(0.0)[at[with_siblings]],
+            prob_harm=found.prob_harm[at, 0],
         )
 
 

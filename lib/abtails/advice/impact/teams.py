@@ -1,126 +1,135 @@
-"""How teams compare, and whether ideas are getting smaller."""
+"""Whether some teams' ideas gain more than others', and whether ideas are changing over time."""
 
 from dataclasses import dataclass
+from itertools import permutations
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from abtails.advice.impact.delivery import Impact
 from abtails.advice.release.rules import WIN_Z, Threshold
-from abtails.arrays import Z95, Estimate, Floats
+from abtails.arrays import Estimate, Flags, Floats, cluster_sums
 from abtails.errors import Withheld
 from abtails.estimators.effects.block import Block
-from abtails.estimators.effects.comparisons import NO_HARM_GROUP, Comparisons
+from abtails.estimators.effects.comparisons import Comparisons
 from abtails.estimators.effects.effects import EffectModel
-from abtails.estimators.effects.state import STATE_SQUARES
 
-_ZERO = Estimate(0.0, 0.0, 0.0)
+FEWEST_TESTS = 5
+"""An area is compared with the others once it has tested this many ideas."""
 
 Trend = Literal["worse", "better", "smaller", "larger", "steady", "undated"]
 
 
 @dataclass(frozen=True)
 class Team:
-    """One area.
+    """One area. Only `experiments` counts its non-inferiority tests.
 
     Attributes:
-        win_rate: The share of its experiments in which some variant is a significant win on `won_on`, the metric that
-            it decides on. Those that lack that metric, and non-inferiority tests, do not count. It may be NaN.
-        gain: What its launches delivered on the goal, company-wide, for each experiment that it ran.
-        size: The size of its effects on the goal over the average area's, in like tests; None if it has too few.
+        win_rate: The share of its experiments with a significant win on `won_on`, the metric that it decides on.
+        mean_effect: The true effect of its average idea on the goal, for the users reached. None with too few tests.
     """
 
     area: str
     experiments: int
     won_on: str
     win_rate: float
-    launches: int
-    gain: Estimate
-    size: Estimate | None
+    mean_effect: Estimate | None
+
+
+@dataclass(frozen=True)
+class Gap:
+    """How much more the average idea gains in the area `ahead` than in the area `behind`.
+
+    The interval holds for every pair of areas at once, by Bonferroni's correction.
+    """
+
+    ahead: str
+    behind: str
+    size: Estimate
 
 
 @dataclass(frozen=True)
 class Teams:
-    """Differences by date and by area.
+    """Differences by area and by date.
 
     Attributes:
+        verdict: Whether the areas' mean effects clearly `differ`, are `alike`, or there are `too_few` to compare.
+        gap: The clearest difference between two areas.
+        teams: Most experiments first.
         trend: `worse` or `better` if the typical idea's effect on the goal clearly moves with the date, else `smaller`
             or `larger` if the size of effects clearly does, else `steady`; `undated` if the history cannot show it.
         growth: The relative change in the size of effects, each year.
         drift: The change in a typical idea's effect on the goal, each year.
-        verdict: Whether the size of effects clearly `differ`s by area, is `alike`, or there are `too_few` areas.
-        ratio: The size of effects in the area where they are largest, over that where they are smallest.
-        years: How long the history's dates span.
-        won_on: The metric on which most tests are decided.
-        teams: Most experiments first.
     """
 
+    verdict: Literal["differ", "alike", "too_few"]
+    gap: Gap | None
+    teams: list[Team]
     trend: Trend
     growth: Estimate | None
     drift: Estimate | None
-    verdict: Literal["differ", "alike", "too_few"]
-    won_on: str
-    teams: list[Team]
-    ratio: Estimate | None
-    years: float | None
+
+
+@dataclass(frozen=True)
+class _Mean:
+    """A mean effect under each draw of the model's parameters, and its variance from the tests being a sample."""
+
+    draws: Floats
+    sampling_variance: float
 
     @property
-    def by_size(self) -> list[Team]:
-        """Those with a size of their own, largest first."""
-        return sorted((team for team in self.teams if team.size), key=lambda team: -(team.size or _ZERO).mean)
+    def error(self) -> float:
+        return float(np.sqrt(self.draws.var() + self.sampling_variance))
+
+    def __sub__(self, other: "_Mean") -> "_Mean":
+        return _Mean(self.draws - other.draws, self.sampling_variance + other.sampling_variance)
 
 
-def compare_teams(model: EffectModel, comparisons: Comparisons, impact: Impact, rule: Threshold) -> Teams | Withheld:
-    block = model.blocks[0]
-    log_sizes = _log_sizes(block)
-    finished, teams = comparisons[comparisons.settled], []
-    for area, at in finished.about.groupby("area").indices.items():
-        if not (area := str(area)):
-            continue
-        own, won_on, total = finished[np.asarray(at)], rule.for_group(area).metric, impact.by_area.get(area)
-        best = pd.Series(own.z_on(won_on)).mask(own.non_inferiority).groupby(own.experiment).max()
-        count, win_rate, gain = best.size, float((best.dropna() > WIN_Z).mean()), _ZERO
-        if total:
-            gain = (total.delivered if impact.additive else total.each.delivered.times(total.launches)).times(1 / count)
-        size = Estimate.from_median(np.exp(log_sizes[area])) if area in log_sizes else None
-        teams.append(Team(area, count, won_on, win_rate, total.launches if total else 0, gain, size))
+def compare_teams(model: EffectModel, finished: Comparisons, rule: Threshold) -> Teams | Withheld:
+    """`rule` is today's, which names the metric that each area decides on."""
+    goal, area_of = model.metrics[0], finished.about["area"]
+    effects, _ = model.moments(finished, [goal])[goal]
+    ideas = ~finished.non_inferiority & ~finished.unconfirmed
+    teams, means = [], {}
+    for area in sorted(set(area_of) - {""}):
+        in_area, won_on = (area_of == area).to_numpy(), rule.for_group(area).metric
+        own = finished[in_area]
+        best_z = pd.Series(own.z_on(won_on)).mask(own.non_inferiority).groupby(own.experiment).max()
+        win_rate = float((best_z.dropna() > WIN_Z).mean())
+        mean_effect = None
+        if np.unique(finished.experiment[in_area & ideas]).size >= FEWEST_TESTS:
+            means[area] = mean = _mean_effect(effects, finished, in_area & ideas)
+            mean_effect = Estimate.from_error(mean.draws.mean(), mean.error)
+        teams.append(Team(area, best_z.size, won_on, win_rate, mean_effect))
     teams.sort(key=lambda team: -team.experiments)
-    trend, growth, drift = _trend(block)
+
+    trend, growth, drift = _trend(model.blocks[0])
     if not teams and not growth:
-        return Withheld(
-            "The data has no areas, and no dates that span three months.",
-            "A column `area` or `date` would switch this on.",
-        )
-    verdict: Literal["differ", "alike", "too_few"] = "too_few"
-    ratio, date = None, block.covariates.date
-    if log_sizes:
-        smallest, *_, largest = sorted(log_sizes.values(), key=lambda draws: float(np.median(draws)))
-        gap = Estimate.from_median(largest - smallest)
-        verdict = "differ" if gap.sign and _differ(np.array(list(log_sizes.values()))) else "alike"
-        if verdict == "alike":  # Some two must be the extremes, so the interval holds for every pair at once.
-            at_once = np.sqrt(special.chdtri(len(log_sizes) - 1, 0.05)) / Z95
-            gap = Estimate(gap.mean, *(gap.mean + at_once * (end - gap.mean) for end in (gap.lower, gap.upper)))
-        ratio = Estimate(*np.exp([gap.mean, gap.lower, gap.upper]).tolist())
-    years = (date.last - date.first) / 365.25 if date else None
-    return Teams(trend, growth, drift, verdict, impact.won_on, teams, ratio, years)
+        reason = "The data has no areas, and no dates that span three months."
+        return Withheld(reason, "A column `area` or `date` would add this chapter.")
+    if len(means) < 2:
+        return Teams("too_few", None, teams, trend, growth, drift)
+    gap = _clearest_gap(means)
+    return Teams("differ" if gap.size.sign else "alike", gap, teams, trend, growth, drift)
 
 
-def _log_sizes(block: Block) -> dict[str, Floats]:
-    """Draws of each area's log root mean square effect on the goal, less the mean over the areas."""
-    if (area := block.covariates.area) is None:
-        return {}
-    scales = np.array([block.scale_coefficients[name] for name in area.names])
-    dense = (block.root[:, 0] ** 2).sum(axis=1, keepdims=True)
-    squares = dense + (block.on_goal**2 * np.array([at.shares @ STATE_SQUARES for at in block.points])).sum(axis=1)
-    draws = scales + 0.5 * np.log(squares).T[:-1]
-    sizes = {name: each for name, each in zip(area.areas, draws, strict=True) if name != NO_HARM_GROUP}
-    return {name: each - np.mean([*sizes.values()], axis=0) for name, each in sizes.items()} if len(sizes) > 1 else {}
+def _mean_effect(effects: Floats, comparisons: Comparisons, chosen: Flags) -> _Mean:
+    own = effects[:, chosen]
+    deviations = own.mean(axis=0) - own.mean()
+    by_experiment = cluster_sums(deviations / chosen.sum(), comparisons.experiment[chosen])
+    return _Mean(own.mean(axis=1), float(by_experiment.size * by_experiment.var(ddof=1)))
+
+
+def _clearest_gap(means: dict[str, _Mean]) -> Gap:
+    gaps = {(ahead, behind): means[ahead] - means[behind] for ahead, behind in permutations(means, 2)}
+    pair = max(gaps, key=lambda pair: gaps[pair].draws.mean() / gaps[pair].error)
+    size = float(gaps[pair].draws.mean())
+    margin = float(special.ndtri(1 - 0.05 / len(gaps))) * gaps[pair].error
+    return Gap(*pair, Estimate(size, size - margin, size + margin))
 
 
 def _trend(block: Block) -> tuple[Trend, Estimate | None, Estimate | None]:
-    """The first three fields of `Teams`."""
     if (date := block.covariates.date) is None:
         return "undated", None, None
     years = date.sd / 365.25
@@ -129,9 +138,3 @@ def _trend(block: Block) -> tuple[Trend, Estimate | None, Estimate | None]:
     if drift.sign:
         return "better" if drift.sign > 0 else "worse", growth, drift
     return ("steady", "larger", "smaller")[growth.sign], growth, drift
-
-
-def _differ(logs: np.ndarray) -> bool:
-    """Whether no difference at all lies outside the 95% ellipsoid of these draws, a row an area, which sum to 0."""
-    mean, covariance = logs[1:].mean(axis=1), np.atleast_2d(np.cov(logs[1:]))
-    return bool(special.chdtrc(mean.size, mean @ np.linalg.solve(covariance, mean)) < 0.05)

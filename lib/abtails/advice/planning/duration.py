@@ -15,9 +15,9 @@ from abtails.estimators.time.fading import Direction, Fading, directions
 from abtails.estimators.time.looks import FEWEST_TESTS, by_metric, ladder, looks_of
 
 NO_SNAPSHOTS = Withheld(
-    f"This needs earlier snapshots of {FEWEST_TESTS} finished experiments, with their `days`.",
-    "A row for each day or week so far, with a column `snapshot`, would show whether effects fade, how soon a test can "
-    "stop, and how users accumulate. Until then, totals take every effect to last.",
+    f"The data has interim results for fewer than {FEWEST_TESTS} finished experiments.",
+    "Weekly results, marked in a column `snapshot`, would show whether effects fade and how soon a test can stop. "
+    "Without them, totals assume that every effect lasts.",
 )
 SHARES = (0.1, 0.25, 0.5, 0.75)
 # The replay takes about so many variants, in whole ideas.
@@ -34,8 +34,6 @@ class Life:
 
     Attributes:
         verdict: Whether effects clearly `fade` or `grow`.
-        moves: How far results at a quarter to three quarters of a test lie from the final ones, as a multiple of what a
-            constant effect allows, and `outside` the share beyond its 95% interval.
         shares: Points in a test's length, and `sizes` the results then, over the final ones that are significant.
         lasts: The share of the first week's effect that lasts, if effects fade.
         dips: Whether what fades is on average a loss.
@@ -43,8 +41,6 @@ class Life:
 
     verdict: Direction
     experiments: int
-    moves: float
-    outside: float
     shares: list[float]
     sizes: list[Estimate]
     lasts: Estimate | None
@@ -116,8 +112,6 @@ def _life(metric: str, looks: pd.DataFrame, verdict: Direction, fading: Fading |
     off = np.abs(looks["share"].to_numpy()[:, None] - SHARES)
     looks = looks.assign(point=off.argmin(axis=1), off=off.min(axis=1))
     looks = looks.sort_values("off", kind="stable").drop_duplicates(["series", "point"])
-    middle = looks[looks["point"] > 0] if looks["point"].any() else looks
-    z = (middle["effect"] - middle["last_effect"]) / np.sqrt(middle["se"] ** 2 - middle["last_se"] ** 2)
 
     shares, sizes = [], []
     for _, own in looks[(looks["last_effect"] / looks["last_se"]).abs() > Z95].groupby("point"):
@@ -131,5 +125,4 @@ def _life(metric: str, looks: pd.DataFrame, verdict: Direction, fading: Fading |
     if fading and metric in fading.metrics:
         lasts = Estimate.from_median(fading.lasts(metric, WEEK))
         dips = Estimate.from_median(fading.metrics[metric].mean[:, 1]).sign < 0
-    moves, outside = float(np.sqrt(np.mean(z**2))), float(np.mean(z.abs() > Z95))
-    return Life(verdict, looks["test"].nunique(), moves, outside, shares, sizes, lasts, dips)
+    return Life(verdict, looks["test"].nunique(), shares, sizes, lasts, dips)

@@ -26,15 +26,6 @@ _MOSTLY_HARMED = 0.25
 
 
 @dataclass(frozen=True)
-class Valued:
-    """The mean of some results: as `claimed`, under the `normal`, and under the full `model`. Positive is good."""
-
-    claimed: float
-    normal: float
-    model: float
-
-
-@dataclass(frozen=True)
 class Normal:
     """One metric's prior. Everything is a lift over the control, as a fraction.
 
@@ -42,19 +33,12 @@ class Normal:
         mean: The mean true effect of past ideas, in the metric's own direction.
         sd: The spread at which the normal gives the results that it is `fitted_to` the model's total.
         sd_at_zero: The same for a platform that fixes the mean at zero.
-        weaker, stronger: The less and the more significant half of those results.
-        gap: The root mean square of the normal's distance from the model, over all results.
-        disagreement: The share of all results that one takes for a gain, and the other does not.
     """
 
     mean: float
     sd: float
     sd_at_zero: float
     fitted_to: Literal["wins", "losses"]
-    weaker: Valued
-    stronger: Valued
-    gap: float
-    disagreement: float
 
 
 @dataclass(frozen=True)
@@ -110,12 +94,4 @@ def _fit(effect: Floats, se: Floats, z: Floats, true: Floats, weight: Floats, si
             return math.exp(low)
         return math.exp(high if excess(high) <= 0 else scipy.optimize.brentq(excess, low, high))
 
-    sd = spread(mean)
-    normal = shrunk(effect, se, mean, sd)
-    weaker, stronger = (
-        Valued(*(float(each[half].mean()) for each in (effect, normal, true)))
-        for half in (chosen[count // 2 :], chosen[: (count + 1) // 2])
-    )
-    gap = math.sqrt(np.mean((normal - true) ** 2))
-    disagreement = float(np.mean((normal > 0) != (true > 0)))
-    return Normal(sign * mean, sd, spread(0.0), "wins" if side > 0 else "losses", weaker, stronger, gap, disagreement)
+    return Normal(sign * mean, spread(mean), spread(0.0), "wins" if side > 0 else "losses")

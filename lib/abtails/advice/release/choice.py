@@ -7,7 +7,6 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from abtails.advice.release.examples import Example, find_examples
 from abtails.advice.release.policy import Policy
 from abtails.advice.release.practice import Habit, Practice
 from abtails.advice.release.rules import ByArea, GoalPosterior, Rule, StoredRule, Threshold, kind_named, listed_rules
@@ -34,15 +33,6 @@ class AreaRule(Habit):
 
 
 @dataclass(frozen=True)
-class NoHarm:
-    """Non-inferiority `tests`: how many shipped `today`, and how many the model's rule `ships` on all results."""
-
-    tests: int
-    today: int
-    ships: int
-
-
-@dataclass(frozen=True)
 class Release:
     """The rule to use, beside today's practice.
 
@@ -56,14 +46,13 @@ class Release:
         areas: Each area's, largest first, if there are several. Non-inferiority tests count as one.
         pace: The recent tests, on which every gain and count of launches here is taken.
         known: The metrics that are in when the decision is made.
-        waits_for_goal: Whether the goal is among them, as it is if the team decides on it.
+        waits_for_goal: Whether the goal is among them. It is if the team decides on it, or has it when tests end.
         today: What today's practice brings, and `best` what the model's rule would.
         within_guardrails: The lead of the model's rule over those of today's launches that meet the guardrails.
         same_launches: The model's rule with its bar raised to give today's number of launches, if that is fewer.
         curve: The same at several bars, from the highest down to the cost of shipping.
         without_goal, with_goal: The model's rule before and after the goal's result is in.
         waiting: The gain from waiting for it; None with one metric.
-        examples: Past variants, as the `rule` decides on them.
         listed: Each of `rules.RULES` that applies, with what it would bring. `results.json` has their replay instead.
     """
 
@@ -76,7 +65,7 @@ class Release:
     stated: bool
     agreement: float | None
     areas: list[AreaRule]
-    no_harm: NoHarm | None
+    has_non_inferiority: bool
     pace: Pace
     known: list[str]
     waits_for_goal: bool
@@ -88,7 +77,6 @@ class Release:
     without_goal: Outcome | None
     with_goal: Outcome
     waiting: Estimate | None
-    examples: list[Example]
     listed: list[tuple[StoredRule, Outcome]] = field(metadata={"in_results": False})
 
     def applying(self, name: str | None) -> Policy | Withheld:
@@ -105,6 +93,11 @@ class Release:
         return _within(self.model_rule, rules[name], self.least_gain_stated)
 
     @property
+    def teams_differ(self) -> bool:
+        """Whether areas have rules of their own today."""
+        return isinstance(self.today_rule, ByArea) and self.today_rule.teams_differ
+
+    @property
     def expected_to_lose(self) -> Loss | None:
         """Whether the model's rule is expected to gain less than today's practice: only `by_guardrails`, which some of
         today's launches fail, or `even_so`."""
@@ -119,11 +112,22 @@ def _within(policy: Policy, rule: Rule, least_gain_stated: bool) -> Policy:
 
 def early_metrics(comparisons: Comparisons, goal: str, proxies: Collection[str] = ()) -> list[str]:
     """Those that are in before the goal: its proxies, and all others but any that the latest experiments still lack."""
-    about = comparisons.about
-    seen = pd.DataFrame(np.isfinite(comparisons.effect), columns=comparisons.metrics)
-    seen = seen.groupby([about["date"], about["experiment"], about["area"]]).any()
+    seen = _measured_by_date(comparisons)
     others = [metric for metric in comparisons.metrics if metric != goal]
     return [metric for metric in others if metric in proxies or not _is_late(seen[metric])]
+
+
+def has_goal_on_time(comparisons: Comparisons, goal: str, proxies: Collection[str]) -> bool:
+    """Whether the history shows the goal to be in when tests end. To name a proxy is to say that it is not."""
+    seen = _measured_by_date(comparisons[comparisons.settled])[goal]
+    return not proxies and bool(seen.any()) and not _is_late(seen)
+
+
+def _measured_by_date(comparisons: Comparisons) -> pd.DataFrame:
+    """Whether each dated experiment, from the first to the last, has each metric."""
+    about = comparisons.about
+    seen = pd.DataFrame(np.isfinite(comparisons.effect), columns=comparisons.metrics)
+    return seen.groupby([about["date"], about["experiment"], about["area"]]).any()
 
 
 def _is_late(seen: pd.Series) -> bool:
@@ -141,11 +145,17 @@ def _is_late(seen: pd.Series) -> bool:
 
 
 def choose_rule(
-    value: Valuation, practice: Practice, early: list[str], proxy: str | None, least_gain: float | None
+    value: Valuation,
+    practice: Practice,
+    early: list[str],
+    proxy: str | None,
+    least_gain: float | None,
+    *,
+    goal_on_time: bool,
 ) -> Release:
     """Value the model's rule and the listed ones against today's practice. `early` metrics are in before the goal."""
     model, comparisons, policy = value.model, value.comparisons, value.policy
-    waits = practice.drivers[0] not in early
+    waits = goal_on_time or practice.drivers[0] not in early
     before = after = policy.posterior(model, comparisons)
     if early:
         # A guardrail is not met until it is checked, so a decision waits for it.
@@ -172,11 +182,8 @@ def choose_rule(
     for area, habit in practice.areas.items() if len(practice.areas) > 1 else ():
         at = (comparisons.group == area).to_numpy()
         areas.append(AreaRule(**vars(habit), area=area, lead=value.gain(ships & at, over=value.today & at)))
-    tests = comparisons.about.loc[no_harm, "experiment"].nunique()
     advised = _within(policy, practice.rule, stated) if verdict == "keep" else policy
     known = comparisons.metrics if waits else early
-    usual = [practice.held_to.for_group(group).metric for group in comparisons.group]
-    decided_on = [metric if metric in known else practice.drivers[0] for metric in usual]
     return Release(
         verdict=verdict,
         rule=advised,
@@ -187,7 +194,7 @@ def choose_rule(
         stated=practice.stated,
         agreement=practice.agreement,
         areas=areas,
-        no_harm=NoHarm(tests, int(value.today[no_harm].sum()), int(ships_after[no_harm].sum())) if tests else None,
+        has_non_inferiority=bool(no_harm.any()),
         pace=value.pace,
         known=known,
         waits_for_goal=waits,
@@ -199,7 +206,6 @@ def choose_rule(
         without_goal=without_goal if early else None,
         with_goal=with_goal,
         waiting=waiting if early else None,
-        examples=find_examples(advised, comparisons, posterior, decided_on),
         listed=[
             (rule, value.outcome(rule.ships(comparisons, after if rule.textbook else posterior)))
             for rule in listed_rules(policy.goal, proxy)

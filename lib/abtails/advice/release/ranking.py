@@ -1,6 +1,6 @@
 """Which early metrics are worth deciding on, alone and as one weighted score."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -10,13 +10,13 @@ from scipy import special
 from abtails.advice.release.policy import Policy
 from abtails.advice.release.rules import WIN_Z, Threshold, pick
 from abtails.advice.release.valuation import Pace, Valuation
-from abtails.arrays import Estimate, Floats
+from abtails.arrays import Estimate, Flags, Floats
 from abtails.errors import Withheld
 from abtails.estimators.effects.comparisons import Comparisons
 from abtails.estimators.effects.effects import EffectModel
 
 NO_EARLY_METRIC = Withheld(
-    "There is no usable metric that comes in before the goal.", "A second metric would switch this on."
+    "There is no usable metric that comes in before the goal.", "A second metric would add this chapter."
 )
 _BARS = (WIN_Z, 1.0, 0.0)
 _IDEAS_LIKE = 150
@@ -26,27 +26,25 @@ ENOUGH_WINS = 10
 
 @dataclass(frozen=True)
 class Candidate:
-    """One early metric. Gains are on the goal, over as many launches picked at random, on the recent tests.
+    """One early metric.
 
     Attributes:
-        verdict: `opposes` if its wins clearly harmed the goal; else `helps` if deciding on it clearly gains, or its
-            wins clearly did; `flatters` if they seem to lift the goal, but clearly
-            deliver under half of that; otherwise `unclear`. To oppose or to flatter is to mislead.
-        gain: What shipping its best variant above the z-score `bar` would bring, at the best of three bars. Where the
-            average idea is good, any launches would gain over none, so that is no merit of the metric's.
+        verdict: `opposes` if its wins clearly harmed the goal. Otherwise `helps` if it goes with the goal's own
+            results and picks better launches than chance does; `flatters` if its wins seem to lift the goal, but
+            clearly deliver under half of that; or `unclear`.
+        lead: The gain over today's practice from shipping on it alone, above the z-score `bar` (the best of three)
+            and within the guardrails.
         wins: The number of its significant wins that have a result on the goal.
         claimed, delivered: Their mean result on the goal, and their mean true effect.
-        shipping_wins: What shipping all its significant wins would bring, over shipping nothing.
     """
 
     metric: str
     verdict: Literal["helps", "unclear", "flatters", "opposes"]
-    gain: Estimate
+    lead: Estimate
     bar: float
     wins: int
     claimed: float
     delivered: Estimate
-    shipping_wins: Estimate
 
     @property
     def misleads(self) -> bool:
@@ -59,22 +57,16 @@ class Composite:
 
     Attributes:
         constant, weights: The prediction is `constant + Σ weight·effect`, with effects signed so that positive is good.
-        users: That test's users in both arms, if known. The weights grow with the size.
         checks: For each guardrail, the least result that a variant may show on it, signed in the same way.
-        gain: What shipping the best variant that passes those would bring over as many random launches, and `keeps`
-            that gain's share of the model's, within the guardrails.
-        breaking: The share of those launches whose true harm passes a guardrail's tolerance, and `breaking_today`
-            that of today's.
+        lead: The gain over today's practice from shipping the best variant that passes those.
+        helps: Whether it goes with the goal's own results, and picks better launches than chance does.
     """
 
     constant: float
     weights: dict[str, float]
-    users: float | None
     checks: dict[str, float]
-    gain: Estimate
-    keeps: float
-    breaking: float
-    breaking_today: float
+    lead: Estimate
+    helps: bool
 
 
 @dataclass(frozen=True)
@@ -82,105 +74,79 @@ class Ranking:
     """The early metrics, best first. Non-inferiority tests have no part in it.
 
     Attributes:
-        verdict: `ranked` if the best clearly helps, `together` if only all of them together do, else `cannot_tell`.
-        together: The gain from the full model on all the early metrics, with no guardrails.
-        useful_score: Whether the composite weighs several metrics, and clearly gains.
-        misleading: Those that oppose or flatter the goal, in enough wins to advise on.
+        verdict: `ranked` if the best clearly helps, `together` if only their composite does, else `cannot_tell`.
+        misleading: The metrics that teams decide on today, and that clearly oppose or flatter the goal.
     """
 
     verdict: Literal["ranked", "together", "cannot_tell"]
     pace: Pace
     candidates: list[Candidate]
-    together: Estimate
     composite: Composite
-    useful_score: bool
     misleading: list[str]
 
 
-def rank(value: Valuation, policy: Policy, early: list[str], rng: np.random.Generator) -> Ranking:
-    """`policy` is the model's rule."""
-    model, comparisons = value.model, value.comparisons
-    before, ideas = comparisons.knowing(early), ~comparisons.non_inferiority
-    # Neither a metric nor the score asks for a reason to ship, or discounts harm, so here the model does not either.
-    posterior = replace(policy.posterior(model, before), milder={}, flat=False)
-    policy = replace(policy, least_gain=0.0)
-
-    likely = np.where(ideas, posterior.mean, np.nan)
-
-    def gain_of(rule: Policy) -> Estimate:
-        return value.gain_over_random(rule.ships(comparisons, posterior) & ideas, likely)
-
-    together = gain_of(replace(policy, guardrails={}))
-    help_together = together.sign > 0 and value.goes_with_goal(likely)
-    candidates = sorted((_candidate(value, metric) for metric in early), key=_merit, reverse=True)
+def rank(value: Valuation, early: list[str], in_use: list[str], rng: np.random.Generator) -> Ranking:
+    """Value each of the `early` metrics, and their weighted score. Teams decide on those `in_use`."""
+    comparisons, policy = value.comparisons, value.policy
     # Only the metrics that are modelled with the goal can be weighed against each other.
-    early = [metric for metric in early if metric in model.blocks[0].metrics] or [candidates[0].metric]
-    composite = _composite(value, early, gain_of(policy), rng)
+    weighed = [metric for metric in early if metric in value.model.blocks[0].metrics] or early[:1]
+    typical = _TypicalTest(value.model, comparisons, policy, weighed, rng)
+    checks = {metric: typical.least_result(metric, policy) for metric in policy.guardrails}
+    safe = np.asarray((comparisons.on(list(checks)).effect > list(checks.values())).all(axis=1))
+
+    constant, weights, _ = typical.predictor(policy.goal, weighed)
+    score = constant + np.nan_to_num(comparisons.on(weighed).effect) @ weights
+    score[comparisons.non_inferiority] = np.nan
+    lead, helps = _deciding_on(value, score, score > value.cost, safe)
+    composite = Composite(constant, dict(zip(weighed, weights.tolist(), strict=True)), checks, lead, helps)
+
+    candidates = [_candidate(value, metric, safe) for metric in early]
+    candidates.sort(key=lambda each: (each.verdict == "helps", each.lead.mean), reverse=True)
     return Ranking(
-        verdict="ranked" if candidates[0].verdict == "helps" else "together" if help_together else "cannot_tell",
+        verdict="ranked" if candidates[0].verdict == "helps" else "together" if helps else "cannot_tell",
         pace=value.pace,
         candidates=candidates,
-        together=together,
         composite=composite,
-        useful_score=help_together and len(composite.weights) > 1 and composite.gain.sign > 0,
-        misleading=[each.metric for each in candidates if each.misleads],
+        misleading=[each.metric for each in candidates if each.misleads and each.metric in in_use],
     )
 
 
-def _merit(candidate: Candidate) -> tuple[bool, float]:
-    return candidate.verdict == "helps", candidate.gain.mean
+def _deciding_on(value: Valuation, guide: Floats, passes: Flags, safe: Flags) -> tuple[Estimate, bool]:
+    """The lead over today's practice from shipping the best variant that `passes`, and whether the `guide` helps.
+
+    Where the average idea is good, any launches gain. So a guide helps only if it beats as many picked at random.
+    """
+    comparisons = value.comparisons
+    lead = value.gain(pick(comparisons, passes & safe, guide), over=value.today & ~comparisons.non_inferiority)
+    ships = pick(comparisons, passes, guide)
+    beats_chance = value.gain_over_random(ships, guide).sign > 0 and value.gain(ships).mean > 0
+    return lead, beats_chance and value.goes_with_goal(guide)
 
 
-def _candidate(value: Valuation, metric: str) -> Candidate:
-    comparisons, policy = value.comparisons, value.policy
+def _candidate(value: Valuation, metric: str, safe: Flags) -> Candidate:
+    comparisons = value.comparisons
     z = np.where(comparisons.non_inferiority, np.nan, comparisons.z_on(metric))
-    measured, goal = np.isfinite(z), comparisons.on([policy.goal]).effect[:, 0]
-    ships = {bar: pick(comparisons, z > bar, z) for bar in _BARS}
-    over_nothing = {bar: value.gain(ships[bar]).mean for bar in _BARS}
-    bar = max(_BARS, key=over_nothing.__getitem__)
-    gain = value.gain_over_random(ships[bar], z)
-    linked = value.goes_with_goal(z)
-    gains = linked and gain.sign > 0 and over_nothing[bar] > 0
+    bar = max(_BARS, key=lambda bar: value.gain(pick(comparisons, safe & (z > bar), z)).mean)
+    lead, helps = _deciding_on(value, z, z > bar, safe)
+
+    measured, goal = np.isfinite(z), comparisons.effect[:, 0]
     wins = Threshold(metric, WIN_Z, []).ships(comparisons) & measured & np.isfinite(goal)
-    shipping_wins = value.gain(ships[WIN_Z])
     if not wins.any():
         unknown = Estimate(np.nan, np.nan, np.nan)
-        return Candidate(metric, "helps" if gains else "unclear", gain, bar, 0, np.nan, unknown, shipping_wins)
-    claimed, delivered = float(goal[wins].mean()), value.true_sum(wins / wins.sum())
+        return Candidate(metric, "helps" if helps else "unclear", lead, bar, 0, np.nan, unknown)
+    claimed = Estimate.from_ratio(goal[wins], np.ones(wins.sum()))
+    delivered = value.true_sum(wins / wins.sum())
     over_others = value.true_sum(wins / wins.sum() - measured / measured.sum())
     enough = wins.sum() >= ENOUGH_WINS
-    verdict: Literal["helps", "unclear", "flatters", "opposes"] = "unclear"
     wins_gained = enough and delivered.lower > value.cost[wins].mean() and over_others.sign > 0
+    verdict: Literal["helps", "unclear", "flatters", "opposes"] = "unclear"
     if delivered.sign < 0:
         verdict = "opposes"
-    elif gains or (wins_gained and linked):
+    elif helps or (wins_gained and value.goes_with_goal(z)):
         verdict = "helps"
-    elif enough and Estimate.from_ratio(goal[wins], np.ones(wins.sum())).sign > 0 and delivered.upper < claimed / 2:
+    elif enough and claimed.sign > 0 and delivered.upper < claimed.mean / 2:
         verdict = "flatters"
-    return Candidate(metric, verdict, gain, bar, int(wins.sum()), claimed, delivered, shipping_wins)
-
-
-def _composite(value: Valuation, early: list[str], model_gain: Estimate, rng: np.random.Generator) -> Composite:
-    """Each check is where a guardrail's own result, in a typical test, would fail it."""
-    comparisons, policy, ideas = value.comparisons, value.policy, ~value.comparisons.non_inferiority
-    typical = _TypicalTest(value.model, comparisons, policy, early, rng)
-    constant, weights, _ = typical.predictor(policy.goal, early)
-    score = np.where(ideas, constant + np.nan_to_num(comparisons.on(early).effect) @ weights, np.nan)
-    checks = {metric: typical.least_result(metric, policy) for metric in policy.guardrails}
-    passes = (comparisons.on(list(checks)).effect > list(checks.values())).all(axis=1)
-    ships = pick(comparisons, passes & (score > value.cost), score)
-    gain = value.gain_over_random(ships, score)
-    users = comparisons.about["n"]
-    return Composite(
-        constant=constant,
-        weights=dict(zip(early, weights.tolist(), strict=True)),
-        users=float(users.median()) if users.notna().any() else None,
-        checks=checks,
-        gain=gain,
-        keeps=gain.mean / model_gain.mean if model_gain.sign > 0 else np.nan,
-        breaking=value.breaking(ships),
-        breaking_today=value.breaking(value.today),
-    )
+    return Candidate(metric, verdict, lead, bar, int(wins.sum()), claimed.mean, delivered)
 
 
 class _TypicalTest:

@@ -10,11 +10,14 @@ from abtails.data.audit.validity import trusted
 from abtails.estimators.effects.comparisons import Comparisons
 from abtails.estimators.effects.effects import Posterior
 
-POSTERIOR_COLUMNS = {"posterior_mean": "mean", "prob_positive": "prob_positive", "lower": "lower", "upper": "upper"}
+POSTERIOR_COLUMNS = {"posterior_mean": "mean"} | {
+    name: name for name in ("prob_positive", "prob_harm", "lower", "upper")
+}
 EXPERIMENT_COLUMNS = [
     *("experiment", "variant", "metric", "effect", "se", "weight", "excluded_by", "posterior_mean", "prob_positive"),
     *("area", "date", "noise_corr", "valid_prob", "idea", "shipped", "lower", "upper", "launched", "days", "n"),
     *("status", "control_share", "reach", "traffic_share", "triggered", "test_type", "planned_days", "rolled_back"),
+    "prob_harm",
 ]
 _OF_THE_COMPARISON = [
     *(*KEY, "area", "date", "valid_prob", "idea", "shipped", "days", "n", "status", "control_share", "reach"),

@@ -22,7 +22,7 @@ class Posterior:
 
     Attributes:
         lower, upper: The ends of the 95% interval.
-        prob_positive: The chance of a gain. An effect of exactly zero is none.
+        prob_positive, prob_harm: The chances of a gain and of harm. The rest is the chance of no real effect.
     """
 
     metrics: list[str]
@@ -30,9 +30,11 @@ class Posterior:
     lower: Floats
     upper: Floats
     prob_positive: Floats
+    prob_harm: Floats
 
     def __getitem__(self, rows: Flags) -> "Posterior":
-        return Posterior(self.metrics, self.mean[rows], self.lower[rows], self.upper[rows], self.prob_positive[rows])
+        arrays = self.mean, self.lower, self.upper, self.prob_positive, self.prob_harm
+        return Posterior(self.metrics, *(each[rows] for each in arrays))
 
 
 @dataclass(frozen=True)
@@ -64,10 +66,10 @@ class EffectModel:
     def posterior(self, comparisons: Comparisons) -> Posterior:
         """Every true effect on `metrics`, measured or not, from all of its experiment's results."""
         comparisons, metrics = self.pooled(comparisons), self.metrics
-        out = np.empty((4, len(comparisons), len(metrics)))
+        out = np.empty((5, len(comparisons), len(metrics)))
         for at in in_experiments(comparisons, _CHUNK):
             for place, each in enumerate(self.mixtures(comparisons[at], metrics).values()):
-                out[:, at, place] = each.mean, *each.interval(), each.above(0.0)
+                out[:, at, place] = each.mean, *each.interval(), each.above(0.0), each.below(0.0)
         return Posterior(metrics, *out)
 
     def mixtures(

@@ -1,7 +1,7 @@
 """The tail fits of a history, by metric and by area, with the verdict on the first and the checks behind it."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -14,11 +14,8 @@ from abtails.errors import Withheld
 from abtails.estimators.tails import fit as tails
 from abtails.estimators.tails import marginal
 from abtails.estimators.tails.fit import ALPHA_RANGE, TailFit
-from abtails.estimators.tails.prior import Observations, Prior, at_most, design_effect, folds
+from abtails.estimators.tails.prior import Observations, Prior, design_effect
 
-# Cross-validation uses at most this many comparisons, which is ample to tell models apart.
-HELD_OUT_ROWS = 20_000
-REMOVED = (1, 3, 10)
 MOST_METRICS = 10
 """How many of a history's metrics are fitted by area, starting with the goal and its proxies."""
 
@@ -38,12 +35,6 @@ class Envelope:
     upper: Floats
     mean: Floats
 
-    @property
-    def misfit(self) -> float:
-        """Over the upper half of the points, the share that lie above the band less the share below it."""
-        outside = (self.observed > self.upper).astype(float) - (self.observed < self.lower)
-        return float(outside[self.at.size // 2 :].mean())
-
 
 @dataclass(frozen=True)
 class Checks:
@@ -52,39 +43,16 @@ class Checks:
     Attributes:
         quantiles, survival: The z-scores' quantiles, and the share above each size, against the fit.
         normal_survival: The second of those against the best normal distribution.
-        advantage: The fit's gain in held-out log density over that normal, for the average result.
-        refits: The fit without each number of the experiments that do most to lower α; empty if α is infinite.
-        changes_without: The fewest of those whose removal changes the verdict, if any does.
     """
 
     quantiles: Envelope
     survival: Envelope
     normal_survival: Envelope
-    advantage: Estimate
-    refits: dict[int, TailFit]
-    changes_without: int | None
-
-    @property
-    def large_results(self) -> Literal["as_expected", "commoner", "rarer"]:
-        """How often large results occur, against what the fit expects."""
-        misfit = self.survival.misfit
-        if abs(misfit) <= 0.25:
-            return "as_expected"
-        return "commoner" if misfit > 0 else "rarer"
 
 
-def check(
-    data: Observations, fit: TailFit, refit: Callable[[Observations], TailFit], rng: np.random.Generator
-) -> Checks | None:
-    """Every check of a fit that `refit` made; None if it found no distribution."""
-    if fit.prior is None:
-        return None
-    refits = without_most_influential(data, fit.prior, refit) if fit.status == "ok" else {}
-    quantiles, survival = envelopes(data, fit.prior, rng)
+def check(data: Observations, prior: Prior, rng: np.random.Generator) -> Checks:
     normal, _ = tails.fit_normal(data)
-    _, normal_survival = envelopes(data, normal, rng)
-    changes_without = next((count for count, other in refits.items() if other.verdict != fit.verdict), None)
-    return Checks(quantiles, survival, normal_survival, advantage_over_normal(data, rng), refits, changes_without)
+    return Checks(*envelopes(data, prior, rng), normal_survival=envelopes(data, normal, rng)[1])
 
 
 def envelopes(data: Observations, prior: Prior, rng: np.random.Generator) -> tuple[Envelope, Envelope]:
@@ -112,27 +80,6 @@ def envelopes(data: Observations, prior: Prior, rng: np.random.Generator) -> tup
         return Envelope(at, summaries(z)[k], lower, median, upper, simulated.mean(axis=0))
 
     return envelope(0, levels), envelope(1, thresholds)
-
-
-def advantage_over_normal(data: Observations, rng: np.random.Generator) -> Estimate:
-    """The Student-t prior's gain in held-out log density over a normal prior, for the average comparison."""
-    data = data[at_most(HELD_OUT_ROWS, data.cluster, rng)]
-    gain = np.zeros(len(data))
-    for held in folds(data.cluster, rng):
-        train, effect, se = data[~held], data.effect[held], data.se[held]
-        normal = tails.fit_normal(train)[0]
-        student = tails.fit(train, interval=False).prior or normal
-        gain[held] = marginal.log_density(effect, se, student) - marginal.log_density(effect, se, normal)
-    return Estimate.from_ratio(gain * data.weight, data.weight, data.cluster)
-
-
-def without_most_influential(
-    data: Observations, prior: Prior, refit: Callable[[Observations], TailFit]
-) -> dict[int, TailFit]:
-    """Refits without the experiments that do most to lower α, for each number in `REMOVED`."""
-    pull = np.bincount(data.cluster, tails.influence_on_alpha(data, prior))
-    order = np.argsort(pull, kind="stable")
-    return {count: refit(data[~np.isin(data.cluster, order[:count])]) for count in REMOVED}
 
 
 @dataclass(frozen=True)
@@ -166,7 +113,7 @@ class Tails:
         experiments: How many have a result on the lead metric.
         fits: Each metric's fit, and `unweighted` the same without the audit's weights, if it gave any.
         error_factor: What the lead metric's standard errors were multiplied by, if A/A tests measured that.
-        checks: How well the lead metric's fit describes it, where there is a fit to check.
+        rests_on_one: Whether the lead metric's verdict goes with the one experiment that does most to lower α.
         unchecked: The five most extreme unaudited results on it, if one is among the ten most extreme of all.
     """
 
@@ -177,7 +124,7 @@ class Tails:
     unweighted: dict[str, TailFit]
     obstacles: dict[str, Withheld]
     error_factor: Estimate | None
-    checks: Checks | None
+    rests_on_one: bool
     unchecked: Table
 
     @property
@@ -189,16 +136,8 @@ class Tails:
         """The fits that found a distribution, for metrics with no obstacle."""
         return {metric: fit for metric, fit in self.fits.items() if fit.prior and metric not in self.obstacles}
 
-    @property
-    def rests_on_one(self) -> bool:
-        """Whether the lead metric has a verdict that goes with one experiment."""
-        return self.fit.verdict != "cannot_tell" and self.checks is not None and self.checks.changes_without == 1
 
-    def metrics_that_are(self, verdict: tails.Verdict) -> list[str]:
-        return [metric for metric, fit in self.fits.items() if fit.verdict == verdict]
-
-
-def describe_tails(metrics: Mapping[str, MetricRows], error_factor: Estimate | None, rng: np.random.Generator) -> Tails:
+def describe_tails(metrics: Mapping[str, MetricRows], error_factor: Estimate | None) -> Tails:
     """Fit each metric, and check the first."""
     data = {metric: Observations.from_rows(each.rows) for metric, each in metrics.items()}
     fits = {metric: each.fit(data[metric]) for metric, each in metrics.items()}
@@ -220,7 +159,7 @@ def describe_tails(metrics: Mapping[str, MetricRows], error_factor: Estimate | N
         unweighted=unweighted,
         obstacles={metric: each.obstacle for metric, each in metrics.items() if each.obstacle},
         error_factor=error_factor,
-        checks=check(data[lead], fit, first.fit, rng) if tells else None,
+        rests_on_one=_rests_on_one(first, data[lead], fit),
         unchecked=_unchecked(first.rows if tells else first.rows[:0]),
     )
 
@@ -233,6 +172,13 @@ def _verdict(metric: MetricRows, data: Observations, fit: TailFit) -> TailsVerdi
     if fit.verdict == "cannot_tell" and metric.stretches and tails.fit(data).verdict != "cannot_tell":
         return "uncertain_errors"
     return "fat_losses" if fit.verdict == "fat" and _only_losses_are_fat(data, fit.location) else fit.verdict
+
+
+def _rests_on_one(metric: MetricRows, data: Observations, fit: TailFit) -> bool:
+    if fit.verdict == "cannot_tell" or fit.status != "ok" or fit.prior is None:
+        return False
+    pull = np.bincount(data.cluster, tails.influence_on_alpha(data, fit.prior))
+    return metric.fit(data[data.cluster != pull.argmin()]).verdict != fit.verdict
 
 
 def _only_losses_are_fat(data: Observations, centre: float) -> bool:
@@ -274,9 +220,6 @@ class AreaFits:
         if math.isnan(self.p_value):
             return "too_few"
         return "differ" if self.p_value < 0.05 else "alike"
-
-    def areas_that_are(self, verdict: tails.Verdict) -> list[str]:
-        return [area for area, fit in self.fits.items() if fit.verdict == verdict]
 
 
 def fit_areas(metric: MetricRows) -> AreaFits:
