@@ -14,7 +14,7 @@ import yaml
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 from abtails import analyse
-from abtails.parameters.load import validate
+from abtails.parameters.load import all_keys, validate
 from tests.support import ROOT, abtails, report, results
 from tools import list_parameters
 
@@ -29,9 +29,23 @@ def test_the_python_examples():
     assert not outcome.failed
 
 
-def test_the_parameters_page_is_current():
+def test_the_pages_of_parameters_are_current_and_list_each_key_once():
     assert validate(yaml.safe_load(block("parameters.md", "yaml"))).goal == "revenue"
-    assert list_parameters.PAGE.read_text("utf-8") == list_parameters.page(), "Run `make outputs`."
+    listed = []
+    for path in list_parameters.PARAMETERS, list_parameters.SIMULATION:
+        page = path.read_text("utf-8")
+        assert page == list_parameters.page(path), "Run `make outputs`."
+        listed += re.findall(r"^\| `([\w.]+)` \|", page, re.MULTILINE)
+    assert sorted(listed) == sorted(key for key, _ in all_keys())
+    assert [key for key, field in all_keys() if not field.description] == []
+
+
+def test_published_figures_turn_on_the_papers_tables():
+    planning = {"scale": 1, "alpha": 2, "sigma": 1, "users": 100}
+    assert not validate({}).wants_paper_tables
+    assert validate({"paper_tables": True}).wants_paper_tables
+    assert validate({"published": {"planning": planning}}).wants_paper_tables
+    assert validate({"published": {"release": {"posterior_95": {"cte": 1}}}}).wants_paper_tables
 
 
 def test_every_link_leads_somewhere():
@@ -43,7 +57,7 @@ def test_every_link_leads_somewhere():
 
 def test_a_row_takes_the_way_that_the_architecture_traces():
     page = (ROOT / "docs/architecture.md").read_text("utf-8")
-    named = re.findall(r"`((?:history|audit|model|decisions|text|report)\.\w+\.[\w.]+)`", page)
+    named = re.findall(r"`((?:data|estimators|advice|text|report)\.\w+\.[\w.]+)`", page)
     found = {name: pkgutil.resolve_name(f"abtails.{name}") for name in named}
     steps = re.findall(r"^\|[ \w]+\| `([\w.]+)` \|", page[page.index("| Read |") : page.index("| Say |")], re.MULTILINE)
     code = {found[name].__code__: name for name in steps}

@@ -1,7 +1,7 @@
 """Our names for the columns of a history, by what they hold.
 
 To add a column, name it in `TEXTS`, `DATES`, `FLAGS` or `NUMBERS`. It is then read, and can be mapped under
-`columns`. Name it in `audit.screen.COLUMNS` too, if it is to stay in the history's table.
+`columns`. Name it in `data.audit.screen.COLUMNS` too, if it is to stay in the history's table.
 """
 
 import math

@@ -70,13 +70,15 @@ class HoldbackScope(Section):
     model_config = ConfigDict(serialize_by_alias=True)
 
     first: _Day | None = Field(
-        default=None, alias="from", description="The first day on which its launches were tested."
+        default=None, alias="from", description="The first day on which the launches were tested."
     )
-    last: _Day | None = Field(default=None, alias="to", description="The last such day.")
-    area: Name | None = Field(default=None, description="The one area that it covers; by default, all.")
-    launches: Names = Field(default=[], description="The experiments whose launches it covers, in place of dates.")
+    last: _Day | None = Field(default=None, alias="to", description="The last day on which they were tested.")
+    area: Name | None = Field(
+        default=None, description="The area that the holdback covers. By default, it covers all areas."
+    )
+    launches: Names = Field(default=[], description="The experiments that it covers, as an alternative to dates.")
     held_back: Literal["control", "variant"] | None = Field(
-        default=None, description="Which arm went without the launches. Setting it confirms the entry."
+        default=None, description="Which arm did not get the launches: `control` or `variant`."
     )
 
     @model_validator(mode="before")
@@ -104,8 +106,8 @@ class HoldbackScope(Section):
 class NormalPrior(Section):
     """A platform's prior on the relative lift, as fractions."""
 
-    mean: float
-    sd: float | None = Field(default=None, gt=0)
+    mean: float = Field(description="The prior's mean, where 0.01 is a 1% lift.")
+    sd: float | None = Field(default=None, gt=0, description="The prior's standard deviation, in the same units.")
 
 
 _Prior = Literal["flat"] | NormalPrior
@@ -120,26 +122,24 @@ class FilterParameters(Section):
 
     preset: Literal["bing"] | None = Field(
         default=None,
-        description="`bing` keeps single treatments that ran 7 to 28 days on a million users or more, and "
-        "are not marked as triggered, unless the keys below say otherwise.",
+        description="`bing` keeps untriggered tests with one treatment, 7 to 28 days and at least a million users.",
     )
     since: _Day | None = Field(default=None, description="The first date to keep.")
     until: _Day | None = Field(default=None, description="The last date to keep.")
-    keep: dict[Name, Names] = Field(
-        default={}, description="For any column, such as a market, the only values to keep."
-    )
-    drop: dict[Name, Names] = Field(default={}, description="For any column, the values to leave out.")
+    keep: dict[Name, Names] = Field(default={}, description="The values to keep in any column, as in `{market: [US]}`.")
+    drop: dict[Name, Names] = Field(default={}, description="The values to leave out in any column.")
     drop_triggered: bool | None = Field(default=None, description="Leave out tests whose `triggered` column is true.")
     min_traffic_share: float | None = Field(
-        default=None, ge=0, le=1, description="The smallest `traffic_share`, from 0 to 1, to keep."
+        default=None, ge=0, le=1, description="The smallest `traffic_share` to keep, from 0 to 1."
     )
     single_treatment: bool | None = Field(default=None, description="Leave out experiments with several treatments.")
-    min_days: float | None = Field(default=None, ge=0, description="The shortest duration to keep, in days.")
-    max_days: float | None = Field(default=None, gt=0, description="The longest duration to keep, in days.")
-    min_users: float | None = Field(default=None, ge=0, description="The fewest users, in both arms together, to keep.")
+    min_days: float | None = Field(default=None, ge=0, description="The shortest test to keep, in days.")
+    max_days: float | None = Field(default=None, gt=0, description="The longest test to keep, in days.")
+    min_users: float | None = Field(
+        default=None, ge=0, description="The smallest test to keep, in users across both arms."
+    )
     required_metrics: Names = Field(
-        default=[],
-        description="Leave out a comparison, on every metric, unless it has a usable result on each of these.",
+        default=[], description="Leave out variants that lack a usable result on any of these metrics."
     )
 
     def resolved(self, *, has_triggered: bool) -> Self:
@@ -162,94 +162,67 @@ class DataParameters(Section):
     """Where the history is, what its columns mean, and which rows to use."""
 
     data: Name | None = Field(default=None, description="A CSV, Excel or Parquet file, or a folder of them.")
-    columns: dict[str, Name | None] = Field(
-        default={},
-        description="Our column names mapped to yours, with `{metric}` in your name for side-by-side metrics, "
-        "or `null` to say that you have no such column.",
-    )
+    columns: dict[str, Name | None] = Field(default={}, description="A mapping from abtails's column names to yours.")
     preset: (
         Literal["statsig", "statsig_gate", "statsig_warehouse", "growthbook", "growthbook_api", "tea_tasting"] | None
-    ) = Field(default=None, description="The tool that wrote the data, which sets the column names.")
+    ) = Field(default=None, description="The platform that exported the data, such as `growthbook_api`.")
     control: list[str] | dict[str, str] = Field(
-        default=[],
-        description="The name or names of the control arm, where neither `is_control` nor the arms' own names "
-        "show it; or `{otherwise: first}` to take the first one listed.",
+        default=[], description="The names of the control arms, or `{otherwise: first}`."
     )
-    lower_is_better: Names = Field(default=[], description="The metrics for which a fall is good.")
+    lower_is_better: Names = Field(default=[], description="The metrics for which a decrease is good.")
     effect_scale: Literal["lift", "difference"] = Field(
-        default="lift",
-        description="Whether effects are percent lifts over the pooled mean or absolute differences.",
+        default="lift", description="Whether to report each effect as a percent `lift` or an absolute `difference`."
     )
     effects_are: Literal["ratio", "ratio_percent", "multiplier", "pooled_percent", "difference"] | None = Field(
         default=None,
-        description="What an `effect` column holds: treatment / control − 1 as a fraction or in percent, "
-        "treatment / control, a percent lift over the pooled mean, or an absolute difference.",
+        description="What your `effect` column holds: `ratio`, `ratio_percent`, `multiplier`, `pooled_percent` or "
+        "`difference`.",
     )
     rates_are: Literal["fraction", "percent"] | None = Field(
-        default=None, description="Whether a `rate` of 0.8 is 80% or 0.8%, for a column that does not show it."
+        default=None, description="Whether a `rate` of 0.8 means 80% (`fraction`) or 0.8% (`percent`)."
     )
-    cuped: bool | None = Field(
-        default=None, description="Whether GrowthBook applied CUPED. It overrides GrowthBook's list of experiments."
-    )
-    post_stratified: bool | None = Field(
-        default=None, description="Whether GrowthBook applied post-stratification. It overrides the list too."
-    )
+    cuped: bool | None = Field(default=None, description="Whether GrowthBook applied CUPED.")
+    post_stratified: bool | None = Field(default=None, description="Whether GrowthBook applied post-stratification.")
     sequential_tuning: float | None = Field(
-        default=None,
-        gt=0,
-        description="The tuning parameter of GrowthBook's sequential tests, if any. It overrides the list too.",
+        default=None, gt=0, description="The tuning parameter of GrowthBook's sequential tests."
     )
     growthbook_prior: _Priors = Field(
-        default=None,
-        description="The prior of GrowthBook's Bayesian engine: `flat` if it had none, or its `mean` and `sd` as "
-        "fractions, for all metrics or under each metric's name. The `sd` is needed only with post-stratification.",
+        default=None, description="The prior that GrowthBook's Bayesian engine used: `flat`, or a `mean` and `sd`."
     )
     confidence_level: float = Field(
-        default=0.95,
-        ge=0.5,
-        lt=1,
-        description="The level of the intervals in `ci_lower` and `ci_upper`, where no column gives it.",
+        default=0.95, ge=0.5, lt=1, description="The confidence level of the intervals in your data."
     )
     statuses: dict[Name, Literal["running", "finished"]] = Field(
-        default={}, description="For each `status` that abtails does not know, whether it is `running` or `finished`."
+        default={}, description="Whether each unrecognised `status` means `running` or `finished`."
     )
-    least_days: float = Field(
-        default=7, gt=0, description="The days before which `score` ships no test, unless it is marked as finished."
+    least_days: float = Field(default=7, gt=0, description="How many days a test must run before `score` can ship it.")
+    offline_scores: Names = Field(
+        default=[], description="The columns that hold t-statistics from offline evaluations."
     )
-    offline_scores: Names = Field(default=[], description="Your columns that hold offline t-statistics.")
     exclude_dates: list[tuple[_Day, _Day]] = Field(
-        default=[], description="Ranges of dates to leave out, each as its first and last day."
+        default=[], description="Date ranges to leave out, each given as its first and last day."
     )
     holdbacks: dict[Name, HoldbackScope] = Field(
-        default={},
-        description="For each holdback, by its name, the launches that it measures and the arm that was held back.",
+        default={}, description="The launches that each holdback measures, under the holdback's name."
     )
     reach: _Reach = Field(
         default=None,
-        description="The share of the company-wide metric that a launch touches, where no column `reach` gives it: "
-        "one share, one for each area, or `traffic_share` to take that column. A random 10% of all users has a reach "
-        "of 1.",
+        description="The share of the company-wide metric that a launch affects: a number, a number for each area, or "
+        "`traffic_share`.",
     )
     split_check: Literal["auto", "equal", "none"] = Field(
-        default="auto",
-        description="Whether to test each split against its plan or a plausibly equal one (`auto`), always "
-        "against an equal one (`equal`), or not at all (`none`).",
+        default="auto", description="How to check for sample ratio mismatch: `auto`, `equal` or `none`."
     )
-    units_check: bool = Field(
-        default=True,
-        description="Whether to check each row's error and rate against the usual ones for its metric.",
-    )
-    filters: FilterParameters = Field(default=FilterParameters(), description="Which comparisons to study.")
-    decimal: Literal[".", ","] | None = Field(
-        default=None, description="The decimal mark, for a file whose numbers do not show it."
-    )
+    units_check: bool = Field(default=True, description="Whether to look for rows that seem to be in the wrong units.")
+    filters: FilterParameters = Field(default=FilterParameters(), description="Which experiments to include.")
+    decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark, if the file is ambiguous.")
     day_first: bool | None = Field(
-        default=None, description="Whether 01/02/2024 is in February, for a file whose dates do not show it."
+        default=None, description="Whether 01/02/2024 is in February, if the file is ambiguous."
     )
     encoding: str | None = Field(
-        default=None, description="The encoding of a text file that is not UTF-8, UTF-16 or Windows-1252."
+        default=None, description="The file's encoding, if it is not UTF-8, UTF-16 or Windows-1252."
     )
-    sheet: Name | None = Field(default=None, description="The sheet to read, for a workbook with several tables.")
+    sheet: Name | None = Field(default=None, description="Which sheet of a workbook to read.")
 
     @property
     def effect_kind(self) -> str | None:
@@ -313,15 +286,21 @@ class DataParameters(Section):
 class AuditParameters(Section):
     """What the audit worksheet lists, and how its answers become weights."""
 
-    worksheet: Name | None = Field(default=None, description="Your filled-in copy of a run's `audit.xlsx`.")
-    largest: int = Field(default=100, ge=0, description="How many of the largest effects on the goal to list.")
-    top_share: float = Field(default=0.02, ge=0, le=1, description="The share of largest effects on each key metric.")
-    random: int = Field(default=100, ge=0, description="How many comparisons to list at random.")
-    key_metrics: list[Name] = Field(default=[], description="The key metrics besides the goal; by default, all.")
+    worksheet: Name | None = Field(default=None, description="Your completed copy of a run's `audit.xlsx`.")
+    largest: int = Field(
+        default=100, ge=0, description="How many of the largest effects on the goal to list for checking."
+    )
+    top_share: float = Field(
+        default=0.02, ge=0, le=1, description="The share of the largest effects to list on each key metric."
+    )
+    random: int = Field(default=100, ge=0, description="How many randomly chosen variants to list.")
+    key_metrics: list[Name] = Field(
+        default=[], description="The key metrics besides the goal. By default, all metrics."
+    )
     weights: Literal["random", "appendix"] = Field(
         default="random",
-        description="Unaudited rows take the validity of the audited rows that are not extreme (`random`), or "
-        "the LASSO's prediction (`appendix`).",
+        description="Whether to estimate unaudited rows' validity from the `random` sample, or with the LASSO of the "
+        "paper's `appendix`.",
     )
 
     def plan(self, metrics: list[str], goal: str | None) -> Self:

@@ -18,9 +18,9 @@ def tail_index(value: float | str) -> float:
 class Effects(Section):
     """A Student-t distribution."""
 
-    location: float = Field(default=0.0, description="The centre, M.")
-    scale: float = Field(ge=0, description="The scale, s.")
-    alpha: TailIndex = Field(description="The tail index, α, or `normal`.")
+    location: float = Field(default=0.0, description="The centre of the effects.")
+    scale: float = Field(ge=0, description="The scale of the effects.")
+    alpha: TailIndex = Field(description="The tail index, or `normal`.")
 
     @property
     def student_t(self) -> tuple[float, float, float]:
@@ -30,55 +30,59 @@ class Effects(Section):
 
 class SimulatedMetric(Effects):
     name: Name = Field(description="The metric's name.")
-    se: float = Field(gt=0, description="Its median standard error.")
+    se: float = Field(gt=0, description="The median standard error.")
 
 
 class SimulatedProxy(Section):
     name: Name = Field(default="conversion", description="The proxy's name.")
     location: float = Field(default=-0.01, description="The centre of its true effects.")
-    scale: float = Field(default=0.08, ge=0, description="Their scale; the tail index is the goal's.")
+    scale: float = Field(default=0.08, ge=0, description="The scale of its true effects.")
     se: float = Field(default=0.08, gt=0, description="Its median standard error.")
-    true_corr: Correlation = Field(default=0.8, description="The correlation of its true effects with the goal's.")
-    noise_corr: Correlation = Field(default=0.5, description="The correlation of its noise with the goal's.")
+    true_corr: Correlation = Field(default=0.8, description="How its true effects correlate with the goal's.")
+    noise_corr: Correlation = Field(default=0.5, description="How its noise correlates with the goal's.")
 
 
 class SimulatedArea(Section):
     name: Name = Field(description="The area's name.")
-    size: float = Field(gt=0, description="Its number of experiments, relative to the other areas'.")
-    effects: Effects | None = Field(default=None, description="Its true effects on the goal, if it has its own.")
+    size: float = Field(gt=0, description="Its relative number of experiments.")
+    effects: Effects | None = Field(default=None, description="Its own distribution of effects on the goal.")
 
 
 class Simulation(Section):
     """The history that is simulated when there is no `data`. Effects are percent lifts."""
 
     company: bool = Field(
-        default=False,
-        description="Simulate the example's company, with eight metrics and the habits of real teams, in place of "
-        "the distributions below. Only `experiments` and `audited` then apply.",
+        default=False, description="Simulate the example company. Only `experiments` and `audited` then apply."
     )
-    experiments: int = Field(default=800, ge=1, le=2_000_000, description="How many experiments.")
-    variants: int = Field(default=1, ge=1, le=20, description="Treatments in each, sharing one control.")
+    experiments: int = Field(default=800, ge=1, le=2_000_000, description="The number of experiments.")
+    variants: int = Field(default=1, ge=1, le=20, description="The number of treatments in each experiment.")
     goal: SimulatedMetric = Field(
-        default=SimulatedMetric(name="revenue", location=-0.02, scale=0.1, alpha=1.8, se=0.2), description="The goal."
+        default=SimulatedMetric(name="revenue", location=-0.02, scale=0.1, alpha=1.8, se=0.2),
+        description="The goal metric.",
     )
-    proxy: SimulatedProxy | None = Field(default=SimulatedProxy(), description="The proxy, or null for none.")
-    other_metrics: list[SimulatedMetric] = Field(default=[], description="Metrics independent of the rest.")
+    proxy: SimulatedProxy | None = Field(
+        default=SimulatedProxy(),
+        description="The early metric on which you currently decide launches. If you list several, put that one first.",
+    )
+    other_metrics: list[SimulatedMetric] = Field(default=[], description="Further, independent metrics.")
     areas: list[SimulatedArea] = Field(
         default=[
             SimulatedArea(name=name, size=size) for name, size in (("Search", 5), ("Checkout", 3), ("Onboarding", 2))
         ],
-        description="Product areas.",
+        description="The product areas.",
     )
     se_spread: float = Field(default=0.35, ge=0, le=2, description="The standard deviation of the log standard error.")
-    fluke_share: float = Field(default=0.0, ge=0, le=1, description="The share of results that are flukes.")
-    flukes: Effects | None = Field(default=None, description="What a fluke shows on the goal.")
-    audited: bool = Field(default=False, description="Whether the audit worksheet has been filled in, without error.")
-    split_faults: float = Field(default=0.02, ge=0, le=1, description="The share of experiments with a faulty split.")
-    missing_goal: float = Field(
-        default=0.03, ge=0, lt=1, description="The share of experiments with no goal result yet."
+    fluke_share: float = Field(default=0.0, ge=0, le=1, description="The share of results that are invalid.")
+    flukes: Effects | None = Field(default=None, description="The distribution of invalid results on the goal.")
+    audited: bool = Field(default=False, description="Whether to simulate a completed, accurate audit.")
+    split_faults: float = Field(
+        default=0.02, ge=0, le=1, description="The share of experiments with a sample ratio mismatch."
     )
-    offline_scores: int = Field(default=2, ge=0, le=8, description="How many offline scores there are.")
-    offline_experiments: int = Field(default=150, ge=0, description="How many experiments have them.")
+    missing_goal: float = Field(
+        default=0.03, ge=0, lt=1, description="The share of experiments still waiting for the goal."
+    )
+    offline_scores: int = Field(default=2, ge=0, le=8, description="The number of offline scores.")
+    offline_experiments: int = Field(default=150, ge=0, description="How many experiments have offline scores.")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -101,8 +105,8 @@ class StudyWorld(Section):
 
     scale_proxy: float = Field(default=1.0, gt=0, description="The scale of true effects on the proxy.")
     scale_goal: float = Field(default=0.25, gt=0, description="The scale of true effects on the goal.")
-    true_corr: Correlation = Field(default=-0.2, description="Their correlation.")
-    nu: TailIndex = Field(default=10.0, description="Their degrees of freedom, or `normal`.")
+    true_corr: Correlation = Field(default=-0.2, description="The correlation of the true effects.")
+    nu: TailIndex = Field(default=10.0, description="The degrees of freedom, or `normal`.")
     location_proxy: float = Field(default=0.0, description="The centre of true effects on the proxy.")
     location_goal: float = Field(default=0.0, description="The centre of true effects on the goal.")
     se_proxy: float = Field(default=1.0, gt=0, description="The proxy's median standard error.")
@@ -119,59 +123,54 @@ class PriorParameters(Section):
     """The priors of the fit of a proxy and the goal in *Beyond Correlation*."""
 
     scale_proxy: float | None = Field(
-        default=None, gt=0, description="The mean of the proxy scale's exponential prior; by default, its typical size."
+        default=None, gt=0, description="The prior mean of the proxy's scale. By default, it follows the data."
     )
-    scale_goal: float | None = Field(default=None, gt=0, description="The same for the goal.")
+    scale_goal: float | None = Field(default=None, gt=0, description="The prior mean of the goal's scale.")
     locations: Literal["estimate", "zero"] = Field(
-        default="estimate",
-        description="Whether to estimate the centres of true effects, or fix them at 0 as the paper does.",
+        default="estimate", description="Whether to `estimate` the centres, or fix them at `zero` as the paper does."
     )
     location_width: float = Field(
-        default=1.0,
-        gt=0,
-        description="The standard deviation of each location's prior, as a multiple of that prior mean.",
+        default=1.0, gt=0, description="Each centre's prior standard deviation, relative to the scale's prior mean."
     )
     nu: TailIndex | None = Field(
-        default=None, description="Fixed degrees of freedom, or `normal`; by default, estimated."
+        default=None, description="Fixed degrees of freedom, or `normal`. By default, they are estimated."
     )
-    nu_floor: float = Field(default=0.3, ge=0.2, description="The smallest ν, to which an exponential is added.")
-    nu_mean: float = Field(default=10.0, gt=0, le=1000, description="The mean of that exponential.")
+    nu_floor: float = Field(default=0.3, ge=0.2, description="The smallest degrees of freedom allowed.")
+    nu_mean: float = Field(default=10.0, gt=0, le=1000, description="Their prior mean above that floor.")
 
 
 class PublishedPlanning(Effects):
-    sigma: float = Field(gt=0, description="The standard error of a test, times the root of its users.")
-    users: float = Field(gt=0, description="The users in a test.")
-    figures: dict[str, float] = Field(
-        default={}, description="The published figures, by their names in `results.json`."
-    )
+    sigma: float = Field(gt=0, description="A test's standard error times the square root of its users.")
+    users: float = Field(gt=0, description="The number of users in a test.")
+    figures: dict[str, float] = Field(default={}, description="The published figures, named as in `results.json`.")
 
 
 class Published(Section):
     """Figures from a paper, to print beside the report's own."""
 
     planning: PublishedPlanning | None = Field(
-        default=None, description="A known prior to recompute planning figures for."
+        default=None, description="The distribution from which to recompute published planning figures."
     )
     release: dict[str, dict[str, float]] = Field(
         default={},
-        description="For each rule, `release_rate`, `cte` per 10,000 experiments and `type_s`; for `observed` and "
-        "`posterior`, `mse` and `mae`.",
+        description="Each rule's `release_rate`, `cte` per 10,000 experiments and `type_s`, and the `mse` and `mae` "
+        "of `observed` and `posterior`.",
     )
 
 
 class GoalValue(Section):
     """What the goal is worth to the company."""
 
-    per_year: float = Field(gt=0, description="The goal's company-wide worth in a year.")
-    currency: Name = Field(min_length=1, description="Its currency, such as `EUR` or `$`.")
+    per_year: float = Field(gt=0, description="The goal's company-wide value in a year.")
+    currency: Name = Field(min_length=1, description="The currency, such as `EUR` or `$`.")
 
 
 class StatedRule(Section):
     """Ship the variant with the best z-score on `metric`, if that is above `z` and no veto is significantly harmed."""
 
     metric: Name = Field(description="The metric on which the best variant is chosen.")
-    z: float = Field(default=1.96, description="The z-score that it must beat.")
-    vetoes: Names = Field(default=[], description="The metrics on which a significant loss stops a launch.")
+    z: float = Field(default=1.96, description="The z-score that the variant must exceed.")
+    vetoes: Names = Field(default=[], description="The metrics on which a significant loss blocks a launch.")
 
 
 _Noise = Annotated[
@@ -194,107 +193,115 @@ class Parameters(DataParameters):
     """All the parameters of a report."""
 
     title: Name = Field(default="What our A/B tests show", description="The report's title.")
-    source: Name | None = Field(
-        default=None, description="A credit or caveat about the data, printed on the first page."
+    source: Name | None = Field(default=None, description="A credit or caveat to print on the first page.")
+    labels: dict[Name, Name] = Field(default={}, description="The name to show for each metric in the report.")
+    goal: Name | None = Field(
+        default=None, description="The metric that you want to improve. It is required if there are several."
     )
-    labels: dict[Name, Name] = Field(
-        default={}, description="What the report should call each metric, if not by its name."
-    )
-    goal: Name | None = Field(default=None, description="The metric that matters; by default, the only one.")
     proxy: Name | list[Name] | None = Field(
-        default=None,
-        description="Optional: the early metric that launches are decided on today, or a list with that one first. "
-        "The model uses every metric either way.",
+        default=None, description="The early metric that you decide launches on today. In a list, put that one first."
     )
     guardrails: dict[Name, Annotated[float, Field(ge=0)]] = Field(
-        default={},
-        description="For each guardrail metric, the true harm that is tolerated, in its effect units: with lifts, "
-        "2 is 2%.",
+        default={}, description="The harm that you tolerate on each guardrail metric. With lifts, 2 means 2%."
     )
     guardrail_risk: float = Field(
         default=1 / 3,
         gt=0,
         lt=1,
-        description="The largest chance of true harm past a guardrail's tolerance at which a variant may ship.",
+        description="The highest acceptable probability that a launch's true harm exceeds a guardrail's tolerance.",
     )
     additive: bool | None = Field(
         default=None,
-        description="Whether launches' effects add up, as on one product; false for tests on separate items, such "
-        "as headlines. By default, judged from the data.",
+        description="Whether the effects of launches add up. Set it to false for tests on separate items, such as "
+        "headlines. By default, it is inferred from the data.",
     )
     noise_correlation: _Noise = Field(
         default=None,
-        description="Optional: user-level correlations as measured. `FILE.csv` is a matrix with the metrics' names "
-        "along both edges. For the proxy and the goal alone: a number, `nested` or `aa`, or one of those for each "
-        "proxy. It overrides the column `noise_corr`. What is not given is learnt from the history.",
+        description="Measured correlations between the metrics' noise, as a matrix in a file. For just a proxy and "
+        "the goal, give a number, `nested` or `aa`, or one for each proxy. This overrides the column `noise_corr`.",
     )
     noise_range: Annotated[list[Correlation], Field(min_length=2)] = Field(
         default=[-0.3, 0.0, 0.3, 0.6, 0.9],
-        description="Plausible noise correlations, across which a verdict on a true correlation must hold if none "
-        "was measured; mirrored if the observed effects correlate negatively.",
+        description="The noise correlations to try if none was measured. Their signs flip if the observed effects "
+        "correlate negatively.",
     )
     complete_export: bool = Field(
-        default=False,
-        description="Vouch that no result was left out of the data for its outcome, however much it looks so.",
+        default=False, description="Confirm that no result was left out because of its outcome."
     )
-    audit: AuditParameters = Field(default=AuditParameters(), description="The audit.")
+    audit: AuditParameters = Field(default=AuditParameters(), description="Settings for the audit worksheet.")
     priors: PriorParameters = Field(
-        default=PriorParameters(),
-        description="The priors of the fit of a proxy and the goal in *Beyond Correlation*. No decision rests on it.",
+        default=PriorParameters(), description="The priors of the model of a proxy and the goal."
     )
-    engine: Literal["importance", "nuts"] = Field(default="importance", description="How to compute that fit.")
-    compare_engines: bool = Field(default=False, description="Also fit the paper's latent model in PyMC, and compare.")
-    corpora: int = Field(
-        default=100, ge=2, le=1_000_000, description="How many corpora that paper's release study simulates."
+    engine: Literal["importance", "nuts"] = Field(
+        default="importance", description="How to fit that model: `importance` sampling or `nuts`."
     )
+    compare_engines: bool = Field(
+        default=False, description="Also fit the paper's own formulation in PyMC, and compare."
+    )
+    corpora: int = Field(default=100, ge=2, le=1_000_000, description="How many histories the release simulation uses.")
     corpus_size: int | None = Field(
         default=None,
         ge=2,
         le=100_000,
-        description="Experiments in each; by default as many as the history has, up to 100.",
+        description="The size of each simulated history. By default, the size of yours, up to 100 experiments.",
     )
     sensitivity_corpora: int = Field(
-        default=20, ge=0, description="How many corpora each scenario of the sensitivity study has; 0 skips it."
+        default=20, ge=0, description="How many histories each sensitivity scenario simulates. 0 skips them."
     )
     sequential: bool = Field(default=False, description="Whether a simulated decision uses only earlier experiments.")
     world: StudyWorld | None = Field(
-        default=None, description="True parameters for that paper's release study, instead of its fit."
+        default=None, description="True parameters for the release simulation, in place of fitted ones."
     )
     ship_cost: float = Field(
         default=0.0,
         ge=0,
-        description="What shipping one change costs, as an effect on the goal: with lifts, 0.05 is 0.05%.",
+        description="The cost of shipping a change, as a company-wide effect on the goal. With lifts, 0.05 means "
+        "0.05%.",
     )
     least_gain: float | None = Field(
         default=None,
         ge=0,
-        description="The smallest expected effect on the goal that is worth shipping, beside any `ship_cost`: with "
-        "lifts, 0.1 is 0.1%. By default, the one that keeps about 95% of the history's expected gain.",
+        description="The smallest expected effect on the goal that is worth shipping. With lifts, 0.1 means 0.1%. The "
+        "default keeps about 95% of the history's expected gain.",
     )
     harm_margin: float | None = Field(
         default=None,
         gt=0,
-        description="The harm to the goal that a non-inferiority test may do to those it reaches: with lifts, 0.5 is "
-        "0.5%. By default, the goal's typical standard error.",
+        description="The harm to the goal that a non-inferiority test may do. With lifts, 0.5 means 0.5%. The default "
+        "is the goal's typical standard error.",
     )
-    goal_value: GoalValue | None = Field(default=None, description="What the goal is worth, to give gains in money.")
+    goal_value: GoalValue | None = Field(
+        default=None, description="What the goal is worth, so that gains can be given in money."
+    )
     practice: _Practice = Field(
         default=None,
-        description="Today's rule, as `{metric: NAME, z: 1.96, vetoes: [NAME]}`, or one of those for each area. What "
-        "is not stated is found from what shipped.",
+        description="Your current release rule, or one for each area. By default, it is inferred from what shipped.",
     )
     rule: Literal["model", "practice"] | None = Field(
-        default=None, description="The rule that `score` applies; by default, the one that the report recommends."
+        default=None,
+        description="Whether `score` applies the `model` rule or your `practice`. By default, it follows the report's "
+        "advice.",
     )
-    previous: Name | None = Field(default=None, description="An earlier run's folder, to show what has changed since.")
-    seed: int = Field(default=1, ge=0, description="The seed of everything random.")
-    workers: int | None = Field(default=None, ge=1, description="Threads for simulations; by default, one a core.")
+    previous: Name | None = Field(default=None, description="An earlier run's folder, to show what has changed.")
+    seed: int = Field(default=1, ge=0, description="The random seed.")
+    workers: int | None = Field(
+        default=None, ge=1, description="The number of threads for simulations. By default, one per core."
+    )
     simulate: Simulation = Field(default=Simulation(), description="The history to simulate when there is no `data`.")
-    published: Published = Field(default=Published(), description="Figures from a paper.")
+    paper_tables: bool = Field(
+        default=False,
+        description="Add a chapter with the two papers' own tables and figures. Any `published` figures also turn it "
+        "on.",
+    )
+    published: Published = Field(default=Published(), description="A paper's figures, to print beside the report's.")
 
     @property
     def proxies(self) -> list[str]:
         return [self.proxy] if isinstance(self.proxy, str) else list(dict.fromkeys(self.proxy or []))
+
+    @property
+    def wants_paper_tables(self) -> bool:
+        return bool(self.paper_tables or self.published.planning or self.published.release)
 
     @property
     def stated_rules(self) -> dict[str, StatedRule]:
