@@ -25,6 +25,9 @@
   show link: it => if type(it.dest) == label and str(it.dest).starts-with("term-") {
     underline(stroke: (paint: muted, thickness: 0.5pt, dash: "dotted"), offset: 2pt, it)
   } else { text(fill: accent, it) }
+  // A minus sign stays with a currency symbol, and a block of code stays on one page.
+  show regex("−\\p{Sc}"): box
+  show raw.where(block: true): set block(breakable: false)
   show raw: set text(size: 8.5pt)
 
   show enum: it => for (k, item) in it.children.enumerate() {

@@ -36,8 +36,8 @@ def _worth(truth: Prior, cost: float, rng: np.random.Generator) -> dict[str, flo
     ideas = ideas_from_prior(truth, se=found.se, cap=math.inf, cost=cost)
     return {
         "the best bar": float(found.bar_z.covers(ideas.bar())),
-        "the worth of a test": float(found.value[1.0].covers(ideas.value())),
-        "the gain from twice the ideas": float(found.more_ideas[2.0].covers(2 * ideas.value(0.5) / ideas.value() - 1)),
+        "the worth of a test": float(found.value.covers(ideas.value())),
+        "the gain from twice the ideas": float(found.twice_the_ideas.covers(2 * ideas.value(0.5) / ideas.value() - 1)),
     }
 
 

@@ -62,6 +62,8 @@ def _by_score(analysis: Analysis, comparisons: Comparisons) -> np.ndarray:
 def _in_the_same_period(company: Company, analysis: Analysis, rng: np.random.Generator) -> tuple[float, float]:
     """The true gains of the model's rule and the house rule, on fresh tests of the dates that the report valued."""
     (fresh, truth), release = _goal_hidden(company.name), analysis.release
+    if release.waits_for_goal:
+        fresh = future(company.name)[0].comparisons
     inside = np.asarray(fresh.about["date"] >= pd.Timestamp(release.pace.first))
     scored = inside & fresh.sample(len(fresh) ** 2 * SCORED // FRESH // inside.sum(), rng)
     comparisons, rule = fresh[scored], release.model_rule
@@ -95,7 +97,7 @@ def measures(company: Company, analysis: Analysis, _truth: pd.DataFrame, rng: np
     broken = np.any([true[metric] < -harm for metric, harm in analysis.params.guardrails.items()], axis=0)
     by_score = _by_score(analysis, comparisons)
     then, house_then = (goal[ships].sum() * release.pace.experiments / pace for ships in (best, house))
-    if company.next_year:
+    if company.next_year or release.waits_for_goal:
         then, house_then = _in_the_same_period(company, analysis, rng)
     found = {
         "gain then": then,

@@ -86,7 +86,7 @@ _UNKNOWN_UNITS = (
     "`ratio` if 0.05 means 5%, to `ratio_percent` if 5 does, or to `pooled_percent`, `multiplier` or `difference`."
 )
 _MOST_PAST = 3000
-_COMMON_SHARE, _MOST_COMMON = 0.25, 12
+_COMMON_SHARE, _MOST_COMMON = 0.1, 12
 _T = TypeVar("_T")
 
 

@@ -29,7 +29,10 @@ def claimed_and_delivered(impact: Impact, words: Wording) -> Figure:
     axes.bar(x + 0.19, mean, 0.36, color=BLUE, label=true_effect(impact))
     axes.plot([x + 0.19] * 2, [lower, upper], color="black", linewidth=1.1, marker="_", markersize=6)
     for place, total in zip(x, totals, strict=True):
-        labels = (-0.19, total.claimed, words.units(total.claimed)), (0.31, total.delivered.mean, words.units.point(total.delivered))
+        labels = (
+            (-0.19, total.claimed, words.units(total.claimed)),
+            (0.31, total.delivered.mean, words.units.point(total.delivered)),
+        )
         for shift, height, text in labels:
             axes.text(place + shift, height, text, ha="center", va="bottom" if height >= 0 else "top", size=8.5)
     axes.margins(y=0.15)

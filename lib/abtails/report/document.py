@@ -18,7 +18,7 @@ from abtails.report.workspace import Finding, Workspace
 from abtails.stored.changes import differences, portable
 from abtails.stored.run import PATH_KEYS, paths_in
 from abtails.tables.summary import changed_settings
-from abtails.text.markdown import escape, shorten
+from abtails.text.markdown import escape, pipe_table, shorten
 
 if TYPE_CHECKING:
     from abtails.analysis import Analysis

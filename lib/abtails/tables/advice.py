@@ -58,7 +58,7 @@ def briefly(release: Release) -> str:
 def steps(release: Release, words: Wording) -> list[str]:
     """The rule as a list of steps, in Markdown."""
     rule, goal = release.rule, words.goal_itself
-    when = f"When a test ends, export its results on every metric, including {goal}."
+    when = f"Once a test has its result on {goal}, export its results on every metric."
     if not release.waits_for_goal:
         when = f"When a test ends, export its results on every metric that is in. You need not wait for {goal}."
     steps = [f"{when} Then run `abtails score RUN tests.csv`, where `RUN` is this report's folder."]

@@ -66,7 +66,8 @@ def last_year(impact: Impact, words: Wording) -> str:
     months, total = f"the 12 months to {impact.period[1]:%B %Y}", impact.last_year
     if not total.launches:
         return f"Nothing was launched in {months}."
-    return f"The {count(total.launches, 'launch', 'launches')} of {months} {changed(impact, total, words)}."
+    launches = "one launch" if total.launches == 1 else f"{total.launches:,} launches"
+    return f"The {launches} of {months} {changed(impact, total, words)}."
 
 
 def metrics(impact: Impact, words: Wording) -> Rows:

@@ -45,7 +45,10 @@ def risks(release: Release, words: Wording) -> str:
         return f"You would launch nothing, instead of {number(today.launches)} changes {span}."
     harm = f"About {percent(best.harmful)} of them would harm {words.goal_itself}"
     harm += f", against {percent(today.harmful)} today" * bool(today.launches)
-    return f"You would launch {number(best.launches)} changes {span} instead of {number(today.launches)}. {harm}."
+    then, now = number(best.launches), number(today.launches)
+    return (
+        f"You would launch {then} changes {span}{', as you do today' if then == now else f' instead of {now}'}. {harm}."
+    )
 
 
 def outcomes(release: Release, words: Wording) -> Rows:
@@ -78,6 +81,7 @@ def by_area(release: Release, words: Wording) -> Rows:
             "Gain from switching": words.units.cell(words.paced(each.lead, release.pace)),
         }
         for each in release.areas
+        if any(area.rule for area in release.areas)
     ]
 
 
@@ -107,7 +111,7 @@ def candidates(ranking: Ranking, words: Wording) -> Rows:
 
 def kinds(found: list[Kind], words: Wording) -> str:
     """A sentence on each of the first few patterns in which ideas move several metrics, or nothing."""
-    said = []
+    said: list[str] = []
     for kind in found[:_MOST_KINDS]:
         moved: dict[str, list[str]] = {}
         for metric in kind.moves:
@@ -115,7 +119,9 @@ def kinds(found: list[Kind], words: Wording) -> str:
             moved.setdefault(verb, []).append(escape(words.own(metric)))
         pattern = ", and ".join(f"{verb} {listing(names, most=3)}" for verb, names in moved.items())
         where = f", mostly in {escape(shorten(kind.area))}," if kind.area else ""
-        said.append(f"{'Others' if said else 'Some ideas'}{where} {pattern}{', or do the reverse' * (not kind.one_way)}.")
+        said.append(
+            f"{'Others' if said else 'Some ideas'}{where} {pattern}{', or do the reverse' * (not kind.one_way)}."
+        )
     return " ".join(said)
 
 

@@ -24,7 +24,11 @@ def trust(audit: Mapping[str, Any] | None, fit: Mapping[str, Any] | None) -> str
     if not audit:
         return f"{model}."
     reviewed = audit["worksheet"]["audited"]
-    person = f"a person has reviewed {count(reviewed, 'variant')}" if reviewed else "nobody has yet reviewed the largest results"
+    person = (
+        f"a person has reviewed {count(reviewed, 'variant')}"
+        if reviewed
+        else "nobody has yet reviewed the largest results"
+    )
     joint = "but" if bool(reviewed) != bool(fit and fit["verdict"] == "fits") else "and"
     return f"{model}, {joint} {person} [for broken tests](#sec-audit)."
 
@@ -93,11 +97,11 @@ def _setting(value: object) -> str:
 
 def _written(value: object) -> str:
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {_written(item)}" for key, item in value.items() if item not in (None, [])) + "}"
+        return (
+            "{" + ", ".join(f"{key}: {_written(item)}" for key, item in value.items() if item not in (None, [])) + "}"
+        )
     if isinstance(value, list):
         return f"[{', '.join(map(_written, value))}]"
     if isinstance(value, float):
         return f"{value:.12g}"
     return value if isinstance(value, str) else json.dumps(value)
-
-

@@ -46,7 +46,7 @@ def interval(fit: TailFit) -> str:
 def index(fit: TailFit) -> str:
     """The tail index and its interval, to follow "the tail index is"."""
     if fit.status == "normal_tails":
-        return f"infinite, as in a normal distribution ({interval(fit)})"
+        return interval(fit)
     return f"{number(fit.alpha)} ({interval(fit)})"
 
 

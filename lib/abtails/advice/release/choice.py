@@ -19,6 +19,8 @@ _CURVE = (0.05, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1.0)
 
 # Today's practice is taken to respect the guardrails while at most this share of its launches break one.
 _FEW_BREACHES = 0.05
+# The rule is also valued at today's number of launches, if that is under this share of its own.
+_MANY_FEWER = 0.8
 
 Verdict = Literal["switch", "safer", "keep", "adopt", "stay"]
 Loss = Literal["even_so", "by_guardrails"]
@@ -118,9 +120,9 @@ def early_metrics(comparisons: Comparisons, goal: str, proxies: Collection[str] 
 
 
 def has_goal_on_time(comparisons: Comparisons, goal: str, proxies: Collection[str]) -> bool:
-    """Whether the history shows the goal to be in when tests end. To name a proxy is to say that it is not."""
+    """Whether even the latest finished test has its result on the goal. To name a proxy is to say that it is late."""
     seen = _measured_by_date(comparisons[comparisons.settled])[goal]
-    return not proxies and bool(seen.any()) and not _is_late(seen)
+    return not proxies and not seen.empty and bool(seen.iloc[-1])
 
 
 def _measured_by_date(comparisons: Comparisons) -> pd.DataFrame:
@@ -201,7 +203,7 @@ def choose_rule(
         today=value.outcome(value.today),
         best=best,
         within_guardrails=within_guardrails,
-        same_launches=_best_few(value, ships, posterior, today) if 0 < today < most else None,
+        same_launches=_best_few(value, ships, posterior, today) if 0 < today < _MANY_FEWER * most else None,
         curve=[_best_few(value, ships, posterior, count) for count in counts],
         without_goal=without_goal if early else None,
         with_goal=with_goal,

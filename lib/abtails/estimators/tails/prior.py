@@ -1,6 +1,5 @@
 """One metric's estimates, and the distribution of its true effects."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import special
 
-from abtails.arrays import Array, Flags, Floats, Ints, cluster_sums, typical_size
+from abtails.arrays import Array, Floats, Ints, cluster_sums, typical_size
 from abtails.errors import InputError
 
 FOLDS = 5
@@ -77,18 +76,6 @@ def design_effect(scores: Floats, cluster: Ints) -> float:
     centred = scores - scores.mean(axis=0)
     alone, together = (centred**2).sum(axis=0), (cluster_sums(centred, cluster) ** 2).sum(axis=0)
     return float(np.max(together[alone > 0] / alone[alone > 0], initial=1.0))
-
-
-def folds(cluster: Ints, rng: np.random.Generator) -> Iterator[Flags]:
-    """Masks of held-out entries, which keep each experiment whole."""
-    _, number = np.unique(cluster, return_inverse=True)
-    fold = rng.permutation(number.max() + 1)[number] % FOLDS
-    return (fold == k for k in range(FOLDS))
-
-
-def at_most(rows: int, cluster: Ints, rng: np.random.Generator) -> Flags:
-    """A mask of all the entries, or of whole experiments drawn at random if there are more than `rows`."""
-    return np.asarray(rng.random(cluster.max() + 1)[cluster] < rows / cluster.size)
 
 
 @dataclass(frozen=True)
