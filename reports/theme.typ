@@ -5,7 +5,7 @@
 
 #let report(title: none, subtitle: none, body) = {
   set document(title: title)
-  set page(footer: context text(size: 8pt, fill: muted)[#subtitle #h(1fr) #counter(page).display()])
+  set page(footer: context text(size: 8pt, fill: muted)[#subtitle #h(1fr) #here().page()])
   set text(font: ("Source Sans Pro", "Noto Sans CJK JP"), size: 10pt, fill: ink, lang: "en")
   set par(leading: 0.58em)
   set par(spacing: 0.95em) if recent

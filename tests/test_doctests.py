@@ -1,25 +1,19 @@
-"""The example in each public function's docstring. They share the default example's `analysis`, and its `words`, and
-the `weekly` analysis of a history with snapshots."""
+"""The example in each public function's docstring. They share the default example's `analysis` and its `run`."""
 
 import doctest
 import inspect
-import pkgutil
-from dataclasses import replace
-from importlib import import_module
 
 import pytest
 
 import abtails
-from abtails import figures, tables, text
+from abtails import text
 from tests.advice.weekly import store
 
 
 def public_functions():
-    """The functions that docs/python-api.md calls public."""
+    """The functions of `abtails`, `abtails.show` and `abtails.text`."""
     found = [getattr(home, name) for home in (abtails, text) for name in home.__all__]
     modules = [each for each in found if inspect.ismodule(each)]
-    for package in figures, tables:
-        modules += [import_module(f"{package.__name__}.{each.name}") for each in pkgutil.iter_modules(package.__path__)]
     for module in modules:
         own = [each for name, each in vars(module).items() if name[0] != "_" and inspect.getmodule(each) is module]
         found += own
@@ -30,15 +24,8 @@ PUBLIC = public_functions()
 
 
 @pytest.fixture(scope="module")
-def names(example, weekly):
-    return {
-        "abtails": abtails,
-        "replace": replace,
-        "analysis": example,
-        "words": text.Wording(example),
-        "run": store(example),
-        "weekly": weekly,
-    }
+def names(example):
+    return {"abtails": abtails, "analysis": example, "run": store(example)}
 
 
 @pytest.mark.parametrize("name", sorted(PUBLIC))

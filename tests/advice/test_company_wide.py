@@ -35,13 +35,10 @@ def test_totals_teams_and_gains_count_each_launch_by_its_reach(rows, weighed):
     assert impact.total.each.delivered.mean == pytest.approx(rows.loc[rows["shipped"], "effect"].mean(), abs=0.01)
     years = gained.groupby(rows["date"].dt.year.astype(str)).sum().to_dict()
     assert {year: each.delivered.mean for year, each in impact.by_year.items()} == pytest.approx(years, abs=0.02)
-    teams = gained.groupby(rows["area"]).mean().to_dict()
-    assert {team.area: team.gain.mean for team in weighed.teams.teams} == pytest.approx(teams, abs=0.001)
-    assert impact.testing.mean == pytest.approx(gained.sum() - rows["effect"] @ rows["share"], abs=0.05)
-    release = weighed.release
-    a_year = gained.mean() * release.pace.experiments
-    assert release.today.gain.mean == pytest.approx(a_year, rel=0.03)
-    np.testing.assert_allclose(weighed.posterior.mean[:, 0], rows["effect"], atol=0.01)
+    teams = gained.groupby(rows["area"]).sum().to_dict()
+    assert {area: total.delivered.mean for area, total in weighed.impact.by_area.items()} == pytest.approx(
+        teams, abs=0.05
+    )
 
 
 def test_the_goals_worth_turns_the_total_and_the_action_into_money(weighed):

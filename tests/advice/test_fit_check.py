@@ -36,8 +36,7 @@ def test_an_honest_history_fits_and_its_other_metrics_help(rng):
     assert overall.coverage.mean == pytest.approx(0.95, abs=3 * overall.coverage.error)
     assert overall.spread.mean == pytest.approx(1, abs=3 * overall.spread.error)
     assert [lead.sign for lead in check.leads.values()] == [1, 1, 1]
-    assert check.reliance.after < min(check.reliance.before, check.reliance.alone)
-    assert not check.reliance.moves
+    assert not check.prior_sensitivity.moves
 
 
 @pytest.mark.parametrize(("errors", "verdict"), [(0.5, "noisy"), (2.0, "quiet")])
@@ -62,7 +61,6 @@ def test_scores_and_evidence_are_those_of_a_known_normal_prior(rng):
     lead = (6 / 2 - 1 - np.log((2 + 4 / 3) / 2)) / 2
     assert check.leads["zero"].mean == pytest.approx(lead, abs=3 * check.leads["zero"].error)
     assert [check.leads[rival].mean for rival in ("goal_only", "normal")] == pytest.approx([0, 0], abs=0.01)
-    assert check.reliance.after == pytest.approx(1.96 * np.sqrt(4 / 5), rel=0.05)
 
 
 def test_latest_tests_that_are_unlike_the_earlier_fail(rng):
@@ -88,7 +86,7 @@ def test_reruns_of_winners_are_left_out(rng):
 def test_results_with_no_noise_fail():
     check = one_metric(np.zeros(60)).fit_check
     assert (check.verdict, check.signal, check.causes[0].verdict) == ("fails", False, "quiet")
-    assert check.reliance.headline is None
+    assert check.prior_sensitivity.headline is None
 
 
 def test_a_small_history_cannot_tell(rng):

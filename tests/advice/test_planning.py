@@ -99,7 +99,7 @@ def test_the_command(capsys, monkeypatch):
 
 def test_the_worth_of_a_test_in_a_normal_world():
     planning = normal_world(2000, 0.0, 1.5)[0].planning
-    assert planning.worth.value[1.0].mean == pytest.approx(1.5**2 / math.hypot(1.5, 1) / math.tau**0.5, rel=0.1)
+    assert planning.worth.value.mean == pytest.approx(1.5**2 / math.hypot(1.5, 1) / math.tau**0.5, rel=0.1)
     assert planning.worth.bar_z.mean == pytest.approx(0, abs=0.15)
     assert planning.worthwhile.mean == pytest.approx(1.5 * math.sqrt(2 * math.log(2)), rel=0.2)
 

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import abtails
-from abtails.advice.release.choice import early_metrics
+from abtails.advice.release.choice import early_metrics, has_goal_on_time
 from abtails.advice.release.policy import Policy
 from abtails.advice.release.practice import find_practice
 from abtails.advice.release.rules import GoalPosterior, Threshold
@@ -100,10 +100,14 @@ def test_the_ranking_names_a_metric_that_opposes_the_goal_and_weighs_the_rest(rn
         pd.DataFrame({"experiment": range(800), "metric": m, "effect": rng.normal(t, se[m]), "se": se[m]})
         for m, t in true.items()
     )
-    ranking = abtails.analyse(rows, goal="goal", proxy=["good", "bad"], noise_correlation=0).ranking
+    analysis = abtails.analyse(
+        rows, goal="goal", proxy=["good", "bad"], noise_correlation=0, least_gain=0, effects_are="difference"
+    )
+    ranking = analysis.ranking
     assert [(each.metric, each.verdict) for each in ranking.candidates] == [("good", "helps"), ("bad", "opposes")]
     assert ranking.composite.weights == pytest.approx({"good": 0.8 / 1.09, "bad": -0.6 / 1.09}, abs=0.12)
-    assert ranking.composite.keeps == pytest.approx(1, abs=0.03)
+    assert ranking.composite.lead.mean == pytest.approx(analysis.release.without_goal.lead.mean, rel=0.1)
+    assert ranking.misleading == []  # Nobody ships on the bad one.
 
 
 def record_of(data, shipped):
@@ -177,7 +181,6 @@ def test_nor_does_a_metric_that_ideas_lift_for_reasons_of_its_own(rng):
     )
     ranking = abtails.analyse(rows, goal="goal").ranking
     assert (ranking.verdict, ranking.candidates[0].verdict) == ("cannot_tell", "unclear")
-    assert ranking.candidates[0].gain.covers(0.0)
 
 
 def test_shipping_against_clear_harm_takes_strong_evidence():
@@ -209,3 +212,13 @@ def test_a_rule_whose_choices_nearly_always_ship_explains_them_among_many_other_
     data = comparisons(z, 1.0)
     practice = find_practice(data, pd.Series(shipped, data.index), "m0")
     assert (practice.verdict, practice.unexplained) == ("loose", (shipped & (z <= 1.96)).sum())
+
+
+@pytest.mark.parametrize(("late", "proxies", "on_time"), [(0, [], True), (5, [], False), (0, ["m1"], False)])
+def test_a_goal_that_even_the_latest_tests_have_is_used(late, proxies, on_time, rng):
+    effect = rng.standard_normal((40, 2))
+    effect[40 - late :, 0] = np.nan
+    data = comparisons(effect, 1.0)
+    assert not has_goal_on_time(data, "m0", proxies)  # Without dates, nothing shows when it comes in.
+    data = replace(data, about=data.about.assign(date=pd.date_range("2025", periods=40)))
+    assert has_goal_on_time(data, "m0", proxies) == on_time

@@ -21,7 +21,7 @@ from nbval.plugin import IPyNbCell
 _FOLDER = "ABTAILS_NBVAL_FOLDER"
 _EXAMPLE = Path(__file__).parents[2] / "params/example.yml"
 _NUMBER = r"−?\d+(?:,\d{3})*(?:\.\d+)?"
-_INTERVAL = rf"({_NUMBER})[%×]? \((?:95% interval )?({_NUMBER})[%×]? to ({_NUMBER})[%×]?\)"
+_INTERVAL = rf"({_NUMBER})[%×]? \(({_NUMBER})[%×]? to ({_NUMBER})[%×]?\)"
 _OF_WIDTH, _OF_VALUE = (0.25, 0.5, 0.5), 0.2
 
 

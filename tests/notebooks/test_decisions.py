@@ -15,59 +15,45 @@ from abtails.advice.release.backtest import Backtest
 from abtails.advice.release.choice import Release
 from abtails.advice.release.ranking import Candidate, Ranking
 from abtails.data.reach import Reach
-from abtails.estimators.effects.fitting import Fitting
 from abtails.text import show
 from tests.notebooks.harness import run_chapter
 
 NONE = Withheld("It is broken.", "Mend it.")
-GAINED = "company-wide. That is worth"
 # For each field that holds a verdict: its chapter, its part, and words that only that verdict's sentence has.
 SENTENCES = {
     ("impact", "impact", Impact, "verdict"): {
-        "gain": GAINED,
-        "loss": "but did harm",
-        "unclear": "may be nothing at all",
-        "may_fade": "How much of it lasts is not known",
+        "gain": None,
+        "loss": "which is a net loss",
+        "unclear": "The true effect may be zero",
+        "may_fade": "How much of that lasts is not known",
         "none": "nothing to add up",
     },
-    ("impact", "impact", Impact, "holdback"): {
-        "none": None,
-        "joined": "draws on a holdback as well",
-        "question": None,
-        "leads": "mostly follows a holdback, which",
-    },
     ("impact", "reach", Reach, "verdict"): {
-        "given": None,
-        "partly": "where no reach is given",
-        "assumed": "takes each launch to reach all users",
+        "given": "share of users that it reaches.",
+        "partly": "which is taken to be all",
+        "assumed": "every launch reaches all users",
         "unsettled": "no company-wide total",
     },
     ("impact", "holdbacks", HoldbackCheck, "verdict"): {
-        "agrees": "**The two agree",
+        "agrees": "The two agree",
         "less": "clearly less",
         "more": "clearly more",
-        "unmatched": "covers no launch that counts",
-    },
-    ("impact", "fitting", Fitting, "noise"): {
-        "alone": "metrics. Its sampler",
-        "measured": "was measured or given.",
-        "partly": "assumed for some",
-        "learnt": "learnt from the history",
+        "unmatched": "covers none of the launches",
     },
     ("release", "release", Release, "verdict"): {
-        "switch": "recommended rule clearly beats",
-        "safer": "is safer than",
-        "keep": "No rule clearly beats",
-        "adopt": "there is none to keep",
-        "stay": "so do not switch to it",
+        "switch": "a rule that gains more",
+        "safer": "protects the guardrails",
+        "keep": "No other rule is clearly better",
+        "adopt": "Give all teams one rule",
+        "stay": "Keep deciding as you do",
     },
     ("release", "release", Release, "practice"): {
         "assumed": "does not say what shipped",
-        "followed": "follows a simple rule closely",
-        "loose": "No simple rule explains that record",
+        "followed": "each area has a rule of its own",
+        "loose": "No simple rule explains the record",
     },
     ("release", "backtest", Backtest, "verdict"): {
-        "confirms": "replay confirms",
+        "confirms": "It confirms",
         "unclear": "too noisy to tell",
         "contradicts": "clearly worse than today's",
     },
@@ -81,13 +67,13 @@ SENTENCES = {
         "better": "are getting better",
         "smaller": "are getting smaller",
         "larger": "are getting larger",
-        "steady": "not clearly getting smaller",
+        "steady": "no clear trend",
         "undated": None,
     },
     ("areas", "teams", Teams, "verdict"): {
-        "differ": "Areas differ",
-        "alike": "do not clearly differ",
-        "too_few": "Too few areas",
+        "differ": "**Yes: the average idea",
+        "alike": "No area's ideas clearly",
+        "too_few": "too few areas",
     },
 }
 
@@ -107,7 +93,7 @@ def page(example, monkeypatch):
         vars(analysis).update(dict.fromkeys(["study", "pair", "area_tails"], NONE) | parts)
         return run_chapter(chapter, analysis)
 
-    example.impact, example.holdbacks, example.backtest, example.ranking, example.teams  # noqa: B018
+    example.impact, example.holdbacks, example.backtest, example.ranking, example.teams, example.fit_check  # noqa: B018
     return build
 
 
@@ -120,7 +106,7 @@ def test_each_verdict_has_its_own_sentence(chapter, part, kind, field, example, 
     for verdict, words in sentences.items():
         changed = [replace(found[0], **{field: verdict})] if part == "holdbacks" else replace(found, **{field: verdict})
         text = page(chapter, **{part: changed})
-        others = [other for other in sentences.values() if other and other not in (words, GAINED)]
+        others = [other for other in sentences.values() if other and other != words]
         assert words is None or words in text
         assert not [other for other in others if other in text]
 
@@ -129,8 +115,8 @@ def test_a_misleading_metric_is_named_and_advised_against(example, page):
     assert set(get_args(get_type_hints(Candidate)["verdict"])) == {"helps", "unclear", "opposes", "flatters"}
     first = example.ranking.candidates[0]
     for verdict, words in {
-        "opposes": "at the goal's expense",
-        "flatters": "seemed to move 120",
+        "opposes": "its wins mislead",
+        "flatters": "its wins mislead",
         "helps": None,
         "unclear": None,
     }.items():
@@ -138,13 +124,7 @@ def test_a_misleading_metric_is_named_and_advised_against(example, page):
             example.ranking, candidates=[replace(first, verdict=verdict)], misleading=[first.metric] * bool(words)
         )
         text = page("proxy", ranking=ranking)
-        assert ("mislead.**" in text, text.finding.action is not None) == (bool(words), bool(words))
-        assert words is None or words in text
-
-
-@pytest.mark.parametrize(("sign", "words"), [(1, "result is worth"), (-1, "adds nothing clear")])
-def test_what_waiting_for_the_goal_is_worth(sign, words, example, page):
-    assert words in page("release", release=replace(example.release, waiting=example.release.best.gain.times(sign)))
+        assert ("its wins mislead" in text, text.finding.action is not None) == (bool(words), bool(words))
 
 
 def test_the_action_has_the_gain_over_today_and_a_contradicting_replay_among_its_risks(example, page):
@@ -152,29 +132,29 @@ def test_the_action_has_the_gain_over_today_and_a_contradicting_replay_among_its
     action = page("release", release=release, backtest=backtest).finding.action
     assert action.worth is None
     assert page("release", release=release, backtest=NONE).finding.action.worth == release.best.lead.mean
-    assert "against today's practice" in action.gain
+    assert "over today's practice" in action.gain
     assert "break a guardrail" in action.gain
-    assert "clearly worse" in action.risk
+    assert "worse than today's" in action.risk
 
 
 def test_large_lifts_have_one_figure_each_and_their_scale_is_named(example, page):
-    assert "differ from a dashboard" not in page("impact").finding.answer
+    assert "differ from a dashboard" not in page("impact")
     # Arms of 1 and 2 differ by two thirds of their mean, and arms of 2 and 3 by two fifths.
     measured = single(200 / 3, Estimate(40.0, 30.0, 50.0))
-    found = page("impact", impact=replace(example.impact, measured=measured, overclaimed=True, dominant=None)).finding
-    assert "differ from a dashboard" in found.answer
-    assert "showed 67% for those reached, and delivered 40%" in found.action.gain
+    found = page("impact", impact=replace(example.impact, measured=measured, overclaimed=True, dominant=None))
+    assert "differ from a dashboard" in found
+    assert "measured 67% for the users it reached, but its true effect was 40%" in found.finding.action.gain
 
 
 def test_a_rule_with_no_launch_is_said_to_have_none(example, page):
     release = replace(example.release, best=replace(example.release.best, launches=0.0))
-    assert "would mean no launch at all" in page("release", release=release)
+    assert "would launch nothing" in page("release", release=release)
 
 
 def test_effects_that_do_not_add_up_are_given_as_averages(example, page):
-    assert ", on average, claimed" in page("impact", impact=replace(example.impact, additive=False, money=None))
+    assert "the average of 108 launches" in page("impact", impact=replace(example.impact, additive=False, money=None))
     release = replace(example.release, pace=replace(example.release.pace, additive=False))
-    assert "in the average experiment" in page("release", release=release).finding.action.gain
+    assert "per experiment" in page("release", release=release).finding.action.gain
 
 
 @pytest.mark.parametrize("chapter", ["impact", "release", "proxy", "areas"])
@@ -200,5 +180,14 @@ def test_a_kept_rule_is_held_to_the_guardrails(example, page):
 def test_a_safer_rule_that_gains_less_than_today_is_given_with_the_price_of_the_guardrails(example, page):
     best = replace(example.release.best, lead=Estimate(-1.0, -3.0, 1.0))
     text = page("release", release=replace(example.release, verdict="safer", best=best))
-    assert "more than today's launches that meet the guardrails" in text
-    assert "today's practice is expected to gain 1" in text
+    assert "That has a price" in text.finding.action.gain
+    assert "by 1.0% (−1.0% to 3.0%) a year, because it ships changes that fail the guardrails" in text
+
+
+@pytest.mark.parametrize("chapter", ["release", "proxy", "planning", "areas"])
+def test_with_no_signal_the_chapters_withhold_their_advice_as_the_first_page_does(chapter, example, page):
+    text = page(chapter, fit_check=replace(example.fit_check, verdict="no_signal", signal=False))
+    assert "shows no signal" in text.finding.answer
+    assert text.finding.action is None
+    assert "%" not in text
+    assert text.finding.results  # A program can still read the figures.

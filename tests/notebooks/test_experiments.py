@@ -25,7 +25,8 @@ def analysis():
         posterior_mean=likely,
         lower=likely - 10,
         upper=likely + 10,
-        prob_positive=np.where(likely.isna(), np.nan, 0.5),
+        prob_positive=np.where(likely.isna(), np.nan, 0.22),
+        prob_harm=np.where(likely.isna(), np.nan, 0.08),
         launched=table["experiment"] == "up",
     )
     return analysis
@@ -35,11 +36,12 @@ def test_every_variant_has_its_platforms_lift_and_its_fate(analysis):
     columns = {column.title: column.cells for column in tables.catalogue(analysis, Wording(analysis)).columns}
     rows = pd.DataFrame(columns).set_index("Experiment")
     assert rows["Measured"].to_dict() == {"up": "100%", "down": "−60.0%", "split": "0.0%", "early": "–"}
+    assert rows["Chance of gain / no effect / harm"]["up"] == "22% / 70% / 8%"
     assert rows["Status"].to_dict() == {
-        "up": "Taken as launched",
-        "down": "No launch assumed",
+        "up": "Assumed launched",
+        "down": "Assumed not launched",
         "split": "Left out: Users not split as planned (p < 0.001), by a fault or a ramp-up",
-        "early": "No launch assumed. No result on g",
+        "early": "Assumed not launched. No result on g",
     }
 
 
@@ -52,4 +54,4 @@ def test_past_its_size_it_keeps_the_launches_and_says_what_it_omits(analysis, mo
     assert "omits" not in run_chapter("experiments", analysis)
     monkeypatch.setattr(tables, "catalogue", partial(tables.catalogue, most=1))
     assert tables.catalogue(analysis, Wording(analysis)).columns[0].cells == ["up"]
-    assert "omits the 3 that matter least" in run_chapter("experiments", analysis)
+    assert "omits the 3 with the smallest effects" in run_chapter("experiments", analysis)

@@ -26,7 +26,7 @@ def pages(example, **changes):
 
 def test_a_model_that_fits_leaves_the_advice_alone(example):
     chapter, summary = pages(example)
-    assert chapter.finding.answer.startswith("The model fits")
+    assert chapter.finding.answer.startswith("Yes.")
     assert (chapter.finding.warnings, chapter.finding.action) == ((), None)
     assert "Advice of release." in summary
 
@@ -38,13 +38,13 @@ def test_a_model_that_fits_leaves_the_advice_alone(example):
         ({"kind": "latest", "name": "2025-03-09", "verdict": "missed"}, "In tests from March 2025 on, only"),
         ({"kind": "size", "name": "small", "verdict": "quiet", "factor": 0.5}, "In small tests, results scatter"),
         ({"verdict": "missed"}, "In all experiments, only"),
-        (None, "A simpler prior predicts the goal clearly better"),
+        (None, "A simpler model predicts the goal clearly better"),
     ],
 )
 def test_a_failure_leads_the_first_page_with_its_cause_and_keeps_the_numbers(changes, words, example):
     causes = [replace(example.fit_check.groups[0], **changes)] if changes else []
     chapter, summary = pages(example, verdict="fails", causes=causes, beaten=not causes)
-    assert "**The model is clearly wrong" in chapter
+    assert "**No. The model was clearly wrong" in chapter
     assert words in chapter
     assert summary.index("does not fit") < summary.index(words) < summary.index("Beware of audit.")
     assert "Advice of release." in summary
@@ -55,18 +55,18 @@ def test_with_no_signal_the_first_page_gives_no_advice_that_rests_on_the_prior(v
     _, summary = pages(example, verdict=verdict, signal=False)
     audit, own = summary.finding.results["actions"]
     assert (audit, own.split()[0]) == ("Advice of audit.", "Measure")
-    assert [name for name in OTHERS if f"Answer of {name}." in summary] == ["audit", "impact"]
+    assert [name for name in OTHERS if f"Advice of {name}." in summary] == ["audit"]
     assert summary.index("no signal") < summary.index("Beware of audit.")
 
 
 def test_a_total_that_moves_with_the_prior_is_a_warning(example):
-    chapter, summary = pages(example, reliance=replace(example.fit_check.reliance, moves=True))
-    assert "outside the interval" in chapter
-    assert "depends on the model's prior" in summary
+    chapter, summary = pages(example, prior_sensitivity=replace(example.fit_check.prior_sensitivity, moves=True))
+    assert "delivered depends on" in chapter
+    assert "depends on the model's assumptions" in summary
 
 
 def test_a_small_history_says_on_the_first_page_that_it_cannot_tell():
     tests = pd.DataFrame({"experiment": list("abcd"), "effect": [3.0, -1.0, 0.5, 2.5], "se": 1.0})
     found = run_chapters(analyse(tests), "fit")
     assert found["fit"].finding.results == {"verdict": "too_few"}
-    assert "too small to tell" in found["summary"]
+    assert "too short to check the model" in found["summary"]

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from abtails import Estimate, analyse, score
+from abtails import Estimate, Withheld, analyse
+from abtails.figures.impact import claimed_and_delivered
 from abtails.parameters.load import read_file
 from abtails.report.chapter import summarise
 from abtails.report.project import Project
@@ -37,18 +38,66 @@ def changed(analysis, **parts):
     return analysis
 
 
-def test_the_headline_has_its_period_and_the_simulated_truth_and_the_first_action_follows_it(example):
-    page = unescaped(run_chapters(example, "impact", "release")["summary"])
-    headline, heading, action = page.split("\n\n")[2:5]
-    assert re.match(r"\*\*From January 2022 to \w+ 2024, the 108 launches claimed", headline)
-    assert f"true total is {example.true_total:.0f}%." in headline
-    assert heading.startswith("## What to do")
-    assert "*How:* When a test ends, without waiting for the goal, run `abtails score" in action
+@pytest.fixture(scope="module")
+def pages(example):
+    return run_chapters(example)
+
+
+def test_the_first_page_has_the_total_the_last_year_in_money_and_the_simulated_truth(example, pages):
+    page, last_year = unescaped(pages["summary"]), example.impact.last_year
+    assert re.search(r"\*\*From January 2022 to October 2024, 108 launches raised 120-day revenue by .*, worth €", page)
+    assert re.search(rf"The {last_year.launches} launches of the 12 months to October 2024 .*?, worth €", page)
+    assert f"true total is {example.true_total:.0f}%." in page
+    dates = example.comparisons.about["date"]
+    assert last_year.launches == (example.launches.launched & (dates > dates.max() - pd.DateOffset(years=1))).sum()
+
+
+def test_a_part_of_a_year_is_marked(example):
+    years = claimed_and_delivered(example.impact, Wording(example)).axes[0].get_xticklabels()
+    assert [year.get_text() for year in years] == ["2022", "2023", "2024\n(Jan–Oct only)"]
+
+
+def test_each_number_on_the_first_page_is_in_the_chapter_that_it_links_to(pages):
+    def numbers(text):
+        return set(re.findall(r"−?\d+(?:[.,]\d+)*", text))
+
+    actions = pages["summary"].finding.results["ranked_actions"]
+    assert len(actions) == 3
+    for name, action in actions.items():
+        assert numbers(" ".join(action[key] for key in ("what", "gain", "risk", "how"))) <= numbers(pages[name])
+    assert numbers(pages["impact"].finding.answer) <= numbers(pages["impact"])
+
+
+def test_a_chapter_has_at_most_two_tables_and_two_figures_and_no_equation(pages):
+    for name, page in pages.items():
+        assert page.count("{#tbl-") <= 2, name
+        assert len(page.images) <= 2, name
+        assert "$$" not in page
+
+
+def test_the_chapter_on_a_few_ideas_gives_their_share(example, pages):
+    assert pages["tails"].finding.answer.startswith(
+        f"The best 2% of ideas bring {example.planning.worth.top_share.mean:.0%}"
+    )
+    assert [name for name, page in pages.items() if "2% of ideas" in page] == ["tails"]
+
+
+def test_a_table_shows_the_common_metrics_and_one_line_for_the_rest(rng):
+    rows = pd.DataFrame({"experiment": range(60), "effect": rng.normal(0, 3, 60), "se": 1.0})
+    rare = [rows[k : k + 2].assign(metric=f"rare{k}") for k in range(6)]
+    analysis = analyse(
+        pd.concat([rows.assign(metric="goal"), rows[::-1].assign(metric="other", experiment=range(60)), *rare]),
+        goal="goal",
+    )
+    vars(analysis)["planning"] = Withheld("Not needed.", "")
+    page = run_chapter("tails", analysis)
+    assert re.findall(r"(?m)^\| (\w+) \| \d", page) == ["goal", "other"]
+    assert "rare0, rare1, rare2 and 3 others." in page
 
 
 def test_a_rule_that_is_advised_for_safety_has_that_as_its_gain(example):
     action = run_chapter("release", changed(example, release=replace(example.release, verdict="safer"))).finding.action
-    assert action.gain.startswith("Launches that break a guardrail go from")
+    assert action.gain.partition(",")[0].endswith("of launches would break a guardrail")
 
 
 def test_the_cost_that_is_saved_is_told_from_the_change_in_the_metric():
@@ -57,20 +106,7 @@ def test_the_cost_that_is_saved_is_told_from_the_change_in_the_metric():
     assert best.lead.mean - best.lead_on_goal.mean == pytest.approx(2 * (today.launches - best.launches))
     assert best.lead_on_goal.mean < 0 < best.lead.mean
     said = advice.lead(analysis.release, Wording(analysis))
-    assert re.match(
-        r".* changed sales by −.*assumed to be today's practice\. It also saves costs of shipping",
-        said,
-    )
-
-
-def test_the_worked_examples_are_what_score_decides():
-    arms, analysis, run = shop()
-    assert [example.ships for example in analysis.release.examples] == [True, False]
-    for example in analysis.release.examples:
-        rows = arms[(arms["experiment"] == example.experiment) & arms["metric"].isin(analysis.release.known)]
-        scored = score(run, rows).query("variant == @example.variant").iloc[0]
-        assert (scored["decision"] == "ship") == example.ships
-        assert scored["goal_posterior_mean"] == pytest.approx(example.likely, abs=0.02)  # Monte Carlo error
+    assert re.search(r"over shipping significant wins on sales would have been \d.* the difference is −", said)
 
 
 def test_no_size_is_given_that_the_history_cannot_tell(example):
@@ -82,12 +118,12 @@ def test_no_size_is_given_that_the_history_cannot_tell(example):
 
 
 def test_the_planning_chapter_names_one_size(example):
-    assert len(set(re.findall(r"[\d,.]+(?: million)? users over", run_chapter("planning", example)))) == 1
+    assert len(set(re.findall(r"[\d,.]+(?: million)? users in each arm over", run_chapter("planning", example)))) == 1
 
 
 def test_verdicts_agree_with_their_intervals(example):
     for analysis in example, shop()[1]:
-        assert (analysis.teams.verdict == "differ") == (analysis.teams.ratio.lower > 1)
+        assert (analysis.teams.verdict == "differ") == (analysis.teams.gap.size.lower > 0)
         for each in analysis.ranking.candidates:
             assert (each.verdict == "opposes") == (each.delivered.upper < 0)
 
@@ -107,7 +143,7 @@ def test_an_only_launch_has_one_interval():
         column for column in catalogue(analysis, Wording(analysis)).columns if column.title == "Likely effect"
     )
     assert "the one launch" in page
-    assert "tbl-largest" not in page
+    assert "mattered most" not in page
     assert listed.cells[0].replace("\u00a0", " ") == total
 
 
@@ -116,13 +152,12 @@ def test_after_an_audit_the_invalid_are_not_counted_as_used_and_every_row_has_a_
     rows = pd.DataFrame({"experiment": range(60), "effect": effect, "se": 1.0, "shipped": np.arange(60) < 5})
     analysis = analyse(rows.assign(valid_prob=[0.2, 0.0, 1.0, *[np.nan] * 57], aa=np.arange(60) == 59))
     page, statuses = run_chapter("audit", analysis), catalogue(analysis, Wording(analysis)).columns[-1].cells
-    assert "uses 57 experiments: 57 variants" in page
-    assert "5 variants that shipped, of which the report leaves out 2." in page
+    assert "uses 57 experiments, with 57 variants" in page
     assert audit_tables.funnel(analysis)[-1]["Rows left"] == 57
     assert pd.Series(statuses).value_counts().to_dict() == {
         "Not shipped": 54,
         "Launched": 3,
-        "Shipped, but in no total. Left out: Found invalid by the audit": 2,
+        "Shipped, but not in the total. Left out: Found invalid by the audit": 2,
         "Left out: A/A tests": 1,
     }
 

@@ -1,8 +1,10 @@
 """The papers' sections, which end the chapters on areas, the proxy and release rules."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from abtails import Withheld, analyse
@@ -12,7 +14,7 @@ from tests.notebooks.harness import run_chapter
 
 @pytest.fixture(scope="module")
 def analysis():
-    return analyse(simulate={"experiments": 150}, corpora=10, corpus_size=20, sensitivity_corpora=2)
+    return analyse(simulate={"experiments": 150}, corpora=10, corpus_size=20, sensitivity_corpora=2, paper_tables=True)
 
 
 @pytest.fixture
@@ -31,9 +33,9 @@ def page(analysis, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "part", "explanation"),
     [
-        ("areas", "area_tails", "likelihood ratio"),
-        ("proxy", "pair", "bivariate"),
-        ("release", "study", "Type S error is"),
+        ("areas", "area_tails", "gets its own fit"),
+        ("proxy", "pair", "A simpler model fits"),
+        ("release", "study", "The simulation draws"),
     ],
 )
 def test_a_withheld_section_is_left_out_and_the_chapter_goes_on(page, name, part, explanation):
@@ -45,7 +47,11 @@ def test_a_withheld_section_is_left_out_and_the_chapter_goes_on(page, name, part
 
 @pytest.mark.parametrize(
     ("p", "sentence"),
-    [(0.04, "large enough gives p = 0.040"), (0.06, "answered above"), (np.nan, "cannot compare the areas")],
+    [
+        (0.04, "differ in their centre, spread or tails (p = 0.040)"),
+        (0.06, "do not clearly differ (p = 0.060)"),
+        (np.nan, "Comparing tails takes two areas"),
+    ],
 )
 def test_each_verdict_on_areas(page, analysis, p, sentence):
     areas = analysis.area_tails["revenue"]
@@ -54,39 +60,38 @@ def test_each_verdict_on_areas(page, analysis, p, sentence):
     }
     found = page("areas", area_tails={"revenue": replace(areas, p_value=p, fits=fits)})
     assert sentence in found
-    assert "fat in Search. Tails are thin in Checkout. This history cannot tell fat tails from thin in On" in found
+    assert bool(re.search(r"(?m)^\| Checkout \|.* thin \|$", found)) == (p > 0)
 
 
 @pytest.mark.parametrize(
     ("verdict", "sentence"),
     [
-        ("tracks", "conversion tracks revenue. Their true effects correlate by"),
+        ("tracks", "conversion tracks revenue. The correlation of their true effects is"),
         ("weak", "explains little of what happens to revenue"),
         ("unrelated", "says little or nothing about revenue"),
         ("opposes", "tends to move against revenue"),
-        ("tails_differ", "one tail index, and theirs clearly differ"),
-        ("no_variation", "or revenue vary no more than their noise explains"),
+        ("tails_differ", "equally fat tails and theirs differ"),
+        ("no_variation", "or revenue are too noisy"),
         ("cannot_tell", "cannot tell how closely conversion tracks revenue"),
     ],
 )
 def test_each_verdict_on_the_pair(page, analysis, verdict, sentence):
     found = page("proxy", pair=replace(analysis.pair, verdict=verdict))
     assert sentence in found
-    assert ("fig-pair-densities" in found) == (verdict != "tails_differ")
 
 
 def test_a_pair_with_no_estimate_says_why(page, analysis):
     failed = replace(analysis.pair, verdict="cannot_tell", parameters={}, fit=replace(analysis.pair.fit, sound=False))
     assert "failed its checks, so it gives no estimate" in page("proxy", pair=failed)
-    assert "true correlation runs from" in page("proxy", pair=replace(failed, fit=None, noise=None, source=None))
+    assert "true effects could be from" in page("proxy", pair=replace(failed, fit=None, noise=None, source=None))
 
 
 @pytest.mark.parametrize(
     ("gains", "source", "sentences"),
     [
-        ([0, 1, 2, 3], "pair", ["“Posterior mean” gains most. ", "fit of the proxy and the goal", "In no scenario"]),
-        ([3, 3, 0, 0], "tails", ["not clearly more than the next", "goal alone", "overtakes"]),
-        ([0, 0, 0, 0], "parameters", ["none of these rules clearly gains", "set by hand"]),
+        ([0, 1, 2, 3], "pair", ["likely effect is positive gains most. ", "on the proxy and the goal like"]),
+        ([3, 3, 0, 0], "tails", ["but only narrowly", "effects on revenue like", "ranking changes in 1 of 1"]),
+        ([0, 0, 0, 0], "parameters", ["None of the simple rules", "set in the parameters"]),
     ],
 )
 def test_each_verdict_on_the_study(page, analysis, gains, source, sentences):
@@ -100,3 +105,21 @@ def test_each_verdict_on_the_study(page, analysis, gains, source, sentences):
     for sentence in sentences:
         assert sentence in found
     assert found.finding.results["simulation"]["rules"]["posterior_mean"]["cte"] == 10 * gains[3]
+
+
+def test_the_papers_own_tables_come_only_on_request(analysis):
+    page = run_chapter("papers", analysis)
+    for label in "tbl-tail-parameters", "tbl-area-parameters", "tbl-triage", "fig-pair-densities", "tbl-study-rules":
+        assert f"#{label}" in page
+    by_default = run_chapter("papers", analyse(simulate={"experiments": 150}))
+    assert (by_default.finding.results, by_default.images) == (None, {})
+    assert "`paper_tables: true`" in by_default.finding.answer
+
+
+def test_the_audits_figures_come_with_its_answers(rng):
+    rows = pd.DataFrame({"experiment": range(30), "effect": rng.standard_t(2, 30), "se": 1.0})
+    rows["valid_prob"] = 1.0 * (rows["effect"].abs() < 1)
+    page = run_chapter(
+        "papers", analyse(rows, audit={"weights": "appendix"}, paper_tables=True, corpora=2, sensitivity_corpora=0)
+    )
+    assert all(label in page for label in ("#tbl-validity", "#fig-validity", "#fig-lasso"))

@@ -13,7 +13,7 @@ from tests.support import ROOT
 
 NOTEBOOKS = {path.stem: nbformat.read(path, 4).cells for path in sorted((ROOT / "reports").glob("*.ipynb"))}
 QUARTO = r"\{[#.]|:::|(?<![\w\\])@\w"
-TOTAL = "The 57 launches delivered 55% (95% interval 35% to 78%), or 1.0% each."
+TOTAL = "The 57 launches delivered 55% (35% to 78%), or 1.0% each."
 
 
 def answer_of(name):

@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from abtails import Action, Withheld, analyse
+from abtails import Action, Estimate, Withheld, analyse
 from abtails.report import chapter as summary
 from abtails.report.workspace import Finding
 from abtails.stored.changes import Changes, Figure, Setting
@@ -26,7 +26,7 @@ def test_the_three_actions_worth_most_come_with_gain_risk_and_evidence():
     }
     page = run_chapter("summary", analyse(DATA), findings=findings)
     assert page.finding.results["actions"] == ["Do d.", "Do b.", "Do e."]
-    assert re.search(r"1\. \*\*Do d\.\*\*.*\n.*gain d.*\n.*risk d \[Evidence\]\(#sec-d\)", page)
+    assert re.search(r"1\. \*\*Do d\.\*\*.*\n.*gain d.*\n.*risk d \[Details\]\(#sec-d\)", page)
     assert "Do a" not in page
 
 
@@ -43,7 +43,7 @@ def test_no_advice_says_why():
     assert "finds no change" in run_chapter("summary", analysis)
     vars(analysis)["audit"] = replace(analysis.audit, obstacles={"m": Withheld("Broken.", "")})
     assert "no advice on m until" in run_chapter("summary", analysis)
-    assert "No metric is named as the goal" in run_chapter(
+    assert "No metric is named as the `goal`" in run_chapter(
         "summary", analyse(pd.concat([DATA, DATA.assign(metric="n")]))
     )
 
@@ -64,11 +64,11 @@ def test_a_released_run_can_be_the_previous_one():
         (
             [Figure("F", 1, 1)],
             [],
-            "0 of 1 headline figure moved. The data, the settings and the software are the same.",
+            "0 of 1 headline figure changed. The data, the settings and the software are the same.",
         ),
         ([Figure("F", 1, 1)], ["settings"], "Only the settings changed."),
-        ([Figure("F", 1, 2)], ["data"], "1 of 1 headline figure moved. Only the data changed, so that is the cause."),
-        ([], ["audit", "code"], "no headline figures to compare with. The audit's answers and the software changed."),
+        ([Figure("F", 1, 2)], ["data"], "1 of 1 headline figure changed. Only the data changed, so that is the cause."),
+        ([], ["audit", "code"], "(version v). The audit's answers and the software changed."),
     ],
 )
 def test_each_cause_has_its_sentence(figures, causes, sentence, monkeypatch):
@@ -79,6 +79,19 @@ def test_each_cause_has_its_sentence(figures, causes, sentence, monkeypatch):
 def test_impact_leads_with_its_figure_unless_it_is_withheld():
     analysis = analyse(RELEASED / "sides.csv")
     page = run_chapter("summary", analysis, findings={"impact": found()})
-    assert page.index("**Because.**") < page.index("What to do") < page.index("#fig-summary")
+    assert page.index("**Because.**") < page.index("#fig-summary") < page.index("What to do")
     vars(analysis)["impact"] = Withheld("Broken.", "")
     assert not run_chapter("summary", analysis, findings={"impact": found()}).images
+
+
+def test_the_largest_change_comes_first(monkeypatch):
+    figures = [
+        Figure("Rule", "keep", "switch"),
+        Figure("Gain", Estimate(0.1, -2, 2), Estimate(-0.1, -2, 2)),
+        Figure("Total", Estimate(10, 8, 12), Estimate(13, 11, 15)),
+        Figure("Launches a year", 34.0, 5.0),
+    ]
+    monkeypatch.setattr(summary, "compare", lambda *_: Changes("v", figures, [], ["settings"]))
+    page = run_chapter("summary", analyse(DATA, previous=RELEASED / "runs/proxy"))
+    assert [each["figure"] for each in page.finding.results["changes"]] == ["Launches a year", "Total", "Gain", "Rule"]
+    assert page.index("“Launches a year” went from 34 to 5.") < page.index("# What has changed")

@@ -9,8 +9,8 @@ from tests.notebooks.harness import run_chapter
 @pytest.mark.parametrize(
     ("p", "answer", "screening"),
     [
-        (0.04, "Over 100 scored variants, offline scores have a clear link", "what screening would leave"),
-        (0.06, "Over 100 scored variants, offline scores have no clear link", "no clear sign of"),
+        (0.04, "Across 100 scored variants, offline scores have a clear link", True),
+        (0.06, "Across 100 scored variants, offline scores have no clear link", False),
     ],
 )
 def test_each_verdict_has_its_sentence(p, answer, screening):
@@ -18,7 +18,7 @@ def test_each_verdict_has_its_sentence(p, answer, screening):
     vars(analysis)["triage"] = replace(analysis.triage, rank_p=p, missing_mass_p=p)
     page = run_chapter("triage", analysis)
     assert page.finding.answer.startswith(answer)
-    assert screening in page
+    assert ("Low scores are rare" in page) == screening
 
 
 def test_no_scores_stop_the_chapter_in_a_line():

@@ -1,5 +1,7 @@
 """What a chapter records, and what of its notebook reaches the page."""
 
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -86,3 +88,10 @@ def test_on_a_phone_panels_stack_and_all_text_stays_inside():
     assert boxes[0].y0 > boxes[1].y1 > boxes[1].y0 > boxes[2].y1
     assert {each.get_ylabel() for each in axes} == {"Shared"}
     assert 0 <= figure.get_tightbbox().x0 < figure.get_tightbbox().x1 <= figure.get_figwidth() < 4
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+def test_a_figure_can_draw_chinese_japanese_and_korean_names():
+    figure, (axes,) = panels()
+    axes.set_title("検索 ホーム 简体 繁體 검색")
+    figure.savefig(io.BytesIO(), format="png")

@@ -66,6 +66,7 @@ def test_names_stay_text_in_both_formats_and_no_path_shows(run, folder):
         for name in GOAL, PROXY, RIVAL, *AREAS[:3], "Café", "=cmd|<b>":
             assert "".join(name.split()) in "".join(text.split())
     assert "検索" in html
+    assert "検索" in pdf
     for hidden in RIVAL, str(folder), str(ROOT), "données":
         assert hidden not in html
 

@@ -28,6 +28,7 @@ show.say(f"On {goal}, the largest was {audit.units(audit.rows['effect'].max())}.
 show.figure(panels(2)[0], label="pair", caption=f"Two panels of {goal}.", alt="Two empty panels.")
 rows = [{"Name": name} | dict.fromkeys(["Claimed", "Delivered", "Experiments"], "−1.23% (−2.34% to 0.12%)")
         for name in audit.rows["experiment"] if len(name) > 8]
+show.say("```\\nscore = 1\\n  + 2 * a\\n```")
 show.table(rows, label="wide", caption="A crowded table.")
 chapter.finish("It held.", results={}, action=Action("Act.", "Much.", "Little.", 1.0), notes=["Add `area`."])
 """
@@ -40,9 +41,9 @@ def run(tmp_path_factory):
     effects = np.linspace(-4, 12, 40)
     names = [*NAMES, *(f"test {k}" for k in range(len(NAMES), 40))]
     names[10:14], effects[13] = [LONG, CURLY, STRAIGHT, BLANK], np.nan
-    pd.DataFrame({"experiment": names, "metric": GOAL, "effect": effects, "se": 2 + effects % 0.5}).to_csv(
-        folder / "d.csv", index=False
-    )
+    pd.DataFrame({"experiment": names, "metric": GOAL, "effect": effects, "se": 2 + effects % 0.5}).assign(
+        date=pd.date_range("2022-03-01", periods=40)
+    ).to_csv(folder / "d.csv", index=False)
     params = {"data": str(folder / "d.csv"), "title": TITLE, "source": TITLE, "complete_export": True}
     (folder / "p.yml").write_text(yaml.safe_dump(params))
     assert abtails("copy", "mine", cwd=folder).returncode == 0
@@ -105,6 +106,20 @@ def test_a_search_finds_a_name_as_it_was_written(page, typed, name):
 )
 def test_a_search_finds_a_long_name_a_shortened_one_and_either_apostrophe(page, typed, name):
     assert search(page(DESKTOP), typed) == shorten(name, 120)
+
+
+def test_rows_whose_names_match_come_before_those_whose_dates_do(page):
+    tab, box = page(DESKTOP), "document.querySelector('.dt-search input')"
+    tab.value(f"{box}.value = '22'; {box}.dispatchEvent(new Event('input'))")
+    tab.until(f"{ROWS}[0].cells[0].textContent == 'test 22'")
+    assert tab.value(f"{ROWS}.length") == 10
+
+
+def test_a_block_of_code_keeps_its_lines(page):
+    assert page(DESKTOP).value("document.querySelector('#sec-own pre').innerText").split("\n")[:2] == [
+        "score = 1",
+        "  + 2 * a",
+    ]
 
 
 def tap(tab, heading):

@@ -34,16 +34,16 @@ def test_asos_states_the_reference_fit_and_its_assumption(asos):
         {"1": 1.03076, "2": 1.13402, "3": 1.30139, "4": 1.42054}, rel=0.005
     )
     assert found["proxy"]["noise_source"] == "nested"
-    assert "taking the goal to be zero for just those users" in (asos / "report.html").read_text("utf-8")
+    assert "the goal is zero for exactly those users" in (asos / "report.html").read_text("utf-8")
     assert found["areas"] is found["triage"] is None
 
 
 def test_asos_gets_finite_and_sensible_planning_advice(asos):
     plan, effects = results(asos)["planning"], pd.read_csv(asos / "experiments.csv").query("metric == 4")["effect"]
     assert plan["cap"] <= effects.abs().max()
-    assert 0 < plan["value"]["1.0"]["lower"] < plan["value"]["1.0"]["upper"] < effects.abs().mean()
+    assert 0 < plan["value"]["lower"] < plan["value"]["upper"] < effects.abs().mean()
     assert abs(plan["bar_z"]["mean"]) < 1
-    assert 0 < plan["more_ideas"]["2.0"]["lower"] < plan["more_ideas"]["2.0"]["upper"] < 1
+    assert 0 < plan["twice_the_ideas"]["lower"] < plan["twice_the_ideas"]["upper"] < 1
 
 
 def test_asos_has_one_posterior_everywhere(asos):

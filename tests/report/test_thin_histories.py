@@ -14,7 +14,7 @@ PAIR = {"proxy": "p", "goal": "g"}
 def test_three_experiments(rng):
     found = results_of(run_chapters(analyse(frame(WORLD.corpus(3, rng)[0]), **PAIR)))
     assert [fit["status"] for fit in found["tails"]["fits"]] == ["too_few"] * 2
-    assert "cannot tell" in found["summary"]["answers"]["tails"]
+    assert "takes 20 experiments" in found["summary"]["answers"]["tails"]
     assert found["proxy"]["parameters"] is found["release"]["simulation"] is None
     assert not found["impact"]["clear_gain"]
     assert all(action.startswith("Use this rule") for action in found["summary"]["actions"])

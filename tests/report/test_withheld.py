@@ -59,7 +59,7 @@ def test_a_withheld_goal_gets_no_table_total_decision_or_advice(as_goal):
     for chapter in "areas", "proxy", "release", "impact", "planning", "fit":
         assert as_goal.found[chapter] is None
         assert WHY in as_goal.pages[chapter]
-    assert [page.finding.action for name, page in as_goal.pages.items() if name != "audit"] == [None] * 11
+    assert [page.finding.action for name, page in as_goal.pages.items() if name != "audit"] == [None] * 12
     assert set(as_goal.scored["decision"]) == {"cannot_tell"}
     assert as_goal.scored["reason"].str.contains(WHY).all()
     assert as_goal.scored.filter(regex="^goal_|^release_").isna().all(axis=None)
