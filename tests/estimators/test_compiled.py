@@ -2,25 +2,42 @@ import subprocess
 import sys
 from pathlib import Path
 
-from abtails.estimators import compiled as lanes
+import numpy as np
+import pytest
+from scipy import special
+
+from abtails.estimators import compiled
 
 USER = """
-from lanes import exp, kernel
+from compiled import exp, kernel
+from model.constants import POWER
 
 @kernel
 def of(x):
-    return exp(x)
+    return exp(POWER * x)
 
 print(round(of(1.0), 3), len(of.stats.cache_hits))
 """
 
 
-def test_a_kernel_is_cached_until_what_it_inlines_changes(tmp_path):
-    def run(source):
-        (tmp_path / "lanes.py").write_text(source, "utf-8")
-        return subprocess.check_output([sys.executable, "-Bc", "import user"], cwd=tmp_path, text=True).split()
+def test_a_kernel_is_cached_until_what_it_uses_changes(tmp_path):
+    def run(source, power):
+        (tmp_path / "compiled.py").write_text(source, "utf-8")
+        (tmp_path / "model/constants.py").write_text(f"POWER = {power}")
+        return subprocess.check_output([sys.executable, "-Bc", "import model.user"], cwd=tmp_path, text=True).split()
 
-    (tmp_path / "user.py").write_text(USER)
-    source = Path(lanes.__file__).read_text("utf-8")
-    doubled = source.replace("return (even + odd * rest)", "return 2 * (even + odd * rest)")
-    assert [run(each) for each in (source, source, doubled)] == [["2.718", "0"], ["2.718", "1"], ["5.437", "0"]]
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model/user.py").write_text(USER)
+    source = Path(compiled.__file__).read_text("utf-8")
+    doubled = source.replace("return float(series", "return float(2 * series")
+    assert run(source, 1) == ["2.718", "0"]
+    assert run(source, 1) == ["2.718", "1"]
+    assert run(source, 2) == ["7.389", "0"]
+    assert run(doubled, 2) == ["14.778", "0"]
+
+
+def test_the_special_functions_have_their_stated_digits():
+    x, z = np.linspace(-300, 700, 2001), np.linspace(-20, 8, 281)
+    assert list(map(compiled.exp, x)) == pytest.approx(np.exp(x), rel=1e-12, abs=0)
+    assert compiled.exp(-np.inf) == compiled.exp(-300.0)
+    assert list(map(compiled.normal_cdf, z)) == pytest.approx(special.ndtr(z), rel=1e-9, abs=0)

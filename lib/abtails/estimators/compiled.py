@@ -1,9 +1,4 @@
-"""Building blocks of the compiled likelihoods.
-
-The kernels work on `LANES` integrals at once, with the lanes in the innermost loop, so that the compiler
-turns each step into vector instructions. A call to the C library's `exp`, `log` or `erfc` would prevent
-that, so each has a stand-in here.
-"""
+"""Compiling with Numba, running in threads, and the special functions that compiled code needs."""
 
 import math
 import zlib
@@ -15,13 +10,10 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.extending import intrinsic, register_jitable
+from numba.extending import register_jitable
 from scipy import special
 
-LANES = 64
 LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
-# A grid's depth sets its error, which is near exp(−depth). The coarse one has a third of the nodes.
-FINE, COARSE = 19.0, 9.0
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
@@ -52,9 +44,9 @@ def _compiled(function: _Function, **options: bool) -> _Function:
 
 @cache
 def _digest(folder: Path) -> int:
-    """Of this file, and of those in `folder` that define compiled code."""
-    sources = [path.read_bytes() for path in (Path(__file__), *sorted(folder.glob("*.py")))]
-    return zlib.crc32(b"".join(source for source in sources if b"@kernel" in source or b"@jitable" in source))
+    """Of all that a kernel in `folder` may use: the modules beside it, and those beside this one."""
+    paths = sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")})
+    return zlib.crc32(b"".join(path.read_bytes() for path in paths))
 
 
 def in_chunks(work: Callable[[slice], object], total: int, size: int) -> None:
@@ -66,46 +58,23 @@ def in_chunks(work: Callable[[slice], object], total: int, size: int) -> None:
         list(pool.map(work, (slice(start, start + size) for start in range(0, total, size))))
 
 
-def _power_of_two_signature(_context: Any, _rounded: Any) -> Any:
-    """2**k, given the float 1.5 * 2**52 + k, whose low bits hold k."""
-
-    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        integer = context.get_value_type(numba.int64)
-        exponent = builder.add(builder.bitcast(arguments[0], integer), integer(1023))
-        return builder.bitcast(builder.shl(exponent, integer(52)), context.get_value_type(numba.float64))
-
-    return numba.float64(numba.float64), emit
-
-
-def _bits_signature(_context: Any, _value: Any) -> Any:
-    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.bitcast(arguments[0], context.get_value_type(numba.int64))
-
-    return numba.int64(numba.float64), emit
-
-
-_power_of_two, _bits = intrinsic(_power_of_two_signature), intrinsic(_bits_signature)
-_ROUNDER = 1.5 * 2.0**52
-_EXP = np.array([1 / math.factorial(k) for k in range(10, -1, -1)])
+_EXP_SERIES = np.array([1 / math.factorial(k) for k in range(10, -1, -1)])
 
 
 @inlined
 def exp(x: float) -> float:
-    """e**x to 12 digits, for x up to 700. It stops falling at e**-300, short of the slow subnormal range."""
+    """e**x to 12 digits, for x up to 700. It stops falling at e**-300, short of the slow subnormal range.
+
+    A loop that calls `math.exp` cannot be vectorised, which makes the papers' fits over twice as slow.
+    """
     x = x if x > -300.0 else -300.0
-    rounded = x * (1 / math.log(2)) + _ROUNDER
-    rest = x - (rounded - _ROUNDER) * math.log(2)
-    # Two short chains of multiplications run side by side, where one long one would wait on itself.
-    square, even, odd = rest * rest, _EXP[0], 0.0
-    for k in range(5):
-        odd, even = odd * square + _EXP[2 * k + 1], even * square + _EXP[2 * k + 2]
-    return (even + odd * rest) * _power_of_two(rounded)  # type: ignore[no-any-return]
-
-
-@inlined
-def rough_log(x: float) -> float:
-    """log x, too high by at most 0.06, read off the bits of the float. Enough to size a grid."""
-    return (_bits(x) * 2.0**-52 - 1023) * math.log(2) + 0.06  # type: ignore[no-any-return]
+    doublings = np.rint(x * (1 / math.log(2)))
+    rest = x - doublings * math.log(2)
+    series = 0.0
+    for k in range(_EXP_SERIES.size):
+        series = series * rest + _EXP_SERIES[k]
+    exponent_bits = np.int64(np.int32(doublings) + 1023) << 52
+    return float(series * np.int64(exponent_bits).view(np.float64))
 
 
 def _tail_polynomial(degree: int) -> Any:
@@ -134,38 +103,3 @@ def scaled_tail(x: float) -> float:
 def normal_cdf(z: float) -> float:
     tail = scaled_tail(abs(z)) * exp(-0.5 * z * z)
     return tail if z < 0 else 1.0 - tail
-
-
-@inlined
-def log_gamma_constant(shape: float) -> float:
-    """The density of x = log λ, for λ ~ Gamma(shape, rate shape), is exp(this + shape·(x − λ))."""
-    return shape * math.log(shape) - math.lgamma(shape)
-
-
-@inlined
-def grid_top(shape: float, depth: float) -> float:
-    """The largest log λ that matters."""
-    fall = (depth + 2.0) / shape
-    return math.log(1.0 + fall + math.sqrt(2.0 * fall))
-
-
-@inlined
-def grid_step(shape: float, depth: float) -> float:
-    """The trapezoid rule's step in log λ."""
-    return 1.0 / math.sqrt(depth * (0.0605 * shape + 0.0139 * depth))
-
-
-@inlined
-def grid_bottom(shape: float, surprise: float, reach: float, depth: float) -> float:
-    """The smallest log λ that matters: the nearer of two points, past each of which nothing is left.
-
-    Past the first, λ's own distribution has too little mass to make up for `surprise`, the negative log
-    likelihood at λ = 1. Past the second, the prior's variance is far beyond `reach`, the squared residual
-    plus the noise variance in units of the scale, and the likelihood is falling too.
-    """
-    by_mass = (depth + surprise) / shape
-    by_reach = depth / (shape + 0.5)
-    return -min(
-        by_mass + min(1.0, math.sqrt(2.0 * by_mass)),
-        by_reach + min(1.0, math.sqrt(2.0 * by_reach)) + rough_log(1.0 + reach / (2.0 * shape)),
-    )

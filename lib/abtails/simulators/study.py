@@ -12,9 +12,9 @@ from joblib import Parallel, delayed
 from scipy import special
 
 from abtails.arrays import Estimate, Floats
-from abtails.estimators.compiled import COARSE
 from abtails.estimators.proxy.importance import Hyperpriors, ProxyFit, fit_importance
 from abtails.estimators.proxy.pairs import RULES, Pairs, correlated_normals, decide
+from abtails.estimators.quadrature import COARSE
 from abtails.estimators.tails.planning import largest_supported
 from abtails.estimators.tails.prior import Observations, Prior, mixing_factor
 from abtails.parameters.model import Parameters, StudyWorld, tail_index

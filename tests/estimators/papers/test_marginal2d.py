@@ -7,9 +7,9 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from abtails.estimators.compiled import COARSE, FINE
 from abtails.estimators.proxy import marginal2d
 from abtails.estimators.proxy.pairs import Pairs
+from abtails.estimators.quadrature import COARSE, FINE
 from abtails.estimators.tails import marginal
 from abtails.estimators.tails.prior import Prior
 from validation.paper import WORLD

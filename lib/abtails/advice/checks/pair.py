@@ -10,7 +10,6 @@ import numpy as np
 from abtails.arrays import Estimate, Floats
 from abtails.data.pairing import Matching, Source
 from abtails.errors import InputError, ReportError, Withheld
-from abtails.estimators.compiled import COARSE
 from abtails.estimators.proxy.importance import (
     MIN_EXPERIMENTS,
     Hyperpriors,
@@ -20,6 +19,7 @@ from abtails.estimators.proxy.importance import (
 )
 from abtails.estimators.proxy.marginal2d import PARAMETERS
 from abtails.estimators.proxy.pairs import Pairs
+from abtails.estimators.quadrature import COARSE
 from abtails.estimators.tails.description import MetricRows
 from abtails.estimators.tails.fit import TailFit
 from abtails.parameters.model import Parameters

@@ -19,10 +19,10 @@ import numpy as np
 from scipy import optimize, special
 
 from abtails.arrays import Estimate, Floats, Ints, typical_size
-from abtails.estimators.compiled import FINE
 from abtails.estimators.proxy import marginal2d
 from abtails.estimators.proxy.marginal2d import PARAMETERS, JointPosterior
 from abtails.estimators.proxy.pairs import Pairs
+from abtails.estimators.quadrature import FINE
 from abtails.estimators.tails.prior import design_effect
 
 LogDensity = Callable[[Floats], Floats]

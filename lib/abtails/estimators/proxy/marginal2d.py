@@ -18,19 +18,9 @@ import numpy as np
 
 from abtails.arrays import Floats
 from abtails.estimators import compiled
-from abtails.estimators.compiled import (
-    FINE,
-    LANES,
-    exp,
-    grid_bottom,
-    grid_step,
-    grid_top,
-    kernel,
-    log_gamma_constant,
-    normal_cdf,
-    rough_log,
-)
+from abtails.estimators.compiled import exp, kernel, normal_cdf
 from abtails.estimators.proxy.pairs import Pairs
+from abtails.estimators.quadrature import FINE, LANES, grid_bottom, grid_step, grid_top, log_gamma_constant
 
 PARAMETERS = ("scale_proxy", "scale_goal", "true_corr", "nu", "location_proxy", "location_goal")
 _CHUNK = 1024 * LANES
@@ -155,8 +145,8 @@ def _set_up(block: Floats, depth: float) -> int:
         across = s2 * r1 - rho * s1 * r2
         q1 = det_p * (across * across + s11 * r2 * r2 * rest)
         d = 1 + trace + det_s * det_p
-        reach = 1 / trace + (q1 / (det_s * det_p) if det_p > 0 else q0 / trace)
-        bottom = grid_bottom(shape, 0.5 * ((q0 + q1) / d + rough_log(d)), reach, depth)
+        extent = 1 / trace + (q1 / (det_s * det_p) if det_p > 0 else q0 / trace)
+        bottom = grid_bottom(shape, 0.5 * ((q0 + q1) / d + math.log(d)), extent, depth)
         b[_R1, j], b[_R2, j], b[_S11, j], b[_S12, j], b[_S22, j] = r1, r2, s11, s12, s22
         b[_DET_S, j], b[_TRACE, j], b[_Q0, j], b[_Q1, j] = det_s, trace, q0, q1
         b[_SPAN, j] = b[_TOP, j] - bottom if shape > 0 else 0.0

@@ -19,8 +19,9 @@ from scipy import special
 
 from abtails.arrays import Floats
 from abtails.errors import InputError
-from abtails.estimators import compiled
-from abtails.estimators.compiled import FINE, LANES, LOG_ROOT_2PI, exp, kernel, normal_cdf, scaled_tail
+from abtails.estimators import compiled, quadrature
+from abtails.estimators.compiled import LOG_ROOT_2PI, exp, kernel, normal_cdf, scaled_tail
+from abtails.estimators.quadrature import FINE, LANES
 from abtails.estimators.tails.prior import Observations, Prior
 
 _CHUNK = 128 * LANES
@@ -104,7 +105,7 @@ class _Mixture:
         self.unit = prior.scale * prior.stretch(se)
         self.residual, self.se = (effect - prior.location) / self.unit, se / self.unit
         squared, noise = self.residual**2, self.se**2
-        reach = float((squared + noise).max(initial=1.0))
+        extent = float((squared + noise).max(initial=1.0))
         self._sides: list[tuple[float, Floats]] = []
         parts = []
         for side, scale, alpha in prior.sides:
@@ -113,14 +114,12 @@ class _Mixture:
                 parts.append(np.array([[variance], [0.0], [side]]))
                 continue
             shape = alpha / 2
-            surprise = 0.5 * (squared / (noise + variance)).max(initial=0.0)
-            surprise += 0.5 * math.log1p(variance / noise.min(initial=1.0))
-            step, bottom = (
-                compiled.grid_step(shape, FINE),
-                compiled.grid_bottom(shape, surprise, reach / variance, FINE),
-            )
-            x = np.arange(compiled.grid_top(shape, FINE), bottom, -step)
-            log_weight = compiled.log_gamma_constant(shape) + math.log(step) + shape * (x - np.exp(x))
+            neg_loglik = 0.5 * (squared / (noise + variance)).max(initial=0.0)
+            neg_loglik += 0.5 * math.log1p(variance / noise.min(initial=1.0))
+            step = quadrature.grid_step(shape, FINE)
+            bottom = quadrature.grid_bottom(shape, neg_loglik, extent / variance, FINE)
+            x = np.arange(quadrature.grid_top(shape, FINE), bottom, -step)
+            log_weight = quadrature.log_gamma_constant(shape) + math.log(step) + shape * (x - np.exp(x))
             parts.append(np.array([variance * np.exp(-x), log_weight, np.full(x.size, side)]))
             self._sides.append((shape, x))
         self.nodes = np.hstack(parts)
