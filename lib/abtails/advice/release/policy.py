@@ -162,7 +162,7 @@ class Policy(Rule):
         return {metric: flags | posterior.breached.get(metric, False) for metric, flags in too_likely.items()}
 
     def meets_guardrails(self, posterior: GoalPosterior) -> Flags:
-        return ~_any(self.failed_guardrails(posterior), posterior)
+        return ~posterior.on_any_metric(self.failed_guardrails(posterior))
 
     def doubtful_trade(self, posterior: GoalPosterior) -> Flags:
         """Whether it clearly harms another metric, with no strong evidence that this pays."""
@@ -199,7 +199,7 @@ class Policy(Rule):
         wanted = np.logical_not(posterior.flat)
         if self.threshold:
             wanted = wanted & self.threshold.passes(comparisons, posterior)
-        sound = self.holds_up(posterior) & ~_any(self.needs_harm(posterior), posterior)
+        sound = self.holds_up(posterior) & ~posterior.on_any_metric(self.needs_harm(posterior))
         return np.asarray((wanted | posterior.non_inferiority) & sound)
 
     def merit(self, comparisons: Comparisons, posterior: GoalPosterior) -> Floats:
@@ -215,7 +215,3 @@ class Policy(Rule):
             return f"the best variant if {gain}" + ", unless it fails a guardrail" * bool(self.guardrails)
         provisos = [gain] * bool(needs) + ["it fails no guardrail"] * bool(self.guardrails)
         return self.threshold.in_words(words) + f", provided that {' and '.join(provisos)}" * bool(provisos)
-
-
-def _any(flags: dict[str, Flags], posterior: GoalPosterior) -> Flags:
-    return np.asarray(np.any([np.zeros(posterior.mean.size), *flags.values()], axis=0))

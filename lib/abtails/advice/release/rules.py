@@ -72,9 +72,13 @@ class GoalPosterior:
     goal_z: Floats | float = 0.0
     milder: dict[str, "GoalPosterior"] = field(default_factory=dict)
 
+    def on_any_metric(self, flags: dict[str, Flags]) -> Flags:
+        """Whether each comparison has one of these flags, of which there may be none."""
+        return np.asarray(np.any([np.zeros(self.mean.size), *flags.values()], axis=0))
+
     @property
     def harms_another(self) -> Flags:
-        return np.asarray(np.any([np.zeros(self.mean.size), *self.harmed.values()], axis=0))
+        return self.on_any_metric(self.harmed)
 
     @property
     def non_inferiority(self) -> Flags:
