@@ -1,19 +1,148 @@
 """A run's decision on each new variant: what its rule says, unless something stands in the way of taking its word."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from abtails.advice.impact.launches import exclusion_labels
 from abtails.advice.release.policy import CLEARLY, Policy
-from abtails.advice.release.rules import ByArea, best_of_each, pick, place_of_chosen
+from abtails.advice.release.rules import ByArea, GoalPosterior, best_of_each, pick, place_of_chosen
 from abtails.advice.weekly.progress import NOT_FINAL, Progress
 from abtails.advice.weekly.reasons import LOSSES, Reasons
 from abtails.advice.weekly.scorer import Inference, Terms
-from abtails.arrays import KEY
+from abtails.arrays import KEY, Array, Flags, Floats, Ints
 from abtails.data.audit.screen import History
 from abtails.data.read.effects import FAULTS
+from abtails.estimators.effects.comparisons import Comparisons
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """What the rule says of each comparison.
+
+    Attributes:
+        stopped_for: The metric that a running test clearly harms, or "".
+        eligible: Whether it passes the rule, and is not stopped.
+        breaches: Whether it fails a guardrail on which it has a result.
+        holds_up, harms_goal, doubtful_trade, unvouched: As in `Policy`.
+        judged, passes: Whether the policy's `threshold` can judge it, and passes it; true with no threshold.
+    """
+
+    stopped_for: Array
+    eligible: Flags
+    breaches: Flags
+    holds_up: Flags
+    harms_goal: Flags
+    doubtful_trade: Flags
+    unvouched: Flags
+    judged: Flags
+    passes: Flags
+
+    @classmethod
+    def of(cls, found: Inference, policy: Policy, on_goal: GoalPosterior) -> Self:
+        pooled, threshold = found.pooled, policy.threshold
+        stopped_for = found.advice.harmed if found.advice else np.full(len(pooled), "")
+        failed = policy.failed_guardrails(on_goal)
+        on_a_result = {metric: flags & np.isfinite(pooled.z_on(metric)) for metric, flags in failed.items()}
+        everything = np.ones(len(pooled), dtype=bool)
+        return cls(
+            stopped_for=stopped_for,
+            eligible=policy.passes(pooled, on_goal) & (stopped_for == ""),
+            breaches=on_goal.on_any_metric(on_a_result),
+            holds_up=policy.holds_up(on_goal),
+            harms_goal=policy.harms_goal(on_goal),
+            doubtful_trade=policy.doubtful_trade(on_goal),
+            unvouched=policy.unvouched(on_goal),
+            judged=threshold.can_judge(pooled, on_goal) if threshold else everything,
+            passes=threshold.passes(pooled, on_goal) if threshold else everything,
+        )
+
+
+@dataclass(frozen=True)
+class Obstacles:
+    """What stands in the way of taking the rule's word on each comparison.
+
+    Attributes:
+        unusable: A metric that the rule reads and whose row was left out, or "". `why_unusable` has the reason.
+        outlier: A metric on which its result is extreme and unaudited, or "".
+        unchecked: For each guardrail, whether it has no result of its own.
+        conflicts: For each metric, whether the rule reads it and the runs of its idea flatly disagree.
+        uninformed: Whether it has no result that the model links to the goal.
+        no_reach: Whether its reach is needed and unknown, and `no_rule` whether its area has no rule.
+    """
+
+    unusable: Array
+    why_unusable: Array
+    outlier: Array
+    unchecked: Flags
+    conflicts: Flags
+    uninformed: Flags
+    no_reach: Flags
+    no_rule: Flags
+
+    @classmethod
+    def of(cls, found: Inference, policy: Policy, no_harm: Flags, new: History, *, needs_reach: bool) -> Self:
+        pooled, threshold, table = found.pooled, policy.threshold, new.table
+        read = [*found.evidence, *policy.guardrails, *(threshold.metrics if threshold else [])]
+
+        def first_of(rows: pd.Series, column: str) -> Array:
+            return table[rows].groupby(KEY)[column].first().astype(object).reindex(pooled.index).fillna("").to_numpy()
+
+        faulty = table["excluded_by"].isin([*FAULTS, "unusual_error"]) & table["metric"].isin(read)
+        # A result with no effect at all is just not in yet, unless it is a guardrail's.
+        absent = table["blank"] | (table["excluded_by"] == "zero_baseline")
+        unusable = faulty & (~absent | table["metric"].isin(policy.guardrails))
+        labels = exclusion_labels(new)
+        unknown_reach = pooled.unknown_reach | (pooled.about["reach"].isna().to_numpy() & needs_reach)
+        ruled = threshold.areas if isinstance(threshold, ByArea) and threshold.teams_differ else pooled.group
+        return cls(
+            unusable=first_of(unusable, "metric"),
+            why_unusable=np.array([labels.get(key, "") for key in first_of(unusable, "excluded_by")]),
+            outlier=np.where(pooled.about["valid_prob"].isna(), first_of(table["outlier"], "metric"), ""),
+            # An earlier run does not vouch for this one's guardrails, since a rerun is seldom quite the same change.
+            unchecked=np.isnan(found.comparisons.on(list(policy.guardrails)).effect),
+            conflicts=found.conflicts & np.isin(pooled.metrics, read),
+            uninformed=~np.isfinite(pooled.on(found.evidence).effect).any(axis=1),
+            no_reach=unknown_reach & (policy.bar > 0) & ~no_harm,
+            no_rule=~pooled.group.isin(ruled).to_numpy() & ~no_harm,
+        )
+
+    @property
+    def blocked(self) -> Flags:
+        on_a_metric = (self.unusable != "") | self.unchecked.any(axis=1) | self.conflicts.any(axis=1)
+        return np.asarray(on_a_metric | self.uninformed | self.no_reach | self.no_rule)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which of an experiment's variants ships, and which of an idea's runs.
+
+    Attributes:
+        ready: Whether it is eligible, with nothing in the way.
+        leads: Whether it is its experiment's best eligible variant, ready or not.
+        best_variant, best_run: The place of its experiment's best ready variant, and of its idea's launch, or −1.
+    """
+
+    ready: Flags
+    ships: Flags
+    leads: Flags
+    best_variant: Ints
+    best_run: Ints
+
+    @classmethod
+    def of(cls, comparisons: Comparisons, merit: Floats, eligible: Flags, blocked: Flags) -> Self:
+        experiment, ready = comparisons.experiment, eligible & ~blocked
+        ships = pick(comparisons, ready, merit)
+        return cls(
+            ready=ready,
+            ships=ships,
+            leads=best_of_each(experiment, eligible, merit),
+            best_variant=place_of_chosen(experiment, best_of_each(experiment, ready, merit)),
+            best_run=place_of_chosen(comparisons.idea, ships),
+        )
 
 
 class Verdicts:
@@ -22,121 +151,88 @@ class Verdicts:
     def __init__(self, found: Inference, terms: Terms, labels: Mapping[str, str], new: History) -> None:
         assert isinstance(terms.rule, Policy)
         assert found.on_goal
-        policy, on_goal, comparisons = terms.rule, found.on_goal, found.pooled
-        self._policy, self._on_goal, self._comparisons = policy, on_goal, comparisons
-        self._say, self._loses = Reasons(found, terms, labels, lifts=terms.percent and new.lift_declared), terms.loses
-        self._keys, self._running = comparisons.about[KEY].to_numpy(), comparisons.about["running"].to_numpy()
-        self._valid_prob = comparisons.about["valid_prob"].to_numpy()
-        self._groups, self._no_harm = comparisons.group.to_numpy(), on_goal.non_inferiority
+        policy, on_goal, pooled, advice = terms.rule, found.on_goal, found.pooled, found.advice
+        self._policy, self._on_goal, self._comparisons, self._advice = policy, on_goal, pooled, advice
+        self._no_harm, self._groups = on_goal.non_inferiority, pooled.group.to_numpy()
+        self._running = pooled.about["running"].to_numpy()
 
-        # What the rule says.
-        self._harmed = found.advice.harmed if found.advice else np.full(len(comparisons), "")
-        self._eligible = policy.passes(comparisons, on_goal) & (self._harmed == "")
-        self._holds_up, self._harms_goal = policy.holds_up(on_goal), policy.harms_goal(on_goal)
-        self._doubtful_trade, self._unvouched = policy.doubtful_trade(on_goal), policy.unvouched(on_goal)
-        self._fails_on_its_result = np.zeros(len(comparisons), dtype=bool)
-        for metric, failed in policy.failed_guardrails(on_goal).items():
-            self._fails_on_its_result |= failed & np.isfinite(comparisons.z_on(metric))
-        if rule := policy.threshold:
-            self._judged, self._passes = rule.can_judge(comparisons, on_goal), rule.passes(comparisons, on_goal)
-            self._explained = rule.explain(comparisons, on_goal, self._say.words)
+        self._ruling = Ruling.of(found, policy, on_goal)
+        self._obstacles = Obstacles.of(found, policy, self._no_harm, new, needs_reach=terms.needs_reach)
+        goes_on = ~advice.stops if advice else self._running
+        blocked = self._obstacles.blocked | pooled.unconfirmed | goes_on
+        self._selection = Selection.of(pooled, policy.merit(pooled, on_goal), self._ruling.eligible, blocked)
 
-        # What stands in the way of taking its word.
-        read = [*found.evidence, *policy.guardrails, *(rule.metrics if rule else [])]
-        self._informed = np.isfinite(comparisons.on(found.evidence).effect).any(axis=1)
-        self._unusable = self._unusable_results(new, read)
-        self._outliers = new.table[new.table["outlier"]].groupby(KEY)["metric"].first()
-        # An earlier run does not vouch for this one's guardrails, since a rerun is seldom quite the same change.
-        self._unchecked = np.isnan(found.comparisons.on(list(policy.guardrails)).effect)
-        self._conflicts = found.conflicts & np.isin(comparisons.metrics, read)
-        unknown = comparisons.unknown_reach | (comparisons.about["reach"].isna().to_numpy() & terms.needs_reach)
-        self._no_reach = unknown & (policy.bar > 0) & ~self._no_harm
-        self._no_rule = np.zeros(len(comparisons), dtype=bool)
-        if isinstance(rule, ByArea) and rule.teams_differ:
-            self._no_rule = ~np.isin(self._groups, list(rule.areas)) & ~self._no_harm
-        doubted = self._unchecked.any(axis=1) | self._conflicts.any(axis=1) | self._no_reach | self._no_rule
-        flawed = comparisons.index.isin(self._unusable.index)
-        self._early = found.advice.running.left > 0 if found.advice else self._running
-        self._final = found.advice.stops if found.advice else ~self._running
-        self._ready = self._eligible & self._informed & self._final & ~comparisons.unconfirmed & ~doubted & ~flawed
-        self._progress = found.advice and Progress(found.advice, found.course)
-
-        # Which of an experiment's variants ships, and which of an idea's runs.
-        merit = policy.merit(comparisons, on_goal)
-        best_variants = best_of_each(comparisons.experiment, self._ready, merit)
-        self._ships = pick(comparisons, self._ready, merit)
-        self._leads = best_of_each(comparisons.experiment, self._eligible, merit)
-        self._best_variant = place_of_chosen(comparisons.experiment, best_variants)
-        self._best_run = place_of_chosen(comparisons.idea, self._ships)
+        self._say = Reasons(found, terms, labels, lifts=terms.percent and new.lift_declared)
+        self._progress = advice and Progress(advice, found.course)
+        self._explained = policy.threshold.explain(pooled, on_goal, self._say.words) if policy.threshold else []
+        self._caveat = [LOSSES[terms.loses]] if terms.loses else []
 
     def table(self) -> pd.DataFrame:
         """`decision` and `reason`, by experiment and variant."""
-        keys = self._comparisons.index
-        unusable = self._unusable.reindex(keys, fill_value="")
-        verdicts = [self._today(*each) for each in enumerate(unusable)]
-        return pd.DataFrame([(decision, " ".join(said)) for decision, said in verdicts], keys, ["decision", "reason"])
+        verdicts = [self._today(i, self._unusable(i)) for i in range(len(self._comparisons))]
+        rows = [(decision, " ".join(said)) for decision, said in verdicts]
+        return pd.DataFrame(rows, self._comparisons.index, ["decision", "reason"])
 
     def _today(self, i: int, unusable: str) -> tuple[str, list[str]]:
         if not self._running[i]:
             return self._verdict(i, unusable)
-        if not (progress := self._progress):
+        if not (self._advice and (progress := self._progress)):
             return "keep_running", [NOT_FINAL]
-        if harmed := self._harmed[i]:
+        if harmed := self._ruling.stopped_for[i]:
             return "do_not_ship", [self._say.stop_for_harm(i, harmed), *self._say.breaches(i)]
-        if self._final[i]:
+        if self._advice.stops[i]:
             decision, said = self._verdict(i, unusable)
             return decision, [*([] if decision == "cannot_tell" else [progress.stop(i)]), *said, *progress.assumed(i)]
         so_far = [unusable] if unusable else [*self._leaning(i), *self._doubts(i), *self._estimate(i)]
         return "keep_running", [progress.go_on(i), *self._say.breaches(i, "So far it"), *so_far, *progress.assumed(i)]
 
     def _leaning(self, i: int) -> Iterator[str]:
-        if self._policy.threshold and self._judged[i] and not self._no_harm[i]:
+        if self._policy.threshold and self._ruling.judged[i] and not self._no_harm[i]:
             yield self._by_the_threshold(i)
-        if self._holds_up[i]:
+        if self._ruling.holds_up[i]:
             yield from self._say.needs_harm(i)
-        if self._eligible[i] and not self._leads[i]:
+        if self._ruling.eligible[i] and not self._selection.leads[i]:
             yield "Another variant is ahead."
 
     def _verdict(self, i: int, unusable: str) -> tuple[str, list[str]]:
-        if self._fails_on_its_result[i]:
+        if self._ruling.breaches[i]:
             return "do_not_ship", [*self._say.breaches(i), self._goal(i)]
         if obstacle := unusable or self._cannot_judge(i):
             return "cannot_tell", [obstacle]
-        caveat = [LOSSES[self._loses]] if self._loses else []
-        if not self._eligible[i]:
-            return "do_not_ship", [*self._against(i), *self._estimate(i), *caveat]
-        if not self._ready[i]:
+        if not self._ruling.eligible[i]:
+            return "do_not_ship", [*self._against(i), *self._estimate(i), *self._caveat]
+        if not self._selection.ready[i]:
             return "cannot_tell", [*self._doubts(i), self._goal(i)]
-        if not self._ships[i]:
-            return "do_not_ship", [self._rival(i), self._goal(i), *caveat]
-        return "ship", [*self._in_favour(i), *caveat]
+        if not self._selection.ships[i]:
+            return "do_not_ship", [self._better_choice(i), self._goal(i), *self._caveat]
+        return "ship", [*self._in_favour(i), *self._caveat]
 
     def _cannot_judge(self, i: int) -> str:
-        if self._no_rule[i]:
+        if self._obstacles.no_rule[i]:
             return "Today's rule, which this run applies, differs by area. Give it an `area` that has one."
         threshold = None if self._no_harm[i] else self._policy.threshold
         if threshold and (rule := threshold.for_group(self._groups[i])).metrics:
             needs = f"{rule.title}, which this run applies, needs a result on {self._say.name(rule.metrics[0])}."
-            return "" if self._judged[i] else needs
-        return "" if self._informed[i] else self._uninformed
+            return "" if self._ruling.judged[i] else needs
+        return self._uninformed if self._obstacles.uninformed[i] else ""
 
     def _against(self, i: int) -> Iterator[str]:
-        say, goal = self._say, self._policy.goal
+        say, goal, prob_harm = self._say, self._policy.goal, np.asarray(self._on_goal.prob_harm)[i]
         yield from say.breaches(i)
         if self._no_harm[i]:
-            if self._unvouched[i]:
+            if self._ruling.unvouched[i]:
                 yield f"{say.other_harm(i)}, so it waits for its result on {say.name(goal)}."
-        elif self._policy.threshold and not self._passes[i]:
+        elif self._policy.threshold and not self._ruling.passes[i]:
             yield from (*say.flat(i), self._by_the_threshold(i))
             return
-        elif self._harms_goal[i] and (self._policy.threshold or np.asarray(self._on_goal.prob_harm)[i] > CLEARLY):
+        elif self._ruling.harms_goal[i] and (self._policy.threshold or prob_harm > CLEARLY):
             yield f"It clearly harms {say.name(goal)}."
-        elif self._doubtful_trade[i] and not self._policy.threshold:
+        elif self._ruling.doubtful_trade[i] and not self._policy.threshold:
             yield say.doubtful_trade(i)
         elif no_reason := list(say.flat(i)) or list(say.too_small(i)):
             yield from no_reason
             return
-        if self._holds_up[i]:
+        if self._ruling.holds_up[i]:
             yield from say.needs_harm(i)
 
     def _in_favour(self, i: int) -> Iterator[str]:
@@ -154,55 +250,50 @@ class Verdicts:
     def _by_the_threshold(self, i: int) -> str:
         """An early result's z-score is smaller than a dashboard's."""
         said = self._explained[i]
-        return f"So far, allowing for how results move, {said[0].lower()}{said[1:]}" if self._early[i] else said
+        early = self._advice.running.left[i] > 0 if self._advice else self._running[i]
+        return f"So far, allowing for how results move, {said[0].lower()}{said[1:]}" if early else said
 
     def _estimate(self, i: int) -> list[str]:
         return [self._goal(i)] if self._no_harm[i] else [*self._say.grounds(i), self._goal(i)]
 
     def _goal(self, i: int) -> str:
-        return self._say.goal(i, reach_known=not self._no_reach[i])
+        return self._say.goal(i, reach_known=not self._obstacles.no_reach[i])
 
     @property
     def _uninformed(self) -> str:
         return f"It has no result that the model links to {self._say.name(self._policy.goal)}."
 
-    def _unusable_results(self, new: History, metrics: list[str]) -> pd.Series:
-        """A sentence for each comparison with a result on `metrics` that was left out, though it may matter most."""
-        table, labels, guardrails = new.table, exclusion_labels(new), self._policy.guardrails
-        broken = table["excluded_by"].isin([*FAULTS, "unusual_error"]) & table["metric"].isin(metrics)
-        # A result with no effect at all is just not in yet, unless it is a guardrail's.
-        absent = table["blank"] | (table["excluded_by"] == "zero_baseline")
-        rows = table[broken & (~absent | table["metric"].isin(guardrails))].drop_duplicates(KEY)
-        said = []
-        for metric, reason in zip(rows["metric"], rows["excluded_by"].map(labels), strict=True):
-            name = "the guardrail " * (metric in guardrails) + self._say.name(metric)
-            why = reason[0].lower() + reason[1:]
-            said.append(f"Its row on {name} cannot be used: {why}. Put that row right, and score it again.")
-        return pd.Series(said, pd.MultiIndex.from_frame(rows[KEY]), dtype=object)
+    def _unusable(self, i: int) -> str:
+        if not (metric := self._obstacles.unusable[i]):
+            return ""
+        name = "the guardrail " * (metric in self._policy.guardrails) + self._say.name(metric)
+        why = self._obstacles.why_unusable[i]
+        return f"Its row on {name} cannot be used: {why[0].lower()}{why[1:]}. Put that row right, and score it again."
 
     def _doubts(self, i: int) -> Iterator[str]:
         name = self._say.name
-        for at in np.flatnonzero(self._conflicts[i])[:1]:
+        for at in np.flatnonzero(self._obstacles.conflicts[i])[:1]:
             yield (
                 f"The runs of its idea flatly disagree on {name(self._comparisons.metrics[at])}. If they tested "
                 "different things, give each its own `idea`."
             )
-        for metric, unchecked in zip(self._policy.guardrails, self._unchecked[i], strict=True):
+        for metric, unchecked in zip(self._policy.guardrails, self._obstacles.unchecked[i], strict=True):
             if unchecked:
                 yield f"The guardrail on {name(metric)} cannot be checked, since it has no result by that name."
-        if self._no_reach[i]:
+        if self._obstacles.no_reach[i]:
             yield "It covers the cost of shipping only if it reaches enough users, so give its `reach`."
-        if not self._informed[i]:
+        if self._obstacles.uninformed[i]:
             yield self._uninformed
-        if (extreme := self._outliers.get(tuple(self._keys[i]))) and np.isnan(self._valid_prob[i]):
+        if extreme := self._obstacles.outlier[i]:
             yield (
                 f"Its result on {name(extreme)} is far beyond any in the history, as a logging fault would be. "
                 "Check the test, and if it is sound, give it a `valid_prob` of 1."
             )
 
-    def _rival(self, i: int) -> str:
-        if (best := self._best_variant[i]) != i:
+    def _better_choice(self, i: int) -> str:
+        keys = self._comparisons.about[KEY]
+        if (best := self._selection.best_variant[i]) != i:
             likely = self._say.change(best, self._on_goal.mean[best], self._policy.goal)
-            return f"Variant {self._keys[best, 1]} is the better choice, with a likely change of {likely}."
-        experiment, variant = self._keys[self._best_run[i]]
+            return f"Variant {keys['variant'][best]} is the better choice, with a likely change of {likely}."
+        experiment, variant = keys.iloc[self._selection.best_run[i]]
         return f"The same idea ships once, from experiment {experiment}{f' (variant {variant})' if variant else ''}."
