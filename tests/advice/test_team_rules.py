@@ -38,7 +38,20 @@ def test_areas_that_share_a_rule_are_not_given_their_own(at_random, rng):
         data = comparisons(z, 1.0, area=rng.choice(list("abcde"), 300))
         shipped = (z[:, 1] > 1.96) | (rng.random(300) < at_random)
         found.append(find_practice(data, pd.Series(shipped, data.index), "m0").held_to)
-    assert sum(isinstance(rule, ByArea) for rule in found) <= 1
+    assert not any(isinstance(rule, ByArea) for rule in found)
+
+
+@pytest.mark.parametrize(
+    ("exceptions", "stated", "broke"), [(4, False, 4), (5, False, None), (5, True, 5), (60, True, 60)]
+)
+def test_a_launch_breaks_only_a_rule_that_is_stated_or_nearly_always_kept(exceptions, stated, broke):
+    """With 20 wins, four exceptions leave an agreement of 40/44, and five of 40/45."""
+    z = np.repeat([3.0, -1.0], [20, 180])
+    data = comparisons(z, 1.0, area="a")
+    record = pd.Series(np.arange(200) < 20 + exceptions, data.index)
+    practice = find_practice(data, record, "m0", {"a": Threshold("m0", 1.96, [])} if stated else None)
+    assert practice.areas["a"].broke == broke
+    assert len(broken_rules(data, practice, z)) == (broke or 0)
 
 
 @pytest.fixture(scope="module")

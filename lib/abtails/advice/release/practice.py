@@ -12,14 +12,12 @@ from abtails.advice.release.rules import SIGNIFICANT_Z, WIN_Z, ByArea, Threshold
 from abtails.arrays import KEY, Flags, Floats
 from abtails.estimators.effects.comparisons import NO_HARM_GROUP, Comparisons
 
-# The usual bar comes first, and is kept unless another explains more.
 _BARS = (WIN_Z, 1.645, 2.58, 1.28, 1.0, 0.5, 0.0, -1.0, -1.645, -WIN_Z)
-_BETTER_BY, _FOLLOWED, _BY_CHANCE, _ENOUGH = 0.02, 0.75, 0.05, 8
-# An area has a rule of its own if that gets this many more of its variants right than the rule for all does.
-_FEWER_MISTAKES = 3
-# Under this agreement, a rule that was not stated for an area is not that area's.
-_HAS_THE_RULE = 0.5
-MOST_AREAS = 30
+# At these agreements with a record, a rule describes it, is followed, and can be held against a launch.
+_DESCRIBES, _FOLLOWED, _BINDING = 0.5, 0.75, 0.9
+# A change to a rule must add this much agreement. An area's own rule must get this many more variants right.
+_BETTER_BY, _FEWER_MISTAKES = 0.02, 3
+_FEWEST_EXPERIMENTS, _MOST_AREAS = 8, 30
 
 
 @dataclass(frozen=True)
@@ -29,12 +27,13 @@ class Habit:
     Attributes:
         rule: None if no simple rule explains its record.
         agreement: That of the rule with its record; None if it has no launch on record.
-        broke: How many of its launches the rule would not have allowed.
+        broke: How many of its launches the rule would not have allowed; None unless the rule is stated, or has an
+            agreement of 0.9.
     """
 
     rule: Threshold | None
     agreement: float | None
-    broke: int
+    broke: int | None
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ class Practice:
         drivers: The metric on which most tests are decided, then any others that launches were plainly chosen on.
         recorded, shipped: For each comparison, whether its experiment's decision is on record, and whether it shipped.
         explained: Whether exported results would account for its launch.
-        broke: Whether it shipped against its area's own rule.
+        broke: Whether it shipped against its area's own rule, where that is stated or has an agreement of 0.9.
     """
 
     verdict: Literal["assumed", "followed", "loose"]
@@ -93,47 +92,54 @@ def find_practice(
 
     The `stated` rules are by area, with one for all areas under "".
     """
-    marks, stated = record.astype(float).reindex(comparisons.index).to_numpy(), stated or {}
+    marks, stated = record.astype(float).reindex(comparisons.index).to_numpy(), dict(stated or {})
     recorded, shipped = ~np.isnan(marks), marks == 1
     decided = recorded & ~superseded(comparisons, shipped)
-    no_harm = comparisons.non_inferiority
+    group, no_harm = comparisons.group, comparisons.non_inferiority
     # Non-inferiority tests nearly all ship, which would make any practice look like a rule.
     ideas = decided & ~no_harm if (decided & ~no_harm).any() else decided
+    # An area that runs only those states their rule.
+    for area in sorted(set(stated) & set(comparisons.about["area"]) - {"", *group}):
+        stated.setdefault(NO_HARM_GROUP, stated.pop(area))
 
-    starting = stated.get("", Threshold(usual, WIN_Z, []))
-    given = _given_rules(comparisons[decided], shipped[decided], usual, stated, no_harm=bool(no_harm.any()))
-    unstated = decided & ~comparisons.group.isin(given).to_numpy() & ("" not in stated)
-    shared, found = _search(comparisons[unstated], shipped[unstated], starting)
-    nearest = _by_area(shared, given | found)
+    default = stated.get("", Threshold(usual, WIN_Z, []))
+    is_stated = group.isin(stated).to_numpy() | (("" in stated) & ~no_harm)
+    searched = decided & ~is_stated & ~no_harm
+    shared = _best_rule(comparisons[searched], shipped[searched], default)
+    found = _own_rules(comparisons[searched], shipped[searched], shared)
+    own = found | {area: rule for area, rule in stated.items() if area}
+    if no_harm.any() and NO_HARM_GROUP not in own:
+        at = decided & no_harm
+        own[NO_HARM_GROUP] = _best_rule(comparisons[at], shipped[at], Threshold(usual, -WIN_Z, []))
+    nearest, stand_in = _by_area(shared, own), _by_area(default, own)
 
     ships = nearest.ships(comparisons) & decided
-    tried = _rules_tried(comparisons) if found or shared != starting else 1
-    followed, picked = is_followed(ships[ideas], shipped[ideas], tried), shipped[ships & ideas]
-    reliable = followed or (picked.size >= _ENOUGH and picked.mean() >= _FOLLOWED)
-    known = reliable and _beyond_chance(ships[ideas], shipped[ideas], tried)
-    stand_in = _by_area(starting, given | found)
-    held_to = nearest if known else stand_in
-    areas, broke = _habits(comparisons, held_to, decided, shipped, stated, known=known or not recorded.any())
+    tried = _rules_tried(comparisons) if found or shared != default else 1
+    followed = is_followed(ships[ideas], shipped[ideas], tried)
+    choices_ship = _beyond_chance(ships[ideas], shipped[ideas], tried) and shipped[ships & ideas].mean() >= _FOLLOWED
+    reliable = followed or choices_ship
+    held_to = nearest if reliable else stand_in
+    habits, broke = _habits(comparisons, held_to, decided, shipped, is_stated)
 
     drivers = _drivers(comparisons[ideas], shipped[ideas])
-    explained = (comparisons.on(drivers).z > SIGNIFICANT_Z).any(axis=1)
+    won = (comparisons.on(drivers).z > SIGNIFICANT_Z).any(axis=1)
     # If most launches were chosen on something unseen, those that happen to be significant were too.
-    explained &= 2 * (explained & shipped & ideas).sum() >= (shipped & ideas).sum()
+    most_launches_won = bool(drivers) and won[shipped & ideas].mean() >= 0.5
     # Nothing unseen chose among results that nearly always ship.
-    explained |= nearest.clears(comparisons) & (reliable | comparisons.group.isin(found).to_numpy())
-    decided_on = comparisons.group[~no_harm].map(lambda group: nearest.for_group(group).metric).value_counts().index
+    cleared = nearest.clears(comparisons) & (reliable | group.isin(found).to_numpy())
+    decided_on = group[~no_harm].map(lambda area: nearest.for_group(area).metric).value_counts().index
     drivers = [metric for metric in dict.fromkeys([*decided_on, *drivers]) if metric in comparisons.metrics]
     return Practice(
         verdict="followed" if followed else "loose" if recorded.any() else "assumed",
-        rule=_naming_every_area(nearest if followed else stand_in, areas),
+        rule=_naming_every_area(nearest if followed else stand_in, habits),
         held_to=held_to,
         stated=bool(stated),
-        agreement=_agreement(ships, shipped & decided) if shipped.any() else None,
-        areas=areas,
+        agreement=_agreement(ships, shipped) if shipped.any() else None,
+        areas={area: habits[area] for area in _largest_areas(comparisons).index},
         drivers=drivers or [usual],
         recorded=recorded,
         shipped=shipped,
-        explained=explained | no_harm | ~recorded,
+        explained=(won & most_launches_won) | cleared | no_harm | ~recorded,
         broke=broke,
     )
 
@@ -155,99 +161,6 @@ def broken_rules(comparisons: Comparisons, practice: Practice, likely: Floats) -
     return found.iloc[np.argsort((likely * comparisons.reach)[practice.broke], kind="stable")].reset_index(drop=True)
 
 
-def _given_rules(
-    comparisons: Comparisons, shipped: Flags, usual: str, stated: Mapping[str, Threshold], *, no_harm: bool
-) -> dict[str, Threshold]:
-    """The stated areas' rules, and one for any `no_harm` tests. An area that runs only those states theirs."""
-    given, at = {area: rule for area, rule in stated.items() if area}, comparisons.non_inferiority
-    for area in sorted(set(given) & set(comparisons.about["area"]) - set(comparisons.group)):
-        given.setdefault(NO_HARM_GROUP, given.pop(area))
-    if no_harm and NO_HARM_GROUP not in given:
-        unless_harmed = Threshold(usual, -WIN_Z, [])
-        given[NO_HARM_GROUP] = _explaining(comparisons[at], shipped[at], unless_harmed) or unless_harmed
-    return given
-
-
-def _search(comparisons: Comparisons, shipped: Flags, starting: Threshold) -> tuple[Threshold, dict[str, Threshold]]:
-    """The best rule for the areas that have none of their own, and those of the areas that have."""
-    shared = _best_threshold(comparisons, shipped, starting)
-    if not (own := _own_rules(comparisons, shipped, shared)):
-        return shared, {}
-    rest = ~comparisons.group.isin(own).to_numpy()
-    return _explaining(comparisons[rest], shipped[rest], starting) or shared, own
-
-
-def _naming_every_area(rule: Threshold, habits: Mapping[str, Habit]) -> Threshold:
-    """Where teams differ, an area that the rule does not name has no known rule."""
-    if not (isinstance(rule, ByArea) and rule.teams_differ):
-        return rule
-    return _by_area(rule, {area: rule.for_group(area) for area, habit in habits.items() if habit.rule} | rule.areas)
-
-
-def _by_area(elsewhere: Threshold, own: dict[str, Threshold]) -> Threshold:
-    return ByArea(elsewhere.metric, elsewhere.z, elsewhere.vetoes, dict(sorted(own.items()))) if own else elsewhere
-
-
-def _largest_areas(comparisons: Comparisons) -> pd.Series:
-    """Each one's number of experiments."""
-    sizes = comparisons.about["experiment"].groupby(comparisons.group).nunique()
-    return sizes.drop("", errors="ignore").nlargest(MOST_AREAS)
-
-
-def _own_rules(comparisons: Comparisons, shipped: Flags, shared: Threshold) -> dict[str, Threshold]:
-    """Each area's rule, where one explains its record; none at all if they would all be the `shared` one."""
-    sizes, found = _largest_areas(comparisons), {}
-    for area in sizes.index[(sizes >= _ENOUGH) & (sizes < comparisons.about["experiment"].nunique())]:
-        at = (comparisons.group == area).to_numpy()
-        own, launched = comparisons[at], shipped[at]
-        rule = _explaining(own, launched, shared)
-        before, after = ((each.ships(own) != launched).sum() for each in (shared, rule or shared))
-        if _agreement(shared.ships(own), launched) >= _HAS_THE_RULE and before - after < _FEWER_MISTAKES:
-            rule = shared
-        if rule:
-            found[area] = rule
-    return found if any(rule != shared for rule in found.values()) else {}
-
-
-def _explaining(comparisons: Comparisons, shipped: Flags, usual: Threshold) -> Threshold | None:
-    """The best rule, if it is no accident. One that only refuses harm has too few refusals to be tested on them."""
-    rule = _best_threshold(comparisons, shipped, usual)
-    ships = rule.ships(comparisons)
-    agreement = _agreement(ships, shipped)
-    only_refuses_harm = rule.z < 0 and agreement >= _FOLLOWED
-    clear = agreement >= _HAS_THE_RULE and _beyond_chance(ships, shipped, _rules_tried(comparisons))
-    return rule if only_refuses_harm or clear else None
-
-
-def _habits(
-    comparisons: Comparisons,
-    rule: Threshold,
-    decided: Flags,
-    shipped: Flags,
-    stated: Mapping[str, Threshold],
-    *,
-    known: bool,
-) -> tuple[dict[str, Habit], Flags]:
-    """`Practice.areas` and `Practice.broke`. The rule for areas with none of their own may not be `known`."""
-    group, ships = comparisons.group, rule.ships(comparisons) & decided
-    own = rule.areas if isinstance(rule, ByArea) else {}
-    has_rule = group.isin(own).to_numpy() | known | ("" in stated)
-    broke, habits = shipped & ~rule.allows(comparisons) & has_rule, {}
-    for area in _largest_areas(comparisons).index:
-        at = (group == area).to_numpy()
-        agreement = _agreement(ships[at], shipped[at]) if shipped[at].any() else None
-        belied = own and agreement is not None and agreement < _HAS_THE_RULE and not {"", area} & set(stated)
-        if belied or not has_rule[at].any():
-            habits[area], broke = Habit(None, None, 0), broke & ~at
-        else:
-            habits[area] = Habit(rule.for_group(area), agreement, int(broke[at].sum()))
-    return habits, broke
-
-
-def _rules_tried(comparisons: Comparisons) -> int:
-    return len(comparisons.metrics) * len(_BARS)
-
-
 def superseded(comparisons: Comparisons, shipped: Flags) -> Flags:
     """The runs of an idea that shipped from another experiment. They were no refusal to ship."""
     experiment, idea = comparisons.experiment, comparisons.idea
@@ -260,36 +173,95 @@ def is_followed(ships: Flags, shipped: Flags, rules_tried: int) -> bool:
     return explains and _beyond_chance(ships, shipped, rules_tried)
 
 
+def _best_rule(comparisons: Comparisons, shipped: Flags, default: Threshold) -> Threshold:
+    """From the `default`, try another metric, then another bar, and then vetoes."""
+
+    def agreement(rule: Threshold) -> float:
+        return _agreement(rule.ships(comparisons), shipped)
+
+    def better(best: Threshold, candidates: list[Threshold]) -> Threshold:
+        candidate = max(candidates, key=agreement, default=best)
+        return candidate if agreement(candidate) > agreement(best) + _BETTER_BY else best
+
+    if not shipped.any():
+        return default
+    z = pd.DataFrame(comparisons.z.clip(-4, 4), columns=comparisons.metrics)
+    likely = (z[shipped].mean() - z[~shipped].mean().fillna(0.0)).nlargest(5).index
+    rule = better(default, [replace(default, metric=metric) for metric in likely])
+    rule = better(rule, [Threshold(metric, bar, []) for metric in likely for bar in _BARS])
+    # A veto was often harmed among the winners that did not ship, and hardly ever among those that did.
+    harmed, winners = z < -WIN_Z, rule.ships(comparisons)
+    refused, excused = harmed[winners & ~shipped].sum(), harmed[winners & shipped].sum()
+    for metric in (refused - excused)[refused > 1].nlargest(4).index:
+        rule = better(rule, [replace(rule, vetoes=[*rule.vetoes, metric])])
+    return rule
+
+
+def _own_rules(comparisons: Comparisons, shipped: Flags, shared: Threshold) -> dict[str, Threshold]:
+    """The rules of the areas that plainly do not follow the `shared` one."""
+    sizes, found = _largest_areas(comparisons), {}
+    for area in sizes.index[sizes >= _FEWEST_EXPERIMENTS]:
+        at = (comparisons.group == area).to_numpy()
+        tests, launched = comparisons[at], shipped[at]
+        rule = _best_rule(tests, launched, shared)
+        ships, by_shared = rule.ships(tests), shared.ships(tests)
+        agreement, put_right = _agreement(ships, launched), (by_shared != launched).sum() - (ships != launched).sum()
+        needed = put_right >= _FEWER_MISTAKES or _agreement(by_shared, launched) < _DESCRIBES
+        clear = agreement >= _DESCRIBES and _beyond_chance(ships, launched, _rules_tried(tests))
+        # A rule that only refuses harm has too few refusals to be told from chance.
+        only_refuses_harm = rule.z < 0 and agreement >= _FOLLOWED
+        if needed and (clear or only_refuses_harm):
+            found[area] = rule
+    return found
+
+
+def _habits(
+    comparisons: Comparisons, rule: Threshold, decided: Flags, shipped: Flags, is_stated: Flags
+) -> tuple[dict[str, Habit], Flags]:
+    """Every area's habit, and `Practice.broke`."""
+    ships, against = rule.ships(comparisons) & decided, shipped & ~rule.allows(comparisons)
+    habits, broke = {}, np.zeros(len(comparisons), dtype=bool)
+    for area, at in comparisons.about.groupby(comparisons.group).indices.items():
+        agreement = _agreement(ships[at], shipped[at]) if shipped[at].any() else None
+        binding = is_stated[at].any() or (agreement is not None and agreement >= _BINDING)
+        broke[at] = against[at] & binding
+        if binding or agreement is None or agreement >= _DESCRIBES:
+            habits[str(area)] = Habit(rule.for_group(str(area)), agreement, int(broke[at].sum()) if binding else None)
+        else:
+            habits[str(area)] = Habit(None, None, None)
+    return habits, broke
+
+
+def _naming_every_area(rule: Threshold, habits: Mapping[str, Habit]) -> Threshold:
+    """Where teams differ, an area that the rule does not name has no known rule."""
+    if not (isinstance(rule, ByArea) and rule.teams_differ):
+        return rule
+    known = {area: rule.for_group(area) for area, habit in habits.items() if area and habit.rule}
+    return _by_area(rule, known | rule.areas)
+
+
+def _by_area(elsewhere: Threshold, own: dict[str, Threshold]) -> Threshold:
+    return ByArea(elsewhere.metric, elsewhere.z, elsewhere.vetoes, dict(sorted(own.items()))) if own else elsewhere
+
+
+def _largest_areas(comparisons: Comparisons) -> pd.Series:
+    """Each one's number of experiments."""
+    sizes = comparisons.about["experiment"].groupby(comparisons.group).nunique()
+    return sizes.drop("", errors="ignore").nlargest(_MOST_AREAS)
+
+
+def _rules_tried(comparisons: Comparisons) -> int:
+    return len(comparisons.metrics) * len(_BARS)
+
+
 def _beyond_chance(ships: Flags, shipped: Flags, rules_tried: int) -> bool:
-    chance = scipy.stats.hypergeom.sf((ships & shipped).sum() - 1, shipped.size, shipped.sum(), ships.sum())
-    return bool(chance * rules_tried < _BY_CHANCE)
+    p_value = scipy.stats.hypergeom.sf((ships & shipped).sum() - 1, shipped.size, shipped.sum(), ships.sum())
+    return bool(p_value * rules_tried < 0.05)
 
 
 def _agreement(ships: Flags, shipped: Flags) -> float:
     """Dice's coefficient."""
     return float(2 * (ships & shipped).sum() / max(int(ships.sum() + shipped.sum()), 1))
-
-
-def _best_threshold(comparisons: Comparisons, shipped: Flags, usual: Threshold) -> Threshold:
-    def agreement(rule: Threshold) -> float:
-        return _agreement(rule.ships(comparisons), shipped)
-
-    def better(best: Threshold, candidates: list[Threshold]) -> Threshold:
-        rival = max(candidates, key=agreement, default=best)
-        return rival if agreement(rival) > agreement(best) + _BETTER_BY else best
-
-    if not shipped.any():
-        return usual
-    z = pd.DataFrame(comparisons.z.clip(-4, 4), columns=comparisons.metrics)
-    likely = (z[shipped].mean() - z[~shipped].mean().fillna(0.0)).nlargest(5).index
-    rule = better(usual, [replace(usual, metric=metric) for metric in likely])
-    rule = better(rule, [Threshold(metric, bar, []) for metric in likely for bar in _BARS])
-    # A veto was often harmed among the winners that did not ship, and hardly ever among those that did.
-    harmed, wanted = z < -WIN_Z, rule.ships(comparisons)
-    for metric in (harmed[wanted & ~shipped].sum() - harmed[wanted & shipped].sum()).nlargest(4).index:
-        if harmed.loc[wanted & ~shipped, metric].sum() > 1:
-            rule = better(rule, [replace(rule, vetoes=[*rule.vetoes, metric])])
-    return rule
 
 
 def _drivers(comparisons: Comparisons, shipped: Flags) -> list[str]:
