@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from abtails.data.read.frames import column, first, series, within
+from abtails.data.read.frames import column, first, seconds, series, within
 from abtails.data.read.spread import from_p_value
 from abtails.data.read.status import DAY, EARLIEST_DATE
 
@@ -52,8 +52,7 @@ def _with_days_covered(frame: pd.DataFrame) -> pd.DataFrame:
     """For an analyze-only experiment, `actualDuration` counts to today. No result goes past its end or its load."""
     if not {"date", "days"} <= set(frame.columns):
         return frame
-    start = (frame["date"] - pd.Timestamp(0)).dt.total_seconds()
-    loaded = series(frame, "snapshot").where(lambda seconds: seconds > EARLIEST_DATE)
-    ended = (frame["end_date"] - pd.Timestamp(0)).dt.total_seconds() if "end_date" in frame else loaded
-    at_most = np.ceil((np.fmin(loaded, ended) - start) / DAY)
+    loaded = series(frame, "snapshot").where(lambda snapshot: snapshot > EARLIEST_DATE)
+    last = np.fmin(loaded, seconds(frame, "end_date"))
+    at_most = np.ceil((last - seconds(frame, "date")) / DAY)
     return frame.assign(days=frame["days"].clip(upper=at_most.where(at_most > 0)))

@@ -23,6 +23,11 @@ def series(frame: pd.DataFrame, field: str) -> pd.Series:
     return pd.Series(column(frame, field), frame.index)
 
 
+def seconds(frame: pd.DataFrame, field: str) -> pd.Series:
+    """The dates of `field` in seconds since 1970, all missing if there is no such column."""
+    return (frame[field] - pd.Timestamp(0)).dt.total_seconds() if field in frame else series(frame, field)
+
+
 def first(*choices: Floats) -> Floats:
     """For each row, the first choice that is not missing."""
     value = choices[0]

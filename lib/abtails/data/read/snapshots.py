@@ -5,7 +5,7 @@ import pandas as pd
 from scipy import special
 
 from abtails.data.read.effects import estimate
-from abtails.data.read.frames import series, within
+from abtails.data.read.frames import seconds, series, within
 from abtails.data.read.layout import RESULT, SOURCE
 from abtails.data.read.ramps import control_names
 from abtails.data.read.rows import Rows
@@ -105,6 +105,6 @@ def _days_so_far(found: pd.DataFrame) -> pd.Series:
         start = start.mask(last == length, 0.0)
         counted = length * (snapshot - start) / (last - start).where(last < _LONGEST_COUNT)
     else:
-        dated = (found["date"] - pd.Timestamp(0)).dt.total_seconds() if "date" in found else series(found, "date")
+        dated = seconds(found, "date")
         counted = (length - (last - snapshot) / DAY).fillna((snapshot - start.mask(dated < first, dated)) / DAY)
     return days.where(length > within(days, "min", result), counted)

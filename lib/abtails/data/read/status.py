@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from abtails.data.read.frames import series, within
+from abtails.data.read.frames import seconds, series, within
 from abtails.data.read.launches import DECIDED, RUNNING
 from abtails.data.read.names import called, words_of
 from abtails.data.read.sheet import YES_NO, Sheet, is_missing
@@ -98,7 +98,7 @@ def with_progress(frame: pd.DataFrame, settings: DataParameters, *, weekly: bool
     status = of_the_test(says).mask((of_the_test(says) == 0) & within(says.isna() & latest, "any", experiment))
     if stored:
         return frame.assign(running=status == 1)
-    start, end = _day(frame, "date"), _day(frame, "end_date")
+    start, end = seconds(frame, "date") / DAY, seconds(frame, "end_date") / DAY
     to_the_end = (end - start).where(end >= start)
     to_the_snapshot = frame["snapshot"].where(frame["snapshot"] > EARLIEST_DATE) / DAY - start
     days, planned_days = series(frame, "days"), series(frame, "planned_days")
@@ -133,8 +133,3 @@ def with_progress(frame: pd.DataFrame, settings: DataParameters, *, weekly: bool
         found["days"] = so_far.where(running, days.fillna(to_the_end))
         found["planned_days"] = planned.where(running, planned_days)
     return found
-
-
-def _day(frame: pd.DataFrame, field: str) -> pd.Series:
-    """In days since 1970, all missing if there is no such column."""
-    return (frame[field] - pd.Timestamp(0)).dt.total_seconds() / DAY if field in frame else series(frame, field)
