@@ -39,7 +39,7 @@ def design(rng: Generator) -> Comparisons:
 def _columns(law: Columns, rng: Generator) -> np.ndarray:
     count, k = law.width.shape
     logs = rng.normal(0, law.place_sd, k) + rng.normal(0, law.column_sd, (count, 1)) + rng.normal(0, law.entry_sd)
-    return law.width * np.exp(logs) * rng.normal(law.lean, 1, (count, k))
+    return law.width * np.exp(logs) * rng.normal(law.location, 1, (count, k))
 
 
 def draw_point(covariates: Covariates, surprising: np.ndarray, rng: Generator) -> Point:

@@ -61,7 +61,7 @@ from abtails.estimators.tails.triage import Triage, assess_triage
 from abtails.estimators.time.fading import Fading
 from abtails.estimators.time.lasting import lasting
 from abtails.estimators.time.lengths import fixed_in_advance, usual_lengths
-from abtails.estimators.time.looks import ends_with_goal, ladder, looks_of
+from abtails.estimators.time.looks import ends_with_goal, looks_of, thin_looks
 from abtails.estimators.time.movement import Course, Movement, fit_growth, fit_movement
 from abtails.parameters.data import AuditParameters
 from abtails.parameters.model import Parameters, Simulation
@@ -403,7 +403,7 @@ class Analysis(Parts):
 
     @cached_property
     def _ladder(self) -> pd.DataFrame:
-        return ladder(self._looks)
+        return thin_looks(self._looks)
 
     @cached_property
     def _growth(self) -> float:

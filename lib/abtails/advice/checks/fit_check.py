@@ -35,7 +35,7 @@ _DOUBTS = {
 
 Kind = Literal["area", "latest", "size", "all"]
 _HeldOut = list[tuple[EffectModel, Comparisons]]
-"""Whole experiments, each lot with a model that has not seen it."""
+"""Whole experiments in parts, each with a model that has not seen it."""
 
 
 @dataclass(frozen=True)
@@ -108,9 +108,9 @@ def check_fit(
     if (count := np.unique(tests.experiment[checked & np.isfinite(tests.effect[:, 0])]).size) < MIN_IDEAS:
         return too_few(count)
     design = _design(tests, audit)
-    lots = {k: tests[checked & (folds.fold == k)] for k in np.unique(folds.fold[checked])}
-    held_out = [(folds.models[k], lot) for k, lot in lots.items()]
-    predicted = pd.concat(_predict(model, lot, rng) for model, lot in held_out).join(design)
+    parts = {k: tests[checked & (folds.fold == k)] for k in np.unique(folds.fold[checked])}
+    held_out = [(folds.models[k], part) for k, part in parts.items()]
+    predicted = pd.concat(_predict(model, part, rng) for model, part in held_out).join(design)
     members = {key: (rows, held_out) for key, rows in _members(predicted).items()}
     if start := _start_of_latest(predicted.dropna(subset="covered")):
         date = tests.about["experiment"].map(design["date"]).to_numpy()
@@ -123,7 +123,7 @@ def check_fit(
 
     splits = 2 * int(np.clip(_SPLIT_VARIANTS / checked.sum() / 2, 1, 10))
     score = pd.concat(
-        leads_over_rivals(folds.models[k], tests[folds.fold != k], lot, splits, rng) for k, lot in lots.items()
+        leads_over_rivals(folds.models[k], tests[folds.fold != k], part, splits, rng) for k, part in parts.items()
     )
     leads = {name: Estimate.from_ratio(score[name].to_numpy(), np.ones(len(score))) for name in score.columns}
     z = special.stdtrit(len(score) - 1, 1 - level)
@@ -196,7 +196,7 @@ def _residuals(model: EffectModel, own: Comparisons, known: list[str], rng: np.r
     return np.nan_to_num((own.effect[..., None] - stacked) / own.se[..., None])
 
 
-def _square(model: EffectModel, tests: Comparisons, factor: float, rng: np.random.Generator) -> pd.Series:
+def _mean_square(model: EffectModel, tests: Comparisons, factor: float, rng: np.random.Generator) -> pd.Series:
     """Each experiment's mean square whitened residual, if its errors are `factor` times those stated."""
     own = replace(tests, se=tests.se * factor).on(model.metrics)
     residual, measured = _residuals(model, own, own.metrics, rng), np.isfinite(own.effect).sum(axis=1)
@@ -213,12 +213,12 @@ def _predict(model: EffectModel, tests: Comparisons, rng: np.random.Generator) -
     precision = _precision(model, own)
     # The goal's residual, less the part that the other metrics' noise predicts, is a standard normal.
     whiten = precision[:, 0] / np.sqrt(precision[:, :1, 0])
-    surprise = np.einsum("nk,nkd->nd", whiten, residual)
-    surprise_if_zero = surprise + whiten[:, :1] * (own.z[:, :1] - residual[:, 0])
-    covered = np.abs(special.ndtr(surprise).mean(axis=1) - 0.5) < 0.475
-    evidence = special.logsumexp(-(surprise**2) / 2, axis=1) - special.logsumexp(-(surprise_if_zero**2) / 2, axis=1)
+    innovation = np.einsum("nk,nkd->nd", whiten, residual)
+    innovation_if_zero = innovation + whiten[:, :1] * (own.z[:, :1] - residual[:, 0])
+    covered = np.abs(special.ndtr(innovation).mean(axis=1) - 0.5) < 0.475
+    evidence = special.logsumexp(-(innovation**2) / 2, axis=1) - special.logsumexp(-(innovation_if_zero**2) / 2, axis=1)
     on_goal = pd.DataFrame({"covered": covered.astype(float), "evidence": evidence})[np.isfinite(own.effect[:, 0])]
-    square = _square(model, tests, 1.0, rng).dropna().to_frame("square")
+    square = _mean_square(model, tests, 1.0, rng).dropna().to_frame("square")
     return square.join(on_goal.groupby(own.about["experiment"]).mean())
 
 
@@ -245,10 +245,10 @@ def _error_factor(held_out: _HeldOut, weight: pd.Series, square: float, rng: np.
 
     The model takes most of any excess noise for true effects, so residuals alone understate it many times over.
     """
-    lots = [(model, lot[lot.about["experiment"].isin(weight.index).to_numpy()]) for model, lot in held_out]
+    parts = [(model, part[part.about["experiment"].isin(weight.index).to_numpy()]) for model, part in held_out]
     factor, step = 1.0, MOST_FACTOR if square > 1 else 1 / MOST_FACTOR
     for _ in range(_MOST_STEPS):
-        squares = pd.concat(_square(model, lot, factor * step, rng) for model, lot in lots if len(lot))
+        squares = pd.concat(_mean_square(model, part, factor * step, rng) for model, part in parts if len(part))
         beyond = float(np.average(squares[weight.index], weights=weight))
         if (beyond > 1) != (square > 1):
             return float(factor * step ** (np.log(square) / np.log(square / beyond)))

@@ -12,7 +12,7 @@ from abtails.arrays import Z95, Estimate, Flags
 from abtails.errors import Withheld
 from abtails.estimators.effects.comparisons import Comparisons
 from abtails.estimators.time.fading import Direction, Fading, directions
-from abtails.estimators.time.looks import FEWEST_TESTS, by_metric, ladder, looks_of
+from abtails.estimators.time.looks import FEWEST_TESTS, by_metric, looks_of, thin_looks
 
 NO_SNAPSHOTS = Withheld(
     f"This needs earlier snapshots of {FEWEST_TESTS} finished experiments, with their `days`.",
@@ -88,7 +88,7 @@ def describe_duration(
 ) -> Duration:
     """`snapshots` is `History.looks`. The `fixed` comparisons ran for a time that did not follow their results."""
     looks, course = looks_of(finished[fixed], snapshots), stopping.course
-    verdicts, own = directions(ladder(looks)), by_metric(looks)
+    verdicts, own = directions(thin_looks(looks)), by_metric(looks)
     replayed = finished[fixed] if verdicts else finished
     replayed = replayed[np.unique(looks_of(replayed, snapshots)["comparison"])]
     replayed = replayed[replayed.sample(_MOST_REPLAYED, rng)]

@@ -20,7 +20,7 @@ from abtails.estimators.effects.effects import EffectModel, Posterior
 from abtails.estimators.effects.reruns import conflicts
 from abtails.estimators.time.fading import Fading
 from abtails.estimators.time.lasting import lasting
-from abtails.estimators.time.looks import ladder, looks_of
+from abtails.estimators.time.looks import looks_of, thin_looks
 from abtails.estimators.time.movement import Course
 from abtails.estimators.time.running import Running
 
@@ -152,7 +152,7 @@ class Scorer:
             return None
         guardrails = [] if isinstance(rule, Withheld) else rule.guardrails
         new = Comparisons.from_rows(rows, list(dict.fromkeys([*measured.metrics, *guardrails])))
-        model = lasting(measured, self.fading, ladder(looks_of(new, looks)))
+        model = lasting(measured, self.fading, thin_looks(looks_of(new, looks)))
         stopping, shown = None, new
         if self.past and not isinstance(rule, Withheld) and new.about["running"].any():
             stopping = Stopping(measured, model, rule, self.course, self.past)

@@ -9,22 +9,21 @@ import numpy as np
 
 from abtails.arrays import Floats, Ints
 from abtails.estimators.compiled import in_chunks
-from abtails.estimators.effects import inference, surprises
-from abtails.estimators.effects import latent as hidden
+from abtails.estimators.effects import gibbs, inference, surprises
 from abtails.estimators.effects.comparisons import Comparisons
 from abtails.estimators.effects.covariates import Covariates
 from abtails.estimators.effects.inference import Stream
 from abtails.estimators.effects.mixture import Mixture
-from abtails.estimators.effects.prior import Point, law, noise_of
-from abtails.estimators.effects.state import SIZES, STATE_MEANS, STATE_VARIANCES, Latent, Law, Tests
+from abtails.estimators.effects.prior import Point, distribution_at, noise_of
+from abtails.estimators.effects.state import SIZES, STATE_MEANS, STATE_VARIANCES, Distribution, Latent, Tests
 
-# Sweeps over a variant's hidden states: under a chain's first draw, and under each later one.
+# Sweeps over a variant's latent states: under a chain's first draw, and under each later one.
 _FIRST_SWEEPS, _SWEEPS = 5, 2
 # About as many numbers as one part's covariances hold, so that they stay in the processor's cache.
 _PART = 30_000
 
-_Visit = tuple[int, Law, Latent, Floats]
-"""A draw's number and law, and where the variants' chain stands under it, with its inverse covariance."""
+_Visit = tuple[int, Distribution, Latent, Floats]
+"""A draw's number and distribution, and where the variants' chain stands under it, with its inverse covariance."""
 
 
 @dataclass(frozen=True)
@@ -145,8 +144,8 @@ class Block:
 
         def add_up(tests: Tests, stream: Stream, visits: Iterator[_Visit]) -> Floats:
             sums = np.zeros((wanted.size, 3, inference.BINS, tests.area.size))
-            for draw, here, latent, _ in visits:
-                inference.pour(tests, here, latent, stream, draw, wanted, sums)
+            for draw, dist, latent, _ in visits:
+                inference.accumulate_posterior(tests, dist, latent, stream, draw, wanted, sums)
             return sums
 
         summed, mixtures = self._visit(comparisons, draws, add_up), []
@@ -159,14 +158,14 @@ class Block:
     def moments(self, comparisons: Comparisons, metrics: Sequence[str]) -> Floats:
         """The posterior means and then mean squares, by metric, draw and comparison.
 
-        Each draw has its own hidden states, given which the comparisons are independent.
+        Each draw has its own latent states, given which the comparisons are independent.
         """
         wanted = self._at(metrics)
 
         def one_by_one(tests: Tests, stream: Stream, visits: Iterator[_Visit]) -> Floats:
             sums = np.zeros((len(self.points), wanted.size, 3, 1, tests.area.size))
-            for draw, here, latent, _ in visits:
-                inference.pour(tests, here, latent, stream, draw, wanted, sums[draw])
+            for draw, dist, latent, _ in visits:
+                inference.accumulate_posterior(tests, dist, latent, stream, draw, wanted, sums[draw])
             return sums[:, :, 1:, 0].transpose(2, 1, 0, 3)
 
         unit = self.units[wanted, None, None]
@@ -180,10 +179,10 @@ class Block:
 
         def effects(tests: Tests, stream: Stream, visits: Iterator[_Visit]) -> Floats:
             found = []
-            for draw, here, latent, inverse in visits:
-                normal = inference.normals(stream, 3 * len(tests.z) + len(here.levers), draw)
-                factors, strengths, surprise, _ = hidden.draw_normals(tests, here, latent, inverse, normal)
-                found.append(hidden.true_effects(tests, here, latent, factors, strengths, surprise))
+            for draw, dist, latent, inverse in visits:
+                normal = inference.normals(stream, 3 * len(tests.z) + len(dist.levers), draw)
+                factors, strengths, surprise, _ = gibbs.draw_normals(tests, dist, latent, inverse, normal)
+                found.append(gibbs.true_effects(tests, dist, latent, factors, strengths, surprise))
             return np.array(found)
 
         return self._visit(comparisons, draws or len(self.points), effects, rng, joint=True).mT * self.units
@@ -192,15 +191,15 @@ class Block:
         """For each draw, the prior of each comparison's effect on one metric, given a draw of its levers' states."""
         j, w, rng = self.metrics.index(metric), SIZES[1:, None], np.random.default_rng(0)
         area, se = self.covariates.place_of_area(comparisons), comparisons.on([metric]).se[:, 0]
-        for here in self._laws(comparisons, len(self.points)):
-            below = here.shares.cumsum(axis=2)[:, area, :-1]
+        for dist in self._distributions(comparisons, len(self.points)):
+            below = dist.shares.cumsum(axis=2)[:, area, :-1]
             states = (below < rng.random((*below.shape[:2], 1))).sum(axis=2)
-            entries = here.levers[:, [j]] + here.tilts * (j == 0)
-            mean = here.skew[j] + (entries * STATE_MEANS[states]).sum(axis=0)
-            variance = here.root[j] @ here.root[j] + (entries**2 * STATE_VARIANCES[states]).sum(axis=0)
-            s = self.units[j] * here.scale
-            centre = s * (here.centre[j] - here.skew[j] + w * mean)
-            ideas = Mixture(here.weights[1:, None] * np.ones(area.size), centre, s * w * np.sqrt(variance))
+            entries = dist.levers[:, [j]] + dist.tilts * (j == 0)
+            mean = dist.skew[j] + (entries * STATE_MEANS[states]).sum(axis=0)
+            variance = dist.root[j] @ dist.root[j] + (entries**2 * STATE_VARIANCES[states]).sum(axis=0)
+            s = self.units[j] * dist.scale
+            centre = s * (dist.centre[j] - dist.skew[j] + w * mean)
+            ideas = Mixture(dist.weights[1:, None] * np.ones(area.size), centre, s * w * np.sqrt(variance))
             yield self.with_surprises(ideas, metric, se)
 
     def with_surprises(self, prior: Mixture, metric: str, se: Floats) -> Mixture:
@@ -210,20 +209,20 @@ class Block:
     def log_density(self, comparisons: Comparisons, metric: str) -> Floats:
         """That of each comparison's result on one metric, taken alone."""
         j, own = self.metrics.index(metric), comparisons.on([metric])
-        laws = zip(self.points[: self.averaged], self.priors(comparisons, metric), strict=False)
-        each = [
-            prior.log_density(own.effect[:, 0], noise_of(at.noise_root)[j, j] * own.se[:, 0] ** 2) for at, prior in laws
-        ]
+        each = []
+        for at, prior in zip(self.points[: self.averaged], self.priors(comparisons, metric), strict=False):
+            variance = noise_of(at.noise_root)[j, j] * own.se[:, 0] ** 2
+            each.append(prior.log_density(own.effect[:, 0], variance))
         return np.asarray(np.logaddexp.reduce(each) - math.log(len(each)))
 
-    def _laws(self, comparisons: Comparisons, draws: int) -> Iterator[Law]:
+    def _distributions(self, comparisons: Comparisons, draws: int) -> Iterator[Distribution]:
         """Under so many draws, spread evenly over each chain."""
         rounds, chain = np.divmod(np.arange(draws), self.chains)
         stride = len(self.points) / self.chains / (rounds[-1] + 1) if self.chains > 1 else 1
         points = [self.points[at] for at in (rounds * stride).astype(int) * self.chains + chain]
         for_scale, for_centre = self.covariates.design(comparisons.on(self.metrics))
         real, area = np.ones(len(comparisons)), self.covariates.place_of_area(comparisons)
-        return (law(at, for_scale, for_centre, real, area) for at in points)
+        return (distribution_at(at, for_scale, for_centre, real, area) for at in points)
 
     def _visit(
         self,
@@ -247,11 +246,11 @@ class Block:
 
         def visits(own: Comparisons, tests: Tests, stream: Stream) -> Iterator[_Visit]:
             levers = len(self.points[0].levers)
-            latents = [hidden.at_rest(tests, levers) for _ in range(self.chains)]
+            latents = [gibbs.initial_state(tests, levers) for _ in range(self.chains)]
             needed = bool(len(self.metrics) > 1 or tests.first.size or joint)
-            for draw, here in enumerate(self._laws(own, draws)):
+            for draw, dist in enumerate(self._distributions(own, draws)):
                 latent, sweeps = latents[draw % self.chains], _FIRST_SWEEPS if draw < self.chains else _SWEEPS
-                yield draw, here, latent, inference.settle(tests, here, latent, stream, draw, sweeps * needed)
+                yield draw, dist, latent, inference.run_sweeps(tests, dist, latent, stream, draw, sweeps * needed)
 
         def work(at: slice) -> None:
             own = comparisons[parts[at.start]]

@@ -25,14 +25,14 @@ def _alone(likelihood: Floats, shares: Floats, area: Ints) -> tuple[Floats, Floa
 
 
 @jitable
-def together(tests: Tests, likelihood: Floats, marginal: Floats, shares: Floats, copying: float) -> Floats:
+def family_likelihoods(tests: Tests, likelihood: Floats, marginal: Floats, shares: Floats, copying: float) -> Floats:
     """For each option and family: the chance of that option for the family and of its results, over `marginal`s."""
-    chance, pull = np.empty((len(likelihood), tests.first.size)), copying / marginal
+    chance, scaled_copying = np.empty((len(likelihood), tests.first.size)), copying / marginal
     for c in range(len(chance)):
         for family, first in enumerate(tests.first):
             joint = shares[tests.area[first], c]
             for n in range(first, tests.end[family]):
-                joint = min(joint * (1 - copying + pull[n] * likelihood[c, n]), 1e250)
+                joint = min(joint * (1 - copying + scaled_copying[n] * likelihood[c, n]), 1e250)
             chance[c, family] = joint
     return chance
 
@@ -60,7 +60,7 @@ def choose(
         The variants' options; their probabilities given the families'; and the families' options.
     """
     chance, marginal = _alone(likelihood, shares, tests.area)
-    parents = _pick(together(tests, likelihood, marginal, shares, copying), family)
+    parents = _pick(family_likelihoods(tests, likelihood, marginal, shares, copying), family)
     for at, parent in enumerate(parents):
         for n in range(tests.first[at], tests.end[at]):
             copied = copying * likelihood[parent, n]

@@ -9,10 +9,10 @@ from numpy.random import Generator
 from abtails.arrays import Floats, Ints
 from abtails.estimators.compiled import jitable
 from abtails.estimators.effects import linear
-from abtails.estimators.effects.latent import inverse_of
+from abtails.estimators.effects.gibbs import inverse_of
 from abtails.estimators.effects.linear import add, add_scaled, multiply, product
 from abtails.estimators.effects.prior import Evidence
-from abtails.estimators.effects.state import Latent, Law, Tests
+from abtails.estimators.effects.state import Distribution, Latent, Tests
 from abtails.estimators.effects.widths import Columns
 
 
@@ -45,7 +45,7 @@ def learn_columns(
     loadings: Loadings,
     links: Loadings,
     evidence: Evidence,
-    law: Law,
+    dist: Distribution,
     latent: Latent,
     drawn: Floats,
     surprise: Floats,
@@ -58,9 +58,9 @@ def learn_columns(
     is followed by shears and stretches, which leave every true effect as it is.
     """
     tests, columns, values = evidence.tests, evidence.columns, loadings.values
-    shared = _shared_factors(evidence, law, latent, rng)
-    own_idea = np.sqrt(1 - law.alike * tests.sibling)
-    scale, full = law.scale * (latent.size > 0), law.scale * latent.size
+    shared = _shared_factors(evidence, dist, latent, rng)
+    own_idea = np.sqrt(1 - dist.alike * tests.sibling)
+    scale, full = dist.scale * (latent.size > 0), dist.scale * latent.size
     # What each variant multiplies each column by.
     amounts = np.zeros((len(values), scale.size))
     multiply(amounts[0], scale, latent.size - 1)
@@ -69,15 +69,15 @@ def learn_columns(
             multiply(amounts[c], scale, evidence.for_centre[c - 1])
         elif c < columns.levers:
             add(amounts[c], 1.0, own_idea, drawn[c - columns.dense])
-            add_scaled(amounts[c], math.sqrt(law.alike), shared[c - columns.dense])
+            add_scaled(amounts[c], math.sqrt(dist.alike), shared[c - columns.dense])
             linear.scale(amounts[c], full)
         else:
             multiply(amounts[c], full, drawn[c - columns.dense])
 
     precision = _prior_precision(loadings, columns)
-    inverse = inverse_of(law.noise)
+    inverse = inverse_of(dist.noise)
     _regress(
-        values, precision, columns.lean, with_links(columns.directions, links), amounts, tests, inverse, noise, rng
+        values, precision, columns.location, with_links(columns.directions, links), amounts, tests, inverse, noise, rng
     )
     if len(noise) > 1:
         true = patterns(loadings, columns).T @ amounts + surprise
@@ -108,15 +108,15 @@ def learn_columns(
 
 
 @jitable
-def _shared_factors(evidence: Evidence, law: Law, latent: Latent, rng: Generator) -> Floats:
+def _shared_factors(evidence: Evidence, dist: Distribution, latent: Latent, rng: Generator) -> Floats:
     """Draw the dense factors that make each family's idea."""
-    tests, transposed = evidence.tests, law.root.T.copy()
+    tests, transposed = evidence.tests, dist.root.T.copy()
     factors = rng.standard_normal((len(transposed), tests.first.size))
-    miss = product(-law.root, factors)
+    miss = product(-dist.root, factors)
     for i in range(len(miss)):
         for family, first in enumerate(tests.first):
             miss[i, family] += latent.idea[i, first]
-    factors += product(product(transposed, inverse_of(product(law.root, transposed))), miss)
+    factors += product(product(transposed, inverse_of(product(dist.root, transposed))), miss)
     out = np.zeros((len(factors), latent.size.size))
     for c in range(len(out)):
         for family, first in enumerate(tests.first):
@@ -141,7 +141,7 @@ def _prior_precision(loadings: Loadings, columns: Columns) -> Floats:
 def _regress(
     values: Floats,
     prior: Floats,
-    lean: Floats,
+    location: Floats,
     directions: Floats,
     amounts: Floats,
     tests: Tests,
@@ -150,13 +150,13 @@ def _regress(
     rng: Generator,
 ) -> None:
     """Draw each column in turn, given the others and the `amounts`. `inverse` is that of the noise's covariance."""
-    reach = tests.precision / np.sqrt(1 - tests.control)
+    inverse_se = tests.precision / np.sqrt(1 - tests.control)
     for c in range(len(values)):
         free = np.flatnonzero(prior[c, : len(directions)])
         moved = np.flatnonzero(np.abs(directions[free]).sum(axis=0))
         design, weighted = np.empty((moved.size, noise.shape[1])), np.empty((moved.size, noise.shape[1]))
         for place, j in enumerate(moved):
-            multiply(design[place], amounts[c], reach[j])
+            multiply(design[place], amounts[c], inverse_se[j])
             multiply(weighted[place], design[place], tests.weight)
         information, cross, score = weighted @ design.T, weighted @ noise.T, np.empty(moved.size)
         basis = np.empty((free.size, moved.size))
@@ -166,7 +166,7 @@ def _regress(
                 information[place, other] *= inverse[j, moved[other]]
             for row in range(free.size):
                 basis[row, place] = directions[free[row], j]
-        step = _move(values[c], prior[c], lean[c], free, basis @ information @ basis.T, basis @ score, rng) @ basis
+        step = _move(values[c], prior[c], location[c], free, basis @ information @ basis.T, basis @ score, rng) @ basis
         for place, j in enumerate(moved):
             add_scaled(noise[j], -step[place], design[place])
 
@@ -180,7 +180,7 @@ def _regress_links(
     design = true[1:] * (tests.precision[0] / np.sqrt(1 - tests.control))
     weighted = design * tests.weight
     information, score = inverse[0, 0] * (weighted @ design.T), weighted @ (inverse[0] @ noise)
-    steps = _move(links.values[0], precision, prior.lean[0], np.arange(1, len(true)), information, score, rng)
+    steps = _move(links.values[0], precision, prior.location[0], np.arange(1, len(true)), information, score, rng)
     for place, step in enumerate(steps):
         add_scaled(noise[0], -step, design[place])
 
@@ -197,29 +197,29 @@ def _regress_tilts(
     rng: Generator,
 ) -> None:
     """Draw each column's entries from the `first` on. Each moves the goal alone, in one area."""
-    reach, pull = tests.precision[0] / np.sqrt(1 - tests.control), inverse[0] @ noise
+    inverse_se, gradient = tests.precision[0] / np.sqrt(1 - tests.control), inverse[0] @ noise
     for c in np.flatnonzero(prior[:, first]):
-        design, information = amounts[c] * reach, prior[c, first:].copy()
+        design, information = amounts[c] * inverse_se, prior[c, first:].copy()
         score = -information * values[c, first:]
         for n, area in enumerate(tests.area):
             information[area] += tests.weight[n] * inverse[0, 0] * design[n] ** 2
-            score[area] += tests.weight[n] * design[n] * pull[n]
+            score[area] += tests.weight[n] * design[n] * gradient[n]
         step = score / information + rng.standard_normal(score.size) / np.sqrt(information)
         add_scaled(values[c, first:], 1.0, step)
         for n, area in enumerate(tests.area):
             noise[0, n] -= step[area] * design[n]
-            pull[n] -= inverse[0, 0] * step[area] * design[n]
+            gradient[n] -= inverse[0, 0] * step[area] * design[n]
 
 
 @jitable
 def _move(
-    values: Floats, prior: Floats, lean: Floats, free: Ints, information: Floats, score: Floats, rng: Generator
+    values: Floats, prior: Floats, location: Floats, free: Ints, information: Floats, score: Floats, rng: Generator
 ) -> Floats:
     """Draw the `free` values, whose log-likelihood has this score and information here. Returns how far they moved."""
     precision, step = information.reshape((free.size, free.size, 1)), score.reshape((free.size, 1))
     for place, j in enumerate(free):
         precision[place, place, 0] += prior[j]
-        step[place, 0] += _pull(values[j], prior[j], lean[j])
+        step[place, 0] += _prior_gradient(values[j], prior[j], location[j])
     linear.cholesky(precision)
     linear.whiten(precision, step)
     for place in range(free.size):
@@ -231,9 +231,9 @@ def _move(
 
 
 @jitable
-def _pull(value: float, precision: float, lean: float) -> float:
+def _prior_gradient(value: float, precision: float, location: float) -> float:
     """The slope of an entry's log prior."""
-    return math.sqrt(precision) * lean - precision * value
+    return math.sqrt(precision) * location - precision * value
 
 
 @jitable
@@ -264,7 +264,7 @@ def _shear(
             precision, score = information, np.dot(weighted, drawn[d - columns.dense])
             for j in range(values.shape[1]):
                 precision += prior[c, j] * values[d, j] ** 2
-                score += values[d, j] * _pull(values[c, j], prior[c, j], columns.lean[c, j])
+                score += values[d, j] * _prior_gradient(values[c, j], prior[c, j], columns.location[c, j])
             step = score / precision + rng.standard_normal() / math.sqrt(precision)
             add_scaled(values[c], step, values[d])
             add_scaled(drawn[d - columns.dense], -step, in_factors[c])
@@ -276,8 +276,8 @@ def _sums_of_lever(strength: Floats, latent: Latent, lever: int, weight: Floats)
     count, square, cross = 0.0, 0.0, 0.0
     for n, variance in enumerate(latent.variance[lever]):
         on = weight[n] * (variance > 0)
-        pull = on * strength[n] / max(variance, 1e-9)
-        count, square, cross = count + on, square + pull * strength[n], cross + pull * latent.mean[lever, n]
+        gradient = on * strength[n] / max(variance, 1e-9)
+        count, square, cross = count + on, square + gradient * strength[n], cross + gradient * latent.mean[lever, n]
     return count, square, cross
 
 
@@ -297,23 +297,23 @@ def _stretch(now: float, sd: float, count: float, square: float, cross: float, r
 @jitable
 def _learn_widths(loadings: Loadings, columns: Columns, rng: Generator) -> None:
     """A step for each factor of the prior's widths."""
-    scores, lean = loadings.values * np.sqrt(_prior_precision(loadings, columns)), columns.lean
+    scores, location = loadings.values * np.sqrt(_prior_precision(loadings, columns)), columns.location
     for c in range(len(scores)):
         for j in range(scores.shape[1]):
             loadings.by_entry[c, j] += _widen(
-                loadings.by_entry[c, j], columns.entry_sd[c, j], scores[c, j : j + 1], lean[c, j : j + 1], rng
+                loadings.by_entry[c, j], columns.entry_sd[c, j], scores[c, j : j + 1], location[c, j : j + 1], rng
             )
-        loadings.by_column[c] += _widen(loadings.by_column[c], columns.column_sd, scores[c], lean[c], rng)
+        loadings.by_column[c] += _widen(loadings.by_column[c], columns.column_sd, scores[c], location[c], rng)
     for j, across in enumerate(scores.T.copy()):
-        loadings.by_place[j] += _widen(loadings.by_place[j], columns.place_sd, across, lean[:, j].copy(), rng)
+        loadings.by_place[j] += _widen(loadings.by_place[j], columns.place_sd, across, location[:, j].copy(), rng)
 
 
 @jitable
-def _widen(now: float, sd: float, scores: Floats, leans: Floats, rng: Generator) -> float:
+def _widen(now: float, sd: float, scores: Floats, locations: Floats, rng: Generator) -> float:
     """`_stretch` for entries that stand at these scores under their prior, which are kept up to date. 0 is no entry."""
     count, square, cross = 0.0, 0.0, 0.0
     for at, score in enumerate(scores):
-        count, square, cross = count + (score != 0), square + score * score, cross + score * leans[at]
+        count, square, cross = count + (score != 0), square + score * score, cross + score * locations[at]
     step = _stretch(now, sd, count, square, cross, rng) if count else 0.0
     for at in range(scores.size):
         scores[at] *= math.exp(-step)

@@ -13,7 +13,7 @@ from abtails.estimators.effects.comparisons import Comparisons
 from abtails.estimators.effects.covariates import Covariates
 from abtails.estimators.effects.effects import EffectModel
 from abtails.estimators.effects.groups import group_metrics, moving_together
-from abtails.estimators.effects.inference import side_by_side, single, tests_of
+from abtails.estimators.effects.inference import sibling_order, single_precision, tests_of
 from abtails.estimators.effects.prior import OVERALL_SD, Evidence, Point
 from abtails.estimators.effects.reruns import disagreement, pooled
 from abtails.estimators.effects.widths import columns_for, links_for
@@ -83,10 +83,10 @@ def fit_block(
     """One group of metrics, in these `units`, which may move `together`. It speaks for the first `own` of them."""
     aa, k = comparisons.about["aa"].to_numpy(), len(units)
     sample = comparisons[comparisons.sample(int(np.clip(3e5 / k**2, 2500, 10_000)), rng) | aa]
-    evidence = _evidence(sample[side_by_side(sample)], units, together, covariates, options)
+    evidence = _evidence(sample[sibling_order(sample)], units, together, covariates, options)
     count = chains.CHAINS // 2 if options.rough else chains.CHAINS
     points, convergence = chains.sample(evidence, count, 1 if options.rough else chains.MOST_ROUNDS, rng)
-    fields = [single(np.array(each)) for each in zip(*map(_as_stored, points), strict=True)]
+    fields = [single_precision(np.array(each)) for each in zip(*map(_as_stored, points), strict=True)]
     averaged = int(np.clip(1e6 / ((~aa).sum() * k), 24, len(points)))
     draws = dict(zip(Point._fields, fields, strict=True))
     return Block(comparisons.metrics, own, units, covariates, convergence, averaged, chains=count, **draws)
@@ -96,19 +96,19 @@ def _evidence(
     comparisons: Comparisons, units: Floats, together: Floats, covariates: Covariates, options: Options
 ) -> Evidence:
     """The first coefficient of the log scale is its level."""
-    for_scale, for_centre = map(single, covariates.design(comparisons))
+    for_scale, for_centre = map(single_precision, covariates.design(comparisons))
     given = options.noise.reindex(index=comparisons.metrics, columns=comparisons.metrics).to_numpy(float)
     measured = np.array([np.arctanh(np.nan_to_num(given).clip(-0.999, 0.999)), ~np.isnan(given) / _MEASURED_TO**2])
-    tests = tests_of(comparisons, units, covariates)
+    tests, together = tests_of(comparisons, units, covariates), single_precision(together)
     return Evidence(
         tests=tests,
         real=1.0 - comparisons.about["aa"].to_numpy(),
         for_scale=np.vstack([np.full(len(comparisons), OVERALL_SD), for_scale]),
         for_centre=for_centre,
-        measured=single(measured),
+        measured=single_precision(measured),
         doubted=np.isin(comparisons.metrics, options.doubted).astype(float),
         areas=len(covariates.areas) + 1,
-        columns=columns_for(single(together), len(for_centre), len(covariates.areas), other=options.other_prior),
+        columns=columns_for(together, len(for_centre), len(covariates.areas), other=options.other_prior),
         links=links_for(len(units), other=options.other_prior),
         surprising=surprises.chances(tests),
     )

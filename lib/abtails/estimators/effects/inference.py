@@ -1,4 +1,4 @@
-"""The posterior of any results under stored draws of the parameters: a short chain over what is hidden of them.
+"""The posterior of any results under stored draws of the parameters: a short chain over their latent variables.
 
 A variant's random numbers follow from its own experiment's results. So its posterior is the same on every call,
 whatever else is judged beside it.
@@ -12,11 +12,10 @@ import pandas as pd
 
 from abtails.arrays import Floats, Ints
 from abtails.estimators.compiled import jitable, kernel
-from abtails.estimators.effects import latent as hidden
-from abtails.estimators.effects import surprises
+from abtails.estimators.effects import gibbs, surprises
 from abtails.estimators.effects.comparisons import Comparisons
 from abtails.estimators.effects.covariates import Covariates
-from abtails.estimators.effects.state import SIZES, Dice, Latent, Law, Tests
+from abtails.estimators.effects.state import SIZES, Distribution, Latent, RandomNumbers, Tests
 
 _LARGEST_FAMILY, _MOST_CONTROL = 50, 0.95
 _POOL = 2**17
@@ -25,33 +24,34 @@ _SQUARED_SIZE_EDGES = np.exp(2 * np.array([-3.6, -2.7, -1.9, -1.2, -0.55, 0.1, 0
 BINS = _SQUARED_SIZE_EDGES.size + 1
 
 
-def single(values: Floats) -> Floats:
+def single_precision(values: Floats) -> Floats:
     """Without the last digits, in which a change of units would show and send a chain another way."""
     return values.astype(np.float32).astype(float, order="C")
 
 
-def side_by_side(comparisons: Comparisons) -> Ints:
+def sibling_order(comparisons: Comparisons) -> Ints:
     """An order in which siblings are neighbours, by their results and not their names. Outliers come after them."""
-    return np.lexsort((*single(np.nan_to_num(comparisons.z.T)), comparisons.unconfirmed, comparisons.experiment))
+    z = single_precision(np.nan_to_num(comparisons.z.T))
+    return np.lexsort((*z, comparisons.unconfirmed, comparisons.experiment))
 
 
 def in_experiments(comparisons: Comparisons, size: int) -> list[Ints]:
-    """`side_by_side`, cut between experiments into even parts of about this size at most."""
-    order = side_by_side(comparisons)
+    """`sibling_order`, cut between experiments into even parts of about this size at most."""
+    order = sibling_order(comparisons)
     experiment = comparisons.experiment[order]
     even = np.linspace(0, order.size, -(-order.size // size), endpoint=False).astype(int)
     return np.split(order, np.unique(np.searchsorted(experiment, experiment[even]))[1:])
 
 
 def tests_of(comparisons: Comparisons, units: Floats, covariates: Covariates, *, families: bool = True) -> Tests:
-    """Of comparisons that lie `side_by_side`. An unconfirmed outlier is nobody's sibling."""
+    """Of comparisons in `sibling_order`. An unconfirmed outlier is nobody's sibling."""
     about = comparisons.about
-    z, precision = (single(np.nan_to_num(each.T)) for each in (comparisons.z, units / comparisons.se))
+    z, precision = (single_precision(np.nan_to_num(each.T)) for each in (comparisons.z, units / comparisons.se))
     place = pd.Series(comparisons.experiment).groupby(comparisons.experiment).cumcount().to_numpy()
     starts = np.flatnonzero((place % _LARGEST_FAMILY == 0) | comparisons.unconfirmed | (not families))
     counts = np.diff(starts, append=len(comparisons))
     sibling = np.repeat(counts > 1, counts).astype(float)
-    control = single(sibling * about["control_share"].clip(0, _MOST_CONTROL).to_numpy())
+    control = single_precision(sibling * about["control_share"].clip(0, _MOST_CONTROL).to_numpy())
     weight, area = np.array(about["weight"], dtype=float), covariates.place_of_area(comparisons)
     first, end = starts[counts > 1], (starts + counts)[counts > 1]
     return Tests(z, precision, np.sign(precision), weight, area, sibling, control, first, end, np.abs(z).argmax(axis=0))
@@ -100,43 +100,47 @@ def read(table: Floats, start: Ints, rows: int, turn: int) -> Floats:
 
 @kernel
 def normals(stream: Stream, rows: int, turn: int) -> Floats:
-    """For each variant, from another part of the table than its dice."""
+    """For each variant, from another part of the table than its `RandomNumbers`."""
     return read(stream.normal, stream.start + _POOL // 3, rows, turn)
 
 
 @jitable
-def _dice(tests: Tests, stream: Stream, levers: int, draw: int, sweep: int) -> Dice:
+def _random_numbers(tests: Tests, stream: Stream, levers: int, draw: int, sweep: int) -> RandomNumbers:
     """Every second draw mirrors the numbers of the one before, which cancels much of their noise in a mean."""
     turn, sign, firsts = (draw // 2) * 16 + sweep, 1 - 2 * (draw % 2), stream.start[tests.first]
     own = 0.5 + sign * (read(stream.uniform, stream.start, levers + 1, turn) - 0.5)
     family = 0.5 + sign * (read(stream.uniform, firsts + _POOL // 2, levers + 1, turn) - 0.5)
     surprise = 0.5 + sign * (read(stream.uniform, stream.start + _POOL // 4, len(tests.z) + 1, turn) - 0.5)
-    return Dice(own, family, sign * read(stream.normal, firsts, 2 * len(tests.z), turn), surprise)
+    return RandomNumbers(own, family, sign * read(stream.normal, firsts, 2 * len(tests.z), turn), surprise)
 
 
 @kernel
-def settle(tests: Tests, law: Law, latent: Latent, stream: Stream, draw: int, sweeps: int) -> Floats:
+def run_sweeps(tests: Tests, dist: Distribution, latent: Latent, stream: Stream, draw: int, sweeps: int) -> Floats:
     """Sweep up to 15 times under one draw of the parameters. Returns the inverse covariance that `latent` ends at."""
     inverse, nothing = np.empty((0, 0, 0)), np.zeros(0, dtype=np.intp)
     for sweep in range(1, sweeps + 1):
-        dice, spread = _dice(tests, stream, len(law.levers), draw, sweep), hidden.spread_of(tests, law, latent)
-        hidden.draw_sizes(tests, law, latent, hidden.weigh_sizes(tests, law, latent, spread, nothing), dice)
-        inverse = hidden.precision_of(tests, law, latent, spread)
-        hidden.draw_states(tests, law, latent, spread, inverse, dice)
+        random = _random_numbers(tests, stream, len(dist.levers), draw, sweep)
+        moments = gibbs.prior_moments(tests, dist, latent)
+        sizes = gibbs.weigh_sizes(tests, dist, latent, moments, nothing)
+        gibbs.draw_sizes(tests, dist, latent, sizes, random)
+        inverse = gibbs.precision_of(tests, dist, latent, moments)
+        gibbs.draw_states(tests, dist, latent, moments, inverse, random)
         if tests.first.size:
-            hidden.draw_shared(tests, law, latent, inverse, dice.shared)
+            gibbs.draw_shared(tests, dist, latent, inverse, random.shared)
     return inverse
 
 
 @kernel
-def pour(tests: Tests, law: Law, latent: Latent, stream: Stream, draw: int, wanted: Ints, sums: Floats) -> None:
+def accumulate_posterior(
+    tests: Tests, dist: Distribution, latent: Latent, stream: Stream, draw: int, wanted: Ints, sums: Floats
+) -> None:
     """Add the posterior given `latent`, over all the sizes, to `sums`.
 
     Those are by `wanted` metric; weight, first and second moment; bin of the prior's spread; and variant.
     """
-    spread = hidden.spread_of(tests, law, latent)
-    sizes = hidden.weigh_sizes(tests, law, latent, spread, wanted)
-    chance = hidden.draw_sizes(tests, law, latent, sizes, _dice(tests, stream, len(law.levers), draw, 0))
+    moments = gibbs.prior_moments(tests, dist, latent)
+    sizes = gibbs.weigh_sizes(tests, dist, latent, moments, wanted)
+    chance = gibbs.draw_sizes(tests, dist, latent, sizes, _random_numbers(tests, stream, len(dist.levers), draw, 0))
     last = sums.shape[2] - 1
     for n, extreme in enumerate(tests.extreme):
         for g in range(SIZES.size):
@@ -150,9 +154,9 @@ def pour(tests: Tests, law: Law, latent: Latent, stream: Stream, draw: int, want
             for place, i in enumerate(wanted):
                 mean, moved = sizes.mean[g, place, n], sizes.moved[g, place, n]
                 square = mean * mean + max(sizes.variance[g, place, n], 1e-12)
-                prior = spread.covariance[i, i, n] * SIZES[g] ** 2 + sizes.other_surprises[place, n]
+                prior = moments.covariance[i, i, n] * SIZES[g] ** 2 + sizes.other_surprises[place, n]
                 _add_component(sums[place], _bin_of(prior, last), n, plain * (prior > 0), plain * mean, plain * square)
-                prior += surprises.VARIANCES[1] * surprises.moves(spread.exposure, extreme, i, n) ** 2
+                prior += surprises.VARIANCES[1] * surprises.moves(moments.exposure, extreme, i, n) ** 2
                 total = surprised * mean + moved * first
                 squares = surprised * square + 2 * mean * moved * first + moved * moved * second
                 _add_component(sums[place], _bin_of(prior, last), n, surprised * (prior > 0), total, squares)

@@ -55,7 +55,7 @@ class Mixture:
         """
         weight = self.weight / np.maximum(self.weight.sum(axis=0), 1e-300)
         held = np.where(self.null > _TAIL, 0.0, self.mean), self.mean
-        lower, upper = (side * _lowest(weight, side * self.centre, self.spread) for side in (1.0, -1.0))
+        lower, upper = (side * _lower_end(weight, side * self.centre, self.spread) for side in (1.0, -1.0))
         return np.min([lower, *held], axis=0), np.max([upper, *held], axis=0)
 
 
@@ -64,7 +64,7 @@ def log_normal(value: Floats, variance: Floats) -> Floats:
 
 
 @kernel
-def _lowest(weight: Floats, centre: Floats, spread: Floats) -> Floats:
+def _lower_end(weight: Floats, centre: Floats, spread: Floats) -> Floats:
     """Each mixture's lower end, by bisection."""
     out = np.zeros(weight.shape[1])
     for i in range(out.size):

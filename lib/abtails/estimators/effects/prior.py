@@ -12,7 +12,7 @@ import numpy as np
 from abtails.arrays import Floats, Ints
 from abtails.estimators.compiled import exp, jitable, kernel
 from abtails.estimators.effects.linear import product
-from abtails.estimators.effects.state import SIZES, Law, Tests
+from abtails.estimators.effects.state import SIZES, Distribution, Tests
 from abtails.estimators.effects.widths import Columns
 
 _LOG_SIZES = np.log(SIZES[1:])
@@ -111,7 +111,7 @@ def noise_of(root: Floats) -> Floats:
 
 
 @kernel
-def law(at: Point, for_scale: Floats, for_centre: Floats, real: Floats, area: Ints) -> Law:
+def distribution_at(at: Point, for_scale: Floats, for_centre: Floats, real: Floats, area: Ints) -> Distribution:
     """The distribution at a point, for variants with these covariates."""
     scale = product(at.slopes.reshape((1, -1)), for_scale)[0]
     for n in range(scale.size):
@@ -122,7 +122,7 @@ def law(at: Point, for_scale: Floats, for_centre: Floats, real: Floats, area: In
         for n, place in enumerate(area):
             tilts[lever, n] = by_area[place]
     skew = at.shifts[0]
-    return Law(
+    return Distribution(
         at.weights, at.root, noise, skew, centre, scale, at.levers, at.shares, at.alike, at.copying, tilts, at.links,
         at.surprising,
     )  # fmt: skip

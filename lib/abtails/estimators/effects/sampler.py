@@ -1,4 +1,4 @@
-"""The Gibbs sampler of the model's parameters. `latent` has its steps for each variant.
+"""The Gibbs sampler of the model's parameters. `gibbs` has its steps for each variant.
 
 An audit weight multiplies its variant's part in every sum.
 """
@@ -11,18 +11,17 @@ from numpy.random import Generator
 
 from abtails.arrays import Floats, Ints
 from abtails.estimators.compiled import jitable, kernel
-from abtails.estimators.effects import latent as hidden
-from abtails.estimators.effects import linear, prior
-from abtails.estimators.effects.choices import together
+from abtails.estimators.effects import gibbs, linear, prior
+from abtails.estimators.effects.choices import family_likelihoods
 from abtails.estimators.effects.columns import Loadings, learn_columns, patterns, with_links
 from abtails.estimators.effects.prior import AREAS_ALIKE, STATE_PRIOR, Evidence, Point
-from abtails.estimators.effects.state import SIZES, STATE_MEANS, Dice, Latent, Law, Tests
+from abtails.estimators.effects.state import SIZES, STATE_MEANS, Distribution, Latent, RandomNumbers, Tests
 
 _ACCEPTED = 0.4
 _NUDGE, _STEEPEST, _PARTS = 1e-4, 100.0, np.array([1.0, 0.5, 0.15, 0.02])
 
 
-class Walk(NamedTuple):
+class RandomWalk(NamedTuple):
     """Standard normal scores that move by Metropolis steps, one at a time."""
 
     scores: Floats
@@ -35,10 +34,10 @@ class Chain(NamedTuple):
     latent: Latent
     loadings: Loadings
     links: Loadings
-    sizes: Walk  # that of the copying of sizes, and then those of `size_weights`
-    alike: Walk
+    sizes: RandomWalk  # that of the copying of sizes, and then those of `size_weights`
+    alike: RandomWalk
     slopes: Floats
-    noise: Walk  # by row of the noise's factor, flattened
+    noise: RandomWalk  # by row of the noise's factor, flattened
     noise_root: Floats
     shares: Floats
     concentration: Floats  # of each lever's Dirichlet over the areas' shares
@@ -52,7 +51,7 @@ def start(evidence: Evidence, rng: Generator) -> Chain:
     """
     tests, columns = evidence.tests, evidence.columns
     k, levers = len(tests.z), len(columns.width) - columns.levers
-    sides = np.where(columns.lean, columns.lean, rng.choice([-1.0, 1.0], columns.width.shape))
+    sides = np.where(columns.location, columns.location, rng.choice([-1.0, 1.0], columns.width.shape))
     values = columns.width * sides * rng.uniform(0.5, 1.5, columns.width.shape)
     effects = tests.z / np.where(tests.seen > 0, tests.precision, 1.0)
     clear = (effects * (np.abs(tests.z) > 2)).T
@@ -62,12 +61,12 @@ def start(evidence: Evidence, rng: Generator) -> Chain:
         values[lever, :k] += pattern / np.abs(pattern).max()
     loadings = Loadings(values, np.zeros(values.shape[1]), np.zeros(len(values)), np.zeros(values.shape))
     links = Loadings(np.zeros((1, k)), np.zeros(k), np.zeros(1), np.zeros((1, k)))
-    sizes = Walk(0.3 * rng.standard_normal(SIZES.size + 2), np.zeros(SIZES.size + 2))
-    alike = Walk(0.3 * rng.standard_normal(1), np.full(1, 0.5))
-    noise, slopes = Walk(np.zeros(k * k), np.full(k * k, 0.2)), np.zeros(len(evidence.for_scale))
+    sizes = RandomWalk(0.3 * rng.standard_normal(SIZES.size + 2), np.zeros(SIZES.size + 2))
+    alike = RandomWalk(0.3 * rng.standard_normal(1), np.full(1, 0.5))
+    noise, slopes = RandomWalk(np.zeros(k * k), np.full(k * k, 0.2)), np.zeros(len(evidence.for_scale))
     shares = np.tile(STATE_PRIOR / STATE_PRIOR.sum(), (levers, evidence.areas, 1))
     concentration = np.tile(5 * STATE_PRIOR, (levers, 1))
-    latent, copying = hidden.at_rest(tests, levers), np.full(levers + 1, 0.3)
+    latent, copying = gibbs.initial_state(tests, levers), np.full(levers + 1, 0.3)
     return Chain(latent, loadings, links, sizes, alike, slopes, noise, np.eye(k), shares, concentration, copying)
 
 
@@ -95,8 +94,8 @@ def point(chain: Chain, evidence: Evidence) -> Point:
 
 
 @jitable
-def _law(chain: Chain, evidence: Evidence) -> Law:
-    return prior.law(
+def _distribution(chain: Chain, evidence: Evidence) -> Distribution:
+    return prior.distribution_at(
         point(chain, evidence), evidence.for_scale, evidence.for_centre, evidence.real, evidence.tests.area
     )
 
@@ -112,38 +111,38 @@ def run(chain: Chain, evidence: Evidence, sweeps: int, tuning: float, rng: Gener
     true, nothing = np.zeros((sweeps, k, count)), np.zeros(0, dtype=np.intp)
     for sweep in range(sweeps):
         own, family = rng.random((levers + 1, count)), rng.random((levers + 1, families))
-        dice = Dice(own, family, rng.standard_normal((2 * k, families)), rng.random((k + 1, count)))
+        random = RandomNumbers(own, family, rng.standard_normal((2 * k, families)), rng.random((k + 1, count)))
         # The dear steps take turns, since the levers are slower to settle than they are.
         if sweep % 2 == 0 or not levers:
-            law = _law(chain, evidence)
-            sizes = hidden.weigh_sizes(tests, law, latent, hidden.spread_of(tests, law, latent), nothing)
+            dist = _distribution(chain, evidence)
+            sizes = gibbs.weigh_sizes(tests, dist, latent, gibbs.prior_moments(tests, dist, latent), nothing)
             _learn_sizes(chain.sizes, tests, evidence.areas, sizes.likelihood, tuning, rng)
-            hidden.draw_sizes(tests, _law(chain, evidence), latent, sizes, dice)
+            gibbs.draw_sizes(tests, _distribution(chain, evidence), latent, sizes, random)
         if sweep % 3 == 0:
             _learn_slopes(chain, evidence, rng)
         elif sweep % 3 == 1 and families:
             _learn_alike(chain, evidence, tuning, rng)
 
-        law = _law(chain, evidence)
-        spread = hidden.spread_of(tests, law, latent)
-        inverse = hidden.precision_of(tests, law, latent, spread)
-        states, parents = hidden.draw_states(tests, law, latent, spread, inverse, dice)
+        dist = _distribution(chain, evidence)
+        moments = gibbs.prior_moments(tests, dist, latent)
+        inverse = gibbs.precision_of(tests, dist, latent, moments)
+        states, parents = gibbs.draw_states(tests, dist, latent, moments, inverse, random)
         if families:
-            hidden.draw_shared(tests, law, latent, inverse, dice.shared)
-        normal = rng.standard_normal((law.root.shape[1] + levers + 2 * k, count))
-        factors, strengths, surprise, noise = hidden.draw_normals(tests, law, latent, inverse, normal)
-        for i, row in enumerate(hidden.true_effects(tests, law, latent, factors, strengths, surprise)):
+            gibbs.draw_shared(tests, dist, latent, inverse, random.shared)
+        normal = rng.standard_normal((dist.root.shape[1] + levers + 2 * k, count))
+        factors, strengths, surprise, noise = gibbs.draw_normals(tests, dist, latent, inverse, normal)
+        for i, row in enumerate(gibbs.true_effects(tests, dist, latent, factors, strengths, surprise)):
             linear.add_scaled(true[sweep, i], 1.0, row)
 
         for lever in range(levers):
             _learn_shares(chain, evidence, lever, states[lever], parents[lever], rng)
-        learn_columns(chain.loadings, chain.links, evidence, law, latent, normal[: -2 * k], surprise, noise, rng)
+        learn_columns(chain.loadings, chain.links, evidence, dist, latent, normal[: -2 * k], surprise, noise, rng)
         _learn_noise(chain, evidence, noise, tuning, rng)
     return true
 
 
 @jitable
-def _propose(walk: Walk, at: int, rng: Generator) -> float:
+def _propose(walk: RandomWalk, at: int, rng: Generator) -> float:
     """Move one score, and return where it was."""
     before = walk.scores[at]
     walk.scores[at] += walk.steps[at] * rng.standard_normal()
@@ -151,7 +150,9 @@ def _propose(walk: Walk, at: int, rng: Generator) -> float:
 
 
 @jitable
-def _settle(walk: Walk, at: int, before: float, old: float, new: float, tuning: float, rng: Generator) -> float:
+def _accept_or_reject(
+    walk: RandomWalk, at: int, before: float, old: float, new: float, tuning: float, rng: Generator
+) -> float:
     """Keep a proposal or put the score back, by the `old` and the `new` log-likelihood. Returns the one that stands."""
     accepted = math.log(rng.random()) < new - old + 0.5 * (before**2 - walk.scores[at] ** 2)
     walk.steps[at] *= math.exp(tuning * (accepted - _ACCEPTED))
@@ -161,35 +162,37 @@ def _settle(walk: Walk, at: int, before: float, old: float, new: float, tuning: 
 
 
 @jitable
-def _learn_sizes(walk: Walk, tests: Tests, areas: int, likelihood: Floats, tuning: float, rng: Generator) -> None:
+def _learn_sizes(walk: RandomWalk, tests: Tests, areas: int, likelihood: Floats, tuning: float, rng: Generator) -> None:
     """With the variants' sizes summed out. Three scores move in every sweep, and the departures take turns."""
-    fit = _fit_of_sizes(walk.scores, tests, areas, likelihood)
+    loglik = _loglik_of_sizes(walk.scores, tests, areas, likelihood)
     for turn in range(5):
         at = turn if turn < 3 else 3 + int(rng.random() * (SIZES.size - 1))
         before = _propose(walk, at, rng)
-        fit = _settle(walk, at, before, fit, _fit_of_sizes(walk.scores, tests, areas, likelihood), tuning, rng)
+        proposed = _loglik_of_sizes(walk.scores, tests, areas, likelihood)
+        loglik = _accept_or_reject(walk, at, before, loglik, proposed, tuning, rng)
 
 
 @jitable
-def _fit_of_sizes(scores: Floats, tests: Tests, areas: int, likelihood: Floats) -> float:
+def _loglik_of_sizes(scores: Floats, tests: Tests, areas: int, likelihood: Floats) -> float:
     weights = prior.size_weights(scores[1:])
     marginal = linear.product(weights.reshape((1, -1)), likelihood)[0]
     everywhere = np.outer(np.ones(areas), weights)
-    families = together(tests, likelihood, marginal, everywhere, prior.chance_of(scores[0]))
-    fit = 0.0
+    families = family_likelihoods(tests, likelihood, marginal, everywhere, prior.chance_of(scores[0]))
+    loglik = 0.0
     for n in range(marginal.size):
-        fit += tests.weight[n] * math.log(marginal[n])
+        loglik += tests.weight[n] * math.log(marginal[n])
     for family, first in enumerate(tests.first):
-        fit += tests.weight[first] * math.log(families[:, family].sum())
-    return fit
+        loglik += tests.weight[first] * math.log(families[:, family].sum())
+    return loglik
 
 
 @jitable
 def _learn_alike(chain: Chain, evidence: Evidence, tuning: float, rng: Generator) -> None:
     weight = evidence.tests.weight
-    fit = np.dot(weight, _log_densities(chain, evidence, 1)[0])
+    loglik = np.dot(weight, _log_densities(chain, evidence, 1)[0])
     before = _propose(chain.alike, 0, rng)
-    _settle(chain.alike, 0, before, fit, np.dot(weight, _log_densities(chain, evidence, 1)[0]), tuning, rng)
+    proposed = np.dot(weight, _log_densities(chain, evidence, 1)[0])
+    _accept_or_reject(chain.alike, 0, before, loglik, proposed, tuning, rng)
 
 
 @jitable
@@ -199,13 +202,13 @@ def _learn_slopes(chain: Chain, evidence: Evidence, rng: Generator) -> None:
     The whole way is quickest near the mode. Far from it, only a short step is ever accepted.
     """
     part = _PARTS[int(rng.random() * _PARTS.size)]
-    spread = math.sqrt(part * (2 - part))
+    step_sd = math.sqrt(part * (2 - part))
     before, normal = chain.slopes.copy(), rng.standard_normal(chain.slopes.size)
     old, step, root = _approximate_slopes(chain, evidence)
     forth = np.log(np.diag(root)).sum() - 0.5 * np.dot(normal, normal)
-    chain.slopes[:] = before + part * step + spread * (hidden.inverse_of(root @ root.T) @ (root @ normal))
+    chain.slopes[:] = before + part * step + step_sd * (gibbs.inverse_of(root @ root.T) @ (root @ normal))
     new, step, root = _approximate_slopes(chain, evidence)
-    normal = root.T @ (before - chain.slopes - part * step) / spread
+    normal = root.T @ (before - chain.slopes - part * step) / step_sd
     back = np.log(np.diag(root)).sum() - 0.5 * np.dot(normal, normal)
     if not math.log(rng.random()) < new + back - old - forth:
         chain.slopes[:] = before
@@ -219,22 +222,22 @@ def _approximate_slopes(chain: Chain, evidence: Evidence) -> tuple[float, Floats
     # Far from the mode, a few variants' scores would be too large to learn from.
     score = np.minimum((logs[1] - logs[0]) / _NUDGE, _STEEPEST)
     information = (design * (weight * score**2)) @ design.T + np.eye(slopes.size)
-    step = hidden.inverse_of(information) @ (design @ (weight * score) - slopes)
+    step = gibbs.inverse_of(information) @ (design @ (weight * score) - slopes)
     return np.dot(weight, logs[0]) - 0.5 * np.dot(slopes, slopes), step, np.linalg.cholesky(information)
 
 
 @jitable
 def _log_densities(chain: Chain, evidence: Evidence, count: int) -> Floats:
     """Each variant's, with all that is normal integrated out. In each further row, scales are a `_NUDGE` larger."""
-    tests, latent, law = evidence.tests, chain.latent, _law(chain, evidence)
-    spread = hidden.spread_of(tests, law, latent)
-    factor, out = np.empty(spread.covariance.shape), np.empty((count, latent.size.size))
+    tests, latent, dist = evidence.tests, chain.latent, _distribution(chain, evidence)
+    moments = gibbs.prior_moments(tests, dist, latent)
+    factor, out = np.empty(moments.covariance.shape), np.empty((count, latent.size.size))
     for row in range(count):
-        hidden.factorise(tests, law, latent, spread, latent.size, factor)
-        height, misfit = hidden.density_of(factor, hidden.residuals_of(tests, law, latent, spread.mean, latent.size))
+        gibbs.factorise(tests, dist, latent, moments, latent.size, factor)
+        height, misfit = gibbs.density_of(factor, gibbs.residuals_of(tests, dist, latent, moments.mean, latent.size))
         for n in range(height.size):
             out[row, n] = math.log(height[n]) - 0.5 * misfit[n]
-            law.scale[n] *= math.exp(_NUDGE)
+            dist.scale[n] *= math.exp(_NUDGE)
     return out
 
 
@@ -281,28 +284,29 @@ def _learn_noise(chain: Chain, evidence: Evidence, noise: Floats, tuning: float,
         for i in range(k):
             for j in range(k):
                 scatter[i, j] += tests.weight[first] * chain.latent.control[i, first] * chain.latent.control[j, first]
-    fit = _fit_of_noise(root, scatter, count, evidence.measured)
+    loglik = _loglik_of_noise(root, scatter, count, evidence.measured)
     for i in range(k):
         row, doubted = walk.scores[i * k : (i + 1) * k], evidence.doubted[i] > 0
         for at in range(i * k, i * k + i + doubted):
             before = _propose(walk, at, rng)
             prior.set_noise_row(root, i, row, doubted)
-            fit = _settle(walk, at, before, fit, _fit_of_noise(root, scatter, count, evidence.measured), tuning, rng)
+            proposed = _loglik_of_noise(root, scatter, count, evidence.measured)
+            loglik = _accept_or_reject(walk, at, before, loglik, proposed, tuning, rng)
         prior.set_noise_row(root, i, row, doubted)
 
 
 @jitable
-def _fit_of_noise(root: Floats, scatter: Floats, count: float, measured: Floats) -> float:
+def _loglik_of_noise(root: Floats, scatter: Floats, count: float, measured: Floats) -> float:
     noise, k = prior.noise_of(root), len(root)
-    factor, fit = np.linalg.cholesky(noise), 0.0
+    factor, loglik = np.linalg.cholesky(noise), 0.0
     inverse = np.zeros((k, k))
     for i in range(k):
-        fit -= count * math.log(factor[i, i])
+        loglik -= count * math.log(factor[i, i])
         inverse[i, i] = 1 / factor[i, i]
         for j in range(i):
             for c in range(j, i):
                 inverse[i, j] -= factor[i, c] * inverse[c, j] * inverse[i, i]
             if measured[1, i, j]:
                 corr = noise[i, j] / math.sqrt(noise[i, i] * noise[j, j])
-                fit -= 0.5 * measured[1, i, j] * (math.atanh(corr) - measured[0, i, j]) ** 2
-    return fit - 0.5 * float(((inverse @ scatter) * inverse).sum())
+                loglik -= 0.5 * measured[1, i, j] * (math.atanh(corr) - measured[0, i, j]) ** 2
+    return loglik - 0.5 * float(((inverse @ scatter) * inverse).sum())

@@ -1,4 +1,4 @@
-"""What the compiled steps pass around: results, their distribution, and what is hidden of them.
+"""What the compiled steps pass around: results, their distribution, and their latent variables.
 
 The symbols are those of docs/methods.md. The last axis of each array is the variant.
 """
@@ -31,7 +31,7 @@ class Tests(NamedTuple):
     extreme: Ints  # by variant: the metric whose z-score is furthest from zero
 
 
-class Law(NamedTuple):
+class Distribution(NamedTuple):
     """The distribution of those variants' true effects and noise, under one value of the parameters."""
 
     weights: Floats  # of `SIZES`
@@ -60,7 +60,7 @@ class Latent(NamedTuple):
     surprise: Floats  # by metric: its variance in its present state, in squared standard errors
 
 
-class Dice(NamedTuple):
+class RandomNumbers(NamedTuple):
     """The random numbers of one sweep."""
 
     own: Floats  # uniform, for the size and each lever, by variant

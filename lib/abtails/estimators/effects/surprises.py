@@ -19,7 +19,7 @@ from abtails.arrays import Floats, Ints
 from abtails.estimators.compiled import exp, jitable
 from abtails.estimators.effects.linear import entry
 from abtails.estimators.effects.mixture import Mixture
-from abtails.estimators.effects.state import Law, Tests
+from abtails.estimators.effects.state import Distribution, Tests
 
 VARIANCES = np.array([0.0, 8.0, 64.0, 512.0]) ** 2
 """Those of a surprise in each of its states, in squared standard errors. The first state is no surprise."""
@@ -51,17 +51,17 @@ def added_to(prior: Mixture, chance: float, se: Floats) -> Mixture:
 
 
 @jitable
-def exposure_of(tests: Tests, law: Law) -> Exposure:
+def exposure_of(tests: Tests, dist: Distribution) -> Exposure:
     """An A/A test, whose scale is 0, has no surprises."""
     shape = tests.z.shape
     found = Exposure(np.zeros(shape), np.zeros(shape), np.zeros(shape), np.zeros(shape))
     for j in range(shape[0]):
         for n in range(shape[1]):
             se = tests.seen[j, n] / max(tests.precision[j, n], 1e-300)
-            found.chance[j, n] = law.surprising[j] * tests.seen[j, n] * (law.scale[n] > 0)
+            found.chance[j, n] = dist.surprising[j] * tests.seen[j, n] * (dist.scale[n] > 0)
             found.on_metric[j, n] = se
-            found.on_goal[j, n] = law.links[j] * se
-            found.on_goal_z[j, n] = law.links[j] * se * tests.precision[0, n]
+            found.on_goal[j, n] = dist.links[j] * se
+            found.on_goal_z[j, n] = dist.links[j] * se * tests.precision[0, n]
     return found
 
 
@@ -134,10 +134,10 @@ def pick(states: Floats, n: int, uniform: float) -> float:
 
 
 @jitable
-def draw(variance: Floats, exposure: Exposure, inverse: Floats, pull: Floats, uniform: Floats) -> None:
+def draw(variance: Floats, exposure: Exposure, inverse: Floats, gradient: Floats, uniform: Floats) -> None:
     """Draw each metric's state in turn.
 
-    `inverse` is that of the z-scores' covariance, and `pull` is it times the residuals. Both are kept up to date.
+    `inverse` is that of the z-scores' covariance, and `gradient` is it times the residuals. Both are kept up to date.
     """
     k, count = variance.shape
     information, score, states = np.empty(count), np.empty(count), np.empty((VARIANCES.size, count))
@@ -148,7 +148,7 @@ def draw(variance: Floats, exposure: Exposure, inverse: Floats, pull: Floats, un
             now = inverse[j, j, n] + carried[n] * (2 * inverse[j, 0, n] + carried[n] * inverse[0, 0, n])
             without = 1 / max(1 - variance[j, n] * now, 1e-12)
             information[n] = max(now, 0.0) * without
-            score[n] = (pull[j, n] + carried[n] * pull[0, n]) * without
+            score[n] = (gradient[j, n] + carried[n] * gradient[0, n]) * without
         weigh(information, score, exposure.chance[j], states)
         for n in range(count):
             drawn = pick(states, n, uniform[j, n])
@@ -160,6 +160,6 @@ def draw(variance: Floats, exposure: Exposure, inverse: Floats, pull: Floats, un
             for i in range(k):
                 column[i] = entry(inverse, i, j)[n] + carried[n] * inverse[i, 0, n]
             for i in range(k):
-                pull[i, n] -= gain * column[i] * score[n] / before
+                gradient[i, n] -= gain * column[i] * score[n] / before
                 for other in range(i + 1):
                     inverse[i, other, n] -= gain * column[i] * column[other]

@@ -11,23 +11,45 @@ import numpy as np
 from abtails.arrays import Floats
 
 _MOST_FACTORS, _MOST_KINDS = 3, 8
+# The goal's entries are only what the links leave: this share of the others' width, or this width if they have none.
+_LEFT_BY_LINKS, _STRAY_WIDTH = 0.7, 0.02
 
 
 class Columns(NamedTuple):
-    """The prior of some columns. An entry is `lean ± 1` times its `width`, and times three log-normal factors: one for
-    its place in a column, one for its column and one of its own.
+    """The prior of some columns. An entry is `location ± 1` times its `width`, and times three log-normal factors: one
+    for its place in a column, one for its column and one of its own.
 
     A column has an entry for each of the `directions`. Any after those are its tilts, one for each area.
     """
 
     directions: Floats  # by direction and metric: each metric alone, and then any ways in which they move together
     width: Floats  # by column and entry; 0 for an entry that is fixed at 0
-    lean: Floats  # the same
+    location: Floats  # the same
     entry_sd: Floats  # the same
     place_sd: float
     column_sd: float
     dense: int = 0  # the first dense factor
     levers: int = 0  # the first lever
+
+
+class _Column(NamedTuple):
+    """The prior of one column."""
+
+    goal: float  # the width of its entry on the goal
+    others: float  # that on each other metric
+    sd: float  # the standard deviation of the log of an entry's own factor
+    only: int | None = None  # the one metric that it belongs to, if any
+    location: float = 0.0  # on that metric
+    several: float = 0.0  # the width on each way in which metrics move together
+    tilt: float = 0.0  # that on each area
+
+    def entries(self, metrics: int, ways: int, areas: int) -> list[tuple[float, float, float]]:
+        """The width, the location and the `entry_sd` of each."""
+        widths = [self.goal] + [self.others if self.only in (None, j) else 0.0 for j in range(1, metrics)]
+        locations = [self.location if self.only == j else 0.0 for j in range(metrics)]
+        sds = [0.7 if metrics > 1 else self.sd] + [self.sd] * (metrics - 1)
+        on_metrics = list(zip(widths, locations, sds, strict=True))
+        return on_metrics + [(self.several, 0.0, 0.5)] * ways + [(self.tilt, 0.0, 1.0)] * (areas + 1)
 
 
 def columns_for(together: Floats, centres: int, areas: int, *, other: bool = False) -> Columns:
@@ -37,44 +59,39 @@ def columns_for(together: Floats, centres: int, areas: int, *, other: bool = Fal
         together: A row for each way in which the metrics move together, and a column a metric, with the goal first.
         centres: How many coefficients the centre has. The last are those of the `areas`.
     """
-    k = together.shape[1]
-    factors, kinds = min(k - 1, _MOST_FACTORS), 0 if other else min(2 * (k - 1), _MOST_KINDS)
-    groups = {  # Their widths on each metric, and the standard deviation of the log of an entry's own factor.
-        "skew": (np.full((1, k), 0.06), 0.7),
-        "centre": (np.full((centres, k), 0.6), 0.7),
-        "dense factors": (np.full((factors, k), 0.15), 0.5),
-        "each metric's own factor": (np.eye(k) * (0.035 if k > 1 else 0.15), 0.5),
-        "levers of kinds": (np.full((kinds, k), 0.15), 1.0),
-        "each metric's own lever": (np.eye(k if kinds else 0, k) * 0.15, 0.5),
-    }
-    width = np.vstack([widths for widths, _ in groups.values()])
-    entry_sd = np.vstack([np.full(widths.shape, sd) for widths, sd in groups.values()])
-    dense, levers = 1 + centres, 1 + centres + factors + k
-    of_kinds = slice(levers, levers + kinds)
-    if k > 1:  # The goal's entries are only what the links leave.
-        width[:, 0], entry_sd[:, 0] = np.where(width[:, 0] > 0, 0.7 * width[:, 0], 0.02), 0.7
-        width[of_kinds, 0] = 0.05
-    # What an area's ideas do for the goal may show in no other metric.
-    width[dense - areas : dense, 0] *= 3
-    # No metric follows the others exactly, so its own factor stays clear of zero.
-    lean = np.zeros(width.shape)
-    lean[levers - k : levers] = 3 * np.eye(k)
+    ways, k = together.shape
+    goal_share = _LEFT_BY_LINKS if k > 1 else 1.0
 
-    # Without these entries, a kind that moves several noisy metrics alike would be taken for their shared luck.
-    on_several = np.zeros((len(width), len(together)))
-    on_several[of_kinds] = 0.2
-    # A kind that pays in one area may not in another.
-    tilts = np.zeros((len(width), areas + 1))
-    tilts[of_kinds] = 0.1 if areas else 0.0
+    def on_all(width: float, sd: float) -> _Column:
+        return _Column(goal_share * width, width, sd)
+
+    def one_on_each(width: float, location: float = 0.0) -> list[_Column]:
+        on_goal = [goal_share * width] + [_STRAY_WIDTH] * (k - 1)
+        return [_Column(goal, width, sd=0.5, only=j, location=location) for j, goal in enumerate(on_goal)]
+
+    skew, centre, dense_factor = on_all(0.06, sd=0.7), on_all(0.6, sd=0.7), on_all(0.15, sd=0.5)
+    # What an area's ideas do for the goal may show in no other metric.
+    area_centre = centre._replace(goal=3 * centre.goal)
+    # No metric follows the others exactly, so its own factor stays clear of zero.
+    own_factors = one_on_each(0.035 if k > 1 else 0.15, location=3.0)
+    # A kind of idea may move several noisy metrics alike, which would otherwise be taken for their shared luck. And a
+    # kind that pays in one area may not in another.
+    kind = _Column(goal=0.05, others=0.15, sd=1.0, several=0.2, tilt=0.1 if areas else 0.0)
+
+    shifts = [skew] + [centre] * (centres - areas) + [area_centre] * areas
+    factors = [dense_factor] * min(k - 1, _MOST_FACTORS) + own_factors
+    levers = [kind] * min(2 * (k - 1), _MOST_KINDS) + one_on_each(0.15) if k > 1 and not other else []
+    entries = np.array([column.entries(k, ways, areas) for column in shifts + factors + levers])
+    width, location, entry_sd = entries.transpose(2, 0, 1).copy()
     return Columns(
         directions=np.vstack([np.eye(k), together]),
-        width=np.hstack([width, on_several, tilts]) * (3 if other else 1),
-        lean=np.hstack([lean, np.zeros(on_several.shape), np.zeros(tilts.shape)]),
-        entry_sd=np.hstack([entry_sd, np.full(on_several.shape, 0.5), np.ones(tilts.shape)]),
+        width=width * (3 if other else 1),
+        location=location,
+        entry_sd=entry_sd,
         place_sd=0.3,
         column_sd=0.6,
-        dense=dense,
-        levers=levers,
+        dense=len(shifts),
+        levers=len(shifts) + len(factors),
     )
 
 

@@ -20,7 +20,7 @@ _FIRST_CLAIM, _FURTHER_CLAIM = 0.02, 0.025
 _LARGEST_Z = 4.0
 
 
-def still_counts(days: Floats | float, pace: Floats | float) -> Floats:
+def burst_share(days: Floats | float, pace: Floats | float) -> Floats:
     """The share of a burst that is in a result after so many days."""
     return np.asarray(-np.expm1(-days / pace) * pace / days)
 
@@ -39,7 +39,7 @@ class Bursts(NamedTuple):
 
     @classmethod
     def of(cls, looks: pd.DataFrame, pace: float) -> Self:
-        """By least squares on what was added between one look of a `ladder` and the next."""
+        """By least squares on what was added between one look and the next, after `thin_looks`."""
         series, precision = pd.factorize(looks["series"])[0], looks["se"].to_numpy() ** -2
         follows = np.diff(series, prepend=-1) == 0
 
@@ -47,7 +47,7 @@ class Bursts(NamedTuple):
             return np.asarray(so_far - follows * np.roll(so_far, 1))
 
         weight = added(precision)
-        counts, last_counts = (still_counts(looks[name].to_numpy(), pace) for name in ("days", "last_days"))
+        counts, last_counts = (burst_share(looks[name].to_numpy(), pace) for name in ("days", "last_days"))
         x = added(counts * precision) / weight - last_counts
         y = added(looks["effect"].to_numpy() * precision) / weight - looks["last_effect"].to_numpy()
         xx, xy, yy = (np.bincount(series, weight * each) for each in (x * x, x * y, y * y))
@@ -56,7 +56,7 @@ class Bursts(NamedTuple):
 
 
 def directions(looks: pd.DataFrame) -> dict[str, Direction]:
-    """For each metric with enough of a `ladder`, whether early results clearly lie further out than the last ones.
+    """For each metric with enough thinned looks, whether early results clearly lie further out than the last ones.
 
     Once one metric fades, so does any whose early results are clearly higher. Alone that would be no evidence, since
     tests that stop on a loss give it too.
@@ -128,7 +128,7 @@ class Fading:
 
     @classmethod
     def of(cls, looks: pd.DataFrame, goal: str | None, rng: np.random.Generator) -> Self | None:
-        """From their `ladder`, by the Bayesian bootstrap over experiments. None if no metric clearly fades."""
+        """From thinned looks, by the Bayesian bootstrap over experiments. None if no metric clearly fades."""
         found = directions(looks)
         if "fades" not in found.values():
             return None
@@ -143,7 +143,7 @@ class Fading:
 
     def lasts(self, metric: str, days: float) -> Floats:
         """Draws of the share that lasts of the effect over so many days."""
-        lasting, whole = self.metrics[metric].with_effect(still_counts(days, self.pace))
+        lasting, whole = self.metrics[metric].with_effect(burst_share(days, self.pace))
         return lasting / np.maximum(whole, 1e-300)
 
 
@@ -156,7 +156,7 @@ class _Fit:
         self._effect, self._noise = last["effect"].to_numpy(), last["se"].to_numpy() ** 2
         self._dispersion = max(float(bursts.misfit.sum(axis=1).min() / max(bursts.freedom[0].sum(), 1)), 1.0)
         self._burst, self._variance = bursts.size, bursts.variance * self._dispersion
-        self._counts = still_counts(last["days"].to_numpy(), paces[:, None])
+        self._counts = burst_share(last["days"].to_numpy(), paces[:, None])
 
     def parts(self, pace: Ints, weights: Floats) -> Parts:
         """By the method of moments, for each of these paces with its row of `weights`."""

@@ -10,14 +10,14 @@ from abtails.arrays import KEY, Floats
 from abtails.estimators.effects.comparisons import Comparisons
 from abtails.estimators.effects.effects import EffectModel
 from abtails.estimators.effects.mixture import Mixture
-from abtails.estimators.time.fading import Bursts, Fading, still_counts
+from abtails.estimators.time.fading import Bursts, Fading, burst_share
 
 # A mixture gets its components again for each of so many groups of the draws of `Fading`.
 _GROUPS = 4
 
 
 def lasting(model: EffectModel, fading: Fading | None, looks: pd.DataFrame) -> EffectModel:
-    """`model` itself if nothing fades. `looks` is the `ladder` of any comparisons that it will be asked about."""
+    """`model` itself if nothing fades. `looks` has the thinned looks of any comparisons that it will judge."""
     if fading is None:
         return model
     paces, draws = np.unique(fading.pace, return_inverse=True)
@@ -80,7 +80,7 @@ class Lasting(EffectModel):
         """What lasts is normal around a factor times the effect plus a shift: those and its variance, by draw."""
         fading, nothing = self.fading, np.zeros((self.fading.pace.size, len(comparisons)))
         days = comparisons.about["days"].where(comparisons.about["days"] > 0).fillna(fading.days).to_numpy()
-        parts, counts = fading.metrics[metric], still_counts(days, fading.pace[:, None])
+        parts, counts = fading.metrics[metric], burst_share(days, fading.pace[:, None])
         intercept, slope, residual = parts.burst_given(counts)
         trust, own, noise = nothing, nothing, nothing
         if metric in self.bursts:

@@ -18,8 +18,8 @@ def fixed_in_advance(finished: Comparisons, looks: pd.DataFrame) -> Flags:
     everything = np.ones(len(finished), dtype=bool)
     if looks.empty:
         return everything
-    moments = _moments(finished, looks)
-    scores = _scores(moments)
+    at_risk = _risk_sets(finished, looks)
+    scores = _rank_scores(at_risk)
     if not scores.abs().max() > -special.ndtri(_FALSE_ALARM / 2 / scores.size):
         return everything
     clearest, date = int(scores.abs().argmax()), finished.about["date"]
@@ -27,13 +27,13 @@ def fixed_in_advance(finished: Comparisons, looks: pd.DataFrame) -> Flags:
     for share in np.arange(0.95, 0, -0.05):
         for stretch in date <= date.quantile(share), date >= date.quantile(1 - share):
             tests = np.unique(finished.experiment[stretch])
-            own = moments[moments["test"].isin(tests)]
-            if tests.size >= _FEWEST_IN_A_STRETCH and not _scores(own).iloc[clearest] * sign > _NO_SIGN:
+            own = at_risk[at_risk["test"].isin(tests)]
+            if tests.size >= _FEWEST_IN_A_STRETCH and not _rank_scores(own).iloc[clearest] * sign > _NO_SIGN:
                 return np.asarray(stretch)
     return ~everything
 
 
-def _moments(finished: Comparisons, looks: pd.DataFrame) -> pd.DataFrame:
+def _risk_sets(finished: Comparisons, looks: pd.DataFrame) -> pd.DataFrame:
     """A row for each test and day with a result: whether it `ended` then, and each metric's z-score and its size."""
     early = looks[looks["days"] < looks["last_days"]]
     early = early.assign(day=early["days"].round(), z=early["effect"] / early["se"])
@@ -48,14 +48,14 @@ def _moments(finished: Comparisons, looks: pd.DataFrame) -> pd.DataFrame:
     return values.assign(ended=values["day"] == values.groupby("test")["day"].transform("max"))[~(day >= planned)]
 
 
-def _scores(moments: pd.DataFrame) -> pd.Series:
+def _rank_scores(at_risk: pd.DataFrame) -> pd.Series:
     """For each measure, the z-score of how those that ended rank among the tests that had run as long."""
-    by_day = moments.groupby("day")
-    ranks = by_day[moments.columns.drop(["test", "day", "ended"]).tolist()].rank(pct=True)
-    ranks -= ranks.groupby(moments["day"]).transform("mean")
+    by_day = at_risk.groupby("day")
+    ranks = by_day[at_risk.columns.drop(["test", "day", "ended"]).tolist()].rank(pct=True)
+    ranks -= ranks.groupby(at_risk["day"]).transform("mean")
     share = by_day["ended"].transform("mean")
     variance = (ranks**2).mul(share * (1 - share), axis=0).sum()
-    return ranks.mul(moments["ended"], axis=0).sum() / variance.where(variance > 0) ** 0.5
+    return ranks.mul(at_risk["ended"], axis=0).sum() / variance.where(variance > 0) ** 0.5
 
 
 def usual_lengths(finished: Comparisons, fixed: Flags) -> list[float]:

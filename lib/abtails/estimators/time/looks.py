@@ -25,14 +25,14 @@ def looks_of(comparisons: Comparisons, looks: pd.DataFrame) -> pd.DataFrame:
     return found.assign(test=comparisons.experiment[found["comparison"]], series=series.ngroup()).join(last)
 
 
-def ladder(looks: pd.DataFrame) -> pd.DataFrame:
+def thin_looks(looks: pd.DataFrame) -> pd.DataFrame:
     """Of the `looks_of` some comparisons, those that each add clearly to the one before, and each series' last.
 
     Snapshots are cumulative, so the ones between these hold little more. A series with nothing but its last has none.
     """
     last = looks["days"] == looks["last_days"]
-    rung = np.ceil(_PER_DOUBLING * np.log2(looks["last_days"] / looks["days"]))
-    looks = looks[~pd.DataFrame({"series": looks["series"], "rung": rung}).duplicated(keep="last")]
+    band = np.ceil(_PER_DOUBLING * np.log2(looks["last_days"] / looks["days"]))
+    looks = looks[~pd.DataFrame({"series": looks["series"], "band": band}).duplicated(keep="last")]
     precision, series = looks["se"] ** -2, looks["series"]
     before = precision.groupby(series).cummax().groupby(series).shift(fill_value=0.0)
     adds = (precision > _MORE_PRECISE * before) & (_MORE_PRECISE * precision < looks["last_se"] ** -2)

@@ -48,7 +48,7 @@ class Movement:
 
     @classmethod
     def of(cls, looks: pd.DataFrame, *, trend: bool = True) -> "Movement":
-        """The likeliest for one metric's `ladder`, under a prior that is centred on `ASOS`. A test counts once.
+        """The likeliest for one metric's thinned looks, under a prior that is centred on `ASOS`. A test counts once.
 
         Early results are on average the same as final ones, unless a `trend` is allowed and the looks clearly show it.
         """
@@ -135,7 +135,7 @@ class Course:
 
 
 def fit_movement(looks: pd.DataFrame, fair: pd.DataFrame) -> dict[str, Movement]:
-    """From a `ladder` of looks. Only the `fair` ones, of tests whose length was fixed in advance, can show a trend."""
+    """From thinned looks. Only the `fair` ones, of tests whose length was fixed in advance, can show a trend."""
     found = {metric: Movement.of(own) for metric, own in by_metric(fair).items()}
     return {metric: found.get(metric) or Movement.of(own, trend=False) for metric, own in by_metric(looks).items()}
 

@@ -1,4 +1,4 @@
-"""What is hidden of each variant, given the model's parameters: the Gibbs steps that the fit and every posterior share.
+"""The Gibbs steps for each variant's latent variables, which the fit and every posterior share.
 
 In the symbols of docs/methods.md, an idea of size `w > 0` has the true effects
 
@@ -21,10 +21,18 @@ from abtails.estimators.compiled import exp, jitable, kernel
 from abtails.estimators.effects import linear, surprises
 from abtails.estimators.effects.choices import choose
 from abtails.estimators.effects.linear import add, add_scaled, entry, multiply, product
-from abtails.estimators.effects.state import SIZES, STATE_MEANS, STATE_VARIANCES, Dice, Latent, Law, Tests
+from abtails.estimators.effects.state import (
+    SIZES,
+    STATE_MEANS,
+    STATE_VARIANCES,
+    Distribution,
+    Latent,
+    RandomNumbers,
+    Tests,
+)
 
 
-class Spread(NamedTuple):
+class PriorMoments(NamedTuple):
     """The mean and the covariance of the part of `t` that is multiplied by `s·w`, and what a surprise would add."""
 
     mean: Floats
@@ -32,7 +40,7 @@ class Spread(NamedTuple):
     exposure: surprises.Exposure
 
 
-class Sizes(NamedTuple):
+class SizeLikelihoods(NamedTuple):
     """What the results say under each of `SIZES`, with the surprise on each variant's extreme metric left open."""
 
     likelihood: Floats  # by size
@@ -46,79 +54,90 @@ class Sizes(NamedTuple):
 
 
 @kernel
-def at_rest(tests: Tests, levers: int) -> Latent:
+def initial_state(tests: Tests, levers: int) -> Latent:
     k, count = tests.z.shape
     mean, variance = np.zeros((levers, count)), np.zeros((levers, count))
     return Latent(np.ones(count), mean, variance, np.zeros((k, count)), np.zeros((k, count)), np.zeros((k, count)))
 
 
 @jitable
-def _levered(law: Law, strengths: Floats) -> Floats:
+def _sum_of_levers(dist: Distribution, strengths: Floats) -> Floats:
     """`Σ a·λ`, by metric."""
-    out = product(law.levers.T.copy(), strengths)
-    for lever, tilt in enumerate(law.tilts):
+    out = product(dist.levers.T.copy(), strengths)
+    for lever, tilt in enumerate(dist.tilts):
         add(out[0], 1.0, tilt, strengths[lever])
     return out
 
 
 @jitable
-def spread_of(tests: Tests, law: Law, latent: Latent) -> Spread:
+def _prior_mean(dist: Distribution, latent: Latent, strengths: Floats) -> Floats:
+    """`g + √ρ·d + Σ a·λ`, by metric."""
+    mean = _sum_of_levers(dist, strengths)
+    for i in range(len(mean)):
+        mean[i] += dist.skew[i]
+        add_scaled(mean[i], math.sqrt(dist.alike), latent.idea[i])
+    return mean
+
+
+@jitable
+def prior_moments(tests: Tests, dist: Distribution, latent: Latent) -> PriorMoments:
     k, count = tests.z.shape
-    mean, covariance = _levered(law, latent.mean), np.zeros((k, k, count))
-    dense, own = product(law.root, law.root.T.copy()), 1 - law.alike * tests.sibling
+    covariance = np.zeros((k, k, count))
+    dense, own = product(dist.root, dist.root.T.copy()), 1 - dist.alike * tests.sibling
     for i in range(k):
-        mean[i] += law.skew[i]
-        add_scaled(mean[i], math.sqrt(law.alike), latent.idea[i])
         for j in range(i + 1):
             add_scaled(covariance[i, j], dense[i, j], own)
-            for lever in range(len(law.levers)):
-                both = law.levers[lever, i] * law.levers[lever, j]
+            for lever in range(len(dist.levers)):
+                both = dist.levers[lever, i] * dist.levers[lever, j]
                 if both != 0:
                     add_scaled(covariance[i, j], both, latent.variance[lever])
     tilted = np.empty(count)
-    for lever, tilt in enumerate(law.tilts):
+    for lever, tilt in enumerate(dist.tilts):
         multiply(tilted, tilt, latent.variance[lever])
         add(covariance[0, 0], 1.0, tilted, tilt)
-        for i, value in enumerate(law.levers[lever]):
+        for i, value in enumerate(dist.levers[lever]):
             if value:
                 add_scaled(covariance[i, 0], value * (1 + (i == 0)), tilted)
-    return Spread(mean, covariance, surprises.exposure_of(tests, law))
+    mean = _prior_mean(dist, latent, latent.mean)
+    return PriorMoments(mean, covariance, surprises.exposure_of(tests, dist))
 
 
 @jitable
-def reach_of(tests: Tests, law: Law, size: Floats) -> Floats:
+def signal_to_noise(tests: Tests, dist: Distribution, size: Floats) -> Floats:
     """`s·w/se`, by metric."""
-    reach, scale = np.empty(tests.z.shape), law.scale * size
-    for i in range(len(reach)):
-        multiply(reach[i], tests.precision[i], scale)
-    return reach
+    snr, scale = np.empty(tests.z.shape), dist.scale * size
+    for i in range(len(snr)):
+        multiply(snr[i], tests.precision[i], scale)
+    return snr
 
 
 @jitable
-def residuals_of(tests: Tests, law: Law, latent: Latent, mean: Floats, size: Floats) -> Floats:
-    """The z-scores, less their means for ideas of these sizes. `mean` is a `Spread`'s."""
+def residuals_of(tests: Tests, dist: Distribution, latent: Latent, mean: Floats, size: Floats) -> Floats:
+    """The z-scores, less their means for ideas of these sizes. `mean` is as in `PriorMoments`."""
     k, count = tests.z.shape
     out = np.empty((k, count))
     for i in range(k):
         for n in range(count):
-            true = law.scale[n] * (law.centre[i, n] - law.skew[i] + size[n] * mean[i, n]) * (size[n] > 0)
+            true = dist.scale[n] * (dist.centre[i, n] - dist.skew[i] + size[n] * mean[i, n]) * (size[n] > 0)
             luck = math.sqrt(tests.control[n]) * latent.control[i, n] * tests.seen[i, n]
             out[i, n] = tests.z[i, n] - tests.precision[i, n] * true - luck
     return out
 
 
 @jitable
-def factorise(tests: Tests, law: Law, latent: Latent, spread: Spread, size: Floats, factor: Floats) -> None:
+def factorise(
+    tests: Tests, dist: Distribution, latent: Latent, moments: PriorMoments, size: Floats, factor: Floats
+) -> None:
     """Fill `factor` with the Cholesky factor of the z-scores' covariance, for ideas of these sizes."""
-    reach, seen, control = reach_of(tests, law, size), tests.seen, tests.control
-    for i in range(len(reach)):
+    snr, seen, control = signal_to_noise(tests, dist, size), tests.seen, tests.control
+    for i in range(len(snr)):
         for j in range(i + 1):
-            signal, noise, absent = spread.covariance[i, j], law.noise[i, j], 1.0 * (i == j)
+            signal, noise, absent = moments.covariance[i, j], dist.noise[i, j], 1.0 * (i == j)
             for n in range(size.size):
                 both = seen[i, n] * seen[j, n]
                 own_noise = both * (1 - control[n]) * noise + (1 - both) * absent
-                factor[i, j, n] = reach[i, n] * reach[j, n] * signal[n] + own_noise
-    surprises.widen(factor, spread.exposure, latent.surprise)
+                factor[i, j, n] = snr[i, n] * snr[j, n] * signal[n] + own_noise
+    surprises.widen(factor, moments.exposure, latent.surprise)
     linear.cholesky(factor)
 
 
@@ -146,10 +165,12 @@ def _relative(height: Floats, misfit: Floats) -> None:
 
 
 @jitable
-def weigh_sizes(tests: Tests, law: Law, latent: Latent, spread: Spread, wanted: Ints) -> Sizes:
+def weigh_sizes(
+    tests: Tests, dist: Distribution, latent: Latent, moments: PriorMoments, wanted: Ints
+) -> SizeLikelihoods:
     """Either a large idea or a surprise can explain an extreme result, and a chain that drew them in turn would stay
     with the first that it found. So that result's surprise is summed out here, and `draw_sizes` must come next."""
-    (k, count), exposure = tests.z.shape, spread.exposure
+    (k, count), exposure = tests.z.shape, moments.exposure
     chance, pattern = np.empty(count), np.zeros((k, count))
     for n, j in enumerate(tests.extreme):
         latent.surprise[j, n], chance[n] = 0.0, exposure.chance[j, n]
@@ -159,15 +180,15 @@ def weigh_sizes(tests: Tests, law: Law, latent: Latent, spread: Spread, wanted: 
 
     by_size, by_metric = (SIZES.size, count), (SIZES.size, wanted.size, count)
     states = np.empty((SIZES.size, surprises.VARIANCES.size, count))
-    found = Sizes(
+    found = SizeLikelihoods(
         np.empty(by_size), states, np.zeros(by_size), np.zeros(by_size),
         np.zeros(by_metric), np.zeros(by_metric), np.zeros(by_metric), other_surprises,
     )  # fmt: skip
     misfit, factor, link = np.empty(by_size), np.empty((k, k, count)), np.empty((k, count))
     for g, w in enumerate(SIZES):
         size = np.full(count, w)
-        factorise(tests, law, latent, spread, size, factor)
-        residuals, surprise = residuals_of(tests, law, latent, spread.mean, size), pattern.copy()
+        factorise(tests, dist, latent, moments, size, factor)
+        residuals, surprise = residuals_of(tests, dist, latent, moments.mean, size), pattern.copy()
         height, squares = density_of(factor, residuals)
         linear.whiten(factor, surprise)
         for j in range(k):
@@ -180,9 +201,9 @@ def weigh_sizes(tests: Tests, law: Law, latent: Latent, spread: Spread, wanted: 
         for place, i in enumerate(wanted):
             mean, variance, moved = found.mean[g, place], found.variance[g, place], found.moved[g, place]
             for j in range(k):
-                covariance = entry(spread.covariance, i, j)
+                covariance = entry(moments.covariance, i, j)
                 for n in range(count):
-                    by_idea = (law.scale[n] * w) ** 2 * tests.precision[j, n] * covariance[n]
+                    by_idea = (dist.scale[n] * w) ** 2 * tests.precision[j, n] * covariance[n]
                     link[j, n] = by_idea + with_results[place, j, n]
             linear.whiten(factor, link)
             for j in range(k):
@@ -190,63 +211,65 @@ def weigh_sizes(tests: Tests, law: Law, latent: Latent, spread: Spread, wanted: 
                 add(variance, -1.0, link[j], link[j])
                 add(moved, -1.0, link[j], surprise[j])
             for n in range(count):
-                mean[n] += law.scale[n] * (law.centre[i, n] - law.skew[i] + w * spread.mean[i, n]) * (w > 0)
-                variance[n] += (law.scale[n] * w) ** 2 * spread.covariance[i, i, n] + other_surprises[place, n]
+                mean[n] += dist.scale[n] * (dist.centre[i, n] - dist.skew[i] + w * moments.mean[i, n]) * (w > 0)
+                variance[n] += (dist.scale[n] * w) ** 2 * moments.covariance[i, i, n] + other_surprises[place, n]
                 moved[n] += surprises.moves(exposure, tests.extreme[n], i, n)
     _relative(found.likelihood, misfit)
     return found
 
 
 @jitable
-def draw_sizes(tests: Tests, law: Law, latent: Latent, sizes: Sizes, dice: Dice) -> Floats:
+def draw_sizes(
+    tests: Tests, dist: Distribution, latent: Latent, sizes: SizeLikelihoods, random: RandomNumbers
+) -> Floats:
     """Draw each size, and with it the extreme result's surprise. Returns each size's probability."""
-    everywhere = np.outer(np.ones(law.shares.shape[1]), law.weights)
-    chosen, chance, _ = choose(tests, sizes.likelihood, everywhere, law.copying[0], dice.own[0], dice.family[0])
+    everywhere = np.outer(np.ones(dist.shares.shape[1]), dist.weights)
+    chosen, chance, _ = choose(tests, sizes.likelihood, everywhere, dist.copying[0], random.own[0], random.family[0])
     for n, g in enumerate(chosen):
         latent.size[n] = SIZES[g]
-        latent.surprise[tests.extreme[n], n] = surprises.pick(sizes.states[g], n, dice.surprise[-1, n])
+        latent.surprise[tests.extreme[n], n] = surprises.pick(sizes.states[g], n, random.surprise[-1, n])
     return chance
 
 
 @jitable
-def precision_of(tests: Tests, law: Law, latent: Latent, spread: Spread) -> Floats:
+def precision_of(tests: Tests, dist: Distribution, latent: Latent, moments: PriorMoments) -> Floats:
     """The inverse of the z-scores' covariance."""
-    inverse = np.empty(spread.covariance.shape)
-    factorise(tests, law, latent, spread, latent.size, inverse)
+    inverse = np.empty(moments.covariance.shape)
+    factorise(tests, dist, latent, moments, latent.size, inverse)
     linear.invert(inverse)
     return inverse
 
 
 @jitable
 def draw_states(
-    tests: Tests, law: Law, latent: Latent, spread: Spread, inverse: Floats, dice: Dice
+    tests: Tests, dist: Distribution, latent: Latent, moments: PriorMoments, inverse: Floats, random: RandomNumbers
 ) -> tuple[Ints, Ints]:
     """Draw the state of each lever and then of each surprise, and keep `inverse` up to date by a change of rank one.
 
     Returns:
         The variants' states of the levers and the families', a row a lever.
     """
-    (k, count), levers = tests.z.shape, len(law.levers)
+    (k, count), levers = tests.z.shape, len(dist.levers)
     states, parents = np.empty((levers, count), np.intp), np.empty((levers, tests.first.size), np.intp)
-    reach = reach_of(tests, law, latent.size)
-    pull = linear.times(inverse, residuals_of(tests, law, latent, spread.mean, latent.size))
+    snr = signal_to_noise(tests, dist, latent.size)
+    gradient = linear.times(inverse, residuals_of(tests, dist, latent, moments.mean, latent.size))
     likelihood, misfit = np.empty((STATE_MEANS.size, count)), np.empty((STATE_MEANS.size, count))
-    on_goal = reach[0].copy()
-    for lever, pattern in enumerate(law.levers.copy()):
-        multiply(reach[0], on_goal, pattern[0] + law.tilts[lever])
+    on_goal = snr[0].copy()
+    for lever, pattern in enumerate(dist.levers.copy()):
+        multiply(snr[0], on_goal, pattern[0] + dist.tilts[lever])
         pattern[0] = 1.0
         # With h for the lever's pattern in z-scores, these are inverse·h, h·inverse·h and h·inverse·residuals.
         column, information, score = np.zeros((k, count)), np.zeros(count), np.zeros(count)
         for j in range(k):
             for i in range(k if pattern[j] else 0):
-                add(column[i], pattern[j], entry(inverse, i, j), reach[j])
+                add(column[i], pattern[j], entry(inverse, i, j), snr[j])
         for j in range(k):
-            add(information, pattern[j], reach[j], column[j])
-            add(score, pattern[j], reach[j], pull[j])
+            add(information, pattern[j], snr[j], column[j])
+            add(score, pattern[j], snr[j], gradient[j])
         mean, variance = latent.mean[lever], latent.variance[lever]
         _weigh_states(information, score, mean, variance, likelihood, misfit)
-        own, family = dice.own[lever + 1], dice.family[lever + 1]
-        chosen, _, of_families = choose(tests, likelihood, law.shares[lever], law.copying[lever + 1], own, family)
+        own, family = random.own[lever + 1], random.family[lever + 1]
+        chosen, _, of_families = choose(tests, likelihood, dist.shares[lever], dist.copying[lever + 1], own, family)
         for at, state in enumerate(of_families):
             parents[lever, at] = state
 
@@ -257,11 +280,11 @@ def draw_states(
             step[n] = moved + gain[n] * (score[n] - moved * information[n])
             states[lever, n], mean[n], variance[n] = state, STATE_MEANS[state], STATE_VARIANCES[state]
         for i in range(k):
-            add(pull[i], -1.0, step, column[i])
+            add(gradient[i], -1.0, step, column[i])
             multiply(scaled, gain, column[i])
             for j in range(i + 1):
                 add(inverse[i, j], -1.0, scaled, column[j])
-    surprises.draw(latent.surprise, spread.exposure, inverse, pull, dice.surprise)
+    surprises.draw(latent.surprise, moments.exposure, inverse, gradient, random.surprise)
     return states, parents
 
 
@@ -284,17 +307,6 @@ def _weigh_states(
 
 
 @jitable
-def _residuals_now(tests: Tests, law: Law, latent: Latent, strengths: Floats, dense: Floats) -> Floats:
-    """`residuals_of` the present state, if the levers have these strengths and `dense` is added."""
-    mean = _levered(law, strengths)
-    for i in range(len(mean)):
-        mean[i] += law.skew[i]
-        add_scaled(mean[i], math.sqrt(law.alike), latent.idea[i])
-        add_scaled(mean[i], 1.0, dense[i])
-    return residuals_of(tests, law, latent, mean, latent.size)
-
-
-@jitable
 def inverse_of(matrix: Floats) -> Floats:
     """Of one symmetric matrix."""
     k = len(matrix)
@@ -308,19 +320,20 @@ def inverse_of(matrix: Floats) -> Floats:
 
 
 @jitable
-def draw_shared(tests: Tests, law: Law, latent: Latent, inverse: Floats, normal: Floats) -> None:
+def draw_shared(tests: Tests, dist: Distribution, latent: Latent, inverse: Floats, normal: Floats) -> None:
     """Draw each family's control noise and idea jointly, since either can explain what its results have in common."""
     (k, count), families = tests.z.shape, tests.first.size
     latent.control[:], latent.idea[:] = 0.0, 0.0
-    pull = linear.times(inverse, _residuals_now(tests, law, latent, latent.mean, latent.idea))
-    reach, loading = reach_of(tests, law, latent.size), np.zeros((2 * k, count))
+    mean = _prior_mean(dist, latent, latent.mean)
+    gradient = linear.times(inverse, residuals_of(tests, dist, latent, mean, latent.size))
+    snr, loading = signal_to_noise(tests, dist, latent.size), np.zeros((2 * k, count))
     for i in range(k):
         multiply(loading[i], np.sqrt(tests.control), tests.seen[i])
-        add_scaled(loading[k + i], math.sqrt(law.alike), reach[i])
-    priors = inverse_of(law.noise), inverse_of(product(law.root, law.root.T.copy()))
+        add_scaled(loading[k + i], math.sqrt(dist.alike), snr[i])
+    priors = inverse_of(dist.noise), inverse_of(product(dist.root, dist.root.T.copy()))
     precision, value, term = np.empty((2 * k, 2 * k, families)), np.zeros((2 * k, families)), np.empty(count)
     for i in range(2 * k):
-        multiply(term, loading[i], pull[i % k])
+        multiply(term, loading[i], gradient[i % k])
         _add_by_family(tests, term, value[i])
         for j in range(i + 1):
             precision[i, j] = priors[i // k][i % k, j % k] * (i // k == j // k)
@@ -346,57 +359,60 @@ def _add_by_family(tests: Tests, values: Floats, out: Floats) -> None:
 
 @kernel
 def draw_normals(
-    tests: Tests, law: Law, latent: Latent, inverse: Floats, normal: Floats
+    tests: Tests, dist: Distribution, latent: Latent, inverse: Floats, normal: Floats
 ) -> tuple[Floats, Floats, Floats, Floats]:
     """Draw `z`, the levers' strengths `a`, the surprises `v` and the variants' own noise `e`, measured or not.
 
     Each is a draw from its prior, moved by the regression on how far that draw's results miss the real ones.
     `normal` has a row for each of them, and is overwritten.
     """
-    k, columns = law.root.shape
+    k, columns = dist.root.shape
     own, strengths, surprise = normal[:columns], normal[columns : -2 * k], normal[-2 * k : -k]
-    exposure = surprises.exposure_of(tests, law)
-    noise = product(np.linalg.cholesky(law.noise), normal[-k:])
-    own_idea, own_noise = np.sqrt(1 - law.alike * tests.sibling), np.sqrt(1 - tests.control)
+    exposure = surprises.exposure_of(tests, dist)
+    noise = product(np.linalg.cholesky(dist.noise), normal[-k:])
+    own_idea, own_noise = np.sqrt(1 - dist.alike * tests.sibling), np.sqrt(1 - tests.control)
     for lever in range(len(strengths)):
         linear.scale(strengths[lever], np.sqrt(latent.variance[lever]))
         add_scaled(strengths[lever], 1.0, latent.mean[lever])
-    dense = product(law.root, own)
+    mean, dense = _prior_mean(dist, latent, strengths), product(dist.root, own)
     for i in range(k):
-        linear.scale(dense[i], own_idea)
-    miss = _residuals_now(tests, law, latent, strengths, dense)
+        add(mean[i], 1.0, own_idea, dense[i])
+    miss = residuals_of(tests, dist, latent, mean, latent.size)
     for i in range(k):
         add(miss[i], -1.0, noise[i], own_noise * tests.seen[i])
         linear.scale(surprise[i], np.sqrt(latent.surprise[i]))
         add_scaled(miss[i], -1.0, surprise[i])
         add(miss[0], -1.0, surprise[i], exposure.on_goal_z[i])
 
-    pull = linear.times(inverse, miss)
-    on_noise = product(law.noise, pull)
+    gradient = linear.times(inverse, miss)
+    on_noise = product(dist.noise, gradient)
     for i in range(k):
-        for n in range(pull.shape[1]):
-            surprise[i, n] += latent.surprise[i, n] * (pull[i, n] + exposure.on_goal_z[i, n] * pull[0, n])
+        for n in range(gradient.shape[1]):
+            surprise[i, n] += latent.surprise[i, n] * (gradient[i, n] + exposure.on_goal_z[i, n] * gradient[0, n])
             surprise[i, n] *= exposure.on_metric[i, n]
-    pull *= reach_of(tests, law, latent.size)
-    on_own, on_strengths = product(law.root.T.copy(), pull), product(law.levers, pull)
+    gradient *= signal_to_noise(tests, dist, latent.size)
+    on_own, on_strengths = product(dist.root.T.copy(), gradient), product(dist.levers, gradient)
     for i in range(k):
         add(noise[i], 1.0, own_noise, on_noise[i])
     for column in range(columns):
         add(own[column], 1.0, own_idea, on_own[column])
     for lever in range(len(strengths)):
-        add(on_strengths[lever], 1.0, law.tilts[lever], pull[0])
+        add(on_strengths[lever], 1.0, dist.tilts[lever], gradient[0])
         add(strengths[lever], 1.0, latent.variance[lever], on_strengths[lever])
     return own, strengths, surprise, noise
 
 
 @kernel
-def true_effects(tests: Tests, law: Law, latent: Latent, own: Floats, strengths: Floats, surprise: Floats) -> Floats:
+def true_effects(
+    tests: Tests, dist: Distribution, latent: Latent, own: Floats, strengths: Floats, surprise: Floats
+) -> Floats:
     """`t`, from what `draw_normals` gave."""
-    true, levers = product(law.root, own), _levered(law, strengths)
+    true, levers = product(dist.root, own), _sum_of_levers(dist, strengths)
     for i in range(len(true)):
         for n, w in enumerate(latent.size):
-            dense = math.sqrt(law.alike) * latent.idea[i, n] + math.sqrt(1 - law.alike * tests.sibling[n]) * true[i, n]
-            moved = law.centre[i, n] - law.skew[i] + w * (law.skew[i] + dense + levers[i, n])
-            true[i, n] = law.scale[n] * moved * (w > 0) + surprise[i, n]
-        add_scaled(true[0], law.links[i], surprise[i])
+            own_idea = math.sqrt(1 - dist.alike * tests.sibling[n])
+            dense = math.sqrt(dist.alike) * latent.idea[i, n] + own_idea * true[i, n]
+            moved = dist.centre[i, n] - dist.skew[i] + w * (dist.skew[i] + dense + levers[i, n])
+            true[i, n] = dist.scale[n] * moved * (w > 0) + surprise[i, n]
+        add_scaled(true[0], dist.links[i], surprise[i])
     return true
