@@ -25,18 +25,15 @@ def precise(effects, **columns):
     return pd.DataFrame({"experiment": names, "effect": effects, "se": 0.01} | columns)
 
 
-def fewest_covered(count, coverage):
-    """Intervals with this coverage hold the truth less often than this in under one run of a hundred."""
-    return stats.binom.ppf(0.01, count, coverage)
-
-
 def test_early_stopping_does_not_inflate_the_total_even_with_no_days(rng):
     total, true = total_and_truth(*pitfall("stopped_early", rng, without=("days",)))
-    assert total.delivered.mean < true + (total.claimed - true) / 4
+    assert abs(total.delivered.mean - true) < (total.claimed - true) / 4
 
 
 def test_a_a_tests_stop_a_gain_being_claimed_from_errors_that_are_too_small(rng):
-    assert not pitfall("small_errors", rng, aa=300)[0].impact.clear_gain
+    impact = pitfall("small_errors", rng, aa=300)[0].impact
+    assert impact.total.claimed > max(impact.total.delivered.upper, 0)
+    assert not impact.clear_gain
 
 
 def test_launches_that_no_result_explains_may_be_no_better_than_random_ideas(rng):
@@ -114,16 +111,16 @@ def test_even_a_tiny_history_gets_a_total(count):
 def test_every_metric_has_a_total_that_covers_the_truth_in_a_company(example):
     true, seen = company_wide(example.truth, example.comparisons), np.isfinite(example.comparisons.effect)
     assert list(example.impact.metrics) == example.metrics
-    covered = []
+    most_errors = stats.norm.isf(0.025 / len(example.metrics))  # By Bonferroni, all hold together at 95%.
     for j, (metric, found) in enumerate(example.impact.metrics.items()):
         delivered, counted = found.total.delivered, example.launches.launched & (seen[:, j] | (j == 0))
-        covered.append(delivered.covers(true[metric][counted].sum()))
+        assert abs(delivered.mean - true[metric][counted].sum()) < most_errors * delivered.error
         assert sum(year.delivered.mean for year in found.by_year.values()) == pytest.approx(delivered.mean)
-    assert sum(covered) >= fewest_covered(len(covered), 0.95)
 
 
 def test_an_export_of_winners_withholds_every_decision_for_one_reason(rng):
-    analysis = abtails.analyse(precise(np.abs(rng.normal(0, 1, 80)) + 0.1))
+    z = rng.normal(0, 1.5, 1000)
+    analysis = abtails.analyse(precise(z[z > 1.96], se=1.0))
     parts = "model posterior launches impact holdbacks teams release backtest ranking planning impact_table proxy_table"
     (reason,) = {getattr(analysis, name) for name in parts.split()}
     assert isinstance(reason, Withheld)
