@@ -19,7 +19,7 @@ MODULES = {
     for path in (ROOT / "lib/abtails").rglob("*.py")
 }
 LAYERS = [
-    "arrays errors", "estimators", "display form machine", "parameters", "simulators", "data", "advice", "parts",
+    "arrays errors", "estimators", "form machine", "parameters", "simulators", "data", "advice", "parts",
     "analysis api", "stored", "text", "figures tables", "report", "cli",
 ]  # fmt: skip
 LAYER = {name: rank for rank, names in enumerate(LAYERS) for name in names.split()}

@@ -53,9 +53,7 @@ def __getattr__(name: str) -> Any:
             if module == "errors":
                 return getattr(import_module("abtails.errors"), name)
             require_posix()
-            found = getattr(import_module(f"abtails.{module}"), name)
-            import_module("abtails.display").shorten_results()
-            return found
+            return getattr(import_module(f"abtails.{module}"), name)
     raise AttributeError(f"module 'abtails' has no attribute {name!r}")
 
 

@@ -71,7 +71,7 @@ from abtails.estimators.tails.triage import Triage, assess_triage
 from abtails.estimators.time.fading import Fading
 from abtails.estimators.time.lasting import lasting
 from abtails.estimators.time.lengths import fixed_in_advance, usual_lengths
-from abtails.estimators.time.looks import ends_with_goal, ladder, looks_of
+from abtails.estimators.time.looks import ends_with_goal, looks_of, thin_looks
 from abtails.estimators.time.movement import Course, Movement, fit_growth, fit_movement
 from abtails.parameters.data import AuditParameters
 from abtails.parameters.model import Parameters, Simulation
@@ -356,7 +356,8 @@ class Analysis(Parts):
             return NO_GOAL
         goal, prior, pair = self._by_metric[self.goal], self.tails.fit.prior, self.pair
         if goal.obstacle or prior is None:
-            return goal.obstacle or Withheld("The simulation needs a fit of the goal's tails, and there is none.", "")
+            reason = "The simulation needs a fit of the goal's tails, and its results are too few or too noisy for one."
+            return goal.obstacle or Withheld(reason, "")
         joint = (pair.answer, pair.pairs) if isinstance(pair, Assessment) and pair.answer else None
         return fitted_world(Observations.from_rows(trusted(goal.rows)), prior, joint)
 
@@ -412,12 +413,12 @@ class Analysis(Parts):
     @part
     def fading(self) -> Fading | None:
         """How effects fade, if the snapshots show that they clearly do."""
-        return Fading.of(self._fair_ladder, None if self.obstacle else self.goal, self.rng("fading"))
+        return Fading.of(self._fixed_length_looks, None if self.obstacle else self.goal, self.rng("fading"))
 
     @part
     def movement(self) -> dict[str, Movement]:
         """How far results move before the end of a test, on each metric that has snapshots."""
-        return fit_movement(self._ladder, self._fair_ladder)
+        return fit_movement(self._thinned_looks, self._fixed_length_looks)
 
     @cached_property
     def _finished(self) -> Comparisons:
@@ -428,12 +429,12 @@ class Analysis(Parts):
         return looks_of(self._finished, self.history.looks)
 
     @cached_property
-    def _ladder(self) -> pd.DataFrame:
-        return ladder(self._looks)
+    def _thinned_looks(self) -> pd.DataFrame:
+        return thin_looks(self._looks)
 
     @cached_property
     def _growth(self) -> float:
-        return fit_growth(self._ladder)
+        return fit_growth(self._thinned_looks)
 
     @part
     def fixed_length(self) -> Flags:
@@ -441,12 +442,12 @@ class Analysis(Parts):
         return fixed_in_advance(self._finished, self._looks)
 
     @cached_property
-    def _fair_ladder(self) -> pd.DataFrame:
-        return self._ladder[self.fixed_length[self._ladder["comparison"]]]
+    def _fixed_length_looks(self) -> pd.DataFrame:
+        return self._thinned_looks[self.fixed_length[self._thinned_looks["comparison"]]]
 
     @cached_property
     def _lasting(self) -> EffectModel:
-        return lasting(need(self.model), self.fading, self._ladder)
+        return lasting(need(self.model), self.fading, self._thinned_looks)
 
     def fit(
         self,
@@ -570,7 +571,7 @@ class Analysis(Parts):
         if not error or error.days is not None:
             return None
         model = self.fit(self.comparisons, self.rng("rival"), errors=False, only_needed=True, rough=True)
-        return lasting(model, self.fading, self._ladder)
+        return lasting(model, self.fading, self._thinned_looks)
 
     @property
     def _holdbacks(self) -> list[Holdback]:
@@ -652,7 +653,7 @@ class Analysis(Parts):
         """Whether the model predicts experiments that it has not seen, and whether the goal shows any signal."""
         folds, rng = need(self.folds), self.rng("fit check")
         other = self.fit(self.comparisons, rng, only_needed=True, other_prior=True, rough=True)
-        other = lasting(other, self.fading, self._ladder)
+        other = lasting(other, self.fading, self._thinned_looks)
         posterior, launched = need(self.posterior), need(self.launches).launched
         sensitivity = prior_sensitivity(other, self.comparisons, posterior, launched, need(self.impact), rng)
         fit = partial(self.fit, rng=rng, only_needed=True, rough=True)
@@ -728,7 +729,7 @@ class Analysis(Parts):
     @cached_property
     def _course(self) -> Course:
         waits = isinstance(self.release, Release) and self.release.waits_for_goal
-        at_end = waits or self.goal in self.movement or ends_with_goal(self.audit.rows, self._ladder, self.goal)
+        at_end = waits or self.goal in self.movement or ends_with_goal(self.audit.rows, self._thinned_looks, self.goal)
         lengths = usual_lengths(self._finished, self.fixed_length)
         drivers = self.practice.drivers if isinstance(self.practice, Practice) else []
         return Course(self.movement, lengths, self._growth, at_end, self.params.least_days, [*drivers, *self.proxies])

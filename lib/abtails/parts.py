@@ -11,8 +11,9 @@ from typing import Any, Generic, TextIO, TypeVar, get_type_hints
 
 import numpy as np
 
-from abtails import display, form
+from abtails import form
 from abtails.errors import Withheld
+from abtails.estimators.display import Displayed
 from abtails.parameters.model import Parameters
 
 _T = TypeVar("_T")
@@ -45,18 +46,11 @@ def local_part(compute: Callable[[Any], _T]) -> cached_property[_T]:
     return cached_property(_or_withheld(compute))
 
 
-class Parts:
+class Parts(Displayed):
     """Parameters, and perhaps a folder through which several processes share what they compute from them."""
 
     def __init__(self, params: Parameters, folder: Path | None = None) -> None:
         self.params, self._folder = params, folder
-        display.shorten_results()
-
-    def __repr__(self) -> str:
-        return display.as_text(type(self).__name__, self._overview())
-
-    def _repr_html_(self) -> str:
-        return display.as_html(type(self).__name__, self._overview())
 
     def _overview(self) -> dict[str, object]:
         """Which parts are at hand. It computes none."""
@@ -87,7 +81,6 @@ class part(Generic[_T]):
         if parts is None:
             return self  # type: ignore[return-value]
         value = vars(parts)[self._compute.__name__] = self._shared(parts)
-        display.shorten_results()
         return value
 
     def _shared(self, parts: Parts) -> _T:

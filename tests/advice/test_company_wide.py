@@ -86,9 +86,9 @@ def test_partial_tests_of_unknown_reach_give_an_average_and_no_total(rows):
     total = page.finding.results["total"]
     assert (total["claimed"], total["delivered"]["mean"], page.finding.results["testing"]) == (None, None, None)
     assert total["each"]["claimed"] == pytest.approx(rows.loc[rows["shipped"], "effect"].mean())
-    assert ", on average, claimed" in page.finding.answer
+    assert "the average of 23 launches" in page.finding.answer
     assert "`reach: traffic_share`" in page.finding.answer
-    assert "for those reached" in run_chapter("release", analysis).finding.action.gain
+    assert "for the users reached" in run_chapter("release", analysis).finding.action.gain
     assert not abtails.analyse(store(analysis) / "experiments.csv").reach.settled
 
     triggered = abtails.analyse(rows.assign(triggered=rows["share"] < 1), ship_cost=0.1, **LIFTS)
@@ -124,7 +124,7 @@ def test_a_rule_is_valued_on_the_last_18_months_with_no_forecast(rng):
     assert release.best.gain.covers(200 * (size[years >= 1.5].mean() / np.sqrt(2 * np.pi) - 0.01 / 2))
     saved = 0.01 * (release.today.launches - release.best.launches)
     assert release.best.lead.mean - release.best.lead_on_goal.mean == pytest.approx(saved)
-    assert "Over the last 18 months of tests" in advice.lead(release, Wording(analysis))
+    assert "Over the last 18 months" in advice.lead(release, Wording(analysis))
 
 
 @pytest.mark.parametrize(("experiments", "recent"), [(60, 60), (150, 100)])

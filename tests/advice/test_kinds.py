@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import abtails
-from abtails.tables.kinds import kind_in_words
+from abtails.tables.release import kinds
 from abtails.text import Wording
 
 METRICS = ["spend", "payers", "minutes", "crashes"]
@@ -22,7 +22,7 @@ def test_a_planted_kind_is_found_with_its_trade_off_and_its_area(rng):
     discount = (rng.random(450) < np.where(area == "Store", 0.6, 0.03)) * rng.gamma(4, 1, 450)
     analysis = history(np.outer(discount, [-0.4, 1, 0, 0]), rng, area=area)
     (kind,) = analysis.kinds
-    assert kind_in_words(kind, Wording(analysis)) == "lifts payers and lowers spend, mostly in Store"
+    assert kinds([kind], Wording(analysis)) == "Some ideas, mostly in Store, raise payers, and lower spend."
     assert kind.effects["spend"].mean == pytest.approx(-0.4, abs=0.1)
 
 

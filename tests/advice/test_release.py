@@ -100,13 +100,13 @@ def test_the_ranking_names_a_metric_that_opposes_the_goal_and_weighs_the_rest(rn
         pd.DataFrame({"experiment": range(800), "metric": m, "effect": rng.normal(t, se[m]), "se": se[m]})
         for m, t in true.items()
     )
-    analysis = abtails.analyse(
-        rows, goal="goal", proxy=["good", "bad"], noise_correlation=0, least_gain=0, effects_are="difference"
-    )
+    analysis = abtails.analyse(rows, goal="goal", proxy=["good", "bad"], noise_correlation=0)
     ranking = analysis.ranking
     assert [(each.metric, each.verdict) for each in ranking.candidates] == [("good", "helps"), ("bad", "opposes")]
     assert ranking.composite.weights == pytest.approx({"good": 0.8 / 1.09, "bad": -0.6 / 1.09}, abs=0.12)
-    assert ranking.composite.lead.mean == pytest.approx(analysis.release.without_goal.lead.mean, rel=0.1)
+    # With normal effects, shipping when a prediction is positive gains its standard deviation over √(2π).
+    gain = ranking.composite.lead.mean + analysis.release.today.gain.mean
+    assert gain / 100 == pytest.approx(np.sqrt(1 / 1.09 / (2 * np.pi)), rel=0.15)
     assert ranking.misleading == []  # Nobody ships on the bad one.
 
 
@@ -138,7 +138,7 @@ def test_where_no_rule_explains_the_record_the_models_is_applied():
     analysis = abtails.analyse(arms, goal="ltv_90d", corpora=2, sensitivity_corpora=0, **guarded)
     release = analysis.release
     assert (release.practice, release.rule.threshold) == ("loose", None)
-    assert "No simple rule explains that record" in run_chapter("release", analysis)
+    assert "No simple rule explains the record" in run_chapter("release", analysis)
     shipped = abtails.score(store(analysis), shop.simulate(shop.SHOP, 9, 60)[0]).query("decision == 'ship'")
     assert len(shipped)
     assert (shipped["goal_posterior_mean"] > 0).all()

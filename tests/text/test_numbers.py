@@ -22,7 +22,7 @@ from abtails.text.numbers import PLAIN, SHARE, chance, number, percent, with_err
         (with_error(1.0307634, 0.18131), "1.03 (0.18)"),
         (PLAIN.cell(Estimate(1.0307, 0.712, 1.469)), "1.0 (0.7 to 1.5)"),
         (PLAIN.cell(Estimate(5.2, 2.1, math.inf)), "5 (2 or more)"),
-        (SHARE.phrase(Estimate(0.5812, 0.42, 0.71)), "58% (95% interval 42% to 71%)"),
+        (SHARE.phrase(Estimate(0.5812, 0.42, 0.71)), "58% (42% to 71%)"),
     ],
 )
 def test_digits_stop_where_the_uncertainty_starts(written, expected):

@@ -12,9 +12,10 @@ from joblib import Parallel, delayed
 from scipy import special
 
 from abtails.arrays import Estimate, Floats
-from abtails.estimators.compiled import COARSE
+from abtails.estimators.display import Displayed
 from abtails.estimators.proxy.importance import Hyperpriors, ProxyFit, fit_importance
 from abtails.estimators.proxy.pairs import RULES, Pairs, correlated_normals, decide
+from abtails.estimators.quadrature import COARSE
 from abtails.estimators.tails.planning import largest_supported
 from abtails.estimators.tails.prior import Observations, Prior, mixing_factor
 from abtails.parameters.model import Parameters, StudyWorld, tail_index
@@ -232,7 +233,7 @@ class Study:
 
 
 @dataclass(frozen=True)
-class RuleContest:
+class RuleContest(Displayed):
     """The four release rules of Gazvoda and Katsimerou, scored on simulated experiments.
 
     Attributes:

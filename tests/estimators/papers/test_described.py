@@ -93,7 +93,10 @@ def test_the_study_falls_back_on_the_goal_alone_and_is_capped(rng):
     study = analyse(rows, **QUICK).study
     assert (study.source, len(study.main.rules), study.scenarios) == ("tails", 3, {})
     assert study.cap == pytest.approx(rows["effect"].abs().max(), rel=0.05)
-    assert "no more than their noise" in analyse(rows.assign(effect=rows["se"] * np.resize([1, -1], 200))).study.reason
+    assert (
+        "needs a fit of the goal's tails"
+        in analyse(rows.assign(effect=rows["se"] * np.resize([1, -1], 200))).study.reason
+    )
 
 
 def test_every_part_is_the_same_after_storing(tmp_path):

@@ -12,6 +12,7 @@ import numpy as np
 
 from abtails.arrays import Flags, Floats, Ints
 from abtails.errors import Withheld
+from abtails.estimators.display import Displayed
 from abtails.estimators.effects.comparisons import Comparisons
 from abtails.estimators.effects.effects import EffectModel
 
@@ -20,7 +21,7 @@ MIN_IDEAS = 20
 
 
 @dataclass(frozen=True)
-class Folds:
+class Folds(Displayed):
     """Some comparisons, dealt into folds by idea.
 
     Attributes:

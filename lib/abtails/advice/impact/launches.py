@@ -10,13 +10,14 @@ from abtails.advice.release.rules import best_of_each
 from abtails.arrays import KEY, Flags, Floats, Table
 from abtails.data.audit.screen import History
 from abtails.data.audit.validity import INVALID_BELOW
+from abtails.estimators.display import Displayed
 from abtails.estimators.effects.comparisons import NO_HARM_GROUP, Comparisons
 
 INVALID = "Audited as invalid"
 
 
 @dataclass(frozen=True)
-class Counted:
+class Counted(Displayed):
     """How launches were counted.
 
     Attributes:

@@ -11,6 +11,7 @@ from scipy import special
 from abtails.advice.release.rules import WIN_Z, Threshold
 from abtails.arrays import Estimate, Flags, Floats, cluster_sums
 from abtails.errors import Withheld
+from abtails.estimators.display import Displayed
 from abtails.estimators.effects.block import Block
 from abtails.estimators.effects.comparisons import Comparisons
 from abtails.estimators.effects.effects import EffectModel
@@ -50,7 +51,7 @@ class Gap:
 
 
 @dataclass(frozen=True)
-class Teams:
+class Teams(Displayed):
     """Differences by area and by date.
 
     Attributes:

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 
 from abtails.arrays import Estimate, Flags, Floats
+from abtails.estimators.display import Displayed
 
 ScenarioName = Literal["as_fitted", "stopped_early", "chosen_on_luck", "heavy_users", "own_snapshots"]
 
@@ -27,7 +28,7 @@ class Moments(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Tally:
+class Tally(Displayed):
     """What some launches claimed and what they delivered, on one metric.
 
     Attributes:

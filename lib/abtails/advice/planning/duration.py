@@ -10,9 +10,10 @@ from abtails.advice.planning.replay import Replay, Shortened
 from abtails.advice.weekly.stopping import WEEK, Stopping
 from abtails.arrays import Z95, Estimate, Flags
 from abtails.errors import Withheld
+from abtails.estimators.display import Displayed
 from abtails.estimators.effects.comparisons import Comparisons
 from abtails.estimators.time.fading import Direction, Fading, directions
-from abtails.estimators.time.looks import FEWEST_TESTS, by_metric, ladder, looks_of
+from abtails.estimators.time.looks import FEWEST_TESTS, by_metric, looks_of, thin_looks
 
 NO_SNAPSHOTS = Withheld(
     f"The data has interim results for fewer than {FEWEST_TESTS} finished experiments.",
@@ -48,7 +49,7 @@ class Life:
 
 
 @dataclass(frozen=True)
-class Duration:
+class Duration(Displayed):
     """What a history's snapshots show.
 
     Attributes:
@@ -84,7 +85,7 @@ def describe_duration(
 ) -> Duration:
     """`snapshots` is `History.looks`. The `fixed` comparisons ran for a time that did not follow their results."""
     looks, course = looks_of(finished[fixed], snapshots), stopping.course
-    verdicts, own = directions(ladder(looks)), by_metric(looks)
+    verdicts, own = directions(thin_looks(looks)), by_metric(looks)
     replayed = finished[fixed] if verdicts else finished
     replayed = replayed[np.unique(looks_of(replayed, snapshots)["comparison"])]
     replayed = replayed[replayed.sample(_MOST_REPLAYED, rng)]

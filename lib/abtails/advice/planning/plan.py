@@ -8,6 +8,7 @@ import numpy as np
 
 from abtails.advice.planning.sizing import IdeasLike, Planner, Size
 from abtails.arrays import Estimate, Floats
+from abtails.estimators.display import Displayed
 from abtails.estimators.effects.ideas import Ideas
 
 TRAFFIC = (0.0625, 0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
@@ -44,7 +45,7 @@ class Worth:
 
 
 @dataclass(frozen=True)
-class Planning:
+class Planning(Displayed):
     """How to size tests on the goal.
 
     Attributes:

@@ -12,6 +12,7 @@ from abtails.advice.planning.sizing import too_few
 from abtails.advice.release.rules import WIN_Z
 from abtails.arrays import Floats
 from abtails.errors import Withheld
+from abtails.estimators.display import Displayed
 from abtails.estimators.effects.comparisons import Comparisons
 from abtails.estimators.effects.effects import Posterior
 
@@ -42,7 +43,7 @@ class Normal:
 
 
 @dataclass(frozen=True)
-class Normals:
+class Normals(Displayed):
     """The prior of each modelled metric that has enough results, with the goal's first."""
 
     metrics: dict[str, Normal]

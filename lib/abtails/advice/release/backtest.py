@@ -19,6 +19,7 @@ from abtails.advice.release.rules import Rule, Threshold
 from abtails.advice.release.valuation import Pace, Valuation
 from abtails.arrays import Estimate, Floats, cluster_sums
 from abtails.errors import Withheld
+from abtails.estimators.display import Displayed
 from abtails.estimators.effects.comparisons import Comparisons
 
 TAU = 0.25
@@ -36,7 +37,7 @@ class Replayed:
 
 
 @dataclass(frozen=True)
-class Backtest:
+class Backtest(Displayed):
     """The model's rule and today's, replayed on each idea's first experiment, if its goal is in.
 
     Attributes:

@@ -13,6 +13,7 @@ from abtails.advice.release.rules import ByArea, GoalPosterior, Rule, StoredRule
 from abtails.advice.release.valuation import Outcome, Pace, Valuation
 from abtails.arrays import Estimate, Flags
 from abtails.errors import Withheld
+from abtails.estimators.display import Displayed
 from abtails.estimators.effects.comparisons import Comparisons
 
 _CURVE = (0.05, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1.0)
@@ -35,7 +36,7 @@ class AreaRule(Habit):
 
 
 @dataclass(frozen=True)
-class Release:
+class Release(Displayed):
     """The rule to use, beside today's practice.
 
     Attributes:

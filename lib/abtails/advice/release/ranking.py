@@ -12,6 +12,7 @@ from abtails.advice.release.rules import WIN_Z, Threshold, pick
 from abtails.advice.release.valuation import Pace, Valuation
 from abtails.arrays import Estimate, Flags, Floats
 from abtails.errors import Withheld
+from abtails.estimators.display import Displayed
 from abtails.estimators.effects.comparisons import Comparisons
 from abtails.estimators.effects.effects import EffectModel
 
@@ -70,7 +71,7 @@ class Composite:
 
 
 @dataclass(frozen=True)
-class Ranking:
+class Ranking(Displayed):
     """The early metrics, best first. Non-inferiority tests have no part in it.
 
     Attributes:

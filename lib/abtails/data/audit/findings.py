@@ -28,13 +28,14 @@ from abtails.data.audit.selection import (
 )
 from abtails.data.audit.validity import MetricAudit, weigh
 from abtails.errors import Withheld
+from abtails.estimators.display import Displayed
 from abtails.parameters.data import AuditParameters
 
 _EXPORT_ALL = "Export every result, whatever it showed; if you have, set `complete_export`."
 
 
 @dataclass(frozen=True)
-class Audit:
+class Audit(Displayed):
     """Which results are in use, how far each is trusted, and the habits that the history shows.
 
     Attributes:

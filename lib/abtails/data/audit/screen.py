@@ -29,6 +29,7 @@ from abtails.data.read.results import Results
 from abtails.data.read.rows import Rows
 from abtails.data.read.spread import ARM_SPREADS, ERRORS
 from abtails.errors import InputError
+from abtails.estimators.display import Displayed
 from abtails.parameters.data import DataParameters, FilterParameters
 
 HELD_BACK_ARM = r"(?!.*\b(?:no|non|not|without|outside)\b)(?:.* )?(?:hold|held) ?(?:back|out)s?(?: .*)?"
@@ -43,7 +44,7 @@ COLUMNS = [
 
 
 @dataclass(frozen=True)
-class History:
+class History(Displayed):
     """A team's experiments, read and screened."""
 
     table: Table

@@ -10,6 +10,7 @@ from scipy import special
 from abtails.arrays import Table
 from abtails.data.read.frames import group, within
 from abtails.data.read.ramps import CRITICAL_Z, ROUND_SHARES, SPLIT_LEVEL
+from abtails.estimators.display import Displayed
 
 _BY_DESIGN = 1.5
 # A split that so many experiments share can be a habit. Nor is it a rare fault in over this share of them.
@@ -248,7 +249,7 @@ def _evenly(users: pd.Series, test: pd.Series) -> pd.Series:
 
 
 @dataclass(frozen=True)
-class Splits:
+class Splits(Displayed):
     """How many experiments `passed` the sample-ratio check, `failed` it or went `unchecked`, and in which `periods`."""
 
     verdict: Literal["no_counts", "unchecked", "passed", "failed", "bunched"]

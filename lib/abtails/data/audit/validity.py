@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from abtails.arrays import KEY, Floats
+from abtails.estimators.display import Displayed
 from abtails.parameters.data import AuditParameters
 
 INVALID_BELOW = 0.5
@@ -201,7 +202,7 @@ def _comparisons_and_ranks(used: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
 
 
 @dataclass(frozen=True)
-class Review:
+class Review(Displayed):
     """The counts that the audit reports.
 
     Attributes:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from abtails.arrays import KEY, Array, Flags, Floats, Ints, Table
+from abtails.estimators.display import Displayed
 
 NO_HARM_GROUP = "Non-inferiority tests"
 _TEXTS = ["idea", "area", "test_type"]
@@ -18,7 +19,7 @@ _FLAGS = ["aa", "running", "outlier", "rolled_back"]
 
 
 @dataclass(frozen=True)
-class Comparisons:
+class Comparisons(Displayed):
     """Each variant against its control, on each metric. Positive is good.
 
     Attributes:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from abtails.arrays import Flags, Floats
+from abtails.estimators.display import Displayed
 from abtails.estimators.effects.block import Block
 from abtails.estimators.effects.comparisons import Comparisons
 from abtails.estimators.effects.inference import in_experiments
@@ -17,7 +18,7 @@ _CHUNK = 4096
 
 
 @dataclass(frozen=True)
-class Posterior:
+class Posterior(Displayed):
     """What is known of each true effect: a row a comparison and a column a metric.
 
     Attributes:
@@ -38,7 +39,7 @@ class Posterior:
 
 
 @dataclass(frozen=True)
-class EffectModel:
+class EffectModel(Displayed):
     """The model of all metrics. docs/methods.md has its equations.
 
     Attributes:

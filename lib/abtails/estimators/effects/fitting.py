@@ -7,11 +7,12 @@ from typing import Literal, Self
 import numpy as np
 import pandas as pd
 
+from abtails.estimators.display import Displayed
 from abtails.estimators.effects.effects import UNSETTLED, EffectModel
 
 
 @dataclass(frozen=True)
-class Fitting:
+class Fitting(Displayed):
     """What the model saw, what it was told, and how its sampler did.
 
     Attributes:

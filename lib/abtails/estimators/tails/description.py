@@ -11,6 +11,7 @@ from scipy import special
 
 from abtails.arrays import Estimate, Floats, Table
 from abtails.errors import Withheld
+from abtails.estimators.display import Displayed
 from abtails.estimators.tails import fit as tails
 from abtails.estimators.tails import marginal
 from abtails.estimators.tails.fit import ALPHA_RANGE, TailFit
@@ -102,7 +103,7 @@ class MetricRows:
 
 
 @dataclass(frozen=True)
-class Tails:
+class Tails(Displayed):
     """How true effects are distributed.
 
     Attributes:
@@ -204,7 +205,7 @@ def _unchecked(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 @dataclass(frozen=True)
-class AreaFits:
+class AreaFits(Displayed):
     """One metric's fit in each area, largest first, and the likelihood-ratio test that all share one distribution.
 
     The test covers the `compared` areas that are large enough to fit. `p_value` is NaN without two of them, and

@@ -1,6 +1,6 @@
 """The planning figures of Azevedo, Deng, Montiel Olea, Rao and Weyl, from a Student-t prior.
 
-`model/ideas.py` has their equations.
+`effects/ideas.py` has their equations.
 """
 
 import math
@@ -10,6 +10,7 @@ import numpy as np
 import scipy
 
 from abtails.arrays import Floats
+from abtails.estimators.display import Displayed
 from abtails.estimators.effects.ideas import LEAST_MASS, Ideas
 from abtails.estimators.tails import marginal
 from abtails.estimators.tails.prior import Prior
@@ -46,7 +47,7 @@ def ideas_from_prior(prior: Prior, *, se: float, cap: float, cost: float) -> Ide
 
 
 @dataclass(frozen=True)
-class Reproduction:
+class Reproduction(Displayed):
     """A paper's planning figures as `recomputed` from its prior, and as `published` where they were."""
 
     recomputed: dict[str, float]

@@ -8,10 +8,11 @@ import pandas as pd
 from scipy import special
 
 from abtails.arrays import Estimate, Table
+from abtails.estimators.display import Displayed
 
 
 @dataclass(frozen=True)
-class Triage:
+class Triage(Displayed):
     """The offline scores of the comparisons that have them all, against the online effect.
 
     Attributes:
