@@ -677,9 +677,11 @@ class Analysis(Parts):
     @part
     def planning(self) -> Planning | Withheld:
         """What tests on the goal can detect, what size is enough, and whether more ideas would beat bigger tests."""
-        planner, kept = need(self.planner(self._goal)), need(self.release).rule.threshold
+        planner, release = need(self.planner(self._goal)), need(self.release)
+        kept = release.rule.threshold
         needs_proof = kept is not None and kept.metrics[:1] == [self._goal]
-        return plan_tests(planner, self._ship_cost / self.reach.typical, needs_proof=needs_proof)
+        cost = self._ship_cost / self.reach.typical
+        return plan_tests(planner, cost, needs_proof=needs_proof, by_model=release.changes_rule)
 
     def planner(self, metric: str, area: str | None = None) -> Planner | Withheld:
         """What sizes tests on one metric, as `abtails.plan` does."""

@@ -60,7 +60,7 @@ def steps(release: Release, words: Wording) -> list[str]:
     rule, goal = release.rule, words.goal_itself
     when = f"Once a test has its result on {goal}, export its results on every metric."
     if not release.waits_for_goal:
-        when = f"When a test ends, export its results on every metric that is in. You need not wait for {goal}."
+        when = f"When a test ends, export all the results that you have. You need not wait for {goal}."
     steps = [f"{when} Then run `abtails score RUN tests.csv`, where `RUN` is this report's folder."]
     if not rule.threshold:
         gain = f"The expected gain is the model's estimate of the true effect on {words.goal}, from all those results."

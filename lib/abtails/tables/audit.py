@@ -3,7 +3,7 @@
 from abtails.analysis import Analysis
 from abtails.data.audit.habits import Reruns, Stopping
 from abtails.data.audit.split import Splits
-from abtails.text import PLAIN, Wording, count, escape, listing, number, percent, prose, quoted
+from abtails.text import PLAIN, Wording, count, escape, listing, number, percent, quoted
 
 _Rows = list[dict[str, object]]
 _MOST_NAMED = 5
@@ -124,11 +124,17 @@ def misfits(analysis: Analysis, words: Wording) -> list[str]:
         named = [f"{quoted(name)} is dated {day:%Y-%m-%d}" for name, day in dated]
         dates = listing(named, most=_MOST_NAMED)
         found.append(f"**Unlikely dates.** {dates}, far from the other tests. Such a date is ignored.")
-    for (column, problem), cells in history.bad_values.groupby(["column", "problem"]):
-        rows = listing(map(str, cells["row"]), most=3)
-        what = f"{count(len(cells), 'value')} in the column {quoted(column)} could not be used ({prose(problem)})"
-        found.append(f"**Unusable values.** {what}. Look at {'row' if len(cells) == 1 else 'rows'} {rows}.")
     return found
+
+
+def bad_values(analysis: Analysis) -> str:
+    """A sentence on the cells that could not be used, or nothing if there are none."""
+    cells = analysis.history.bad_values
+    if cells.empty:
+        return ""
+    columns, rows = listing(map(quoted, cells["column"].unique()), "or", most=3), sorted(set(cells["row"]))
+    where = f"{'row' if len(rows) == 1 else 'rows'} {listing(map(str, rows), most=3)}"
+    return f"The data has {count(len(cells), 'missing or impossible value')} of {columns}, in {where}."
 
 
 def funnel(analysis: Analysis) -> _Rows:

@@ -74,15 +74,19 @@ class Planning(Displayed):
     worth: Worth
 
 
-def plan_tests(planner: Planner, cost: float, *, needs_proof: bool = False) -> Planning:
-    """The release rule `needs_proof` if it ships only significant wins on this metric."""
+def plan_tests(planner: Planner, cost: float, *, needs_proof: bool = False, by_model: bool = True) -> Planning:
+    """The release rule `needs_proof` if it ships only significant wins on this metric.
+
+    Smaller tests pay only if they are decided `by_model`, and not by significance.
+    """
     se = planner.typical_se
     worth, *smaller = (value_tests(planner, share * planner.cap, cost) for share in (1.0, *_SMALLER_CAPS))
     worthwhile = [[draw.worthwhile() for draw in prior.capped(planner.cap).draws()] for prior in planner.priors]
     good = np.maximum(worthwhile, 1e-3 * se)
     multiple = Estimate.from_median((planner.detects * se / good) ** 2)
     even = worth.break_even
-    supported = even.upper < _LOOSE * even.lower and all(each.twice_the_ideas.sign > 0 for each in (worth, *smaller))
+    more_ideas_gain = all(each.twice_the_ideas.sign > 0 for each in (worth, *smaller))
+    supported = by_model and more_ideas_gain and even.upper < _LOOSE * even.lower
     curve = {traffic: planner.size(se / traffic**0.5) for traffic in TRAFFIC}
     too_small = multiple.mean > _TOO_SMALL and curve[1.0].false_win_rate.upper > _OFTEN_FALSE
     enough = planner.size(se / multiple.mean**0.5)

@@ -96,6 +96,11 @@ class Release(Displayed):
         return _within(self.model_rule, rules[name], self.least_gain_stated)
 
     @property
+    def changes_rule(self) -> bool:
+        """Whether the model's rule is the one recommended."""
+        return self.verdict not in ("keep", "stay")
+
+    @property
     def teams_differ(self) -> bool:
         """Whether areas have rules of their own today."""
         return isinstance(self.today_rule, ByArea) and self.today_rule.teams_differ
