@@ -606,7 +606,7 @@ class Analysis(Parts):
     def backtest(self) -> Backtest | Withheld:
         """Each rule, replayed on the history with no trust in the model's estimates."""
         release, folds = need(self.release), need(self.folds)
-        return backtest(self._valuation, release, folds, self.noise, self.rng("backtest"))
+        return backtest(self._valuation, release, folds, self.rng("backtest"))
 
     @part
     def ranking(self) -> Ranking | Withheld:

@@ -73,7 +73,7 @@ def test_latest_tests_that_are_unlike_the_earlier_fail(rng):
 def test_stopping_on_a_win_is_neither_a_misfit_nor_a_signal(without, rng):
     check = abtails.analyse(pitfalls.stopped_early(rng, 600, spread=0.0).drop(columns=["true", *without])).fit_check
     spread = check.groups[0].spread
-    assert (check.verdict, check.by_length) == ("no_signal", True)
+    assert check.verdict == "no_signal"
     assert spread.mean == pytest.approx(1, abs=3 * spread.error)
 
 

@@ -155,7 +155,7 @@ def test_a_wrong_scope_or_sign_is_a_question_on_the_first_page(fitted, case):
     assert (analysis.impact.holdback, analysis.impact.verdict) == ("question", "gain")
     assert analysis.impact.total.delivered.mean == pytest.approx(fitted.impact.total.delivered.mean, abs=0.3)
     summary = run_chapters(analysis, "impact")["summary"]
-    assert "Does this holdback cover those launches, and is its sign right?" in summary
+    assert "cover the launches that you listed, and is its sign right?" in summary
     assert "clear harm" not in summary
 
 

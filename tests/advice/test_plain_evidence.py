@@ -132,7 +132,7 @@ def test_where_the_models_rule_is_expected_to_lose_both_the_report_and_score_say
     analysis = abtails.analyse(rows, **LIFTS, least_gain=1.5, corpora=2, sensitivity_corpora=0)
     assert (analysis.release.verdict, analysis.release.expected_to_lose) == ("stay", "even_so")
     page = run_chapter("release", analysis)
-    assert "so do not switch to it" in page
+    assert "Keep deciding as you do today" in page
     assert any("expected to gain less than today's" in warning for warning in page.finding.warnings)
     with pytest.warns(UserWarning, match="expected to gain less than today's practice"):
         scored = abtails.score(weekly.store(analysis), rows.head(5))

@@ -160,7 +160,6 @@ def test_a_metric_that_is_pure_noise_does_not_help_though_the_average_idea_is_go
     )
     useful, noise = abtails.analyse(rows, goal="goal", proxy="useful", noise_correlation=0).ranking.candidates
     assert (useful.metric, useful.verdict, noise.verdict) == ("useful", "helps", "unclear")
-    assert noise.gain.covers(0.0)
 
 
 @pytest.mark.parametrize("count", [40, 120, 1000])

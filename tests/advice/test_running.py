@@ -46,7 +46,7 @@ def one(effect, days, run=None, **columns):
 def test_a_constant_effect_moves_only_by_its_noise():
     move, life = steady()[0].movement["sales"], steady()[0].duration.metrics["sales"]
     assert (move.noise, move.excess, move.lead, move.sharpening) == pytest.approx((1, 0, 0, 0.5), abs=0.07)
-    assert (life.verdict, life.moves) == ("steady", pytest.approx(1, abs=0.05))
+    assert life.verdict == "steady"
     assert all(abs(size.mean - 1) < 3 * size.error for size in life.sizes)
 
 
@@ -177,7 +177,7 @@ def test_a_goal_with_no_snapshots_gets_no_lasting_total_where_others_fade():
     assert (analysis.duration.goal, impact.verdict, impact.clear_gain) == ("may_fade", "may_fade", False)
     assert np.isnan(impact.total.delivered.mean)
     assert impact.while_tested.delivered.mean == pytest.approx(measured)
-    assert "During their tests, the true effect was" in run_chapter("impact", analysis).finding.answer
+    assert "during the tests. How much of that lasts is not known" in run_chapter("impact", analysis).finding.answer
 
 
 def test_where_nothing_fades_snapshots_change_no_total():

@@ -76,7 +76,7 @@ def test_a_stated_rule_counts_the_launches_and_score_can_apply_it(rows):
     ideas = rows.query("test_type == 'A/B'").drop(columns="shipped")
     analysis = abtails.analyse(ideas, practice=practice, rule="practice", effects_are="pooled_percent")
     assert analysis.impact.total.launches == (ideas["effect"] > ideas["area"].map({"Search": 1, "Email": 0})).sum()
-    assert "today's practice is the stated rule" in run_chapter("release", analysis)
+    assert "uses your stated rule" in run_chapter("release", analysis)
     run = store(analysis)
     scored = abtails.score(run, weekly([0.5, 0.5, 1.2, 1.2], area=["Email", "Search", "Search", ""]))
     assert scored["decision"].tolist() == ["ship", "do_not_ship", "ship", "cannot_tell"]

@@ -79,7 +79,7 @@ def test_errors_that_are_too_small_get_an_action(rng):
         ({"stopping": Stopping("pile_up", "metric")}, "pile up just past significance"),
         ({"stopping": Stopping("no_sign")}, "No sign that winning tests"),
         ({"stopping": Stopping("untimed")}, "does not say how long tests ran"),
-        ({"reruns": Reruns("some", 2, 3, 0, "metric")}, "2 ideas tested again"),
+        ({"reruns": Reruns("some", 2, 3)}, "2 ideas tested again"),
     ],
 )
 def test_each_habit_has_its_sentence(found, sentence, rng):

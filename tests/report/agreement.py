@@ -47,6 +47,9 @@ def assert_one_posterior(run, data, goal, proxy=None):
     delivered = {metric: each["total"]["delivered"]["mean"] for metric, each in found["metrics"].items()}
     if found["holdback"] != "none":
         totals, delivered = totals[[goal]], {goal: found["modelled"]["delivered"]["mean"]}
-    assert delivered == pytest.approx(totals.to_dict(), rel=1e-5, abs=1e-5)
+    if len(found["scenarios"]) == 1:
+        assert delivered == pytest.approx(totals.to_dict(), rel=1e-5, abs=1e-5)
+    else:  # The files hold only the first scenario's posterior.
+        assert found["modelled"]["delivered"]["lower"] < totals[goal] < found["modelled"]["delivered"]["upper"]
     listed = pd.DataFrame(found["largest"] + found["riskiest"]).set_index(KEY)
     same(listed[["posterior_mean", "lower", "upper"]], impact[["posterior_mean", "lower", "upper"]])

@@ -1,4 +1,4 @@
-"""How a result shows in Jupyter and IPython: as a short table, with a line for each field."""
+"""How a result shows at a prompt and in Jupyter: as a short table, with a line for each field."""
 
 import html
 from collections.abc import Mapping
@@ -12,14 +12,14 @@ _LONGEST_CELL = 90
 
 
 class Displayed:
-    """A base for a dataclass whose fields are too large to print in full."""
+    """A base for a dataclass whose fields are too large to print in full. Declare it with `repr=False`."""
 
     def _overview(self) -> dict[str, object]:
         return _fields(self)
 
-    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
+    def __repr__(self) -> str:
         lines = (f"  {name}: {_cell(value)}" for name, value in self._overview().items())
-        printer.text("\n".join([type(self).__name__, *lines]))
+        return "\n".join([type(self).__name__, *lines])
 
     def _repr_html_(self) -> str:
         rows = "".join(

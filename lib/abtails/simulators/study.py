@@ -232,7 +232,7 @@ class Study:
         return Estimate.from_ratio(totals, np.full(self.corpora, float(self.size)))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class RuleContest(Displayed):
     """The four release rules of Gazvoda and Katsimerou, scored on simulated experiments.
 

@@ -91,19 +91,23 @@ def _on_reruns(reruns: Reruns) -> str:
     return f"{count(reruns.ideas, 'idea')} tested again; each counts once" if reruns.ideas else "None"
 
 
-def misfits(analysis: Analysis, words: Wording) -> list[str]:
+def outliers(analysis: Analysis, words: Wording) -> str:
+    """A warning about the results far beyond the rest that nobody has confirmed, or nothing if there are none."""
+    named = []
+    for row in analysis.outliers.drop_duplicates("experiment").to_dict("records"):
+        lift = words.sign(row["metric"]) * words.lift(row["effect"], row["metric"], row["control_share"])
+        named.append(f"{quoted(row['experiment'])} moved {escape(words.own(row['metric']))} by {words.units(lift)}")
+    if not named:
+        return ""
+    return (
+        f"**Some results are extreme:** {listing(named, most=2)}. That could be a breakthrough or a logging error, so "
+        "no advice uses such a result until someone confirms it in `audit.xlsx`."
+    )
+
+
+def misfits(analysis: Analysis) -> list[str]:
     """A paragraph of Markdown on each kind of row that does not fit the rest of the history."""
-    history, found = analysis.history, []
-    if outliers := analysis.outliers.drop_duplicates("experiment").to_dict("records"):
-        named = [
-            f"{quoted(row['experiment'])} moved {escape(words.own(row['metric']))} by "
-            f"{words.units(words.sign(row['metric']) * words.lift(row['effect'], row['metric'], row['control_share']))}"
-            for row in outliers
-        ]
-        found.append(
-            f"**Extreme results.** {listing(named, most=_MOST_NAMED)}. That could be a breakthrough or a logging "
-            "error, so no advice uses such a result until someone confirms it in `audit.xlsx`."
-        )
+    history, found = analysis.history, list[str]()
     table, split = history.table, history.split
     kinds = {
         "**Impossible standard errors.** In {}, the standard error is far too small for the number of users, perhaps "
@@ -121,8 +125,7 @@ def misfits(analysis: Analysis, words: Wording) -> list[str]:
         if named := [quoted(name) for name in experiments.unique() if name in in_the_report]:
             found.append(f"{finding.format(count(len(named), 'experiment'))}: {listing(named, most=_MOST_NAMED)}.")
     if dated := history.isolated_dates.to_numpy().tolist():
-        named = [f"{quoted(name)} is dated {day:%Y-%m-%d}" for name, day in dated]
-        dates = listing(named, most=_MOST_NAMED)
+        dates = listing((f"{quoted(name)} is dated {day:%Y-%m-%d}" for name, day in dated), most=_MOST_NAMED)
         found.append(f"**Unlikely dates.** {dates}, far from the other tests. Such a date is ignored.")
     return found
 

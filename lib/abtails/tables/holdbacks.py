@@ -59,12 +59,17 @@ def compounded(check: HoldbackCheck, words: Wording) -> str:
 def warning(checks: list[HoldbackCheck]) -> str:
     """For the first page: those of the goal's holdbacks that clearly disagree with their launches' tests."""
     odd = [check for check in checks if check.verdict in ("more", "less") or check.role == "question"]
-    if not odd:
-        return ""
-    ignored = all(check.role == "question" for check in odd)
-    then = "The total mostly ignores it until you check its set-up" if ignored else "See how that affects the total"
-    names = listing((quoted(check.experiment) for check in odd), most=2)
-    return f"**A holdback disagrees with its launches' own tests:** {names}. {then} ([details](#sec-impact))."
+    said = []
+    for check in odd[:1]:
+        name = quoted(check.experiment)
+        if check.role == "question":
+            said.append(f"**Does the holdback {name} cover the launches that you listed, and is its sign right?**")
+            said.append("It is far from their own tests, so the total mostly ignores it.")
+        else:
+            said.append(f"**The holdback {name} shows clearly {check.verdict} than its launches' own tests.**")
+            said += ["The total mostly follows the holdback."] * (check.role == "leads")
+        said += [f"In all, {len(odd)} holdbacks disagree."] * (len(odd) > 1) + ["[Details](#sec-impact)."]
+    return " ".join(said)
 
 
 def harm(checks: list[HoldbackCheck], goal: str, words: Wording) -> str:

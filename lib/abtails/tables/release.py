@@ -33,6 +33,8 @@ def applied_instead(release: Release, applied: Policy | Withheld, words: Wording
     """A sentence for a run whose `score` does not apply the recommended rule."""
     if isinstance(applied, Withheld):
         return f"`abtails score` gives no decisions with this run. {prose(applied)}"
+    if applied.threshold is None and release.expected_to_lose == "even_so":
+        return "`abtails score` applies the model's rule, which is expected to gain less than today's practice."
     if applied.threshold == release.rule.threshold:
         return None
     return f"`abtails score` does not apply the rule recommended here. It ships {rule_in_words(applied, words)}."

@@ -79,7 +79,7 @@ def test_the_interval_covers_where_aa_arms_share_a_control(rng):
 def test_reruns_are_counted_and_told_from_variations_in_one_experiment(rng):
     rows = pitfalls.confirmed_winners(rng).drop(columns="true")
     reruns, again = audit_of(rows).reruns, len(rows) - 250
-    assert (reruns.verdict, reruns.ideas, reruns.experiments, reruns.won_first) == ("of_winners", again, again, again)
+    assert (reruns.verdict, reruns.ideas, reruns.experiments) == ("some", again, again)
     first = rows[:250]
     assert audit_of(pd.concat([first, first[::5].assign(experiment=first["idea"] + "b")])).reruns.verdict == "some"
     assert audit_of(pd.concat([first.assign(variant="x"), first.assign(variant="y")])).reruns.verdict == "none"

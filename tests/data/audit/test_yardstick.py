@@ -50,8 +50,9 @@ def test_a_few_rows_that_may_be_in_other_units_are_named_and_kept(rng):
     table = analysis.history.table
     assert set(table["excluded_by"]) == {""}
     assert table["unusual"].tolist() == (rows.index < 8).tolist()
-    (warning,) = run_chapter("audit", analysis).finding.warnings
-    assert all(words in warning for words in ("In 8 experiments", "check their units", "“e007”"))
+    page = run_chapter("audit", analysis)
+    assert all(words in page for words in ("In 8 experiments", "units are right", "“e004” and 3 others"))
+    assert "unusual units" in page.finding.warnings[0]
 
 
 @pytest.mark.parametrize("counts", [False, True])
@@ -89,8 +90,8 @@ def test_a_means_error_under_sd_is_named_and_not_used():
     assert len(wrong) == 8
     assert set(table.loc[table["excluded_by"] == "unusual_error", "experiment"]) == set(wrong)
     assert set(analysis.history.bad_values["column"]) == {"sd"}
-    (warning,) = run_chapter("audit", analysis).finding.warnings
-    assert all(f"“{name}”" in warning for name in wrong)
+    page = run_chapter("audit", analysis)
+    assert all(f"“{name}”" in page for name in wrong)
 
 
 def test_it_is_seen_though_most_tests_have_it(rng):
@@ -128,7 +129,7 @@ def test_an_isolated_date_is_named_and_sets_neither_the_pace_nor_the_trend(rng, 
     assert set(analysis.impact.by_year) == {"2023", "2024", "2025"}
     undated = analyse(rows.assign(date=rows["date"].mask(rows.index.isin(at))))
     assert analysis.teams.growth == undated.teams.growth
-    assert f"“e005” is dated {stray[0]}" in run_chapter("audit", analysis).finding.warnings[0]
+    assert f"“e005” is dated {stray[0]}" in run_chapter("audit", analysis)
 
 
 @pytest.mark.parametrize(
@@ -171,7 +172,7 @@ def test_no_advice_rests_on_one_logging_bug(rng, launched, se):
     assert impact.if_real.claimed == pytest.approx(impact.confirmed.claimed + launched * 100 * 100 / 51)
     summary = run_chapters(analysis, "audit", "impact")["summary"]
     assert "“bug” moved the metric by 10,000%" in summary.finding.results["warnings"][0]
-    assert ("With it in full, the claim is" in summary) == launched
+    assert ("without it, and" in summary) == launched
 
 
 def test_a_confirmed_breakthrough_counts_in_full(rng):

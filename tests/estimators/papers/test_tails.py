@@ -1,17 +1,17 @@
 from dataclasses import asdict
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import optimize
 
-from abtails import InputError, Prior, fit_tails
+from abtails import InputError, Prior, analyse, fit_tails
 from abtails.estimators.tails import fit as tails
 from abtails.estimators.tails import marginal
-from abtails.estimators.tails.description import advantage_over_normal, envelopes, without_most_influential
-from abtails.estimators.tails.prior import Observations
+from abtails.estimators.tails.description import envelopes
 from tests.support import estimates, real
 
 FAT = Prior(-0.1, 0.8, 1.4)
@@ -120,22 +120,15 @@ def test_a_bad_error_is_refused_by_position():
         fit_tails([1.0, 2.0], [1.0, 0.0])
 
 
-def test_a_tail_faked_by_three_flukes_goes_with_them(rng):
-    data = estimates(Prior(0.0, 2.0, np.inf), 600, rng)[0]
-    data = Observations.of([*data.effect, 400, -900, 2000], [*data.se, 1, 1, 1])
-    fit = tails.fit(data)
-    refit = without_most_influential(data, fit.prior, tails.fit)[3]
-    assert fit.alpha < 4
-    assert refit.loglik == tails.fit(data[np.arange(600)]).loglik
-    assert refit.verdict == "thin"
+def test_a_tail_faked_by_one_fluke_is_said_to_rest_on_it(rng):
+    data = estimates(Prior(0.0, 2.0, np.inf), 60, rng)[0]
+    rows = pd.DataFrame({"experiment": range(61), "effect": [*data.effect, 2000], "se": [*data.se, 1]})
+    found = analyse(rows, effects_are="difference").tails
+    assert (found.verdict, found.rests_on_one) == ("fat", True)
 
 
 def test_a_wrong_tail_leaves_the_band_on_the_right_side(rng):
     data = estimates(Prior(0.0, 2.0, 3.0), 5000, rng)[0]
-    thinner, fatter = (envelopes(data, Prior(0.0, 2.0, alpha), rng)[1].misfit for alpha in (8.0, 1.5))
-    assert fatter < -0.5 < 0.5 < thinner
-
-
-def test_held_out_likelihood_prefers_the_student_t_only_for_fat_tails(rng):
-    assert advantage_over_normal(estimates(Prior(0.0, 1.0, 2.5), 3000, rng)[0], rng).lower > 0
-    assert abs(advantage_over_normal(estimates(Prior(0.0, 1.0, np.inf), 3000, rng)[0], rng).mean) < 0.005
+    thinner, fatter = (envelopes(data, Prior(0.0, 2.0, alpha), rng)[1] for alpha in (8.0, 1.5))
+    assert (thinner.observed > thinner.upper)[25:].mean() > 0.5
+    assert (fatter.observed < fatter.lower)[25:].mean() > 0.5

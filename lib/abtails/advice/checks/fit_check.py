@@ -65,7 +65,7 @@ class Group:
     factor: float | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class FitCheck(Displayed):
     """The model against experiments that it was not fitted on. Each counts once, whatever its number of variants.
 
@@ -78,7 +78,6 @@ class FitCheck(Displayed):
         leads: The model's log score less that of the `goal_only` fit, a `normal` prior and `zero` effects, per
             experiment. Each predicts the goal in one half of a test from the other half.
         beaten: Whether it clearly and materially trails the goal-only fit or the normal prior.
-        by_length: Whether tests count by how long they ran, since some stopped early on a win.
     """
 
     verdict: Literal["fits", "no_signal", "fails"]
@@ -89,7 +88,6 @@ class FitCheck(Displayed):
     leads: dict[str, Estimate]
     beaten: bool
     prior_sensitivity: PriorSensitivity
-    by_length: bool
 
     @property
     def doubt(self) -> str | None:
@@ -144,7 +142,6 @@ def check_fit(
         leads=leads,
         beaten=beaten,
         prior_sensitivity=prior_sensitivity,
-        by_length=audit.stopped_early,
     )
 
 

@@ -20,7 +20,7 @@ FOLDS = 3
 MIN_IDEAS = 20
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Folds(Displayed):
     """Some comparisons, dealt into folds by idea.
 

@@ -54,7 +54,7 @@ class Agreement:
         return self.prob_positive_gap <= 0.02 and self.mean_gap <= 0.05
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Assessment(Displayed):
     """The joint fit of a proxy and the goal, its checks and the verdict.
 

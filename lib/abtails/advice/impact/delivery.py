@@ -51,7 +51,7 @@ class Scenario:
     delivered: Estimate
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Impact(Counted):
     """What launches delivered, and how they were `Counted`. Unless said otherwise, a total is on the goal.
 

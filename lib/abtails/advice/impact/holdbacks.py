@@ -87,7 +87,6 @@ class HoldbackCheck:
         role: Its likeliest part in the totals. It is `joined` with the tests, or it `leads` since they mislead, or it
             is a `question` since it seems to measure something else. It has `none` where there is nothing to add up.
         prob_something_else: The chance that it measures something else.
-        rules_out_claim: Whether it clearly measured less than the launches claimed.
     """
 
     experiment: str
@@ -99,7 +98,6 @@ class HoldbackCheck:
     verdict: Literal["agrees", "more", "less", "unmatched"]
     role: Role
     prob_something_else: float
-    rules_out_claim: bool
 
 
 def read_holdbacks(
@@ -196,7 +194,6 @@ class Observation:
             verdict=verdict,
             role=role,
             prob_something_else=min(roles.get("question", 0.0), 1.0),
-            rules_out_claim=role != "question" and verdict != "unmatched" and modelled.claimed > max(result.upper, 0),
         )
 
 

@@ -16,25 +16,23 @@ from abtails.estimators.effects.comparisons import NO_HARM_GROUP, Comparisons
 INVALID = "Audited as invalid"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Counted(Displayed):
     """How launches were counted.
 
     Attributes:
         on_record: How many of the launches are on record.
-        won_on: The metric on which most tests are decided.
         repeats: How many more shipped or won, as a later or an earlier run of an idea that is counted.
         left_out: The `experiment`, `variant`, `area`, `date` and `reason` of each launch that a filter or the audit
             left out.
     """
 
     on_record: int
-    won_on: str
     repeats: int
     left_out: Table
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Launches(Counted):
     """An experiment has at most one launch, and an idea is launched once. `Counted` has the other fields.
 
@@ -75,7 +73,6 @@ def find_launches(history: History, comparisons: Comparisons, practice: Practice
         unexplained=launched & ~practice.explained,
         peers=~practice.explained,
         on_record=int((launched & practice.recorded).sum()),
-        won_on=practice.drivers[0] if practice.verdict == "followed" else practice.rule.metric,
         repeats=int(live.sum() - launched.sum()),
         left_out=_left_out(history, practice, comparisons.about.loc[each, "experiment"]),
     )

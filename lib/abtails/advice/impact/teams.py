@@ -50,7 +50,7 @@ class Gap:
     size: Estimate
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Teams(Displayed):
     """Differences by area and by date.
 

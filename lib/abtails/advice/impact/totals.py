@@ -27,7 +27,7 @@ class Moments(NamedTuple):
     weight: float = 1.0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Tally(Displayed):
     """What some launches claimed and what they delivered, on one metric.
 
@@ -44,7 +44,7 @@ class Tally(Displayed):
     draws: Floats | None = field(default=None, kw_only=True, compare=False, metadata={"in_results": False})
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Total(Tally):
     """Company-wide: each launch counts by its reach. Effects add up, and do not compound. Both sums are NaN where
     reach is unsettled.

@@ -48,7 +48,7 @@ class Life:
     dips: bool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Duration(Displayed):
     """What a history's snapshots show.
 

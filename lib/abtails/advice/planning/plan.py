@@ -44,7 +44,7 @@ class Worth:
     top_share: Estimate
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Planning(Displayed):
     """How to size tests on the goal.
 

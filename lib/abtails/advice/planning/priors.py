@@ -42,7 +42,7 @@ class Normal:
     fitted_to: Literal["wins", "losses"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Normals(Displayed):
     """The prior of each modelled metric that has enough results, with the goal's first."""
 

@@ -36,7 +36,7 @@ class Replayed:
     gain: Estimate
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Backtest(Displayed):
     """The model's rule and today's, replayed on each idea's first experiment, if its goal is in.
 
@@ -45,7 +45,6 @@ class Backtest(Displayed):
         gain: The gain of the model's rule, and `lead` its paired lead over the simple rule that explains today's.
         rules: Those that `Release` lists, by name, such as Gazvoda and Katsimerou's four.
         shipped: For each comparison replayed, the share of the splits in which the model's rule shipped it.
-        learnt_noise: Whether the splits rest on a noise correlation that was learnt, not measured.
     """
 
     verdict: Literal["confirms", "unclear", "contradicts"]
@@ -56,17 +55,15 @@ class Backtest(Displayed):
     lead: Estimate
     rules: dict[str, Replayed]
     shipped: Floats
-    learnt_noise: bool
 
 
 def backtest(
     value: Valuation,
     release: Release,
     folds: Folds,
-    measured_noise: pd.DataFrame,
     rng: np.random.Generator,
 ) -> Backtest | Withheld:
-    """Replay every rule on the comparisons that were valued. `measured_noise` has correlations, NaN where learnt."""
+    """Replay every rule on the comparisons that were valued."""
     policy, listed = release.model_rule, [rule for rule, _ in release.listed]
     rules: list[Rule] = [policy, release.today_rule, *listed]
     read = [metric for rule in rules for metric in rule.metrics]
@@ -116,7 +113,6 @@ def backtest(
         lead=lead,
         rules={rule.name: each_rule[rule.name] for rule in listed},
         shipped=shipped[ours].to_numpy(),
-        learnt_noise=bool(measured_noise.loc[metrics[1:], policy.goal].isna().any()),
     )
 
 

@@ -35,7 +35,7 @@ class AreaRule(Habit):
     lead: Estimate
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Release(Displayed):
     """The rule to use, beside today's practice.
 
@@ -55,7 +55,6 @@ class Release(Displayed):
         same_launches: The model's rule with its bar raised to give today's number of launches, if that is fewer.
         curve: The same at several bars, from the highest down to the cost of shipping.
         without_goal, with_goal: The model's rule before and after the goal's result is in.
-        waiting: The gain from waiting for it; None with one metric.
         listed: Each of `rules.RULES` that applies, with what it would bring. `results.json` has their replay instead.
     """
 
@@ -79,7 +78,6 @@ class Release(Displayed):
     curve: list[Outcome]
     without_goal: Outcome | None
     with_goal: Outcome
-    waiting: Estimate | None
     listed: list[tuple[StoredRule, Outcome]] = field(metadata={"in_results": False})
 
     def applying(self, name: str | None) -> Policy | Withheld:
@@ -181,9 +179,6 @@ def choose_rule(
     within_guardrails = value.gain(ships, over=value.today & policy.meets_guardrails(posterior))
     verdict = _verdict(practice, best.lead, within_guardrails, value.breaking(value.today))
 
-    # Where the goal is not in yet, its result changes nothing so far; the others stand for those.
-    measured = np.isfinite(comparisons.z_on(policy.goal))[value.recent].mean()
-    waiting = value.gain(ships_after, over=ships_before).times(1 / max(measured, 0.1))
     no_harm, areas = comparisons.non_inferiority, []
     today, most = (int((each & value.recent & ~no_harm).sum()) for each in (value.today, ships))
     counts = sorted({round(share * most) for share in _CURVE} - {0})
@@ -213,7 +208,6 @@ def choose_rule(
         curve=[_best_few(value, ships, posterior, count) for count in counts],
         without_goal=without_goal if early else None,
         with_goal=with_goal,
-        waiting=waiting if early else None,
         listed=[
             (rule, value.outcome(rule.ships(comparisons, after if rule.textbook else posterior)))
             for rule in listed_rules(policy.goal, proxy)

@@ -37,7 +37,7 @@ class Habit:
     broke: int | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Practice(Displayed):
     """How launches are chosen today.
 

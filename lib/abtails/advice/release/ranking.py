@@ -70,7 +70,7 @@ class Composite:
     helps: bool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Ranking(Displayed):
     """The early metrics, best first. Non-inferiority tests have no part in it.
 

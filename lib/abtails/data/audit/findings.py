@@ -34,7 +34,7 @@ from abtails.parameters.data import AuditParameters
 _EXPORT_ALL = "Export every result, whatever it showed; if you have, set `complete_export`."
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Audit(Displayed):
     """Which results are in use, how far each is trusted, and the habits that the history shows.
 

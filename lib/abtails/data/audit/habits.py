@@ -162,20 +162,11 @@ def _p_value_of_jump(z: Floats, se: Floats) -> float:
 
 @dataclass(frozen=True)
 class Reruns:
-    """Ideas that were tested in several experiments.
+    """How many `ideas` were tested in several experiments, and how many `experiments` came after their first."""
 
-    Attributes:
-        verdict: `of_winners` if ideas that won at first were clearly the likelier to be run again.
-        ideas: How many such ideas there are, and `experiments` how many experiments came after their first.
-        won_first: How many of them had a significant win in that first experiment, on `metric`.
-        metric: The metric whose wins go most with being run again.
-    """
-
-    verdict: Literal["unnamed", "none", "some", "of_winners"]
+    verdict: Literal["unnamed", "none", "some"]
     ideas: int = 0
     experiments: int = 0
-    won_first: int = 0
-    metric: str | None = None
 
 
 def is_rerun(rows: pd.DataFrame) -> Flags:
@@ -189,22 +180,9 @@ def is_rerun(rows: pd.DataFrame) -> Flags:
 
 
 def find_reruns(rows: pd.DataFrame, rerun: Flags) -> Reruns:
-    """Count the ideas that were run again, and test on each metric whether first wins were the likelier to be."""
     if not rerun.any():
         return Reruns("none" if (rows["idea"] != "").any() else "unnamed")
-    first, ideas = rows[~rerun], rows.loc[rerun, "idea"].unique()
-    won, again = first["effect"] > Z95 * first["se"], first["idea"].isin(ideas)
-    flags = pd.DataFrame({"won": won, "again": again}).groupby([first["metric"], first["experiment"]]).any()
-    counts = flags.assign(both=flags["won"] & flags["again"], all=1).groupby(level="metric").sum()
-    p_values = special.bdtrc(counts["both"] - 1, counts["again"], counts["won"] / counts["all"])
-    metric = str(p_values.idxmin())
-    return Reruns(
-        verdict="of_winners" if p_values.min() * len(counts) < _CLEAR else "some",
-        ideas=len(ideas),
-        experiments=rows.loc[rerun, "experiment"].nunique(),
-        won_first=first.loc[won & again & (first["metric"] == metric), "idea"].nunique(),
-        metric=metric,
-    )
+    return Reruns("some", rows.loc[rerun, "idea"].nunique(), rows.loc[rerun, "experiment"].nunique())
 
 
 @dataclass(frozen=True)

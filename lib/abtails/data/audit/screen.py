@@ -43,7 +43,7 @@ COLUMNS = [
 ]  # fmt: skip
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class History(Displayed):
     """A team's experiments, read and screened."""
 

@@ -248,7 +248,7 @@ def _evenly(users: pd.Series, test: pd.Series) -> pd.Series:
     return ~uneven | (statistic == 0)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Splits(Displayed):
     """How many experiments `passed` the sample-ratio check, `failed` it or went `unchecked`, and in which `periods`."""
 

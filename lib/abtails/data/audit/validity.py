@@ -201,7 +201,7 @@ def _comparisons_and_ranks(used: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     return used.groupby(KEY).ngroup().to_numpy(), rank.to_numpy(int) - 1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Review(Displayed):
     """The counts that the audit reports.
 
@@ -224,11 +224,6 @@ class Review(Displayed):
     to_check: int
     audited: int
     invalid: int
-
-    @property
-    def lists_all(self) -> bool:
-        """Whether the worksheet holds every variant, so that none of it is a sample."""
-        return self.listed == self.variants + self.invalid
 
 
 def take_stock(table: pd.DataFrame, rows: pd.DataFrame, worksheet: pd.DataFrame) -> Review:

@@ -18,7 +18,7 @@ _NUMBERS |= dict.fromkeys(["reach", "traffic_share", "triggered", "planned_days"
 _FLAGS = ["aa", "running", "outlier", "rolled_back"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Comparisons(Displayed):
     """Each variant against its control, on each metric. Positive is good.
 

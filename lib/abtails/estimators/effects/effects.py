@@ -17,7 +17,7 @@ UNSETTLED = "The model's sampler did not converge, even in a longer run, so its 
 _CHUNK = 4096
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Posterior(Displayed):
     """What is known of each true effect: a row a comparison and a column a metric.
 
@@ -38,7 +38,7 @@ class Posterior(Displayed):
         return Posterior(self.metrics, *(each[rows] for each in arrays))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class EffectModel(Displayed):
     """The model of all metrics. docs/methods.md has its equations.
 

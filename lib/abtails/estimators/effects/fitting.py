@@ -11,7 +11,7 @@ from abtails.estimators.display import Displayed
 from abtails.estimators.effects.effects import UNSETTLED, EffectModel
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Fitting(Displayed):
     """What the model saw, what it was told, and how its sampler did.
 

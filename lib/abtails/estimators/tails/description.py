@@ -102,7 +102,7 @@ class MetricRows:
         return tails.fit(data).withheld() if self.obstacle else tails.fit_across(data, self.stretches)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Tails(Displayed):
     """How true effects are distributed.
 
@@ -204,7 +204,7 @@ def _unchecked(rows: pd.DataFrame) -> pd.DataFrame:
     return top[columns].assign(z=top["effect"] / top["se"]).reset_index(drop=True)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class AreaFits(Displayed):
     """One metric's fit in each area, largest first, and the likelihood-ratio test that all share one distribution.
 

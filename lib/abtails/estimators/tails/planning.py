@@ -46,7 +46,7 @@ def ideas_from_prior(prior: Prior, *, se: float, cap: float, cost: float) -> Ide
     return Ideas((grid[1:] + grid[:-1]) / 2, mass / mass.sum(), se, cost)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Reproduction(Displayed):
     """A paper's planning figures as `recomputed` from its prior, and as `published` where they were."""
 

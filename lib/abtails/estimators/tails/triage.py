@@ -11,7 +11,7 @@ from abtails.arrays import Estimate, Table
 from abtails.estimators.display import Displayed
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Triage(Displayed):
     """The offline scores of the comparisons that have them all, against the online effect.
 

@@ -112,7 +112,7 @@ class Parts:
         return lasting, lasting + counts * burst
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Fading(Displayed):
     """How effects fade on the `metrics` where they clearly do. Arrays have a row for each draw.
 
