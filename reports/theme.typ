@@ -5,7 +5,7 @@
 
 #let report(title: none, subtitle: none, body) = {
   set document(title: title)
-  set page(footer: context text(size: 8pt, fill: muted)[#subtitle #h(1fr) #here().page()])
+  set page(footer: context text(size: 8pt, fill: muted)[#subtitle #h(1fr) #counter(page).display()])
   set text(font: ("Source Sans Pro", "Noto Sans CJK JP"), size: 10pt, fill: ink, lang: "en")
   set par(leading: 0.58em)
   set par(spacing: 0.95em) if recent
@@ -26,7 +26,7 @@
     underline(stroke: (paint: muted, thickness: 0.5pt, dash: "dotted"), offset: 2pt, it)
   } else { text(fill: accent, it) }
   // A minus sign stays with a currency symbol, and a block of code stays on one page.
-  show regex("−\\p{Sc}"): box
+  show regex("−\\p{Sc}[\\d.,]+\\w*"): box
   show raw.where(block: true): set block(breakable: false)
   show raw: set text(size: 8.5pt)
 

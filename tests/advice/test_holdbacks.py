@@ -156,7 +156,7 @@ def test_a_wrong_scope_or_sign_is_a_question_on_the_first_page(fitted, case):
     assert analysis.impact.total.delivered.mean == pytest.approx(fitted.impact.total.delivered.mean, abs=0.3)
     summary = run_chapters(analysis, "impact")["summary"]
     assert "cover the launches that you listed, and is its sign right?" in summary
-    assert "clear harm" not in summary
+    assert "A holdback found" not in summary
 
 
 def test_the_arm_that_was_held_back_can_be_stated(fitted):

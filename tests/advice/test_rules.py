@@ -48,7 +48,7 @@ def test_a_rule_added_as_the_manual_says_is_valued_replayed_shown_stored_and_app
     assert replayed["likely_gain"].gain.covers(outcome.gain.mean)
     page = run_chapter("release", analysis)
     assert page.count("| A likely gain |") == 1
-    assert "applies another rule than this advice: it ships the best variant when its chance of a gain" in page
+    assert "does not apply the rule recommended here. It ships the best variant when its chance of a gain" in page
 
     run = store(analysis)
     stored = json.loads((run / "models.json").read_bytes())["terms"]["rule"]["threshold"]

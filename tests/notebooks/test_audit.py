@@ -31,7 +31,7 @@ def test_a_short_plain_history(rng):
     page = run_chapter("audit", analyse(fat_tails(8)(rng)))
     for text in (
         "8 experiments, with 8 variants and 1 metric.",
-        "found nothing in them that needs correcting",
+        "finds no sign of early stopping",
         "no user counts",
         "no A/A tests",
         "Too few wins",

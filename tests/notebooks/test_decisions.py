@@ -115,8 +115,8 @@ def test_a_misleading_metric_is_named_and_advised_against(example, page):
     assert set(get_args(get_type_hints(Candidate)["verdict"])) == {"helps", "unclear", "opposes", "flatters"}
     first = example.ranking.candidates[0]
     for verdict, words in {
-        "opposes": "its wins mislead",
-        "flatters": "its wins mislead",
+        "opposes": "a win on it is misleading",
+        "flatters": "a win on it is misleading",
         "helps": None,
         "unclear": None,
     }.items():
@@ -124,7 +124,7 @@ def test_a_misleading_metric_is_named_and_advised_against(example, page):
             example.ranking, candidates=[replace(first, verdict=verdict)], misleading=[first.metric] * bool(words)
         )
         text = page("proxy", ranking=ranking)
-        assert ("its wins mislead" in text, text.finding.action is not None) == (bool(words), bool(words))
+        assert ("a win on it is misleading" in text, text.finding.action is not None) == (bool(words), bool(words))
 
 
 def test_the_action_has_the_gain_over_today_and_a_contradicting_replay_among_its_risks(example, page):
@@ -132,7 +132,7 @@ def test_the_action_has_the_gain_over_today_and_a_contradicting_replay_among_its
     action = page("release", release=release, backtest=backtest).finding.action
     assert action.worth is None
     assert page("release", release=release, backtest=NONE).finding.action.worth == release.best.lead.mean
-    assert "over today's practice" in action.gain
+    assert "beaten today's practice" in action.gain
     assert "break a guardrail" in action.gain
     assert "worse than today's" in action.risk
 

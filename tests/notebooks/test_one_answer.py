@@ -46,7 +46,7 @@ def pages(example):
 def test_the_first_page_has_the_total_the_last_year_in_money_and_the_simulated_truth(example, pages):
     page, last_year = unescaped(pages["summary"]), example.impact.last_year
     assert re.search(r"\*\*From January 2022 to October 2024, 108 launches raised 120-day revenue by .*, worth €", page)
-    assert re.search(rf"The {last_year.launches} launches of the 12 months to October 2024 .*?, worth €", page)
+    assert re.search(rf"In the 12 months to October 2024, {last_year.launches} launches .*?, worth €", page)
     assert f"true total is {example.true_total:.0f}%." in page
     dates = example.comparisons.about["date"]
     assert last_year.launches == (example.launches.launched & (dates > dates.max() - pd.DateOffset(years=1))).sum()
@@ -106,7 +106,7 @@ def test_the_cost_that_is_saved_is_told_from_the_change_in_the_metric():
     assert best.lead.mean - best.lead_on_goal.mean == pytest.approx(2 * (today.launches - best.launches))
     assert best.lead_on_goal.mean < 0 < best.lead.mean
     said = advice.lead(analysis.release, Wording(analysis))
-    assert re.search(r"over shipping significant wins on sales would have been \d.* the difference is −", said)
+    assert re.search(r"beaten shipping significant wins on sales by \d.* its gain is −", said)
 
 
 def test_no_size_is_given_that_the_history_cannot_tell(example):
@@ -131,7 +131,7 @@ def test_verdicts_agree_with_their_intervals(example):
 def test_harm_that_a_holdback_clearly_shows_is_on_the_first_page(example):
     checks = [replace(each, measured=Estimate(-3, -4, -2)) for each in example.holdbacks if each.metric == "crashes"]
     answer = run_chapter("impact", changed(example, holdbacks=checks)).finding.answer
-    assert "A holdback shows clear harm: its launches raised crashes by 3.0%" in answer
+    assert "A holdback found that its launches raised crashes by 3.0%" in answer
 
 
 def test_an_only_launch_has_one_interval():
@@ -179,3 +179,22 @@ def test_a_new_label_moves_no_figure_and_a_new_rule_does(example, tmp_path):
 
     assert moved(example.release) == []
     assert moved(replace(example.release, rule=replace(example.release.rule, bar=0.1))) == ["The rule ships"]
+
+
+def test_a_goal_where_lower_is_better_has_one_sign_throughout():
+    effect = np.random.default_rng(0).normal(0, 3, 80)
+    rows = pd.DataFrame(
+        {"experiment": range(80), "metric": "refunds", "effect": effect, "se": 1.0, "shipped": effect < -2}
+    )
+    analysis = analyse(rows, lower_is_better=["refunds"], effects_are="pooled_percent")
+    words = Wording(analysis)
+    assert "launches lowered refunds by" in run_chapter("impact", analysis).finding.answer
+    assert words.change(analysis.impact.total.delivered).startswith("−")
+    assert all(bar.get_height() < 0 for bar in claimed_and_delivered(analysis.impact, words).axes[0].patches)
+
+
+def test_the_cost_of_shipping_does_not_change_which_metrics_are_good_guides(example):
+    costly = analyse(**read_file(ROOT / "params/example.yml") | {"ship_cost": 0.5})
+    vars(costly).update(model=example.model, posterior=example.posterior)
+    free, paid = ({each.metric: each.verdict for each in one.ranking.candidates} for one in (example, costly))
+    assert free == paid

@@ -36,7 +36,7 @@ def test_a_larger_test_is_advised_only_if_the_rule_needs_it_and_a_team_could_run
     assert "false" in action.gain.lower()
 
 
-@pytest.mark.parametrize(("verdict", "answer"), [("more_ideas", "halve your tests"), ("keep", "Keep tests at")])
+@pytest.mark.parametrize(("verdict", "answer"), [("more_ideas", "at half the size"), ("keep", "Keep tests at")])
 def test_each_other_verdict_has_its_sentence(verdict, answer):
     analysis = with_signal()
     vars(analysis)["planning"] = replace(analysis.planning, verdict=verdict)
@@ -45,9 +45,7 @@ def test_each_other_verdict_has_its_sentence(verdict, answer):
     if verdict == "keep":
         assert finding.action is None
     else:
-        assert finding.action.what.startswith(
-            "If you can double your ideas without lowering their quality, and each costs"
-        )
+        assert finding.action.what.startswith("If you have twice as many good ideas, and one more costs")
         assert finding.action.worth is None  # A gain that takes ideas to be free must not outrank a sure one.
 
 

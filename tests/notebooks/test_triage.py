@@ -18,7 +18,7 @@ def test_each_verdict_has_its_sentence(p, answer, screening):
     vars(analysis)["triage"] = replace(analysis.triage, rank_p=p, missing_mass_p=p)
     page = run_chapter("triage", analysis)
     assert page.finding.answer.startswith(answer)
-    assert ("Low scores are rare" in page) == screening
+    assert ("Few low-scoring ideas" in page) == screening
 
 
 def test_no_scores_stop_the_chapter_in_a_line():

@@ -20,6 +20,7 @@ def build(name, folder):
         assert run.name in text
         assert not re.findall(r"\b(?:nan|inf|np\.\w+|None(?! was| in the))\b|\?@|:::|Simulated data", text)
     assert pages[1].startswith("Contents")  # The summary is one page.
+    assert pages[2].rstrip().endswith(" 3")  # Its number.
     return run
 
 

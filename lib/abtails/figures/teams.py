@@ -11,4 +11,4 @@ def gains(teams: Teams, words: Wording) -> Figure:
     """The true effect of the average idea in each of the largest areas, best first."""
     compared = [(team.area, team.mean_effect) for team in teams.teams if team.mean_effect][:MAX_ROWS]
     areas, effects = zip(*sorted(compared, key=lambda each: -each[1].mean), strict=True)
-    return forest(areas, {"Effect": effects}, xlabel=words.units.axis("True effect of the average idea"))
+    return forest(areas, {"Effect": effects}, xlabel=words.units.axis("Gain from the average idea"))

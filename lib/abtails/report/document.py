@@ -204,7 +204,7 @@ def _page(title: str, name: str, *blocks: str) -> str:
 _METHOD = Path(__file__).with_name("method.md").read_text("utf-8")
 _REFERENCES = "# References {#appendix-references .unnumbered .back}\n\n::: {#refs}\n:::"
 _CONTENTS = """```{=typst}
-#context if here().page() == 1 { pagebreak(weak: true) }
+#pagebreak(weak: true)
 #outline(title: [Contents], depth: 1)
 ```"""
 

@@ -8,6 +8,10 @@ Clearly:
   written: 'clearly'
   meaning: Used of a difference whose 95% interval does not include zero.
 
+Gain:
+  written: '(?<!expected )gains?'
+  meaning: An improvement. On a metric where lower is better, a gain is a fall.
+
 Goal:
   written: 'goal'
   meaning: The metric by which this report judges launches.

@@ -17,21 +17,23 @@ def today(release: Release, words: Wording) -> str:
 def lead(release: Release, words: Wording, rule: str = "this rule") -> str:
     """Sentences on what the model's rule, called `rule` here, gains against today's practice."""
     best, pace = release.best, release.pace
+    verb, sign = ("beaten", 1) if best.lead.mean >= 0 else ("trailed", -1)
+    margin = best.lead.times(sign)
     said = (
-        f"{words.period(pace)}, the gain from {rule} over {today(release, words)} would have been "
-        f"{words.gain(best.lead, pace)} on {words.goal}{words.worth(best.lead, pace)}."
+        f"{words.period(pace)}, {rule} would have {verb} {today(release, words)} by {words.gain(margin, pace)} on "
+        f"{words.goal_itself}{words.worth(margin, pace)}."
     )
     if not release.rule.bar:
         return said
     on_goal = words.gain(best.lead_on_goal, pace)
-    return f"{said} That counts the cost of shipping. Before that cost, the difference is {on_goal}."
+    return f"{said} That counts the cost of shipping. Before that cost, its gain is {on_goal}."
 
 
 def within_guardrails(release: Release, words: Wording) -> str:
     """A sentence for a company whose launches gain more than the model's rule would, by failing guardrails."""
     pace = release.pace
     return (
-        f"That has a price: {words.period(pace).lower()}, today's practice was ahead on {words.goal} by "
+        f"That has a price: {words.period(pace).lower()}, today's practice was ahead on {words.goal_itself} by "
         f"{words.gain(release.best.lead.times(-1), pace)}, because it ships changes that fail the guardrails. "
         "If you accept that harm, raise the tolerances."
     )
@@ -58,7 +60,7 @@ def briefly(release: Release) -> str:
 def steps(release: Release, words: Wording) -> list[str]:
     """The rule as a list of steps, in Markdown."""
     rule, goal = release.rule, words.goal_itself
-    when = f"Once a test has its result on {goal}, export its results on every metric."
+    when = f"When a test ends, export all its results, including that on {goal} if you can wait for it."
     if not release.waits_for_goal:
         when = f"When a test ends, export all the results that you have. You need not wait for {goal}."
     steps = [f"{when} Then run `abtails score RUN tests.csv`, where `RUN` is this report's folder."]
@@ -66,6 +68,8 @@ def steps(release: Release, words: Wording) -> list[str]:
         gain = f"The expected gain is the model's estimate of the true effect on {words.goal}, from all those results."
         if rule.least_gain and not release.least_gain_stated:
             gain += f" The threshold skips marginal launches and keeps at least {percent(GAIN_KEPT)} of the gain."
+        if rule.bar:
+            gain += " The cost of shipping is company-wide, so it is compared with the gain times the test's reach."
         steps.append(gain)
     if rule.guardrails:
         harms = [f"{words.units(harm)} on {escape(words.own(metric))}" for metric, harm in rule.guardrails.items()]

@@ -6,7 +6,7 @@ from abtails.data.audit.split import Splits
 from abtails.text import PLAIN, Wording, count, escape, listing, number, percent, quoted
 
 _Rows = list[dict[str, object]]
-_MOST_NAMED = 5
+_MOST_NAMED = 8
 
 
 def checks(analysis: Analysis) -> _Rows:

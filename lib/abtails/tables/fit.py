@@ -22,8 +22,9 @@ def label(group: Group) -> str:
 def against_baselines(check: FitCheck, words: Wording) -> str:
     """A sentence on whether the model predicts better than simpler ones that read only the goal."""
     signs = [check.leads[baseline].sign for baseline in ("goal_only", "normal")]
-    how = "clearly better than" if min(signs) > 0 else "clearly worse than" if min(signs) < 0 else "about as well as"
-    return f"It predicts {words.goal} {how} simpler models that look at that metric alone."
+    worse = "clearly worse than" if check.beaten else "a little worse than"
+    how = ("about as well as", "clearly better than", worse)[min(signs)]
+    return f"It predicts {words.goal_itself} {how} simpler models that look at that metric alone."
 
 
 def failure(check: FitCheck) -> str:

@@ -20,10 +20,10 @@ def covered(check: HoldbackCheck) -> str:
 
 def compared(check: HoldbackCheck, words: Wording) -> str:
     """Sentences on what a holdback and its launches' own tests each show."""
-    said = f"The holdback {quoted(check.experiment)} measured {words.units.phrase(check.measured)} on {words.goal}."
+    said = f"The holdback {quoted(check.experiment)} measured {words.change(check.measured)} on {words.goal_itself}."
     if check.verdict == "unmatched":
         return f"{said} It covers none of the launches in the total, so check its entry in `holdbacks`."
-    by_tests = words.units.phrase(check.modelled.delivered)
+    by_tests = words.change(check.modelled.delivered)
     return f"{said} For {covered(check)}, the estimate from their own tests is {by_tests}."
 
 
@@ -53,7 +53,7 @@ def compounded(check: HoldbackCheck, words: Wording) -> str:
     lift = 100 * sign * math.expm1(sign * added / 100) if words.are_lifts else added
     if abs(lift - added) <= _NOTICEABLE * abs(added):
         return ""
-    return f"This report adds lifts without compounding them, so a dashboard would show {words.units(lift)} instead."
+    return f"This report adds lifts without compounding them. A dashboard would show {words.units(sign * lift)}."
 
 
 def warning(checks: list[HoldbackCheck]) -> str:
@@ -84,4 +84,4 @@ def harm(checks: list[HoldbackCheck], goal: str, words: Wording) -> str:
         for check in checks
         if check.measured.sign < 0 and check.experiment not in in_question
     ]
-    return f"A holdback shows clear harm: its launches {listing(harms, most=3)}." if harms else ""
+    return f"A holdback found that its launches {listing(harms, most=3)}." if harms else ""

@@ -18,7 +18,7 @@ _NOTICEABLE = 0.05
 _SCENARIOS = {
     "as_fitted": "The results can be taken at face value",
     "stopped_early": "Some tests were stopped early because they were winning",
-    "chosen_on_luck": "Launches without a significant win were chosen on a misleading metric",
+    "chosen_on_luck": "The unexplained launches were chosen on a misleading metric",
     "heavy_users": "A few heavy users in a small arm produced some of the wins",
     "own_snapshots": "Each launch faded as fast as its own interim results suggest",
 }
@@ -42,7 +42,7 @@ def subject(impact: Impact, *, known: bool) -> str:
 
 def changed(impact: Impact, total: Tally, words: Wording) -> str:
     """What launches did to the goal, to follow their subject: "raised revenue by 5% (2% to 8%)"."""
-    effect = total.delivered.times(words.sign(next(iter(impact.metrics))))
+    effect = total.delivered.times(words.goal_sign)
     verb = ("changed", "raised", "lowered")[effect.sign]
     size = words.units.phrase(effect.times(effect.sign or 1))
     whom = " for the users reached" * math.isnan(impact.headline.claimed)
@@ -51,7 +51,7 @@ def changed(impact: Impact, total: Tally, words: Wording) -> str:
 
 def claim(impact: Impact, words: Wording) -> str:
     """A sentence on what the launches' own tests measured."""
-    total, sign = impact.shown(impact.headline), words.sign(next(iter(impact.metrics)))
+    total, sign = impact.shown(impact.headline), words.goal_sign
     if not total.measured:
         return f"No result on {words.goal_itself} is in yet, so the estimate comes from the other metrics."
     direction = "a fall of " if sign * total.claimed < 0 else "a rise of " if sign < 0 else ""
@@ -67,7 +67,7 @@ def last_year(impact: Impact, words: Wording) -> str:
     if not total.launches:
         return f"Nothing was launched in {months}."
     launches = "one launch" if total.launches == 1 else f"{total.launches:,} launches"
-    return f"The {launches} of {months} {changed(impact, total, words)}."
+    return f"In {months}, {launches} {changed(impact, total, words)}."
 
 
 def metrics(impact: Impact, words: Wording) -> Rows:
@@ -113,7 +113,7 @@ def scenarios(impact: Impact, words: Wording) -> Rows:
     """The headline under each scenario, if there are several."""
     heading = "Total" if impact.additive else "Average launch"
     rows: Rows = [
-        {"Scenario": _SCENARIOS[each.name], "Weight": percent(each.share), heading: words.units.cell(each.delivered)}
+        {"Scenario": _SCENARIOS[each.name], "Weight": percent(each.share), heading: words.change(each.delivered)}
         for each in impact.scenarios
     ]
     return rows if len(rows) > 1 else []
@@ -126,7 +126,7 @@ def rolled_back(impact: Impact, words: Wording) -> str:
         return ""
     launches = count(total.launches, "launch that was", "launches that were")
     their, how = ("its", "") if total.launches == 1 else ("their", " in all" if impact.additive else " on average")
-    effect = f"While live, {their} effect on {words.goal} was {words.units.phrase(total.delivered)}{how}."
+    effect = f"While live, {their} effect on {words.goal_itself} was {words.change(total.delivered)}{how}."
     return f"The total leaves out {launches} rolled back. {effect}"
 
 
@@ -139,8 +139,10 @@ def of_testing(impact: Impact, words: Wording) -> str:
     """A sentence on what testing was worth, or nothing where there is no total."""
     if not impact.testing:
         return ""
-    gained = f"{words.units.phrase(impact.testing)} on {words.goal}{words.worth(impact.testing)}"
-    return f"Compared with shipping every idea untested, testing gained {gained}."
+    verb, sign = ("gained", 1) if impact.testing.mean >= 0 else ("lost", -1)
+    size = impact.testing.times(sign)
+    amount = f"{words.units.phrase(size)} on {words.goal_itself}{words.worth(size)}"
+    return f"Compared with shipping every idea untested, testing {verb} {amount}."
 
 
 def of_no_harm(impact: Impact, words: Wording) -> str:
@@ -149,14 +151,15 @@ def of_no_harm(impact: Impact, words: Wording) -> str:
     if not total.launches or total.launches == impact.headline.launches:
         return ""
     how = "Together" if impact.additive else "On average"
-    return f"Of the launches, {total.launches:,} only had to do no harm. {how}, they {changed(impact, total, words)}."
+    did = f"{how}, they {changed(impact, total, words)}."
+    return f"Non-inferiority tests account for {total.launches:,} of the launches. {did}"
 
 
 def with_outliers(impact: Impact, words: Wording) -> str:
     """Sentences on the launches that are unconfirmed outliers, or nothing if there are none."""
     if not impact.outliers:
         return ""
-    without, real = (words.units.phrase(impact.shown(each).delivered) for each in (impact.confirmed, impact.if_real))
+    without, real = (words.change(impact.shown(each).delivered) for each in (impact.confirmed, impact.if_real))
     launches, likelihood = listing(map(quoted, impact.outliers), most=2), chance(max(impact.outliers.values()))
     return (
         f"The result of {launches} is so extreme that it may be a logging error, and nobody has confirmed it. The "

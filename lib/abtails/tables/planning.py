@@ -48,7 +48,7 @@ def break_even(planning: Planning, reach: float, words: Wording) -> str:
     """The most that one more idea may cost, for a launch of this `reach`: in money if that is known."""
     cost = planning.worth.break_even.mean * reach
     money = words.money(cost)
-    return f"{money(cost)} a year" if money else f"a gain of {words.units(cost)} on {words.goal} is worth"
+    return f"{money(cost)} a year" if money else f"{words.units(cost)} of {words.goal_itself}"
 
 
 def top_share(planning: Planning) -> str:

@@ -40,17 +40,22 @@ def applied_instead(release: Release, applied: Policy | Withheld, words: Wording
     return f"`abtails score` does not apply the rule recommended here. It ships {rule_in_words(applied, words)}."
 
 
+def launches(release: Release, words: Wording) -> str:
+    """A sentence on how often the model's rule launches, beside today's practice."""
+    then, now, span = number(release.best.launches), number(release.today.launches), words.span(release.pace)
+    if not release.best.launches:
+        return f"You would launch nothing, instead of {now} changes {span}."
+    return f"You would launch {then} changes {span}{', as you do today' if then == now else f' instead of {now}'}."
+
+
 def risks(release: Release, words: Wording) -> str:
-    """Sentences on how often the model's rule launches, and how many of its launches do harm, beside today's."""
-    best, today, span = release.best, release.today, words.span(release.pace)
+    """A sentence on how many of the model's rule's launches do harm, or nothing if it has none."""
+    best, today = release.best, release.today
     if not best.launches:
-        return f"You would launch nothing, instead of {number(today.launches)} changes {span}."
-    harm = f"About {percent(best.harmful)} of them would harm {words.goal_itself}"
-    harm += f", against {percent(today.harmful)} today" * bool(today.launches)
-    then, now = number(best.launches), number(today.launches)
-    return (
-        f"You would launch {then} changes {span}{', as you do today' if then == now else f' instead of {now}'}. {harm}."
-    )
+        return ""
+    still = " still" * (best.harmful <= today.harmful)
+    now = f", against {percent(today.harmful)} today" * bool(today.launches)
+    return f"About {percent(best.harmful)} of launches would{still} do some harm to {words.goal_itself}{now}."
 
 
 def outcomes(release: Release, words: Wording) -> Rows:
@@ -74,16 +79,18 @@ def outcomes(release: Release, words: Wording) -> Rows:
 
 
 def by_area(release: Release, words: Wording) -> Rows:
-    """Each area's rule today, and what the company would gain if it switched."""
+    """Each area's rule today, and what the company would gain if it switched. Empty if no area is known to have one."""
+    assumed = release.practice != "loose" or release.stated
+    rules = {each.area: each.rule for each in release.areas if each.rule and (assumed or each.agreement is not None)}
     return [
         {
             "Area": shorten(each.area, 30),
-            "Ships today on": _briefly(each.rule, words) if each.rule else "no simple rule",
+            "Ships today on": _briefly(rules[each.area], words) if each.area in rules else "no simple rule",
             "Match": DASH if each.agreement is None else percent(each.agreement),
             "Gain from switching": words.units.cell(words.paced(each.lead, release.pace)),
         }
         for each in release.areas
-        if any(area.rule for area in release.areas)
+        if rules
     ]
 
 
@@ -101,10 +108,10 @@ def candidates(ranking: Ranking, words: Wording) -> Rows:
     return [
         {
             "Metric": shorten(words.own(each.metric), 30),
-            "As a guide": _verdict(each),
+            "As a guide": verdict(each),
             "Wins": each.wins,
-            "Goal, measured": words.units(each.claimed) if each.wins else DASH,
-            "Goal, true effect": words.units.cell(each.delivered) if each.wins else DASH,
+            "Goal, measured": words.units(words.goal_sign * each.claimed) if each.wins else DASH,
+            "Goal, true effect": words.change(each.delivered) if each.wins else DASH,
         }
         for each in ranking.candidates
         if each.metric in shown
@@ -127,7 +134,8 @@ def kinds(found: list[Kind], words: Wording) -> str:
     return " ".join(said)
 
 
-def _verdict(candidate: Candidate) -> str:
+def verdict(candidate: Candidate) -> str:
+    """How good a guide an early metric is, in a word or two."""
     if candidate.misleads:
         return "misleading"
     if candidate.verdict == "helps":

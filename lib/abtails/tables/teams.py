@@ -17,7 +17,7 @@ def records(teams: Teams, impact: Impact, words: Wording) -> list[dict[str, obje
                 "Experiments": team.experiments,
                 "Win rate": percent(team.win_rate),
                 "Launches": total.launches if total else 0,
-                true_effect(impact): words.units.cell(impact.shown(total).delivered) if total else DASH,
+                true_effect(impact): words.change(impact.shown(total).delivered) if total else DASH,
             }
         )
     return rows

@@ -60,6 +60,14 @@ class Wording:
         """−1 if lower is better, and otherwise 1: what turns an effect back into the metric's own direction."""
         return -1 if metric in self._analysis.turned else 1
 
+    def change(self, gain: Estimate) -> str:
+        """A gain on the goal as a change in the metric itself, so that a fall in refunds is negative."""
+        return self.units.phrase(gain.times(self.goal_sign))
+
+    @property
+    def goal_sign(self) -> int:
+        return self.sign(self._analysis.goal or "")
+
     def span(self, pace: "Pace", *, gain: bool = False) -> str:
         """To follow a number of launches, or a `gain`: "a year", or its like."""
         if gain and not pace.additive:

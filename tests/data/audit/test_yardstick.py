@@ -51,7 +51,7 @@ def test_a_few_rows_that_may_be_in_other_units_are_named_and_kept(rng):
     assert set(table["excluded_by"]) == {""}
     assert table["unusual"].tolist() == (rows.index < 8).tolist()
     page = run_chapter("audit", analysis)
-    assert all(words in page for words in ("In 8 experiments", "units are right", "“e004” and 3 others"))
+    assert all(words in page for words in ("In 8 experiments", "units are right", "“e007”"))
     assert "unusual units" in page.finding.warnings[0]
 
 

@@ -121,8 +121,8 @@ def test_a_bad_error_is_refused_by_position():
 
 
 def test_a_tail_faked_by_one_fluke_is_said_to_rest_on_it(rng):
-    data = estimates(Prior(0.0, 2.0, np.inf), 60, rng)[0]
-    rows = pd.DataFrame({"experiment": range(61), "effect": [*data.effect, 2000], "se": [*data.se, 1]})
+    data = estimates(Prior(0.0, 2.0, np.inf), 25, rng)[0]
+    rows = pd.DataFrame({"experiment": range(26), "effect": [*data.effect, 2000], "se": [*data.se, 1]})
     found = analyse(rows, effects_are="difference").tails
     assert (found.verdict, found.rests_on_one) == ("fat", True)
 

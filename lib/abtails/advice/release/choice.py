@@ -124,9 +124,9 @@ def early_metrics(comparisons: Comparisons, goal: str, proxies: Collection[str] 
 
 
 def has_goal_on_time(comparisons: Comparisons, goal: str, proxies: Collection[str]) -> bool:
-    """Whether even the latest finished test has its result on the goal. To name a proxy is to say that it is late."""
+    """Whether the latest finished tests have the goal as often as any. To name a proxy is to say that it is late."""
     seen = _measured_by_date(comparisons[comparisons.settled])[goal]
-    return not proxies and not seen.empty and bool(seen.iloc[-1])
+    return not proxies and bool(seen.any()) and not _is_late(seen)
 
 
 def _measured_by_date(comparisons: Comparisons) -> pd.DataFrame:
@@ -177,7 +177,7 @@ def choose_rule(
     best = with_goal if waits else without_goal
 
     within_guardrails = value.gain(ships, over=value.today & policy.meets_guardrails(posterior))
-    verdict = _verdict(practice, best.lead, within_guardrails, value.breaking(value.today))
+    verdict = _verdict(practice, best.lead, within_guardrails, value.breaking(value.today), best.breaking)
 
     no_harm, areas = comparisons.non_inferiority, []
     today, most = (int((each & value.recent & ~no_harm).sum()) for each in (value.today, ships))
@@ -215,14 +215,17 @@ def choose_rule(
     )
 
 
-def _verdict(practice: Practice, lead: Estimate, within_guardrails: Estimate, breaking_today: float) -> Verdict:
+def _verdict(
+    practice: Practice, lead: Estimate, within_guardrails: Estimate, breaking_today: float, breaking: float
+) -> Verdict:
     """The model's rule is never advised unless it is expected to beat today's launches that meet the guardrails."""
     can_be_applied = practice.verdict != "loose" or practice.stated
     if within_guardrails.mean <= 0:
         return "keep" if can_be_applied else "stay"
     if lead.sign > 0:
         return "switch"
-    if within_guardrails.sign > 0 or breaking_today > _FEW_BREACHES:
+    no_safer = breaking >= breaking_today
+    if not no_safer and (within_guardrails.sign > 0 or breaking_today > _FEW_BREACHES):
         return "safer"
     # An area has few launches, so its fitted rule is rough, and gains less than what the team really does.
     rough = isinstance(practice.rule, ByArea) and practice.rule.teams_differ and not practice.stated

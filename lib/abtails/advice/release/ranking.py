@@ -1,5 +1,6 @@
 """Which early metrics are worth deciding on, alone and as one weighted score."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -60,7 +61,7 @@ class Composite:
         constant, weights: The prediction is `constant + Σ weight·effect`, with effects signed so that positive is good.
         checks: For each guardrail, the least result that a variant may show on it, signed in the same way.
         lead: The gain over today's practice from shipping the best variant that passes those.
-        helps: Whether it goes with the goal's own results, and picks better launches than chance does.
+        helps: Whether it weighs several metrics, goes with the goal's own results, and picks better than chance.
     """
 
     constant: float
@@ -98,7 +99,8 @@ def rank(value: Valuation, early: list[str], in_use: list[str], rng: np.random.G
     constant, weights, _ = typical.predictor(policy.goal, weighed)
     score = constant + np.nan_to_num(comparisons.on(weighed).effect) @ weights
     score[comparisons.non_inferiority] = np.nan
-    lead, helps = _deciding_on(value, score, score > value.cost, safe)
+    lead = _lead(value, score, safe & (score > value.cost))
+    helps = len(weighed) > 1 and _beats_chance(value, score, [0.0])
     composite = Composite(constant, dict(zip(weighed, weights.tolist(), strict=True)), checks, lead, helps)
 
     candidates = [_candidate(value, metric, safe) for metric in early]
@@ -112,23 +114,28 @@ def rank(value: Valuation, early: list[str], in_use: list[str], rng: np.random.G
     )
 
 
-def _deciding_on(value: Valuation, guide: Floats, passes: Flags, safe: Flags) -> tuple[Estimate, bool]:
-    """The lead over today's practice from shipping the best variant that `passes`, and whether the `guide` helps.
+def _lead(value: Valuation, guide: Floats, passes: Flags) -> Estimate:
+    """The gain over today's practice from shipping the variant with the best `guide`, if it `passes`."""
+    return value.gain(pick(value.comparisons, passes, guide), over=value.today & ~value.comparisons.non_inferiority)
 
-    Where the average idea is good, any launches gain. So a guide helps only if it beats as many picked at random.
+
+def _beats_chance(value: Valuation, guide: Floats, bars: Sequence[float]) -> bool:
+    """Whether shipping on the `guide`, at the best of these bars, beats as many launches picked at random.
+
+    Where the average idea is good, any launches gain. The cost of shipping has no bearing on what a metric predicts.
     """
-    comparisons = value.comparisons
-    lead = value.gain(pick(comparisons, passes & safe, guide), over=value.today & ~comparisons.non_inferiority)
-    ships = pick(comparisons, passes, guide)
-    beats_chance = value.gain_over_random(ships, guide).sign > 0 and value.gain(ships).mean > 0
-    return lead, beats_chance and value.goes_with_goal(guide)
+    choices = [pick(value.comparisons, guide > bar, guide) for bar in bars]
+    gains = [value.true_sum(value.reach * ships * value.recent).mean for ships in choices]
+    best = choices[int(np.argmax(gains))]
+    return max(gains) > 0 and value.gain_over_random(best, guide).sign > 0 and value.goes_with_goal(guide)
 
 
 def _candidate(value: Valuation, metric: str, safe: Flags) -> Candidate:
     comparisons = value.comparisons
     z = np.where(comparisons.non_inferiority, np.nan, comparisons.z_on(metric))
-    bar = max(_BARS, key=lambda bar: value.gain(pick(comparisons, safe & (z > bar), z)).mean)
-    lead, helps = _deciding_on(value, z, z > bar, safe)
+    leads = {bar: _lead(value, z, safe & (z > bar)) for bar in _BARS}
+    bar = max(leads, key=lambda bar: leads[bar].mean)
+    lead, helps = leads[bar], _beats_chance(value, z, _BARS)
 
     measured, goal = np.isfinite(z), comparisons.effect[:, 0]
     wins = Threshold(metric, WIN_Z, []).ships(comparisons) & measured & np.isfinite(goal)
@@ -139,7 +146,7 @@ def _candidate(value: Valuation, metric: str, safe: Flags) -> Candidate:
     delivered = value.true_sum(wins / wins.sum())
     over_others = value.true_sum(wins / wins.sum() - measured / measured.sum())
     enough = wins.sum() >= ENOUGH_WINS
-    wins_gained = enough and delivered.lower > value.cost[wins].mean() and over_others.sign > 0
+    wins_gained = enough and delivered.sign > 0 and over_others.sign > 0
     verdict: Literal["helps", "unclear", "flatters", "opposes"] = "unclear"
     if delivered.sign < 0:
         verdict = "opposes"

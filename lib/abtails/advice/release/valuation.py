@@ -128,8 +128,9 @@ class Valuation:
         """The gain over as many launches picked at random, among the comparisons that have a value of `guide`."""
         among = np.isfinite(guide) & self.recent
         count = max(int(among.sum()), 1)
-        average = self._worth @ among / count
-        return self._paced(ships - among * ships[self.recent].sum() / count, self._worth - average[:, None])
+        effects = self.reach * self._mean
+        average = effects @ among / count
+        return self._paced(ships - among * ships[self.recent].sum() / count, effects - average[:, None])
 
     def goes_with_goal(self, guide: Floats) -> bool:
         """Whether it clearly correlates with the goal's own z-scores, as a link that the model invented would not."""
