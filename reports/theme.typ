@@ -34,6 +34,7 @@
     block(width: 100%, inset: 8pt, spacing: 5pt, radius: 3pt, fill: rgb("#f3f7fa"), grid(
       columns: (16pt, 1fr), text(size: 13pt, weight: 600, fill: accent, str(k + 1)), text(size: 9.3pt, item.body),
     ))
+    if k + 1 == it.children.len() { v(5pt) }
   }
   set list(marker: text(fill: accent)[•], spacing: 0.7em)
   show list: set text(size: 9pt)

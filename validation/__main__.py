@@ -16,6 +16,7 @@ from validation import (
     running,
     safeguards,
     tails,
+    teams,
     upworthy,
 )
 from validation.checks import Check, main
@@ -52,6 +53,7 @@ if __name__ == "__main__":
             "released": against_the_release,
             "reach": partial(companies.study, companies.WITH_REACH, [company_wide]),
             "holdback": company_wide.holdbacks,
+            "teams": teams.study,
             "asos": running.asos,
             "stopping": running.stopping,
             "fading": running.fading,

@@ -106,7 +106,7 @@ def test_the_cost_that_is_saved_is_told_from_the_change_in_the_metric():
     assert best.lead.mean - best.lead_on_goal.mean == pytest.approx(2 * (today.launches - best.launches))
     assert best.lead_on_goal.mean < 0 < best.lead.mean
     said = advice.lead(analysis.release, Wording(analysis))
-    assert re.search(r"beaten shipping significant wins on sales by \d.* its gain is −", said)
+    assert re.search(r"beaten shipping every significant win by \d.* its gain is −", said)
 
 
 def test_no_size_is_given_that_the_history_cannot_tell(example):

@@ -7,11 +7,10 @@ from abtails.text import Wording, escape, listing, percent, shorten
 from abtails.text.markdown import unescaped
 
 
-def today(release: Release, words: Wording) -> str:
+def today(release: Release) -> str:
     """What gains are measured against, as Markdown."""
-    if release.practice != "assumed" or release.stated:
-        return "today's practice"
-    return f"shipping significant wins on {words.name(release.today_rule.metric)}"
+    assumed = release.practice == "assumed" and not release.stated
+    return "shipping every significant win" if assumed else "today's practice"
 
 
 def lead(release: Release, words: Wording, rule: str = "this rule") -> str:
@@ -20,7 +19,7 @@ def lead(release: Release, words: Wording, rule: str = "this rule") -> str:
     verb, sign = ("beaten", 1) if best.lead.mean >= 0 else ("trailed", -1)
     margin = best.lead.times(sign)
     said = (
-        f"{words.period(pace)}, {rule} would have {verb} {today(release, words)} by {words.gain(margin, pace)} on "
+        f"{words.period(pace)}, {rule} would have {verb} {today(release)} by {words.gain(margin, pace)} on "
         f"{words.goal_itself}{words.worth(margin, pace)}."
     )
     if not release.rule.bar:

@@ -56,11 +56,11 @@ def chance(share: float) -> str:
 
 
 def chances(gain: float, harm: float) -> str:
-    """The chances of a gain, of no real effect and of harm, in whole percents that add up to 100."""
+    """The chances of a gain, of no real effect and of harm, in whole percents. None is shown as certain."""
     if math.isnan(gain + harm):
         return DASH
-    of_gain, of_harm = min(round(100 * gain), 99), min(round(100 * harm), 99)
-    return f"{of_gain}% / {max(100 - of_gain - of_harm, 0)}% / {of_harm}%"
+    shares = gain, max(1 - gain - harm, 0.0), harm
+    return " / ".join(">99%" if share >= 0.995 else f"{share:.0%}" for share in shares)
 
 
 def p_value(p: float) -> str:
