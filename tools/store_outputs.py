@@ -1,6 +1,5 @@
-"""Run the notebooks named, or all, on the README's example, and store the text that nbval will compare."""
+"""Run the notebooks on the README's example, and store the text that nbval will compare."""
 
-import sys
 import tempfile
 from pathlib import Path
 
@@ -26,8 +25,7 @@ def store(path: Path, executed: Path) -> None:
 
 
 if __name__ == "__main__":
-    names = sys.argv[1:] or sorted(path.stem for path in (ROOT / "reports").glob("*.ipynb"))
     with tempfile.TemporaryDirectory() as folder:
-        run = build_report(read_file(ROOT / "params/example.yml"), only=names, formats=[], out=folder)
-        for name in names:
-            store(ROOT / "reports" / f"{name}.ipynb", run / "notebooks" / f"{name}.ipynb")
+        run = build_report(read_file(ROOT / "params/example.yml"), formats=[], out=folder)
+        for notebook in (ROOT / "reports").glob("*.ipynb"):
+            store(notebook, run / "notebooks" / notebook.name)

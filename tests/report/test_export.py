@@ -2,6 +2,7 @@
 
 import re
 
+import nbformat
 import pandas as pd
 import pytest
 
@@ -77,3 +78,11 @@ def test_the_whole_report_gives_the_same_total(run, folder):
     whole = report("export.yml", cwd=folder)
     assert results(whole)["impact"] == results(run)["impact"]
     assert "HOLDBACK-2025" in (whole / "report.html").read_text("utf-8")
+
+
+def test_the_tails_alone_do_not_wait_for_the_planning_chapters_results(tmp_path):
+    run = report("--only", "tails", "--format", "none", "--set", "simulate={experiments: 60}", cwd=tmp_path)
+    assert "best 2% of ideas bring" not in str(
+        [cell.get("outputs") for cell in nbformat.read(run / "notebooks/tails.ipynb", 4).cells]
+    )
+    assert results(run)["tails"]["fits"]

@@ -126,6 +126,10 @@ class Chapter:
         """Whether a result is there, and not withheld: for a section that the chapter can do without."""
         return not isinstance(result, Withheld)
 
+    def in_run(self, chapter: str) -> bool:
+        """Whether another chapter is part of this run, so that using its results costs no extra time."""
+        return chapter in self._project.needs and not self._workspace.skips(chapter)
+
     def require(self, result: _T | Withheld, **finding: Any) -> _T:
         """The result. If it is withheld, say why and end the chapter, passing any other arguments to `finish`."""
         if isinstance(result, Withheld):

@@ -94,6 +94,8 @@ def _run_chapters(
     """
     files = input_files(params.data) if params.data and "audit" in chapters else []
     large = sum(file.stat().st_size for file in files) > _MOST_BYTES_BESIDE
+    for name in project.needs.keys() - chapters:
+        workspace.skip(name)
     with Kernels(project, params, workspace) as kernels:
         # A chapter starts early, and waits on these for any other whose finding it needs.
         locks = {name: kernels.enter_context(workspace.expect(name)) for name in chapters}

@@ -137,6 +137,12 @@ class Workspace:
         """Hold up whoever waits for a chapter, until the file returned is closed."""
         return lock(self._finding(chapter))
 
+    def skip(self, chapter: str) -> None:
+        (self.scratch / f"{chapter}.skipped").touch()
+
+    def skips(self, chapter: str) -> bool:
+        return (self.scratch / f"{chapter}.skipped").exists()
+
     def wait_for(self, chapter: str) -> None:
         self.expect(chapter).close()
 
