@@ -1,12 +1,13 @@
 """A holdback as an observation of its own launches."""
 
-from dataclasses import replace
+from dataclasses import astuple, replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import abtails
@@ -55,7 +56,7 @@ def test_a_holdback_that_agrees_is_joined_with_the_tests_by_their_precisions():
     assert total.error == pytest.approx(expected.error, rel=0.05)
 
 
-@settings(derandomize=True, deadline=None, max_examples=25)
+@settings(derandomize=True, deadline=None, max_examples=12)
 @given(
     means=st.lists(st.floats(-3, 10), min_size=1, max_size=6),
     spread=st.floats(0.05, 3),
@@ -64,19 +65,26 @@ def test_a_holdback_that_agrees_is_joined_with_the_tests_by_their_precisions():
     confirmed=st.booleans(),
     scenarios=st.sampled_from([(0.0,), (0.0, -2.0)]),
 )
+@example(means=[0.0], spread=0.05078125, error=6.8515625, inside=1, confirmed=True, scenarios=(0.0, -2.0))
+@example(means=[0.0] * 4, spread=2.5, error=0.5, inside=4, confirmed=True, scenarios=(0.0,))
 def test_the_total_is_continuous_in_a_holdbacks_result_and_rises_with_it_within_three_errors(error, **case):
     modelled = with_one(0.0, error, **case)[1].modelled.delivered
     count = min(case["inside"], len(case["means"]))
     between_scenarios = np.var(case["scenarios"]) * (count * case["spread"]) ** 2
     both = np.sqrt(error**2 + count * case["spread"] ** 2 + between_scenarios)
 
+    @cache
     def total_at(errors):
         return with_one(modelled.mean + errors * both, error, **case)[0]
 
     assert (np.diff([total_at(errors).mean for errors in np.linspace(-3, 3, 13)]) > 0).all()
-    for errors in -8, -4.2, -3.7, -1.96, 1.96, 3.5, 4, 5:
-        here, near = total_at(errors), total_at(errors + 1e-4)
-        assert vars(near) == pytest.approx(vars(here), abs=0.01 * (here.upper - here.lower))
+    # Halving a range towards its larger change closes in on any jump, which then does not shrink.
+    for low, high in (-9.0, -3.0), (-3.0, 3.0), (3.0, 9.0):
+        for _ in range(40):
+            middle = (low + high) / 2
+            left, right = np.abs(np.diff([astuple(total_at(x)) for x in (low, middle, high)], axis=0)).max(axis=1)
+            low, high = (low, middle) if left > right else (middle, high)
+        assert max(left, right) < 1e-4 * total_at(low).error
 
 
 @pytest.mark.parametrize("result", [5.0, -5.0, 400.0])

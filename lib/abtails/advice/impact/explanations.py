@@ -56,21 +56,34 @@ def take_in(
     choices, chances = joint.likeliest_choices()
     precisions = np.linalg.inv(joint.covariances(choices))
 
-    # The posterior mean is known exactly, so no total jumps when one draw changes its explanation.
     pulls = np.einsum("cij,cj->ci", precisions, joint.surprises(choices))
-    mean = true.mean(axis=0) + chances @ joint.moves(choices, pulls, gaps=np.zeros(choices.shape))
+    means = true.mean(axis=0) + joint.moves(choices, pulls, gaps=np.zeros(choices.shape))
 
-    taken = np.searchsorted(chances.cumsum(), rng.permutation((np.arange(count) + 0.5) / count))
+    # Each draw stands for one of `count` equally likely slices of the posterior, and has exactly its slice's mean.
+    slices, reached = rng.permutation(count), np.append(0.0, chances.cumsum())
+    middles = (slices + 0.5) / count
+    taken = np.searchsorted(reached, middles) - 1
     gaps, noise = rng.standard_normal((2, count, len(evidence)))
     luck = joint.deviations + joint.errors * noise + np.einsum("dj,dji->di", gaps, joint.loadings(choices[taken]))
-    pulls = np.einsum("dij,dj->di", precisions[taken], joint.surprises(choices[taken]) - luck)
-    moved = true + joint.moves(choices[taken], pulls, gaps)
+    pulls = np.einsum("dij,dj->di", precisions[taken], -luck)
+    spread = true - true.mean(axis=0) + joint.moves(choices[taken], pulls, gaps)
+    # A draw's spread fades away as it is about to change its explanation, so that no interval jumps.
+    room = np.minimum(middles - reached[taken], reached[taken + 1] - middles)
+    spread *= np.minimum(2 * count * room, 1.0)[:, None]
+    moved = _slice_means(means, chances, count)[slices] + spread - spread.mean(axis=0)
 
     roles: list[dict[Role, float]] = [dict.fromkeys(["joined", "leads", "question"], 0.0) for _ in evidence]
     for of_roles, each, chosen in zip(roles, evidence, choices.T, strict=True):
         for explanation, chance in zip(each.explanations, np.bincount(chosen, chances), strict=False):
             of_roles[explanation.role] += float(chance)
-    return moved - moved.mean(axis=0) + mean, roles
+    return moved, roles
+
+
+def _slice_means(values: Floats, chances: Floats, count: int) -> Floats:
+    """The mean of `values` in each of `count` equally likely slices, where each row has one of these `chances`."""
+    edges, reached = np.linspace(0, 1, count + 1), np.append(0.0, chances.cumsum())
+    sums = [np.interp(edges, reached, np.append(0.0, np.cumsum(chances * column))) for column in values.T]
+    return count * np.diff(sums).T
 
 
 class _Joint:
