@@ -2,9 +2,19 @@ import numpy as np
 import pytest
 
 import abtails
+from abtails.estimators.effects import chains
 from abtails.parameters.load import read_file
 from tests.support import ROOT
 from validation.worlds import studio
+
+# Settling a fit takes ten times as long as most tests need. Commands and notebooks still run in full, as does any test
+# that uses the fixture `settled`.
+SETTLED, chains.SETTLED = chains.SETTLED, chains.APART
+
+
+@pytest.fixture
+def settled(monkeypatch):
+    monkeypatch.setattr(chains, "SETTLED", SETTLED)
 
 
 def pytest_collection_modifyitems(items):

@@ -15,6 +15,7 @@ from validation import (
     released,
     running,
     safeguards,
+    stability,
     tails,
     teams,
     upworthy,
@@ -44,6 +45,7 @@ if __name__ == "__main__":
     main(
         {
             "sampler": sampler_calibration,
+            "stability": stability.study,
             "impact": impact.one_metric,
             "noise": impact.pure_noise,
             "second-paper": impact.second_paper,

@@ -1,7 +1,7 @@
 """Simulation-based calibration of the model's sampler, after Talts, Betancourt, Simpson, Vehtari and Gelman.
 
-Parameters are drawn from the prior and a history from them, by plain NumPy that shares no step with the sampler. If
-the fit draws from the posterior, each true value's rank among its draws is uniform.
+Parameters are drawn from the prior and a history from them, by plain NumPy that shares only the prior's constants with
+the sampler. If the fit draws from the posterior, each true value's rank among its draws is uniform.
 """
 
 from collections.abc import Iterator
@@ -10,15 +10,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from numpy.random import Generator
-from scipy import stats
+from scipy import special, stats
 
 from abtails import Comparisons
-from abtails.estimators.effects import prior, surprises
+from abtails.estimators.effects import chains, noise, shares, surprises
 from abtails.estimators.effects.covariates import Covariates
 from abtails.estimators.effects.fit import Options, fit_block
-from abtails.estimators.effects.prior import Point
+from abtails.estimators.effects.point import Point
 from abtails.estimators.effects.state import SIZES, STATE_MEANS, STATE_SQUARES, STATE_VARIANCES
-from abtails.estimators.effects.widths import Columns, columns_for, links_for
+from abtails.estimators.effects.widths import OVERALL_SD, Columns, columns_for, links_for
 from validation.checks import Check
 from validation.histories import repeat
 
@@ -42,30 +42,50 @@ def _columns(law: Columns, rng: Generator) -> np.ndarray:
     return law.width * np.exp(logs) * rng.normal(law.location, 1, (count, k))
 
 
+def _noise_root(k: int, rng: Generator) -> np.ndarray:
+    """Each row is a unit vector with these partial correlations, and the goal's is then lengthened."""
+    partial = np.tril(
+        np.tanh(noise.CORRELATION_SCALE * np.sinh(rng.standard_normal((k, k))) / np.arange(1, k + 1) ** 0.5), -1
+    )
+    left = np.cumprod(1 - partial**2, axis=1) / (1 - partial**2)
+    root = (partial + np.eye(k)) * np.sqrt(left)
+    root[0] *= np.sqrt(1 + rng.lognormal(*noise.LOG_EXCESS))
+    return root
+
+
+def _noise(at: Point) -> np.ndarray:
+    return at.noise_root @ at.noise_root.T + noise.OWN_NOISE * np.eye(len(at.noise_root))
+
+
+def _size_weights(rng: Generator) -> np.ndarray:
+    """A Student-t is a normal whose precision has a gamma distribution."""
+    null, alpha = special.expit(rng.normal(*shares.NULL_LOG_ODDS)), rng.lognormal(*shares.LOG_TAIL_INDEX)
+    logs = np.log(SIZES[1:])
+    student = stats.gamma.logpdf(SIZES[1:] ** -2, alpha / 2, scale=2 / alpha) - 2 * logs + np.log(np.gradient(logs))
+    return np.append(null, (1 - null) * special.softmax(rng.normal(student, shares.DEPARTURE_SD)))
+
+
 def draw_point(covariates: Covariates, surprising: np.ndarray, rng: Generator) -> Point:
     """From the prior, with the goal's errors in doubt."""
     k, areas = len(METRICS), len(covariates.areas) + 1
     law = columns_for(TOGETHER, len(covariates.centre_sds), len(covariates.areas))
-    entries = _columns(law, rng) * rng.lognormal(0, prior.OVERALL_SD)
-    columns = entries[:, :-areas] @ law.directions
+    columns = _columns(law, rng) @ law.directions * rng.lognormal(0, OVERALL_SD)
     links = _columns(links_for(k), rng)[0]
     columns[:, 0] += columns @ links
-    levers, noise_root = columns[law.levers :], np.zeros((k, k))
-    for i in range(k):
-        prior.set_noise_row(noise_root, i, rng.standard_normal(k), i == 0)
-    rates = rng.exponential(1 / prior.AREAS_ALIKE, len(levers))
-    shares = [rng.dirichlet(rng.gamma(prior.STATE_PRIOR, 1 / rate) + 1e-12, areas) for rate in rates]
+    levers = columns[law.levers :]
+    rates = rng.exponential(1 / shares.AREAS_ALIKE, len(levers))
+    alike, copying = special.expit(rng.normal(0, shares.LOG_ODDS_SD, 2))
     return Point(
-        weights=prior.size_weights(rng.standard_normal(SIZES.size + 1)),
+        weights=_size_weights(rng),
         root=columns[law.dense : law.levers].T,
-        noise_root=noise_root,
+        noise_root=_noise_root(k, rng),
         shifts=columns[: law.dense],
         slopes=rng.standard_normal(len(covariates.scale_sds)),
         levers=levers,
-        shares=np.array(shares),
-        alike=prior.chance_of(rng.standard_normal()),
-        copying=np.append(prior.chance_of(rng.standard_normal()), rng.random(len(levers))),
-        tilts=entries[law.levers :, -areas:],
+        shares=np.array([rng.dirichlet(rng.gamma(shares.STATE_PRIOR, 1 / rate) + 1e-12, areas) for rate in rates]),
+        alike=alike,
+        copying=np.append(copying, rng.random(len(levers))),
+        tilts=np.zeros((len(levers), areas)),
         links=links,
         surprising=surprising,
     )
@@ -90,7 +110,6 @@ def draw_history(
     states = np.array([copied_or_own(at.shares[k, area], at.copying[k + 1]) for k in range(len(at.levers))]).T
     strengths = rng.normal(STATE_MEANS[states], np.sqrt(STATE_VARIANCES[states]))
     moves = shared_in_part(at.alike, at.root.shape[1]) @ at.root.T + strengths @ at.levers
-    moves[:, 0] += (strengths * at.tilts[:, area].T).sum(axis=1)
     for_scale, for_centre = covariates.design(tests)
     scale = np.exp(at.slopes @ for_scale)[:, None] * (size > 0) * ~tests.about[["aa"]].to_numpy()
     true = scale * (for_centre.T @ at.shifts[1:] + (size - 1) * at.shifts[0] + size * moves)
@@ -99,26 +118,25 @@ def draw_history(
     surprise = rng.normal(0, spread) * surprised
     true += surprise
     true[:, 0] += surprise @ at.links
-    noise = shared_in_part(0.5, len(at.root)) @ np.linalg.cholesky(prior.noise_of(at.noise_root)).T
-    return replace(tests, effect=true + noise * tests.se), true
+    luck = shared_in_part(0.5, len(at.root)) @ np.linalg.cholesky(_noise(at)).T
+    return replace(tests, effect=true + luck * tests.se), true
 
 
 def _quantities(at: Point) -> dict[str, float]:
     """None depends on the order or the signs of the columns."""
     covariance = at.root @ at.root.T + (at.levers.T * (at.shares[:, 0] @ STATE_SQUARES)) @ at.levers
-    noise = prior.noise_of(at.noise_root)
     return {
         "share of zeros": at.weights[0],
         "share of large sizes": at.weights[6:].sum(),
         "variance of effects on the goal": covariance[0, 0],
         "their correlation with the proxy's": covariance[0, 1] / np.sqrt(covariance[0, 0] * covariance[1, 1]),
         "levers' mean effect on the proxy": at.shares[:, 0] @ STATE_MEANS @ at.levers[:, 1],
-        "their mean tilt": at.shares[:, 0] @ STATE_MEANS @ at.tilts[:, 0],
+        "and on the goal": at.shares[:, 0] @ STATE_MEANS @ at.levers[:, 0],
         "centre of the proxy": at.shifts[1, 1],
         "the link from the proxy": at.links[1],
         "slope on the error": at.slopes[0],
-        "variance of the goal's noise": noise[0, 0],
-        "its covariance with the proxy's": noise[0, 1],
+        "variance of the goal's noise": _noise(at)[0, 0],
+        "its covariance with the proxy's": _noise(at)[0, 1],
         "how alike siblings are": at.alike,
         "how often they share a size": at.copying[0],
     }
@@ -129,9 +147,8 @@ def _ranks(rng: Generator) -> dict[str, float]:
     covariates = Covariates.of(tests)
     truth = draw_point(covariates, 1 / (np.isfinite(tests.se).sum(axis=0) + 100), rng)
     history, true = draw_history(tests, covariates, truth, rng)
-    block = fit_block(
-        history, len(METRICS), np.ones(len(METRICS)), TOGETHER, covariates, Options(doubted=["goal"]), rng
-    )
+    units, options = np.ones(len(METRICS)), Options(doubted=["goal"])
+    block = fit_block(history, len(METRICS), units, TOGETHER, covariates, options, chains.SETTLED, rng)
     draws, real = pd.DataFrame(map(_quantities, block.points)), ~history.about["aa"].to_numpy()
     effects, wins = block.draw(history[real], rng)[..., 0], history.z[real, 1] > 0
     draws = draws.assign(**{"a true effect": effects[:, -1], "the total of the proxy's wins": effects @ wins})

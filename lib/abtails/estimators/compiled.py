@@ -1,5 +1,6 @@
 """Compiling with Numba, running in threads, and the special functions that compiled code needs."""
 
+import logging
 import math
 import zlib
 from collections.abc import Callable
@@ -10,17 +11,53 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import event
 from numba.extending import register_jitable
 from scipy import special
 
 LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
 
 
-def kernel(function: _Function) -> _Function:
-    return _compiled(function)
+COMPILING = logging.getLogger("abtails.compiling")
+"""Says once in a process that it is compiling."""
+
+
+class _Notice(event.Listener):  # type: ignore[misc]
+    given = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.given and started.data["dispatcher"].py_func.__module__.startswith("abtails."):
+            self.given = True
+            COMPILING.warning("abtails is compiling its estimators. Later runs will be quicker.")
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())
+
+
+def kernel(function: _Function, **options: bool) -> _Function:
+    """An inner loop that Python calls.
+
+    Numba optimises a function again inside every compiled function that calls it. So kernels call only small helpers,
+    and Python strings them together. They use plain loops, since each array expression takes long to compile.
+    """
+    # Numba's cache watches only a function's own file, and is named after the function. With a digest in the
+    # name, code that inlined an older version of another file is never loaded.
+    function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent):08x}"
+    try:
+        return cast(_Function, numba.njit(cache=True, **_OPTIONS | options)(function))
+    except RuntimeError:  # No folder takes the cache, so each process compiles for itself.
+        return cast(_Function, numba.njit(**_OPTIONS | options)(function))
+
+
+def brief(function: _Function) -> _Function:
+    """A kernel that is over so soon that handing Python to another thread would take longer."""
+    return kernel(function, nogil=False)
 
 
 def jitable(function: _Function) -> _Function:
@@ -29,17 +66,12 @@ def jitable(function: _Function) -> _Function:
 
 
 def inlined(function: _Function) -> _Function:
-    return _compiled(function, forceinline=True)
+    return cast(_Function, register_jitable(**_OPTIONS, forceinline=True)(function))
 
 
-def _compiled(function: _Function, **options: bool) -> _Function:
-    # Numba's cache watches only a function's own file, and is named after the function. With a digest in the
-    # name, code that inlined an older version of another file is never loaded.
-    function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent):08x}"
-    try:
-        return cast(_Function, numba.njit(cache=True, **_OPTIONS, **options)(function))
-    except RuntimeError:  # No folder takes the cache, so each process compiles for itself.
-        return cast(_Function, numba.njit(**_OPTIONS, **options)(function))
+def summing(function: _Function) -> _Function:
+    """A `jitable` whose sums may be taken in any order, so that they can use vector instructions."""
+    return cast(_Function, register_jitable(**_OPTIONS | {"fastmath": {"contract", "reassoc"}})(function))
 
 
 @cache

@@ -1,5 +1,6 @@
 """A notebook's link to its run: its parameters, its analysis, and the conclusions that make the first page."""
 
+import logging
 import math
 import os
 import tempfile
@@ -110,7 +111,10 @@ class Chapter:
     def analysis(self) -> "Analysis":
         """The run's one analysis. Whichever chapter first asks for a part computes it for them all."""
         from abtails.analysis import Analysis
+        from abtails.estimators.compiled import COMPILING
 
+        if not self._temporary and not COMPILING.handlers:  # The notice belongs beside the run's progress.
+            COMPILING.addHandler(logging.FileHandler(self._workspace.notice, "w", delay=True))
         return Analysis(self.params, self._workspace.parts)
 
     @cached_property

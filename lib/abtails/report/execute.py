@@ -34,9 +34,13 @@ _BAR = "{desc:<12}{percentage:3.0f}%|{bar:12}| {elapsed} gone, {remaining} left"
 
 
 class Stages:
-    """A run's steps, of which there are `total`, shown on one bar, or in a log as a line each."""
+    """A run's steps, of which there are `total`, shown on one bar, or in a log as a line each.
 
-    def __init__(self, total: int) -> None:
+    Anything that a step writes to the file `notice` is shown too, once.
+    """
+
+    def __init__(self, total: int, notice: Path) -> None:
+        self._notice: Path | None = notice
         self._processes: list[psutil.Process] = []
         self.bar = tqdm(total=total, bar_format=_BAR, smoothing=0, mininterval=0, disable=None)
         self._total, self._done, self._start = total, 0, time.monotonic()
@@ -72,6 +76,9 @@ class Stages:
 
     def _show(self, running: dict[Future[None], str]) -> None:
         self.bar.set_description_str(next(iter(running.values()), "storing"))
+        if self._notice and self._notice.exists() and (text := self._notice.read_text("utf-8").strip()):
+            self.bar.write(text, file=sys.stderr)
+            self._notice = None
 
     def _started(self, pid: int) -> None:
         with contextlib.suppress(psutil.NoSuchProcess):

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from abtails.analysis import Analysis
 
 # A run with any other built-in chapter stores the model, and the tables that rest on it.
-_WITHOUT_MODEL = {"summary", "audit", "triage", "papers"}
+_WITHOUT_MODEL = {"summary", "audit", "tails", "triage", "papers"}
 # A larger export leaves memory for only one copy of the history, so its chapters run in turn.
 _MOST_BYTES_BESIDE = 20_000_000
 
@@ -60,7 +60,7 @@ def build_report(
     manifest = new_manifest(checked, project, chapters, quarto.version if quarto else None)
     with _new_run(Path(out).expanduser(), manifest["hash"]) as (workspace, now):
         manifest = {"run": workspace.folder.stem, "created": f"{now:%Y-%m-%d %H:%M:%S} UTC"} | manifest
-        stages = Stages(len(chapters) + len(formats))
+        stages = Stages(len(chapters) + len(formats), workspace.notice)
         with stages.bar:
             modelled = Project.open().needs.keys() - _WITHOUT_MODEL
             store = cache(partial(store_analysis, workspace.folder, fitted=not modelled.isdisjoint(chapters)))

@@ -123,6 +123,11 @@ class Workspace:
         parts.mkdir(exist_ok=True)
         return parts
 
+    @property
+    def notice(self) -> Path:
+        """Where a chapter leaves a message for the person who is waiting."""
+        return self.scratch / "notice.txt"
+
     def executed(self, chapter: str) -> Path:
         return self.folder / "notebooks" / f"{chapter}.ipynb"
 

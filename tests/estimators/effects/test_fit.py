@@ -61,6 +61,7 @@ def test_a_bug_in_one_metric_makes_no_lucky_goal_believable(rng):
     assert with_bug == pytest.approx(2.5 * 0.09 / 1.09, abs=0.5)
 
 
+@pytest.mark.usefixtures("settled")
 def test_a_kind_may_pay_in_one_area_and_lose_in_another(rng):
     area, pull = np.tile(["pays", "loses"], 200), 4 * rng.standard_normal(400) * (rng.random(400) < 0.6)
     true = np.column_stack([np.where(area == "pays", 0.25, -0.25) * pull, pull])
@@ -144,7 +145,7 @@ def test_a_result_audited_as_doubtful_counts_in_part(fitted):
 
 
 def test_a_sampler_that_does_not_converge_is_retried_and_reported(rng, monkeypatch):
-    monkeypatch.setattr(chains, "MAX_RHAT", 0.0)
+    monkeypatch.setattr(chains, "SETTLED", replace(chains.ROUGH, ess=1e6, most_sweeps=1000))
     analysis = abtails.analyse(pd.DataFrame({"experiment": range(30), "effect": rng.normal(0, 2, 30), "se": 1.0}))
     with pytest.warns(RuntimeWarning, match="did not converge"):
         assert not analysis.model.converged

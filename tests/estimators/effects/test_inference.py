@@ -13,7 +13,7 @@ from abtails import EffectModel
 from abtails.estimators.effects import linear, surprises
 from abtails.estimators.effects.block import Block, Convergence
 from abtails.estimators.effects.covariates import Covariates
-from abtails.estimators.effects.prior import noise_of
+from abtails.estimators.effects.noise import noise_of
 from abtails.estimators.effects.state import SIZES, STATE_MEANS, STATE_VARIANCES
 from tests.estimators.effects.support import comparisons
 
@@ -180,5 +180,5 @@ def test_the_inverses_of_many_matrices_are_numpys(seed, k):
     matrices = roots @ roots.mT
     found = matrices.T.copy()
     linear.cholesky(found)
-    linear.invert(found)
+    linear.invert(found, np.zeros((k, 9)))
     assert np.tril(found.transpose(2, 0, 1)) == pytest.approx(np.tril(np.linalg.inv(matrices)), rel=1e-6)

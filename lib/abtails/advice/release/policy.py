@@ -126,7 +126,13 @@ class Policy(Rule):
             alone = chance_past_margin(np.nan_to_num(own.effect[:, 0]), se, self.margin)
             past_margin[at] = np.fmax(goal.below(-self.margin), alone)[at]
         return GoalPosterior(
-            goal.mean, goal.above(0.0), risk, reach=pooled.reach, prob_harm=goal.below(0.0), past_margin=past_margin
+            goal.mean,
+            goal.above(0.0),
+            risk,
+            reach=pooled.reach,
+            prob_harm=goal.below(0.0),
+            past_margin=past_margin,
+            sd=goal.sd,
         )
 
     def breach(self, comparisons: Comparisons, guardrail: str) -> Flags:

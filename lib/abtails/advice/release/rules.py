@@ -58,6 +58,7 @@ class GoalPosterior:
         flat: Whether none of its results is better than its control's.
         goal_z: The z-score of its result on the goal; NaN if that is not in.
         milder: For each metric that some variant harms, the same figures at their worst over smaller amounts of harm.
+        sd: The posterior standard deviation of its effect on the goal.
     """
 
     mean: Floats
@@ -71,6 +72,7 @@ class GoalPosterior:
     flat: Flags | bool = False
     goal_z: Floats | float = 0.0
     milder: dict[str, "GoalPosterior"] = field(default_factory=dict)
+    sd: Floats | float = 0.0
 
     def on_any_metric(self, flags: dict[str, Flags]) -> Flags:
         """Whether each comparison has one of these flags, of which there may be none."""

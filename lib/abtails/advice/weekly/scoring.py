@@ -24,7 +24,7 @@ _OF_THE_GOAL = ["goal_posterior_mean", "goal_prob_positive", *_RELEASES, "poster
 def score_history(judge: Judge, new: History, labels: Mapping[str, str]) -> pd.DataFrame:
     """A row for each result, and for each goal that is not in yet.
 
-    The goal's columns, `decision` and `reason` describe the comparison, and are the same on all of its rows.
+    The goal's columns, `decision`, `reason` and `close_call` are the same on all of a comparison's rows.
     """
     terms, table = judge.terms, new.table
     found = judge.infer(trusted(table[table["excluded_by"] == ""]), new.looks)
@@ -39,8 +39,9 @@ def score_history(judge: Judge, new: History, labels: Mapping[str, str]) -> pd.D
             verdicts.update(Verdicts(found, terms, labels, new).table())
     table = table.reindex(columns=[*_OF_THE_ROW, *(_OF_THE_GOAL if terms.goal else []), "lower", "upper"])
     unscored = table["posterior_mean"].isna() & (table["excluded_by"] == "")
-    table = table.assign(excluded_by=table["excluded_by"].mask(unscored, "not_scored")).join(verdicts, on=KEY)
-    table = table.join(of_running_tests(found), on=[*KEY, "metric"])
+    table = table.assign(excluded_by=table["excluded_by"].mask(unscored, "not_scored"))
+    table = table.join(verdicts.drop(columns="close_call"), on=KEY)
+    table = table.join(of_running_tests(found), on=[*KEY, "metric"]).join(verdicts["close_call"], on=KEY)
     table = table.astype(dict.fromkeys(_RELEASES if terms.goal else [], "boolean"))
     return table.sort_values([*KEY, "metric"], ignore_index=True)
 
@@ -73,4 +74,4 @@ def _left_out(new: History, terms: Terms) -> pd.DataFrame:
     reason = reason.fillna("It has no result on a metric that the run has a model of.")
     if isinstance(terms.rule, Withheld):
         reason[:] = str(terms.rule)
-    return pd.DataFrame({"decision": "cannot_tell", "reason": reason})
+    return pd.DataFrame({"decision": "cannot_tell", "reason": reason, "close_call": False})

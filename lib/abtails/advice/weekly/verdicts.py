@@ -10,6 +10,7 @@ import pandas as pd
 from abtails.advice.impact.launches import exclusion_labels
 from abtails.advice.release.policy import CLEARLY, Policy
 from abtails.advice.release.rules import ByArea, GoalPosterior, best_of_each, pick, place_of_chosen
+from abtails.advice.weekly.close_calls import CLOSE_CALL, close_calls
 from abtails.advice.weekly.progress import NOT_FINAL, Progress
 from abtails.advice.weekly.reasons import LOSSES, Reasons
 from abtails.advice.weekly.scorer import Inference, Terms
@@ -168,10 +169,14 @@ class Verdicts:
         self._caveat = [LOSSES[terms.loses]] if terms.loses else []
 
     def table(self) -> pd.DataFrame:
-        """`decision` and `reason`, by experiment and variant."""
-        verdicts = [self._today(i, self._unusable(i)) for i in range(len(self._comparisons))]
-        rows = [(decision, " ".join(said)) for decision, said in verdicts]
-        return pd.DataFrame(rows, self._comparisons.index, ["decision", "reason"])
+        """`decision`, `reason` and `close_call`, by experiment and variant."""
+        close, rows = close_calls(self._policy, self._comparisons, self._on_goal), []
+        for i in range(len(self._comparisons)):
+            decision, said = self._today(i, self._unusable(i))
+            stopped_for_harm = self._running[i] and self._ruling.stopped_for[i]
+            is_close = bool(close[i] and decision in ("ship", "do_not_ship") and not stopped_for_harm)
+            rows.append((decision, " ".join([*said, *[CLOSE_CALL] * is_close]), is_close))
+        return pd.DataFrame(rows, self._comparisons.index, ["decision", "reason", "close_call"])
 
     def _today(self, i: int, unusable: str) -> tuple[str, list[str]]:
         if not self._running[i]:

@@ -14,7 +14,8 @@ from abtails.estimators.effects.comparisons import Comparisons
 from abtails.estimators.effects.covariates import Covariates
 from abtails.estimators.effects.inference import Stream
 from abtails.estimators.effects.mixture import Mixture
-from abtails.estimators.effects.prior import Point, distribution_at, noise_of
+from abtails.estimators.effects.noise import noise_of
+from abtails.estimators.effects.point import Point, distribution_at
 from abtails.estimators.effects.state import SIZES, STATE_MEANS, STATE_VARIANCES, Distribution, Latent, Tests
 
 # Sweeps over a variant's latent states: under a chain's first draw, and under each later one.
@@ -28,12 +29,12 @@ _Visit = tuple[int, Distribution, Latent, Floats]
 
 @dataclass(frozen=True)
 class Convergence:
-    """How the sampler did, on the total of the best results' true effects.
+    """How the sampler did, on the launches' total and on single effects.
 
     Attributes:
         rhat: The rank-normalised split R-hat, and `ess` the bulk effective sample size.
         retries: How often its chains were run on for longer.
-        converged: Whether the R-hat passed in the end. If not, every output that rests on the model says so.
+        converged: Whether both passed in the end. If not, every output that rests on the model says so.
     """
 
     rhat: float
@@ -143,7 +144,7 @@ class Block:
         wanted, draws = self._at(metrics), min(draws, len(self.points))
 
         def add_up(tests: Tests, stream: Stream, visits: Iterator[_Visit]) -> Floats:
-            sums = np.zeros((wanted.size, 3, inference.BINS, tests.area.size))
+            sums = np.zeros((wanted.size, 3, inference.BINS, tests.weight.size))
             for draw, dist, latent, _ in visits:
                 inference.accumulate_posterior(tests, dist, latent, stream, draw, wanted, sums)
             return sums
@@ -163,7 +164,7 @@ class Block:
         wanted = self._at(metrics)
 
         def one_by_one(tests: Tests, stream: Stream, visits: Iterator[_Visit]) -> Floats:
-            sums = np.zeros((len(self.points), wanted.size, 3, 1, tests.area.size))
+            sums = np.zeros((len(self.points), wanted.size, 3, 1, tests.weight.size))
             for draw, dist, latent, _ in visits:
                 inference.accumulate_posterior(tests, dist, latent, stream, draw, wanted, sums[draw])
             return sums[:, :, 1:, 0].transpose(2, 1, 0, 3)
@@ -181,8 +182,7 @@ class Block:
             found = []
             for draw, dist, latent, inverse in visits:
                 normal = inference.normals(stream, 3 * len(tests.z) + len(dist.levers), draw)
-                factors, strengths, surprise, _ = gibbs.draw_normals(tests, dist, latent, inverse, normal)
-                found.append(gibbs.true_effects(tests, dist, latent, factors, strengths, surprise))
+                found.append(gibbs.draw_effects(tests, dist, latent, inverse, normal)[0])
             return np.array(found)
 
         return self._visit(comparisons, draws or len(self.points), effects, rng, joint=True).mT * self.units
@@ -194,7 +194,7 @@ class Block:
         for dist in self._distributions(comparisons, len(self.points)):
             below = dist.shares.cumsum(axis=2)[:, area, :-1]
             states = (below < rng.random((*below.shape[:2], 1))).sum(axis=2)
-            entries = dist.levers[:, [j]] + dist.tilts * (j == 0)
+            entries = dist.levers[:, [j]] if j else dist.on_goal
             mean = dist.skew[j] + (entries * STATE_MEANS[states]).sum(axis=0)
             variance = dist.root[j] @ dist.root[j] + (entries**2 * STATE_VARIANCES[states]).sum(axis=0)
             s = self.units[j] * dist.scale
@@ -246,8 +246,8 @@ class Block:
 
         def visits(own: Comparisons, tests: Tests, stream: Stream) -> Iterator[_Visit]:
             levers = len(self.points[0].levers)
-            latents = [gibbs.initial_state(tests, levers) for _ in range(self.chains)]
-            needed = bool(len(self.metrics) > 1 or tests.first.size or joint)
+            latents = [Latent.at_first(tests, levers) for _ in range(self.chains)]
+            needed = bool(len(self.metrics) > 1 or tests.families.first.size or joint)
             for draw, dist in enumerate(self._distributions(own, draws)):
                 latent, sweeps = latents[draw % self.chains], _FIRST_SWEEPS if draw < self.chains else _SWEEPS
                 yield draw, dist, latent, inference.run_sweeps(tests, dist, latent, stream, draw, sweeps * needed)

@@ -3,69 +3,85 @@
 import numpy as np
 
 from abtails.arrays import Floats, Ints
-from abtails.estimators.compiled import jitable
+from abtails.estimators.compiled import exp, inlined, kernel
 from abtails.estimators.effects import linear
-from abtails.estimators.effects.linear import add, add_scaled
-from abtails.estimators.effects.state import Tests
+from abtails.estimators.effects.state import Families
 
 
-@jitable
-def _alone(likelihood: Floats, shares: Floats, area: Ints) -> tuple[Floats, Floats]:
-    """Each option's posterior probability for a variant with no siblings, and the variant's marginal likelihood."""
-    chance, marginal = np.empty(likelihood.shape), np.zeros(area.size)
-    for c in range(len(chance)):
-        for n in range(area.size):
-            chance[c, n] = shares[area[n], c]
-        linear.scale(chance[c], likelihood[c])
-        add_scaled(marginal, 1.0, chance[c])
-    inverse = 1 / marginal
-    for c in range(len(chance)):
-        linear.scale(chance[c], inverse)
-    return chance, marginal
+@inlined
+def relative(height: Floats, misfit: Floats) -> None:
+    """Overwrite `height` with `height·exp(−misfit/2)`, up to a factor for each variant."""
+    least = np.empty(misfit.shape[1])
+    linear.assign(least, misfit[0])
+    for c in range(len(misfit)):
+        for n in range(least.size):
+            least[n] = min(least[n], misfit[c, n])
+    for c in range(len(height)):
+        for n in range(least.size):
+            height[c, n] *= exp(0.5 * (least[n] - misfit[c, n]))
 
 
-@jitable
-def family_likelihoods(tests: Tests, likelihood: Floats, marginal: Floats, shares: Floats, copying: float) -> Floats:
-    """For each option and family: the chance of that option for the family and of its results, over `marginal`s."""
-    chance, scaled_copying = np.empty((len(likelihood), tests.first.size)), copying / marginal
-    for c in range(len(chance)):
-        for family, first in enumerate(tests.first):
-            joint = shares[tests.area[first], c]
-            for n in range(first, tests.end[family]):
-                joint = min(joint * (1 - copying + scaled_copying[n] * likelihood[c, n]), 1e250)
-            chance[c, family] = joint
-    return chance
+@inlined
+def weigh_families(
+    families: Families, likelihood: Floats, shares: Floats, copying: float
+) -> tuple[Floats, Floats, Floats]:
+    """`shares` has each option's prior chance, by area.
+
+    Returns:
+        Each option's probability for a variant taken alone; one over that variant's marginal likelihood; and for each
+        family, the chance of each option and of its results, over its variants' marginal likelihoods.
+    """
+    options, count = likelihood.shape
+    alone, inverse, joint = np.empty((options, count)), np.zeros(count), np.empty((families.first.size, options))
+    for c in range(options):
+        for n in range(count):
+            alone[c, n] = shares[np.uintp(families.area[n]), c] * likelihood[c, n]
+        linear.add_scaled(inverse, 1.0, alone[c])
+    for n in range(count):
+        inverse[n] = 1 / inverse[n]
+    for c in range(options):
+        linear.scale(alone[c], inverse)
+    for family in range(len(joint)):
+        for c in range(options):
+            joint[family, c] = shares[families.area[families.first[family]], c]
+        for n in range(families.first[family], families.end[family]):
+            for c in range(options):
+                joint[family, c] = min(
+                    joint[family, c] * (1 - copying + copying * inverse[n] * likelihood[c, n]), 1e250
+                )
+    return alone, inverse, joint
 
 
-@jitable
-def _pick(chance: Floats, uniform: Floats) -> Ints:
-    """An option for each column, by chances that need not sum to 1."""
-    left, chosen = np.zeros(uniform.size), np.zeros(uniform.size, dtype=np.intp)
-    for c in range(len(chance)):
-        add(left, 1.0, chance[c], uniform)
-    for c in range(len(chance) - 1):
-        for n in range(left.size):
-            left[n] -= chance[c, n]
-            chosen[n] += left[n] >= 0
-    return chosen
-
-
-@jitable
+@kernel
 def choose(
-    tests: Tests, likelihood: Floats, shares: Floats, copying: float, own: Floats, family: Floats
+    families: Families, likelihood: Floats, shares: Floats, copying: float, own: Floats, shared: Floats
 ) -> tuple[Ints, Floats, Ints]:
-    """Draw each family's option, and then each variant's, with the uniform numbers `family` and `own`.
+    """Draw each family's option, and then each variant's, with the uniform numbers `shared` and `own`.
 
     Returns:
         The variants' options; their probabilities given the families'; and the families' options.
     """
-    chance, marginal = _alone(likelihood, shares, tests.area)
-    parents = _pick(family_likelihoods(tests, likelihood, marginal, shares, copying), family)
-    for at, parent in enumerate(parents):
-        for n in range(tests.first[at], tests.end[at]):
-            copied = copying * likelihood[parent, n]
-            copied /= copied + (1 - copying) * marginal[n]
-            for c in range(len(chance)):
+    chance, inverse, joint = weigh_families(families, likelihood, shares, copying)
+    options, count = chance.shape
+    chosen, parents = np.zeros(count, np.intp), np.zeros(len(joint), np.intp)
+    for family in range(len(joint)):
+        left, parent = 0.0, 0
+        for c in range(options):
+            left += joint[family, c] * shared[family]
+        for c in range(options - 1):
+            left -= joint[family, c]
+            parent += left >= 0
+        parents[family] = parent
+        for n in range(families.first[family], families.end[family]):
+            copied = copying * likelihood[parent, n] * inverse[n]
+            copied /= copied + 1 - copying
+            for c in range(options):
                 chance[c, n] *= 1 - copied
             chance[parent, n] += copied
-    return _pick(chance, own), chance, parents
+    rest = np.empty(count)
+    linear.assign(rest, own)
+    for c in range(options - 1):
+        for n in range(count):
+            rest[n] -= chance[c, n]
+            chosen[n] += rest[n] >= 0
+    return chosen, chance, parents

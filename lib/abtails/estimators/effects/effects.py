@@ -13,7 +13,10 @@ from abtails.estimators.effects.inference import in_experiments
 from abtails.estimators.effects.mixture import Mixture
 from abtails.estimators.effects.reruns import pooled
 
-UNSETTLED = "The model's sampler did not converge, even in a longer run, so its estimates and intervals may be off."
+UNSETTLED = (
+    "The model's sampler did not converge in the time that it is allowed, so another `seed` could change these "
+    "estimates and decisions."
+)
 _CHUNK = 4096
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from abtails.arrays import Floats, typical_size
+from abtails.arrays import Z95, Flags, Floats, typical_size
 from abtails.estimators.effects import chains, surprises
 from abtails.estimators.effects.block import Block
 from abtails.estimators.effects.comparisons import Comparisons
@@ -14,12 +14,15 @@ from abtails.estimators.effects.covariates import Covariates
 from abtails.estimators.effects.effects import EffectModel
 from abtails.estimators.effects.groups import group_metrics, moving_together
 from abtails.estimators.effects.inference import sibling_order, single_precision, tests_of
-from abtails.estimators.effects.prior import OVERALL_SD, Evidence, Point
+from abtails.estimators.effects.point import Point
 from abtails.estimators.effects.reruns import disagreement, pooled
-from abtails.estimators.effects.widths import columns_for, links_for
+from abtails.estimators.effects.sampler import Evidence
+from abtails.estimators.effects.widths import OVERALL_SD, columns_for, links_for
 
 # A measured noise correlation is taken to be right to about this, on Fisher's scale.
 _MEASURED_TO = 0.02
+# A history's results times the draws that its posterior is averaged over may not pass this.
+_MOST_AVERAGED = 4e6
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class Options:
         noise: Measured correlations of the noise, for effects signed so that positive is good; NaN where unknown.
         doubted: Metrics whose standard errors may be too small, by a factor that the A/A tests measure.
         other_prior: Fit no levers, and make the priors on the effects' size and centre three times as wide.
-        rough: Run half the chains, and never for longer, as a fit that only checks another may.
+        rough: Run the sampler only briefly, as a fit that only checks another may.
     """
 
     noise: pd.DataFrame = field(default_factory=pd.DataFrame)
@@ -56,6 +59,7 @@ def fit_model(
         errors: Whether the size of effects may follow the planned standard error.
         only_needed: Leave out the metrics that are not modelled with the goal.
     """
+    options = options or Options()
     ideas = comparisons[~comparisons.about["aa"].to_numpy()]
     apart = disagreement(ideas)
     with_reruns, blocks = pooled(comparisons, apart), []
@@ -65,7 +69,8 @@ def fit_model(
         real = part[~part.about["aa"].to_numpy()]
         units = np.array(list(map(typical_size, real.effect.T, real.se.T)))
         covariates = Covariates.of(real, without=[] if errors else ["error"])
-        blocks.append(fit_block(part, own, units, moving_together(real), covariates, options or Options(), rng))
+        effort = chains.ROUGH if options.rough else chains.APART if blocks else chains.SETTLED
+        blocks.append(fit_block(part, own, units, moving_together(real), covariates, options, effort, rng))
     unaudited = ideas.about.loc[ideas.about["valid_prob"].isna(), "validity"]
     validity = float(unaudited.mean()) if len(unaudited) else 1.0
     return EffectModel(blocks, dict(zip(comparisons.metrics, apart.tolist(), strict=True)), validity)
@@ -78,21 +83,28 @@ def fit_block(
     together: Floats,
     covariates: Covariates,
     options: Options,
+    effort: chains.Effort,
     rng: np.random.Generator,
 ) -> Block:
     """One group of metrics, in these `units`, which may move `together`. It speaks for the first `own` of them."""
     aa, k = comparisons.about["aa"].to_numpy(), len(units)
     sample = comparisons[comparisons.sample(int(np.clip(3e5 / k**2, 2500, 10_000)), rng) | aa]
-    evidence = _evidence(sample[sibling_order(sample)], units, together, covariates, options)
-    count = chains.CHAINS // 2 if options.rough else chains.CHAINS
-    points, convergence = chains.sample(evidence, count, 1 if options.rough else chains.MOST_ROUNDS, rng)
+    sample = sample[sibling_order(sample)]
+    evidence = evidence_of(sample, units, together, covariates, options)
+    points, convergence = chains.sample(evidence, _launched(sample), effort, rng)
     fields = [single_precision(np.array(each)) for each in zip(*map(_as_stored, points), strict=True)]
-    averaged = int(np.clip(1e6 / ((~aa).sum() * k), 24, len(points)))
+    averaged = int(np.clip(_MOST_AVERAGED / ((~aa).sum() * k), 24, len(points)))
     draws = dict(zip(Point._fields, fields, strict=True))
-    return Block(comparisons.metrics, own, units, covariates, convergence, averaged, chains=count, **draws)
+    return Block(comparisons.metrics, own, units, covariates, convergence, averaged, chains=effort.chains, **draws)
 
 
-def _evidence(
+def _launched(comparisons: Comparisons) -> Flags:
+    """Those that shipped, or where that is not recorded, that won on some metric."""
+    shipped = comparisons.about["shipped"].astype("boolean")
+    return shipped.fillna(pd.Series((comparisons.z > Z95).any(axis=1))).to_numpy(bool)
+
+
+def evidence_of(
     comparisons: Comparisons, units: Floats, together: Floats, covariates: Covariates, options: Options
 ) -> Evidence:
     """The first coefficient of the log scale is its level."""

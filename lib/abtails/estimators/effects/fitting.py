@@ -21,7 +21,7 @@ class Fitting(Displayed):
         noise: Whether the correlations of the first metric's noise with theirs were all `measured`, `partly` so, or
             all `learnt`; `alone` with one metric.
         noise_corr: Those correlations, as the model has them.
-        rhat, ess, retries: The sampler's worst R-hat and effective sample size, and how often it was run on.
+        rhat, ess, retries: The R-hat and the effective sample size of their fit, and how often it was run on.
         warning: What to tell the reader if it did not converge.
     """
 
@@ -39,14 +39,15 @@ class Fitting(Displayed):
         first, *others = together = model.blocks[0].metrics
         known, covariance = measured.loc[others, first].notna(), model.noise(together)
         corr = covariance[0, 1:] / np.sqrt(covariance[0, 0] * covariance.diagonal()[1:])
+        convergence = model.blocks[0].convergence
         return cls(
             together=together,
             apart=model.metrics[len(together) :],
             noise="alone" if not others else "measured" if known.all() else "partly" if known.any() else "learnt",
             noise_corr=dict(zip(others, corr.tolist(), strict=True)),
-            rhat=max(block.convergence.rhat for block in model.blocks),
-            ess=min(block.convergence.ess for block in model.blocks),
-            retries=max(block.convergence.retries for block in model.blocks),
+            rhat=convergence.rhat,
+            ess=convergence.ess,
+            retries=convergence.retries,
             warning=None if model.converged else UNSETTLED,
         )
 

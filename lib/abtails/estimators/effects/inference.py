@@ -11,14 +11,16 @@ import numpy as np
 import pandas as pd
 
 from abtails.arrays import Floats, Ints
-from abtails.estimators.compiled import jitable, kernel
+from abtails.estimators.compiled import brief, inlined, kernel
 from abtails.estimators.effects import gibbs, surprises
 from abtails.estimators.effects.comparisons import Comparisons
 from abtails.estimators.effects.covariates import Covariates
-from abtails.estimators.effects.state import SIZES, Distribution, Latent, RandomNumbers, Tests
+from abtails.estimators.effects.marginal import Marginal, marginal_of, precision_of
+from abtails.estimators.effects.sizes import SizeLikelihoods, draw_sizes, weigh_sizes
+from abtails.estimators.effects.state import SIZES, Distribution, Families, Latent, RandomNumbers, Tests
 
 _LARGEST_FAMILY, _MOST_CONTROL = 50, 0.95
-_POOL = 2**17
+_POOL, _NEGLIGIBLE = 2**17, 1e-20
 # Components of about one size, under different draws, are merged into one normal.
 _SQUARED_SIZE_EDGES = np.exp(2 * np.array([-3.6, -2.7, -1.9, -1.2, -0.55, 0.1, 0.8, 1.7, 3.0]))
 BINS = _SQUARED_SIZE_EDGES.size + 1
@@ -53,8 +55,9 @@ def tests_of(comparisons: Comparisons, units: Floats, covariates: Covariates, *,
     sibling = np.repeat(counts > 1, counts).astype(float)
     control = single_precision(sibling * about["control_share"].clip(0, _MOST_CONTROL).to_numpy())
     weight, area = np.array(about["weight"], dtype=float), covariates.place_of_area(comparisons)
-    first, end = starts[counts > 1], (starts + counts)[counts > 1]
-    return Tests(z, precision, np.sign(precision), weight, area, sibling, control, first, end, np.abs(z).argmax(axis=0))
+    se = np.divide(1.0, precision, out=np.zeros(z.shape), where=precision > 0)
+    siblings = Families(starts[counts > 1], (starts + counts)[counts > 1], area)
+    return Tests(z, se, precision, np.sign(precision), weight, sibling, control, np.abs(z).argmax(axis=0), siblings)
 
 
 class Stream(NamedTuple):
@@ -78,9 +81,9 @@ def stream_of(tests: Tests, rng: np.random.Generator | None = None, *, steady: b
     error, which cancels when they are compared.
     """
     if rng:
-        return Stream(*_table(), rng.integers(_POOL, size=tests.area.size))
-    place = np.zeros(tests.area.size)
-    for first, end in zip(tests.first, tests.end, strict=True):
+        return Stream(*_table(), rng.integers(_POOL, size=tests.weight.size))
+    place = np.zeros(tests.weight.size)
+    for first, end in zip(tests.families.first, tests.families.end, strict=True):
         place[first:end] = np.arange(end - first)
     z = np.maximum(tests.z, 0.0) if steady else tests.z
     rounded = np.vstack([z, np.log1p(tests.precision), place]).round(2) + 0.0
@@ -88,49 +91,46 @@ def stream_of(tests: Tests, rng: np.random.Generator | None = None, *, steady: b
     return Stream(*_table(), (hashes % _POOL).astype(np.intp))
 
 
-@jitable
-def read(table: Floats, start: Ints, rows: int, turn: int) -> Floats:
-    """So many numbers for each of `start`. No two turns overlap, unless the table wraps round."""
+@brief
+def _read(table: Floats, start: Ints, offset: int, rows: int, turn: int, middle: float, sign: int) -> Floats:
+    """So many numbers for each of `start`, mirrored around `middle` if `sign` is −1. No two turns overlap, unless the
+    table wraps round."""
     out = np.empty((rows, start.size))
-    for n, place in enumerate(start):
+    for n in range(start.size):
         for row in range(rows):
-            out[row, n] = table[(place + turn * rows + row) % _POOL]
+            out[row, n] = middle + sign * (table[(start[n] + offset + turn * rows + row) % _POOL] - middle)
     return out
 
 
-@kernel
 def normals(stream: Stream, rows: int, turn: int) -> Floats:
     """For each variant, from another part of the table than its `RandomNumbers`."""
-    return read(stream.normal, stream.start + _POOL // 3, rows, turn)
+    return _read(stream.normal, stream.start, _POOL // 3, rows, turn, 0.0, 1)
 
 
-@jitable
 def _random_numbers(tests: Tests, stream: Stream, levers: int, draw: int, sweep: int) -> RandomNumbers:
     """Every second draw mirrors the numbers of the one before, which cancels much of their noise in a mean."""
-    turn, sign, firsts = (draw // 2) * 16 + sweep, 1 - 2 * (draw % 2), stream.start[tests.first]
-    own = 0.5 + sign * (read(stream.uniform, stream.start, levers + 1, turn) - 0.5)
-    family = 0.5 + sign * (read(stream.uniform, firsts + _POOL // 2, levers + 1, turn) - 0.5)
-    surprise = 0.5 + sign * (read(stream.uniform, stream.start + _POOL // 4, len(tests.z) + 1, turn) - 0.5)
-    return RandomNumbers(own, family, sign * read(stream.normal, firsts, 2 * len(tests.z), turn), surprise)
+    turn, sign, k = (draw // 2) * 16 + sweep, 1 - 2 * (draw % 2), len(tests.z)
+    firsts = stream.start[tests.families.first]
+    return RandomNumbers(
+        own=_read(stream.uniform, stream.start, 0, levers + 1, turn, 0.5, sign),
+        family=_read(stream.uniform, firsts, _POOL // 2, levers + 1, turn, 0.5, sign),
+        shared=_read(stream.normal, firsts, 0, 2 * k, turn, 0.0, sign),
+        surprise=_read(stream.uniform, stream.start, _POOL // 4, k + 1, turn, 0.5, sign),
+    )
 
 
-@kernel
 def run_sweeps(tests: Tests, dist: Distribution, latent: Latent, stream: Stream, draw: int, sweeps: int) -> Floats:
     """Sweep up to 15 times under one draw of the parameters. Returns the inverse covariance that `latent` ends at."""
     inverse, nothing = np.empty((0, 0, 0)), np.zeros(0, dtype=np.intp)
     for sweep in range(1, sweeps + 1):
         random = _random_numbers(tests, stream, len(dist.levers), draw, sweep)
-        moments = gibbs.prior_moments(tests, dist, latent)
-        sizes = gibbs.weigh_sizes(tests, dist, latent, moments, nothing)
-        gibbs.draw_sizes(tests, dist, latent, sizes, random)
-        inverse = gibbs.precision_of(tests, dist, latent, moments)
-        gibbs.draw_states(tests, dist, latent, moments, inverse, random)
-        if tests.first.size:
-            gibbs.draw_shared(tests, dist, latent, inverse, random.shared)
+        draw_sizes(tests, dist, latent, weigh_sizes(tests, dist, latent, nothing)[0], random)
+        precision = precision_of(marginal_of(tests, dist, latent), latent.size)
+        gibbs.draw_states(tests, dist, latent, precision, random)
+        inverse = precision.inverse
     return inverse
 
 
-@kernel
 def accumulate_posterior(
     tests: Tests, dist: Distribution, latent: Latent, stream: Stream, draw: int, wanted: Ints, sums: Floats
 ) -> None:
@@ -138,12 +138,26 @@ def accumulate_posterior(
 
     Those are by `wanted` metric; weight, first and second moment; bin of the prior's spread; and variant.
     """
-    moments = gibbs.prior_moments(tests, dist, latent)
-    sizes = gibbs.weigh_sizes(tests, dist, latent, moments, wanted)
-    chance = gibbs.draw_sizes(tests, dist, latent, sizes, _random_numbers(tests, stream, len(dist.levers), draw, 0))
-    last = sums.shape[2] - 1
-    for n, extreme in enumerate(tests.extreme):
-        for g in range(SIZES.size):
+    sizes, marginal, others = weigh_sizes(tests, dist, latent, wanted)
+    chance = draw_sizes(tests, dist, latent, sizes, _random_numbers(tests, stream, len(dist.levers), draw, 0))
+    _accumulate(marginal, dist.scale, sizes, others, chance, wanted, sums)
+
+
+@kernel
+def _accumulate(
+    marginal: Marginal,
+    scale: Floats,
+    sizes: SizeLikelihoods,
+    others: surprises.Others,
+    chance: Floats,
+    wanted: Ints,
+    sums: Floats,
+) -> None:
+    for g in range(SIZES.size):
+        w = SIZES[g]
+        for n in range(scale.size):
+            if chance[g, n] < _NEGLIGIBLE:
+                continue
             # The chance of a surprise on the extreme metric, and the moments of its size if there is one.
             surprised, first, second = 0.0, 0.0, 0.0
             for c in range(1, surprises.VARIANCES.size):
@@ -151,29 +165,28 @@ def accumulate_posterior(
                 size, share = left * sizes.score[g, n], chance[g, n] * sizes.states[g, c, n]
                 surprised, first, second = surprised + share, first + share * size, second + share * (size**2 + left)
             plain = chance[g, n] * sizes.states[g, 0, n]
-            for place, i in enumerate(wanted):
-                mean, moved = sizes.mean[g, place, n], sizes.moved[g, place, n]
-                square = mean * mean + max(sizes.variance[g, place, n], 1e-12)
-                prior = moments.covariance[i, i, n] * SIZES[g] ** 2 + sizes.other_surprises[place, n]
-                _add_component(sums[place], _bin_of(prior, last), n, plain * (prior > 0), plain * mean, plain * square)
-                prior += surprises.VARIANCES[1] * surprises.moves(moments.exposure, extreme, i, n) ** 2
-                total = surprised * mean + moved * first
+            for place in range(wanted.size):
+                i, by_others = wanted[place], others.variance[place, n]
+                mean = (
+                    scale[n] * (marginal.centre[i, n] + w * marginal.mean[i, n]) * (w > 0) + sizes.moves[g, place, 0, n]
+                )
+                spread = marginal.covariance[i, i, n] * w * w
+                square = mean * mean + max(scale[n] ** 2 * spread + by_others + sizes.moves[g, place, 1, n], 1e-12)
+                _add_component(sums, place, n, spread + by_others, plain, plain * mean, plain * square)
+
+                spread += by_others + surprises.VARIANCES[1] * others.moved[place, n] ** 2
+                moved = others.moved[place, n] + sizes.moves[g, place, 2, n]
                 squares = surprised * square + 2 * mean * moved * first + moved * moved * second
-                _add_component(sums[place], _bin_of(prior, last), n, surprised * (prior > 0), total, squares)
+                _add_component(sums, place, n, spread, surprised, surprised * mean + moved * first, squares)
 
 
-@jitable
-def _bin_of(variance: float, last: int) -> int:
-    at = 0
-    for edge in range(last):
-        at += _SQUARED_SIZE_EDGES[edge] < variance
-    return at
-
-
-@jitable
-def _add_component(sums: Floats, at: int, n: int, weight: float, first: float, second: float) -> None:
-    """An effect of exactly zero comes with no `weight`, since a `Mixture` leaves that out."""
-    if weight:
-        sums[0, at, n] += weight
-        sums[1, at, n] += first
-        sums[2, at, n] += second
+@inlined
+def _add_component(sums: Floats, place: int, n: int, prior: float, weight: float, first: float, second: float) -> None:
+    """To the bin of its `prior` variance. An effect of exactly zero has none, and a `Mixture` leaves it out."""
+    if prior > 0:
+        at = 0
+        for edge in range(sums.shape[2] - 1):
+            at += _SQUARED_SIZE_EDGES[edge] < prior
+        sums[place, 0, at, n] += weight
+        sums[place, 1, at, n] += first
+        sums[place, 2, at, n] += second

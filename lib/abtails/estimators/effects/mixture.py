@@ -27,6 +27,11 @@ class Mixture:
     def mean(self) -> Floats:
         return np.asarray((self.weight * self.centre).sum(axis=0))
 
+    @property
+    def sd(self) -> Floats:
+        square = (self.weight * (self.centre**2 + self.spread**2)).sum(axis=0)
+        return np.asarray(np.sqrt(np.maximum(square - self.mean**2, 0.0)))
+
     def above(self, bar: float) -> Floats:
         """The chance that each effect is strictly above `bar`."""
         chance = (self.weight * special.ndtr((self.centre - bar) / self.spread)).sum(axis=0)
@@ -68,14 +73,14 @@ def _lower_end(weight: Floats, centre: Floats, spread: Floats) -> Floats:
     """Each mixture's lower end, by bisection."""
     out = np.zeros(weight.shape[1])
     for i in range(out.size):
-        used = np.flatnonzero(weight[:, i] > 1e-4)
-        if not used.size:
-            continue
-        w, m, s = weight[used, i], centre[used, i], spread[used, i]
-        low, high = (m - 3 * s).min(), m.max()
-        for _ in range(22):
+        low, high = np.inf, -np.inf
+        for c in range(len(weight)):
+            if weight[c, i] > 1e-4:
+                low, high = min(low, centre[c, i] - 3 * spread[c, i]), max(high, centre[c, i])
+        for _ in range(22 if low <= high else 0):
             out[i], mass = 0.5 * (low + high), 0.0
-            for c in range(used.size):
-                mass += w[c] * normal_cdf((out[i] - m[c]) / s[c])
+            for c in range(len(weight)):
+                if weight[c, i] > 1e-4:
+                    mass += weight[c, i] * normal_cdf((out[i] - centre[c, i]) / spread[c, i])
             low, high = (out[i], high) if mass < _TAIL else (low, out[i])
     return out

@@ -3,7 +3,7 @@
 The symbols are those of docs/methods.md. The last axis of each array is the variant.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -16,19 +16,26 @@ STATE_VARIANCES = np.array([0.0, 1.0, 0.45, 0.45, 0.8, 0.8, 2.5, 2.5]) ** 2
 STATE_SQUARES = STATE_MEANS**2 + STATE_VARIANCES
 
 
-class Tests(NamedTuple):
-    """Some variants' results. A *family* is an experiment with several variants, which lie side by side."""
+class Families(NamedTuple):
+    """A *family* is an experiment with several variants, which lie side by side."""
 
-    z: Floats  # by metric; 0 where not measured
-    precision: Floats  # one over the standard error, in the model's units; 0 where not measured
-    seen: Floats  # 1 where measured
-    weight: Floats
-    area: Ints
-    sibling: Floats  # 1 in a family
-    control: Floats  # c
     first: Ints  # by family: its first variant
     end: Ints  # and the one after its last
-    extreme: Ints  # by variant: the metric whose z-score is furthest from zero
+    area: Ints  # by variant
+
+
+class Tests(NamedTuple):
+    """Some variants' results."""
+
+    z: Floats  # by metric; like the next three, 0 where not measured
+    se: Floats  # in the model's units
+    precision: Floats  # one over that
+    seen: Floats  # 1 where measured
+    weight: Floats
+    sibling: Floats  # 1 in a family
+    control: Floats  # c
+    extreme: Ints  # the metric whose z-score is furthest from zero
+    families: Families
 
 
 class Distribution(NamedTuple):
@@ -36,15 +43,16 @@ class Distribution(NamedTuple):
 
     weights: Floats  # of `SIZES`
     root: Floats  # L
+    dense: Floats  # L·Lᵀ
     noise: Floats  # N
     skew: Floats  # g
     centre: Floats  # m, by metric and variant
     scale: Floats  # s, by variant
     levers: Floats  # λ, a row each
+    on_goal: Floats  # their entries on the goal, by variant
     shares: Floats  # of the states, by lever and area
     alike: float  # ρ
     copying: Floats  # the chance that a sibling takes its family's size, and then its state of each lever
-    tilts: Floats  # δ, by lever and variant: what its area adds to the lever's entry on the goal
     links: Floats  # ℓ, by metric; 0 for the goal
     surprising: Floats  # ε: by metric, the chance of a surprise
 
@@ -58,6 +66,11 @@ class Latent(NamedTuple):
     idea: Floats  # d, by metric
     control: Floats  # e₀, by metric
     surprise: Floats  # by metric: its variance in its present state, in squared standard errors
+
+    @classmethod
+    def at_first(cls, tests: Tests, levers: int) -> Self:
+        k, count = tests.z.shape
+        return cls(np.ones(count), *(np.zeros((rows, count)) for rows in (levers, levers, k, k, k)))
 
 
 class RandomNumbers(NamedTuple):

@@ -16,8 +16,8 @@ from typing import NamedTuple
 import numpy as np
 
 from abtails.arrays import Floats, Ints
-from abtails.estimators.compiled import exp, jitable
-from abtails.estimators.effects.linear import entry
+from abtails.estimators.compiled import brief, exp, inlined, jitable, kernel
+from abtails.estimators.effects.marginal import Precision
 from abtails.estimators.effects.mixture import Mixture
 from abtails.estimators.effects.state import Distribution, Tests
 
@@ -26,15 +26,6 @@ VARIANCES = np.array([0.0, 8.0, 64.0, 512.0]) ** 2
 _SCALES = VARIANCES.size - 1
 # A short history is not taken to be full of surprises: it counts as this many results longer.
 _PRIOR_RESULTS = 100
-
-
-class Exposure(NamedTuple):
-    """What a surprise of one standard error would do, by metric and variant. All are 0 where there is no result."""
-
-    chance: Floats  # that there is one
-    on_metric: Floats  # to the true effect on its own metric
-    on_goal: Floats  # to that on the goal, through the link
-    on_goal_z: Floats  # the same, to the goal's z-score
 
 
 def chances(tests: Tests) -> Floats:
@@ -50,81 +41,87 @@ def added_to(prior: Mixture, chance: float, se: Floats) -> Mixture:
     return Mixture(weight, np.vstack([prior.centre, np.zeros(spread.shape)]), np.vstack([prior.spread, spread]))
 
 
-@jitable
-def exposure_of(tests: Tests, dist: Distribution) -> Exposure:
-    """An A/A test, whose scale is 0, has no surprises."""
-    shape = tests.z.shape
-    found = Exposure(np.zeros(shape), np.zeros(shape), np.zeros(shape), np.zeros(shape))
-    for j in range(shape[0]):
-        for n in range(shape[1]):
-            se = tests.seen[j, n] / max(tests.precision[j, n], 1e-300)
-            found.chance[j, n] = dist.surprising[j] * tests.seen[j, n] * (dist.scale[n] > 0)
-            found.on_metric[j, n] = se
-            found.on_goal[j, n] = dist.links[j] * se
-            found.on_goal_z[j, n] = dist.links[j] * se * tests.precision[0, n]
-    return found
+class Others(NamedTuple):
+    """By wanted metric: what the surprises that are not left open do to its true effect."""
+
+    with_results: Floats  # they add this to its covariance with each z-score
+    variance: Floats  # and this to its variance
+    moved: Floats  # how far one error of the open surprise would move it
 
 
-@jitable
-def moves(exposure: Exposure, j: int, i: int, n: int) -> float:
-    """How far a surprise of one error on metric `j` moves the true effect on metric `i`."""
-    return exposure.on_metric[j, n] * (i == j) + exposure.on_goal[j, n] * (i == 0)  # type: ignore[no-any-return]
-
-
-@jitable
-def widen(covariance: Floats, exposure: Exposure, variance: Floats) -> None:
-    """Add surprises with this `variance` to the z-scores' covariance."""
-    for j in range(len(variance)):
-        for n in range(variance.shape[1]):
-            covariance[j, j, n] += variance[j, n]
-        for n in range(variance.shape[1] if j else 0):
-            shared = variance[j, n] * exposure.on_goal_z[j, n]
-            covariance[j, 0, n] += shared
-            covariance[0, 0, n] += shared * exposure.on_goal_z[j, n]
-
-
-@jitable
-def with_results(exposure: Exposure, variance: Floats, wanted: Ints) -> tuple[Floats, Floats]:
-    """What surprises add to each `wanted` true effect's covariance with the z-scores, and to its variance."""
-    k, count = variance.shape
-    covariance, own = np.zeros((wanted.size, k, count)), np.zeros((wanted.size, count))
-    for j in range(k):
-        for n in range(count):
-            for place in range(wanted.size if variance[j, n] else 0):
-                moved = moves(exposure, j, wanted[place], n)
-                covariance[place, j, n] += variance[j, n] * moved
-                covariance[place, 0, n] += variance[j, n] * moved * exposure.on_goal_z[j, n]
-                own[place, n] += variance[j, n] * moved * moved
-    return covariance, own
-
-
-@jitable
-def weigh(information: Floats, score: Floats, chance: Floats, states: Floats) -> tuple[Floats, Floats]:
-    """Fill in each state's probability, from the score and the information that the results have on a surprise.
+def leave_open(tests: Tests, dist: Distribution, variance: Floats, wanted: Ints) -> tuple[Floats, Floats, Others]:
+    """Take away the surprise on each variant's extreme metric.
 
     Returns:
-        `height` and `explained`: allowing for the surprise multiplies the likelihood by `height·exp(explained/2)`.
+        What one error of it would do to the z-scores, its prior chance, and what is left of the surprises.
+    """
+    return _leave_open(
+        tests.se, tests.precision, tests.extreme, dist.links, dist.surprising, dist.scale, variance, wanted
+    )
+
+
+@brief
+def _leave_open(
+    se: Floats,
+    precision: Floats,
+    extreme: Ints,
+    links: Floats,
+    surprising: Floats,
+    scale: Floats,
+    variance: Floats,
+    wanted: Ints,
+) -> tuple[Floats, Floats, Others]:
+    (k, count), size = se.shape, wanted.size
+    pattern, chance = np.zeros((k, count)), np.empty(count)
+    others = Others(np.zeros((size, k, count)), np.zeros((size, count)), np.zeros((size, count)))
+    for n in range(count):
+        j = extreme[n]
+        # An A/A test, whose scale is 0, has no surprises.
+        variance[j, n], chance[n] = 0.0, surprising[j] * (se[j, n] * scale[n] > 0)
+        pattern[0, n] = links[j] * se[j, n] * precision[0, n]
+        pattern[j, n] = 1.0
+        for j in range(k if size else 0):
+            for place in range(size if variance[j, n] or j == extreme[n] else 0):
+                moved = se[j, n] * ((wanted[place] == j) + links[j] * (wanted[place] == 0))
+                others.with_results[place, j, n] += variance[j, n] * moved
+                others.with_results[place, 0, n] += variance[j, n] * moved * links[j] * se[j, n] * precision[0, n]
+                others.variance[place, n] += variance[j, n] * moved * moved
+                others.moved[place, n] += moved * (j == extreme[n])
+    return pattern, chance, others
+
+
+@brief
+def close(variance: Floats, extreme: Ints, states: Floats, size: Ints, uniform: Floats) -> None:
+    """Draw the surprise that was left open, by the probabilities of its `states` under each variant's `size`."""
+    for n in range(size.size):
+        variance[extreme[n], n] = _pick(states[size[n]], n, uniform[n])
+
+
+@jitable
+def weigh(information: Floats, score: Floats, chance: Floats, states: Floats, height: Floats, misfit: Floats) -> None:
+    """Fill in each state's probability, from the score and the information that the results have on a surprise.
+
+    Also fill in `height` and `misfit`: allowing for the surprise multiplies the likelihood by `height·exp(−misfit/2)`.
     """
     count, widest = score.size, VARIANCES[-1]
-    height, explained = np.empty(count), np.empty(count)
     for n in range(count):
-        explained[n] = (chance[n] > 0) * widest * score[n] ** 2 / (1 + widest * information[n])
-        height[n] = states[0, n] = (1 - chance[n]) * exp(-0.5 * explained[n])
+        misfit[n] = -widest * score[n] ** 2 / (1 + widest * information[n]) * (chance[n] > 0)
+        height[n] = states[0, n] = (1 - chance[n]) * exp(0.5 * misfit[n])
     for c in range(1, VARIANCES.size):
         variance = VARIANCES[c]
         for n in range(count):
             left = 1 / (1 + variance * information[n])
-            behind = min(variance * left * score[n] ** 2 - explained[n], 0.0)
-            states[c, n] = chance[n] / _SCALES * math.sqrt(left) * exp(0.5 * behind)
+            behind = min(variance * left * score[n] ** 2 + misfit[n], 0.0)
+            states[c, n] = chance[n] * (1 / _SCALES) * math.sqrt(left) * exp(0.5 * behind)
             height[n] += states[c, n]
-    for c in range(VARIANCES.size):
-        for n in range(count):
-            states[c, n] /= height[n]
-    return height, explained
+    for n in range(count):
+        inverse = 1 / height[n]
+        for c in range(VARIANCES.size):
+            states[c, n] *= inverse
 
 
-@jitable
-def pick(states: Floats, n: int, uniform: float) -> float:
+@inlined
+def _pick(states: Floats, n: int, uniform: float) -> float:
     """The variance in one variant's state, drawn by these probabilities."""
     for c in range(_SCALES, 0, -1):
         uniform -= states[c, n]
@@ -133,32 +130,42 @@ def pick(states: Floats, n: int, uniform: float) -> float:
     return 0.0
 
 
-@jitable
-def draw(variance: Floats, exposure: Exposure, inverse: Floats, gradient: Floats, uniform: Floats) -> None:
-    """Draw each metric's state in turn.
-
-    `inverse` is that of the z-scores' covariance, and `gradient` is it times the residuals. Both are kept up to date.
-    """
-    k, count = variance.shape
-    information, score, states = np.empty(count), np.empty(count), np.empty((VARIANCES.size, count))
-    column = np.empty(k)
+@kernel
+def draw(
+    tests: Tests,
+    links: Floats,
+    surprising: Floats,
+    scale: Floats,
+    variance: Floats,
+    precision: Precision,
+    uniform: Floats,
+) -> None:
+    """Draw each metric's state in turn."""
+    (k, count), (inverse, gradient) = variance.shape, precision
+    information, score, chance, carried = np.empty(count), np.empty(count), np.empty(count), np.empty(count)
+    states, height, misfit, column = np.empty((VARIANCES.size, count)), np.empty(count), np.empty(count), np.empty(k)
     for j in range(k):
-        carried = exposure.on_goal_z[j]
+        link, prior = links[j], surprising[j]
+        for n in range(count):
+            carried[n], chance[n] = (
+                link * tests.se[j, n] * tests.precision[0, n],
+                prior * (tests.se[j, n] * scale[n] > 0),
+            )
         for n in range(count):  # As they would be with no surprise on this metric.
             now = inverse[j, j, n] + carried[n] * (2 * inverse[j, 0, n] + carried[n] * inverse[0, 0, n])
             without = 1 / max(1 - variance[j, n] * now, 1e-12)
             information[n] = max(now, 0.0) * without
             score[n] = (gradient[j, n] + carried[n] * gradient[0, n]) * without
-        weigh(information, score, exposure.chance[j], states)
+        weigh(information, score, chance, states, height, misfit)
         for n in range(count):
-            drawn = pick(states, n, uniform[j, n])
+            drawn = _pick(states, n, uniform[j, n])
             if drawn == variance[j, n]:
                 continue
             before, after = 1 + variance[j, n] * information[n], 1 + drawn * information[n]
             gain = (drawn - variance[j, n]) * before / after
             variance[j, n] = drawn
             for i in range(k):
-                column[i] = entry(inverse, i, j)[n] + carried[n] * inverse[i, 0, n]
+                column[i] = inverse[max(i, j), min(i, j), n] + carried[n] * inverse[i, 0, n]
             for i in range(k):
                 gradient[i, n] -= gain * column[i] * score[n] / before
                 for other in range(i + 1):

@@ -10,7 +10,9 @@ import numpy as np
 
 from abtails.arrays import Floats
 
-_MOST_FACTORS, _MOST_KINDS = 3, 8
+OVERALL_SD = 0.5
+"""The standard deviation of the log of a factor on all the effects."""
+_MOST_LEVERS = 8
 # The goal's entries are only what the links leave: this share of the others' width, or this width if they have none.
 _LEFT_BY_LINKS, _STRAY_WIDTH = 0.7, 0.02
 
@@ -19,7 +21,7 @@ class Columns(NamedTuple):
     """The prior of some columns. An entry is `location ± 1` times its `width`, and times three log-normal factors: one
     for its place in a column, one for its column and one of its own.
 
-    A column has an entry for each of the `directions`. Any after those are its tilts, one for each area.
+    A column has an entry for each of the `directions`.
     """
 
     directions: Floats  # by direction and metric: each metric alone, and then any ways in which they move together
@@ -41,15 +43,14 @@ class _Column(NamedTuple):
     only: int | None = None  # the one metric that it belongs to, if any
     location: float = 0.0  # on that metric
     several: float = 0.0  # the width on each way in which metrics move together
-    tilt: float = 0.0  # that on each area
 
-    def entries(self, metrics: int, ways: int, areas: int) -> list[tuple[float, float, float]]:
+    def entries(self, metrics: int, ways: int) -> list[tuple[float, float, float]]:
         """The width, the location and the `entry_sd` of each."""
         widths = [self.goal] + [self.others if self.only in (None, j) else 0.0 for j in range(1, metrics)]
         locations = [self.location if self.only == j else 0.0 for j in range(metrics)]
         sds = [0.7 if metrics > 1 else self.sd] + [self.sd] * (metrics - 1)
         on_metrics = list(zip(widths, locations, sds, strict=True))
-        return on_metrics + [(self.several, 0.0, 0.5)] * ways + [(self.tilt, 0.0, 1.0)] * (areas + 1)
+        return on_metrics + [(self.several, 0.0, 0.5)] * ways
 
 
 def columns_for(together: Floats, centres: int, areas: int, *, other: bool = False) -> Columns:
@@ -65,23 +66,20 @@ def columns_for(together: Floats, centres: int, areas: int, *, other: bool = Fal
     def on_all(width: float, sd: float) -> _Column:
         return _Column(goal_share * width, width, sd)
 
-    def one_on_each(width: float, location: float = 0.0) -> list[_Column]:
-        on_goal = [goal_share * width] + [_STRAY_WIDTH] * (k - 1)
-        return [_Column(goal, width, sd=0.5, only=j, location=location) for j, goal in enumerate(on_goal)]
-
     skew, centre, dense_factor = on_all(0.06, sd=0.7), on_all(0.6, sd=0.7), on_all(0.15, sd=0.5)
     # What an area's ideas do for the goal may show in no other metric.
     area_centre = centre._replace(goal=3 * centre.goal)
     # No metric follows the others exactly, so its own factor stays clear of zero.
-    own_factors = one_on_each(0.035 if k > 1 else 0.15, location=3.0)
-    # A kind of idea may move several noisy metrics alike, which would otherwise be taken for their shared luck. And a
-    # kind that pays in one area may not in another.
-    kind = _Column(goal=0.05, others=0.15, sd=1.0, several=0.2, tilt=0.1 if areas else 0.0)
+    width = 0.035 if k > 1 else 0.15
+    on_goal = [goal_share * width] + [_STRAY_WIDTH] * (k - 1)
+    own_factors = [_Column(goal, width, sd=0.5, only=j, location=3.0) for j, goal in enumerate(on_goal)]
+    # A kind of idea may move several noisy metrics alike, which would otherwise be taken for their shared luck.
+    lever = _Column(goal=0.05, others=0.15, sd=1.0, several=0.2)
 
     shifts = [skew] + [centre] * (centres - areas) + [area_centre] * areas
-    factors = [dense_factor] * min(k - 1, _MOST_FACTORS) + own_factors
-    levers = [kind] * min(2 * (k - 1), _MOST_KINDS) + one_on_each(0.15) if k > 1 and not other else []
-    entries = np.array([column.entries(k, ways, areas) for column in shifts + factors + levers])
+    factors = [dense_factor] * (k > 1) + own_factors
+    levers = [lever] * min(2 * k, _MOST_LEVERS) if k > 1 and not other else []
+    entries = np.array([column.entries(k, ways) for column in shifts + factors + levers])
     width, location, entry_sd = entries.transpose(2, 0, 1).copy()
     return Columns(
         directions=np.vstack([np.eye(k), together]),
