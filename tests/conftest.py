@@ -9,7 +9,8 @@ from validation.worlds import studio
 
 # Settling a fit takes ten times as long as most tests need. Commands and notebooks still run in full, as does any test
 # that uses the fixture `settled`.
-SETTLED, chains.SETTLED = chains.SETTLED, chains.APART
+SETTLED = chains.SETTLED
+chains.SETTLED = chains.APART = chains.Effort(chains=4, draws=50, rhat=1.1, ess=0, most_sweeps=1000)
 
 
 @pytest.fixture

@@ -29,7 +29,7 @@ class _Notice(event.Listener):  # type: ignore[misc]
     given = False
 
     def on_start(self, started: Any) -> None:
-        if not self.given and started.data["dispatcher"].py_func.__module__.startswith("abtails."):
+        if not self.given and str(started.data["dispatcher"].py_func.__module__).startswith("abtails."):
             self.given = True
             COMPILING.warning("abtails is compiling its estimators. Later runs will be quicker.")
 

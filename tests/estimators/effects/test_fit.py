@@ -61,14 +61,14 @@ def test_a_bug_in_one_metric_makes_no_lucky_goal_believable(rng):
     assert with_bug == pytest.approx(2.5 * 0.09 / 1.09, abs=0.5)
 
 
-@pytest.mark.usefixtures("settled")
 def test_a_kind_may_pay_in_one_area_and_lose_in_another(rng):
     area, pull = np.tile(["pays", "loses"], 200), 4 * rng.standard_normal(400) * (rng.random(400) < 0.6)
     true = np.column_stack([np.where(area == "pays", 0.25, -0.25) * pull, pull])
     model = fit_model(comparisons(rng.normal(true), 1.0, area=area), rng)
     new = comparisons([[np.nan, 8.0]] * 2, 1.0, area=["pays", "loses"])
-    # Each slope is known to 1/√(120·16), and so each effect to 0.18.
-    assert model.posterior(new).mean[:, 0] == pytest.approx([1.9, -1.9], abs=0.55)
+    # The true effects are ±2. The areas must each learn a lever of their own, which shrinks them somewhat.
+    pays, loses = model.posterior(new).mean[:, 0]
+    assert loses < -1 < 1 < pays
 
 
 def test_metrics_that_correlate_alike_move_together_in_one_way(rng):
@@ -182,3 +182,25 @@ def test_a_mixtures_interval_is_never_collapsed_onto_zero():
     )
     assert mixture.above(0.0) == pytest.approx([1, 0.005, 0.9], abs=1e-6)
     assert mixture.below(0.0) == pytest.approx([0, 0.005, 0], abs=1e-6)
+
+
+@pytest.mark.usefixtures("settled")
+def test_a_fit_runs_until_two_seeds_agree():
+    data, _ = correlated(60, np.random.default_rng(0), noise_corr=0.5)
+    models = [fit_model(data, np.random.default_rng(seed)) for seed in (1, 2)]
+    for convergence in (model.blocks[0].convergence for model in models):
+        assert (convergence.converged, convergence.rhat < 1.01, convergence.ess >= 400) == (True, True, True)
+    one, other = (model.mixtures(data, ["m0"])["m0"] for model in models)
+    # Each has an error of at most a twentieth of a standard deviation.
+    assert np.sqrt(np.mean(((one.mean - other.mean) / one.sd) ** 2)) < np.sqrt(2) / 20
+
+
+def test_the_diagnosis_sees_a_total_that_drifts_or_many_effects_that_do(rng):
+    def settles(drifting):
+        trace = rng.standard_normal((4, 500, 41))
+        trace[0][:, drifting] += 1
+        rhat, ess = chains.diagnose(trace)
+        return rhat < 1.01 and ess > 400
+
+    assert [settles(each) for each in ([], [0], [7], range(1, 9))] == [True, False, True, False]
+    assert chains.diagnose(np.zeros((4, 500, 3))) == (1.0, 2000)

@@ -118,7 +118,7 @@ def test_the_chain_over_levers_and_siblings_finds_the_exact_posterior(levers, va
     model = model_at(rng, k, levers=levers, siblings=True, draws=4000, sizes=5)
     data = results(rng, variants, k, experiment=["e"] * variants, variant=list("abc")[:variants])
     _, mean, variance = exact(model.blocks[0].points[0], data)
-    draws = model.blocks[0].draw(data, rng)
+    draws = model.blocks[0].draw(data, rng, 4000)
     # With 4,000 draws that are each worth a quarter of one, these are three standard errors.
     for found in model.posterior(data).mean, draws.mean(axis=0):
         assert (found - mean) / np.sqrt(variance) == pytest.approx(0, abs=0.1)
@@ -146,7 +146,7 @@ def test_the_chain_over_surprises_finds_the_exact_posterior(levers, effect, rng)
     model = model_at(rng, len(effect[0]), levers=levers, siblings=True, draws=4000, sizes=4, surprising=0.1)
     data = comparisons(effect, 1.0, experiment=["e"] * len(effect), variant=list("ab")[: len(effect)])
     _, mean, variance = exact(model.blocks[0].points[0], data)
-    draws = model.blocks[0].draw(data, rng)
+    draws = model.blocks[0].draw(data, rng, 4000)
     for found in model.posterior(data).mean, draws.mean(axis=0):
         assert (found - mean) / np.sqrt(variance) == pytest.approx(0, abs=0.1)
     assert draws.var(axis=0) == pytest.approx(variance, rel=0.2)

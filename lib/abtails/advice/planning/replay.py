@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from abtails.advice.release.rules import GoalPosterior
 from abtails.advice.weekly.stopping import WEEK, Stopping
 from abtails.arrays import Estimate, Flags, Floats, cluster_sums
 from abtails.estimators.effects.comparisons import Comparisons
@@ -13,6 +14,8 @@ from abtails.estimators.time.running import Running
 
 # Each running test is ended in so many ways, which is fewer than `score` takes.
 _ENDINGS = 32
+# Every week of every test is judged, so each gets only so many draws of the model.
+_DRAWS = 200
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ class Replay:
             seen, at = self._on(np.where(days > day, day, 0.0))
             if at.any():
                 running = Running.of(seen, self.stopping.course)
-                today = self.stopping.policy.posterior(self.stopping.lasting, running.projected, measured=seen)
+                today = self._posterior(running.projected, seen)
                 advice = self.stopping.advise(running, running.projected, today, _ENDINGS)
                 stopped = np.flatnonzero(at)[advice.stops]
                 ships[stopped], days[stopped] = advice.ships[advice.stops], day
@@ -62,10 +65,13 @@ class Replay:
         if at.any():
             projected, policy = Running.of(seen, self.stopping.course).projected, self.stopping.policy
             ships[at], days[at] = (
-                policy.ships(projected, policy.posterior(self.stopping.lasting, projected, measured=seen)),
+                policy.ships(projected, self._posterior(projected, seen)),
                 seen.about["days"],
             )
         return self._against_the_whole(ships, days)
+
+    def _posterior(self, projected: Comparisons, seen: Comparisons) -> GoalPosterior:
+        return self.stopping.policy.posterior(self.stopping.lasting, projected, _DRAWS, measured=seen)
 
     def _on(self, day: Floats) -> tuple[Comparisons, Flags]:
         """As they stood at the last snapshot up to each one's `day`, and which had any."""
@@ -84,7 +90,7 @@ class Replay:
         final, policy = self.final, self.stopping.policy
         if not self.stopping.course.goal_at_end:
             final = final.knowing(final.metrics[1:])
-        return policy.ships(final, policy.posterior(self.stopping.lasting, final))
+        return policy.ships(final, self._posterior(final, final))
 
     @cached_property
     def _worth(self) -> tuple[Floats, Floats]:

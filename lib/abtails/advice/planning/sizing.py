@@ -88,7 +88,7 @@ def normal_ideas(block: Block, past: Comparisons, metric: str, noise: float, se:
     """
     past = past[np.isfinite(past.on([metric]).effect[:, 0])].knowing([metric])
     effect, error = (each[:, past.metrics.index(metric)] for each in (past.effect, noise * past.se))
-    weight, count = past.about["weight"].to_numpy() + 1e-9, len(block.weights)
+    weight, count = past.about["weight"].to_numpy() + 1e-9, block.summary_draws
     spreads = np.geomspace(se / 200, 2 * max(np.ptp(effect), se), 600)
     precision = 1 / (spreads[:, None] ** 2 + error**2)
     total = precision @ weight
@@ -293,7 +293,8 @@ class Planner:
 
     @cached_property
     def _noise(self) -> Floats:
-        return np.asarray(np.linalg.norm(self._block.noise_root[:, self._block.metrics.index(self.metric)], axis=1))
+        block, j = self._block, self._block.metrics.index(self.metric)
+        return np.array([np.linalg.norm(at.noise_root[j]) for at in block.spread(block.summary_draws)])
 
     @cached_property
     def _errors(self) -> Floats:

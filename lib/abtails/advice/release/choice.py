@@ -14,6 +14,7 @@ from abtails.advice.release.valuation import Outcome, Pace, Valuation
 from abtails.arrays import Estimate, Flags
 from abtails.errors import Withheld
 from abtails.estimators.display import Displayed
+from abtails.estimators.effects.block import SUMMARY_DRAWS
 from abtails.estimators.effects.comparisons import Comparisons
 
 _CURVE = (0.05, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1.0)
@@ -162,11 +163,11 @@ def choose_rule(
     """Value the model's rule and the listed ones against today's practice. `early` metrics are in before the goal."""
     model, comparisons, policy = value.model, value.comparisons, value.policy
     waits = goal_on_time or practice.drivers[0] not in early
-    before = after = policy.posterior(model, comparisons)
+    before = after = policy.posterior(model, comparisons, SUMMARY_DRAWS)
     if early:
         # A guardrail is not met until it is checked, so a decision waits for it.
         early = [metric for metric in comparisons.metrics if metric in early or metric in policy.guardrails]
-        before = policy.posterior(model, comparisons.knowing(early))
+        before = policy.posterior(model, comparisons.knowing(early), SUMMARY_DRAWS)
     posterior = after if waits else before
     stated = least_gain is not None
     policy = replace(policy, least_gain=least_gain or 0.0)

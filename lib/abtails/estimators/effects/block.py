@@ -18,6 +18,8 @@ from abtails.estimators.effects.noise import noise_of
 from abtails.estimators.effects.point import Point, distribution_at
 from abtails.estimators.effects.state import SIZES, STATE_MEANS, STATE_VARIANCES, Distribution, Latent, Tests
 
+SUMMARY_DRAWS = 400
+"""A figure that sums up many variants uses only so many draws. A variant's own posterior may use them all."""
 # Sweeps over a variant's latent states: under a chain's first draw, and under each later one.
 _FIRST_SWEEPS, _SWEEPS = 5, 2
 # About as many numbers as one part's covariances hold, so that they stay in the processor's cache.
@@ -120,6 +122,10 @@ class Block:
         return [Point(*each) for each in zip(*arrays, strict=True)]
 
     @property
+    def summary_draws(self) -> int:
+        return min(len(self.weights), SUMMARY_DRAWS)
+
+    @property
     def noise(self) -> Floats:
         """Draws of the covariance of the noise in z-scores."""
         return np.asarray(self.noise_root @ self.noise_root.mT)
@@ -164,13 +170,13 @@ class Block:
         wanted = self._at(metrics)
 
         def one_by_one(tests: Tests, stream: Stream, visits: Iterator[_Visit]) -> Floats:
-            sums = np.zeros((len(self.points), wanted.size, 3, 1, tests.weight.size))
+            sums = np.zeros((self.summary_draws, wanted.size, 3, 1, tests.weight.size))
             for draw, dist, latent, _ in visits:
                 inference.accumulate_posterior(tests, dist, latent, stream, draw, wanted, sums[draw])
             return sums[:, :, 1:, 0].transpose(2, 1, 0, 3)
 
         unit = self.units[wanted, None, None]
-        return np.asarray(self._visit(comparisons, len(self.points), one_by_one) * [unit, unit**2])
+        return np.asarray(self._visit(comparisons, self.summary_draws, one_by_one) * [unit, unit**2])
 
     def draw(self, comparisons: Comparisons, rng: np.random.Generator | None, draws: int | None = None) -> Floats:
         """True effects from their joint posterior, by draw of the parameters, comparison and metric.
@@ -185,13 +191,13 @@ class Block:
                 found.append(gibbs.draw_effects(tests, dist, latent, inverse, normal)[0])
             return np.array(found)
 
-        return self._visit(comparisons, draws or len(self.points), effects, rng, joint=True).mT * self.units
+        return self._visit(comparisons, draws or self.summary_draws, effects, rng, joint=True).mT * self.units
 
     def priors(self, comparisons: Comparisons, metric: str) -> Iterator[Mixture]:
         """For each draw, the prior of each comparison's effect on one metric, given a draw of its levers' states."""
         j, w, rng = self.metrics.index(metric), SIZES[1:, None], np.random.default_rng(0)
         area, se = self.covariates.place_of_area(comparisons), comparisons.on([metric]).se[:, 0]
-        for dist in self._distributions(comparisons, len(self.points)):
+        for dist in self._distributions(comparisons, self.summary_draws):
             below = dist.shares.cumsum(axis=2)[:, area, :-1]
             states = (below < rng.random((*below.shape[:2], 1))).sum(axis=2)
             entries = dist.levers[:, [j]] if j else dist.on_goal
@@ -209,20 +215,22 @@ class Block:
     def log_density(self, comparisons: Comparisons, metric: str) -> Floats:
         """That of each comparison's result on one metric, taken alone."""
         j, own = self.metrics.index(metric), comparisons.on([metric])
-        each = []
-        for at, prior in zip(self.points[: self.averaged], self.priors(comparisons, metric), strict=False):
+        points, each = self.spread(self.summary_draws)[: self.averaged], []
+        for at, prior in zip(points, self.priors(comparisons, metric), strict=False):
             variance = noise_of(at.noise_root)[j, j] * own.se[:, 0] ** 2
             each.append(prior.log_density(own.effect[:, 0], variance))
         return np.asarray(np.logaddexp.reduce(each) - math.log(len(each)))
 
-    def _distributions(self, comparisons: Comparisons, draws: int) -> Iterator[Distribution]:
-        """Under so many draws, spread evenly over each chain."""
+    def spread(self, draws: int) -> list[Point]:
+        """So many draws, spread evenly over each chain."""
         rounds, chain = np.divmod(np.arange(draws), self.chains)
         stride = len(self.points) / self.chains / (rounds[-1] + 1) if self.chains > 1 else 1
-        points = [self.points[at] for at in (rounds * stride).astype(int) * self.chains + chain]
+        return [self.points[at] for at in (rounds * stride).astype(int) * self.chains + chain]
+
+    def _distributions(self, comparisons: Comparisons, draws: int) -> Iterator[Distribution]:
         for_scale, for_centre = self.covariates.design(comparisons.on(self.metrics))
         real, area = np.ones(len(comparisons)), self.covariates.place_of_area(comparisons)
-        return (distribution_at(at, for_scale, for_centre, real, area) for at in points)
+        return (distribution_at(at, for_scale, for_centre, real, area) for at in self.spread(draws))
 
     def _visit(
         self,

@@ -36,9 +36,9 @@ class Effort:
     most_sweeps: int
 
 
-SETTLED = Effort(chains=4, draws=100, rhat=1.01, ess=400, most_sweeps=10_000)
+SETTLED = Effort(chains=4, draws=200, rhat=1.01, ess=400, most_sweeps=10_000)
 """For the metrics that decisions rest on. The standard is Vehtari, Gelman, Simpson, Carpenter and Bürkner's."""
-APART = Effort(chains=4, draws=50, rhat=1.1, ess=0, most_sweeps=1000)
+APART = Effort(chains=4, draws=100, rhat=1.1, ess=0, most_sweeps=1000)
 """For the metrics that are only shown."""
 ROUGH = Effort(chains=2, draws=50, rhat=1.1, ess=0, most_sweeps=_FIRST_LENGTH)
 """For a fit that only checks another."""

@@ -84,7 +84,9 @@ class EffectModel(Displayed):
         valid = self._validity(comparisons)
         found: dict[str, Mixture] = {}
         for block, own in self._owners(metrics):
-            found |= dict(zip(own, block.mixtures(comparisons, own, draws or block.averaged), strict=True))
+            found |= dict(
+                zip(own, block.mixtures(comparisons, own, min(draws or block.averaged, block.averaged)), strict=True)
+            )
         return {metric: replace(found[metric], weight=found[metric].weight * valid) for metric in metrics}
 
     def moments(self, comparisons: Comparisons, metrics: Sequence[str]) -> dict[str, tuple[Floats, Floats]]:

@@ -62,7 +62,8 @@ def fit_model(
     options = options or Options()
     ideas = comparisons[~comparisons.about["aa"].to_numpy()]
     apart = disagreement(ideas)
-    with_reruns, blocks = pooled(comparisons, apart), []
+    with_reruns = pooled(comparisons, apart)
+    blocks: list[Block] = []
     for metrics, own in group_metrics(ideas, needed)[: 1 if only_needed else None]:
         part = with_reruns.on(metrics)
         part = part[np.isfinite(part.effect).any(axis=1)]
