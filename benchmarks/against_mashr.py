@@ -23,14 +23,16 @@ HISTORIES = 12
 
 def compare() -> Iterator[Check]:
     assert SHOP.analyse(np.random.default_rng(HISTORIES))[0].posterior  # Loads the compiled code, as `library` does.
-    for company, most_error in (SHOP, 0.8), (STUDIO, 0.7):
+    for company, most_error in (SHOP, 0.75), (STUDIO, 0.65):
         found = pd.DataFrame(_side_by_side(company, seed) for seed in range(HISTORIES))
         case, mean = f"{company.name}, {HISTORIES} histories", found.mean(skipna=False)
         figure = "squared error of the goal, over mashr's"
         yield Check.ratio(case, figure, mean["error"], mean["their error"], high=most_error)
-        yield Check.ratio(case, "seconds, over mashr's", mean["seconds"], mean["their seconds"], high=1)
-        figure = "seconds of the slowest history, over the median"
-        yield Check.ratio(case, figure, found["seconds"].max(), found["seconds"].median(), high=3)
+        figure = "the same, over mashr's with the noise estimated by EM"
+        yield Check.ratio(case, figure, mean["error"], mean["error with EM"])
+        figure = "seconds, over mashr's with EM"
+        yield Check.ratio(case, figure, mean["seconds"], mean["seconds with EM"], high=0.5)
+        yield Check(case, "fits that converged", f"{mean['converged']:.0%}")
 
 
 def _side_by_side(company: Company, seed: int) -> dict[str, float]:
@@ -40,19 +42,21 @@ def _side_by_side(company: Company, seed: int) -> dict[str, float]:
     start = time.perf_counter()
     posterior = analysis.posterior
     seconds = time.perf_counter() - start
-    theirs, their_seconds = _mashr(comparisons)
+    (theirs, _), (with_em, their_seconds) = (_mashr(comparisons, noise) for noise in ("simple", "em"))
     return {
         "error": math.nan if isinstance(posterior, Withheld) else np.mean((posterior.mean[:, 0] - true) ** 2),
         "their error": np.mean((theirs - true) ** 2),
         "seconds": seconds,
-        "their seconds": their_seconds,
+        "error with EM": np.mean((with_em - true) ** 2),
+        "seconds with EM": their_seconds,
+        "converged": analysis.model.converged,
     }
 
 
-def _mashr(comparisons: Comparisons) -> tuple[np.ndarray, float]:
+def _mashr(comparisons: Comparisons, noise: str) -> tuple[np.ndarray, float]:
     with tempfile.TemporaryDirectory() as folder:
         files = [Path(folder, f"{name}.csv") for name in ("effect", "se", "shrunk")]
         for values, file in zip((comparisons.effect, comparisons.se), files, strict=False):
             pd.DataFrame(values, columns=comparisons.metrics).to_csv(file, index=False)
-        seconds = subprocess.check_output([_HERE.parent / ".conda-r/bin/Rscript", _HERE / "mashr.R", *files])
+        seconds = subprocess.check_output([_HERE.parent / ".conda-r/bin/Rscript", _HERE / "mashr.R", *files, noise])
         return pd.read_csv(files[2]).iloc[:, 0].to_numpy(), float(seconds.split()[-1])

@@ -71,8 +71,9 @@ def homeless():
 
 
 CACHED = """
-import json, os, pathlib, abtails.estimators.compiled
-abtails.estimators.compiled.exp(1.0)
+import json, os, pathlib, abtails, numpy
+from abtails.estimators.effects.linear import inverse_of
+inverse_of(numpy.eye(1))
 cache = pathlib.Path(os.environ["XDG_CACHE_HOME"])
 print(json.dumps([str(cache), cache.parent.stat().st_mode & 0o777, len(list(cache.rglob("*.nbi")))]))
 """

@@ -44,6 +44,8 @@ Flags = Annotated[NDArray[np.bool_], _ArrayOf(np.bool_)]
 Array = NDArray[Any]
 
 Z95 = 1.959963984540054
+BORDERLINE = 0.2
+"""In standard errors. The ends of the model's intervals move by about half this from one seed to another."""
 KEY = ["experiment", "variant"]
 """The columns that identify a comparison of one variant with its control."""
 
@@ -125,6 +127,16 @@ class Estimate:
     def sign(self) -> int:
         """1 if clearly above zero, −1 if clearly below, and otherwise 0. "Clearly" always means this."""
         return int(self.lower > 0) - int(self.upper < 0)
+
+    @property
+    def borderline(self) -> bool:
+        """Whether an end is so near zero that Monte Carlo error could change the `sign`."""
+        return min(abs(self.lower), abs(self.upper)) < BORDERLINE * self.error < np.inf
+
+    def nudged(self, errors: float) -> "Estimate":
+        """Moved up by so many of its standard errors."""
+        shift = errors and errors * self.error
+        return Estimate(self.mean + shift, self.lower + shift, self.upper + shift)
 
     def times(self, factor: float) -> "Estimate":
         ends = (self.lower * factor, self.upper * factor)[:: -1 if factor < 0 else 1]

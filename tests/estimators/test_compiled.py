@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -41,3 +42,11 @@ def test_the_special_functions_have_their_stated_digits():
     assert list(map(compiled.exp, x)) == pytest.approx(np.exp(x), rel=1e-12, abs=0)
     assert compiled.exp(-np.inf) == compiled.exp(-300.0)
     assert list(map(compiled.normal_cdf, z)) == pytest.approx(special.ndtr(z), rel=1e-9, abs=0)
+
+
+def test_compiling_is_announced_once_and_loading_is_not(tmp_path):
+    imports = "import numpy; from abtails.estimators.effects import linear, noise"
+    code = f"{imports}; linear.inverse_of(noise.noise_of(numpy.eye(2)))"
+    options = {"env": os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, "capture_output": True, "text": True}
+    said = [subprocess.run([sys.executable, "-c", code], check=True, **options).stderr for _ in range(2)]
+    assert [each.count("is compiling") for each in said] == [1, 0]

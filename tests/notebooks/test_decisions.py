@@ -157,7 +157,18 @@ def test_effects_that_do_not_add_up_are_given_as_averages(example, page):
     assert "per experiment" in page("release", release=release).finding.action.gain
 
 
-@pytest.mark.parametrize("chapter", ["impact", "release", "proxy", "areas"])
+@pytest.mark.parametrize(("lower", "verdicts"), [(0.1, ("gain", "differ")), (-0.1, ("unclear", "alike"))])
+def test_a_verdict_that_another_seed_could_change_reads_the_same_either_way(lower, verdicts, example, page):
+    near = Estimate(5.0, lower, 10.0)
+    impact = replace(example.impact, verdict=verdicts[0], total=replace(example.impact.total, delivered=near))
+    assert page("impact", impact=impact).finding.answer.count("the evidence of a real effect is borderline") == 1
+    teams = replace(example.teams, verdict=verdicts[1], gap=replace(example.teams.gap, size=near))
+    assert page("areas", teams=teams).finding.answer == "The evidence is borderline."
+    assert "close call" in page("release", release=replace(example.release, borderline=True)).finding.action.risk
+    assert not Estimate(5.0, 10 * lower, 10.0).borderline
+
+
+@pytest.mark.parametrize("chapter", ["impact", "release", "proxy", "areas", "planning", "experiments"])
 def test_a_sampler_that_did_not_converge_is_reported_in_each(chapter, example, page):
     assert "> It did not converge" in page(chapter, fitting=replace(example.fitting, warning="It did not converge"))
 

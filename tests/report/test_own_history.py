@@ -94,6 +94,7 @@ def test_the_folder_holds_what_the_design_promises(run):
     assert pd.read_csv(run / "proxy.csv")["goal_posterior_mean"].count() == 150
 
 
+@pytest.mark.usefixtures("settled")
 def test_plain_python_with_one_worker_gets_the_very_results_of_a_run_with_two(run):
     assert results_of(run_chapters(again(run, workers=1))) == results(run)
 

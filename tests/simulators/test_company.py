@@ -24,7 +24,8 @@ def test_the_example_is_read_under_the_companys_own_settings(example):
 def test_the_audit_finds_the_companys_habits(example):
     audit = example.audit
     assert (audit.obstacles, audit.aa.experiments, audit.holdbacks.experiments) == ({}, 12, [company.HOLDBACK])
-    assert {audit.stopping.metric, audit.reruns.metric} <= {team.ships_on for team in company.TEAMS.values()}
+    assert audit.reruns.ideas > 0
+    assert audit.stopping.metric in {team.ships_on for team in company.TEAMS.values()}
     table = example.history.table
     assert table.loc[table["excluded_by"] == "split_mismatch", "fluke"].mean() > 0.5
 

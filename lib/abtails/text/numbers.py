@@ -126,10 +126,11 @@ class Units:
         gaps = [gap for gap in (e.mean - e.lower, e.upper - e.mean) if 0 < gap < math.inf]
         if not e.upper > e.lower:
             return self(estimate.mean)
-        # One digit of the nearer end's distance, or two where that digit would be a 1 or a 2.
+        # One digit of the nearer end's distance, or two where that digit would be a 1. The last digit is then
+        # at least a tenth of a standard error, which is twice the Monte Carlo error of a settled fit.
         # A far end may coarsen that, but never so much that the estimate itself is rounded away.
         coarse = min(max(gaps) / 20, max(abs(e.mean), max(gaps) / 1e5)) if gaps else 0
-        place = _magnitude(max(min(gaps), coarse) / 3) if gaps else None
+        place = _magnitude(max(min(gaps), coarse) / 2) if gaps else None
 
         def written(value: float) -> str:
             gap = abs(value - e.mean)

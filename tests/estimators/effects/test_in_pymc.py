@@ -45,5 +45,5 @@ def test_the_sampler_agrees_with_nuts(rng):
     errors = np.hypot(*(array_stats.mcse(each, chain_axis=0, draw_axis=1) for each in (ours, theirs)))
     gaps = ours.mean(axis=(0, 1)) - theirs.mean(axis=(0, 1))
     assert np.abs(gaps / errors).max() < 4
-    # So the comparison is sharp enough to show a fault of a third of a standard deviation.
-    assert (errors / ours.std(axis=(0, 1))).max() < 1 / 12
+    # So the comparison is sharp enough to show a fault of a fifth of a standard deviation in any true effect.
+    assert (errors / ours.std(axis=(0, 1)))[-evidence.tests.z.size :].max() < 1 / 20

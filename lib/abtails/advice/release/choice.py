@@ -11,7 +11,7 @@ from abtails.advice.release.policy import Policy
 from abtails.advice.release.practice import Habit, Practice
 from abtails.advice.release.rules import ByArea, GoalPosterior, Rule, StoredRule, Threshold, kind_named, listed_rules
 from abtails.advice.release.valuation import Outcome, Pace, Valuation
-from abtails.arrays import Estimate, Flags
+from abtails.arrays import BORDERLINE, Estimate, Flags
 from abtails.errors import Withheld
 from abtails.estimators.display import Displayed
 from abtails.estimators.effects.block import SUMMARY_DRAWS
@@ -23,6 +23,7 @@ _CURVE = (0.05, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1.0)
 _FEW_BREACHES = 0.05
 # The rule is also valued at today's number of launches, if that is under this share of its own.
 _MANY_FEWER = 0.8
+_NO_CHANGE = ("keep", "stay")
 
 Verdict = Literal["switch", "safer", "keep", "adopt", "stay"]
 Loss = Literal["even_so", "by_guardrails"]
@@ -44,6 +45,7 @@ class Release(Displayed):
         verdict: `switch` if the model's rule clearly gains over today's practice; `safer` if today's launches must be
             cut back to meet the guardrails, and it then likely does; otherwise `keep` today's rule. Where there is none
             to keep, `adopt` the model's if it is expected to gain, and if not, `stay` with today's practice.
+        borderline: Whether Monte Carlo error could decide between changing the rule and not.
         rule: What `score` applies: today's rule within the guardrails under `keep`, and otherwise the `model_rule`.
         least_gain_stated: Whether the parameters set the least gain. Only then does it bind another rule too.
         practice, today_rule, stated, agreement: `Practice`'s verdict, and its fields.
@@ -60,6 +62,7 @@ class Release(Displayed):
     """
 
     verdict: Verdict
+    borderline: bool
     rule: Policy
     model_rule: Policy
     least_gain_stated: bool
@@ -97,7 +100,7 @@ class Release(Displayed):
     @property
     def changes_rule(self) -> bool:
         """Whether the model's rule is the one recommended."""
-        return self.verdict not in ("keep", "stay")
+        return self.verdict not in _NO_CHANGE
 
     @property
     def teams_differ(self) -> bool:
@@ -178,7 +181,11 @@ def choose_rule(
     best = with_goal if waits else without_goal
 
     within_guardrails = value.gain(ships, over=value.today & policy.meets_guardrails(posterior))
-    verdict = _verdict(practice, best.lead, within_guardrails, value.breaking(value.today), best.breaking)
+    breaking_today = value.breaking(value.today)
+    verdict, *nearby = (
+        _verdict(practice, best.lead.nudged(by), within_guardrails.nudged(by), breaking_today, best.breaking)
+        for by in (0.0, -BORDERLINE, BORDERLINE)
+    )
 
     no_harm, areas = comparisons.non_inferiority, []
     today, most = (int((each & value.recent & ~no_harm).sum()) for each in (value.today, ships))
@@ -190,6 +197,7 @@ def choose_rule(
     known = comparisons.metrics if waits else early
     return Release(
         verdict=verdict,
+        borderline=len({each in _NO_CHANGE for each in (verdict, *nearby)}) > 1,
         rule=advised,
         model_rule=policy,
         least_gain_stated=stated,
