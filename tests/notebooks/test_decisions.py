@@ -103,6 +103,8 @@ def page(example, monkeypatch):
 def test_each_verdict_has_its_own_sentence(chapter, part, kind, field, example, page):
     sentences, found = SENTENCES[chapter, part, kind, field], getattr(example, part)
     assert set(sentences) == set(get_args(get_type_hints(kind)[field]))
+    if part == "teams":  # A borderline gap has a sentence of its own.
+        found = replace(found, gap=replace(found.gap, size=Estimate(2.0, 1.0, 3.0)))
     for verdict, words in sentences.items():
         changed = [replace(found[0], **{field: verdict})] if part == "holdbacks" else replace(found, **{field: verdict})
         text = page(chapter, **{part: changed})
@@ -192,7 +194,7 @@ def test_a_safer_rule_that_gains_less_than_today_is_given_with_the_price_of_the_
     best = replace(example.release.best, lead=Estimate(-1.0, -3.0, 1.0))
     text = page("release", release=replace(example.release, verdict="safer", best=best))
     assert "That has a price" in text.finding.action.gain
-    assert "by 1.0% (−1.0% to 3.0%) a year, because it ships changes that fail the guardrails" in text
+    assert "by 1% (−1% to 3%) a year, because it ships changes that fail the guardrails" in text
 
 
 @pytest.mark.parametrize("chapter", ["release", "proxy", "planning", "areas"])
