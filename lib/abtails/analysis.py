@@ -52,7 +52,7 @@ from abtails.data.read.names import require_known
 from abtails.data.read.results import read_results
 from abtails.errors import InputError, Withheld
 from abtails.estimators.effects.comparisons import NO_HARM_GROUP, Comparisons
-from abtails.estimators.effects.effects import UNSETTLED, EffectModel, Posterior
+from abtails.estimators.effects.effects import EffectModel, Posterior
 from abtails.estimators.effects.fit import Options, fit_model
 from abtails.estimators.effects.fitting import Fitting, known_noise
 from abtails.estimators.tails.description import (
@@ -396,8 +396,8 @@ class Analysis(Parts):
         if not self.comparisons.metrics:
             return next(iter(self.audit.obstacles.values()), Withheld("The audit found every result invalid.", ""))
         model = self.fit(self.comparisons, self.rng("model"))
-        if not model.converged:
-            warnings.warn(UNSETTLED, RuntimeWarning, stacklevel=5)
+        if model.warning:
+            warnings.warn(model.warning, RuntimeWarning, stacklevel=5)
         return model
 
     @local_part

@@ -45,7 +45,7 @@ Array = NDArray[Any]
 
 Z95 = 1.959963984540054
 BORDERLINE = 0.2
-"""In standard errors. The ends of the model's intervals move by about half this from one seed to another."""
+"""In standard errors. With an effective sample size of 400, this is two Monte Carlo errors of an interval's end."""
 KEY = ["experiment", "variant"]
 """The columns that identify a comparison of one variant with its control."""
 

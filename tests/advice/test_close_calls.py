@@ -4,10 +4,14 @@ from hypothesis import strategies as st
 
 from abtails.advice.release.policy import Policy
 from abtails.advice.release.rules import GoalPosterior
-from abtails.advice.weekly.close_calls import close_calls
+from abtails.advice.weekly import close_calls as module
 from tests.estimators.effects.support import comparisons
 
 POLICY = Policy("m0", 0.0, {"g": 2.0}, least_gain=0.5)
+
+
+def close_calls(policy, data, posterior, blocked=False):
+    return module.close_calls(policy, data, posterior, np.broadcast_to(blocked, len(data)))[0]
 
 
 def case(means, risks=0.0, experiments=None):
@@ -29,6 +33,18 @@ def test_so_is_a_risk_near_its_limit_unless_the_gain_is_too_small_anyway():
 def test_and_a_choice_between_variants_that_are_about_as_good():
     found = close_calls(POLICY, *case([2.0, 2.05, 1.0, 0.52, 3.0], experiments="aaabb"))
     assert found.tolist() == [True, True, False, False, False]
+
+
+def test_a_tie_names_the_other_variant_and_a_gain_near_the_bar_names_none():
+    _, rivals = module.close_calls(POLICY, *case([2.0, 2.05, 0.52], experiments="aab"), np.zeros(3, dtype=bool))
+    assert rivals.tolist() == [1, 0, -1]
+
+
+def test_a_better_variant_that_cannot_ship_hides_no_close_call():
+    found = [
+        close_calls(POLICY, *case([0.48, 3.0], experiments="aa"), [False, blocked])[0] for blocked in (False, True)
+    ]
+    assert found == [False, True]
 
 
 @settings(derandomize=True, deadline=None, max_examples=50)

@@ -68,6 +68,7 @@ SENTENCES = {
         "smaller": "are getting smaller",
         "larger": "are getting larger",
         "steady": "no clear trend",
+        "borderline": "evidence of a trend is borderline",
         "undated": None,
     },
     ("areas", "teams", Teams, "verdict"): {

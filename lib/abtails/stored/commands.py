@@ -19,7 +19,6 @@ from abtails.data.audit.screen import History, screen
 from abtails.data.read.names import require_known
 from abtails.data.read.results import read_results
 from abtails.errors import InputError, Withheld
-from abtails.estimators.effects.effects import UNSETTLED
 from abtails.parameters.model import Parameters
 from abtails.stored.run import FORMAT_VERSION, REBUILD, Run
 
@@ -157,8 +156,8 @@ def _load(run: Run) -> Judge:
         scorer = earlier.from_format_2(scorer, run)
     if run.version <= 3:
         scorer = earlier.from_format_3(scorer, run)
-    if not isinstance(scorer.model, Withheld) and not scorer.model.converged:
-        warnings.warn(UNSETTLED, RuntimeWarning, stacklevel=3)
+    if not isinstance(scorer.model, Withheld) and scorer.model.warning:
+        warnings.warn(scorer.model.warning, RuntimeWarning, stacklevel=3)
     if scorer.doubt:
         warnings.warn(scorer.doubt, RuntimeWarning, stacklevel=3)
     return scorer

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import special
 
 from abtails.advice.release.rules import WIN_Z, Threshold
-from abtails.arrays import Estimate, Flags, Floats, cluster_sums
+from abtails.arrays import BORDERLINE, Estimate, Flags, Floats, cluster_sums
 from abtails.errors import Withheld
 from abtails.estimators.display import Displayed
 from abtails.estimators.effects.block import Block
@@ -19,7 +19,7 @@ from abtails.estimators.effects.effects import EffectModel
 FEWEST_TESTS = 5
 """An area is compared with the others once it has tested this many ideas."""
 
-Trend = Literal["worse", "better", "smaller", "larger", "steady", "undated"]
+Trend = Literal["worse", "better", "smaller", "larger", "steady", "borderline", "undated"]
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,8 @@ class Teams(Displayed):
         gap: The clearest difference between two areas.
         teams: Most experiments first.
         trend: `worse` or `better` if the typical idea's effect on the goal clearly moves with the date, else `smaller`
-            or `larger` if the size of effects clearly does, else `steady`; `undated` if the history cannot show it.
+            or `larger` if the size of effects clearly does, else `steady`. It is `borderline` if Monte Carlo error could
+            decide that, and `undated` if the history cannot show it.
         growth: The relative change in the size of effects, each year.
         drift: The change in a typical idea's effect on the goal, each year.
     """
@@ -134,8 +135,18 @@ def _trend(block: Block) -> tuple[Trend, Estimate | None, Estimate | None]:
     if (date := block.covariates.date) is None:
         return "undated", None, None
     years = date.sd / 365.25
-    growth = Estimate.from_median(np.expm1(block.scale_coefficients["date"] / years))
-    drift = Estimate.from_median(block.centre_coefficients["date"] / years)
-    if drift.sign:
+    growths, drifts = np.expm1(block.scale_coefficients["date"] / years), block.centre_coefficients["date"] / years
+    growth, drift = Estimate.from_median(growths), Estimate.from_median(drifts)
+    if drift.sign and not _unsettled(drift, drifts, block.chains):
         return "better" if drift.sign > 0 else "worse", growth, drift
+    if drift.sign or _unsettled(growth, growths, block.chains):
+        return "borderline", growth, drift
     return ("steady", "larger", "smaller")[growth.sign], growth, drift
+
+
+def _unsettled(estimate: Estimate, draws: Floats, chains: int) -> bool:
+    """Whether an end is within two of its Monte Carlo errors of zero. The sampler does not wait for these to settle."""
+    from arviz_stats.base import array_stats  # Slow to import.
+
+    ess = float(array_stats.ess(draws.reshape(-1, chains).T, chain_axis=0, draw_axis=1))
+    return bool(min(abs(estimate.lower), abs(estimate.upper)) < BORDERLINE * np.sqrt(400 / ess) * estimate.error)

@@ -9,19 +9,28 @@ from abtails.advice.release.rules import GoalPosterior, best_of_each, place_of_c
 from abtails.arrays import Flags, Floats, Ints
 from abtails.estimators.effects.comparisons import Comparisons
 
-CLOSE_CALL = "This is a close call, so either choice is about as good."
 _WITHIN = 0.1
 """In posterior standard deviations. That is two Monte Carlo errors of a fit with an effective sample size of 400."""
 
 
-def close_calls(policy: Policy, comparisons: Comparisons, posterior: GoalPosterior) -> Flags:
-    """Whether each would ship if its estimates were a little more favourable, and not if they were a little less."""
+def close_calls(
+    policy: Policy, comparisons: Comparisons, posterior: GoalPosterior, blocked: Flags
+) -> tuple[Flags, Ints]:
+    """Whether each would ship if its estimates were a little more favourable, and not if they were a little less.
+
+    A variant that is `blocked` cannot ship, and so is nobody's rival.
+
+    Returns:
+        Those close calls; and where the only doubt is which of two variants is better, the other's place, or else −1.
+    """
     merit = policy.merit(comparisons, posterior)
     better, worse = nudged(posterior, _WITHIN), nudged(posterior, -_WITHIN)
     may_pass, must_pass = policy.passes(comparisons, better), policy.passes(comparisons, worse)
-    may_lead = policy.merit(comparisons, better) >= _best_rival(comparisons.experiment, must_pass, merit)
-    must_lead = policy.merit(comparisons, worse) >= _best_rival(comparisons.experiment, may_pass, merit)
-    return np.asarray((may_pass & may_lead) != (must_pass & must_lead))
+    sure_rival, rival = (_best_rival(comparisons.experiment, each & ~blocked, merit) for each in (must_pass, may_pass))
+    may_lead = (sure_rival < 0) | (policy.merit(comparisons, better) >= merit[sure_rival])
+    must_lead = (rival < 0) | (policy.merit(comparisons, worse) >= merit[rival])
+    close = (may_pass & may_lead) != (must_pass & must_lead)
+    return close, np.where(close & must_pass, rival, -1)
 
 
 def nudged(posterior: GoalPosterior, by: float) -> GoalPosterior:
@@ -41,9 +50,8 @@ def nudged(posterior: GoalPosterior, by: float) -> GoalPosterior:
     )
 
 
-def _best_rival(experiment: Ints, eligible: Flags, merit: Floats) -> Floats:
-    """For each variant, the most merit that any other eligible variant of its experiment has."""
+def _best_rival(experiment: Ints, eligible: Flags, merit: Floats) -> Ints:
+    """For each variant, the place of the best other eligible variant of its experiment, or −1."""
     first = best_of_each(experiment, eligible, merit)
     second = best_of_each(experiment, eligible & ~first, merit)
-    rival = np.where(first, place_of_chosen(experiment, second), place_of_chosen(experiment, first))
-    return np.where(rival >= 0, merit[rival], -np.inf)
+    return np.where(first, place_of_chosen(experiment, second), place_of_chosen(experiment, first))

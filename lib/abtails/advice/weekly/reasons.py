@@ -17,8 +17,8 @@ LOSSES = {
     "ships variants that fail a guardrail.",
 }
 """What is said with each decision, for each `Release.expected_to_lose`."""
-# A gain that is less than this many times as likely as harm is a close call.
-_CLOSE_CALL = 7 / 3
+# A gain that is less than this many times as likely as harm is far from sure.
+_FAR_FROM_SURE = 7 / 3
 
 
 class Reasons:
@@ -141,8 +141,8 @@ class Reasons:
         if least := self._policy.least_gain:
             yield f"A launch needs a likely gain of at least {self._size(least)}."
         gain, harm = self._on_goal.prob_positive[i], np.asarray(self._on_goal.prob_harm)[i]
-        if gain < _CLOSE_CALL * harm:
-            yield "It is a close call, but what could be gained outweighs what could be lost."
+        if gain < _FAR_FROM_SURE * harm:
+            yield "A gain is far from sure, but what could be gained outweighs what could be lost."
         elif gain < 0.5:
             yield "It may well change nothing, but is much likelier to help than to hurt."
 

@@ -10,7 +10,7 @@ import pandas as pd
 from abtails.advice.impact.launches import exclusion_labels
 from abtails.advice.release.policy import CLEARLY, Policy
 from abtails.advice.release.rules import ByArea, GoalPosterior, best_of_each, pick, place_of_chosen
-from abtails.advice.weekly.close_calls import CLOSE_CALL, close_calls
+from abtails.advice.weekly.close_calls import close_calls
 from abtails.advice.weekly.progress import NOT_FINAL, Progress
 from abtails.advice.weekly.reasons import LOSSES, Reasons
 from abtails.advice.weekly.scorer import Inference, Terms
@@ -162,6 +162,7 @@ class Verdicts:
         goes_on = ~advice.stops if advice else self._running
         blocked = self._obstacles.blocked | pooled.unconfirmed | goes_on
         self._selection = Selection.of(pooled, policy.merit(pooled, on_goal), self._ruling.eligible, blocked)
+        self._close, self._rival = close_calls(policy, pooled, on_goal, blocked | (self._ruling.stopped_for != ""))
 
         self._say = Reasons(found, terms, labels, lifts=terms.percent and new.lift_declared)
         self._progress = advice and Progress(advice, found.course)
@@ -170,13 +171,19 @@ class Verdicts:
 
     def table(self) -> pd.DataFrame:
         """`decision`, `reason` and `close_call`, by experiment and variant."""
-        close, rows = close_calls(self._policy, self._comparisons, self._on_goal), []
+        rows = []
         for i in range(len(self._comparisons)):
             decision, said = self._today(i, self._unusable(i))
             stopped_for_harm = self._running[i] and self._ruling.stopped_for[i]
-            is_close = bool(close[i] and decision in ("ship", "do_not_ship") and not stopped_for_harm)
-            rows.append((decision, " ".join([*said, *[CLOSE_CALL] * is_close]), is_close))
+            is_close = bool(self._close[i] and decision in ("ship", "do_not_ship") and not stopped_for_harm)
+            rows.append((decision, " ".join([*said, *[self._close_call(i)] * is_close]), is_close))
         return pd.DataFrame(rows, self._comparisons.index, ["decision", "reason", "close_call"])
+
+    def _close_call(self, i: int) -> str:
+        if self._rival[i] < 0:
+            return "Whether to ship it is a close call: either choice is about as good."
+        rival = self._comparisons.about["variant"][self._rival[i]]
+        return f"The choice between this variant and variant {rival} is a close call: either is about as good."
 
     def _today(self, i: int, unusable: str) -> tuple[str, list[str]]:
         if not self._running[i]:

@@ -13,10 +13,6 @@ from abtails.estimators.effects.inference import in_experiments
 from abtails.estimators.effects.mixture import Mixture
 from abtails.estimators.effects.reruns import pooled
 
-UNSETTLED = (
-    "The model's sampler did not converge in the time that it is allowed, so another `seed` could change these "
-    "estimates and decisions."
-)
 _CHUNK = 4096
 
 
@@ -62,6 +58,21 @@ class EffectModel(Displayed):
     @property
     def converged(self) -> bool:
         return all(block.convergence.converged for block in self.blocks)
+
+    @property
+    def warning(self) -> str | None:
+        """What to tell the reader if the sampler did not converge."""
+        failed = next((block for block in self.blocks if not block.convergence.converged), None)
+        if failed is None:
+            return None
+        what = "its estimates" if failed is self.blocks[0] else "its estimates of the less important metrics"
+        # The mean gap between two runs is 1.13 Monte Carlo errors, and a 95% range spans 3.92 standard deviations.
+        gap = 1.13 / 3.92 / np.sqrt(failed.convergence.ess)
+        how_far = f", typically by {max(gap, 0.01):.0%} of the width of their ranges" if np.isfinite(gap) else ""
+        return (
+            f"The model's sampler did not converge in the time allowed (R-hat {failed.convergence.rhat:.3f}). "
+            f"Another `seed` would change {what}{how_far}."
+        )
 
     def pooled(self, comparisons: Comparisons) -> Comparisons:
         """With reruns pooled. Every method does this; do it first before taking some of the comparisons."""

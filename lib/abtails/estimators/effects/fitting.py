@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from abtails.estimators.display import Displayed
-from abtails.estimators.effects.effects import UNSETTLED, EffectModel
+from abtails.estimators.effects.effects import EffectModel
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,7 +48,7 @@ class Fitting(Displayed):
             rhat=convergence.rhat,
             ess=convergence.ess,
             retries=convergence.retries,
-            warning=None if model.converged else UNSETTLED,
+            warning=model.warning,
         )
 
 
