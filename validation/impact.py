@@ -201,7 +201,7 @@ def measures(_company: Company, analysis: Analysis, truth: pd.DataFrame, _rng: n
         "error alone": np.mean((shrunk - true) ** 2),
         "other totals": _covers_other_totals(analysis, truth),
         "area totals": _covers_area_totals(analysis, truth),
-        "trend": analysis.teams.trend != "steady",
+        "trend": analysis.teams.trend not in ("steady", "borderline"),
     }
 
 

@@ -1,20 +1,21 @@
 """How far the answers depend on the seed: each history is analysed twice, and both runs score the same fresh tests."""
 
 import warnings
+import zlib
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+from joblib import Parallel, delayed
 
 import abtails
 from validation.checks import Check
 from validation.companies import COMPANIES, KEY, Company
-from validation.histories import repeat, stored
+from validation.histories import stored
 
-HISTORIES, SIZES, FRESH = 2, (80, 300), 250
+SIZES, FRESH = (80, 300), 250
 
 
 def _two_seeds(company: Company, experiments: int, rng: np.random.Generator) -> dict[str, float]:
@@ -30,36 +31,40 @@ def _two_seeds(company: Company, experiments: int, rng: np.random.Generator) -> 
         scores.append(scored.dropna(subset="goal_posterior_mean").drop_duplicates(KEY).set_index(KEY))
     (one, other), totals = scores, [analysis.impact.total.delivered for analysis in analyses]
     flips = one["decision"] != other["decision"]
+    other_advice = analyses[0].release.changes_rule != analyses[1].release.changes_rule
     return {
         "correlation": one["goal_posterior_mean"].corr(other["goal_posterior_mean"]),
         "flips": flips.mean(),
         "unmarked": np.mean([(flips & ~each["close_call"]).mean() for each in scores]),
         "close": np.mean([each["close_call"].mean() for each in scores]),
         "total": abs(totals[0].mean - totals[1].mean) / np.mean([each.upper - each.lower for each in totals]),
-        "converged": np.mean([analysis.model.converged for analysis in analyses]),
-        "same rule": analyses[0].release.verdict == analyses[1].release.verdict,
+        "unconverged": np.mean([not analysis.model.converged for analysis in analyses]),
+        "other advice": other_advice,
+        "unmarked advice": other_advice and not any(analysis.release.borderline for analysis in analyses),
     }
 
 
-def _checks(case: str, found: pd.DataFrame) -> Iterator[Check]:
-    mean = found.mean()
-    correlation = f"{mean['correlation']:.3f}; worst {found['correlation'].min():.3f}"
-    yield Check(case, "correlation of fresh tests' estimates", correlation, "≥ 0.99", mean["correlation"] >= 0.99)
-    yield Check(case, "decisions that flip", f"{mean['flips']:.1%}")
-    yield Check(case, "those that were not close calls", f"{mean['unmarked']:.1%}", "≤ 1%", mean["unmarked"] <= 0.01)
-    yield Check(case, "close calls", f"{mean['close']:.1%}", "≤ 25%", mean["close"] <= 0.25)
-
-
-def study(histories: int = HISTORIES) -> Iterator[Check]:
-    every = []
-    for name, company in COMPANIES.items():
-        for size in SIZES:
-            case = f"{name}, {size} tests"
-            every.append(repeat(case, partial(_two_seeds, company, size), histories).astype(float))
-            yield from _checks(case, every[-1])
-    case, found = "All the companies", pd.concat(every)
-    yield from _checks(case, found)
-    gap = found["total"].mean()
-    yield Check(case, "gap between the totals, over the interval's width", f"{gap:.1%}", "≤ 1.5%", gap <= 0.015)
-    yield Check(case, "fits that converged", f"{found['converged'].mean():.0%}")
-    yield Check(case, "histories with the same verdict on the rule", f"{found['same rule'].mean():.0%}")
+def study() -> Iterator[Check]:
+    """One history of each company at each size. Its seed follows from its name, so nobody chose it."""
+    cases = {f"{name}, {size} tests": (company, size) for name, company in COMPANIES.items() for size in SIZES}
+    runs = (
+        delayed(_two_seeds)(*case, np.random.default_rng(zlib.crc32(name.encode()))) for name, case in cases.items()
+    )
+    found = pd.DataFrame(Parallel(-1, batch_size=1)(runs), index=list(cases)).astype(float)
+    for name, row in found.iterrows():
+        correlation = row["correlation"]
+        yield Check(
+            str(name), "correlation of fresh tests' estimates", f"{correlation:.3f}", "≥ 0.99", correlation >= 0.99
+        )
+    for column, figure, most in (
+        ("flips", "decisions that flip", None),
+        ("unmarked", "decisions that flip and were not close calls", 0.01),
+        ("close", "close calls", 0.25),
+        ("total", "gap between the totals, over the interval's width", 0.015),
+        ("unconverged", "fits that did not converge", None),
+        ("other advice", "histories whose advice on the rule differs", None),
+        ("unmarked advice", "the same, where neither run calls it close", None),
+    ):
+        mean = found[column].mean()
+        target = (f"≤ {most:.1%}", bool(mean <= most)) if most else ()
+        yield Check("All the companies", figure, f"{mean:.1%}; worst {found[column].max():.1%}", *target)

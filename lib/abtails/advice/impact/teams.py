@@ -59,8 +59,8 @@ class Teams(Displayed):
         gap: The clearest difference between two areas.
         teams: Most experiments first.
         trend: `worse` or `better` if the typical idea's effect on the goal clearly moves with the date, else `smaller`
-            or `larger` if the size of effects clearly does, else `steady`. It is `borderline` if Monte Carlo error could
-            decide that, and `undated` if the history cannot show it.
+            or `larger` if the size of effects clearly does, else `steady`. It is `borderline` if Monte Carlo error
+            could decide that, and `undated` if the history cannot show it.
         growth: The relative change in the size of effects, each year.
         drift: The change in a typical idea's effect on the goal, each year.
     """
