@@ -69,7 +69,7 @@ def draw_point(covariates: Covariates, surprising: np.ndarray, rng: Generator) -
     """From the prior, with the goal's errors in doubt."""
     k, areas = len(METRICS), len(covariates.areas) + 1
     law = columns_for(TOGETHER, len(covariates.centre_sds), len(covariates.areas))
-    columns = _columns(law, rng) @ law.directions * rng.lognormal(0, OVERALL_SD)
+    columns, tilts = np.hsplit(_columns(law, rng) @ law.directions * rng.lognormal(0, OVERALL_SD), [k])
     links = _columns(links_for(k), rng)[0]
     columns[:, 0] += columns @ links
     levers = columns[law.levers :]
@@ -85,7 +85,7 @@ def draw_point(covariates: Covariates, surprising: np.ndarray, rng: Generator) -
         shares=np.array([rng.dirichlet(rng.gamma(shares.STATE_PRIOR, 1 / rate) + 1e-12, areas) for rate in rates]),
         alike=alike,
         copying=np.append(copying, rng.random(len(levers))),
-        tilts=np.zeros((len(levers), areas)),
+        tilts=tilts[law.levers :],
         links=links,
         surprising=surprising,
     )
@@ -110,6 +110,7 @@ def draw_history(
     states = np.array([copied_or_own(at.shares[k, area], at.copying[k + 1]) for k in range(len(at.levers))]).T
     strengths = rng.normal(STATE_MEANS[states], np.sqrt(STATE_VARIANCES[states]))
     moves = shared_in_part(at.alike, at.root.shape[1]) @ at.root.T + strengths @ at.levers
+    moves[:, 0] += (strengths * at.tilts[:, area].T).sum(axis=1)
     for_scale, for_centre = covariates.design(tests)
     scale = np.exp(at.slopes @ for_scale)[:, None] * (size > 0) * ~tests.about[["aa"]].to_numpy()
     true = scale * (for_centre.T @ at.shifts[1:] + (size - 1) * at.shifts[0] + size * moves)
@@ -132,6 +133,7 @@ def _quantities(at: Point) -> dict[str, float]:
         "their correlation with the proxy's": covariance[0, 1] / np.sqrt(covariance[0, 0] * covariance[1, 1]),
         "levers' mean effect on the proxy": at.shares[:, 0] @ STATE_MEANS @ at.levers[:, 1],
         "and on the goal": at.shares[:, 0] @ STATE_MEANS @ at.levers[:, 0],
+        "their tilt in one area": at.shares[:, 0] @ STATE_MEANS @ at.tilts[:, 0],
         "centre of the proxy": at.shifts[1, 1],
         "the link from the proxy": at.links[1],
         "slope on the error": at.slopes[0],

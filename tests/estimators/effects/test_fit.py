@@ -66,9 +66,8 @@ def test_a_kind_may_pay_in_one_area_and_lose_in_another(rng):
     true = np.column_stack([np.where(area == "pays", 0.25, -0.25) * pull, pull])
     model = fit_model(comparisons(rng.normal(true), 1.0, area=area), rng)
     new = comparisons([[np.nan, 8.0]] * 2, 1.0, area=["pays", "loses"])
-    # The true effects are ±2. The areas must each learn a lever of their own, which shrinks them somewhat.
-    pays, loses = model.posterior(new).mean[:, 0]
-    assert loses < -1 < 1 < pays
+    # Each slope is known to 1/√(120·16), and so each effect to 0.18.
+    assert model.posterior(new).mean[:, 0] == pytest.approx([1.9, -1.9], abs=0.55)
 
 
 def test_metrics_that_correlate_alike_move_together_in_one_way(rng):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from abtails.arrays import Floats
+from abtails.arrays import Floats, Ints
 from abtails.estimators.compiled import inlined, kernel
 from abtails.estimators.effects import linear
 from abtails.estimators.effects.marginal import Precision, change_prior, project, signal_to_noise
@@ -73,6 +73,7 @@ class Amounts(NamedTuple):
     shared: Floats  # by dense factor: the part that its family's idea has
     snr: Floats  # by metric: what turns effects in those units into z-scores
     weight: Floats  # 0 for a variant with no effect
+    area: Ints
 
 
 @kernel
@@ -107,7 +108,8 @@ def amounts_of(tests: Tests, dist: Distribution, latent: Latent, for_centre: Flo
     for lever in range(len(latent.mean)):
         linear.assign(mean[dense + factors + lever], latent.mean[lever])
         linear.assign(variance[dense + factors + lever], latent.variance[lever])
-    return Amounts(mean, variance, shared, signal_to_noise(tests.precision, dist.scale, latent.size), weight)
+    snr = signal_to_noise(tests.precision, dist.scale, latent.size)
+    return Amounts(mean, variance, shared, snr, weight, families.area)
 
 
 @kernel
@@ -115,56 +117,71 @@ def learn_columns(
     loadings: Loadings, prior: Columns, basis: Floats, amounts: Amounts, precision: Precision, rng: Generator
 ) -> None:
     """Draw each column in turn, given how much of it each variant has, with every other normal integrated out."""
-    mean, variance, _, snr, weight = amounts
-    k, count = snr.shape
-    projected, design, term = np.empty((k + 2, count)), np.empty((k, count)), np.empty(count)
-    amount, step, gain = np.empty(count), np.empty(count), np.empty(count)
-    pattern, information, score = np.empty(k), np.empty((k, k)), np.empty(k)
+    mean, variance, weight, (k, count) = amounts.mean, amounts.variance, amounts.weight, amounts.snr.shape
+    projected, amount, step, narrowed = np.empty((k + 2, count)), np.empty(count), np.empty(count), np.empty(count)
     for c in range(len(mean)):
-        random = c >= prior.dense
-        _pattern_of(loadings.values[c], basis, pattern)
+        # The skew and the centre come in known amounts. The other columns' amounts are drawn, and held for now.
+        is_random, before = c >= prior.dense, linear.product(loadings.values[c : c + 1], basis)[0]
         linear.assign(amount, mean[c])
-        if random:
-            project(precision, snr, pattern, projected)
+        if is_random:
+            _project_column(precision, amounts, before, projected)
             for n in range(count):
                 step[n] = rng.standard_normal() if variance[c, n] * weight[n] else 0.0
             for n in range(count):
                 left = max(1 - variance[c, n] * projected[k, n], 1e-12)
                 step[n] = variance[c, n] * projected[k + 1, n] + math.sqrt(variance[c, n] * left) * step[n]
-                amount[n], gain[n] = amount[n] + step[n], -variance[c, n]
-            change_prior(precision, projected, step, gain)
+                amount[n], narrowed[n] = amount[n] + step[n], -variance[c, n]
+            change_prior(precision, projected, step, narrowed)
 
-        for i in range(k):
-            linear.multiply(design[i], amount, snr[i])
-            linear.multiply(term, design[i], weight)
-            score[i] = linear.dot(term, precision.gradient[i])
-            for j in range(i + 1):
-                used = pattern[i] and pattern[j]
-                information[i, j] = information[j, i] = (
-                    linear.dot3(term, design[j], precision.inverse[i, j]) if used else 0.0
-                )
+        information, score = _regression(precision, amounts, amount, before)
         draw_column(loadings, prior, c, basis, information, score, rng)
 
-        if random:
+        if is_random:
             _stretch_column(loadings, c, prior.column_sd, amount, mean[c], variance[c], weight, rng)
             for n in range(count):  # This takes the column's old effects out altogether.
                 step[n] = amount[n] / max(1 - variance[c, n] * projected[k, n], 1e-12)
             for i in range(k):
                 linear.add(precision.gradient[i], 1.0, step, projected[i])
-            linear.clear(score)
-        else:
-            linear.assign(score, pattern)
-        _pattern_of(loadings.values[c], basis, pattern)
-        linear.add_scaled(pattern, -1.0, score)
-        project(precision, snr, pattern, projected)
+        added = linear.product(loadings.values[c : c + 1], basis)[0]
+        linear.add_scaled(added, 0.0 if is_random else -1.0, before)
+        _project_column(precision, amounts, added, projected)
         change_prior(precision, projected, mean[c], variance[c])
 
 
 @inlined
-def _pattern_of(values: Floats, basis: Floats, out: Floats) -> None:
-    linear.clear(out)
-    for j in range(values.size):
-        linear.add_scaled(out, values[j], basis[j])
+def _project_column(precision: Precision, amounts: Amounts, pattern: Floats, out: Floats) -> None:
+    """`project`, for a pattern that ends in its tilts."""
+    tilts, on_goal = pattern[len(amounts.snr) :], np.empty(amounts.area.size)
+    for n in range(on_goal.size):
+        on_goal[n] = pattern[0] + tilts[np.uintp(amounts.area[n])]
+    project(precision, amounts.snr, pattern, on_goal, out)
+
+
+@inlined
+def _regression(precision: Precision, amounts: Amounts, amount: Floats, pattern: Floats) -> tuple[Floats, Floats]:
+    """The information and the score of a `pattern` and its tilts, given each variant's `amount` of it.
+
+    Entries that are fixed at zero are skipped. A tilt is the goal's entry, for the variants of one area.
+    """
+    (k, count), size = amounts.snr.shape, pattern.size
+    information, score, design, term = np.zeros((size, size)), np.zeros(size), np.empty((k, count)), np.empty(count)
+    for i in range(k - 1, -1, -1):
+        linear.multiply(design[i], amount, amounts.snr[i])
+        linear.multiply(term, design[i], amounts.weight)
+        score[i] = linear.dot(term, precision.gradient[i])
+        for j in range(i, k):
+            if pattern[i] and pattern[j]:
+                information[i, j] = information[j, i] = linear.dot3(term, design[j], precision.inverse[j, i])
+    for n in range(count if pattern[k] else 0):  # `term` is now the goal's.
+        tilt = k + amounts.area[n]
+        score[tilt] += term[n] * precision.gradient[0, n]
+        for j in range(k):
+            information[tilt, j] += term[n] * design[j, n] * precision.inverse[j, 0, n]
+    for tilt in range(k, size):
+        information[tilt, tilt] = information[tilt, 0]
+        for j in range(k):
+            information[j, tilt] = information[tilt, j]
+    return information, score
 
 
 @inlined

@@ -50,23 +50,14 @@ def draw_states(
 def _draw_levers(
     tests: Tests, dist: Distribution, latent: Latent, precision: Precision, own: Floats, shared: Floats
 ) -> tuple[Ints, Ints]:
-    (k, count), options, snr = (
-        tests.z.shape,
-        STATE_MEANS.size,
-        signal_to_noise(tests.precision, dist.scale, latent.size),
-    )
+    (k, count), options = tests.z.shape, STATE_MEANS.size
+    snr = signal_to_noise(tests.precision, dist.scale, latent.size)
     families, levers, mean, variance = tests.families, dist.levers, latent.mean, latent.variance
     states, parents = np.empty((len(levers), count), np.intp), np.empty((len(levers), families.first.size), np.intp)
     likelihood, misfit, projected = np.empty((options, count)), np.empty((options, count)), np.empty((k + 2, count))
-    pattern, goal_snr, moved, widened = np.empty(k), np.empty(count), np.empty(count), np.empty(count)
-    information, score = np.empty(count), np.empty(count)
-    linear.assign(goal_snr, snr[0])
+    moved, widened, information, score = np.empty(count), np.empty(count), np.empty(count), np.empty(count)
     for lever in range(len(levers)):
-        # The entry on the goal may differ by variant, so it moves from the pattern into `snr`.
-        linear.assign(pattern, levers[lever])
-        linear.multiply(snr[0], goal_snr, dist.on_goal[lever])
-        pattern[0] = 1.0
-        project(precision, snr, pattern, projected)
+        project(precision, snr, levers[lever], dist.on_goal[lever], projected)
         for n in range(count):  # As they would be with the lever off.
             without = 1 / max(1 - variance[lever, n] * projected[k, n], 1e-12)
             information[n] = max(projected[k, n], 0.0) * without

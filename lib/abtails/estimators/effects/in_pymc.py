@@ -23,7 +23,7 @@ def core_model(evidence: Evidence) -> Any:
     with pm.Model() as model:
         # Every pattern of effects also reaches the goal, through a link from each other metric.
         links = pm.Deterministic("links", _patterns("link", evidence.links)[0])
-        patterns = _patterns("column", prior)
+        patterns = _patterns("column", prior)[:, : len(evidence.tests.z)]  # Only levers have tilts.
         patterns = pt.inc_subtensor(patterns[:, 0], patterns @ links)
         skew, centres, factors = patterns[0], patterns[1 : prior.dense], patterns[prior.dense : prior.levers]
 

@@ -129,18 +129,22 @@ def signal_to_noise(precision: Floats, scale: Floats, size: Floats) -> Floats:
 
 
 @jitable
-def project(precision: Precision, snr: Floats, pattern: Floats, out: Floats) -> None:
+def project(precision: Precision, snr: Floats, pattern: Floats, on_goal: Floats, out: Floats) -> None:
     """What the results say about the strength of one `pattern` of effects, which moves the z-scores by `h`.
 
-    The rows of `out` become `inverse·h`, then the information `h·inverse·h`, and then the score `h·gradient`.
+    Its entry on the goal is taken from `on_goal`, because it may differ by variant. The rows of `out` become
+    `inverse·h`, then the information `h·inverse·h`, and then the score `h·gradient`.
     """
-    k = len(pattern)
-    for i in range(k + 2):
-        linear.clear(out[i])
-    for j in range(k):
+    k, h_goal = len(snr), np.empty(on_goal.size)
+    multiply(h_goal, snr[0], on_goal)
+    for i in range(k):
+        multiply(out[i], precision.inverse[i, 0], h_goal)
+    for j in range(1, k):
         for i in range(k if pattern[j] else 0):
             add(out[i], pattern[j], linear.entry(precision.inverse, i, j), snr[j])
-    for j in range(k):
+    multiply(out[k], h_goal, out[0])
+    multiply(out[k + 1], h_goal, precision.gradient[0])
+    for j in range(1, k):
         if pattern[j]:
             add(out[k], pattern[j], snr[j], out[j])
             add(out[k + 1], pattern[j], snr[j], precision.gradient[j])

@@ -72,13 +72,13 @@ class Chain:
         )
         self._leading = tests.weight * np.isin(np.arange(tests.weight.size), tests.families.first)
         self._noise_draws = tests.weight.sum() + self._leading.sum()
-        self._no_tilts = np.zeros((levers, evidence.areas))
 
     @property
     def point(self) -> Point:
         """The present parameters."""
-        columns = self._evidence.columns
+        columns, k = self._evidence.columns, len(self._tests.z)
         patterns = self._loadings.values @ self._basis
+        patterns, tilts = patterns[:, :k].copy(), patterns[columns.levers :, k:].copy()
         return Point(
             weights=shares.size_weights(self._sizes.position),
             root=patterns[columns.dense : columns.levers].T.copy(),
@@ -89,7 +89,7 @@ class Chain:
             shares=self._levers.shares.copy(),
             alike=shares.chance_of(self._alike),
             copying=np.array([shares.chance_of(self._sizes.position[-1]), *self._levers.copying]),
-            tilts=self._no_tilts,
+            tilts=tilts,
             links=self._links.values[0].copy(),
             surprising=self._evidence.surprising,
         )
@@ -97,8 +97,8 @@ class Chain:
     @property
     def _basis(self) -> Floats:
         """The directions in which a column can point, with what each passes on to the goal through the links."""
-        basis = self._evidence.columns.directions.copy()
-        basis[:, 0] += basis @ self._links.values[0]
+        basis, links = self._evidence.columns.directions.copy(), self._links.values[0]
+        basis[:, 0] += basis[:, : links.size] @ links
         return basis
 
     def _distribution(self) -> Distribution:

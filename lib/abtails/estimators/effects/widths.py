@@ -7,6 +7,7 @@ so each also reaches it by a *link* from every other metric.
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from abtails.arrays import Floats
 
@@ -21,10 +22,11 @@ class Columns(NamedTuple):
     """The prior of some columns. An entry is `location ± 1` times its `width`, and times three log-normal factors: one
     for its place in a column, one for its column and one of its own.
 
-    A column has an entry for each of the `directions`.
+    A column has an entry for each of the `directions`: each metric alone, any ways in which they move together, and
+    then each area. An area's entry is a *tilt*, which is added to the column's effect on the goal in that area.
     """
 
-    directions: Floats  # by direction and metric: each metric alone, and then any ways in which they move together
+    directions: Floats  # by direction: what it does to each metric, and then to each area's tilt
     width: Floats  # by column and entry; 0 for an entry that is fixed at 0
     location: Floats  # the same
     entry_sd: Floats  # the same
@@ -43,14 +45,15 @@ class _Column(NamedTuple):
     only: int | None = None  # the one metric that it belongs to, if any
     location: float = 0.0  # on that metric
     several: float = 0.0  # the width on each way in which metrics move together
+    tilt: float = 0.0  # that on each area
 
-    def entries(self, metrics: int, ways: int) -> list[tuple[float, float, float]]:
+    def entries(self, metrics: int, ways: int, areas: int) -> list[tuple[float, float, float]]:
         """The width, the location and the `entry_sd` of each."""
         widths = [self.goal] + [self.others if self.only in (None, j) else 0.0 for j in range(1, metrics)]
         locations = [self.location if self.only == j else 0.0 for j in range(metrics)]
         sds = [0.7 if metrics > 1 else self.sd] + [self.sd] * (metrics - 1)
         on_metrics = list(zip(widths, locations, sds, strict=True))
-        return on_metrics + [(self.several, 0.0, 0.5)] * ways
+        return on_metrics + [(self.several, 0.0, 0.5)] * ways + [(self.tilt, 0.0, 1.0)] * areas
 
 
 def columns_for(together: Floats, centres: int, areas: int, *, other: bool = False) -> Columns:
@@ -73,16 +76,17 @@ def columns_for(together: Floats, centres: int, areas: int, *, other: bool = Fal
     width = 0.035 if k > 1 else 0.15
     on_goal = [goal_share * width] + [_STRAY_WIDTH] * (k - 1)
     own_factors = [_Column(goal, width, sd=0.5, only=j, location=3.0) for j, goal in enumerate(on_goal)]
-    # A kind of idea may move several noisy metrics alike, which would otherwise be taken for their shared luck.
-    lever = _Column(goal=0.05, others=0.15, sd=1.0, several=0.2)
+    # A kind of idea may move several noisy metrics alike, which would otherwise be taken for their shared luck. And a
+    # kind that pays in one area may not in another.
+    lever = _Column(goal=0.05, others=0.15, sd=1.0, several=0.2, tilt=0.1 if areas else 0.0)
 
     shifts = [skew] + [centre] * (centres - areas) + [area_centre] * areas
     factors = [dense_factor] * (k > 1) + own_factors
     levers = [lever] * min(2 * k, _MOST_LEVERS) if k > 1 and not other else []
-    entries = np.array([column.entries(k, ways) for column in shifts + factors + levers])
+    entries = np.array([column.entries(k, ways, areas + 1) for column in shifts + factors + levers])
     width, location, entry_sd = entries.transpose(2, 0, 1).copy()
     return Columns(
-        directions=np.vstack([np.eye(k), together]),
+        directions=block_diag(np.vstack([np.eye(k), together]), np.eye(areas + 1)),  # The last is any other area.
         width=width * (3 if other else 1),
         location=location,
         entry_sd=entry_sd,
