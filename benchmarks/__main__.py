@@ -14,6 +14,7 @@ if __name__ == "__main__":
             "fit": against_nutpie.large_fit,
             "tails": against_numpy.compare,
             "commands": commands.waits,
+            "first": reports.first_report,
             "example": reports.example,
             "scaling": reports.scaling,
             "snapshots": reports.snapshots,

@@ -1,6 +1,7 @@
 """Whole reports: against the cost of the machinery alone, and as the history grows."""
 
 import contextlib
+import os
 import statistics
 import subprocess
 import sys
@@ -34,9 +35,11 @@ class Timed:
     gigabytes: float  # the most that the command and all its kernels held at once
 
 
-def timed_report(folder: Path, *arguments: str) -> Timed:
+def timed_report(folder: Path, *arguments: str, **environment: str) -> Timed:
     command, start, peak = [Path(sys.executable).with_name("abtails"), "report", *arguments], time.perf_counter(), 0
-    process = psutil.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
+    process = psutil.Popen(
+        command, cwd=folder, env=os.environ | environment, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+    )
     while process.poll() is None:
         with contextlib.suppress(psutil.Error):
             peak = max(peak, sum(each.memory_info().rss for each in [process, *process.children(recursive=True)]))
@@ -44,6 +47,15 @@ def timed_report(folder: Path, *arguments: str) -> Timed:
     if process.returncode:
         raise RuntimeError(f"abtails report {' '.join(arguments)} failed.")
     return Timed(folder / process.stdout.read().strip(), time.perf_counter() - start, peak / 1e9)
+
+
+def first_report() -> Iterator[Check]:
+    """The example with nothing compiled yet, as after an install, and then once more."""
+    with tempfile.TemporaryDirectory() as name:
+        first, second = (timed_report(Path(name), NUMBA_CACHE_DIR=str(Path(name, "compiled"))) for _ in range(2))
+    yield Check.ratio(
+        "The example", "first report's seconds, over the second's", first.seconds, second.seconds, high=1.6
+    )
 
 
 def _empty_project(project: Project, folder: Path, code: str) -> None:
@@ -116,7 +128,7 @@ def scaling() -> Iterator[Check]:
         "Whole report on the studio, {:,} experiments": (_studio, (300, 3_000), ["--set", f"goal={studio.GOAL}"]),
         "Whole report, {:,} metrics": (_many_metrics, (200,), ["--set", "goal=m0"]),
         "Whole report on two metrics, {:,} rows": (_pairs, (10_000, 100_000), pair),
-        "Audit, tails and model, {:,} rows": (_pairs, (100_000, 1_000_000), [*pair, "--only=tails", "--format=none"]),
+        "Audit, model and total, {:,} rows": (_pairs, (100_000, 1_000_000), [*pair, "--only=impact", "--format=none"]),
     }
     for work, (history, sizes, arguments) in ladders.items():
         before = None
