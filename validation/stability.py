@@ -32,6 +32,8 @@ def _two_seeds(company: Company, experiments: int, rng: np.random.Generator) -> 
     (one, other), totals = scores, [analysis.impact.total.delivered for analysis in analyses]
     flips = one["decision"] != other["decision"]
     other_advice = analyses[0].release.changes_rule != analyses[1].release.changes_rule
+    checks = [analysis.fit_check for analysis in analyses]
+    other_signal = checks[0].signal != checks[1].signal
     return {
         "correlation": one["goal_posterior_mean"].corr(other["goal_posterior_mean"]),
         "flips": flips.mean(),
@@ -41,6 +43,8 @@ def _two_seeds(company: Company, experiments: int, rng: np.random.Generator) -> 
         "unconverged": np.mean([not analysis.model.converged for analysis in analyses]),
         "other advice": other_advice,
         "unmarked advice": other_advice and not any(analysis.release.borderline for analysis in analyses),
+        "other signal": other_signal,
+        "unmarked signal": other_signal and not any(check.borderline for check in checks),
     }
 
 
@@ -64,6 +68,8 @@ def study() -> Iterator[Check]:
         ("unconverged", "fits that did not converge", None),
         ("other advice", "histories whose advice on the rule differs", None),
         ("unmarked advice", "the same, where neither run calls it close", None),
+        ("other signal", "histories where only one run finds a signal in the goal", None),
+        ("unmarked signal", "the same, where neither run calls it borderline", None),
     ):
         mean = found[column].mean()
         target = (f"≤ {most:.1%}", bool(mean <= most)) if most else ()

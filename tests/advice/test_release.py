@@ -132,8 +132,10 @@ def test_a_team_that_ships_whatever_does_no_harm_follows_that_rule(rng):
     assert (practice.verdict, practice.rule) == ("followed", Threshold("m1", -1.96, []))
 
 
-def test_where_no_rule_explains_the_record_the_models_is_applied():
-    arms = shop.simulate(shop.SHOP, 8, 40)[0]
+def test_where_no_rule_explains_the_record_the_models_is_applied(rng):
+    arms = shop.simulate(shop.SHOP, 8, 120)[0]
+    at_random = arms.groupby(["experiment", "variant"])["shipped"].transform(lambda _: rng.random() < 0.2)
+    arms["shipped"] = at_random & (arms["variant"] != "control")
     guarded = {"lower_is_better": list(shop.SHOP.guardrails), "guardrails": dict.fromkeys(shop.SHOP.guardrails, 2)}
     analysis = abtails.analyse(arms, goal="ltv_90d", corpora=2, sensitivity_corpora=0, **guarded)
     release = analysis.release

@@ -1,6 +1,7 @@
 """What the check of fit says, in its chapter and on the first page."""
 
 import copy
+import math
 from dataclasses import replace
 
 import pandas as pd
@@ -57,6 +58,12 @@ def test_with_no_signal_the_first_page_gives_no_advice_that_rests_on_the_prior(v
     assert (audit, own.split()[0]) == ("Advice of audit.", "Measure")
     assert [name for name in OTHERS if f"Advice of {name}." in summary] == ["audit"]
     assert summary.index("no signal") < summary.index("Beware of audit.")
+
+
+@pytest.mark.parametrize(("odds", "close"), [(1, False), (10, True), (40, True), (1000, False)])
+def test_evidence_of_a_signal_near_the_bar_is_a_close_call_on_the_first_page(odds, close, example):
+    _, summary = pages(example, signal=odds > 20, evidence=math.log(odds))
+    assert ("another random seed" in summary) == close
 
 
 def test_a_total_that_moves_with_the_prior_is_a_warning(example):

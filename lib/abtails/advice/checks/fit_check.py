@@ -25,6 +25,8 @@ from abtails.estimators.effects.effects import EffectModel
 LEAST_COVERAGE, MOST_FACTOR, MOST_LOSS = 0.85, 1.4, 0.05
 FALSE_ALARMS = 0.05
 SIGNAL_ODDS = 20
+# With other folds and other draws, the log of those odds varies by a standard deviation of about 1.
+_BORDERLINE_EVIDENCE = 2.0
 MIN_GROUP, MOST_AREAS = 10, 10
 _MOST_VARIANTS, _MOST_RESIDUAL, _MOST_STEPS = 2000, 4.0, 12
 _SPLIT_VARIANTS = 3000
@@ -88,6 +90,11 @@ class FitCheck(Displayed):
     leads: dict[str, Estimate]
     beaten: bool
     prior_sensitivity: PriorSensitivity
+
+    @property
+    def borderline(self) -> bool:
+        """Whether another seed could well decide `signal` the other way."""
+        return bool(abs(self.evidence - np.log(SIGNAL_ODDS)) < _BORDERLINE_EVIDENCE)
 
     @property
     def doubt(self) -> str | None:
