@@ -87,7 +87,8 @@ def main(usual: Studies, on_request: Studies | None = None) -> None:
     for name in sys.argv[1:] or usual:
         print(f"\n{name}\n\n| Case | Figure | Measured | Target |\n|---|---|---|---|", flush=True)
         for check in studies[name]():
-            missed += check.met is False
-            flag = " **missed**" * (check.met is False)
+            misses = check.met is not None and not check.met
+            missed += misses
+            flag = " **missed**" * misses
             print(f"| {check.subject} | {check.figure} | {check.measured} | {check.target}{flag} |", flush=True)
     sys.exit(f"\nTargets missed: {missed}." if missed else 0)
