@@ -87,13 +87,14 @@ class LaunchDraws:
         draws = _DRAWS if effect.size <= _MANY_LAUNCHES else _FEWER_DRAWS
         weights = sum(each.weight for each in scenarios.values())
         counts = {name: math.ceil(draws * each.weight / weights) for name, each in scenarios.items()}
-        as_fitted, runs = scenarios["as_fitted"].means.mean(axis=0), []
-        for count, (means, variances, _) in zip(counts.values(), scenarios.values(), strict=True):
-            parameters = np.arange(count) * len(means) // count
-            true = rng.normal(means[parameters], np.sqrt(variances)[parameters])
+        as_fitted, true = scenarios["as_fitted"].means.mean(axis=0), np.empty((sum(counts.values()), effect.size))
+        runs = np.split(true, np.cumsum(list(counts.values()))[:-1])
+        for run, (means, variances, _) in zip(runs, scenarios.values(), strict=True):
+            for row, parameters in enumerate(np.arange(len(run)) * len(means) // len(run)):
+                run[row] = rng.normal(means[parameters], np.sqrt(variances[parameters]))
             centre = mean + means.mean(axis=0) - as_fitted
-            runs.append(true - true.mean(axis=0) + centre)
-        return cls(effect, reach, np.vstack(runs), counts)
+            run += centre - run.mean(axis=0)
+        return cls(effect, reach, true, counts)
 
     def real_in(self, shares: Floats, rng: np.random.Generator) -> Self:
         """With each launch's effect kept in only its share of the draws. One that is in doubt makes no claim."""

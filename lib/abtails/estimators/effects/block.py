@@ -168,15 +168,15 @@ class Block:
         Each draw has its own latent states, given which the comparisons are independent.
         """
         wanted = self._at(metrics)
+        unit = self.units[wanted, None, None]
 
         def one_by_one(tests: Tests, stream: Stream, visits: Iterator[_Visit]) -> Floats:
             sums = np.zeros((self.summary_draws, wanted.size, 3, 1, tests.weight.size))
             for draw, dist, latent, _ in visits:
                 inference.accumulate_posterior(tests, dist, latent, stream, draw, wanted, sums[draw])
-            return sums[:, :, 1:, 0].transpose(2, 1, 0, 3)
+            return np.asarray(sums[:, :, 1:, 0].transpose(2, 1, 0, 3) * [unit, unit**2])
 
-        unit = self.units[wanted, None, None]
-        return np.asarray(self._visit(comparisons, self.summary_draws, one_by_one) * [unit, unit**2])
+        return self._visit(comparisons, self.summary_draws, one_by_one)
 
     def draw(self, comparisons: Comparisons, rng: np.random.Generator | None, draws: int | None = None) -> Floats:
         """True effects from their joint posterior, by draw of the parameters, comparison and metric.
@@ -267,7 +267,10 @@ class Block:
             found[at.start] = gather(tests, stream, visits(own, tests, stream))
 
         in_chunks(work, len(parts), 1)
-        return np.concatenate(found, axis=-1)[..., np.argsort(np.concatenate(parts))]
+        whole = np.empty((*found[0].shape[:-1], len(comparisons)))
+        for at in reversed(parts):  # Letting go of each part in turn saves a large history much memory.
+            whole[..., at] = found.pop()
+        return whole
 
     def _at(self, metrics: Sequence[str]) -> Ints:
         return np.array([self.metrics.index(metric) for metric in metrics], dtype=np.intp)

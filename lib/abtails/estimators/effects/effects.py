@@ -105,8 +105,11 @@ class EffectModel(Displayed):
         comparisons, found = self.pooled(comparisons), {}
         valid = self._validity(comparisons)
         for block, own in self._owners(metrics):
-            for metric, mean, square in zip(own, *block.moments(comparisons, own) * valid, strict=True):
-                found[metric] = mean, np.maximum(square - mean**2, 0.0)
+            moments = block.moments(comparisons, own)
+            moments *= valid  # In place, here and below, since these are a large history's largest arrays.
+            for metric, mean, square in zip(own, *moments, strict=True):
+                square -= mean**2
+                found[metric] = mean, np.maximum(square, 0.0, out=square)
         return found
 
     def draw(self, comparisons: Comparisons, metrics: Sequence[str], rng: np.random.Generator) -> dict[str, Floats]:
