@@ -152,7 +152,7 @@ def _ranks(rng: Generator) -> dict[str, float]:
     units, options = np.ones(len(METRICS)), Options(doubted=["goal"])
     block = fit_block(history, len(METRICS), units, TOGETHER, covariates, options, chains.SETTLED, rng)
     draws, real = pd.DataFrame(map(_quantities, block.points)), ~history.about["aa"].to_numpy()
-    effects, wins = block.draw(history[real], rng)[..., 0], history.z[real, 1] > 0
+    effects, wins = block.draw(history[real], rng, len(draws))[..., 0], history.z[real, 1] > 0
     draws = draws.assign(**{"a true effect": effects[:, -1], "the total of the proxy's wins": effects @ wins})
     values = _quantities(truth) | {"a true effect": true[-1, 0], "the total of the proxy's wins": true[real, 0] @ wins}
     # Exact zeros tie, so a rank is spread over its ties.
