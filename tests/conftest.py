@@ -10,12 +10,17 @@ from validation.worlds import studio
 # Settling a fit takes ten times as long as most tests need. Commands and notebooks still run in full, as does any test
 # that uses the fixture `settled`.
 SETTLED = chains.SETTLED
-chains.SETTLED = chains.APART = chains.Effort(chains=4, draws=50, rhat=1.1, ess=0, most_sweeps=1000)
+chains.SETTLED = chains.APART = chains.Effort(chains=2, draws=100, rhat=1.1, ess=0, most_sweeps=1000)
+
+
+@pytest.fixture(scope="session")
+def full_effort():
+    return SETTLED
 
 
 @pytest.fixture
-def settled(monkeypatch):
-    monkeypatch.setattr(chains, "SETTLED", SETTLED)
+def settled(full_effort, monkeypatch):
+    monkeypatch.setattr(chains, "SETTLED", full_effort)
 
 
 def pytest_collection_modifyitems(items):

@@ -84,7 +84,10 @@ def test_the_total_is_continuous_in_a_holdbacks_result_and_rises_with_it_within_
             middle = (low + high) / 2
             left, right = np.abs(np.diff([astuple(total_at(x)) for x in (low, middle, high)], axis=0)).max(axis=1)
             low, high = (low, middle) if left > right else (middle, high)
-        assert max(left, right) < 1e-4 * total_at(low).error
+            if max(left, right) < 1e-4 * total_at(low).error:
+                break
+        else:
+            pytest.fail(f"The total jumps at {low} errors from the model's.")
 
 
 @pytest.mark.parametrize("result", [5.0, -5.0, 400.0])

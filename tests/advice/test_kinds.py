@@ -17,6 +17,7 @@ def history(true, rng, **about):
     return abtails.analyse(rows, goal="spend", lower_is_better=["crashes"])
 
 
+@pytest.mark.usefixtures("settled")
 def test_a_planted_kind_is_found_with_its_trade_off_and_its_area(rng):
     area = rng.choice(["Store", "Core", "Engine"], 450)
     discount = (rng.random(450) < np.where(area == "Store", 0.6, 0.03)) * rng.gamma(4, 1, 450)

@@ -9,6 +9,7 @@ from tests.notebooks.harness import run_chapter
 
 
 def page(analysis, **fields):
+    assert analysis.fit_check.signal  # Computed once here, and not again for each copy.
     changed = copy.copy(analysis)
     vars(changed)["duration"] = replace(analysis.duration, **fields)
     return run_chapter("duration", changed)

@@ -13,7 +13,9 @@ ROW = [*KEY, "metric"]
 
 
 def table(run, name):
-    return pd.read_csv(run / f"{name}.csv", dtype=dict.fromkeys(ROW, str))
+    """A run's table, without the apostrophe that keeps a spreadsheet from taking a name for a formula."""
+    rows = pd.read_csv(run / f"{name}.csv", dtype=dict.fromkeys(ROW, str))
+    return rows.assign(variant=rows["variant"].str.removeprefix("'"))
 
 
 def same(left, right):

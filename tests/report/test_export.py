@@ -6,9 +6,11 @@ import nbformat
 import pandas as pd
 import pytest
 
+from abtails import analyse
 from abtails.arrays import KEY
 from abtails.cli import main
-from tests.report.agreement import assert_one_posterior, table
+from abtails.parameters.load import read_file
+from tests.report.agreement import assert_one_posterior
 from tests.support import report, results
 from validation.worlds import company
 
@@ -31,8 +33,8 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def run(folder):
-    return report("export.yml", "--only", "impact", "--format", "none", cwd=folder)
+def analysis(folder):
+    return analyse(**read_file(folder / "export.yml") | {"data": str(folder / "export.csv")})
 
 
 @pytest.fixture(scope="module")
@@ -42,39 +44,32 @@ def shipped(folder):
 
 def near(estimate, truth):
     """Within the width of the 95% interval, which is about four standard errors."""
-    return abs(estimate["mean"] - truth) < estimate["upper"] - estimate["lower"]
+    return abs(estimate.mean - truth) < estimate.upper - estimate.lower
 
 
-def test_the_launches_are_those_of_the_decision_column(run, shipped):
-    launched = table(run, "impact").query("launched")
+def test_the_launches_are_those_of_the_decision_column(analysis, shipped):
+    launched = analysis.comparisons.about[analysis.launches.launched]
     assert launched[KEY].to_numpy().tolist() == shipped[KEY].to_numpy().tolist()
-    assert results(run)["impact"]["on_record"] == len(shipped)
+    assert analysis.impact.on_record == len(shipped)
 
 
-def test_every_metric_has_a_total_near_the_truth_with_a_fall_in_refunds_taken_as_good(run, shipped):
-    totals = {metric: each["total"]["delivered"] for metric, each in results(run)["impact"]["metrics"].items()}
+def test_every_metric_has_a_total_near_the_truth_with_a_fall_in_refunds_taken_as_good(analysis, shipped):
+    totals = {metric: each.total.delivered for metric, each in analysis.impact.metrics.items()}
     assert set(totals) == set(company.SHOP.metrics)
     assert [metric for metric, total in totals.items() if not near(total, shipped[metric].sum())] == []
 
 
-def test_the_holdback_checks_its_year_and_is_no_launch(run, shipped):
-    check, year = results(run)["impact"]["holdbacks"][0], shipped[shipped["date"].dt.year == 2025]
-    assert (check["experiment"], check["metric"], check["verdict"]) == ("HOLDBACK-2025", GOAL, "agrees")
-    assert check["modelled"]["launches"] == len(year)
-    assert near(check["measured"], year[GOAL].sum())
-
-
-def test_there_is_one_posterior_everywhere(run, folder):
-    assert_one_posterior(run, folder / "export.csv", GOAL)
-
-
-def test_only_the_chapters_asked_for_ran(run):
-    assert {path.stem for path in (run / "notebooks").iterdir()} == {"audit", "impact"}
-    assert {name for name, found in results(run).items() if found} == {"audit", "impact"}
+def test_the_holdback_checks_its_year_and_is_no_launch(analysis, shipped):
+    check, year = analysis.impact.checks[0], shipped[shipped["date"].dt.year == 2025]
+    assert (check.experiment, check.metric, check.verdict) == ("HOLDBACK-2025", GOAL, "agrees")
+    assert check.modelled.launches == len(year)
+    assert near(check.measured, year[GOAL].sum())
 
 
 @pytest.mark.slow
-def test_the_whole_report_gives_the_same_total(run, folder):
+def test_the_whole_report_and_its_chapter_on_impact_alone_give_one_total_from_one_posterior(folder):
+    run = report("export.yml", "--only", "impact", "--format", "none", cwd=folder)
+    assert_one_posterior(run, folder / "export.csv", GOAL)
     whole = report("export.yml", cwd=folder)
     assert results(whole)["impact"] == results(run)["impact"]
     assert "HOLDBACK-2025" in (whole / "report.html").read_text("utf-8")
@@ -86,3 +81,5 @@ def test_the_tails_alone_do_not_wait_for_the_planning_chapters_results(tmp_path)
         [cell.get("outputs") for cell in nbformat.read(run / "notebooks/tails.ipynb", 4).cells]
     )
     assert results(run)["tails"]["fits"]
+    assert {path.stem for path in (run / "notebooks").iterdir()} == {"audit", "tails"}
+    assert {name for name, found in results(run).items() if found} == {"audit", "tails"}

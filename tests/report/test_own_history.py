@@ -16,6 +16,7 @@ from abtails.parameters.model import Simulation
 from abtails.simulators.history import simulate_history
 from abtails.stored.run import read_parameters
 from tests.notebooks.harness import results_of, run_chapters
+from tests.report.agreement import assert_one_posterior
 from tests.report.browser import chromium
 from tests.support import ROOT, abtails, report, results
 
@@ -92,6 +93,10 @@ def test_the_folder_holds_what_the_design_promises(run):
     assert (found["proxy"]["verdict"], found["proxy"]["missing_goal"]) == ("tracks", 15)
     assert found["release"]["simulation"]["experiments"] == 10 * 100
     assert pd.read_csv(run / "proxy.csv")["goal_posterior_mean"].count() == 150
+
+
+def test_there_is_one_posterior_everywhere(run, folder):
+    assert_one_posterior(run, folder / DATA, GOAL, PROXY)
 
 
 @pytest.mark.usefixtures("settled")

@@ -17,9 +17,11 @@ from validation.worlds import pitfalls
 
 
 @pytest.fixture(scope="module")
-def fitted():
+def fitted(full_effort):
     data, true = correlated(1500, np.random.default_rng(0), noise_corr=0.6)
-    return data, true, fit_model(data, np.random.default_rng(0))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(chains, "SETTLED", full_effort)
+        return data, true, fit_model(data, np.random.default_rng(0))
 
 
 def test_with_normal_effects_it_is_nearly_as_good_as_knowing_the_truth(fitted):
