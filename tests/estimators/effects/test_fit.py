@@ -105,7 +105,8 @@ def test_a_missing_goal_is_predicted_from_the_other_metric(fitted):
 def test_draws_moments_and_the_posterior_are_of_one_distribution(fitted, rng):
     data, model = fitted[0][:300], fitted[2]
     draws, (mean, variance) = model.draw(data, ["m0"], rng)["m0"], model.moments(data, ["m0"])["m0"]
-    assert mean.mean(axis=0) == pytest.approx(model.posterior(data).mean[:, 0], abs=1e-9)
+    over_the_same_draws = model.mixtures(data, ["m0"], len(mean))["m0"]
+    assert mean.mean(axis=0) == pytest.approx(over_the_same_draws.mean, abs=1e-9)
     scores = (draws - mean.mean(axis=0)) / np.sqrt(variance.mean(axis=0) + mean.var(axis=0))
     assert (scores.mean(), scores.std()) == pytest.approx((0, 1), abs=0.03)
     fresh = model.ideas(data, ["m0", "m1"], rng)
