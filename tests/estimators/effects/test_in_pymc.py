@@ -36,14 +36,14 @@ def gibbs(evidence, rng):
 
 def test_the_sampler_agrees_with_nuts(rng):
     evidence = small_history(rng)
-    trace = sample(core_model(evidence), rng, draws=400, target_accept=0.9).posterior
+    trace = sample(core_model(evidence), rng, draws=1000, target_accept=0.9).posterior
     parts = trace["links"][..., 1], trace["noise"][..., 0, 1], trace["weights"][..., 0], trace["slopes"]
-    theirs = np.dstack([*parts, trace["effects"].to_numpy().mT.reshape(4, 400, -1)])
-    ours = np.array([list(gibbs(evidence, stream)) for stream in rng.spawn(4)])
+    theirs = np.dstack([*parts, trace["effects"].to_numpy().mT.reshape(4, 1000, -1)])
+    ours = np.array([list(gibbs(evidence, stream)) for stream in rng.spawn(8)])
     assert float(az.rhat(trace, var_names=["effects"])["effects"].max()) < 1.05
 
     errors = np.hypot(*(array_stats.mcse(each, chain_axis=0, draw_axis=1) for each in (ours, theirs)))
     gaps = ours.mean(axis=(0, 1)) - theirs.mean(axis=(0, 1))
     assert np.abs(gaps / errors).max() < 4
-    # So the comparison is sharp enough to show a fault of a fifth of a standard deviation in any true effect.
-    assert (errors / ours.std(axis=(0, 1)))[-evidence.tests.z.size :].max() < 1 / 20
+    # So the comparison is sharp enough to show a fault of an eighth of a standard deviation in any true effect.
+    assert (errors / ours.std(axis=(0, 1)))[-evidence.tests.z.size :].max() < 1 / 32
