@@ -198,11 +198,13 @@ def test_a_fit_runs_until_two_seeds_agree():
 
 
 def test_the_diagnosis_sees_a_total_that_drifts_or_many_effects_that_do(rng):
-    def settles(drifting):
+    def settles(drifting, by=1.0):
         trace = rng.standard_normal((4, 500, 41))
-        trace[0][:, drifting] += 1
+        trace[0][:, drifting] += by
         rhat, ess = chains.diagnose(trace)
         return rhat < 1.01 and ess > 400
 
-    assert [settles(each) for each in ([], [0], [7], range(1, 9))] == [True, False, True, False]
+    assert [settles(each) for each in ([], [0], range(1, 9))] == [True, False, False]
+    # One effect may mix slowly, but may not be stuck.
+    assert [settles([7], by) for by in (0.5, 10)] == [True, False]
     assert chains.diagnose(np.zeros((4, 500, 3))) == (1.0, 2000)

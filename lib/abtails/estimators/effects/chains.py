@@ -16,6 +16,8 @@ _WARM_UP, _FIRST_LENGTH = 200, 300
 _MOST_WORK = 50_000_000
 # So many variants' effects are watched, and all but this share of them must meet the standard.
 _WATCHED, _EXCUSED = 60, 0.1
+# The excused effects' R-hat may exceed 1 by so many times as much as the others'.
+_LENIENCE = 10
 _DIAGNOSED = 1000
 
 
@@ -37,7 +39,7 @@ class Effort:
 
 
 SETTLED = Effort(chains=4, draws=200, rhat=1.01, ess=400, most_sweeps=10_000)
-"""For the metrics that decisions rest on. The standard is Vehtari, Gelman, Simpson, Carpenter and Bürkner's."""
+"""For the metrics that decisions rest on. The limits are Vehtari, Gelman, Simpson, Carpenter and Bürkner's."""
 APART = Effort(chains=4, draws=100, rhat=1.1, ess=0, most_sweeps=1000)
 """For the metrics that are only shown."""
 ROUGH = Effort(chains=2, draws=50, rhat=1.1, ess=0, most_sweeps=_FIRST_LENGTH)
@@ -106,4 +108,5 @@ def diagnose(trace: Floats) -> tuple[float, float]:
             rhats[moving] = array_stats.rhat(trace[..., moving], chain_axis=0, draw_axis=1, method="z_scale")
             sizes[moving] = array_stats.ess(trace[..., moving], chain_axis=0, draw_axis=1)
     rhat = max(rhats[0], np.nanquantile(rhats[1:], 1 - _EXCUSED, method="higher"))
+    rhat = max(rhat, 1 + (np.nanmax(rhats) - 1) / _LENIENCE)
     return float(rhat), float(min(sizes[0], np.nanquantile(sizes[1:], _EXCUSED, method="lower")))

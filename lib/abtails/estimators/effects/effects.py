@@ -69,9 +69,10 @@ class EffectModel(Displayed):
         # The mean gap between two runs is 1.13 Monte Carlo errors, and a 95% range spans 3.92 standard deviations.
         gap = 1.13 / 3.92 / np.sqrt(failed.convergence.ess)
         how_far = f", typically by {max(gap, 0.01):.0%} of the width of their ranges" if np.isfinite(gap) else ""
+        reached = f"R-hat {failed.convergence.rhat:.3f}, effective sample size {failed.convergence.ess:.0f}"
         return (
-            f"The model's sampler did not converge in the time allowed (R-hat {failed.convergence.rhat:.3f}). "
-            f"Another `seed` would change {what}{how_far}."
+            f"The model's sampler did not converge in the time allowed ({reached}). "
+            f"Another `seed` would change {what}{how_far}. Try one before you act on a narrow result."
         )
 
     def pooled(self, comparisons: Comparisons) -> Comparisons:
