@@ -11,7 +11,7 @@ POLICY = Policy("m0", 0.0, {"g": 2.0}, least_gain=0.5)
 
 
 def close_calls(policy, data, posterior, blocked=False):
-    return module.close_calls(policy, data, posterior, np.broadcast_to(blocked, len(data)))[0]
+    return module.close_calls(policy, data, posterior, np.broadcast_to(blocked, len(data))).close
 
 
 def case(means, risks=0.0, experiments=None):
@@ -36,8 +36,14 @@ def test_and_a_choice_between_variants_that_are_about_as_good():
 
 
 def test_a_tie_names_the_other_variant_and_a_gain_near_the_bar_names_none():
-    _, rivals = module.close_calls(POLICY, *case([2.0, 2.05, 0.52], experiments="aab"), np.zeros(3, dtype=bool))
-    assert rivals.tolist() == [1, 0, -1]
+    found = module.close_calls(POLICY, *case([2.0, 2.05, 0.52], experiments="aab"), np.zeros(3, dtype=bool))
+    assert (found.rival.tolist(), found.tied[:2].all()) == ([1, 0, -1], True)
+
+
+def test_a_much_better_variant_near_a_guardrail_is_no_tie():
+    found = module.close_calls(POLICY, *case([4.8, 1.3], [0.32, 0.0], "aa"), np.zeros(2, dtype=bool))
+    assert (found.close.tolist(), found.rival.tolist(), found.tied[1]) == ([True, True], [-1, 0], False)
+    assert found.near_guardrail["g"].tolist() == [True, False]
 
 
 def test_a_better_variant_that_cannot_ship_hides_no_close_call():

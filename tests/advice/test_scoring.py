@@ -72,6 +72,16 @@ def test_a_runs_own_data_gets_the_posteriors_in_its_files_and_its_rules_launches
     assert ships["experiment"].is_unique
 
 
+def test_a_likely_change_is_rounded_by_its_uncertainty(run_with):
+    rows = results({f"{size}/a": [size, 0, 0, 0] for size in np.linspace(-0.5, 0.5, 21)})
+    scored = score(run_with(), rows).query("metric == 'ltv_90d'")
+    printed = scored["reason"].str.extract(r"likely change in lifetime value is (\S+)%")[0].astype(float)
+    width = scored["upper"] - scored["lower"]
+    assert (width > 0.2).all()
+    assert printed.equals(printed.round(2))
+    assert ((printed - scored["posterior_mean"]).abs() < width / 20).all()
+
+
 def test_each_decision_names_its_cause(run_with):
     new = {"a/good": GOOD, "a/less": [1, 1, 0.5, 0], "b/pushy": PUSHY, "c/bad": BAD, "d/early": [None, 2, 2, 0]}
     found = verdicts(run_with(), results(new))

@@ -1,6 +1,6 @@
 """Which decisions are so near a line that the model's Monte Carlo error could put them on its other side."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,28 +9,44 @@ from abtails.advice.release.rules import GoalPosterior, best_of_each, place_of_c
 from abtails.arrays import Flags, Floats, Ints
 from abtails.estimators.effects.comparisons import Comparisons
 
-_WITHIN = 0.1
+WITHIN = 0.1
 """In posterior standard deviations. That is two Monte Carlo errors of a fit with an effective sample size of 400."""
 
 
-def close_calls(
-    policy: Policy, comparisons: Comparisons, posterior: GoalPosterior, blocked: Flags
-) -> tuple[Flags, Ints]:
-    """Whether each would ship if its estimates were a little more favourable, and not if they were a little less.
+@dataclass(frozen=True)
+class CloseCalls:
+    """Which decisions are close, and why.
 
-    A variant that is `blocked` cannot ship, and so is nobody's rival.
-
-    Returns:
-        Those close calls; and where the only doubt is which of two variants is better, the other's place, or else −1.
+    Attributes:
+        close: Whether each would ship if its estimates were a little more favourable, and not if a little less.
+        rival: Where it passes the rule, and the only doubt is whether another variant ships instead, that one's place.
+            Otherwise −1.
+        tied: Whether it is about as good as that rival. If not, the rival is better but may not pass the rule.
+        near_guardrail: For each guardrail, whether the risk is near its limit.
     """
+
+    close: Flags
+    rival: Ints
+    tied: Flags
+    near_guardrail: dict[str, Flags]
+
+
+def close_calls(policy: Policy, comparisons: Comparisons, posterior: GoalPosterior, blocked: Flags) -> CloseCalls:
+    """A variant that is `blocked` cannot ship, and so is nobody's rival."""
     merit = policy.merit(comparisons, posterior)
-    better, worse = nudged(posterior, _WITHIN), nudged(posterior, -_WITHIN)
+    better, worse = nudged(posterior, WITHIN), nudged(posterior, -WITHIN)
     may_pass, must_pass = policy.passes(comparisons, better), policy.passes(comparisons, worse)
     sure_rival, rival = (_best_rival(comparisons.experiment, each & ~blocked, merit) for each in (must_pass, may_pass))
     may_lead = (sure_rival < 0) | (policy.merit(comparisons, better) >= merit[sure_rival])
     must_lead = (rival < 0) | (policy.merit(comparisons, worse) >= merit[rival])
     close = (may_pass & may_lead) != (must_pass & must_lead)
-    return close, np.where(close & must_pass, rival, -1)
+    must_fail, may_fail = policy.failed_guardrails(better), policy.failed_guardrails(worse)
+    return CloseCalls(
+        close=close,
+        rival=np.where(close & must_pass, rival, -1),
+        tied=policy.merit(comparisons, better) >= merit[rival],
+        near_guardrail={metric: may_fail[metric] & ~must_fail[metric] for metric in policy.guardrails},
+    )
 
 
 def nudged(posterior: GoalPosterior, by: float) -> GoalPosterior:

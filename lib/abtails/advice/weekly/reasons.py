@@ -6,6 +6,7 @@ import numpy as np
 
 from abtails.advice.release.policy import MARGIN_RISK, STRONG_EVIDENCE, Policy
 from abtails.advice.release.rules import Words
+from abtails.advice.weekly.close_calls import WITHIN
 from abtails.advice.weekly.progress import in_percent
 from abtails.advice.weekly.scorer import Inference, Terms
 from abtails.data.read.effects import over_the_control
@@ -116,7 +117,7 @@ class Reasons:
         policy, posterior, on_goal = self._policy, self._posterior, self._on_goal
         goal, at = policy.goal, posterior.metrics.index(policy.goal)
         ends = sorted([posterior.lower[i, at], posterior.upper[i, at]], reverse=goal in self._terms.turned)
-        mean, low, high = (self.change(i, each, goal) for each in (posterior.mean[i, at], *ends))
+        mean, low, high = (self.estimate(i, each) for each in (posterior.mean[i, at], *ends))
         result = self._pooled.effect[i, self._pooled.metrics.index(goal)]
         source = ", judged from the other metrics," if np.isnan(result) else ""
         source = ", with the other runs of its idea," if self._has_reruns[i] else source
@@ -130,7 +131,7 @@ class Reasons:
             return f"It only has to do no harm. {said}; {chance}."
         if policy.bar > 0 and reach_known:
             if (reach := self._pooled.reach[i]) < 1:
-                said += f", or {self.change(i, reach * posterior.mean[i, at], goal)} company-wide"
+                said += f", or {self.estimate(i, posterior.mean[i, at], reach)} company-wide"
             does = "covers" if self._covers_cost[i] else "does not cover"
             said += f", which {does} the cost of shipping, {self._size(policy.bar)}"
         gain, harm = posterior.prob_positive[i, at], np.asarray(on_goal.prob_harm)[i]
@@ -151,9 +152,19 @@ class Reasons:
         return name if any(map(str.isalpha, name)) else f"metric {name}"
 
     def change(self, i: int, effect: float, metric: str) -> str:
+        return self._size(self._as_shown(i, effect, metric), sign=True)
+
+    def estimate(self, i: int, effect: float, reach: float = 1.0) -> str:
+        """One of the model's figures on the goal, rounded by no more than would make a decision a close call."""
+        shown = self._as_shown(i, reach * effect, self._policy.goal)
+        if (step := 2 * WITHIN * reach * np.asarray(self._on_goal.sd)[i]) > 0:
+            shown = round(shown, -int(np.floor(np.log10(step))))
+        return self._size(shown, sign=True)
+
+    def _as_shown(self, i: int, effect: float, metric: str) -> float:
         change = np.asarray(-effect if metric in self._terms.turned else effect)
         shown = over_the_control(change, self._control_share[i]) if self._lifts else change
-        return self._size(float(shown if np.isfinite(shown) else change), sign=True)
+        return float(shown if np.isfinite(shown) else change)
 
     def _gain_in(self, metric: str) -> str:
         return f"the fall in {self.name(metric)}" if metric in self._terms.turned else self.name(metric)

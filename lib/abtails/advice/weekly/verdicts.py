@@ -162,7 +162,7 @@ class Verdicts:
         goes_on = ~advice.stops if advice else self._running
         blocked = self._obstacles.blocked | pooled.unconfirmed | goes_on
         self._selection = Selection.of(pooled, policy.merit(pooled, on_goal), self._ruling.eligible, blocked)
-        self._close, self._rival = close_calls(policy, pooled, on_goal, blocked | (self._ruling.stopped_for != ""))
+        self._calls = close_calls(policy, pooled, on_goal, blocked | (self._ruling.stopped_for != ""))
 
         self._say = Reasons(found, terms, labels, lifts=terms.percent and new.lift_declared)
         self._progress = advice and Progress(advice, found.course)
@@ -175,15 +175,22 @@ class Verdicts:
         for i in range(len(self._comparisons)):
             decision, said = self._today(i, self._unusable(i))
             stopped_for_harm = self._running[i] and self._ruling.stopped_for[i]
-            is_close = bool(self._close[i] and decision in ("ship", "do_not_ship") and not stopped_for_harm)
+            is_close = bool(self._calls.close[i] and decision in ("ship", "do_not_ship") and not stopped_for_harm)
             rows.append((decision, " ".join([*said, *[self._close_call(i)] * is_close]), is_close))
         return pd.DataFrame(rows, self._comparisons.index, ["decision", "reason", "close_call"])
 
     def _close_call(self, i: int) -> str:
-        if self._rival[i] < 0:
-            return "Whether to ship it is a close call: either choice is about as good."
-        rival = self._comparisons.about["variant"][self._rival[i]]
-        return f"The choice between this variant and variant {rival} is a close call: either is about as good."
+        calls = self._calls
+        if calls.rival[i] >= 0:
+            rival = self._comparisons.about["variant"][calls.rival[i]]
+            if calls.tied[i]:
+                return f"The choice between this variant and variant {rival} is a close call: either is about as good."
+            return f"This is a close call only because variant {rival}, which is better, is near a limit of the rule."
+        if near := [self._say.name(metric) for metric, is_near in calls.near_guardrail.items() if is_near[i]]:
+            return (
+                f"This is a close call, because this variant's risk of harm to {near[0]} is near the guardrail's limit."
+            )
+        return "Whether to ship this variant is a close call: either choice is about as good."
 
     def _today(self, i: int, unusable: str) -> tuple[str, list[str]]:
         if not self._running[i]:
@@ -305,7 +312,7 @@ class Verdicts:
     def _better_choice(self, i: int) -> str:
         keys = self._comparisons.about[KEY]
         if (best := self._selection.best_variant[i]) != i:
-            likely = self._say.change(best, self._on_goal.mean[best], self._policy.goal)
+            likely = self._say.estimate(best, self._on_goal.mean[best])
             return f"Variant {keys['variant'][best]} is the better choice, with a likely change of {likely}."
         experiment, variant = keys.iloc[self._selection.best_run[i]]
         return f"The same idea ships once, from experiment {experiment}{f' (variant {variant})' if variant else ''}."
