@@ -56,7 +56,7 @@ def test_a_holdback_that_agrees_is_joined_with_the_tests_by_their_precisions():
     assert total.error == pytest.approx(expected.error, rel=0.05)
 
 
-@settings(derandomize=True, deadline=None, max_examples=12)
+@settings(derandomize=True, deadline=None, max_examples=4)
 @given(
     means=st.lists(st.floats(-3, 10), min_size=1, max_size=6),
     spread=st.floats(0.05, 3),

@@ -38,6 +38,7 @@ HISTORIES = {
     "noisy goal": lambda: abtails.analyse(histories.lender(0), **histories.LENDER),
     "today's rule": lambda: abtails.analyse(histories.lender(1), **histories.LENDER, rule="practice"),
 }
+SLOW = {"subscription", "quiet guardrail", "noisy goal"}
 
 
 @dataclass
@@ -80,7 +81,8 @@ def company(name):
 
 def everywhere(test):
     quick = settings(max_examples=2, deadline=None, derandomize=True, phases=[Phase.generate])
-    return pytest.mark.parametrize("name", HISTORIES)(quick(given(seed=st.integers(0, 2**32 - 1))(test)))
+    names = [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in HISTORIES]
+    return pytest.mark.parametrize("name", names)(quick(given(seed=st.integers(0, 2**32 - 1))(test)))
 
 
 def on_day(day, se):

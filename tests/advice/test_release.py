@@ -132,6 +132,7 @@ def test_a_team_that_ships_whatever_does_no_harm_follows_that_rule(rng):
     assert (practice.verdict, practice.rule) == ("followed", Threshold("m1", -1.96, []))
 
 
+@pytest.mark.slow
 def test_where_no_rule_explains_the_record_the_models_is_applied(rng):
     arms = shop.simulate(shop.SHOP, 8, 120)[0]
     at_random = arms.groupby(["experiment", "variant"])["shipped"].transform(lambda _: rng.random() < 0.2)

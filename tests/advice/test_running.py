@@ -187,6 +187,7 @@ def test_where_nothing_fades_snapshots_change_no_total():
     assert "`snapshot`" in last.duration.remedy
 
 
+@pytest.mark.slow
 def test_fading_is_seldom_claimed_of_constant_effects():
     claims = [analyse(snapshots(seed, 40)[0], effects_are="pooled_percent").fading for seed in range(60)]
     assert sum(each is not None for each in claims) <= 3

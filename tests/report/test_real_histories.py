@@ -9,6 +9,8 @@ from pypdf import PdfReader
 from tests.report.agreement import assert_one_posterior
 from tests.support import QUICK, ROOT, real_file, report, results
 
+pytestmark = pytest.mark.slow
+
 
 def build(name, folder):
     run = report(ROOT / f"params/{name}.yml", "--set", f"data={real_file(name)}", *QUICK, cwd=folder)
@@ -51,7 +53,6 @@ def test_asos_has_one_posterior_everywhere(asos):
     assert_one_posterior(asos, real_file("asos"), goal="4", proxy="1")
 
 
-@pytest.mark.slow
 def test_upworthy(tmp_path):
     found = results(build("upworthy", tmp_path))
     (fit,) = found["tails"]["fits"]

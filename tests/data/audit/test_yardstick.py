@@ -153,7 +153,7 @@ def test_a_long_break_in_the_record_does_not_set_the_pace(rng):
 
 
 @pytest.mark.parametrize("se", [1.0, 100.0])
-@pytest.mark.parametrize("launched", [True, False])
+@pytest.mark.parametrize("launched", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_no_advice_rests_on_one_logging_bug(rng, launched, se):
     rows, true = history(rng)
     bug = pd.DataFrame(

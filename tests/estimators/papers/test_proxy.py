@@ -48,6 +48,7 @@ def test_noise_alone_is_not_mistaken_for_a_link(rng):
     assert found.upper < 0.1
 
 
+@pytest.mark.slow
 def test_nuts_takes_over_a_failed_fit_and_agrees(corpus, monkeypatch):
     ours = fit(corpus)
     monkeypatch.setattr(importance, "MAX_PARETO_K", -np.inf)
@@ -61,6 +62,7 @@ def test_nuts_takes_over_a_failed_fit_and_agrees(corpus, monkeypatch):
         assert float(table["mean"].iloc[0]) == pytest.approx(each.estimate("true_corr").mean, abs=0.02)
 
 
+@pytest.mark.slow
 def test_the_papers_latent_model_agrees(rng):
     """A short run, held to its own Monte Carlo error. `make validate` has the long ones."""
     pairs = WORLD.corpus(20, rng)[0]
