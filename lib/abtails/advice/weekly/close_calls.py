@@ -33,18 +33,18 @@ class CloseCalls:
 
 def close_calls(policy: Policy, comparisons: Comparisons, posterior: GoalPosterior, blocked: Flags) -> CloseCalls:
     """A variant that is `blocked` cannot ship, and so is nobody's rival."""
-    merit = policy.merit(comparisons, posterior)
     better, worse = nudged(posterior, WITHIN), nudged(posterior, -WITHIN)
+    merit, most_merit, least_merit = (policy.merit(comparisons, each) for each in (posterior, better, worse))
     may_pass, must_pass = policy.passes(comparisons, better), policy.passes(comparisons, worse)
     sure_rival, rival = (_best_rival(comparisons.experiment, each & ~blocked, merit) for each in (must_pass, may_pass))
-    may_lead = (sure_rival < 0) | (policy.merit(comparisons, better) >= merit[sure_rival])
-    must_lead = (rival < 0) | (policy.merit(comparisons, worse) >= merit[rival])
+    may_lead = (sure_rival < 0) | (most_merit >= merit[sure_rival])
+    must_lead = (rival < 0) | (least_merit >= merit[rival])
     close = (may_pass & may_lead) != (must_pass & must_lead)
     must_fail, may_fail = policy.failed_guardrails(better), policy.failed_guardrails(worse)
     return CloseCalls(
         close=close,
         rival=np.where(close & must_pass, rival, -1),
-        tied=policy.merit(comparisons, better) >= merit[rival],
+        tied=most_merit >= merit[rival],
         near_guardrail={metric: may_fail[metric] & ~must_fail[metric] for metric in policy.guardrails},
     )
 

@@ -176,7 +176,9 @@ class Verdicts:
             decision, said = self._today(i, self._unusable(i))
             stopped_for_harm = self._running[i] and self._ruling.stopped_for[i]
             is_close = bool(self._calls.close[i] and decision in ("ship", "do_not_ship") and not stopped_for_harm)
-            rows.append((decision, " ".join([*said, *[self._close_call(i)] * is_close]), is_close))
+            if is_close:
+                said.append(self._close_call(i))
+            rows.append((decision, " ".join(said), is_close))
         return pd.DataFrame(rows, self._comparisons.index, ["decision", "reason", "close_call"])
 
     def _close_call(self, i: int) -> str:
