@@ -21,21 +21,23 @@ from abtails.advice.impact.delivery import Delivery, Impact, adds_up
 from abtails.advice.impact.holdbacks import Holdback, HoldbackCheck, read_holdbacks
 from abtails.advice.impact.launches import Launches, find_launches
 from abtails.advice.impact.scenarios import chance_real, find_scenarios
+from abtails.advice.impact.tags import Tag, compare_tags
 from abtails.advice.impact.teams import Teams, compare_teams
 from abtails.advice.planning.duration import NO_SNAPSHOTS, Duration, describe_duration
 from abtails.advice.planning.plan import Planning, plan_tests
 from abtails.advice.planning.priors import NOT_LIFTS, Normals, fit_normals
-from abtails.advice.planning.sizing import Planner, largest_effects
+from abtails.advice.planning.sizing import NO_RESULT, Planner, Size, largest_effects
 from abtails.advice.release import rules
 from abtails.advice.release.backtest import Backtest, backtest
-from abtails.advice.release.choice import Release, choose_rule, early_metrics, has_goal_on_time
+from abtails.advice.release.choice import Release, choose_rule, early_metrics, has_goal_on_time, often_skipped
 from abtails.advice.release.kinds import Kind, find_kinds
 from abtails.advice.release.policy import Policy, usual_margin
-from abtails.advice.release.practice import Practice, broken_rules, find_practice, shipping_record
+from abtails.advice.release.practice import Practice, broken_rules, find_practice, primary_columns, shipping_record
 from abtails.advice.release.ranking import NO_EARLY_METRIC, Ranking, rank
 from abtails.advice.release.valuation import MOST_COMPARISONS, Pace, Valuation, recent_tests
+from abtails.advice.release.weights import NOT_WEIGHTED, TradeOff, vary_weights
 from abtails.advice.weekly import views
-from abtails.advice.weekly.scorer import NO_RESULT, Scorer, Terms, named_ideas, worksheet_answers
+from abtails.advice.weekly.scorer import Scorer, Terms, named_ideas, worksheet_answers
 from abtails.advice.weekly.stopping import Stopping
 from abtails.arrays import KEY, Estimate, Flags, Table
 from abtails.data.audit.findings import Audit, examine
@@ -50,8 +52,9 @@ from abtails.data.read import noise
 from abtails.data.read.layout import OFFLINE
 from abtails.data.read.names import require_known
 from abtails.data.read.results import read_results
+from abtails.data.roles import Roles, not_rare
 from abtails.errors import InputError, Withheld
-from abtails.estimators.effects.comparisons import NO_HARM_GROUP, Comparisons
+from abtails.estimators.effects.comparisons import NO_HARM_GROUP, PRIMARY, Comparisons, as_role
 from abtails.estimators.effects.effects import EffectModel, Posterior
 from abtails.estimators.effects.fit import Options, fit_model
 from abtails.estimators.effects.fitting import Fitting, known_noise
@@ -73,7 +76,7 @@ from abtails.estimators.time.lasting import lasting
 from abtails.estimators.time.lengths import fixed_in_advance, usual_lengths
 from abtails.estimators.time.looks import ends_with_goal, looks_of, thin_looks
 from abtails.estimators.time.movement import Course, Movement, fit_growth, fit_movement
-from abtails.parameters.data import AuditParameters
+from abtails.parameters.data import AuditPlan
 from abtails.parameters.model import Parameters, Simulation
 from abtails.parts import Parts, local_part, need, part
 from abtails.simulators import company
@@ -115,9 +118,30 @@ class Analysis(Parts):
         """If simulated, the true effects by experiment and variant, with a column a metric, measured yet or not."""
         return self._simulation[1] if self.simulated else None
 
-    @part
+    @cached_property
     def history(self) -> History:
         """Every comparison, with a filled-in worksheet applied. If simulated, its table has `true_effect`."""
+        return self._prepared[0]
+
+    @cached_property
+    def roles(self) -> Roles:
+        """How the tests' primary metrics are pooled, and how a weighted goal is added up."""
+        return self._prepared[1]
+
+    @part
+    def _prepared(self) -> tuple[History, Roles]:
+        history, params = self._read(), self.params
+        table = history.table
+        turned = {*table.loc[table["sign"] < 0, "metric"], *params.lower_is_better}
+        roles = Roles.of(table, self._named_metrics, params.goal_weights, turned, self._matrix)
+        history = roles.applied_to(history)
+        if self.simulated and params.simulate.audited:
+            used = history.table[history.table["excluded_by"] == ""]
+            listed = choose(used, self._plan(used), self.rng("worksheet"))
+            history = replace(history, table=audit_by_truth(history.table, listed))
+        return history, roles
+
+    def _read(self) -> History:
         params = self.params
         history = (
             self._read_simulation() if self._source is None else screen(read_results(self._source, params), params)
@@ -128,35 +152,49 @@ class Analysis(Parts):
         table, used = history.table, history.table["excluded_by"] == ""
         known = list(table["metric"].unique())
         for key, names in params.named_metrics.items():
-            require_known(key, names, known)
+            may_be_primary = key == "practice" and (table["primary_metric"] != "").any()
+            require_known(key, names, known + [PRIMARY, "primary"] * bool(may_be_primary))
         require_known("practice", set(params.stated_rules) - {"", NO_HARM_GROUP}, history.yardstick.areas)
         for scope in params.holdbacks.values():
             require_known("holdbacks", scope.launches, table["experiment"].unique())
             require_known("holdbacks", [scope.area] if scope.area else [], history.yardstick.areas)
-        if (goal := self._goal_among(known)) in params.guardrails:
+        if not params.goal_weights and (goal := self._goal_among(known)) in params.guardrails:
             raise InputError(f"`guardrails` names the goal, {goal!r}; a guardrail is another metric to protect.")
         if params.in_effect_units and not history.units_known:
             raise InputError(_UNKNOWN_UNITS.format(" and ".join(f"`{key}`" for key in params.in_effect_units)))
         if not used.any():
             steps = history.funnel[["label", "rows"]].to_numpy()[:-1]
             raise InputError(f"No row is left to study. {'; '.join(f'{label}: {n:,}' for label, n in steps)}.")
-        if self.simulated and params.simulate.audited:
-            listed = choose(table[used], self._plan(known), self.rng("worksheet"))
-            history = replace(history, table=audit_by_truth(table, listed))
         return history
 
     @cached_property
     def metrics(self) -> list[str]:
-        """The goal, then its proxies, then the rest."""
-        return self._in_order(list(self.history.table["metric"].unique()))
+        """The goal and any parts of it, then its proxies, then the rest."""
+        return self._in_order([*self.history.table["metric"].unique()], self._named_goal)
+
+    @cached_property
+    def rare_metrics(self) -> list[str]:
+        """Those that too few tests measured to be modelled. They are only shown for their own tests."""
+        rows = self._used
+        return sorted(set(rows.loc[~rows["role"].isin(self._modelled), "metric"]))
+
+    @cached_property
+    def _used(self) -> pd.DataFrame:
+        return self.history.table[self.history.table["excluded_by"] == ""]
+
+    @cached_property
+    def _modelled(self) -> list[str]:
+        """Each `role` that is not rare, in the order of `metrics`."""
+        kept = not_rare(self._used, "role", [self.metrics[0], *self._named_metrics, PRIMARY])
+        return [metric for metric in dict.fromkeys([*self.metrics, PRIMARY]) if metric in kept]
 
     @cached_property
     def common_metrics(self) -> list[str]:
         """The metrics that a table shows: those that the parameters name, and the most measured of the others."""
-        rows, named = self.audit.rows, {self.metrics[0], *self.proxies, *self.params.guardrails}
-        share = rows.groupby("metric")["experiment"].nunique() / rows["experiment"].nunique()
+        rows, named = self.audit.rows, {self.metrics[0], *self._named_metrics, PRIMARY}
+        share = rows.groupby("role")["experiment"].nunique() / rows["experiment"].nunique()
         common = share[share >= min(_COMMON_SHARE, share.max())].nlargest(_MOST_COMMON).index
-        return [metric for metric in self.metrics if metric in named or metric in common]
+        return [metric for metric in self._modelled if metric in named or metric in common]
 
     @cached_property
     def turned(self) -> list[str]:
@@ -171,19 +209,20 @@ class Analysis(Parts):
     @cached_property
     def proxies(self) -> list[str]:
         proxy = self.recipe.proxy if self.recipe else None
-        return self.params.proxies or ([proxy.name] if proxy and proxy.name != self._named_goal else [])
+        return self.params.proxies or ([proxy.name] if proxy and proxy.name not in self._goal_parts else [])
 
     # The audit
 
     @part
     def audit(self) -> Audit:
         """The rows in use with their weights, what stands in the way of advice, and the team's habits."""
-        params = self.params
+        params, labels = self.params, {PRIMARY: "the primary metrics"} | self.params.labels
+        measured = [metric for metric in self._modelled if not (self.roles.goal and metric == self.goal)]
         return examine(
             self.history,
-            self._plan(self.metrics),
-            {metric: params.labels.get(metric, metric) for metric in self.metrics},
-            [metric for metric in (self.goal, *self.proxies) if metric is not None],
+            self._plan(self._used),
+            {metric: labels.get(metric, metric) for metric in measured},
+            self._in_order([], None if self.roles.goal else self.goal),
             complete=params.complete_export,
             rng=self.rng("lasso"),
         )
@@ -192,19 +231,24 @@ class Analysis(Parts):
     def outliers(self) -> pd.DataFrame:
         """The results far beyond the rest of their metric's that nobody has audited, with the goal's first."""
         rows = self.audit.rows
-        found = rows[rows["outlier"] & rows["valid_prob"].isna() & ~rows["metric"].isin(self.audit.obstacles)]
+        found = rows[rows["outlier"] & rows["valid_prob"].isna() & ~rows["role"].isin(self.audit.obstacles)]
+        found = found[found["role"].isin(self._modelled)]
         found = found.sort_values("metric", key=lambda metric: metric.map(self.metrics.index), kind="stable")
         return found[[*KEY, "metric", "effect", "se", "control_share"]].reset_index(drop=True)
 
     @part
     def worksheet(self) -> Table:
         """The comparisons for a person to check, as `write_worksheet` takes them."""
-        return choose(self.audit.rows, extended(self._plan(self.metrics), self.audit.metrics), self.rng("worksheet"))
+        listed = choose(self.audit.rows, extended(self._plan(self._used), self.audit.metrics), self.rng("worksheet"))
+        return listed.join(self._tags, on=KEY)
 
     @cached_property
     def review(self) -> Review:
         """How much is in use, and how much of it a person has checked."""
-        return take_stock(self.history.table, self.audit.rows, self.worksheet)
+        table, rows = self.history.table, self.audit.rows
+        if goal := self.roles.goal:
+            table, rows = (each[each["metric"] != goal.name] for each in (table, rows))
+        return take_stock(table, rows, self.worksheet)
 
     @cached_property
     def splits(self) -> Splits:
@@ -223,18 +267,36 @@ class Analysis(Parts):
 
     @property
     def _named_goal(self) -> str | None:
+        return (
+            self.roles.goal.name if self.params.goal_weights and self.roles.goal else next(iter(self._goal_parts), None)
+        )
+
+    @property
+    def _goal_parts(self) -> list[str]:
         if self.params.goal or not self.simulated:
-            return self.params.goal
-        return self.recipe.goal.name if self.recipe else company.GOAL
+            return self.params.goal_parts
+        return [self.recipe.goal.name if self.recipe else company.GOAL]
+
+    @property
+    def _named_metrics(self) -> list[str]:
+        """Those that the parameters give a part to play."""
+        return [*self._goal_parts, *self.proxies, *self.params.guardrails, *self.params.named_metrics["practice"]]
 
     def _goal_among(self, metrics: list[str]) -> str | None:
         return self._named_goal or (metrics[0] if len(metrics) == 1 and not self.proxies else None)
 
-    def _in_order(self, metrics: list[str]) -> list[str]:
-        return [metric for metric in dict.fromkeys([self._named_goal, *self.proxies, *metrics]) if metric is not None]
+    def _in_order(self, metrics: list[str], goal: str | None = None) -> list[str]:
+        return [each for each in dict.fromkeys([goal, *self._goal_parts, *self.proxies, *metrics]) if each is not None]
 
-    def _plan(self, metrics: list[str]) -> AuditParameters:
-        return self.params.audit.plan(self._in_order(metrics), self._named_goal)
+    def _plan(self, used: pd.DataFrame) -> AuditPlan:
+        """A weighted goal's sum covers only some tests, so its first part leads."""
+        kept = not_rare(used, "role", self._named_metrics)
+        metrics = self._in_order([role for role in used["role"].unique() if role in kept])
+        return self.params.audit.plan(metrics, next(iter(self._goal_parts), None), used.groupby(KEY).ngroups)
+
+    @cached_property
+    def _tags(self) -> pd.DataFrame:
+        return views.tags_of(self.history.table, self.params.tags)
 
     @cached_property
     def _simulation(self) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -269,7 +331,9 @@ class Analysis(Parts):
         lead = self._by_metric[self.metrics[0]]
         if not (lead.rows["area"] != "").any():
             return Withheld("The data names no areas.", "A column `area` would add it.")
-        return lead.obstacle or {metric: fit_areas(self._by_metric[metric]) for metric in self.metrics[:MOST_METRICS]}
+        return lead.obstacle or {
+            metric: fit_areas(self._by_metric[metric]) for metric in [*self._by_metric][:MOST_METRICS]
+        }
 
     @part
     def pair(self) -> Assessment | Withheld:
@@ -340,13 +404,15 @@ class Analysis(Parts):
     @cached_property
     def _by_metric(self) -> dict[str, MetricRows]:
         rows, found = self.audit.rows, {}
-        places = rows.groupby("metric").indices
-        for metric in self.metrics:
+        places, rare = rows.groupby("metric").indices, set(rows["metric"]) - not_rare(rows, "metric", self._modelled)
+        obstacles = self.audit.obstacles | (
+            {str(self.goal): self.obstacle} if self.roles.goal and self.obstacle else {}
+        )
+        for metric in (metric for metric in self.metrics if metric not in rare):
             own, factor = rows.iloc[places.get(metric, np.arange(0))], self._factor(metric)
             stretches = tuple(end / factor.mean for end in (factor.lower, factor.upper) if end != factor.mean)
-            found[metric] = MetricRows(
-                own.assign(se=own["se"] * factor.mean), stretches, self.audit.obstacles.get(metric)
-            )
+            obstacle = obstacles.get(own["role"].iloc[0] if len(own) else metric)
+            found[metric] = MetricRows(own.assign(se=own["se"] * factor.mean), stretches, obstacle)
         return found
 
     def _world(self) -> World | Withheld:
@@ -367,8 +433,10 @@ class Analysis(Parts):
     def comparisons(self) -> Comparisons:
         """The trusted results, with the goal first."""
         rows = trusted(self.audit.rows)
-        usable = set(rows["metric"].unique()) - set(self.audit.obstacles)
-        return Comparisons.from_rows(rows, [metric for metric in self.metrics if metric in usable])
+        usable = set(rows["role"].unique()) - set(self.audit.obstacles)
+        if (goal := self.roles.goal) and not usable >= set(goal.parts):
+            usable.discard(goal.name)
+        return Comparisons.from_rows(rows, [metric for metric in self._modelled if metric in usable])
 
     @cached_property
     def obstacle(self) -> Withheld | None:
@@ -379,13 +447,16 @@ class Analysis(Parts):
             if np.isfinite(self.comparisons.effect[self.comparisons.settled, 0]).any():
                 return None
             return Withheld("No test with a result on the goal has finished.", "Add finished tests to the data.")
-        none_left = Withheld("No result on the goal is left once the filters and the audit are applied.", "")
-        return self.audit.obstacles.get(self.goal, none_left)
+        if faults := [self.audit.obstacles[m] for m in (self.goal, *self._goal_parts) if m in self.audit.obstacles]:
+            return faults[0]
+        if self.roles.goal:
+            return Withheld("No usable test measured every part of the goal.", "Leave a part out of `goal`.")
+        return Withheld("No result on the goal is left once the filters and the audit are applied.", "")
 
     @cached_property
     def noise(self) -> pd.DataFrame:
         """The measured correlations of the noise, signed as the effects are. The model learns those that are NaN."""
-        signs = self.audit.rows.groupby("metric")["sign"].first()[self.comparisons.metrics]
+        signs = self.audit.rows.groupby("role")["sign"].first()[self.comparisons.metrics]
         # The A/A tests are in the model already.
         with_goal = {metric: each.typical.mean for metric, each in self._measured_noise.items() if each.source != "aa"}
         return known_noise(self._matrix, signs, with_goal)
@@ -466,10 +537,11 @@ class Analysis(Parts):
         if len(tests):
             comparisons = comparisons.joined(Comparisons.from_rows(tests, comparisons.metrics))
         drivers = [] if self.obstacle else need(self.practice).drivers
-        needed = [*drivers, *self.params.guardrails, *self.proxies]
+        needed = [*drivers, *self.params.guardrails, *self.proxies, *primary_columns(comparisons)]
         # Unless durations undo it, the final error of a test that stopped early would tell the prior how it ended.
         errors &= self.audit.stopping.verdict == "fewer_days" or not self.audit.stopped_early
-        options = Options(self.noise, self.audit.aa.doubted, other_prior, rough)
+        goal = self.roles.goal if self.goal in comparisons.metrics else None
+        options = Options(self.noise, self.audit.aa.doubted, other_prior, rough, goal)
         return fit_model(comparisons, rng, options, needed=needed, errors=errors, only_needed=only_needed)
 
     @property
@@ -491,8 +563,11 @@ class Analysis(Parts):
     @local_part
     def practice(self) -> Practice | Withheld:
         """How launches are chosen today."""
-        usual, *_ = *self._usable_proxies, self._goal
-        stated = {area: rules.Threshold(**dict(rule)) for area, rule in self.params.stated_rules.items()}
+        usual, *_ = *[PRIMARY] * self.comparisons.has_primaries, *self._usable_proxies, self._goal
+        stated = {
+            area: rules.Threshold(as_role(rule.metric, self.metrics), rule.z, rule.vetoes)
+            for area, rule in self.params.stated_rules.items()
+        }
         return find_practice(self.comparisons, shipping_record(self.history.table), usual, stated)
 
     @local_part
@@ -513,7 +588,7 @@ class Analysis(Parts):
     @part
     def impact(self) -> Impact | Withheld:
         """What launches claimed and delivered, on every metric."""
-        value = self.params.goal_value if self.history.percent else None
+        value = self.params.worth_of_goal if self.history.percent else None
         return self._delivery.impact(value, self._valued, self.rng("totals"))
 
     @property
@@ -522,7 +597,12 @@ class Analysis(Parts):
         if self.truth is None or self.obstacle:
             return None
         counted = self.comparisons[need(self.launches).launched]
-        return float((self.truth[self.goal].reindex(counted.index) * counted.reach).sum())
+        true = self.truth.reindex(counted.index)[list(self._weights)] @ pd.Series(self._weights)
+        return float((true * counted.reach).sum())
+
+    @property
+    def _weights(self) -> dict[str, float]:
+        return self.params.goal_weights or {self._goal: 1.0}
 
     @local_part
     def holdbacks(self) -> list[HoldbackCheck] | Withheld:
@@ -537,6 +617,13 @@ class Analysis(Parts):
     def teams(self) -> Teams | Withheld:
         """Each area's record, and whether ideas are getting smaller."""
         return compare_teams(self._lasting, self._finished, need(self.practice).held_to)
+
+    @part
+    def tags(self) -> list[Tag] | Withheld:
+        """The groups of each of the parameters' `tags`, and whether their ideas differ."""
+        finished, rule = self._finished, need(self.practice).held_to
+        launched = need(self.launches).ever[self.comparisons.settled]
+        return compare_tags(finished, self._tags.reindex(finished.index), launched, self._weights, rule)
 
     @local_part
     def kinds(self) -> list[Kind] | Withheld:
@@ -597,10 +684,19 @@ class Analysis(Parts):
     @part
     def release(self) -> Release | Withheld:
         """The release rule to use, and what it gains over today's practice."""
+        return self._choose_rule(self._valuation)
+
+    @part
+    def trade_off(self) -> TradeOff | Withheld:
+        """For a weighted goal, that advice at half and at twice each weight."""
+        goal = need(self.roles.goal or NOT_WEIGHTED)
+        return vary_weights(goal, need(self.release), self._valuation, self._choose_rule)
+
+    def _choose_rule(self, value: Valuation) -> Release:
         proxy = next(iter(self._usable_proxies), None)
         on_time = has_goal_on_time(self.comparisons, self._goal, self.proxies)
         practice, least_gain = need(self.practice), self.params.least_gain
-        return choose_rule(self._valuation, practice, self._early, proxy, least_gain, goal_on_time=on_time)
+        return choose_rule(value, practice, self._early, proxy, least_gain, goal_on_time=on_time)
 
     @part
     def backtest(self) -> Backtest | Withheld:
@@ -638,7 +734,8 @@ class Analysis(Parts):
 
     @cached_property
     def _early(self) -> list[str]:
-        return early_metrics(self.comparisons, self._goal, self.proxies)
+        early = early_metrics(self.comparisons, self._goal, self.proxies)
+        return [metric for metric in early if metric in self.proxies or metric not in self._goal_parts]
 
     # Held-out experiments
 
@@ -685,9 +782,15 @@ class Analysis(Parts):
 
     def planner(self, metric: str, area: str | None = None) -> Planner | Withheld:
         """What sizes tests on one metric, as `abtails.plan` does."""
-        if metric not in self.comparisons.metrics:
+        if metric in self.audit.obstacles or isinstance(self.model, Withheld):
             return self.audit.obstacles.get(metric, NO_RESULT)
-        return Planner.of(need(self.model), self._past, metric, self._caps[metric], area, self._growth)
+        return Planner.of(self.model, self._past, as_role(metric, self.metrics), self._caps, area, self._growth)
+
+    @part
+    def primary_test(self) -> Size | Withheld:
+        """What a test of the typical size shows on a typical one of the pooled primary metrics."""
+        planner = need(self.planner(PRIMARY))
+        return planner.size(planner.typical_se)
 
     @local_part
     def priors(self) -> Normals | Withheld:
@@ -695,7 +798,9 @@ class Analysis(Parts):
         comparisons, posterior = self._confirmed
         if not self.history.percent:
             return NOT_LIFTS
-        sought, guarded = [self.goal, *self.proxies], self.params.guardrails
+        sought, guarded = [self.goal, *self._goal_parts, *self.proxies], self.params.guardrails
+        ours = [PRIMARY, self.roles.goal and self.roles.goal.name]  # No platform has these.
+        comparisons = comparisons.on([metric for metric in comparisons.metrics if metric not in ours])
         return fit_normals(comparisons, posterior, turned=self.turned, sought=sought, guarded=guarded)
 
     @cached_property
@@ -741,28 +846,35 @@ class Analysis(Parts):
     @cached_property
     def experiments_unfitted(self) -> pd.DataFrame:
         """The rows of `experiments.csv`, before any model is fitted."""
+        return views.experiments_table(self._weighted_rows, self._tags)
+
+    @property
+    def _weighted_rows(self) -> pd.DataFrame:
         noise_corr = {metric: each.by_comparison for metric, each in self._measured_noise.items()}
-        return views.experiments_table(self.history.table, self.audit.rows["weight"], noise_corr)
+        return views.with_weights(self.history.table, self.audit.rows["weight"], noise_corr)
 
     @cached_property
     def experiments(self) -> pd.DataFrame:
         """`experiments.csv`: every result with its posterior, and a row for each goal that is not in yet."""
         if isinstance(self.posterior, Withheld):
             return self.experiments_unfitted
-        goal = None if self.obstacle else self.goal
-        table = views.with_posteriors(self.experiments_unfitted, self.comparisons, self.posterior, goal)
-        return table if self.obstacle else views.with_launches(table, self._launched)
+        goals = [] if self.obstacle else list(dict.fromkeys([self._goal, *self._weights]))
+        table = views.with_posteriors(self._weighted_rows, self.comparisons, self.posterior, goals)
+        table = table if self.obstacle else views.with_launches(table, self._launched)
+        return views.experiments_table(table, self._tags)
 
     @local_part
     def impact_table(self) -> pd.DataFrame | Withheld:
         """`impact.csv`: the goal's rows of `experiments` that have a posterior."""
-        return self.obstacle or views.impact_table(self.experiments, self._goal)
+        return self.obstacle or views.impact_table(self.experiments, self._goal, self.params.tags)
 
     @local_part
     def proxy_table(self) -> pd.DataFrame | Withheld:
         """`proxy.csv`: each comparison's posterior on the goal and on the first proxy."""
         proxy = next(iter(self.proxies), None)
-        return self.obstacle or views.proxy_table(self.comparisons, need(self.posterior), proxy)
+        return self.obstacle or views.proxy_table(self.comparisons, need(self.posterior), proxy).join(
+            self._tags, on=KEY
+        )
 
     @cached_property
     def scorer(self) -> Scorer:
@@ -779,11 +891,12 @@ class Analysis(Parts):
             turned=self.turned,
             needs_reach=self.reach.verdict == "given" and bool((self.comparisons.reach < 1).any()),
             has_test_types=bool(self.comparisons.non_inferiority.any()),
+            often_skipped=often_skipped(self._finished, self.params.guardrails),
             loses=need(self.release).expected_to_lose if by_model else None,
         )
         answers = worksheet_answers(table if self.params.audit.worksheet else table.head(0))
         if isinstance(self.model, Withheld):
-            return Scorer(terms, self.model, answers, None, {}, self.priors, yardstick)
+            return Scorer(terms, self.model, answers, None, {}, self.priors, yardstick, roles=self.roles)
         named = named_ideas(self.comparisons)
         check = self.fit_check if self.computed("fit_check") else None
         doubt = check.doubt if isinstance(check, FitCheck) else None
@@ -799,6 +912,7 @@ class Analysis(Parts):
             doubt=doubt,
             course=self._course,
             fading=self.fading,
+            roles=self.roles,
         )
 
     @local_part

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from abtails.arrays import KEY, Floats
-from abtails.estimators.effects.comparisons import Comparisons
+from abtails.estimators.effects.comparisons import Comparisons, by_role
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,6 @@ def by_metric(comparisons: Comparisons, rows: pd.DataFrame, *, settled: bool) ->
     """Each comparison's reach on each metric: that of its own row among `rows`, or else the comparison's."""
     if not settled:
         return dict.fromkeys(comparisons.metrics, np.full(len(comparisons), np.nan))
-    given = rows.dropna(subset="reach").pivot(index=KEY, columns="metric", values="reach")
+    given = by_role(rows).dropna(subset="reach").pivot(index=KEY, columns="metric", values="reach")
     given = given.reindex(index=comparisons.index, columns=comparisons.metrics)
     return {metric: np.where(given[metric].isna(), comparisons.reach, given[metric]) for metric in comparisons.metrics}

@@ -25,8 +25,10 @@ REPORTED = (
 
 TEXTS = (
     "experiment", "variant", "metric", "area", "idea", "metric_type", "slice", "part", "status", "compared_with",
-    "test_type", "sequential",
+    "test_type", "sequential", "primary_metric",
 )  # fmt: skip
+TAG = "tag:"
+"""The prefix of a column that the parameter `tags` keeps."""
 NON_INFERIORITY = "non_inferiority"
 """The one `test_type` that is kept: a change that only has to do no harm."""
 DATES = ("date", "end_date")
@@ -35,6 +37,11 @@ NUMBERS = ("days", "planned_days", "planned_share", "traffic_share", "reach", "n
 DESCRIPTIVE = (*TEXTS, *DATES, *FLAGS, *NUMBERS, "confidence_level", *REPORTED, "snapshot")
 """The columns that any shape of data may have."""
 FIELDS = tuple(dict.fromkeys((*DESCRIPTIVE, *ESTIMATE, *BESIDE_AN_ESTIMATE, *ARM, *BOTH_ARMS)))
+WRITTEN = (
+    "weight", "excluded_by", "posterior_mean", "prob_positive", "prob_harm", "lower", "upper", "launched", "decision",
+    "reason", "close_call", "used", "leaning", "selected_as",
+)  # fmt: skip
+"""The plainer names among the columns that only outputs have."""
 
 RANGES = {
     "valid_prob": (0, 1),

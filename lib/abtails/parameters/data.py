@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WrapValidator, field_validator, model_validator
 
-from abtails.parameters.columns import FIELDS
+from abtails.parameters.columns import FIELDS, WRITTEN
 
 OPEN = "???"
 """What `abtails init` writes for a value that only the user can give."""
@@ -199,6 +199,9 @@ class DataParameters(Section):
     offline_scores: Names = Field(
         default=[], description="The columns that hold t-statistics from offline evaluations."
     )
+    tags: Names = Field(
+        default=[], description="Columns of your own to keep in the outputs, and to compare groups of tests by."
+    )
     exclude_dates: list[tuple[_Day, _Day]] = Field(
         default=[], description="Date ranges to leave out, each given as its first and last day."
     )
@@ -249,6 +252,13 @@ class DataParameters(Section):
                 raise ValueError(f"{name!r} is not one of our column names, which go on the left; {hint}")
         return columns
 
+    @field_validator("tags")
+    @classmethod
+    def _not_our_columns(cls, tags: list[str]) -> list[str]:
+        for name in set(tags) & {*FIELDS, *WRITTEN}:
+            raise ValueError(f"{name!r} is one of abtails's own columns, so it cannot be a tag; rename yours")
+        return list(dict.fromkeys(tags))
+
     @field_validator("exclude_dates", mode="before")
     @classmethod
     def _one_range(cls, ranges: object) -> object:
@@ -287,15 +297,22 @@ class AuditParameters(Section):
     """What the audit worksheet lists, and how its answers become weights."""
 
     worksheet: Name | None = Field(default=None, description="Your completed copy of a run's `audit.xlsx`.")
-    largest: int = Field(
-        default=100, ge=0, description="How many of the largest effects on the goal to list for checking."
+    largest: int | None = Field(
+        default=None,
+        ge=0,
+        description="How many of the largest effects on the goal to list for checking. By default, a tenth of the "
+        "variants, from 5 to 100.",
     )
     top_share: float = Field(
         default=0.02, ge=0, le=1, description="The share of the largest effects to list on each key metric."
     )
-    random: int = Field(default=100, ge=0, description="How many randomly chosen variants to list.")
+    random: int | None = Field(
+        default=None,
+        ge=0,
+        description="How many randomly chosen variants to list. By default, a tenth of the variants, from 15 to 100.",
+    )
     key_metrics: list[Name] = Field(
-        default=[], description="The key metrics besides the goal. By default, all metrics."
+        default=[], description="The key metrics besides the goal. By default, all but the rare ones."
     )
     weights: Literal["random", "appendix"] = Field(
         default="random",
@@ -303,7 +320,20 @@ class AuditParameters(Section):
         "paper's `appendix`.",
     )
 
-    def plan(self, metrics: list[str], goal: str | None) -> Self:
-        """These settings with `key_metrics` written out in full, and the goal first."""
+    def plan(self, metrics: list[str], goal: str | None, variants: int) -> "AuditPlan":
+        """These settings written out in full for a history, with the goal first among the key metrics."""
         key = [metric for metric in dict.fromkeys([goal, *(self.key_metrics or metrics)]) if metric is not None]
-        return self.model_copy(update={"key_metrics": key})
+        tenth = min(variants // 10, 100)
+        largest = max(tenth, 5) if self.largest is None else self.largest
+        random = max(tenth, 15) if self.random is None else self.random
+        return AuditPlan(largest, self.top_share, random, key, self.weights)
+
+
+class AuditPlan(NamedTuple):
+    """`AuditParameters`, with nothing left to a default."""
+
+    largest: int
+    top_share: float
+    random: int
+    key_metrics: list[str]
+    weights: str

@@ -161,18 +161,27 @@ class Published(Section):
 class GoalValue(Section):
     """What the goal is worth to the company."""
 
-    per_year: float = Field(gt=0, description="The goal's company-wide value in a year.")
+    per_year: float = Field(
+        gt=0, description="The goal's company-wide value in a year. For a weighted goal, that of its first part."
+    )
     currency: Name = Field(min_length=1, description="The currency, such as `EUR` or `$`.")
 
 
 class StatedRule(Section):
     """Ship the variant with the best z-score on `metric`, if that is above `z` and no veto is significantly harmed."""
 
-    metric: Name = Field(description="The metric on which the best variant is chosen.")
+    metric: Name = Field(description="The metric on which the best variant is chosen, or `primary_metric`.")
     z: float = Field(default=1.96, description="The z-score that the variant must exceed.")
     vetoes: Names = Field(default=[], description="The metrics on which a significant loss blocks a launch.")
 
 
+_Goal = Annotated[
+    Name | Annotated[dict[Name, Annotated[float, Field(gt=0)]], Field(min_length=1, max_length=6)] | None,
+    or_else(
+        "write one metric's name, or up to six metrics with positive weights, as `{revenue: 1, retention: 2}`; if a "
+        "fall in one is good, list it in `lower_is_better`"
+    ),
+]
 _Noise = Annotated[
     NoiseSetting | dict[Name, NoiseSetting] | _MatrixFile | None,
     or_else(
@@ -195,8 +204,10 @@ class Parameters(DataParameters):
     title: Name = Field(default="What our A/B tests show", description="The report's title.")
     source: Name | None = Field(default=None, description="A credit or caveat to print on the first page.")
     labels: dict[Name, Name] = Field(default={}, description="The name to show for each metric in the report.")
-    goal: Name | None = Field(
-        default=None, description="The metric that you want to improve. It is required if there are several."
+    goal: _Goal = Field(
+        default=None,
+        description="The metric that you want to improve, or a weighted sum such as `{revenue: 1, retention: 2}`. It "
+        "is required if there are several metrics.",
     )
     proxy: Name | list[Name] | None = Field(
         default=None, description="The early metric that you decide launches on today. In a list, put that one first."
@@ -296,6 +307,24 @@ class Parameters(DataParameters):
     published: Published = Field(default=Published(), description="A paper's figures, to print beside the report's.")
 
     @property
+    def goal_parts(self) -> list[str]:
+        """The goal, or the metrics of which it is a weighted sum."""
+        return [self.goal] if isinstance(self.goal, str) else list(self.goal or {})
+
+    @property
+    def goal_weights(self) -> dict[str, float]:
+        """Empty unless the goal is a weighted sum."""
+        return self.goal if isinstance(self.goal, dict) else {}
+
+    @property
+    def worth_of_goal(self) -> GoalValue | None:
+        """`goal_value`, with a weighted goal counted in units of its first part."""
+        if not self.goal_value:
+            return None
+        first = next(iter(self.goal_weights.values()), 1.0)
+        return self.goal_value.model_copy(update={"per_year": self.goal_value.per_year / first})
+
+    @property
     def proxies(self) -> list[str]:
         return [self.proxy] if isinstance(self.proxy, str) else list(dict.fromkeys(self.proxy or []))
 
@@ -312,7 +341,7 @@ class Parameters(DataParameters):
     def named_metrics(self) -> dict[str, list[str]]:
         """The metrics that each key names, all of which the data must hold."""
         return {
-            "goal": [self.goal] if self.goal else [],
+            "goal": self.goal_parts,
             "proxy": self.proxies,
             "labels": list(self.labels),
             "guardrails": list(self.guardrails),
@@ -337,6 +366,16 @@ class Parameters(DataParameters):
         given = None if self.noise_file else self.noise_correlation
         return cast(NoiseSetting | None, given.get(proxy) if isinstance(given, dict) else given)
 
+    @field_validator("goal")
+    @classmethod
+    def _one_metric_or_several(cls, goal: str | dict[str, float] | None) -> str | dict[str, float] | None:
+        if not isinstance(goal, dict) or len(goal) > 1:
+            return goal
+        ((metric, weight),) = goal.items()
+        if weight != 1:
+            raise ValueError(f"a single metric needs no weight; write `goal: {metric}`")
+        return metric
+
     @field_validator("goal_value", mode="before")
     @classmethod
     def _with_a_currency(cls, value: object) -> object:
@@ -348,7 +387,7 @@ class Parameters(DataParameters):
     def _consistent(self) -> Self:
         if self.goal_value and self.effect_scale != "lift":
             raise ValueError("`goal_value` turns percent lifts into money, so `effect_scale` must be `lift`")
-        if self.goal in self.proxies:
+        if isinstance(self.goal, str) and self.goal in self.proxies:
             raise ValueError(f"`proxy` and `goal` are both {self.goal!r}; a metric cannot be its own proxy")
         if isinstance(self.noise_correlation, dict) and (odd := set(self.noise_correlation) - set(self.proxies)):
             raise ValueError(f"`noise_correlation` names {min(odd)!r}, which is not listed in `proxy`")

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from dataclasses import replace
+from collections.abc import Collection
 from difflib import get_close_matches
 from numbers import Real
 from pathlib import Path
@@ -16,9 +16,12 @@ from abtails.advice.weekly.scorer import Judge, Scorer
 from abtails.advice.weekly.scoring import score_history
 from abtails.arrays import Estimate
 from abtails.data.audit.screen import History, screen
+from abtails.data.init.directions import falling_metrics
 from abtails.data.read.names import require_known
 from abtails.data.read.results import read_results
 from abtails.errors import InputError, Withheld
+from abtails.estimators.effects.comparisons import PRIMARY, as_role
+from abtails.estimators.effects.weighted import formula
 from abtails.parameters.model import Parameters
 from abtails.stored.run import FORMAT_VERSION, REBUILD, Run
 
@@ -47,10 +50,12 @@ def score(run: str | Path, data: str | Path | pd.DataFrame) -> pd.DataFrame:
     """
     stored = Run.open(run)
     judge, params = _load(stored), stored.params
+    labels = params.labels
     # Dates that bounded the history must not bar the experiments that came after it.
     changes: dict[str, object] = {"filters": params.filters.model_copy(update={"since": None, "until": None})}
     if isinstance(judge, Scorer):
-        changes |= {"lower_is_better": judge.terms.turned, "rates_are": params.rates_are or judge.yardstick.rates_are}
+        falling = list(dict.fromkeys([*judge.terms.turned, *_falling_and_new(params, judge)]))
+        changes |= {"lower_is_better": falling, "rates_are": params.rates_are or judge.yardstick.rates_are}
         weekly = params.model_copy(update=changes)
         results = read_results(data, weekly, partial=True, spellings=judge.yardstick.spellings)
         new = screen(results, weekly, judge.yardstick)
@@ -63,13 +68,17 @@ def score(run: str | Path, data: str | Path | pd.DataFrame) -> pd.DataFrame:
             warnings.warn(
                 "The data has no `test_type`, as the history had, so each test must show a gain.", stacklevel=2
             )
-        known, new = judge.terms.metrics, replace(new, table=judge.answered(new.table))
+        known, new = judge.terms.metrics, judge.prepared(new)
+        _check_directions(results.table, known, falling, stored)
+        if goal := judge.roles.goal:
+            labels = {goal.name: formula(goal.weights, falling, lambda part: params.labels.get(part, part))} | labels
     else:
         weekly = params.model_copy(update=changes)
         new = screen(read_results(data, weekly, partial=True), weekly)
         known = [*judge.terms.metrics, *(stored.results.get("audit") or {}).get("metrics", [])]
-    _check_names(list(new.table["metric"].unique()), list(dict.fromkeys(known)))
-    return score_history(judge, new, params.labels)
+    primaries = new.table["metric"] == new.table["primary_metric"]
+    _check_names(list(new.table["metric"].unique()), list(dict.fromkeys(known)), set(new.table["metric"][primaries]))
+    return score_history(judge, new, labels, params.tags)
 
 
 def plan(
@@ -91,7 +100,7 @@ def plan(
         se: The test's standard error.
         effect: The effect to detect with 80% power, in the metric's effect units: with lifts, 2 is 2%.
         win_rate: The share of ideas that should win.
-        metric: By default, the goal.
+        metric: By default, the goal. `primary_metric` stands for a typical primary metric.
         area: Take ideas, noise and traffic from this area alone.
 
     >>> test = plan(run, effect=2.0).iloc[0]
@@ -108,16 +117,20 @@ def plan(
     scorer = _scorer(run)
     if (metric := scorer.terms.goal if metric is None else str(metric)) is None:
         raise InputError(f"The run has no goal, so name a `metric`: one of {scorer.terms.metrics}.")
-    require_known("metric", [metric], scorer.terms.metrics)
+    metric = as_role(metric, scorer.terms.metrics)
+    require_known("metric", [metric], [*scorer.terms.metrics, *scorer.caps.keys() & {PRIMARY}])
     planner = _required(scorer.planner(metric, None if area is None else str(area)))
-    if users:
+    if se:
+        se /= planner.unit
+    elif users:
         se = planner.error_with(users)
     elif effect:
-        se = effect / planner.detects
+        se = effect / planner.unit / planner.detects
     elif win_rate:
         se = planner.error_to_win(win_rate)
     tests = [planner.at(se)] if se else planner.usual()
     found = pd.DataFrame({"metric": metric, "area": area or ""} | _columns(test) for test in tests)
+    found[["se", "mde"]] *= planner.unit
     found.attrs["percent"] = scorer.terms.percent
     return found
 
@@ -181,11 +194,12 @@ def _required(result: _T | Withheld) -> _T:
 def _refuse_contradiction(run: Run, params: Parameters, scorer: Scorer, new: History) -> None:
     """The stored model was fitted under these keys, so changing one in the run's file cannot change what it says."""
     terms = scorer.terms
-    stated, turned = set(params.lower_is_better), set(terms.turned)
+    stated, turned = set(params.lower_is_better) - set(_falling_and_new(params, scorer)), set(terms.turned)
+    goal = scorer.roles.goal.weights if scorer.roles.goal else terms.goal
     from_the_export = params.preset is not None or bool(params.columns.get("higher_is_better"))
     agrees = {
         "lower_is_better": stated <= turned if from_the_export else stated == turned,
-        "goal": params.goal == terms.goal or (params.goal is None and (len(terms.metrics) == 1 or not params.data)),
+        "goal": params.goal == goal or (params.goal is None and (len(terms.metrics) == 1 or not params.data)),
         "effect_scale": params.effect_scale == "lift" or not terms.percent or new.percent,
         "least_days": params.least_days == scorer.course.least_days,
     }
@@ -203,12 +217,33 @@ def _refuse_contradiction(run: Run, params: Parameters, scorer: Scorer, new: His
         )
 
 
-def _check_names(given: list[str], known: list[str]) -> None:
+def _falling_and_new(params: Parameters, scorer: Scorer) -> list[str]:
+    """A user may add a new test's primary metric to the run's `lower_is_better`."""
+    return [metric for metric in params.lower_is_better if metric not in scorer.terms.metrics]
+
+
+def _check_directions(table: pd.DataFrame, known: list[str], falling: list[str], run: Run) -> None:
+    """A new primary metric decides its test, so a wrong guess at its direction would reverse the decision."""
+    is_primary = table["metric"].astype(str) == table["primary_metric"]
+    stated = table.loc[table["higher_is_better"].notna(), "metric"]
+    unknown = sorted(set(table.loc[is_primary, "metric"]) - {*known, *falling, *stated})
+    how = f"add it to `lower_is_better` in {str(run.folder / 'params.yml')!r}"
+    for metric in falling_metrics(unknown)[0]:
+        raise InputError(
+            f"The primary metric {metric!r} is new, and its name suggests that a fall is good. If so, {how}. If not, "
+            "give the data a column `higher_is_better` that says yes."
+        )
+    if unknown:
+        names = ", ".join(map(repr, unknown[:5])) + f" and {len(unknown) - 5:,} more" * (len(unknown) > 5)
+        warnings.warn(f"A rise counts as good on each new primary metric: {names}. If it is not, {how}.", stacklevel=3)
+
+
+def _check_names(given: list[str], known: list[str], primaries: Collection[str]) -> None:
     """A metric that the run does not know is left unscored, so a misspelt one must not pass for a new one."""
-    if not set(given) & set(known):
+    if not set(given) & {*known, *primaries}:
         raise InputError(f"The run knows the metrics {sorted(known)}, but the new data has {sorted(given)}.")
     absent = {metric.casefold(): metric for metric in known if metric not in given}
-    for metric in sorted(set(given) - set(known)):
+    for metric in sorted(set(given) - {*known, *primaries}):
         near = get_close_matches(metric.casefold(), absent, n=1, cutoff=0.5)
         hint = f" If it is the run's {absent[near[0]]!r}, spell it so." if near else ""
         warnings.warn(f"{metric!r} is not scored, since the run does not know it.{hint}", stacklevel=3)

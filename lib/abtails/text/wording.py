@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike
 
 from abtails.arrays import Estimate, Floats
 from abtails.data.read.effects import over_the_control
+from abtails.estimators.effects.comparisons import PRIMARY
+from abtails.estimators.effects.weighted import formula
 from abtails.text.markdown import Markup, escape, listing, metric_name
 from abtails.text.numbers import Units
 
@@ -46,7 +48,10 @@ class Wording:
 
     def own(self, metric: str) -> str:
         """What the metric itself is called, as plain text."""
-        return metric_name(self._analysis.params.labels.get(metric, metric))
+        analysis = self._analysis
+        if (goal := analysis.roles.goal) and metric == goal.name:
+            return formula(goal.weights, analysis.turned, self.own)
+        return metric_name(({PRIMARY: "the primary metric"} | analysis.params.labels).get(metric, metric))
 
     def label(self, metric: str) -> str:
         """What a positive effect is more of, as plain text for a figure or a table."""
@@ -93,7 +98,7 @@ class Wording:
 
         None without `goal_value`, or if nothing shows that the goal's effects last.
         """
-        value, analysis = self._analysis.params.goal_value, self._analysis
+        value, analysis = self._analysis.params.worth_of_goal, self._analysis
         if not (value and analysis.history.percent and analysis.reach.settled):
             return None
         if analysis.fading and analysis.fading.unseen_goal:

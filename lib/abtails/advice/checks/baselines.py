@@ -21,7 +21,7 @@ def leads_over_baselines(
     """Each experiment's lead in log score over baselines that are fitted, as the model was, on the `others`."""
     own, goal = tests.on(model.metrics), model.metrics[0]
     noise = model.noise(own.metrics)
-    first, second = split(own, noise, 1.0, splits, rng)
+    first, second = split(own, noise, 1.0, splits, rng, model.weighted_goal)
     half, variance = first.effect[:, 0], noise[0, 0] * first.se[:, 0] ** 2
     score = model.mixtures(first, [goal], _DRAWS)[goal].log_density(second, variance)
 

@@ -207,7 +207,7 @@ def _residuals(model: EffectModel, own: Comparisons, known: list[str], rng: np.r
 
 def _mean_square(model: EffectModel, tests: Comparisons, factor: float, rng: np.random.Generator) -> pd.Series:
     """Each experiment's mean square whitened residual, if its errors are `factor` times those stated."""
-    own = replace(tests, se=tests.se * factor).on(model.metrics)
+    own = replace(tests, se=tests.se * factor).on(model.with_goal(None).metrics)
     residual, measured = _residuals(model, own, own.metrics, rng), np.isfinite(own.effect).sum(axis=1)
     total = (residual * (_precision(model, own) @ residual)).sum(axis=1).mean(axis=1)
     square = pd.Series(total / np.where(measured, measured, np.nan)).clip(1e-12, _MOST_RESIDUAL**2)
@@ -216,17 +216,23 @@ def _mean_square(model: EffectModel, tests: Comparisons, factor: float, rng: np.
 
 def _predict(model: EffectModel, tests: Comparisons, rng: np.random.Generator) -> pd.DataFrame:
     """Each experiment's `square` residual, and for the goal the share `covered` and the `evidence` of a signal."""
-    own = tests.on(model.metrics)
+    own = tests.on(model.with_goal(None).metrics)
+    parts = [own.metrics.index(part) for part in model.goal_parts]
+    others = [metric for metric in own.metrics if metric not in model.goal_parts]
     # A density needs many draws, and a rough fit keeps few.
-    residual = np.concatenate([_residuals(model, own, own.metrics[1:], rng) for _ in range(2)], axis=2)
-    precision = _precision(model, own)
-    # The goal's residual, less the part that the other metrics' noise predicts, is a standard normal.
-    whiten = precision[:, 0] / np.sqrt(precision[:, :1, 0])
-    innovation = np.einsum("nk,nkd->nd", whiten, residual)
-    innovation_if_zero = innovation + whiten[:, :1] * (own.z[:, :1] - residual[:, 0])
-    covered = np.abs(special.ndtr(innovation).mean(axis=1) - 0.5) < 0.475
-    evidence = special.logsumexp(-(innovation**2) / 2, axis=1) - special.logsumexp(-(innovation_if_zero**2) / 2, axis=1)
-    on_goal = pd.DataFrame({"covered": covered.astype(float), "evidence": evidence})[np.isfinite(own.effect[:, 0])]
+    residual = np.concatenate([_residuals(model, own, others, rng) for _ in range(2)], axis=2)
+    # The residuals on the goal's parts, less what the other metrics' noise predicts, are normal around zero.
+    precision = _precision(model, own)[:, parts]
+    covariance = np.linalg.inv(precision[..., parts])
+    innovation = covariance @ precision @ residual
+    innovation_if_zero = innovation + np.nan_to_num(own.z[:, parts, None]) - residual[:, parts]
+    below = special.ndtr(innovation / np.sqrt(covariance.diagonal(axis1=1, axis2=2))[..., None]).mean(axis=2)
+    covered = pd.DataFrame(np.abs(below - 0.5) < 0.475, dtype=float).where(np.isfinite(own.effect[:, parts]))
+    fitted, if_zero = (
+        special.logsumexp(-(each * (precision[..., parts] @ each)).sum(axis=1) / 2, axis=1)
+        for each in (innovation, innovation_if_zero)
+    )
+    on_goal = pd.DataFrame({"covered": covered.mean(axis=1), "evidence": fitted - if_zero}).dropna(subset="covered")
     square = _mean_square(model, tests, 1.0, rng).dropna().to_frame("square")
     return square.join(on_goal.groupby(own.about["experiment"]).mean())
 

@@ -15,6 +15,7 @@ from abtails.errors import Withheld
 from abtails.estimators.display import Displayed
 from abtails.estimators.effects.comparisons import Comparisons
 from abtails.estimators.effects.effects import EffectModel
+from abtails.estimators.effects.weighted import WeightedGoal
 
 FOLDS = 3
 MIN_IDEAS = 20
@@ -62,13 +63,15 @@ def in_first_experiment(comparisons: Comparisons) -> Flags:
 
 
 def split(
-    own: Comparisons, noise: Floats, tau: float, splits: int, rng: np.random.Generator
+    own: Comparisons, noise: Floats, tau: float, splits: int, rng: np.random.Generator, goal: WeightedGoal | None = None
 ) -> tuple[Comparisons, Floats]:
     """An even number of copies of the comparisons, one after another, and the goal's result on the rest of each."""
     root, share = np.linalg.cholesky(noise + 1e-6 * np.eye(len(noise))), own.about[["control_share"]].to_numpy()
     control, treatment = rng.standard_normal((2, splits // 2, *own.effect.shape)) @ root.T
     e = (np.sqrt(share) * control[:, own.experiment] + np.sqrt(1 - share) * treatment) * own.se
     e = np.concatenate([e, -e]).reshape(-1, len(noise))
+    if goal:
+        e[:, 0] = goal.total(e[:, [own.metrics.index(part) for part in goal.parts]])
     copies = own[np.tile(np.arange(len(own)), splits)]
     # Each copy is an experiment of its own, and is read with no knowledge of reruns.
     experiment = (own.experiment + len(own) * np.arange(splits)[:, None]).ravel()

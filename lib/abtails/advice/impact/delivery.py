@@ -15,7 +15,7 @@ from abtails.advice.impact.holdbacks import Holdback, HoldbackCheck, Observation
 from abtails.advice.impact.launches import Counted, Launches
 from abtails.advice.impact.totals import LaunchDraws, Moments, ScenarioName, Tally, Total
 from abtails.arrays import KEY, Estimate, Flags, Floats, Table, cluster_sums
-from abtails.estimators.effects.comparisons import Comparisons
+from abtails.estimators.effects.comparisons import PRIMARY, Comparisons
 from abtails.estimators.effects.effects import EffectModel, Posterior
 from abtails.parameters.model import GoalValue
 
@@ -77,7 +77,8 @@ class Impact(Counted):
         period: The dates of the first and the last finished test, if most tests have one.
         last_year: The launches tested in the last twelve months of that period, if it is longer.
         by_period: By quarter for a history of up to three years, and otherwise by year.
-        metrics: Every metric's totals, the goal's first. Another metric's cover the launches that measured it.
+        metrics: Every metric's totals, the goal's first. Those of a weighted goal's parts cover all the launches, and
+            another metric's those that measured it. The pooled primary has none.
         measured: The launches that have a result on the goal.
         unexplained: The launches that no exported result accounts for.
         checks: Each holdback beside its launches' own tests, on each metric, with the goal's first.
@@ -156,18 +157,30 @@ class Delivery:
         confirmed, all_real = counted & ~own.unconfirmed, self._draw(goal, rng)
         alone = all_real.real_in(self.real[launches.ever], rng)
         draws, checks = self._with_holdbacks(goal, alone, {}, rng)
-        holdback: Role = max((check.role for check in checks), key=get_args(Role).index, default="none")
+
+        doubts = {check.experiment: check.prob_something_else for check in checks}
+        on_others, claimed, moved, weighted = {}, {}, {}, self.model.weighted_goal
+        for metric in (metric for metric in others if metric != PRIMARY):
+            by_tests = self._draw(metric, rng).real_in(self.real[launches.ever], rng)
+            on_metric, more_checks = self._with_holdbacks(metric, by_tests, doubts, rng)
+            is_part = metric in self.model.goal_parts
+            on_others[metric] = self._breakdown(on_metric, counted & (is_part | np.isfinite(on_metric.effect)))
+            checks += more_checks
+            claimed[metric], moved[metric] = on_metric.effect, (on_metric.true - by_tests.true).mean(axis=0)
+        if weighted:
+            results, moves = (np.array([each[part] for part in weighted.parts]).T for each in (claimed, moved))
+            # A launch claims what it measured, even if that was only some of the parts.
+            claims = np.where(np.isnan(results).all(axis=1), np.nan, weighted.total(np.nan_to_num(results)))
+            draws = replace(draws, effect=claims)
+            if not doubts:  # No holdback measured the whole goal, so it follows any that measured a part.
+                draws = replace(draws, true=draws.true + weighted.total(moves))
+
+        of_the_goal = [check for check in checks if check.metric in (goal, *self.model.goal_parts)]
+        holdback: Role = max((check.role for check in of_the_goal), key=get_args(Role).index, default="none")
         headline = draws.total(counted, keep_draws=True)
         shown = headline if self.additive else headline.each
         by_scenario = draws.by_scenario(np.asarray(shown.draws))
-
-        metrics = {goal: self._breakdown(draws, counted)}
-        doubts = {check.experiment: check.prob_something_else for check in checks}
-        for metric in others:
-            on_metric = self._draw(metric, rng).real_in(self.real[launches.ever], rng)
-            on_metric, more_checks = self._with_holdbacks(metric, on_metric, doubts, rng)
-            metrics[metric] = self._breakdown(on_metric, counted & np.isfinite(on_metric.effect))
-            checks += more_checks
+        metrics = {goal: self._breakdown(draws, counted)} | on_others
 
         unknown = self.may_fade and headline.launches > 0
         verdict: Literal["gain", "loss", "unclear", "may_fade", "none"] = "may_fade" if unknown else "none"

@@ -11,7 +11,7 @@ from abtails.arrays import KEY, Flags, Floats, Table
 from abtails.data.audit.screen import History
 from abtails.data.audit.validity import INVALID_BELOW
 from abtails.estimators.display import Displayed
-from abtails.estimators.effects.comparisons import NO_HARM_GROUP, Comparisons
+from abtails.estimators.effects.comparisons import NO_HARM_GROUP, PRIMARY, Comparisons
 
 INVALID = "Audited as invalid"
 
@@ -91,7 +91,10 @@ def _left_out(history: History, practice: Practice, counted: pd.Series) -> pd.Da
     shipped = shipping_record(table).astype(float).reindex(pd.MultiIndex.from_frame(rows[KEY])).to_numpy()
     rules = [practice.rule.for_group(group) for group in rows["area"].mask(rows["test_type"] != "", NO_HARM_GROUP)]
     z = rows["effect"] / rows["se"]
-    wins = (rows["metric"] == [rule.metric for rule in rules]) & (z > [rule.z for rule in rules])
+    decided_on = pd.Series([rule.metric for rule in rules], rows.index, dtype=str)
+    wins = (rows["metric"] == decided_on.mask(decided_on == PRIMARY, rows["primary_metric"])) & (
+        z > [rule.z for rule in rules]
+    )
     rows = rows[(shipped == 1) | (pd.isna(shipped) & wins)].drop_duplicates("experiment")
     labels = exclusion_labels(history) | {"": INVALID}
     reasons = rows["excluded_by"].map(labels).astype(str)

@@ -10,7 +10,7 @@ from abtails.advice.impact.launches import Launches
 from abtails.advice.impact.totals import Moments, ScenarioName
 from abtails.arrays import KEY, Flags, Floats
 from abtails.data.audit.yardstick import Yardstick, proven_size
-from abtails.estimators.effects.comparisons import Comparisons
+from abtails.estimators.effects.comparisons import Comparisons, by_role
 from abtails.estimators.effects.effects import EffectModel
 from abtails.estimators.time.lasting import Lasting
 
@@ -53,9 +53,11 @@ def find_scenarios(
         without_luck = _without_luck(pooled, launches, model.noise(model.metrics))
         add("chosen_on_luck", model, without_luck, model.metrics, launches.unexplained.sum() / launches.launched.sum())
     # A few heavy spenders in a small arm look like a win, but they show in that arm's own variance.
-    factors = _unpooled_errors(pooled, rows)
+    factors = _unpooled_errors(pooled, by_role(rows))
     if heavy := [metric for j, metric in enumerate(model.metrics) if (factors[launched, j] > _UNLIKE_POOLED).any()]:
-        add("heavy_users", model, replace(pooled, se=pooled.se * factors), heavy)
+        # A weighted goal stays the sum of its parts.
+        goal = [model.metrics[0], *model.goal_parts] if set(heavy) & set(model.goal_parts) else []
+        add("heavy_users", model, replace(pooled, se=pooled.se * factors), list(dict.fromkeys([*heavy, *goal])))
     if isinstance(model, Lasting):
         add("own_snapshots", replace(model, by_own_looks=True), pooled, list(model.bursts))
     return found

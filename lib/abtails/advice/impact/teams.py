@@ -40,9 +40,9 @@ class Team:
 
 @dataclass(frozen=True)
 class Gap:
-    """How much more the average idea gains in the area `ahead` than in the area `behind`.
+    """How much more the average idea gains in the area or group `ahead` than in the one `behind`.
 
-    The interval holds for every pair of areas at once, by Bonferroni's correction.
+    The interval holds for every pair at once, by Bonferroni's correction.
     """
 
     ahead: str
@@ -96,14 +96,11 @@ def compare_teams(model: EffectModel, finished: Comparisons, rule: Threshold) ->
     teams, means = [], {}
     for area in sorted(set(area_of) - {""}):
         in_area, won_on = (area_of == area).to_numpy(), rule.for_group(area).metric
-        own = finished[in_area]
-        best_z = pd.Series(own.z_on(won_on)).mask(own.non_inferiority).groupby(own.experiment).max()
-        win_rate = float((best_z.dropna() > WIN_Z).mean())
-        mean_effect = None
+        own, mean_effect = finished[in_area], None
         if np.unique(finished.experiment[in_area & ideas]).size >= FEWEST_TESTS:
             means[area] = mean = _mean_effect(effects, finished, in_area & ideas)
             mean_effect = Estimate.from_error(mean.draws.mean(), mean.error)
-        teams.append(Team(area, best_z.size, won_on, win_rate, mean_effect))
+        teams.append(Team(area, own.about["experiment"].nunique(), won_on, win_rate(own, rule), mean_effect))
     teams.sort(key=lambda team: -team.experiments)
 
     trend, growth, drift = _trend(model.blocks[0])
@@ -114,6 +111,15 @@ def compare_teams(model: EffectModel, finished: Comparisons, rule: Threshold) ->
         return Teams("too_few", None, teams, trend, growth, drift)
     gap = _clearest_gap(means)
     return Teams("differ" if gap.size.sign else "alike", gap, teams, trend, growth, drift)
+
+
+def win_rate(tests: Comparisons, rule: Threshold) -> float:
+    """The share of experiments with a significant win on the metric that their area decides on."""
+    z = np.full(len(tests), np.nan)
+    for area, at in tests.about.groupby("area").indices.items():
+        z[at] = tests.z_on(rule.for_group(str(area)).metric)[at]
+    best = pd.Series(z).mask(tests.non_inferiority).groupby(tests.experiment).max()
+    return float((best.dropna() > WIN_Z).mean())
 
 
 def _mean_effect(effects: Floats, comparisons: Comparisons, chosen: Flags) -> _Mean:

@@ -4,6 +4,7 @@
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, Self
@@ -16,7 +17,7 @@ from abtails.advice.release.rules import WIN_Z
 from abtails.arrays import Estimate, Flags, Floats
 from abtails.errors import InputError, Withheld
 from abtails.estimators.effects.block import Block
-from abtails.estimators.effects.comparisons import Comparisons
+from abtails.estimators.effects.comparisons import PRIMARY, Comparisons
 from abtails.estimators.effects.effects import EffectModel, Posterior
 from abtails.estimators.effects.ideas import Ideas
 from abtails.estimators.effects.mixture import Mixture
@@ -37,7 +38,14 @@ _REACH = 100.0
 # The users that a test can have. Without counts, its error is within this factor of the typical one.
 _USERS, _FARTHEST = (2, 1e12), 1000.0
 
+NO_RESULT = Withheld("The history has too few usable results on that metric.", "")
 IdeasLike = Literal["all_tests", "latest_tests", "same_size", "normal"]
+
+
+def _decided_on(past: Comparisons, primary: str) -> Flags:
+    """Those whose pooled result is on this metric."""
+    about = past.about.reindex(columns=["primary_metric", "primary_unit"])
+    return np.asarray((about["primary_metric"] == primary) & about["primary_unit"].notna())
 
 
 def too_few(comparisons: Comparisons, metric: str) -> Withheld | None:
@@ -146,6 +154,7 @@ class Planner:
     Attributes:
         cap: The largest true effect that counts in a sum.
         growth: The power of the days by which users accumulate.
+        primary: One of the pooled primary metrics, whose own noise then sets the number of users.
     """
 
     model: EffectModel
@@ -153,12 +162,24 @@ class Planner:
     metric: str
     cap: float
     growth: float = 1.0
+    primary: str | None = None
     _thirds: dict[int, Ideas] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(
-        cls, model: EffectModel, past: Comparisons, metric: str, cap: float, area: str | None, growth: float
+        cls,
+        model: EffectModel,
+        past: Comparisons,
+        metric: str,
+        caps: Mapping[str, float],
+        area: str | None,
+        growth: float,
     ) -> Self | Withheld:
+        """For a modelled metric, or for one of the pooled primaries with the ideas of the areas that use it."""
+        uses = _decided_on(past, metric)
+        primary, metric = (metric, PRIMARY) if uses.any() else (None, metric)
+        if (cap := caps.get(metric)) is None:
+            return NO_RESULT
         if few := too_few(past, metric):
             return few
         if cap == 0:
@@ -172,9 +193,20 @@ class Planner:
                     f"No finished test in an area {area!r} sought a gain. The areas are {areas or 'none'}."
                 )
             past = past[(past.about["area"] == area).to_numpy()]
-        if np.isnan(past.on([metric]).se).all():
-            raise InputError(f"The history has no result on {metric!r} in the area {area!r}.")
-        return cls(model, past, metric, cap, growth)
+        elif primary:
+            past = past[past.about["area"].isin(past.about.loc[uses, "area"]).to_numpy()]
+        if np.isnan(past.on([metric]).se).all() or (primary and not _decided_on(past, primary).any()):
+            raise InputError(f"The history has no result on {primary or metric!r} in the area {area!r}.")
+        return cls(model, past, metric, cap, growth, primary)
+
+    @cached_property
+    def unit(self) -> float:
+        """What turns an effect here into one on the `primary`."""
+        return float(self.past.about["primary_unit"][self._like_the_next].abs().median()) if self.primary else 1.0
+
+    @property
+    def _like_the_next(self) -> Flags:
+        return _decided_on(self.past, self.primary) if self.primary else np.ones(len(self.past), dtype=bool)
 
     @cached_property
     def typical_se(self) -> float:
@@ -190,7 +222,7 @@ class Planner:
         """The error of an evenly split test, times the root of its users; NaN without user counts."""
         about = self.past.about
         each = self._errors * np.sqrt(4 * about["control_share"] * (1 - about["control_share"]) * about["n"])
-        return float(each.where(each > 0).median())
+        return float(each.where(each > 0)[self._like_the_next].median())
 
     @cached_property
     def ideas(self) -> Ideas:
@@ -207,10 +239,11 @@ class Planner:
         too_large = se > _FARTHEST * self.typical_se if math.isnan(users) else users < _USERS[0]
         too_small = se < self.typical_se / _FARTHEST if math.isnan(users) else users > _USERS[1]
         if too_large or too_small:
+            se, typical = se * self.unit, self.typical_se * self.unit
             raise InputError(
                 f"An effect of {se * self.detects:.3g}, or a standard error of {se:.3g}, is too "
                 f"{'large' if too_large else 'small'} to size a test for. A typical past test detects "
-                f"{self.typical_se * self.detects:.3g}, with a standard error of {self.typical_se:.3g}. Check the "
+                f"{typical * self.detects:.3g}, with a standard error of {typical:.3g}. Check the "
                 "units: with lifts, 2 is 2%."
             )
         return self.size(se)
@@ -289,12 +322,12 @@ class Planner:
 
     @property
     def _block(self) -> Block:
-        return next(block for block in self.model.blocks if self.metric in block.metrics[: block.own])
+        return next(block for block in self.model.blocks if self.metric in block.speaks_for)
 
     @cached_property
     def _noise(self) -> Floats:
-        block, j = self._block, self._block.metrics.index(self.metric)
-        return np.array([np.linalg.norm(at.noise_root[j]) for at in block.spread(block.summary_draws)])
+        block, weights = self._block, self._block.noise_weights(self.metric)
+        return np.array([np.linalg.norm(weights @ at.noise_root) for at in block.spread(block.summary_draws)])
 
     @cached_property
     def _errors(self) -> Floats:

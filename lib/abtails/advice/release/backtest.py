@@ -15,6 +15,7 @@ from scipy import special
 from abtails.advice.checks.folds import Folds, in_first_experiment, split
 from abtails.advice.release.choice import Release
 from abtails.advice.release.policy import Policy
+from abtails.advice.release.practice import primary_columns
 from abtails.advice.release.rules import Rule, Threshold
 from abtails.advice.release.valuation import Pace, Valuation
 from abtails.arrays import Estimate, Floats, cluster_sums
@@ -67,7 +68,8 @@ def backtest(
     policy, listed = release.model_rule, [rule for rule, _ in release.listed]
     rules: list[Rule] = [policy, release.today_rule, *listed]
     read = [metric for rule in rules for metric in rule.metrics]
-    metrics = list(dict.fromkeys([*value.model.blocks[0].metrics, *policy.guardrails, *read]))
+    primaries = primary_columns(value.comparisons)
+    metrics = list(dict.fromkeys([*value.model.blocks[0].speaks_for, *policy.guardrails, *read, *primaries]))
     comparisons, noise = value.comparisons.on(metrics), value.model.noise(metrics)
     if _quieter_than_noise(comparisons, noise[0, 0]):
         return Withheld(
@@ -80,7 +82,7 @@ def backtest(
     parts = []
     for k in np.unique(folds.fold[counted]):
         model, at = folds.models[k], np.flatnonzero(counted & (folds.fold == k))
-        seen, paid = split(comparisons[at], noise, TAU, splits, rng)
+        seen, paid = split(comparisons[at], noise, TAU, splits, rng, model.weighted_goal)
         after = posterior = policy.posterior(model, seen.knowing(release.known), _DRAWS)
         if not release.waits_for_goal:  # The textbook rules read the goal, and no guardrail.
             after = replace(policy, guardrails={}).estimates(model, seen, _DRAWS)

@@ -23,6 +23,8 @@ _CURVE = (0.05, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1.0)
 _FEW_BREACHES = 0.05
 # The rule is also valued at today's number of launches, if that is under this share of its own.
 _MANY_FEWER = 0.8
+# A guardrail that this share of an area's tests measured is expected of its new ones.
+_NEARLY_ALWAYS = 0.8
 _NO_CHANGE = ("keep", "stay")
 
 Verdict = Literal["switch", "safer", "keep", "adopt", "stay"]
@@ -131,6 +133,15 @@ def has_goal_on_time(comparisons: Comparisons, goal: str, proxies: Collection[st
     """Whether the latest finished tests have the goal as often as any. To name a proxy is to say that it is late."""
     seen = _measured_by_date(comparisons[comparisons.settled])[goal]
     return not proxies and bool(seen.any()) and not _is_late(seen)
+
+
+def often_skipped(finished: Comparisons, guardrails: Collection[str]) -> dict[str, list[str]]:
+    """For each guardrail that is not simply late, the areas whose tests are often decided without it."""
+    seen, skipped = _measured_by_date(finished), {}
+    for metric in (metric for metric in guardrails if metric in seen and not _is_late(seen[metric])):
+        measured = pd.Series(np.isfinite(finished.z_on(metric))).groupby(finished.about["area"]).mean()
+        skipped[metric] = list(measured.index[measured < _NEARLY_ALWAYS])
+    return skipped
 
 
 def _measured_by_date(comparisons: Comparisons) -> pd.DataFrame:

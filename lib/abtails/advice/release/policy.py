@@ -82,7 +82,9 @@ class Policy(Rule):
         `measured` has the results as a dashboard shows them, if `comparisons` are already pooled or projected.
         """
         pooled, shown = model.pooled(comparisons), comparisons if measured is None else measured
-        others = [metric for metric in model.metrics if metric != self.goal and metric not in self.guardrails]
+        # The weights already say how harm to a part of the goal trades against the rest.
+        judged = {self.goal, *model.goal_parts, *self.guardrails}
+        others = [metric for metric in model.metrics if metric not in judged]
         clear_harm = float(special.ndtri(0.025 / max(len(others), 1)))
         found = replace(
             self.estimates(model, pooled, draws),
@@ -107,8 +109,9 @@ class Policy(Rule):
         make the same harm more believable.
         """
         guarded, own = [metric for metric in self.guardrails if metric in model.metrics], pooled.on([self.goal])
-        if guarded and np.isfinite(own.effect).any():
-            without_goal = pooled.knowing([metric for metric in pooled.metrics if metric != self.goal])
+        hidden = [part for part in model.goal_parts if part not in guarded]
+        if guarded and np.isfinite(pooled.on(hidden).effect).any():
+            without_goal = pooled.knowing([metric for metric in pooled.metrics if metric not in hidden])
             mixtures = model.mixtures(pooled, [self.goal], draws) | model.mixtures(without_goal, guarded, draws)
         else:
             mixtures = model.mixtures(pooled, [self.goal, *guarded], draws)

@@ -11,7 +11,7 @@ import scipy
 from abtails.advice.release.rules import SIGNIFICANT_Z, WIN_Z, ByArea, Threshold
 from abtails.arrays import KEY, Flags, Floats
 from abtails.estimators.display import Displayed
-from abtails.estimators.effects.comparisons import NO_HARM_GROUP, Comparisons
+from abtails.estimators.effects.comparisons import NO_HARM_GROUP, PRIMARY, Comparisons
 
 _BARS = (WIN_Z, 1.645, 2.58, 1.28, 1.0, 0.5, 0.0, -1.0, -1.645, -WIN_Z)
 # At these agreements with a record, a rule describes it, is followed, and can be held against a launch.
@@ -44,8 +44,8 @@ class Practice(Displayed):
     Attributes:
         verdict: `assumed` where the data does not say what shipped; `followed` where simple rules explain most of
             what did and did not; `loose` where none do.
-        rule: The rule that the team states or follows, or else a significant win on the proxy, or else on the goal.
-            It is a `ByArea` where some areas have their own.
+        rule: The rule that the team states or follows, or else a significant win on the primary metric, the proxy or
+            the goal. It is a `ByArea` where some areas have their own.
         held_to: What launches are checked against: `rule`, or the nearest simple one if what that picks nearly always
             ships, though much else does too.
         stated: Whether the parameters state any of it.
@@ -123,13 +123,13 @@ def find_practice(
     habits, broke = _habits(comparisons, held_to, decided, shipped, is_stated)
 
     drivers = _drivers(comparisons[ideas], shipped[ideas])
-    won = (comparisons.on(drivers).z > SIGNIFICANT_Z).any(axis=1)
+    won = (comparisons.z_table(drivers).to_numpy() > SIGNIFICANT_Z).any(axis=1)
     # If most launches were chosen on something unseen, those that happen to be significant were too.
     most_launches_won = bool(drivers) and won[shipped & ideas].mean() >= 0.5
     # Nothing unseen chose among results that nearly always ship.
     cleared = nearest.clears(comparisons) & (reliable | group.isin(found).to_numpy())
     decided_on = group[~no_harm].map(lambda area: nearest.for_group(area).metric).value_counts().index
-    drivers = [metric for metric in dict.fromkeys([*decided_on, *drivers]) if metric in comparisons.metrics]
+    drivers = _as_columns(comparisons, [*decided_on, *drivers]) or _as_columns(comparisons, [usual])
     return Practice(
         verdict="followed" if followed else "loose" if recorded.any() else "assumed",
         rule=_naming_every_area(nearest if followed else stand_in, habits),
@@ -137,12 +137,25 @@ def find_practice(
         stated=bool(stated),
         agreement=_agreement(ships, shipped) if shipped.any() else None,
         areas={area: habits[area] for area in _largest_areas(comparisons).index},
-        drivers=drivers or [usual],
+        drivers=drivers,
         recorded=recorded,
         shipped=shipped,
         explained=(won & most_launches_won) | cleared | no_harm | ~recorded,
         broke=broke,
     )
+
+
+def primary_columns(comparisons: Comparisons) -> list[str]:
+    """The metrics that hold some test's result on its primary, with the most used first."""
+    about = comparisons.about
+    columns = about["primary_metric"].mask(about["primary_unit"].notna(), PRIMARY)
+    return [metric for metric in columns.value_counts().index if metric in comparisons.metrics]
+
+
+def _as_columns(comparisons: Comparisons, metrics: list[str]) -> list[str]:
+    """Those that the comparisons have, with `PRIMARY` spelt out as each metric that holds a primary."""
+    spelt_out = (each for m in metrics for each in ([*primary_columns(comparisons), m] if m == PRIMARY else [m]))
+    return [metric for metric in dict.fromkeys(spelt_out) if metric in comparisons.metrics]
 
 
 def broken_rules(comparisons: Comparisons, practice: Practice, likely: Floats) -> pd.DataFrame:
@@ -186,7 +199,7 @@ def _best_rule(comparisons: Comparisons, shipped: Flags, default: Threshold) -> 
 
     if not shipped.any():
         return default
-    z = pd.DataFrame(comparisons.z.clip(-4, 4), columns=comparisons.metrics)
+    z = comparisons.z_table().clip(-4, 4)
     likely = (z[shipped].mean() - z[~shipped].mean().fillna(0.0)).nlargest(5).index
     rule = better(default, [replace(default, metric=metric) for metric in likely])
     rule = better(rule, [Threshold(metric, bar, []) for metric in likely for bar in _BARS])
@@ -267,12 +280,13 @@ def _agreement(ships: Flags, shipped: Flags) -> float:
 
 def _drivers(comparisons: Comparisons, shipped: Flags) -> list[str]:
     """The metrics that are significant far more often among launches, each beyond what those before it explain."""
-    wins, left, found = comparisons.z > SIGNIFICANT_Z, np.ones(len(shipped), dtype=bool), list[str]()
+    z = comparisons.z_table()
+    wins, left, found = z.to_numpy() > SIGNIFICANT_Z, np.ones(len(shipped), dtype=bool), list[str]()
     while (launches := shipped[left].sum()) > 0:
         both, won = wins[left & shipped].sum(axis=0), wins[left].sum(axis=0)
         chance = scipy.stats.hypergeom.sf(both - 1, left.sum(), launches, won)
         if not chance.min() < 1e-3 / chance.size:
             break
-        found.append(comparisons.metrics[chance.argmin()])
+        found.append(z.columns[int(chance.argmin())])
         left &= ~wins[:, chance.argmin()]
     return found

@@ -14,7 +14,7 @@ from abtails.advice.release.valuation import Pace, Valuation
 from abtails.arrays import Estimate, Flags, Floats
 from abtails.errors import Withheld
 from abtails.estimators.display import Displayed
-from abtails.estimators.effects.comparisons import Comparisons
+from abtails.estimators.effects.comparisons import PRIMARY, Comparisons
 from abtails.estimators.effects.effects import EffectModel
 
 NO_EARLY_METRIC = Withheld(
@@ -90,8 +90,9 @@ class Ranking(Displayed):
 def rank(value: Valuation, early: list[str], in_use: list[str], rng: np.random.Generator) -> Ranking:
     """Value each of the `early` metrics, and their weighted score. Teams decide on those `in_use`."""
     comparisons, policy = value.comparisons, value.policy
-    # Only the metrics that are modelled with the goal can be weighed against each other.
-    weighed = [metric for metric in early if metric in value.model.blocks[0].metrics] or early[:1]
+    # Only the metrics that are modelled with the goal can be weighed against each other, and no platform has the
+    # pooled primary.
+    weighed = [metric for metric in early if metric in value.model.blocks[0].metrics and metric != PRIMARY] or early[:1]
     typical = _TypicalTest(value.model, comparisons, policy, weighed, rng)
     checks = {metric: typical.least_result(metric, policy) for metric in policy.guardrails}
     safe = np.asarray((comparisons.on(list(checks)).effect > list(checks.values())).all(axis=1))

@@ -150,7 +150,7 @@ class Rule(ABC):
         return passes if self.textbook else pick(comparisons, passes, self.merit(comparisons, posterior))
 
     def can_judge(self, comparisons: Comparisons, posterior: GoalPosterior) -> Flags:
-        return np.isfinite(comparisons.on(self.metrics).effect[:, 0] if self.metrics else posterior.mean)
+        return np.isfinite(comparisons.z_on(self.metrics[0]) if self.metrics else posterior.mean)
 
     def explain(self, comparisons: Comparisons, posterior: GoalPosterior, words: Words) -> list[str]:
         """For each comparison, why it passes or fails."""
@@ -179,7 +179,7 @@ class Threshold(Rule):
 
     def vetoed(self, comparisons: Comparisons) -> Flags:
         """A column for each of the `vetoes`."""
-        return comparisons.on(self.vetoes).z < -WIN_Z
+        return comparisons.z_table(self.vetoes).to_numpy() < -WIN_Z
 
     def allows(self, comparisons: Comparisons) -> Flags:
         """Those that clear the bar with no veto, whether or not a sibling did better."""

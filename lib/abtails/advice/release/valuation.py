@@ -1,7 +1,8 @@
 """What any choice of launches would gain the company, on experiments like the history's recent ones."""
 
+import copy
 import datetime
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from abtails.advice.release.policy import Policy
 from abtails.arrays import Estimate, Flags, Floats, cluster_sums
 from abtails.estimators.effects.comparisons import Comparisons
 from abtails.estimators.effects.effects import EffectModel
+from abtails.estimators.effects.weighted import WeightedGoal
 
 MOST_COMPARISONS = 6000
 """Rules are valued on at most about this many comparisons, in whole ideas drawn at random."""
@@ -70,6 +72,7 @@ class Outcome:
         harmful: The share of its launches that harm the goal, with half of those too small to tell from nothing.
         breaking: The share whose true harm passes a guardrail's tolerance.
         bar: The likely company-wide effect that its launches must beat, if it is a rule of the model's.
+        lead_on_parts: For a weighted goal, the lead on each of its parts.
     """
 
     launches: float
@@ -79,6 +82,7 @@ class Outcome:
     harmful: float
     breaking: float
     bar: float | None = None
+    lead_on_parts: dict[str, Estimate] = field(default_factory=dict)
 
 
 class Valuation:
@@ -105,7 +109,10 @@ class Valuation:
         self.reach = comparisons.reach if pace.additive else np.ones(len(comparisons))
         self.cost = policy.cost(comparisons)
         self.recent, self._per = recent, pace.experiments / comparisons.about.loc[recent, "experiment"].nunique()
-        self._mean, self._variance = model.moments(comparisons, [policy.goal])[policy.goal]
+        self._rng, parts = copy.deepcopy(rng), model.weighted_goal.parts if model.weighted_goal else []
+        moments = model.moments(comparisons, [policy.goal, *parts])
+        self._mean, self._variance = moments[policy.goal]
+        self._parts = {part: moments[part][0] for part in parts}
         self._worth = self.reach * (self._mean - self.cost)
         true = model.draw(comparisons, [policy.goal, *policy.guardrails], rng)
         self._prob_harm = np.heaviside(-true[policy.goal], 0.5).mean(axis=0)
@@ -113,6 +120,11 @@ class Valuation:
         for metric, harm in policy.guardrails.items():
             broken |= true[metric][: len(broken)] < -harm
         self._prob_breach = broken.mean(axis=0)
+
+    def under(self, goal: WeightedGoal) -> "Valuation":
+        """With other weights on the goal's parts."""
+        model, comparisons = self.model.with_goal(goal), goal.summed(self.comparisons)
+        return Valuation(model, comparisons, self.today, self.recent, self.policy, self.pace, copy.deepcopy(self._rng))
 
     def true_sum(self, weights: Floats) -> Estimate:
         """A weighted sum of these very comparisons' true effects on the goal."""
@@ -147,10 +159,16 @@ class Valuation:
 
     def outcome(self, ships: Flags, bar: float | None = None) -> Outcome:
         launches = float(self._per * ships[self.recent].sum())
-        on_goal = self._paced(ships.astype(float) - self.today, self.reach * self._mean)
-        harmful = self._share(self._prob_harm, ships)
+        change = ships.astype(float) - self.today
         return Outcome(
-            launches, self.gain(ships), self.gain(ships, self.today), on_goal, harmful, self.breaking(ships), bar
+            launches=launches,
+            gain=self.gain(ships),
+            lead=self.gain(ships, self.today),
+            lead_on_goal=self._paced(change, self.reach * self._mean),
+            harmful=self._share(self._prob_harm, ships),
+            breaking=self.breaking(ships),
+            bar=bar,
+            lead_on_parts={part: self._paced(change, self.reach * mean) for part, mean in self._parts.items()},
         )
 
     def breaking(self, ships: Flags) -> float:

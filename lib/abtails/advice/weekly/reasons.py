@@ -3,13 +3,16 @@
 from collections.abc import Iterator, Mapping
 
 import numpy as np
+import pandas as pd
 
 from abtails.advice.release.policy import MARGIN_RISK, STRONG_EVIDENCE, Policy
 from abtails.advice.release.rules import Words
 from abtails.advice.weekly.close_calls import WITHIN
 from abtails.advice.weekly.progress import in_percent
 from abtails.advice.weekly.scorer import Inference, Terms
+from abtails.arrays import Z95
 from abtails.data.read.effects import over_the_control
+from abtails.estimators.effects.comparisons import PRIMARY
 
 LOSSES = {
     "even_so": "On this history, the model's rule is expected to gain less than today's practice, so take this as a "
@@ -35,6 +38,7 @@ class Reasons:
         self._terms, self._labels, self._policy, self._on_goal = terms, labels, terms.rule, found.on_goal
         self._shown, self._pooled, self._posterior = found.comparisons, found.pooled, found.posterior
         self._z, self._evidence = found.comparisons.z, np.isin(found.comparisons.metrics, found.evidence)
+        self._parts, self._primaries = found.parts, found.comparisons.about["primary_metric"]
         self._lifts, self._control_share = lifts, found.comparisons.about["control_share"].to_numpy()
         own = found.advice.running.projected if found.advice else found.comparisons
         self._has_reruns = ~np.isclose(found.pooled.se, own.se, atol=0, equal_nan=True).all(axis=1)
@@ -51,8 +55,34 @@ class Reasons:
         effect, se = source.effect[i, j], source.se[i, j]
         if np.isnan(effect):
             return f"{self.name(metric)} (not measured)"
-        z = -effect / se if metric in self._terms.turned else effect / se
-        return f"{self.name(metric)} ({self.change(i, effect, metric)}, z = {z + 0.0:.1f})"
+        unit = -1.0 if metric in self._terms.turned else 1.0
+        if metric == PRIMARY and np.isfinite(own_unit := self._shown.about["primary_unit"][i]):
+            metric, unit = self._primaries[i], own_unit
+        return self._measured(i, metric, unit * effect, abs(unit) * se)
+
+    def _measured(self, i: int, metric: str, change: float, se: float) -> str:
+        """`change` is in the metric's own direction."""
+        name = self.name(metric) + ", its primary metric" * (metric == self._primaries[i])
+        return f"{name} ({self._size(self._over_control(i, change), sign=True)}, z = {change / se + 0.0:.1f})"
+
+    def not_used(self, i: int, rows: pd.DataFrame) -> str:
+        """On some of its rows of a history's table. It names the one with the clearest result."""
+        row = rows.iloc[int((rows["effect"] / rows["se"]).abs().argmax())]
+        more = f", or {len(rows) - 1:,} more on such metrics" * (len(rows) > 1)
+        result = self._measured(i, row["metric"], row["sign"] * row["effect"], row["se"])
+        return f"The run has no model of {result}, so the decision does not use that result{more}."
+
+    def parts(self, i: int) -> Iterator[str]:
+        """The likely change in each part of a weighted goal."""
+        changes = []
+        for part in self._parts:
+            at = self._posterior.metrics.index(part)
+            width = self._posterior.upper[i, at] - self._posterior.lower[i, at]
+            shown = _rounded(self._as_shown(i, self._posterior.mean[i, at], part), sd=width / (2 * Z95))
+            unseen = " (not measured)" * bool(np.isnan(self._pooled.effect[i, self._pooled.metrics.index(part)]))
+            changes.append(f"{self._size(shown, sign=True)} in {self.name(part)}{unseen}")
+        if changes:
+            yield f"That comes from likely changes of {', '.join(changes[:-1])} and {changes[-1]}."
 
     def stop_for_harm(self, i: int, metric: str) -> str:
         """What goes before any `breaches`."""
@@ -80,6 +110,18 @@ class Reasons:
             else:
                 yield f"{said}: that harm is significant, and this run does not know the units of its tolerance."
 
+    def within_guardrails(self, i: int) -> Iterator[str]:
+        """Of a variant that fails none."""
+        skipped = [metric for metric in self._policy.guardrails if np.isnan(self._shown.z_on(metric)[i])]
+        for metric in skipped:
+            risk = in_percent(self._on_goal.risk[metric][i])
+            yield (
+                f"Like many tests in its area, it did not measure the guardrail on {self.name(metric)}. Judging by its "
+                f"other results, the chance that it breaks that guardrail is {risk}."
+            )
+        if len(skipped) < len(self._policy.guardrails):
+            yield f"It meets the {'other ' * bool(skipped)}guardrails."
+
     def other_harm(self, i: int) -> str:
         """The start of a sentence, or "" if it clearly harms no metric beside the goal and the guardrails."""
         harmed = [self.result(i, metric) for metric, harms in self._on_goal.harmed.items() if harms[i]]
@@ -105,13 +147,14 @@ class Reasons:
             yield f"There is no reason to ship: the likely change {short}."
 
     def grounds(self, i: int) -> Iterator[str]:
-        """Its result on the goal, and the clearest of those that the goal's estimate rests on."""
-        goal, z = self._shown.metrics.index(self._policy.goal), np.where(self._evidence, self._z[i], np.nan)
-        measured = np.isfinite(z)
-        clearest = [int(np.nanargmax(np.abs(z)))] if np.nansum(np.abs(z)) else []
-        if named := dict.fromkeys([goal] * bool(measured[goal]) + clearest):
-            results = " and ".join(self.result(i, self._shown.metrics[j]) for j in named)
-            yield f"The main {'results are' if len(named) > 1 else 'result is'} {results}."
+        """Its results on the goal and on its primary metric, and the clearest of those that the estimate rests on."""
+        z = pd.Series(self._z[i], self._shown.metrics)[self._evidence].dropna().abs()
+        z = z.drop(self._policy.goal, errors="ignore") if self._parts else z
+        primary = PRIMARY if PRIMARY in z else self._primaries[i]
+        main = [*(self._parts or [self._policy.goal]), primary, *z[z > 0].nlargest(1).index]
+        if results := [self.result(i, metric) for metric in dict.fromkeys(main) if metric in z]:
+            *first, last = results
+            yield f"The main results are {', '.join(first)} and {last}." if first else f"The main result is {last}."
 
     def goal(self, i: int, *, reach_known: bool = True) -> str:
         policy, posterior, on_goal = self._policy, self._posterior, self._on_goal
@@ -119,7 +162,7 @@ class Reasons:
         ends = sorted([posterior.lower[i, at], posterior.upper[i, at]], reverse=goal in self._terms.turned)
         mean, low, high = (self.estimate(i, each) for each in (posterior.mean[i, at], *ends))
         result = self._pooled.effect[i, self._pooled.metrics.index(goal)]
-        source = ", judged from the other metrics," if np.isnan(result) else ""
+        source = ", judged from the other metrics," if np.isnan(result) and not self._parts else ""
         source = ", with the other runs of its idea," if self._has_reruns[i] else source
         said = f"The likely change in {self.name(goal)}{source} is {mean} (95% interval {low} to {high})"
         if on_goal.non_inferiority[i]:
@@ -148,7 +191,7 @@ class Reasons:
             yield "It may well change nothing, but is much likelier to help than to hurt."
 
     def name(self, metric: str) -> str:
-        name = self._labels.get(metric, metric)
+        name = self._labels.get(metric, "its primary metric" if metric == PRIMARY else metric)
         return name if any(map(str.isalpha, name)) else f"metric {name}"
 
     def change(self, i: int, effect: float, metric: str) -> str:
@@ -157,13 +200,13 @@ class Reasons:
     def estimate(self, i: int, effect: float, reach: float = 1.0) -> str:
         """One of the model's figures on the goal, rounded by no more than would make a decision a close call."""
         shown = self._as_shown(i, reach * effect, self._policy.goal)
-        if (step := 2 * WITHIN * reach * np.asarray(self._on_goal.sd)[i]) > 0:
-            shown = round(shown, -int(np.floor(np.log10(step))))
-        return self._size(shown, sign=True)
+        return self._size(_rounded(shown, sd=reach * np.asarray(self._on_goal.sd)[i]), sign=True)
 
     def _as_shown(self, i: int, effect: float, metric: str) -> float:
-        change = np.asarray(-effect if metric in self._terms.turned else effect)
-        shown = over_the_control(change, self._control_share[i]) if self._lifts else change
+        return self._over_control(i, -effect if metric in self._terms.turned else effect)
+
+    def _over_control(self, i: int, change: float) -> float:
+        shown = over_the_control(np.asarray(change), self._control_share[i]) if self._lifts else change
         return float(shown if np.isfinite(shown) else change)
 
     def _gain_in(self, metric: str) -> str:
@@ -172,6 +215,11 @@ class Reasons:
     def _size(self, value: float, *, sign: bool = False) -> str:
         digits = np.format_float_positional(value + 0.0, 2, fractional=False, trim="-", sign=bool(sign and value))
         return digits + "%" * self._terms.percent
+
+
+def _rounded(estimate: float, *, sd: float) -> float:
+    step = 2 * WITHIN * sd
+    return round(estimate, -int(np.floor(np.log10(step)))) if step > 0 else estimate
 
 
 def _risk(share: float) -> str:

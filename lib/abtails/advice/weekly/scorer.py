@@ -6,16 +6,18 @@ from typing import Protocol
 import pandas as pd
 
 from abtails.advice.planning.priors import Normals
-from abtails.advice.planning.sizing import Planner
+from abtails.advice.planning.sizing import NO_RESULT, Planner
 from abtails.advice.release.choice import Loss
 from abtails.advice.release.policy import Policy
 from abtails.advice.release.rules import GoalPosterior
 from abtails.advice.weekly.stopping import Advice, Stopping
 from abtails.arrays import KEY, Flags, Floats, Table
+from abtails.data.audit.screen import History
 from abtails.data.audit.yardstick import Yardstick
 from abtails.data.read.names import bare
+from abtails.data.roles import Roles
 from abtails.errors import Withheld
-from abtails.estimators.effects.comparisons import Comparisons
+from abtails.estimators.effects.comparisons import PRIMARY, Comparisons, by_role
 from abtails.estimators.effects.effects import EffectModel, Posterior
 from abtails.estimators.effects.reruns import conflicts
 from abtails.estimators.time.fading import Fading
@@ -23,8 +25,6 @@ from abtails.estimators.time.lasting import lasting
 from abtails.estimators.time.looks import looks_of, thin_looks
 from abtails.estimators.time.movement import Course
 from abtails.estimators.time.running import Running
-
-NO_RESULT = Withheld("The history has no usable result on that metric.", "")
 
 
 def named_ideas(comparisons: Comparisons) -> Comparisons | None:
@@ -51,6 +51,7 @@ class Terms:
         needs_reach: Whether every past test had a reach, and not always of all users. A new one then needs its own.
         has_test_types: Whether any was a non-inferiority test.
         loses: `Release.expected_to_lose`, if the `rule` is the model's.
+        often_skipped: For each guardrail, the areas in which a test may ship without having measured it.
     """
 
     metrics: list[str]
@@ -63,6 +64,7 @@ class Terms:
     needs_reach: bool = False
     has_test_types: bool = False
     loses: Loss | None = None
+    often_skipped: dict[str, list[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,7 @@ class Inference:
         advice: On stopping, if any is running. In `pooled`, those have the results of `Running.projected`. `final` has
             the ends of the intervals for their final results, on the posterior's metrics.
         course: What the history's snapshots showed.
+        parts: The metrics that make up the goal, if it is weighted.
     """
 
     comparisons: Comparisons
@@ -91,6 +94,7 @@ class Inference:
     advice: Advice | None = None
     final: Floats | None = None
     course: Course = field(default_factory=Course)
+    parts: list[str] = field(default_factory=list)
 
 
 class Judge(Protocol):
@@ -115,6 +119,7 @@ class Scorer:
         named: The history's comparisons that name an idea, with which a rerun is pooled.
         doubt: What the check of fit found against the model, if it was made.
         course, fading: What the history's snapshots showed.
+        roles: How its primary metrics were pooled, and its goal added up.
     """
 
     terms: Terms
@@ -128,6 +133,7 @@ class Scorer:
     doubt: str | None = None
     course: Course = field(default_factory=Course)
     fading: Fading | None = None
+    roles: Roles = field(default_factory=Roles)
 
     def __post_init__(self) -> None:
         modelled, rule = set() if isinstance(self.model, Withheld) else set(self.model.metrics), self.terms.rule
@@ -138,8 +144,25 @@ class Scorer:
             if not each.effect.shape == each.se.shape == each.own_se.shape == (len(each.about), len(each.metrics)):
                 raise ValueError("the history's arrays do not match")
 
-    def answered(self, table: pd.DataFrame) -> pd.DataFrame:
-        """A table of results, with the worksheet's answers on any comparison that it had."""
+    def prepared(self, new: History) -> History:
+        """New results with their roles, and with the worksheet's answers on any comparison that it had."""
+        new = replace(new, table=self._answered(new.table))
+        if isinstance(self.model, Withheld):
+            return self.roles.applied_to(new)
+        # Wherever it can be, a primary is pooled unless the goal's estimate reads it under its own name.
+        shared = self.model.metrics
+        if PRIMARY in shared:
+            shared = [metric for metric in self.roles.shared if metric in self.model.blocks[0].metrics]
+        return replace(self.roles, shared=[*shared, *self._read_by_rule]).applied_to(new)
+
+    @property
+    def _read_by_rule(self) -> list[str]:
+        rule = self.terms.rule
+        if isinstance(rule, Withheld):
+            return []
+        return [*rule.guardrails, *(rule.threshold.metrics if rule.threshold else [])]
+
+    def _answered(self, table: pd.DataFrame) -> pd.DataFrame:
         if self.answers.empty:
             return table
         found = table[KEY].join(self.answers.set_index(KEY), on=KEY)
@@ -147,11 +170,10 @@ class Scorer:
         return table.assign(valid_prob=found["valid_prob"].fillna(table["valid_prob"]), idea=idea)
 
     def infer(self, rows: pd.DataFrame, looks: pd.DataFrame) -> Inference | None:
-        measured, rule = self.model, self.terms.rule
+        measured, rule, rows = self.model, self.terms.rule, by_role(rows)
         if isinstance(measured, Withheld) or not rows["metric"].isin(measured.metrics).any():
             return None
-        guardrails = [] if isinstance(rule, Withheld) else rule.guardrails
-        new = Comparisons.from_rows(rows, list(dict.fromkeys([*measured.metrics, *guardrails])))
+        new = Comparisons.from_rows(rows, list(dict.fromkeys([*measured.metrics, *self._read_by_rule])))
         model = lasting(measured, self.fading, thin_looks(looks_of(new, looks)))
         stopping, shown = None, new
         if self.past and not isinstance(rule, Withheld) and new.about["running"].any():
@@ -170,11 +192,12 @@ class Scorer:
             conflicts=conflicts(runs)[: len(new)],
             posterior=running.widened(posterior) if stopping else posterior,
             on_goal=on_goal,
-            evidence=model.blocks[0].metrics,
+            evidence=model.blocks[0].speaks_for,
             basis={1: "goal alone", 2: "proxy and goal"}.get(len(model.metrics), "all metrics"),
             advice=advice,
             final=advice.running.intervals(measured, self.course) if advice else None,
             course=self.course,
+            parts=model.weighted_goal.parts if model.weighted_goal else [],
         )
 
     def _with_earlier_runs(self, new: Comparisons) -> Comparisons:
@@ -194,9 +217,9 @@ class Scorer:
         return replace(new, about=new.about.assign(idea=ideas)).joined(known[earlier.to_numpy()])
 
     def planner(self, metric: str, area: str | None = None) -> Planner | Withheld:
-        if isinstance(self.model, Withheld) or self.past is None or metric not in self.caps:
+        if isinstance(self.model, Withheld) or self.past is None or metric in self.terms.obstacles:
             return self.terms.obstacles.get(metric, NO_RESULT)
-        return Planner.of(self.model, self.past, metric, self.caps[metric], area, self.course.growth)
+        return Planner.of(self.model, self.past, metric, self.caps, area, self.course.growth)
 
 
 def _caseless_keys(comparisons: Comparisons) -> pd.Series:

@@ -97,7 +97,7 @@ class Stopping:
         no_harm, limits = today.non_inferiority, self.policy.guardrails
         chances = {self.policy.goal: np.where(no_harm, today.past_margin, today.prob_harm), **today.risk}
         tolerated: dict[str, Array | float] = {self.policy.goal: no_harm * (self.policy.margin or 0.0), **limits}
-        watched = np.isin(so_far.metrics, [*chances, *self.course.ships_on])
+        watched = np.isin(so_far.metrics, [*chances, *self.measured.goal_parts, *self.course.ships_on])
         clear = (so_far.z <= -COLLAPSE_Z + 1e-9) & (watched | (today.mean < 0)[:, None])
         for metric, chance in chances.items():
             j = so_far.metrics.index(metric)
@@ -125,12 +125,13 @@ class Stopping:
         return each * comparisons.reach
 
     def _goal_error(self, comparisons: Comparisons) -> Floats:
-        """The error that the goal will have, by how those of the other metrics compare with the history's."""
+        """The error that each part of the goal will have, by how the other metrics' compare with the history's."""
+        parts = self.measured.goal_parts
         if not self.course.goal_at_end:
-            return np.full(len(comparisons), np.nan)
+            return np.full((len(comparisons), len(parts)), np.nan)
         past = self.past.on(comparisons.metrics).own_se
-        ratios = pd.DataFrame(past[:, :1] / past).median()
-        return pd.DataFrame(comparisons.own_se).mul(ratios).median(axis=1).to_numpy()
+        ratios = (pd.DataFrame(self.past.on([part]).own_se / past).median() for part in parts)
+        return np.column_stack([pd.DataFrame(comparisons.own_se).mul(each).median(axis=1) for each in ratios])
 
     @cached_property
     def _average_gain(self) -> float:

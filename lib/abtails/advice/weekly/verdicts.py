@@ -69,7 +69,7 @@ class Obstacles:
     Attributes:
         unusable: A metric that the rule reads and whose row was left out, or "". `why_unusable` has the reason.
         outlier: A metric on which its result is extreme and unaudited, or "".
-        unchecked: For each guardrail, whether it has no result of its own.
+        unchecked: For each guardrail, whether it has no result of its own, though its area's tests usually have.
         conflicts: For each metric, whether the rule reads it and the runs of its idea flatly disagree.
         uninformed: Whether it has no result that the model links to the goal.
         no_reach: Whether its reach is needed and unknown, and `no_rule` whether its area has no rule.
@@ -85,26 +85,29 @@ class Obstacles:
     no_rule: Flags
 
     @classmethod
-    def of(cls, found: Inference, policy: Policy, no_harm: Flags, new: History, *, needs_reach: bool) -> Self:
+    def of(cls, found: Inference, policy: Policy, no_harm: Flags, new: History, terms: Terms) -> Self:
         pooled, threshold, table = found.pooled, policy.threshold, new.table
         read = [*found.evidence, *policy.guardrails, *(threshold.metrics if threshold else [])]
 
         def first_of(rows: pd.Series, column: str) -> Array:
             return table[rows].groupby(KEY)[column].first().astype(object).reindex(pooled.index).fillna("").to_numpy()
 
-        faulty = table["excluded_by"].isin([*FAULTS, "unusual_error"]) & table["metric"].isin(read)
+        faulty = table["excluded_by"].isin([*FAULTS, "unusual_error"]) & table["role"].isin(read)
         # A result with no effect at all is just not in yet, unless it is a guardrail's.
         absent = table["blank"] | (table["excluded_by"] == "zero_baseline")
         unusable = faulty & (~absent | table["metric"].isin(policy.guardrails))
         labels = exclusion_labels(new)
-        unknown_reach = pooled.unknown_reach | (pooled.about["reach"].isna().to_numpy() & needs_reach)
+        unknown_reach = pooled.unknown_reach | (pooled.about["reach"].isna().to_numpy() & terms.needs_reach)
         ruled = threshold.areas if isinstance(threshold, ByArea) and threshold.teams_differ else pooled.group
+        # An earlier run does not vouch for this one's guardrails, since a rerun is seldom quite the same change.
+        unchecked = np.isnan(found.comparisons.on(list(policy.guardrails)).effect)
+        for j, metric in enumerate(policy.guardrails):
+            unchecked[:, j] &= ~pooled.about["area"].isin(terms.often_skipped.get(metric, []))
         return cls(
             unusable=first_of(unusable, "metric"),
             why_unusable=np.array([labels.get(key, "") for key in first_of(unusable, "excluded_by")]),
             outlier=np.where(pooled.about["valid_prob"].isna(), first_of(table["outlier"], "metric"), ""),
-            # An earlier run does not vouch for this one's guardrails, since a rerun is seldom quite the same change.
-            unchecked=np.isnan(found.comparisons.on(list(policy.guardrails)).effect),
+            unchecked=unchecked,
             conflicts=found.conflicts & np.isin(pooled.metrics, read),
             uninformed=~np.isfinite(pooled.on(found.evidence).effect).any(axis=1),
             no_reach=unknown_reach & (policy.bar > 0) & ~no_harm,
@@ -146,6 +149,13 @@ class Selection:
         )
 
 
+def _unused(new: History, comparisons: Comparisons) -> dict[int, pd.DataFrame]:
+    """By each comparison's place, its usable results on the metrics that neither the model nor the rule reads."""
+    rows = new.table[(new.table["excluded_by"] == "") & ~new.table["role"].isin(comparisons.metrics)]
+    places = comparisons.index.get_indexer(pd.MultiIndex.from_frame(rows[KEY]))
+    return dict(list(rows.groupby(places)))  # type: ignore[arg-type]
+
+
 class Verdicts:
     """The decision on each of the comparisons that were `found`, and the sentences that explain it."""
 
@@ -158,7 +168,7 @@ class Verdicts:
         self._running = pooled.about["running"].to_numpy()
 
         self._ruling = Ruling.of(found, policy, on_goal)
-        self._obstacles = Obstacles.of(found, policy, self._no_harm, new, needs_reach=terms.needs_reach)
+        self._obstacles = Obstacles.of(found, policy, self._no_harm, new, terms)
         goes_on = ~advice.stops if advice else self._running
         blocked = self._obstacles.blocked | pooled.unconfirmed | goes_on
         self._selection = Selection.of(pooled, policy.merit(pooled, on_goal), self._ruling.eligible, blocked)
@@ -167,6 +177,7 @@ class Verdicts:
         self._say = Reasons(found, terms, labels, lifts=terms.percent and new.lift_declared)
         self._progress = advice and Progress(advice, found.course)
         self._explained = policy.threshold.explain(pooled, on_goal, self._say.words) if policy.threshold else []
+        self._unused = _unused(new, found.comparisons)
         self._caveat = [LOSSES[terms.loses]] if terms.loses else []
 
     def table(self) -> pd.DataFrame:
@@ -176,6 +187,8 @@ class Verdicts:
             decision, said = self._today(i, self._unusable(i))
             stopped_for_harm = self._running[i] and self._ruling.stopped_for[i]
             is_close = bool(self._calls.close[i] and decision in ("ship", "do_not_ship") and not stopped_for_harm)
+            if decision != "cannot_tell" and i in self._unused:
+                said.append(self._say.not_used(i, self._unused[i]))
             if is_close:
                 said.append(self._close_call(i))
             rows.append((decision, " ".join(said), is_close))
@@ -265,8 +278,7 @@ class Verdicts:
             yield from (*self._estimate(i), *self._say.worth_shipping(i))
         if harm := self._say.other_harm(i):
             yield f"{harm}."
-        if self._policy.guardrails:
-            yield "It meets the guardrails."
+        yield from self._say.within_guardrails(i)
 
     def _by_the_threshold(self, i: int) -> str:
         """An early result's z-score is smaller than a dashboard's."""
@@ -275,7 +287,8 @@ class Verdicts:
         return f"So far, allowing for how results move, {said[0].lower()}{said[1:]}" if early else said
 
     def _estimate(self, i: int) -> list[str]:
-        return [self._goal(i)] if self._no_harm[i] else [*self._say.grounds(i), self._goal(i)]
+        grounds = [] if self._no_harm[i] else self._say.grounds(i)
+        return [*grounds, self._goal(i), *self._say.parts(i)]
 
     def _goal(self, i: int) -> str:
         return self._say.goal(i, reach_known=not self._obstacles.no_reach[i])

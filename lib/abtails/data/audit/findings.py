@@ -29,7 +29,8 @@ from abtails.data.audit.selection import (
 from abtails.data.audit.validity import MetricAudit, weigh
 from abtails.errors import Withheld
 from abtails.estimators.display import Displayed
-from abtails.parameters.data import AuditParameters
+from abtails.estimators.effects.comparisons import by_role
+from abtails.parameters.data import AuditPlan
 
 _EXPORT_ALL = "Export every result, whatever it showed; if you have, set `complete_export`."
 
@@ -76,17 +77,16 @@ class Audit(Displayed):
 
 def examine(
     history: History,
-    plan: AuditParameters,
+    plan: AuditPlan,
     names: dict[str, str],
     key: list[str],
     *,
     complete: bool,
     rng: np.random.Generator,
 ) -> Audit:
-    """Audit a history. `names` has what to call each metric, and `key` lists the goal and its proxies."""
-    table = history.table
-    used = table[table["excluded_by"] == ""]
-    rows, metrics = weigh(used, plan, rng)
+    """Audit a history. `names` has what to call each metric to check, and `key` lists the goal and its proxies."""
+    used, metrics = weigh(history.table[history.table["excluded_by"] == ""], plan, rng)
+    table, rows = (each[each["metric"].isin(names)] for each in (by_role(history.table), by_role(used)))
     rerun = is_rerun(rows)
     checks = check_exports(
         rows[~rerun] if rerun.any() else rows, key, lift_declared=history.lift_declared, complete=complete
@@ -103,15 +103,15 @@ def examine(
     found = {m: launch_log or _obstacle(m, checks[m], metrics[m], names, key) for m in names if m in checks}
     obstacles = {metric: obstacle for metric, obstacle in found.items() if obstacle}
     return Audit(
-        rows=rows,
+        rows=used,
         metrics=metrics,
         checks=checks,
         obstacles=obstacles,
         only_winners=not complete and not obstacles.keys() & key and has_only_winners(rows, key),
-        aa=check_errors(table),
+        aa=check_errors(by_role(history.table)),
         stopping=find_stopping(rows, [metric for metric in found if checks[metric].piled_up]),
         reruns=find_reruns(rows, rerun),
-        holdbacks=find_holdbacks(table),
+        holdbacks=find_holdbacks(history.table),
     )
 
 

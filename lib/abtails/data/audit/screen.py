@@ -30,11 +30,12 @@ from abtails.data.read.rows import Rows
 from abtails.data.read.spread import ARM_SPREADS, ERRORS
 from abtails.errors import InputError
 from abtails.estimators.display import Displayed
+from abtails.parameters.columns import TAG
 from abtails.parameters.data import DataParameters, FilterParameters
 
 HELD_BACK_ARM = r"(?!.*\b(?:no|non|not|without|outside)\b)(?:.* )?(?:hold|held) ?(?:back|out)s?(?: .*)?"
 """The name of an arm whose users went without the launches."""
-_TEXTS = ["experiment", "variant", "metric", "area", "idea", "test_type"]
+_TEXTS = ["experiment", "variant", "metric", "area", "idea", "test_type", "primary_metric"]
 COLUMNS = [
     *_TEXTS, "effect", "se", "sign", "date", "days", "n", "control_share", "noise_corr", "valid_prob", "shipped", "aa",
     "holdback", "control_n", "treatment_n", "control_mean", "treatment_mean", "control_variance", "treatment_variance",
@@ -50,8 +51,9 @@ class History(Displayed):
     table: Table
     """One row for each comparison and metric, sorted by metric, experiment and variant.
 
-    It has `COLUMNS`, and `offline:NAME` for each offline score. `effect` is multiplied by `sign`, so that
-    positive is good; the arms' means and `noise_corr` are not. `excluded_by` is "" for a row in use.
+    It has `COLUMNS`, `offline:NAME` for each offline score and `tag:NAME` for each tag. `effect` is multiplied by
+    `sign`, so that positive is good; the arms' means and `noise_corr` are not.
+    `excluded_by` is "" for a row in use.
     `holdback` marks every row of a holdback, even one that is left out for a fault. `running` marks a test
     that has not finished, and `outlier` a result far beyond the rest of its metric's. `blank` marks a row that
     gives no result at all, as for a goal that is not in yet. `reach` is blank where neither the data nor the
@@ -115,7 +117,7 @@ def screen(results: Results, settings: DataParameters, earlier: Yardstick | None
         _keep_earlier_screening(table, excluded)
     else:
         _apply_filters(table, excluded, settings, results)
-        _orient(table, settings, weekly=earlier is not None)
+        _orient(table, settings, known=earlier.metrics if earlier else ())
 
     days = (earlier.earliest, math.inf) if earlier else plausible_days(table.loc[excluded.kept, "date"])
     isolated = table[excluded.kept & table["date"].notna() & ~day_numbers(table["date"]).between(*days)]
@@ -151,9 +153,9 @@ def screen(results: Results, settings: DataParameters, earlier: Yardstick | None
     table["unusual"] = unusual & excluded.kept
 
     declared = rows.shape != "effects" or rows.stored or settings.effect_kind is not None
-    offline = sorted(name for name in table.columns if name.startswith(OFFLINE))
+    extra = sorted(name for name in table.columns if name.startswith((OFFLINE, TAG)))
     return History(
-        table=table.reindex(columns=COLUMNS + offline).astype(dict.fromkeys([*_TEXTS, "excluded_by"], str)),
+        table=table.reindex(columns=COLUMNS + extra).astype(dict.fromkeys([*_TEXTS, "excluded_by"], str)),
         looks=_looks(results.looks, table),
         shape=rows.shape,
         percent=results.percent,
@@ -271,9 +273,9 @@ def _filters(
         yield "too_small", f"Under {users:,.0f} users, or an unknown number", ~(table["n"] >= users)
 
 
-def _orient(table: pd.DataFrame, settings: DataParameters, *, weekly: bool) -> None:
-    """Make positive effects good. A weekly file has no say in a metric's direction."""
-    falling = [] if weekly else list(table.loc[table["higher_is_better"] == 0, "metric"].unique())
+def _orient(table: pd.DataFrame, settings: DataParameters, *, known: Collection[str]) -> None:
+    """Make positive effects good. A weekly file has no say in the direction of a metric that is already `known`."""
+    falling = set(table.loc[table["higher_is_better"] == 0, "metric"]) - set(known)
     table["sign"] = np.where(table["metric"].isin([*settings.lower_is_better, *falling]), -1, 1)
     # Where the variant is the arm that was held back, it is really the control, so the two change places.
     swapped = table["holdback"] & called(table["variant"], HELD_BACK_ARM)

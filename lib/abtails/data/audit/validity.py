@@ -10,7 +10,8 @@ import pandas as pd
 
 from abtails.arrays import KEY, Floats
 from abtails.estimators.display import Displayed
-from abtails.parameters.data import AuditParameters
+from abtails.estimators.effects.comparisons import by_role
+from abtails.parameters.data import AuditPlan
 
 INVALID_BELOW = 0.5
 """A result whose audited validity is under this is more likely wrong than right."""
@@ -101,18 +102,19 @@ class MetricAudit:
         return self.audited < self.rows and assumed - self.edge_validity > _GAP
 
 
-def choose(used: pd.DataFrame, plan: AuditParameters, rng: np.random.Generator) -> pd.DataFrame:
+def choose(used: pd.DataFrame, plan: AuditPlan, rng: np.random.Generator) -> pd.DataFrame:
     """One row for each comparison to audit, or already audited, with the reason in `selected_as`.
 
     The `plan` lists the `largest` effects on the first key metric, the `top_share` on each, and `random` others.
     """
-    comparison, rank = _comparisons_and_ranks(used)
-    size = used.groupby("metric")["effect"].transform("size").to_numpy()
-    first = (used["metric"] == plan.key_metrics[0]).to_numpy()
+    seen = by_role(used)
+    comparison, rank = _comparisons_and_ranks(seen)
+    size = seen.groupby("metric")["effect"].transform("size").to_numpy()
+    first = (seen["metric"] == plan.key_metrics[0]).to_numpy()
     drawn = rng.permutation(comparison.max() + 1)[comparison] < plan.random
     reasons = {
         "largest": first & (rank < plan.largest),
-        "top share": used["metric"].isin(plan.key_metrics).to_numpy() & (rank < np.ceil(plan.top_share * size)),
+        "top share": seen["metric"].isin(plan.key_metrics).to_numpy() & (rank < np.ceil(plan.top_share * size)),
         "outlier": used["outlier"].to_numpy(bool),
         "random": drawn | _listed_as(used, "random"),
         "audited": used["valid_prob"].notna().to_numpy(),
@@ -124,28 +126,27 @@ def choose(used: pd.DataFrame, plan: AuditParameters, rng: np.random.Generator) 
     return rows[[*KEY, "metric", "effect", "se", "selected_as", "valid_prob", "idea"]].reset_index(drop=True)
 
 
-def extended(plan: AuditParameters, audits: dict[str, MetricAudit]) -> AuditParameters:
+def extended(plan: AuditPlan, audits: dict[str, MetricAudit]) -> AuditPlan:
     """The plan, reaching twice as far as the audit has where flukes have outrun it."""
     outrun = {metric: audit for metric, audit in audits.items() if audit.outrun}
     first = outrun.pop(plan.key_metrics[0], None)
     largest = max(plan.largest, 2 * first.reach if first else 0)
     share = max([plan.top_share, *(2 * audit.reach / audit.rows for audit in outrun.values())])
-    return plan.model_copy(update={"largest": largest, "top_share": min(share, 1.0)})
+    return plan._replace(largest=largest, top_share=min(share, 1.0))
 
 
-def weigh(
-    used: pd.DataFrame, plan: AuditParameters, rng: np.random.Generator
-) -> tuple[pd.DataFrame, dict[str, MetricAudit]]:
+def weigh(used: pd.DataFrame, plan: AuditPlan, rng: np.random.Generator) -> tuple[pd.DataFrame, dict[str, MetricAudit]]:
     """Add each row's `validity`, and its `weight`: the validity shared among the variations of its idea.
 
     An audited row keeps its audited validity. The others take that of the audited rows that are not extreme
     (`random`), or the LASSO's prediction (`appendix`), as the plan's `weights` say.
     """
-    comparison, rank = _comparisons_and_ranks(used)
-    given, effect = used["valid_prob"].to_numpy(float), used["effect"].to_numpy(float)
+    results = by_role(used)
+    comparison, rank = _comparisons_and_ranks(results)
+    given, effect = used["valid_prob"].to_numpy(float), results["effect"].to_numpy(float)
     audited, has_idea = ~np.isnan(given), (used["idea"] != "").to_numpy()
     shares = np.where(has_idea, used.groupby(["metric", "idea"])["effect"].transform("size"), 1)
-    groups = {str(metric): np.asarray(at) for metric, at in used.groupby("metric").indices.items()}
+    groups = {str(metric): np.asarray(at) for metric, at in results.groupby("metric").indices.items()}
     # An audit that went on down the list, past the plan, has more extremes than the plan does.
     depth = {
         metric: max(_planned_depth(plan, metric, at.size), int(rank[at][~audited[at]].min(initial=at.size)))
@@ -181,7 +182,7 @@ def weigh(
     return used.assign(validity=validity, weight=weight), audits
 
 
-def _planned_depth(plan: AuditParameters, metric: str, rows: int) -> int:
+def _planned_depth(plan: AuditPlan, metric: str, rows: int) -> int:
     """How many of a metric's largest effects count as extreme."""
     if metric not in plan.key_metrics:
         return 0

@@ -42,15 +42,15 @@ _INSTRUCTIONS = (
 
 
 def write_worksheet(rows: pd.DataFrame, path: str | Path) -> None:
-    """Write the experiments to check. Text goes into text cells, so that no id is a number or a formula."""
+    """Write the experiments to check, with any tags. Text goes into text cells, so none is a number or a formula."""
+    widths = _WIDTHS | {str(tag): 16 for tag in rows.columns if tag not in _WIDTHS}
     book = Workbook()
     audit = book.active
     audit.title = "Audit"
-    audit.append(list(_WIDTHS))
     shade = PatternFill("solid", fgColor="FFF6D5")
-    for index, (name, width) in enumerate(_WIDTHS.items(), start=1):
-        head = audit.cell(1, index)
-        head.font = Font(bold=True)
+    for index, (name, width) in enumerate(widths.items(), start=1):
+        head = audit.cell(1, index, re.sub(CONTROLS, "", name))
+        head.font, head.data_type = Font(bold=True), "s"
         audit.column_dimensions[head.column_letter].width = width
         for row, value in enumerate(rows[name], start=2):
             cell = audit.cell(row, index)

@@ -141,7 +141,11 @@ def proven_size(rows: pd.DataFrame, *, lifts: bool) -> pd.Series:
 def measure(rows: pd.DataFrame) -> dict[str, Metric]:
     """From usable results, with `stated_se` and `given_rate` as `read_results` gives them, and their `size`."""
     columns = [*_NUMBERS, "experiment", "size", "holdback", "valid_prob"]
-    return {str(name): Metric.of(own) for name, own in rows[columns].groupby(rows["metric"], observed=True)}
+    places, numbers = rows.groupby("metric", observed=True).indices, rows[columns]
+    unknown = Metric(None, None, None, math.inf)
+    return {
+        str(name): Metric.of(numbers.iloc[at]) if len(at) >= _FEWEST_ROWS else unknown for name, at in places.items()
+    }
 
 
 def against(yardstick: Yardstick, table: pd.DataFrame, *, own: bool) -> pd.DataFrame:
@@ -152,10 +156,10 @@ def against(yardstick: Yardstick, table: pd.DataFrame, *, own: bool) -> pd.DataF
     numbers = table[_NUMBERS]
     for name, at in table.groupby("metric", observed=True).indices.items():
         if usual := yardstick.metrics.get(str(name)):
-            rows = numbers.iloc[at]
             limit[at] = usual.limit
             if own and len(at) < _FEWEST_TO_JUDGE:
                 continue
+            rows = numbers.iloc[at]
             error[at] = usual.error_misfit(rows)
             if usual.rate:
                 rate[at] = usual.rate.misfit(rows["given_rate"].to_numpy())

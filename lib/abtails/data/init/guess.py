@@ -26,7 +26,8 @@ from abtails.data.read.layout import (
     matching_presets,
     shape_of,
 )
-from abtails.data.read.names import SYNONYMS, called, candidates, metric_templates, own_errors, plain, words_of
+from abtails.data.read.names import SYNONYMS, bare, called, candidates, metric_templates, own_errors, plain, words_of
+from abtails.data.read.primaries import are_marks
 from abtails.data.read.results import read_results
 from abtails.data.read.rows import holds_dates
 from abtails.data.read.sheet import YES_NO, Sheet, UndecidedError, is_missing, tidy
@@ -121,6 +122,8 @@ def _recognise(data: Path, found: Guess) -> bool:
     # A column that is not sure stays unmapped, so that reading the data asks about it.
     if "shipped" not in used and (launches := launch_column(sheet, unused, used)) and launches.sure:
         columns["shipped"] = launches.name
+    if "primary_metric" not in used and (primaries := _column_of_primaries(sheet, used, unused)):
+        columns["primary_metric"] = primaries
     found.unused = [header for header in unused if header not in columns.values()]
     found.settings |= {"preset": preset} if preset else _scale(sheet, used)
     found.settings["columns"] = {field: name for field, name in columns.items() if not found_unmapped(field, name)}
@@ -249,9 +252,30 @@ def _fits(sheet: Sheet, field: str, name: str, columns: _Columns) -> bool:
     if field == "date":  # A launch date that some experiments lack is not their start.
         used = {ours: theirs for ours, theirs in columns.items() if theirs and ours == "experiment"}
         return name not in sheet.distinct_headers or not launch_column(sheet, [name], used)
+    if field == "primary_metric":
+        return are_marks(_words(sheet, name)) or _names_own_metric(sheet, name, columns)
     if "denominator" in field:  # Alone, it may only count the users.
         return any(side + "sum_product" in columns for side in ("", *SIDES))
     return True
+
+
+def _column_of_primaries(sheet: Sheet, used: _Columns, unused: Sequence[str]) -> str | None:
+    """The one unused column that names a metric of each experiment, or that is called the primary and marks rows."""
+    by_header = [name for name in candidates(unused).get("primary_metric", []) if are_marks(_words(sheet, name))]
+    fitting = by_header or [name for name in unused if _names_own_metric(sheet, name, used)]
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def _names_own_metric(sheet: Sheet, name: str, columns: _Columns) -> bool:
+    """Whether a column holds one name for each experiment, which is mostly that of one of its several metrics."""
+    experiment, metric = columns.get("experiment") or "", columns.get("metric") or ""
+    if experiment not in sheet.cells or metric not in sheet.cells:
+        return False
+    cells = {"experiment": experiment, "metric": metric, "named": name}
+    rows = pd.DataFrame({key: _words(sheet, header) for key, header in cells.items()}).drop_duplicates()
+    rows = rows[~is_missing(rows["named"])]
+    matches = (rows["named"].map(bare) == rows["metric"].map(bare)).groupby(rows["experiment"]).any()
+    return bool(matches.mean() > 0.5 and rows.groupby("experiment")["named"].nunique().max() == 1)
 
 
 def key_columns(sheet: Sheet, columns: _Columns, unused: Sequence[str]) -> dict[str, str]:

@@ -2,31 +2,22 @@
 
 import re
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pandas as pd
 import yaml
 
 from abtails.data.audit.screen import HELD_BACK_ARM, History
+from abtails.data.init.directions import falling_metrics
 from abtails.data.init.guess import Guess, guess
 from abtails.data.init.holdbacks import guess_scopes
 from abtails.data.reach import Reach
 from abtails.data.read.names import words_of
+from abtails.data.roles import not_rare, seems_to_have_primaries
 from abtails.estimators.effects.comparisons import Comparisons
 from abtails.parameters.data import OPEN
 
-_FALLING = re.compile(
-    r"\b(?:(?:refund|chargeback|error|crash|churn|bounce|complaint|timeout|defect|fraud|dispute)(?:e?s|e?d)?"
-    r"|latenc(?:y|ies)|cancel\w*|unsub\w*|uninstall\w*|abandon\w*|fail(?:ures?|ed)?|opt ?outs?|drop ?offs?|spam"
-    r"|page ?load(?! (?:count|success))|(?:load|loading|response|wait|render|startup) (?:times?|ms|sec\w*|duration)"
-    r"|(?:support|service|cs) (?:contact|ticket|call|request|case)s?|contact rate|rebuffer\w*|ttfb|lcp|cac|cpa)\b"
-)
-_PERHAPS_FALLING = re.compile(r"\b(?:returns?|costs?|exits?|tickets?|ms|delays?|late|time to|zero results?|bugs?)\b")
-_REVERSED = re.compile(
-    r"\b(?:free|no|non|not|without|net|after|less|minus|excl\w*|saved?|saves|prevent\w*|avoid\w*|recover\w*|resol\w*"
-    r"|reduc\w*|retained|winback|deflect\w*|speed|score|success\w*|satisfaction|adj\w*|revenue)\b"
-)
 _WHAT_EFFECTS_ARE = (
     "Say what the effects are. Most platforms export treatment / control - 1: write `ratio` if 0.05 means 5%, or "
     "`ratio_percent` if 5 does. The other choices are `multiplier`, `pooled_percent` and `difference`."
@@ -35,6 +26,10 @@ _ABOUT_HOLDBACKS = (
     "Which launches does each holdback cover? These are guesses. Give the dates on which the launches were tested, "
     "with an `area` if it covers only one, or else a list of `launches`. Then confirm it by saying which arm was "
     "`held_back`: the `control` or the `variant`. Until then, a holdback that contradicts the tests is set aside."
+)
+_WHICH_PRIMARY = (
+    "Most tests have a metric that few others have. If that is the metric that each was decided on, name the column "
+    "that says so, adding one to the data if need be. Otherwise write null, and the model leaves those metrics out."
 )
 _SHOWN = 60
 
@@ -46,14 +41,24 @@ def starter(data: Path) -> tuple[str, str]:
     """
     found = guess(data)
     metrics = sorted(found.history.table["metric"].unique()) if found.history else []
-    if len(metrics) > 1:
-        found.open["goal"] = f"The one metric that you want to improve. The metrics are {_some(metrics)}."
+    if found.history and len(metrics) > 1:
+        found.open["goal"] = (
+            "The metric that you want to improve, or a weighted sum such as `{revenue: 1, retention: 2}`. The metrics "
+            f"that many tests have are {_some(_common(found.history))}."
+        )
+    asked = "primary_metric" in found.settings.get("columns", {})
+    if found.history and not asked and seems_to_have_primaries(found.history.table):
+        found.open["columns.primary_metric"] = _WHICH_PRIMARY
     if found.history and not found.history.lift_declared:
         found.open["effects_are"] = _WHAT_EFFECTS_ARE
     if found.history and not (reach := _reach(found.history, metrics)).settled:
         found.open["reach"] = f"{reach.lacking:,} of the tests ran on only some users. {reach.remedy}"
     blocks = [*_reading(data, found), *(_studying(found.history, metrics) if found.history else ())]
     return "\n".join(_describe(found, metrics)), "\n\n".join(blocks) + "\n"
+
+
+def _common(history: History) -> list[str]:
+    return sorted(not_rare(history.table, "metric", ()))
 
 
 def _reach(history: History, metrics: list[str]) -> Reach:
@@ -68,6 +73,8 @@ def _describe(found: Guess, metrics: list[str]) -> Iterator[str]:
         yield f"Experiments: {table['experiment'].nunique():,}"
         yield f"Comparisons: {len(table):,} over all metrics, of which {used:,} are usable"
         yield f"Metrics: {_some(metrics)}"
+        if primaries := sorted(set(table["primary_metric"]) - {""}):
+            yield f"Primary metrics: {_some(primaries)}"
         yield f"Lower is probably better for: {_some(_falling(history, metrics)[0]) or 'none'}"
         yield f"Areas: {_some(sorted(set(table['area'].unique()) - {''})) or 'none'}"
         launches = table.loc[table["shipped"] == 1, "experiment"].nunique()
@@ -120,7 +127,8 @@ def _reading(data: Path, found: Guess) -> Iterator[str]:
     if lines:
         yield "\n".join(["# Confirm these guesses: our name, then yours.", "columns:", *lines.values()])
     if found.unused:
-        yield _comment(f"Unused columns: {_some(found.unused)}.")
+        note = f"Unused columns: {_some(found.unused)}. To keep any, and compare its groups of tests, make it a tag."
+        yield _entry(note, "# tags", "[COLUMN]")
 
 
 def _studying(history: History, metrics: list[str]) -> Iterator[str]:
@@ -163,14 +171,6 @@ def _holdbacks(table: pd.DataFrame) -> Iterator[str]:
         arm = "variant" if re.fullmatch(HELD_BACK_ARM, words_of(variant)) else "control"
         lines.append(f"  # held_back: {arm}" + f"  # The variant is {_quoted(variant)}." * bool(variant))
         yield from (f"  {'' if scope else '# '}{line}" for line in lines)
-
-
-def falling_metrics(metrics: Iterable[str]) -> tuple[list[str], list[str]]:
-    """The metrics whose names plainly say that lower is better, and those whose names only hint at it."""
-    words = {metric: words_of(metric) for metric in metrics}
-    plain = [metric for metric, name in words.items() if _FALLING.search(name) and not _REVERSED.search(name)]
-    hinted = [metric for metric, name in words.items() if _FALLING.search(name) or _PERHAPS_FALLING.search(name)]
-    return plain, [metric for metric in hinted if metric not in plain]
 
 
 def _falling(history: History, metrics: list[str]) -> tuple[list[str], list[str]]:

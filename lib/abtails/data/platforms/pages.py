@@ -57,6 +57,7 @@ def read_pages(source: str | Path | pd.DataFrame, *, partial: bool, named: Colle
             arms = pd.DataFrame(arm for result in last for arm in _arms(result, saved))
         if len(arms):
             cells = arms.assign(experiment=arms["experimentId"].map(names), metric=arms["metric"].map(metrics))
+            cells["primary_metric"] = arms["primary_metric"].map(metrics).fillna("")
             yield Sheet(file, cells.set_axis(cells.index + 1), ".", prefers_point=True)
 
 
@@ -184,6 +185,10 @@ def _arms(result: Record, saved: _Saved) -> Iterator[Record]:
     # The results stop where they were last refreshed, even if the phase ran on.
     end = min(filter(None, (result.get("dateEnd"), result.get("dateUpdated"))), default=None)
     test = {"experimentId": str(result["experimentId"]), "dateStart": result.get("dateStart"), "dateEnd": end}
+    # Of several goal metrics, the first that has a result counts as the primary.
+    goals = [str(goal["metricId"]) for goal in (result.get("settings") or {}).get("goals") or []]
+    computed = {str(metric["metricId"]) for _, metric in _computed_metrics(result)}
+    test["primary_metric"] = next((goal for goal in goals if goal in computed), "")
     for dimension, metric in _computed_metrics(result):
         arms, metric_id = metric["variations"], str(metric["metricId"])
         shared = test | {"dimension": dimension, "metric": metric_id, "slice": metric_id.partition("?")[2]}

@@ -24,6 +24,8 @@ SYNONYMS = {
         "bucket, branch, cell, treatment group, treatment, "
         "variant id, variation id, arm id, recipe, experience, version, is treatment, is variant, treated",
         "metric": "metric name, kpi, kpi name, metric key, measure, goal name, goal, metric id, event name",
+        "primary_metric": "primary metric name, primary kpi, primary, is primary, is primary metric, main metric, "
+        "decision metric, success metric, target metric, goal metric, metric role",
         "area": "team, team name, product area, squad, owner team, owning team, surface, pod, tribe",
         "is_control": "is baseline, control flag, is control group, is control arm, arm type, variant type, "
         "group type, variation type, role",

@@ -28,7 +28,7 @@ from abtails.data.read.sheet import UndecidedError
 from abtails.data.read.spread import arm_of
 from abtails.data.read.status import with_progress
 from abtails.errors import InputError
-from abtails.parameters.columns import ARM, OF_THE_EXPERIMENT, RATIO, SIDES
+from abtails.parameters.columns import ARM, OF_THE_EXPERIMENT, RATIO, SIDES, TAG
 from abtails.parameters.data import FIRST, DataParameters, FilterParameters
 
 _MOMENT = ["metric", "experiment", "snapshot"]
@@ -393,7 +393,7 @@ def _pair(frame: pd.DataFrame, rank: pd.Series, moment: pd.Series) -> pd.DataFra
     for name in compared.columns:
         if name in OF_THE_EXPERIMENT or name.startswith(OFFLINE):
             paired[name] = paired[name].fillna(lead[name])
-        elif name in ("area", "idea", "test_type"):
+        elif name in ("area", "idea", "test_type") or name.startswith(TAG):
             paired[name] = paired[name].mask(paired[name] == "", lead[name].fillna(""))
     if "planned_share" in paired:
         paired["planned_share"] /= paired["planned_share"] + lead["planned_share"]

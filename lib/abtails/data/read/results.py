@@ -9,13 +9,14 @@ import pandas as pd
 
 from abtails.data.platforms.presets import adapt
 from abtails.data.read.effects import estimate
-from abtails.data.read.frames import series
+from abtails.data.read.frames import series, within
 from abtails.data.read.names import called, spelt_as
+from abtails.data.read.primaries import read_primaries
 from abtails.data.read.reduce import Step, to_comparisons
 from abtails.data.read.rows import Rows, read_rows
 from abtails.data.read.snapshots import read_looks
 from abtails.errors import InputError
-from abtails.parameters.columns import NON_INFERIORITY, NUMBERS
+from abtails.parameters.columns import NON_INFERIORITY, NUMBERS, TAG
 from abtails.parameters.data import DataParameters
 
 _OPTIONAL_NUMBERS = (*NUMBERS, "shipped", "rolled_back", "aa", "triggered", "higher_is_better")
@@ -36,7 +37,8 @@ class Results:
             - `given_rate`: the control's mean, where the file gives it as a rate;
             - `counted`, for an error that follows from a share of users alone; `blank`, for a row that gives no
               result at all; `unwanted`, for one outside the chosen segment; `aa` and `running`;
-            - `test_type`: `NON_INFERIORITY` throughout an experiment that has such a row, or else "".
+            - `test_type`: `NON_INFERIORITY` throughout an experiment that has such a row, or else "";
+            - `primary_metric`: the same throughout an experiment, and each tag throughout a variant.
         looks: What its results showed at each snapshot, as `read_looks` gives it.
         rows: All that was read, with every snapshot, and the files that it came from.
         dropped: How many of those rows became no result, for each reason.
@@ -79,10 +81,16 @@ def read_results(
     rows = read_rows(source, settings, partial=partial)
     rows = adapt(rows, settings)
     rows = _respelt(rows, spellings or {})
+    primaries = read_primaries(rows, partial=partial)
+    rows = replace(rows, frame=rows.frame.drop(columns="primary_metric", errors="ignore"))
     results, checks = _without_split_checks(rows)
     comparisons, dropped, stages = to_comparisons(results, settings, partial=partial)
     estimates, percent, bad_values = estimate(rows, comparisons, settings)
     table = _complete(comparisons, estimates)
+    table["primary_metric"] = table["experiment"].astype(str).map(primaries).fillna("") if primaries else ""
+    for tag in [TAG + name for name in settings.tags]:
+        given = table[tag].mask(table[tag] == "") if tag in table else pd.Series(None, table.index, "string")
+        table[tag] = within(given, "first", table["experiment"], table["variant"]).fillna("").astype(str)
     looks = read_looks(rows, table, stages, settings)
     table["days"] = table["days"].fillna(looks.groupby("result")["days"].last())
     return Results(table, looks, rows, checks + dropped, bad_values, percent, partial)

@@ -44,7 +44,7 @@ from abtails.data.read.sheet import (
 from abtails.data.read.status import read_status
 from abtails.data.read.unmapped import check_unnamed_arms, check_unused_columns
 from abtails.errors import InputError
-from abtails.parameters.columns import ARM, DATES, DENOMINATORS, FIELDS, FLAGS, RANGES, TEXTS
+from abtails.parameters.columns import ARM, DATES, DENOMINATORS, FIELDS, FLAGS, RANGES, TAG, TEXTS
 from abtails.parameters.data import DataParameters
 
 _WELL_ABOVE_ONE = 1.5
@@ -153,7 +153,7 @@ def read_rows(source: str | Path | pd.DataFrame, settings: DataParameters, *, pa
 def _laid_out(
     source: str | Path | pd.DataFrame, settings: DataParameters, partial: bool
 ) -> Iterator[tuple[Sheet, Layout, dict[str, str]]]:
-    """Each sheet with its layout, and its columns of offline scores and segments."""
+    """Each sheet with its layout, and its columns of offline scores, tags and segments."""
     if settings.preset == "growthbook_api" and holds_pages(source):
         named = chain(settings.holdbacks, *settings.filters.keep.values(), *settings.filters.drop.values())
         sheets = read_pages(source, partial=partial, named=set(named))
@@ -165,7 +165,7 @@ def _laid_out(
         headers = list(sheet.cells.columns)
         try:
             layout = find_layout(headers, settings.columns, settings.preset, partial=partial)
-            extra = _stored_scores(headers) if layout.stored else _extra_columns(headers, settings, partial)
+            extra = _stored_extras(headers, settings) if layout.stored else _extra_columns(headers, settings, partial)
         except InputError as error:
             raise InputError(f"{sheet.name}: {error}" if sheet.name else str(error)) from None
         size += len(sheet.cells) * len(layout.parts)
@@ -177,6 +177,7 @@ def _extra_columns(headers: Sequence[str], settings: DataParameters, partial: bo
     extra = {}
     for prefix, key, names in (
         (OFFLINE, "offline_scores", settings.offline_scores),
+        (TAG, "tags", settings.tags),
         (SEGMENT, "filters", [*settings.filters.keep, *settings.filters.drop]),
     ):
         for name in names:
@@ -187,8 +188,9 @@ def _extra_columns(headers: Sequence[str], settings: DataParameters, partial: bo
     return extra
 
 
-def _stored_scores(headers: Sequence[str]) -> dict[str, str]:
-    return {header: header for header in headers if header.startswith(OFFLINE)}
+def _stored_extras(headers: Sequence[str], settings: DataParameters) -> dict[str, str]:
+    scores = {header: header for header in headers if header.startswith(OFFLINE)}
+    return scores | {TAG + name: name for name in settings.tags if name in headers}
 
 
 def _without_totals(sheet: Sheet, layout: Layout) -> tuple[Sheet, pd.Index]:
@@ -256,7 +258,7 @@ def _parse_sheet(
 
 
 def _is_text(field: str) -> bool:
-    return field in (*TEXTS, "excluded_by") or field.startswith(SEGMENT)
+    return field in (*TEXTS, "excluded_by") or field.startswith((SEGMENT, TAG))
 
 
 def holds_dates(sheet: Sheet, column: str) -> bool:
@@ -338,7 +340,7 @@ def _fill_outline(frame: pd.DataFrame) -> None:
     named = (frame["experiment"] != "").astype(bool)
     if named.iloc[0] and not (named & named.shift(-1, fill_value=True)).any():
         block = named.cumsum()
-        for field in frame.columns.intersection(_OUTLINED):
+        for field in (field for field in frame.columns if field in _OUTLINED or field.startswith(TAG)):
             cells = frame[field].mask(frame[field] == "") if _is_text(field) else frame[field]
             frame[field] = cells.groupby(block).ffill().fillna(frame[field])
 
@@ -389,12 +391,12 @@ def _stack(frames: Sequence[pd.DataFrame], shape: Shape, settings: DataParameter
         of_an_arm = [field for field in ("variant", "metric", "part") if field in frame]
         frame["experiment"] = one_spelling(frame, "experiment", of_an_arm)
     # Where the data spells a metric in several ways, the parameters' spelling wins.
-    named = [*settings.lower_is_better, getattr(settings, "goal", "")]
+    named = [*settings.lower_is_better, *getattr(settings, "goal_parts", [])]
     frame["metric"] = one_spelling(frame, "metric", ["experiment", "variant"], named)
     if "idea" in frame:  # A placeholder would pool unrelated tests.
         ideas = frame["idea"]
         frame["idea"] = ideas.mask(is_missing(ideas) | ideas.isin(["TBD", "tbd", "?"]), "")
-    for field in frame.columns.intersection(["area", "idea"]):
+    for field in (field for field in frame.columns if field in ("area", "idea") or field.startswith(TAG)):
         frame[field] = one_spelling(frame, field, [])
     frame["confidence_level"] = np.nan_to_num(column(frame, "confidence_level"), nan=settings.confidence_level)
     return frame.astype(dict.fromkeys(RESULT, "category"))

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from abtails.arrays import Floats, Ints
+from abtails.arrays import Floats
 from abtails.estimators.compiled import in_chunks
 from abtails.estimators.effects import gibbs, inference, surprises
 from abtails.estimators.effects.comparisons import Comparisons
@@ -17,6 +17,7 @@ from abtails.estimators.effects.mixture import Mixture
 from abtails.estimators.effects.noise import noise_of
 from abtails.estimators.effects.point import Point, distribution_at
 from abtails.estimators.effects.state import SIZES, STATE_MEANS, STATE_VARIANCES, Distribution, Latent, Tests
+from abtails.estimators.effects.weighted import WeightedGoal
 
 SUMMARY_DRAWS = 400
 """A figure that sums up many variants uses only so many draws. A variant's own posterior may use them all."""
@@ -67,6 +68,7 @@ class Block:
         alike, copying: What siblings share of their idea. With neither, each variant is valued alone.
         chains: The draws come from so many chains in turn, in the order drawn, or with 1 in random order. A lever keeps
             its meaning only within a chain.
+        goal: A weighted sum of some of the `metrics`, for which the block also speaks.
     """
 
     metrics: list[str]
@@ -88,6 +90,7 @@ class Block:
     links: Floats = field(default_factory=_none)
     surprising: Floats = field(default_factory=_none)
     chains: int = 1
+    goal: WeightedGoal | None = None
 
     def __post_init__(self) -> None:
         optional = self.levers, self.shares, self.alike, self.copying, self.tilts, self.links, self.surprising
@@ -122,6 +125,21 @@ class Block:
         return [Point(*each) for each in zip(*arrays, strict=True)]
 
     @property
+    def speaks_for(self) -> list[str]:
+        return [self.goal.name, *self.metrics[: self.own]] if self.goal else self.metrics[: self.own]
+
+    def weights_of(self, metric: str) -> Floats:
+        """A metric that it speaks for, as a weighted sum of `metrics`."""
+        weights = self.goal.weights if self.goal and metric == self.goal.name else {metric: 1.0}
+        return np.array([weights.get(each, 0.0) for each in self.metrics])
+
+    def noise_weights(self, metric: str) -> Floats:
+        """The same for the noise in its z-score. A sum's are those of a test of the typical size."""
+        (weights,), _ = self._in_units([metric])
+        errors = np.sqrt(self._mean_noise.diagonal())
+        return np.asarray(weights / np.sqrt(weights @ (self._mean_noise / np.outer(errors, errors)) @ weights))
+
+    @property
     def summary_draws(self) -> int:
         return min(len(self.weights), SUMMARY_DRAWS)
 
@@ -129,6 +147,15 @@ class Block:
     def noise(self) -> Floats:
         """Draws of the covariance of the noise in z-scores."""
         return np.asarray(self.noise_root @ self.noise_root.mT)
+
+    @cached_property
+    def _mean_noise(self) -> Floats:
+        return np.asarray(self.noise.mean(axis=0))
+
+    def noise_among(self, metrics: Sequence[str]) -> Floats:
+        """Its mean, for some metrics that the block speaks for."""
+        weights = np.array([self.noise_weights(metric) for metric in metrics])
+        return np.asarray(weights @ self._mean_noise @ weights.T)
 
     @property
     def on_goal(self) -> Floats:
@@ -142,21 +169,21 @@ class Block:
 
     @property
     def centre_coefficients(self) -> dict[str, Floats]:
-        """The same in the centre of the first metric, in its own units."""
-        return self.covariates.on_centre(self.shifts[:, 1:, 0] * self.units[0])
+        """The same in the centre of the goal, in its own units."""
+        return self.covariates.on_centre(self.shifts[:, 1:] @ (self.weights_of(self.speaks_for[0]) * self.units))
 
     def mixtures(self, comparisons: Comparisons, metrics: Sequence[str], draws: int) -> list[Mixture]:
         """The posterior of each of `metrics`, averaged over so many `draws`."""
-        wanted, draws = self._at(metrics), min(draws, len(self.points))
+        (weights, units), draws = self._in_units(metrics), min(draws, len(self.points))
 
         def add_up(tests: Tests, stream: Stream, visits: Iterator[_Visit]) -> Floats:
-            sums = np.zeros((wanted.size, 3, inference.BINS, tests.weight.size))
+            sums = np.zeros((len(metrics), 3, inference.BINS, tests.weight.size))
             for draw, dist, latent, _ in visits:
-                inference.accumulate_posterior(tests, dist, latent, stream, draw, wanted, sums)
+                inference.accumulate_posterior(tests, dist, latent, stream, draw, weights, sums)
             return sums
 
         summed, mixtures = self._visit(comparisons, draws, add_up), []
-        for unit, (weight, first, second) in zip(self.units[wanted], summed, strict=True):
+        for unit, (weight, first, second) in zip(units, summed, strict=True):
             mean, square = (each / np.maximum(weight, 1e-300) for each in (first, second))
             spread = np.sqrt(np.maximum(square - mean**2, 1e-14 * square + 1e-200))
             mixtures.append(Mixture(weight / draws, unit * mean, unit * spread))
@@ -167,13 +194,13 @@ class Block:
 
         Each draw has its own latent states, given which the comparisons are independent.
         """
-        wanted = self._at(metrics)
-        unit = self.units[wanted, None, None]
+        weights, units = self._in_units(metrics)
+        unit = units[:, None, None]
 
         def one_by_one(tests: Tests, stream: Stream, visits: Iterator[_Visit]) -> Floats:
-            sums = np.zeros((self.summary_draws, wanted.size, 3, 1, tests.weight.size))
+            sums = np.zeros((self.summary_draws, len(metrics), 3, 1, tests.weight.size))
             for draw, dist, latent, _ in visits:
-                inference.accumulate_posterior(tests, dist, latent, stream, draw, wanted, sums[draw])
+                inference.accumulate_posterior(tests, dist, latent, stream, draw, weights, sums[draw])
             return np.asarray(sums[:, :, 1:, 0].transpose(2, 1, 0, 3) * [unit, unit**2])
 
         return self._visit(comparisons, self.summary_draws, one_by_one)
@@ -195,29 +222,31 @@ class Block:
 
     def priors(self, comparisons: Comparisons, metric: str) -> Iterator[Mixture]:
         """For each draw, the prior of each comparison's effect on one metric, given a draw of its levers' states."""
-        j, w, rng = self.metrics.index(metric), SIZES[1:, None], np.random.default_rng(0)
+        ((weights,), (unit,)), w, rng = self._in_units([metric]), SIZES[1:, None], np.random.default_rng(0)
         area, se = self.covariates.place_of_area(comparisons), comparisons.on([metric]).se[:, 0]
         for dist in self._distributions(comparisons, self.summary_draws):
             below = dist.shares.cumsum(axis=2)[:, area, :-1]
             states = (below < rng.random((*below.shape[:2], 1))).sum(axis=2)
-            entries = dist.levers[:, [j]] if j else dist.on_goal
-            mean = dist.skew[j] + (entries * STATE_MEANS[states]).sum(axis=0)
-            variance = dist.root[j] @ dist.root[j] + (entries**2 * STATE_VARIANCES[states]).sum(axis=0)
-            s = self.units[j] * dist.scale
-            centre = s * (dist.centre[j] - dist.skew[j] + w * mean)
+            entries = weights[0] * dist.on_goal + dist.levers[:, 1:] @ weights[1:, None]
+            skew, root = weights @ dist.skew, weights @ dist.root
+            mean = skew + (entries * STATE_MEANS[states]).sum(axis=0)
+            variance = root @ root + (entries**2 * STATE_VARIANCES[states]).sum(axis=0)
+            s = unit * dist.scale
+            centre = s * (weights @ dist.centre - skew + w * mean)
             ideas = Mixture(dist.weights[1:, None] * np.ones(area.size), centre, s * w * np.sqrt(variance))
             yield self.with_surprises(ideas, metric, se)
 
     def with_surprises(self, prior: Mixture, metric: str, se: Floats) -> Mixture:
         """The `prior` of effects on one metric, for tests that measure it with these errors."""
-        return surprises.added_to(prior, self.points[0].surprising[self.metrics.index(metric)], se)
+        chance = self.points[0].surprising[self.weights_of(metric) > 0].sum()
+        return surprises.added_to(prior, float(chance), se)
 
     def log_density(self, comparisons: Comparisons, metric: str) -> Floats:
         """That of each comparison's result on one metric, taken alone."""
-        j, own = self.metrics.index(metric), comparisons.on([metric])
+        weights, own = self.noise_weights(metric), comparisons.on([metric])
         points, each = self.spread(self.summary_draws)[: self.averaged], []
         for at, prior in zip(points, self.priors(comparisons, metric), strict=False):
-            variance = noise_of(at.noise_root)[j, j] * own.se[:, 0] ** 2
+            variance = weights @ noise_of(at.noise_root) @ weights * own.se[:, 0] ** 2
             each.append(prior.log_density(own.effect[:, 0], variance))
         return np.asarray(np.logaddexp.reduce(each) - math.log(len(each)))
 
@@ -272,5 +301,8 @@ class Block:
             whole[..., at] = found.pop()
         return whole
 
-    def _at(self, metrics: Sequence[str]) -> Ints:
-        return np.array([self.metrics.index(metric) for metric in metrics], dtype=np.intp)
+    def _in_units(self, metrics: Sequence[str]) -> tuple[Floats, Floats]:
+        """Each one's weights on effects in the block's `units`, with a length of 1, and the unit of their sum."""
+        weights = np.array([self.weights_of(metric) for metric in metrics]) * self.units
+        units = np.hypot.reduce(weights, axis=1)
+        return weights / units[:, None], units

@@ -1,6 +1,6 @@
 """The one form in which the model sees data."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -12,10 +12,27 @@ from abtails.arrays import KEY, Array, Flags, Floats, Ints, Table
 from abtails.estimators.display import Displayed
 
 NO_HARM_GROUP = "Non-inferiority tests"
-_TEXTS = ["idea", "area", "test_type"]
+PRIMARY = "primary_metric"
+"""Stands for each test's own primary metric, whichever that is."""
+_TEXTS = ["idea", "area", "test_type", "primary_metric"]
 _NUMBERS = {"weight": 1.0, "validity": 1.0, "valid_prob": np.nan, "control_share": 0.5, "days": np.nan, "n": np.nan}
-_NUMBERS |= dict.fromkeys(["reach", "traffic_share", "triggered", "planned_days"], np.nan)
+_NUMBERS |= dict.fromkeys(["reach", "traffic_share", "triggered", "planned_days", "primary_unit"], np.nan)
 _FLAGS = ["aa", "running", "outlier", "rolled_back"]
+
+
+def as_role(name: str, metrics: Collection[str]) -> str:
+    """A user may write `primary` for `PRIMARY`, unless a metric is called that."""
+    return PRIMARY if name == "primary" and name not in metrics else name
+
+
+def by_role(rows: pd.DataFrame) -> pd.DataFrame:
+    """Results as the model sees them: each under its `role`, and in its `unit`. Rows with no roles stay as they are."""
+    if "role" not in rows:
+        return rows
+    unit = rows["unit"]
+    seen = rows.assign(metric=rows["role"], effect=rows["effect"] / unit, se=rows["se"] / unit)
+    seen["primary_unit"] = (unit * rows.get("sign", 1)).where(rows["role"] == PRIMARY)
+    return seen.drop(columns=["role", "unit"])
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,13 +40,14 @@ class Comparisons(Displayed):
     """Each variant against its control, on each metric. Positive is good.
 
     Attributes:
-        metrics: The names of the columns below.
+        metrics: The names of the columns below. `PRIMARY` pools the primary metrics that have no column of their own.
         effect, se: The estimates and their standard errors, a row a comparison; NaN where not measured.
         own_se: The errors as the test itself gave them. `se` differs once reruns are pooled, or traffic is split.
         about: A row a comparison: `experiment`, `variant`, `idea`, `area`, `date`, `days`, `n` (users in both arms),
             `control_share` (of the noise), `weight` and `validity` (from the audit), `valid_prob` (if it was itself
             audited), `shipped`, `rolled_back`, `aa`, `running`, `outlier` (on any metric), `test_type`,
-            `traffic_share`, `triggered`, `planned_days`, and `reach` (the first metric's, where metrics differ in it).
+            `traffic_share`, `triggered`, `planned_days`, `reach` (the first metric's, where metrics differ in it),
+            `primary_metric`, and `primary_unit` (what turns its pooled result back into that metric's own effect).
     """
 
     metrics: list[str]
@@ -41,6 +59,7 @@ class Comparisons(Displayed):
     @classmethod
     def from_rows(cls, rows: pd.DataFrame, metrics: Sequence[str]) -> Self:
         """From a table such as `read_history` gives, less the rows to leave out. Other metrics are ignored."""
+        rows = by_role(rows)
         rows = rows[rows["metric"].isin(metrics) & rows["effect"].notna()]
         groups = rows.groupby(KEY)
         place = groups.ngroup().to_numpy(), pd.Index(metrics).get_indexer(pd.Index(rows["metric"]))
@@ -122,7 +141,24 @@ class Comparisons(Displayed):
         return replace(self, metrics=list(metrics), effect=effect, se=se, own_se=own_se)
 
     def z_on(self, metric: str) -> Floats:
-        return self.on([metric]).z[:, 0]
+        """For `PRIMARY`, that is each test's z-score on its primary metric, whether or not that is pooled."""
+        z = self.on([metric]).z[:, 0]
+        if metric != PRIMARY or "primary_metric" not in self.about:
+            return z
+        column = pd.Index(self.metrics).get_indexer(pd.Index(self.about["primary_metric"]))
+        return np.where(np.isnan(z) & (column >= 0), self.z[np.arange(len(self)), column], z)
+
+    def z_table(self, metrics: Sequence[str] | None = None) -> pd.DataFrame:
+        """`z_on` these metrics, or on all that a rule could read."""
+        if metrics is None:
+            metrics = list(dict.fromkeys([*[PRIMARY] * self.has_primaries, *self.metrics]))
+        table = pd.DataFrame(self.on(metrics).z, columns=list(metrics))
+        return table.assign(**{PRIMARY: self.z_on(PRIMARY)}) if PRIMARY in metrics else table
+
+    @property
+    def has_primaries(self) -> bool:
+        """Whether most have a result on a primary metric."""
+        return bool(2 * np.isfinite(self.z_on(PRIMARY)).sum() > len(self))
 
     def knowing(self, metrics: Sequence[str]) -> Self:
         """As they stood when only these metrics were in."""

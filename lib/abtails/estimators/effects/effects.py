@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from abtails.estimators.effects.comparisons import Comparisons
 from abtails.estimators.effects.inference import in_experiments
 from abtails.estimators.effects.mixture import Mixture
 from abtails.estimators.effects.reruns import pooled
+from abtails.estimators.effects.weighted import WeightedGoal
 
 _CHUNK = 4096
 
@@ -53,7 +55,20 @@ class EffectModel(Displayed):
 
     @property
     def metrics(self) -> list[str]:
-        return [metric for block in self.blocks for metric in block.metrics[: block.own]]
+        return [metric for block in self.blocks for metric in block.speaks_for]
+
+    @property
+    def weighted_goal(self) -> WeightedGoal | None:
+        return self.blocks[0].goal
+
+    @property
+    def goal_parts(self) -> list[str]:
+        """The measured metrics of which the goal is made. Unless it is weighted, that is the goal itself."""
+        return self.weighted_goal.parts if self.weighted_goal else self.metrics[:1]
+
+    def with_goal(self, goal: WeightedGoal | None) -> Self:
+        """The same fit, speaking for another sum of its metrics, or for none."""
+        return replace(self, blocks=[replace(self.blocks[0], goal=goal), *self.blocks[1:]])
 
     @property
     def converged(self) -> bool:
@@ -120,7 +135,7 @@ class EffectModel(Displayed):
         for block, own in self._owners(metrics):
             true = block.draw(comparisons, rng)
             true *= (rng.random(true.shape[:2]) < self._validity(comparisons))[..., None]
-            found |= {metric: true[..., block.metrics.index(metric)] for metric in own}
+            found |= {metric: true @ block.weights_of(metric) for metric in own}
         return found
 
     def ideas(self, comparisons: Comparisons, metrics: Sequence[str], rng: np.random.Generator) -> dict[str, Floats]:
@@ -145,12 +160,12 @@ class EffectModel(Displayed):
         """The covariance of the noise in z-scores. Its diagonal is above 1 where A/A tests show errors too small."""
         out = np.zeros((len(metrics), len(metrics)))
         for block, own in self._owners(metrics):
-            here, there = ([list(names).index(metric) for metric in own] for names in (metrics, block.metrics))
-            out[np.ix_(here, here)] = block.noise.mean(axis=0)[np.ix_(there, there)]
+            at = [list(metrics).index(metric) for metric in own]
+            out[np.ix_(at, at)] = block.noise_among(own)
         return out
 
     def _owners(self, metrics: Sequence[str]) -> list[tuple[Block, list[str]]]:
-        owned = ((block, [m for m in metrics if m in block.metrics[: block.own]]) for block in self.blocks)
+        owned = ((block, [m for m in metrics if m in block.speaks_for]) for block in self.blocks)
         return [(block, own) for block, own in owned if own]
 
     def _validity(self, comparisons: Comparisons) -> Floats:

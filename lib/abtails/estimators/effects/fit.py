@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from abtails.arrays import Z95, Flags, Floats, typical_size
+from abtails.errors import InputError
 from abtails.estimators.effects import chains, surprises
 from abtails.estimators.effects.block import Block
 from abtails.estimators.effects.comparisons import Comparisons
@@ -17,6 +18,7 @@ from abtails.estimators.effects.inference import sibling_order, single_precision
 from abtails.estimators.effects.point import Point
 from abtails.estimators.effects.reruns import disagreement, pooled
 from abtails.estimators.effects.sampler import Evidence
+from abtails.estimators.effects.weighted import WeightedGoal
 from abtails.estimators.effects.widths import OVERALL_SD, columns_for, links_for
 
 # A measured noise correlation is taken to be right to about this, on Fisher's scale.
@@ -34,12 +36,14 @@ class Options:
         doubted: Metrics whose standard errors may be too small, by a factor that the A/A tests measure.
         other_prior: Fit no levers, and make the priors on the effects' size and centre three times as wide.
         rough: Run the sampler only briefly, as a fit that only checks another may.
+        goal: The weights, if the first metric is a sum of others.
     """
 
     noise: pd.DataFrame = field(default_factory=pd.DataFrame)
     doubted: Sequence[str] = ()
     other_prior: bool = False
     rough: bool = False
+    goal: WeightedGoal | None = None
 
 
 def fit_model(
@@ -62,9 +66,10 @@ def fit_model(
     options = options or Options()
     ideas = comparisons[~comparisons.about["aa"].to_numpy()]
     apart = disagreement(ideas)
+    groups = _groups_for_sum(ideas, options.goal, needed) if options.goal else group_metrics(ideas, needed)
     with_reruns = pooled(comparisons, apart)
     blocks: list[Block] = []
-    for metrics, own in group_metrics(ideas, needed)[: 1 if only_needed else None]:
+    for metrics, own in groups[: 1 if only_needed else None]:
         part = with_reruns.on(metrics)
         part = part[np.isfinite(part.effect).any(axis=1)]
         real = part[~part.about["aa"].to_numpy()]
@@ -74,7 +79,18 @@ def fit_model(
         blocks.append(fit_block(part, own, units, moving_together(real), covariates, options, effort, rng))
     unaudited = ideas.about.loc[ideas.about["valid_prob"].isna(), "validity"]
     validity = float(unaudited.mean()) if len(unaudited) else 1.0
-    return EffectModel(blocks, dict(zip(comparisons.metrics, apart.tolist(), strict=True)), validity)
+    model = EffectModel(blocks, dict(zip(comparisons.metrics, apart.tolist(), strict=True)), validity)
+    return model.with_goal(options.goal)
+
+
+def _groups_for_sum(ideas: Comparisons, goal: WeightedGoal, needed: Sequence[str]) -> list[tuple[list[str], int]]:
+    """The model links every metric to its first, so the part that adds most noise to the goal goes there."""
+    errors = pd.DataFrame(ideas.on(goal.parts).se, columns=goal.parts).median()
+    parts = list((errors * pd.Series(goal.weights)).sort_values(ascending=False, kind="stable").index)
+    groups = group_metrics(ideas.on(list(dict.fromkeys([*parts, *ideas.metrics[1:]]))), [*parts, *needed])
+    for part in (part for part in parts if part not in groups[0][0]):
+        raise InputError(f"`goal` has the part {part!r}, which is a copy or a sum of its other parts. Leave it out.")
+    return groups
 
 
 def fit_block(
@@ -96,7 +112,9 @@ def fit_block(
     fields = [single_precision(np.array(each)) for each in zip(*map(_as_stored, points), strict=True)]
     averaged = int(np.clip(_MOST_AVERAGED / ((~aa).sum() * k), 24, len(points)))
     draws = dict(zip(Point._fields, fields, strict=True))
-    return Block(comparisons.metrics, own, units, covariates, convergence, averaged, chains=effort.chains, **draws)
+    return Block(
+        comparisons.metrics, own, units, covariates, convergence, averaged, chains=effort.chains, goal=None, **draws
+    )
 
 
 def _launched(comparisons: Comparisons) -> Flags:

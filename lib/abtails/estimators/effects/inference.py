@@ -15,7 +15,7 @@ from abtails.estimators.compiled import brief, inlined, kernel
 from abtails.estimators.effects import gibbs, surprises
 from abtails.estimators.effects.comparisons import Comparisons
 from abtails.estimators.effects.covariates import Covariates
-from abtails.estimators.effects.marginal import Marginal, marginal_of, precision_of
+from abtails.estimators.effects.marginal import Wanted, marginal_of, precision_of
 from abtails.estimators.effects.sizes import SizeLikelihoods, draw_sizes, weigh_sizes
 from abtails.estimators.effects.state import SIZES, Distribution, Families, Latent, RandomNumbers, Tests
 
@@ -121,10 +121,10 @@ def _random_numbers(tests: Tests, stream: Stream, levers: int, draw: int, sweep:
 
 def run_sweeps(tests: Tests, dist: Distribution, latent: Latent, stream: Stream, draw: int, sweeps: int) -> Floats:
     """Sweep up to 15 times under one draw of the parameters. Returns the inverse covariance that `latent` ends at."""
-    inverse, nothing = np.empty((0, 0, 0)), np.zeros(0, dtype=np.intp)
+    inverse = np.empty((0, 0, 0))
     for sweep in range(1, sweeps + 1):
         random = _random_numbers(tests, stream, len(dist.levers), draw, sweep)
-        draw_sizes(tests, dist, latent, weigh_sizes(tests, dist, latent, nothing)[0], random)
+        draw_sizes(tests, dist, latent, weigh_sizes(tests, dist, latent)[0], random)
         precision = precision_of(marginal_of(tests, dist, latent), latent.size)
         gibbs.draw_states(tests, dist, latent, precision, random)
         inverse = precision.inverse
@@ -132,26 +132,20 @@ def run_sweeps(tests: Tests, dist: Distribution, latent: Latent, stream: Stream,
 
 
 def accumulate_posterior(
-    tests: Tests, dist: Distribution, latent: Latent, stream: Stream, draw: int, wanted: Ints, sums: Floats
+    tests: Tests, dist: Distribution, latent: Latent, stream: Stream, draw: int, weights: Floats, sums: Floats
 ) -> None:
     """Add the posterior given `latent`, over all the sizes, to `sums`.
 
-    Those are by `wanted` metric; weight, first and second moment; bin of the prior's spread; and variant.
+    Those are by row of `weights`; weight, first and second moment; bin of the prior's spread; and variant.
     """
-    sizes, marginal, others = weigh_sizes(tests, dist, latent, wanted)
+    sizes, wanted, others = weigh_sizes(tests, dist, latent, weights)
     chance = draw_sizes(tests, dist, latent, sizes, _random_numbers(tests, stream, len(dist.levers), draw, 0))
-    _accumulate(marginal, dist.scale, sizes, others, chance, wanted, sums)
+    _accumulate(wanted, dist.scale, sizes, others, chance, sums)
 
 
 @kernel
 def _accumulate(
-    marginal: Marginal,
-    scale: Floats,
-    sizes: SizeLikelihoods,
-    others: surprises.Others,
-    chance: Floats,
-    wanted: Ints,
-    sums: Floats,
+    wanted: Wanted, scale: Floats, sizes: SizeLikelihoods, others: surprises.Others, chance: Floats, sums: Floats
 ) -> None:
     for g in range(SIZES.size):
         w = SIZES[g]
@@ -165,12 +159,10 @@ def _accumulate(
                 size, share = left * sizes.score[g, n], chance[g, n] * sizes.states[g, c, n]
                 surprised, first, second = surprised + share, first + share * size, second + share * (size**2 + left)
             plain = chance[g, n] * sizes.states[g, 0, n]
-            for place in range(wanted.size):
-                i, by_others = wanted[place], others.variance[place, n]
-                mean = (
-                    scale[n] * (marginal.centre[i, n] + w * marginal.mean[i, n]) * (w > 0) + sizes.moves[g, place, 0, n]
-                )
-                spread = marginal.covariance[i, i, n] * w * w
+            for place in range(len(sums)):
+                prior_mean = scale[n] * (wanted.centre[place, n] + w * wanted.mean[place, n]) * (w > 0)
+                mean, by_others = prior_mean + sizes.moves[g, place, 0, n], others.variance[place, n]
+                spread = wanted.variance[place, n] * w * w
                 square = mean * mean + max(scale[n] ** 2 * spread + by_others + sizes.moves[g, place, 1, n], 1e-12)
                 _add_component(sums, place, n, spread + by_others, plain, plain * mean, plain * square)
 

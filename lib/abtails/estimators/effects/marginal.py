@@ -70,6 +70,35 @@ def marginal_of(tests: Tests, dist: Distribution, latent: Latent) -> Marginal:
     return Marginal(z, snr, centre, mean, covariance, rest)
 
 
+class Wanted(NamedTuple):
+    """The same terms for some weighted sums of the metrics' effects. A single metric is a sum with one weight."""
+
+    centre: Floats
+    mean: Floats
+    variance: Floats
+    with_results: Floats  # its covariance with each z-score, for an idea of size 1
+
+
+@kernel
+def wanted_of(marginal: Marginal, scale: Floats, weights: Floats) -> Wanted:
+    (sums, k), count = weights.shape, scale.size
+    centre, mean, variance = np.zeros((sums, count)), np.zeros((sums, count)), np.zeros((sums, count))
+    with_results = np.zeros((sums, k, count))
+    for place in range(sums):
+        for i in range(k):
+            weight = weights[place, i]
+            if weight:
+                add_scaled(centre[place], weight, marginal.centre[i])
+                add_scaled(mean[place], weight, marginal.mean[i])
+                for j in range(k):
+                    add_scaled(with_results[place, j], weight, marginal.covariance[max(i, j), min(i, j)])
+        for j in range(k):
+            add_scaled(variance[place], weights[place, j], with_results[place, j])
+            linear.scale(with_results[place, j], scale)
+            linear.scale(with_results[place, j], marginal.snr[j])
+    return Wanted(centre, mean, variance, with_results)
+
+
 @jitable
 def factorise(marginal: Marginal, size: Floats, stretch: Floats, factor: Floats, residuals: Floats) -> None:
     """Fill in the Cholesky factor of the z-scores' covariance, and their whitened residuals.

@@ -25,7 +25,6 @@ _NUDGE, _STEEPEST = 1e-4, 100.0
 # How much of the way to the approximate posterior of the slopes a step goes. Far from the mode, only a short one is
 # ever accepted.
 _PARTS = (1.5, 1.0, 0.5, 0.05)
-_NO_METRICS = np.zeros(0, dtype=np.intp)
 
 
 class Evidence(NamedTuple):
@@ -143,7 +142,7 @@ class Chain:
     def _draw_sizes(self, dist: Distribution, random: RandomNumbers, tuning: float) -> Distribution:
         """First their shares, and then each variant's."""
         tests = self._tests
-        sizes, *_ = weigh_sizes(tests, dist, self._latent, _NO_METRICS)
+        sizes, *_ = weigh_sizes(tests, dist, self._latent)
         if self.sweeps >= _SIZES_FROM:
             evidence = shares.SizeEvidence(tests.families, tests.weight, sizes.likelihood, self._evidence.areas)
             shares.learn_sizes(self._sizes, evidence, tuning, self._rng)

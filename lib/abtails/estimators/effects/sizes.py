@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from abtails.arrays import Floats, Ints
+from abtails.arrays import Floats
 from abtails.estimators.compiled import kernel
 from abtails.estimators.effects import linear, surprises
 from abtails.estimators.effects.choices import choose, relative
 from abtails.estimators.effects.linear import add
-from abtails.estimators.effects.marginal import Marginal, factorise, marginal_of
+from abtails.estimators.effects.marginal import Marginal, Wanted, factorise, marginal_of, wanted_of
 from abtails.estimators.effects.state import SIZES, Distribution, Latent, RandomNumbers, Tests
 
 
@@ -20,28 +20,36 @@ class SizeLikelihoods(NamedTuple):
     states: Floats  # by size: the probabilities of that surprise's states
     information: Floats  # by size: that which the results have on it
     score: Floats
-    moves: Floats  # by size and wanted metric: what the results do to three things, as `_weigh` says
+    moves: Floats  # by size and wanted sum: what the results do to three things, as `_weigh` says
 
 
 def weigh_sizes(
-    tests: Tests, dist: Distribution, latent: Latent, wanted: Ints
-) -> tuple[SizeLikelihoods, Marginal, surprises.Others]:
+    tests: Tests, dist: Distribution, latent: Latent, weights: Floats | None = None
+) -> tuple[SizeLikelihoods, Wanted, surprises.Others]:
     """Either a large idea or a surprise can explain an extreme result, and a chain that drew them in turn would stay
-    with the first that it found. So that result's surprise is summed out here, and `draw_sizes` must come next."""
-    pattern, chance, others = surprises.leave_open(tests, dist, latent.surprise, wanted)
+    with the first that it found. So that result's surprise is summed out here, and `draw_sizes` must come next.
+
+    `weights` has a row for each sum of the metrics' effects whose posterior is wanted.
+    """
+    weights = np.zeros((0, len(tests.z))) if weights is None else weights
+    pattern, chance, others = surprises.leave_open(tests, dist, latent.surprise, weights)
     marginal = marginal_of(tests, dist, latent)
-    return _weigh(marginal, dist.scale, pattern, chance, others.with_results, wanted), marginal, others
+    wanted = wanted_of(marginal, dist.scale, weights)
+    return _weigh(marginal, pattern, chance, wanted.with_results, others.with_results), wanted, others
 
 
 @kernel
 def _weigh(
-    marginal: Marginal, scale: Floats, pattern: Floats, chance: Floats, with_results: Floats, wanted: Ints
+    marginal: Marginal, pattern: Floats, chance: Floats, through_idea: Floats, through_surprises: Floats
 ) -> SizeLikelihoods:
-    """The results move three things: each wanted effect's mean, its variance, and its slope on the open surprise."""
-    (k, count), sizes = marginal.z.shape, SIZES.size
+    """The results move three things: each wanted effect's mean, its variance, and its slope on the open surprise.
+
+    The last two arguments are the parts of its covariance with each z-score.
+    """
+    (k, count), sizes, sums = marginal.z.shape, SIZES.size, len(through_idea)
     likelihood, misfit = np.empty((sizes, count)), np.empty((sizes, count))
     information, score = np.zeros((sizes, count)), np.zeros((sizes, count))
-    states, moves = np.empty((sizes, surprises.VARIANCES.size, count)), np.zeros((sizes, wanted.size, 3, count))
+    states, moves = np.empty((sizes, surprises.VARIANCES.size, count)), np.zeros((sizes, sums, 3, count))
     factor, residuals, surprise = np.empty((k, k, count)), np.empty((k, count)), np.empty((k, count))
     link, size, unstretched = np.empty((k, count)), np.empty(count), np.empty(count)
     for g in range(sizes):
@@ -60,11 +68,10 @@ def _weigh(
             add(misfit[g], 1.0, residuals[j], residuals[j])
 
         square = SIZES[g] ** 2
-        for place in range(wanted.size):
+        for place in range(sums):
             for j in range(k):
-                covariance = linear.entry(marginal.covariance, wanted[place], j)
                 for n in range(count):
-                    link[j, n] = square * scale[n] * marginal.snr[j, n] * covariance[n] + with_results[place, j, n]
+                    link[j, n] = square * through_idea[place, j, n] + through_surprises[place, j, n]
             linear.whiten(factor, link)
             for j in range(k):
                 add(moves[g, place, 0], 1.0, link[j], residuals[j])

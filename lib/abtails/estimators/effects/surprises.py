@@ -42,21 +42,21 @@ def added_to(prior: Mixture, chance: float, se: Floats) -> Mixture:
 
 
 class Others(NamedTuple):
-    """By wanted metric: what the surprises that are not left open do to its true effect."""
+    """By wanted sum of effects: what the surprises that are not left open do to its true effect."""
 
     with_results: Floats  # they add this to its covariance with each z-score
     variance: Floats  # and this to its variance
     moved: Floats  # how far one error of the open surprise would move it
 
 
-def leave_open(tests: Tests, dist: Distribution, variance: Floats, wanted: Ints) -> tuple[Floats, Floats, Others]:
+def leave_open(tests: Tests, dist: Distribution, variance: Floats, weights: Floats) -> tuple[Floats, Floats, Others]:
     """Take away the surprise on each variant's extreme metric.
 
     Returns:
         What one error of it would do to the z-scores, its prior chance, and what is left of the surprises.
     """
     return _leave_open(
-        tests.se, tests.precision, tests.extreme, dist.links, dist.surprising, dist.scale, variance, wanted
+        tests.se, tests.precision, tests.extreme, dist.links, dist.surprising, dist.scale, variance, weights
     )
 
 
@@ -69,9 +69,9 @@ def _leave_open(
     surprising: Floats,
     scale: Floats,
     variance: Floats,
-    wanted: Ints,
+    weights: Floats,
 ) -> tuple[Floats, Floats, Others]:
-    (k, count), size = se.shape, wanted.size
+    (k, count), size = se.shape, len(weights)
     pattern, chance = np.zeros((k, count)), np.empty(count)
     others = Others(np.zeros((size, k, count)), np.zeros((size, count)), np.zeros((size, count)))
     for n in range(count):
@@ -82,7 +82,7 @@ def _leave_open(
         pattern[j, n] = 1.0
         for j in range(k if size else 0):
             for place in range(size if variance[j, n] or j == extreme[n] else 0):
-                moved = se[j, n] * ((wanted[place] == j) + links[j] * (wanted[place] == 0))
+                moved = se[j, n] * (weights[place, j] + links[j] * weights[place, 0])
                 others.with_results[place, j, n] += variance[j, n] * moved
                 others.with_results[place, 0, n] += variance[j, n] * moved * links[j] * se[j, n] * precision[0, n]
                 others.variance[place, n] += variance[j, n] * moved * moved

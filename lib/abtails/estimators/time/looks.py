@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from abtails.arrays import KEY
-from abtails.estimators.effects.comparisons import Comparisons
+from abtails.estimators.effects.comparisons import Comparisons, by_role
 
 FEWEST_TESTS = 10
 """So many experiments need snapshots of a metric before anything is learnt from them."""
@@ -18,6 +18,7 @@ def looks_of(comparisons: Comparisons, looks: pd.DataFrame) -> pd.DataFrame:
     Each gains its `comparison`, a number for its `test`, a number for its `series` of one metric's looks, and that
     series' `last_days`, `last_effect`, `last_se` and `last_n`.
     """
+    looks = by_role(looks)
     at = comparisons.index.get_indexer(pd.MultiIndex.from_frame(looks[KEY]))
     found = looks.assign(comparison=at)[(at >= 0) & looks["metric"].isin(comparisons.metrics)]
     series = found.groupby(["metric", "comparison"], sort=False)

@@ -101,28 +101,32 @@ class Running:
     def endings(self, model: EffectModel, pooled: Comparisons, count: int, goal_se: Floats) -> Comparisons:
         """So many ways in which each test could end, one after the other, each as experiments of its own.
 
-        A goal that has no result so far gets one with the error `goal_se`, unless that is NaN. The random numbers of a
-        test follow from its own results.
+        A part of the goal that has no result so far gets one with the error in its column of `goal_se`, unless that is
+        NaN. The random numbers of a test follow from its own results.
         """
         own, true = self.projected, _true_effects(model, pooled, count)
         others = np.nan_to_num(1 / pooled.se**2) - np.nan_to_num(1 / own.se**2)
-        arrives = np.isnan(pooled.se[:, 0]) & np.isfinite(goal_se)
         se = np.where(np.isnan(own.se), pooled.se, (others + 1 / own.own_se**2) ** -0.5)
         share = np.minimum(se / pooled.se, 1.0) ** 2
-        se[arrives, 0], share[arrives, 0] = goal_se[arrives], np.nanmean(share[arrives], axis=1)
 
-        covariance = model.noise(own.metrics)
+        # A weighted goal is left out here, and added up from its parts at the end.
+        covariance = model.with_goal(None).noise(own.metrics)
         covariance += np.diag(covariance.diagonal() == 0)
         later, unseen, drift = _normals(own, count) @ np.linalg.cholesky(covariance).T
         earlier = (pooled.effect - true) / pooled.se
-        earlier[:, arrives, 0] = _on_the_goal(earlier[:, arrives], unseen[:, arrives], covariance)
+        for part, part_se in zip(model.goal_parts, goal_se.T, strict=True):
+            j = own.metrics.index(part)
+            arrives = np.isnan(pooled.se[:, j]) & np.isfinite(part_se)
+            se[arrives, j], share[arrives, j] = part_se[arrives], np.nanmean(share[arrives], axis=1)
+            earlier[:, arrives, j] = _noise_on(j, earlier[:, arrives], unseen[:, arrives], covariance)
         effect = true * (1 + self.wander * drift) + se * (np.sqrt(share) * earlier + np.sqrt(1 - share) * later)
 
         each = np.tile(np.arange(len(own)), count)
         names = np.repeat(np.arange(count) * len(own), len(own)) + own.experiment[each]
         own_se = np.where(np.isnan(own.own_se), se, own.own_se)
         about = pooled.about.iloc[each].assign(experiment=names, idea="", running=False).reset_index(drop=True)
-        return Comparisons(own.metrics, effect.reshape(each.size, -1), se[each], own_se[each], about)
+        ended = Comparisons(own.metrics, effect.reshape(each.size, -1), se[each], own_se[each], about)
+        return model.weighted_goal.summed(ended) if model.weighted_goal else ended
 
 
 def _true_effects(model: EffectModel, comparisons: Comparisons, count: int) -> Floats:
@@ -145,9 +149,9 @@ def _normals(comparisons: Comparisons, count: int) -> Floats:
     return found
 
 
-def _on_the_goal(known: Floats, fresh: Floats, covariance: Floats) -> Floats:
-    """The goal's noise so far, given that on the other metrics where it is `known`, from a `fresh` draw of them all."""
+def _noise_on(j: int, known: Floats, fresh: Floats, covariance: Floats) -> Floats:
+    """One metric's noise so far, given that on the others where it is `known`, from a `fresh` draw of them all."""
     seen = np.isfinite(known[0])
     among = np.where(seen[:, :, None] & seen[:, None], covariance, np.eye(len(covariance)))
-    slopes = np.linalg.solve(among, (seen * covariance[0])[..., None])[..., 0]
-    return np.asarray(fresh[..., 0] + (slopes * np.nan_to_num(known - fresh)).sum(axis=-1))
+    slopes = np.linalg.solve(among, (seen * covariance[j])[..., None])[..., 0]
+    return np.asarray(fresh[..., j] + (slopes * np.nan_to_num(known - fresh)).sum(axis=-1))
