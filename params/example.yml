@@ -12,6 +12,7 @@ lower_is_better: [cancellations, crashes]
 guardrails: {cancellations: 2, crashes: 3}  # The true harm that is tolerated, in percent.
 holdbacks:
   Holdback of 2023 launches: {from: "2023-01-01", to: "2023-12-31", held_back: control}
+tags: [built_with_ai]
 offline_scores: [learner_model, style_checker]
 labels:
   revenue_120d: 120-day revenue

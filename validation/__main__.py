@@ -8,6 +8,7 @@ from validation import (
     company_wide,
     impact,
     planning,
+    primaries,
     priors,
     proxy,
     quick,
@@ -23,6 +24,7 @@ from validation import (
 from validation.checks import Check, main
 from validation.fit_check import study as fit_check
 from validation.sampler import calibration as sampler_calibration
+from validation.worlds import bank, store
 
 _MEASURES = baseline, impact, release, planning, priors
 _KNOWN = {
@@ -52,6 +54,8 @@ if __name__ == "__main__":
             "upworthy": upworthy.winners,
             **{name: partial(companies.study, [each], _MEASURES) for name, each in _KNOWN.items()},
             "unseen": partial(companies.study, companies.UNSEEN, _MEASURES),
+            "store": partial(primaries.study, "The store", store),
+            "bank": partial(primaries.study, "The bank", bank),
             "released": against_the_release,
             "reach": partial(companies.study, companies.WITH_REACH, [company_wide]),
             "holdback": company_wide.holdbacks,

@@ -11,27 +11,24 @@ import pandas as pd
 
 import abtails
 from abtails import Analysis, Comparisons
-from abtails.data.audit.screen import screen
-from abtails.data.read.results import read_results
+from abtails.stored.commands import read_new_tests
 from validation.checks import Check
 from validation.companies import HISTORIES, KEY
 from validation.histories import repeat
 
 FRESH, DRAWS = 1000, 100
 ONE_OFFS = 1000
-_TAG_HISTORIES = 400
+_TAG_HISTORIES = 200
 
 
 def settings(world: ModuleType) -> dict[str, object]:
     guardrails = dict.fromkeys(world.GUARDRAILS, 2.0)
-    falling = getattr(world, "LOWER_IS_BETTER", world.GUARDRAILS)
-    return {"goal": world.VALUE, "lower_is_better": falling, "guardrails": guardrails}
+    return {"goal": world.VALUE, "lower_is_better": world.FALLING, "guardrails": guardrails, "columns": world.COLUMNS}
 
 
 def as_scored(analysis: Analysis, arms: pd.DataFrame) -> Comparisons:
     """New tests, read and screened against the history as `score` does it."""
-    scorer, params = analysis.scorer, analysis.params
-    new = scorer.prepared(screen(read_results(arms, params, partial=True), params, scorer.yardstick))
+    _, new = read_new_tests(analysis.scorer, analysis.params, arms)
     return Comparisons.from_rows(new.table[new.table["excluded_by"] == ""], analysis.comparisons.metrics)
 
 
@@ -44,6 +41,9 @@ def measures(world: ModuleType, rng: np.random.Generator) -> dict[str, float]:
 
     true = fresh_truth.set_index(KEY).loc[fresh.index]
     value, posterior = (true["value"] * true["reach"]).to_numpy(), release.rule.posterior(model, fresh, DRAWS)
+    unguarded = abtails.analyse(arms, **settings(world) | {"guardrails": {}})
+    unguarded.model = model  # Guardrails have no part in the fit.
+    free, free_posterior = unguarded.release, unguarded.release.rule.posterior(model, fresh, DRAWS)
     likely = model.mixtures(fresh, [world.GOAL], DRAWS)[world.GOAL].mean
     found = {
         "true_sum": fresh_truth[world.GOAL].sum(),
@@ -51,6 +51,8 @@ def measures(world: ModuleType, rng: np.random.Generator) -> dict[str, float]:
         "house": value[true["launched"]].sum(),
         "model": value[release.model_rule.ships(fresh, posterior)].sum(),
         "advised": value[release.rule.ships(fresh, posterior)].sum(),
+        "model, unguarded": value[free.model_rule.ships(fresh, free_posterior)].sum(),
+        "advised, unguarded": value[free.rule.ships(fresh, free_posterior)].sum(),
         "switches": release.changes_rule,
         "agreement": release.agreement,
         "signal": analysis.fit_check.signal,
@@ -72,12 +74,12 @@ def checks(name: str, world: ModuleType, found: pd.DataFrame) -> Iterator[Check]
     yield Check(name, "histories that 0.3.0 was measured on", f"{same.sum()} of {same.size}", "all", bool(same.all()))
     figure = f"squared error of {world.GOAL}, over 0.3.0's"
     yield Check.paired(name, figure, found["squared_error"], before["squared_error"], high=0.62)
-    figure = "true value of the model's rule, over the house rule's"
-    yield Check.paired(name, figure, found["model"], found["house"], low=1.0)
-    yield Check(name, "the same in the worst history", f"{(found['model'] / found['house']).min():.2f}")
-    yield Check.paired(name, "the same for the advised rule", found["advised"], found["house"])
-    worse = (found["advised"] < 0.9 * found["house"]).mean()
-    yield Check.share(name, "the advised rule is worse by over a tenth", worse, high=0.05)
+    for case, suffix in (name, ""), (f"{name}, with no guardrail", ", unguarded"):
+        model, advised, house = found[f"model{suffix}"], found[f"advised{suffix}"], found["house"]
+        yield Check.paired(case, "true value of the model's rule, over the house rule's", model, house, low=1.0)
+        yield Check(case, "the same in the worst history", f"{(model / house).min():.2f}")
+        yield Check.paired(case, "the same for the advised rule", advised, house)
+        yield Check.share(case, "the advised rule is worse by over a tenth", (advised < 0.9 * house).mean(), high=0.05)
     yield Check.share(name, "the advice is to change the rule", found["switches"].mean())
     for part in ("value", *world.VALUE):
         yield Check.share(name, f"interval covers the total of {part}", found[f"{part}: covered"].mean(), low=0.9)

@@ -621,9 +621,9 @@ class Analysis(Parts):
     @part
     def tags(self) -> list[Tag] | Withheld:
         """The groups of each of the parameters' `tags`, and whether their ideas differ."""
-        finished, rule = self._finished, need(self.practice).held_to
-        launched = need(self.launches).ever[self.comparisons.settled]
-        return compare_tags(finished, self._tags.reindex(finished.index), launched, self._weights, rule)
+        finished, practice = self._finished, need(self.practice)
+        shipped, tags = practice.shipped[self.comparisons.settled], self._tags.reindex(finished.index)
+        return compare_tags(finished, tags, shipped, self._weights, practice.held_to)
 
     @local_part
     def kinds(self) -> list[Kind] | Withheld:

@@ -31,7 +31,7 @@ SHARED = {  # baseline, the chance that a test measures it, and its loading on t
 }
 METRICS = list(SHARED)
 GOAL, GUARDRAILS, VALUE = "revenue", ["support_contacts"], {"revenue": 1, "retention": 2}
-IDLE_TAG = "ai_built"
+IDLE_TAG, FALLING, COLUMNS = "ai_built", GUARDRAILS, {}
 _ALWAYS = {("Pricing", "revenue"), ("Lifecycle", "retention")}
 _RATES = {name: 0.08 + 0.015 * i for i, name in enumerate(name for team in TEAMS.values() for name in team[1])}
 

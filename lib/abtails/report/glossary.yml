@@ -14,7 +14,7 @@ Gain:
 
 Goal:
   written: 'goal'
-  meaning: The metric by which this report judges launches.
+  meaning: The metric, or the weighted sum of metrics, by which this report judges launches.
 
 Guardrail:
   written: 'guardrails?'
@@ -33,6 +33,10 @@ Likely effect:
 Non-inferiority test:
   written: 'non\\?-inferiority tests?'
   meaning: A test of a change that is wanted anyway, such as a rewrite, and only has to show that it does no harm.
+
+Primary metric:
+  written: 'primary metrics?'
+  meaning: The metric on which a test was meant to be decided. Each test may have a different one.
 
 Prior:
   written: 'priors?(?! to)'

@@ -1,12 +1,13 @@
 """Three years of tests at the example's company, a subscription app, run with the habits that real teams have.
 
-Each team ships on a metric of its own, and most launches reach only part of the company. It stops some tests on a win,
+Each team has its own primary metric, and most launches reach only part of the company. It stops some tests on a win,
 reruns some narrow wins, launches a few changes for no measured reason, and misses its faulty splits. Its goal is noisy
 and arrives 120 days late.
 
 Each kind of idea pulls its own lever, with its own distribution. Nothing here follows a model that abtails fits.
 """
 
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
@@ -290,6 +291,8 @@ def _export(results: list[_Result], today: int) -> pd.DataFrame:
             "date": (_START + timedelta(result.test.day)).isoformat(),
             "days": 7 * result.weeks,
             "reach": result.test.reach,
+            "primary_metric": METRICS[_column(result.test.ships_on)],
+            "built_with_ai": "yes" if _built_with_ai(result.test) else "no",
             "test_type": "superiority" if result.test.ships_on else "non_inferiority",
             "idea": result.ideas.get(arm - 1, ""),
             "shipped": result.launched == arm - 1,
@@ -307,6 +310,11 @@ def _export(results: list[_Result], today: int) -> pd.DataFrame:
         [arms.assign(metric=metric, mean=means[:, k], sd=_SD[k]) for k, metric in enumerate(METRICS)], ignore_index=True
     )
     return rows[~(rows["late"] & (rows["metric"] == GOAL))].drop(columns="late").reset_index(drop=True)
+
+
+def _built_with_ai(test: _Test) -> bool:
+    """True of about half the ideas from the second year on. It makes no difference to their effects."""
+    return test.day > 365 and zlib.crc32(test.name.removesuffix(", rerun").encode()) % 2 == 1
 
 
 def _truth(results: list[_Result]) -> pd.DataFrame:

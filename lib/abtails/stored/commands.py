@@ -18,7 +18,7 @@ from abtails.arrays import Estimate
 from abtails.data.audit.screen import History, screen
 from abtails.data.init.directions import falling_metrics
 from abtails.data.read.names import require_known
-from abtails.data.read.results import read_results
+from abtails.data.read.results import Results, read_results
 from abtails.errors import InputError, Withheld
 from abtails.estimators.effects.comparisons import PRIMARY, as_role
 from abtails.estimators.effects.weighted import formula
@@ -51,14 +51,8 @@ def score(run: str | Path, data: str | Path | pd.DataFrame) -> pd.DataFrame:
     stored = Run.open(run)
     judge, params = _load(stored), stored.params
     labels = params.labels
-    # Dates that bounded the history must not bar the experiments that came after it.
-    changes: dict[str, object] = {"filters": params.filters.model_copy(update={"since": None, "until": None})}
     if isinstance(judge, Scorer):
-        falling = list(dict.fromkeys([*judge.terms.turned, *_falling_and_new(params, judge)]))
-        changes |= {"lower_is_better": falling, "rates_are": params.rates_are or judge.yardstick.rates_are}
-        weekly = params.model_copy(update=changes)
-        results = read_results(data, weekly, partial=True, spellings=judge.yardstick.spellings)
-        new = screen(results, weekly, judge.yardstick)
+        results, new = read_new_tests(judge, params, data)
         _refuse_contradiction(stored, params, judge, new)
         if stored.version < FORMAT_VERSION:
             warnings.warn(_EARLIER_MODEL, stacklevel=2)
@@ -68,17 +62,32 @@ def score(run: str | Path, data: str | Path | pd.DataFrame) -> pd.DataFrame:
             warnings.warn(
                 "The data has no `test_type`, as the history had, so each test must show a gain.", stacklevel=2
             )
-        known, new = judge.terms.metrics, judge.prepared(new)
-        _check_directions(results.table, known, falling, stored)
+        known = judge.terms.metrics
+        _check_directions(results.table, [*known, *params.lower_is_better], stored)
         if goal := judge.roles.goal:
-            labels = {goal.name: formula(goal.weights, falling, lambda part: params.labels.get(part, part))} | labels
+            name = formula(goal.weights, judge.terms.turned, lambda part: params.labels.get(part, part))
+            labels = labels | {goal.name: name}
     else:
-        weekly = params.model_copy(update=changes)
+        weekly = _for_any_date(params)
         new = screen(read_results(data, weekly, partial=True), weekly)
         known = [*judge.terms.metrics, *(stored.results.get("audit") or {}).get("metrics", [])]
     primaries = new.table["metric"] == new.table["primary_metric"]
     _check_names(list(new.table["metric"].unique()), list(dict.fromkeys(known)), set(new.table["metric"][primaries]))
     return score_history(judge, new, labels, params.tags)
+
+
+def read_new_tests(scorer: Scorer, params: Parameters, data: str | Path | pd.DataFrame) -> tuple[Results, History]:
+    """What the data says, and the same as the run's history would have had it."""
+    falling = list(dict.fromkeys([*scorer.terms.turned, *_falling_and_new(params, scorer)]))
+    known = {"lower_is_better": falling, "rates_are": params.rates_are or scorer.yardstick.rates_are}
+    weekly = _for_any_date(params).model_copy(update=known)
+    results = read_results(data, weekly, partial=True, spellings=scorer.yardstick.spellings)
+    return results, scorer.prepared(screen(results, weekly, scorer.yardstick))
+
+
+def _for_any_date(params: Parameters) -> Parameters:
+    """Dates that bounded the history must not bar the experiments that came after it."""
+    return params.model_copy(update={"filters": params.filters.model_copy(update={"since": None, "until": None})})
 
 
 def plan(
@@ -222,11 +231,11 @@ def _falling_and_new(params: Parameters, scorer: Scorer) -> list[str]:
     return [metric for metric in params.lower_is_better if metric not in scorer.terms.metrics]
 
 
-def _check_directions(table: pd.DataFrame, known: list[str], falling: list[str], run: Run) -> None:
+def _check_directions(table: pd.DataFrame, known: list[str], run: Run) -> None:
     """A new primary metric decides its test, so a wrong guess at its direction would reverse the decision."""
     is_primary = table["metric"].astype(str) == table["primary_metric"]
     stated = table.loc[table["higher_is_better"].notna(), "metric"]
-    unknown = sorted(set(table.loc[is_primary, "metric"]) - {*known, *falling, *stated})
+    unknown = sorted(set(table.loc[is_primary, "metric"]) - {*known, *stated})
     how = f"add it to `lower_is_better` in {str(run.folder / 'params.yml')!r}"
     for metric in falling_metrics(unknown)[0]:
         raise InputError(

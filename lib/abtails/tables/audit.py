@@ -3,6 +3,8 @@
 from abtails.analysis import Analysis
 from abtails.data.audit.habits import Reruns, Stopping
 from abtails.data.audit.split import Splits
+from abtails.data.roles import seems_to_have_primaries
+from abtails.estimators.effects.comparisons import PRIMARY
 from abtails.text import PLAIN, Wording, count, escape, listing, number, percent, quoted
 
 _Rows = list[dict[str, object]]
@@ -105,6 +107,33 @@ def outliers(analysis: Analysis, words: Wording) -> str:
     )
 
 
+def metrics(analysis: Analysis, words: Wording) -> str:
+    """Sentences on the metrics that the model pools or leaves out, or nothing if there are none."""
+    rows, rare, said = analysis.audit.rows, analysis.rare_metrics, []
+    if pooled := rows.loc[rows["role"] == PRIMARY, "metric"].nunique():
+        said.append(
+            f"The model puts {count(pooled, 'primary metric')} on one scale, so that each test's win informs the goal "
+            "even if few other tests share its metric."
+        )
+    if rare:
+        names = f": {listing((escape(words.own(metric)) for metric in rare), most=2)}"
+        said.append(
+            f"The model leaves out {count(len(rare), 'metric')} that few tests measured{names}. "
+            "Such a result is still listed with its own test."
+        )
+    return " ".join(said)
+
+
+def unnamed_primaries(analysis: Analysis) -> str:
+    """A warning if the tests seem to have primary metrics that the data does not name, or else nothing."""
+    if "primary_metric" in analysis.params.columns or not seems_to_have_primaries(analysis.audit.rows):
+        return ""
+    return (
+        "**Most tests have a metric that few others have, and the model cannot use it.** If that is the metric that "
+        "each test was decided on, name it in a column `primary_metric`."
+    )
+
+
 def misfits(analysis: Analysis) -> list[str]:
     """A paragraph of Markdown on each kind of row that does not fit the rest of the history."""
     history, found = analysis.history, list[str]()
@@ -143,7 +172,7 @@ def bad_values(analysis: Analysis) -> str:
 def funnel(analysis: Analysis) -> _Rows:
     """What was read, and what became of it."""
     steps = analysis.history.funnel[["reason", "label", "rows", "remaining"]].to_numpy().tolist()
-    if invalid := len(analysis.audit.rows) - (left := analysis.review.results):
+    if invalid := steps[-1][-1] - (left := analysis.review.results):
         steps[-1:] = [["invalid", "Found invalid by the audit", invalid, left], ["used", "", 0, left]]
     return [
         {
@@ -158,7 +187,7 @@ def funnel(analysis: Analysis) -> _Rows:
 def validity(analysis: Analysis) -> _Rows:
     """What a person's checks found, for each metric that had any."""
     audit, words = analysis.audit, Wording(analysis)
-    weights = audit.rows.groupby("metric")["weight"].mean()
+    weights = audit.rows.groupby("role")["weight"].mean()
     return [
         {
             "Metric": words.own(metric),
@@ -181,7 +210,7 @@ def results(analysis: Analysis) -> dict[str, object]:
         "shape": history.shape,
         "percent": history.percent,
         "rows_read": history.rows_read,
-        "rows_used": len(audit.rows),
+        "rows_used": history.funnel["remaining"].iloc[-1],
         "experiments": review.experiments,
         "variants": review.variants,
         "funnel": history.funnel,
@@ -195,6 +224,7 @@ def results(analysis: Analysis) -> dict[str, object]:
         "outliers": analysis.outliers,
         "isolated_dates": history.isolated_dates,
         "metrics": audit.metrics,
+        "rare_metrics": analysis.rare_metrics,
         "lasso": analysis.lasso,
         "export_checks": audit.checks,
         "withheld": audit.obstacles,

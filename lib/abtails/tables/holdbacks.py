@@ -18,12 +18,19 @@ def covered(check: HoldbackCheck) -> str:
     return f"the {launches} tested{area} from {scope.first:%B %Y} to {scope.last:%B %Y}"
 
 
+def on_the_goal(checks: list[HoldbackCheck], goal: str, parts: list[str]) -> list[HoldbackCheck]:
+    """Those on the goal, or on its `parts` if no holdback measured the whole of a weighted goal."""
+    return [check for check in checks if check.metric == goal] or [check for check in checks if check.metric in parts]
+
+
 def compared(check: HoldbackCheck, words: Wording) -> str:
     """Sentences on what a holdback and its launches' own tests each show."""
-    said = f"The holdback {quoted(check.experiment)} measured {words.change(check.measured)} on {words.goal_itself}."
+    sign, metric = words.sign(check.metric), escape(words.own(check.metric))
+    measured = words.units.phrase(check.measured.times(sign))
+    said = f"The holdback {quoted(check.experiment)} measured {measured} on {metric}."
     if check.verdict == "unmatched":
         return f"{said} It covers none of the launches in the total, so check its entry in `holdbacks`."
-    by_tests = words.change(check.modelled.delivered)
+    by_tests = words.units.phrase(check.modelled.delivered.times(sign))
     return f"{said} For {covered(check)}, the estimate from their own tests is {by_tests}."
 
 

@@ -56,6 +56,8 @@ def claim(impact: Impact, words: Wording) -> str:
         return f"No result on {words.goal_itself} is in yet, so the estimate comes from the other metrics."
     direction = "a fall of " if sign * total.claimed < 0 else "a rise of " if sign < 0 else ""
     tests = "Its own test" if total.launches == 1 else "Their own tests"
+    if words.is_weighted:  # Sentences on the parts come in between.
+        tests = "The launch's own test" if total.launches == 1 else "The launches' own tests"
     return f"{tests} had claimed {direction}{words.units(abs(total.claimed))}."
 
 

@@ -33,6 +33,14 @@ def size(test: Size, units: Units) -> str:
     return f"{users} over {'more than a year' if test.days > 365 else 'about ' + count(test.days, 'day')}"
 
 
+def on_primary(test: Size, units: Units) -> str:
+    """Sentences on what a typical test shows on its own primary metric."""
+    return (
+        f"On its own primary metric, a typical test can detect an effect of {units(test.mde)}. It wins there "
+        f"{SHARE.phrase(test.win_rate)} of the time, and {SHARE.phrase(test.false_win_rate)} of those wins are false."
+    )
+
+
 def to_prove(planning: Planning, units: Units) -> str:
     """Sentences on the test that would prove a worthwhile idea by itself."""
     multiple = planning.multiple

@@ -1,9 +1,10 @@
-"""The table of the areas' records."""
+"""The records of the areas, and of the groups that tags make."""
 
 from abtails.advice.impact.delivery import Impact
+from abtails.advice.impact.tags import Tag
 from abtails.advice.impact.teams import Teams
 from abtails.tables.impact import true_effect
-from abtails.text import DASH, Wording, percent, shorten
+from abtails.text import DASH, Wording, percent, quoted, shorten
 
 
 def records(teams: Teams, impact: Impact, words: Wording) -> list[dict[str, object]]:
@@ -21,3 +22,38 @@ def records(teams: Teams, impact: Impact, words: Wording) -> list[dict[str, obje
             }
         )
     return rows
+
+
+def groups(tags: list[Tag]) -> list[dict[str, object]]:
+    """Each group's experiments, wins and launches."""
+    return [
+        {
+            "Tag": shorten(tag.name, 24),
+            "Group": shorten(group.name, 24),
+            "Experiments": group.experiments,
+            "Win rate": percent(group.win_rate),
+        }
+        | ({"Launches": group.launches} if any(each.launches for each in tag.groups) else {})
+        for tag in tags
+        for group in tag.groups
+    ]
+
+
+def compared(tag: Tag, words: Wording) -> str:
+    """A paragraph on whether one tag's groups differ."""
+    name = quoted(tag.name)
+    if tag.verdict == "confounded":
+        return f"The groups of {name} cannot be compared, because they never share an area."
+    if not tag.gap:
+        return f"The groups of {name} cannot be compared. That takes two with results from five experiments each."
+    clearest = "At the clearest difference, the" if len(tag.groups) > 2 else "The"
+    said = [
+        f"**The groups of {name} {'differ' if tag.verdict == 'differ' else 'do not clearly differ'}.**",
+        f"{clearest} average idea in {quoted(tag.gap.ahead)} is ahead of that in {quoted(tag.gap.behind)} by "
+        f"{words.units.phrase(tag.gap.size)} on {words.goal_itself}.",
+    ]
+    if tag.on_primary:
+        said.append(f"On a typical primary metric, its lead is {words.units.phrase(tag.on_primary)}.")
+    if tag.other_groups:
+        said.append(f"This leaves out the {tag.other_groups:,} smallest groups.")
+    return " ".join(said)

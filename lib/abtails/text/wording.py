@@ -41,6 +41,10 @@ class Wording:
         return Markup("the goal") if goal is None else self.name(goal)
 
     @property
+    def is_weighted(self) -> bool:
+        return self._analysis.roles.goal is not None
+
+    @property
     def goal_itself(self) -> Markup:
         """The same, with no "the fall in": for what is harmed."""
         goal = self._analysis.goal

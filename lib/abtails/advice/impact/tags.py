@@ -25,7 +25,8 @@ MOST_GROUPS, _MOST_AREAS = 10, 50
 
 @dataclass(frozen=True)
 class Group:
-    """The tests that have one value of a tag. `win_rate` is on the metric that each was decided on."""
+    """The tests that have one value of a tag. Wins are on the metric that each was decided on, and launches
+    are those on record."""
 
     name: str
     experiments: int
@@ -146,7 +147,7 @@ class _Regression:
         areas = about["area"].where(about["area"].isin(about["area"].value_counts().index[:_MOST_AREAS]), "")
         years = ((day - day.mean()) / 365.25).fillna(0.0)
         design = np.column_stack([groups, pd.get_dummies(areas), years]).astype(float)
-        spread = np.sqrt(noise + _variance_of_effects(effect, noise))
+        spread = np.sqrt(noise + _variance_of_effects(effect, noise, design))
         self._columns, self._design = list(groups.columns), design / spread[:, None]
         self._solver = np.linalg.pinv(self._design, rcond=1e-9)
         self._coefficients = self._solver @ (effect / spread)
@@ -165,8 +166,10 @@ class _Regression:
         return _Difference(float(size), by_experiment, float(pulls @ pulls), min(self.tests[ahead], self.tests[behind]))
 
 
-def _variance_of_effects(effect: Floats, noise: Floats) -> float:
-    """DerSimonian and Laird's estimate."""
-    weight = 1 / noise
-    excess = weight @ (effect - np.average(effect, weights=weight)) ** 2 - (effect.size - 1)
-    return float(max(float(excess), 0.0) / (weight.sum() - weight @ weight / weight.sum()))
+def _variance_of_effects(effect: Floats, noise: Floats, design: Floats) -> float:
+    """That of the true effects around the regression, by the method of moments."""
+    scaled, z = design / np.sqrt(noise)[:, None], effect / np.sqrt(noise)
+    solver = np.linalg.pinv(scaled, rcond=1e-9)
+    residuals, freedom = z - scaled @ (solver @ z), 1 - (scaled * solver.T).sum(axis=1)
+    excess = float(residuals @ residuals - freedom.sum())
+    return excess / float(freedom @ (1 / noise)) if excess > 1e-6 else 0.0

@@ -19,7 +19,8 @@ from abtails.estimators.effects.comparisons import Comparisons
 
 _CURVE = (0.05, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1.0)
 
-# Today's practice is taken to respect the guardrails while at most this share of its launches break one.
+# Today's practice is taken to respect the guardrails while at most this share of its launches break one, or
+# would be stopped by one.
 _FEW_BREACHES = 0.05
 # The rule is also valued at today's number of launches, if that is under this share of its own.
 _MANY_FEWER = 0.8
@@ -191,10 +192,12 @@ def choose_rule(
     without_goal, with_goal = value.outcome(ships_before, policy.bar), value.outcome(ships_after, policy.bar)
     best = with_goal if waits else without_goal
 
-    within_guardrails = value.gain(ships, over=value.today & policy.meets_guardrails(posterior))
-    breaking_today = value.breaking(value.today)
+    today_if_safe = value.today & policy.meets_guardrails(posterior)
+    within_guardrails, breaking_today = value.gain(ships, over=today_if_safe), value.breaking(value.today)
+    cut_back = today_if_safe[value.recent].sum() < (1 - _FEW_BREACHES) * value.today[value.recent].sum()
+    safer, must_change = not best.breaking >= breaking_today, bool(cut_back) and breaking_today > _FEW_BREACHES
     verdict, *nearby = (
-        _verdict(practice, best.lead.nudged(by), within_guardrails.nudged(by), breaking_today, best.breaking)
+        _verdict(practice, best.lead.nudged(by), within_guardrails.nudged(by), safer=safer, must_change=must_change)
         for by in (0.0, -BORDERLINE, BORDERLINE)
     )
 
@@ -236,16 +239,19 @@ def choose_rule(
 
 
 def _verdict(
-    practice: Practice, lead: Estimate, within_guardrails: Estimate, breaking_today: float, breaking: float
+    practice: Practice, lead: Estimate, within_guardrails: Estimate, *, safer: bool, must_change: bool
 ) -> Verdict:
-    """The model's rule is never advised unless it is expected to beat today's launches that meet the guardrails."""
+    """The model's rule is never advised unless it is expected to beat today's launches that meet the guardrails.
+
+    It is `safer` if fewer of its launches break one. Today's practice `must_change` if the guardrails would stop more
+    than a few of its launches.
+    """
     can_be_applied = practice.verdict != "loose" or practice.stated
     if within_guardrails.mean <= 0:
         return "keep" if can_be_applied else "stay"
     if lead.sign > 0:
         return "switch"
-    no_safer = breaking >= breaking_today
-    if not no_safer and (within_guardrails.sign > 0 or breaking_today > _FEW_BREACHES):
+    if safer and (within_guardrails.sign > 0 or must_change):
         return "safer"
     # An area has few launches, so its fitted rule is rough, and gains less than what the team really does.
     rough = isinstance(practice.rule, ByArea) and practice.rule.teams_differ and not practice.stated

@@ -9,7 +9,7 @@ from scipy import special
 from abtails.advice.release.milder import Milder
 from abtails.advice.release.rules import WIN_Z, GoalPosterior, Rule, StoredRule, Words
 from abtails.arrays import Flags, Floats
-from abtails.estimators.effects.comparisons import Comparisons
+from abtails.estimators.effects.comparisons import PRIMARY, Comparisons
 from abtails.estimators.effects.effects import EffectModel
 from abtails.estimators.effects.mixture import log_normal
 
@@ -105,11 +105,11 @@ class Policy(Rule):
     def estimates(self, model: EffectModel, pooled: Comparisons, draws: int | None) -> GoalPosterior:
         """The part of `posterior` that rests on the model.
 
-        A guardrail is judged without the goal's result. A larger win there suggests a larger idea, and would otherwise
-        make the same harm more believable.
+        A guardrail is judged without the results on the goal and the pooled primary. A larger win there suggests a
+        larger idea, and would otherwise make the same harm more believable.
         """
         guarded, own = [metric for metric in self.guardrails if metric in model.metrics], pooled.on([self.goal])
-        hidden = [part for part in model.goal_parts if part not in guarded]
+        hidden = [metric for metric in (*model.goal_parts, PRIMARY) if metric not in guarded]
         if guarded and np.isfinite(pooled.on(hidden).effect).any():
             without_goal = pooled.knowing([metric for metric in pooled.metrics if metric not in hidden])
             mixtures = model.mixtures(pooled, [self.goal], draws) | model.mixtures(without_goal, guarded, draws)

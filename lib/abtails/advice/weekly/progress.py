@@ -8,6 +8,7 @@ import pandas as pd
 from abtails.advice.weekly.scorer import Inference
 from abtails.advice.weekly.stopping import RARELY, Advice
 from abtails.arrays import KEY
+from abtails.estimators.effects.comparisons import PRIMARY
 from abtails.estimators.time.movement import Course
 
 NOT_FINAL = "The test is still running, so nothing here is final."
@@ -16,17 +17,18 @@ _COLUMNS = ["leaning", "prob_flip", "days_more", "final_lower", "final_upper"]
 
 
 def of_running_tests(found: Inference | None) -> pd.DataFrame:
-    """`score`'s columns on running tests, by experiment, variant and metric."""
+    """`score`'s columns on running tests, by experiment, variant and each metric's role."""
     if not found or not found.advice or found.final is None:
-        return pd.DataFrame(columns=[*KEY, "metric", *_COLUMNS], dtype=str).set_index([*KEY, "metric"]).astype(float)
+        return pd.DataFrame(columns=[*KEY, "role", *_COLUMNS], dtype=str).set_index([*KEY, "role"]).astype(float)
     advice, about, parts = found.advice, found.comparisons.about, []
     leaning = np.where(advice.ships, "ship", "do_not_ship")
     variants = about[KEY].assign(leaning=leaning, prob_flip=advice.prob_flip, days_more=advice.days_more)
     ends = dict(zip(found.posterior.metrics, found.final.transpose(2, 0, 1), strict=True))
     for metric in found.comparisons.metrics:
         lower, upper = ends.get(metric, (np.nan, np.nan))
-        parts.append(variants.assign(metric=metric, final_lower=lower, final_upper=upper)[about["running"]])
-    return pd.concat(parts).set_index([*KEY, "metric"])
+        unit = about["primary_unit"].abs() if metric == PRIMARY else 1.0
+        parts.append(variants.assign(role=metric, final_lower=lower * unit, final_upper=upper * unit)[about["running"]])
+    return pd.concat(parts).set_index([*KEY, "role"])
 
 
 def in_percent(chance: float) -> str:

@@ -208,7 +208,7 @@ class Review(Displayed):
 
     Attributes:
         verdict: Whether the worksheet is `untouched`, `begun` or `done`.
-        experiments, variants, results: How many are valid and in use. A result is one variant on one metric.
+        experiments, variants, results, metrics: How many are valid and in use. A result is one variant on one metric.
         running: The experiments among those that have not finished.
         left_out: The results that are not.
         listed: The variants on the worksheet, and `to_check` those of them that have no answer yet.
@@ -219,6 +219,7 @@ class Review(Displayed):
     experiments: int
     variants: int
     results: int
+    metrics: int
     running: int
     left_out: int
     listed: int
@@ -236,6 +237,7 @@ def take_stock(table: pd.DataFrame, rows: pd.DataFrame, worksheet: pd.DataFrame)
         experiments=used["experiment"].nunique(),
         variants=len(used.drop_duplicates(KEY)),
         results=len(used),
+        metrics=used["metric"].nunique(),
         running=used.loc[used["running"], "experiment"].nunique(),
         left_out=len(table) - len(used),
         listed=len(worksheet),

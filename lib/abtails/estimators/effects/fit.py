@@ -10,7 +10,7 @@ from abtails.arrays import Z95, Flags, Floats, typical_size
 from abtails.errors import InputError
 from abtails.estimators.effects import chains, surprises
 from abtails.estimators.effects.block import Block
-from abtails.estimators.effects.comparisons import Comparisons
+from abtails.estimators.effects.comparisons import PRIMARY, Comparisons
 from abtails.estimators.effects.covariates import Covariates
 from abtails.estimators.effects.effects import EffectModel
 from abtails.estimators.effects.groups import group_metrics, moving_together
@@ -19,7 +19,7 @@ from abtails.estimators.effects.point import Point
 from abtails.estimators.effects.reruns import disagreement, pooled
 from abtails.estimators.effects.sampler import Evidence
 from abtails.estimators.effects.weighted import WeightedGoal
-from abtails.estimators.effects.widths import OVERALL_SD, columns_for, links_for
+from abtails.estimators.effects.widths import OVERALL_SD, SENSITIVITY, columns_for, links_for
 
 # A measured noise correlation is taken to be right to about this, on Fisher's scale.
 _MEASURED_TO = 0.02
@@ -73,7 +73,9 @@ def fit_model(
         part = with_reruns.on(metrics)
         part = part[np.isfinite(part.effect).any(axis=1)]
         real = part[~part.about["aa"].to_numpy()]
-        units = np.array(list(map(typical_size, real.effect.T, real.se.T)))
+        units = np.array(list(map(typical_size, real.effect.T, real.se.T))) * np.where(
+            np.equal(metrics, PRIMARY), SENSITIVITY, 1.0
+        )
         covariates = Covariates.of(real, without=[] if errors else ["error"])
         effort = chains.ROUGH if options.rough else chains.APART if blocks else chains.SETTLED
         blocks.append(fit_block(part, own, units, moving_together(real), covariates, options, effort, rng))
@@ -107,7 +109,7 @@ def fit_block(
     aa, k = comparisons.about["aa"].to_numpy(), len(units)
     sample = comparisons[comparisons.sample(int(np.clip(3e5 / k**2, 2500, 10_000)), rng) | aa]
     sample = sample[sibling_order(sample)]
-    evidence = evidence_of(sample, units, together, covariates, options)
+    evidence = evidence_of(sample, units, together, covariates, options, comparisons.metrics[:own])
     points, convergence = chains.sample(evidence, _launched(sample), effort, rng)
     fields = [single_precision(np.array(each)) for each in zip(*map(_as_stored, points), strict=True)]
     averaged = int(np.clip(_MOST_AVERAGED / ((~aa).sum() * k), 24, len(points)))
@@ -124,9 +126,16 @@ def _launched(comparisons: Comparisons) -> Flags:
 
 
 def evidence_of(
-    comparisons: Comparisons, units: Floats, together: Floats, covariates: Covariates, options: Options
+    comparisons: Comparisons,
+    units: Floats,
+    together: Floats,
+    covariates: Covariates,
+    options: Options,
+    own: Sequence[str] = (),
 ) -> Evidence:
-    """The first coefficient of the log scale is its level."""
+    """The first coefficient of the log scale is its level. `own` has the metrics that the block speaks for."""
+    primary = own.index(PRIMARY) if PRIMARY in own else None
+    primaries = float(np.isfinite(comparisons.effect[:, primary]).mean()) if primary else 0.0
     for_scale, for_centre = map(single_precision, covariates.design(comparisons))
     given = options.noise.reindex(index=comparisons.metrics, columns=comparisons.metrics).to_numpy(float)
     measured = np.array([np.arctanh(np.nan_to_num(given).clip(-0.999, 0.999)), ~np.isnan(given) / _MEASURED_TO**2])
@@ -139,8 +148,10 @@ def evidence_of(
         measured=single_precision(measured),
         doubted=np.isin(comparisons.metrics, options.doubted).astype(float),
         areas=len(covariates.areas) + 1,
-        columns=columns_for(together, len(for_centre), len(covariates.areas), other=options.other_prior),
-        links=links_for(len(units), other=options.other_prior),
+        columns=columns_for(
+            together, len(for_centre), len(covariates.areas), other=options.other_prior, primaries=primaries
+        ),
+        links=links_for(len(units), other=options.other_prior, primary=primary),
         surprising=surprises.chances(tests),
     )
 

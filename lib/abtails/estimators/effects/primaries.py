@@ -4,11 +4,10 @@ A result `y` on the primary metric `m`, with the standard error `se`, is taken t
 
     y ~ Normal(0, r_m·(s² + se²))        log s = level + slope·log(noise) + area        r_m ~ InverseGamma(ν/2, ν/2)
 
-`noise` is the metric's error for one user, which follows its units and how rare its events are. The metric's scale is
-`s·√r_m`, with `r_m` moderated as in Smyth's "Linear Models and Empirical Bayes Methods for Assessing Differential
-Expression in Microarray Experiments". So a metric with few results has about the scale of its area's other primaries,
-and `ν` learns how far they differ. A test's own results count too, so a huge lift on a new metric is mostly put down to
-that metric being easy to move.
+`noise` is the metric's error for one user, which follows its units and how rare its events are. Each `r_m` is an
+empirical Bayes estimate, so a metric with few results has about the scale of its area's other primaries, and `ν` learns
+how far they differ. A test's own results count too, so a huge lift on a new metric is mostly put down to that metric
+being easy to move. Results are divided by `s·√r_m` without the area's term, since the model has a scale for each area.
 """
 
 import math
@@ -69,14 +68,14 @@ class PrimaryScales:
         earlier = past.reindex(own.index)
         ratio = (self.freedom + total - earlier.fillna(0.0) + own) / (self.freedom + count + earlier.isna())
         ratio = ratio.reindex(pd.MultiIndex.from_frame(rows[["metric", "experiment"]]))
-        return np.asarray(self._expected(rows) * np.sqrt(ratio.to_numpy()) / self.typical)
+        return np.asarray(self._by_noise(rows) * np.sqrt(ratio.to_numpy()) / self.typical)
 
-    def _expected(self, rows: pd.DataFrame) -> Floats:
-        by_area = rows["area"].map(self.areas).fillna(0.0).to_numpy(float)
-        return np.asarray(np.exp(self.level + self.slope * _log_noise(rows, self.users) + by_area))
+    def _by_noise(self, rows: pd.DataFrame) -> Floats:
+        return np.asarray(np.exp(self.level + self.slope * _log_noise(rows, self.users)))
 
     def _squares(self, rows: pd.DataFrame) -> pd.DataFrame:
-        squares = rows["effect"] ** 2 / (self._expected(rows) ** 2 + rows["se"] ** 2)
+        expected = self._by_noise(rows) * np.exp(rows["area"].map(self.areas).fillna(0.0).to_numpy(float))
+        squares = rows["effect"] ** 2 / (expected**2 + rows["se"] ** 2)
         return rows.assign(square=squares).groupby(["metric", "experiment"])["square"].mean().reset_index()
 
 

@@ -16,6 +16,11 @@ OVERALL_SD = 0.5
 _MOST_LEVERS = 8
 # The goal's entries are only what the links leave: this share of the others' width, or this width if they have none.
 _LEFT_BY_LINKS, _STRAY_WIDTH = 0.7, 0.02
+SENSITIVITY = 4.0
+"""A primary metric is picked because the idea should move it, so its unit is this many times its typical size."""
+# It is also picked as the way in which the idea should reach the goal. So its link is wide and probably positive, and
+# the goal's own entries and tilts lose this share of their width.
+_PRIMARY_LINK, _THROUGH_PRIMARY = (0.5, 1.0, 0.5), 0.5
 
 
 class Columns(NamedTuple):
@@ -56,12 +61,13 @@ class _Column(NamedTuple):
         return on_metrics + [(self.several, 0.0, 0.5)] * ways + [(self.tilt, 0.0, 1.0)] * areas
 
 
-def columns_for(together: Floats, centres: int, areas: int, *, other: bool = False) -> Columns:
+def columns_for(together: Floats, centres: int, areas: int, *, other: bool = False, primaries: float = 0.0) -> Columns:
     """The `other` prior has no levers, and is three times as wide.
 
     Args:
         together: A row for each way in which the metrics move together, and a column a metric, with the goal first.
         centres: How many coefficients the centre has. The last are those of the `areas`.
+        primaries: The share of the tests that have a pooled primary metric.
     """
     ways, k = together.shape
     goal_share = _LEFT_BY_LINKS if k > 1 else 1.0
@@ -85,6 +91,7 @@ def columns_for(together: Floats, centres: int, areas: int, *, other: bool = Fal
     levers = [lever] * min(2 * k, _MOST_LEVERS) if k > 1 and not other else []
     entries = np.array([column.entries(k, ways, areas + 1) for column in shifts + factors + levers])
     width, location, entry_sd = entries.transpose(2, 0, 1).copy()
+    width[:, [0, *range(k + ways, width.shape[1])]] *= 1 - _THROUGH_PRIMARY * primaries
     return Columns(
         directions=block_diag(np.vstack([np.eye(k), together]), np.eye(areas + 1)),  # The last is any other area.
         width=width * (3 if other else 1),
@@ -97,8 +104,11 @@ def columns_for(together: Floats, centres: int, areas: int, *, other: bool = Fal
     )
 
 
-def links_for(k: int, *, other: bool = False) -> Columns:
+def links_for(k: int, *, other: bool = False, primary: int | None = None) -> Columns:
     """Few links are strong. Metrics are signed so that a rise is good, so a link is likelier to be positive, except
-    under the `other` prior."""
+    under the `other` prior. `primary` is the place of the pooled primary metrics."""
     free = np.array([np.arange(k) > 0], dtype=float)
-    return Columns(np.eye(k), 0.07 * free, (0.0 if other else 0.6) * free, np.full((1, k), 1.3), 0.01, 0.5)
+    width, location, entry_sd = 0.07 * free, 0.6 * free, np.full((1, k), 1.3)
+    if primary:
+        width[0, primary], location[0, primary], entry_sd[0, primary] = _PRIMARY_LINK
+    return Columns(np.eye(k), width, location * (not other), entry_sd, 0.01, 0.5)
