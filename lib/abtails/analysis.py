@@ -118,30 +118,24 @@ class Analysis(Parts):
         """If simulated, the true effects by experiment and variant, with a column a metric, measured yet or not."""
         return self._simulation[1] if self.simulated else None
 
-    @cached_property
+    @part
     def history(self) -> History:
         """Every comparison, with a filled-in worksheet applied. If simulated, its table has `true_effect`."""
-        return self._prepared[0]
-
-    @cached_property
-    def roles(self) -> Roles:
-        """How the tests' primary metrics are pooled, and how a weighted goal is added up."""
-        return self._prepared[1]
-
-    @part
-    def _prepared(self) -> tuple[History, Roles]:
-        history, params = self._read(), self.params
-        table = history.table
-        turned = {*table.loc[table["sign"] < 0, "metric"], *params.lower_is_better}
-        roles = Roles.of(table, self._named_metrics, params.goal_weights, turned, self._matrix)
-        history = roles.applied_to(history)
-        if self.simulated and params.simulate.audited:
+        history = self.roles.applied_to(self._screened)
+        if self.simulated and self.params.simulate.audited:
             used = history.table[history.table["excluded_by"] == ""]
             listed = choose(used, self._plan(used), self.rng("worksheet"))
             history = replace(history, table=audit_by_truth(history.table, listed))
-        return history, roles
+        return history
 
-    def _read(self) -> History:
+    @part
+    def roles(self) -> Roles:
+        """How the tests' primary metrics are pooled, and how a weighted goal is added up."""
+        table = self._screened.table
+        return Roles.of(table, self._named_metrics, self.params.goal_weights, self.turned, self._matrix)
+
+    @part
+    def _screened(self) -> History:
         params = self.params
         history = (
             self._read_simulation() if self._source is None else screen(read_results(self._source, params), params)
@@ -196,10 +190,10 @@ class Analysis(Parts):
         common = share[share >= min(_COMMON_SHARE, share.max())].nlargest(_MOST_COMMON).index
         return [metric for metric in self._modelled if metric in named or metric in common]
 
-    @cached_property
+    @part
     def turned(self) -> list[str]:
         """The metrics for which a fall is good. Their effects have been turned, so that positive is good."""
-        table = self.history.table
+        table = self._screened.table
         return sorted({*table.loc[table["sign"] < 0, "metric"].unique(), *self.params.lower_is_better})
 
     @cached_property

@@ -19,7 +19,7 @@ _HOW_TO_SCOPE = 'say what it covers, as `{from: "2024-01-01", to: "2024-12-31"}`
 _BING = {"min_days": 7, "max_days": 28, "min_users": 1_000_000, "single_treatment": True}
 
 
-def _as_name(value: object) -> object:
+def as_name(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError(f"YAML reads yes, no, on and off as {str(value).lower()}; put the name in quotes")
     return str(value) if isinstance(value, int | float | date | Path) else value
@@ -47,7 +47,7 @@ def or_else(advice: str) -> WrapValidator:
     return WrapValidator(check)
 
 
-Name = Annotated[str, BeforeValidator(_as_name)]
+Name = Annotated[str, BeforeValidator(as_name)]
 """An identifier. The YAML number 1 is the name "1"."""
 Names = Annotated[list[Name], BeforeValidator(_as_list)]
 _Day = Annotated[date, BeforeValidator(_as_day)]
@@ -279,7 +279,7 @@ class DataParameters(Section):
     @classmethod
     def _names_or_first(cls, control: object) -> object:
         if not isinstance(control, dict):
-            return [_as_name(name) for name in _as_list(control)]
+            return [as_name(name) for name in _as_list(control)]
         if control != FIRST:
             raise ValueError("give the control's name, a list of names, or `{otherwise: first}`")
         return control

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self, cast
 
 from pydantic import Field, field_validator, model_validator
 
-from abtails.parameters.data import AuditParameters, DataParameters, Name, Names, Section, or_else
+from abtails.parameters.data import AuditParameters, DataParameters, Name, Names, Section, as_name, or_else
 
 Correlation = Annotated[float, Field(gt=-1, lt=1)]
 TailIndex = Annotated[float, Field(ge=0.2, le=1000)] | Literal["normal"]
@@ -365,6 +365,11 @@ class Parameters(DataParameters):
     def noise_for(self, proxy: str) -> NoiseSetting | None:
         given = None if self.noise_file else self.noise_correlation
         return cast(NoiseSetting | None, given.get(proxy) if isinstance(given, dict) else given)
+
+    @field_validator("goal", mode="before")
+    @classmethod
+    def _named(cls, goal: object) -> object:
+        return as_name(goal)
 
     @field_validator("goal")
     @classmethod

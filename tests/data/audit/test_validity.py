@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 from abtails.data.audit.validity import choose, extended, fit_lasso, weigh
-from abtails.parameters.data import AuditParameters
+from abtails.parameters.data import AuditPlan
 
-PLAN = AuditParameters(key_metrics=["goal", "other"], largest=40, top_share=0.02, random=50)
+PLAN = AuditPlan(key_metrics=["goal", "other"], largest=40, top_share=0.02, random=50, weights="random")
 
 
 @pytest.fixture
@@ -40,7 +40,7 @@ def test_unaudited_rows_take_the_validity_of_the_random_ones_not_of_the_extremes
 
 def test_the_appendixs_recipe_takes_the_lassos_prediction(rows, rng):
     rows = audited(rows, rng, rows["experiment"] >= 300)
-    weighted, audits = weigh(rows, PLAN.model_copy(update={"weights": "appendix"}), rng)
+    weighted, audits = weigh(rows, PLAN._replace(weights="appendix"), rng)
     unseen = weighted[weighted["valid_prob"].isna() & (weighted["metric"] == "goal")]
     assert unseen["weight"].to_numpy() == pytest.approx(audits["goal"].lasso.predict(unseen["effect"].to_numpy()))
     assert unseen["weight"].iloc[0] < 0.3 < 0.7 < unseen["weight"].iloc[-1]

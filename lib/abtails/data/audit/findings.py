@@ -97,7 +97,7 @@ def examine(
         for metric, missing in lacking.items():
             checks[metric] = replace(checks[metric], selected=True, missing_errors=missing)
         # What is left of a metric that lacks errors would pass for a log of launches.
-        launch_log = _only_launches(rows[~rows["metric"].isin(lacking)])
+        launch_log = _only_launches(used[~used["role"].isin(lacking)])
     if launch_log:
         checks = {metric: replace(check, selected=True) for metric, check in checks.items()}
     found = {m: launch_log or _obstacle(m, checks[m], metrics[m], names, key) for m in names if m in checks}
@@ -107,7 +107,7 @@ def examine(
         metrics=metrics,
         checks=checks,
         obstacles=obstacles,
-        only_winners=not complete and not obstacles.keys() & key and has_only_winners(rows, key),
+        only_winners=not complete and not obstacles.keys() & key and has_only_winners(used, key),
         aa=check_errors(by_role(history.table)),
         stopping=find_stopping(rows, [metric for metric in found if checks[metric].piled_up]),
         reruns=find_reruns(rows, rerun),

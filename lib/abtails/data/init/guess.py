@@ -274,6 +274,8 @@ def _names_own_metric(sheet: Sheet, name: str, columns: _Columns) -> bool:
     cells = {"experiment": experiment, "metric": metric, "named": name}
     rows = pd.DataFrame({key: _words(sheet, header) for key, header in cells.items()}).drop_duplicates()
     rows = rows[~is_missing(rows["named"])]
+    if rows.empty:
+        return False
     matches = (rows["named"].map(bare) == rows["metric"].map(bare)).groupby(rows["experiment"]).any()
     return bool(matches.mean() > 0.5 and rows.groupby("experiment")["named"].nunique().max() == 1)
 
