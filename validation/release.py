@@ -55,7 +55,7 @@ def _by_score(analysis: Analysis, comparisons: Comparisons) -> np.ndarray:
     """What the composite ships, as its formula is printed."""
     score = analysis.ranking.composite
     value = score.constant + np.nan_to_num(comparisons.on(list(score.weights)).effect) @ list(score.weights.values())
-    checked = (comparisons.on(list(score.checks)).effect > list(score.checks.values())).all(axis=1)
+    checked = ~(comparisons.on(list(score.checks)).effect <= list(score.checks.values())).any(axis=1)
     return pick(comparisons, checked & (value > 0) & ~comparisons.non_inferiority, value)
 
 

@@ -95,7 +95,8 @@ def rank(value: Valuation, early: list[str], in_use: list[str], rng: np.random.G
     weighed = [metric for metric in early if metric in value.model.blocks[0].metrics and metric != PRIMARY] or early[:1]
     typical = _TypicalTest(value.model, comparisons, policy, weighed, rng)
     checks = {metric: typical.least_result(metric, policy) for metric in policy.guardrails}
-    safe = np.asarray((comparisons.on(list(checks)).effect > list(checks.values())).all(axis=1))
+    # As under any other rule, a test that did not measure a guardrail has not failed it.
+    safe = ~np.asarray((comparisons.on(list(checks)).effect <= list(checks.values())).any(axis=1))
 
     constant, weights, _ = typical.predictor(policy.goal, weighed)
     score = constant + np.nan_to_num(comparisons.on(weighed).effect) @ weights
