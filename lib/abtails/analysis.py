@@ -131,8 +131,7 @@ class Analysis(Parts):
     @part
     def roles(self) -> Roles:
         """How the tests' primary metrics are pooled, and how a weighted goal is added up."""
-        table = self._screened.table
-        return Roles.of(table, self._named_metrics, self.params.goal_weights, self.turned, self._matrix)
+        return Roles.of(self._screened, self._named_metrics, self.params.goal_weights, self.turned, self._matrix)
 
     @part
     def _screened(self) -> History:
@@ -170,7 +169,7 @@ class Analysis(Parts):
     def rare_metrics(self) -> list[str]:
         """Those that too few tests measured to be modelled. They are only shown for their own tests."""
         rows = self._used
-        return sorted(set(rows.loc[~rows["role"].isin(self._modelled), "metric"]))
+        return sorted(set(rows["metric"]) - set(rows.loc[rows["role"].isin(self._modelled), "metric"]))
 
     @cached_property
     def _used(self) -> pd.DataFrame:
@@ -617,7 +616,8 @@ class Analysis(Parts):
         """The groups of each of the parameters' `tags`, and whether their ideas differ."""
         finished, practice = self._finished, need(self.practice)
         shipped, tags = practice.shipped[self.comparisons.settled], self._tags.reindex(finished.index)
-        return compare_tags(finished, tags, shipped, self._weights, practice.held_to)
+        live = shipped & ~finished.about["rolled_back"].to_numpy()
+        return compare_tags(finished, tags, live, self._weights, practice.held_to)
 
     @local_part
     def kinds(self) -> list[Kind] | Withheld:
@@ -883,6 +883,7 @@ class Analysis(Parts):
             rule=self.applied_rule,
             percent=self.history.percent,
             turned=self.turned,
+            turned_by_data=not set(self.turned) <= set(self.params.lower_is_better),
             needs_reach=self.reach.verdict == "given" and bool((self.comparisons.reach < 1).any()),
             has_test_types=bool(self.comparisons.non_inferiority.any()),
             often_skipped=often_skipped(self._finished, self.params.guardrails),

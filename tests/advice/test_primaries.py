@@ -38,6 +38,9 @@ def new_test(name, primary, lift, others=None, *, se=1.0, **more):
     return pd.DataFrame(rows).assign(**about | more)
 
 
+_NEW = new_test("z", "new", 0)
+
+
 def scored(*tests):
     with pytest.warns(UserWarning, match="new primary metric"):
         return score(history()[3], pd.concat(tests, ignore_index=True))
@@ -93,19 +96,19 @@ def test_a_primarys_direction_and_units_change_nothing_that_the_model_sees():
 
 
 def test_a_win_on_a_primary_never_seen_before_raises_the_goal_but_not_without_bound():
-    lifts = [-6, 0, 3, 6, 17, 150]
+    lifts = [-6, 0, 3, 6, 17, 900]
     found = scored(*(new_test(f"t{k}", f"new_{k}", lift) for k, lift in enumerate(lifts))).drop_duplicates(KEY)
     likely = found["goal_posterior_mean"].to_numpy()
     assert (np.diff(likely[:-1]) > 0).all()
     assert likely[0] < 0 < likely[3] < likely[-1] < 2 * history()[2].posterior.mean[:, 0].max()
-    assert found["decision"].iloc[[0, 4]].tolist() == ["do_not_ship", "ship"]
+    assert found["decision"].iloc[[0, 4, 5]].tolist() == ["do_not_ship", "ship", "cannot_tell"]
     assert "new_4, its primary metric (+17%, z = 17.0)" in found["reason"].iloc[4]
     assert "did not measure the guardrail on support_contacts" in found["reason"].iloc[4]
 
 
 def test_the_direction_of_a_new_primary_is_asked_for_where_its_name_suggests_a_fall():
     fewer = new_test("a", "form_errors", -17)
-    with pytest.raises(InputError, match="'form_errors' is new, and its name suggests that a fall is good"):
+    with pytest.raises(InputError, match="'form_errors' is new, and its name suggests that a fall may be good"):
         score(history()[3], fewer)
     found = score(history()[3], fewer.assign(higher_is_better="no"))
     assert set(found["decision"]) == {"ship"}
@@ -129,6 +132,41 @@ def test_scoring_the_history_gives_its_own_posteriors():
     arms, _, analysis, run = history()
     found = score(run, arms[arms["experiment"] < "S0010"]).merge(analysis.experiments, on=[*KEY, "metric"])
     assert found["posterior_mean_x"].to_numpy() == pytest.approx(found["posterior_mean_y"].to_numpy(), abs=1e-6)
+
+
+def test_reruns_pool_their_primaries_only_if_those_are_the_same_metric():
+    def second_run(primary, idea):
+        found = scored(new_test("a", "search_ctr", 8, idea="x"), new_test("b", primary, -1, idea=idea), _NEW)
+        return found.query("experiment == 'b' and metric == @primary")["posterior_mean"].item()
+
+    assert second_run("reco_ctr", "x") == pytest.approx(second_run("reco_ctr", "y"), abs=1e-6)
+    assert second_run("search_ctr", "x") > second_run("search_ctr", "y")
+
+
+def test_a_misspelt_guardrail_does_not_pass_for_one_that_was_skipped():
+    with pytest.warns(UserWarning, match="spell it so"):
+        found = score(history()[3], new_test("a", "search_ctr", 8, {"support_contact": 20}))
+    assert set(found["decision"]) == {"cannot_tell"}
+
+
+def test_a_runs_own_table_is_read_back_without_the_goals_sums():
+    again = analyse(history()[3] / "experiments.csv", goal={"revenue": 1, "retention": 3})
+    assert GOAL not in again.metrics
+    assert again.comparisons.effect[:, 1:] == pytest.approx(
+        history()[2].comparisons.effect[:, 1:], rel=1e-3, nan_ok=True
+    )
+
+
+def test_the_weighted_total_follows_a_holdback_of_one_part():
+    arms, _, analysis, _ = history()
+    holdback = new_test("Holdback", "revenue", -3, area="", reach=1.0, date="2026-12-01", shipped="not shipped")
+    scope = {"Holdback": {"from": "2025-01-01", "to": "2026-12-01", "held_back": "control"}}
+    held = analyse(pd.concat([arms.astype({"date": str}), holdback]), **SETTINGS, holdbacks=scope)
+    held.model = analysis.model
+    total, revenue, retention = (held.impact.metrics[each].total.delivered for each in (GOAL, *store.VALUE))
+    assert revenue.covers(-3)
+    assert total.mean == pytest.approx(revenue.mean + 2 * retention.mean, abs=0.05)
+    assert total.error < analysis.impact.total.delivered.error
 
 
 def test_a_running_test_waits_for_a_part_of_the_goal():
@@ -191,7 +229,7 @@ def test_tags_are_in_every_output_and_the_worksheet_is_a_shortlist():
 
 def test_the_chapters_show_the_parts_the_weights_and_the_tags():
     analysis = history()[2]
-    assert "counts a 1% gain on retention as 2% of revenue" in run_chapter("impact", analysis)
+    assert "counts a 1% improvement in retention as 2% of revenue" in run_chapter("impact", analysis)
     assert (
         "half or twice the weight on retention" in (page := run_chapter("release", analysis)) or "a weight of" in page
     )

@@ -4,6 +4,7 @@ Most results go under their own metric's name. Those on a test's own primary met
 parts of a weighted goal also get a row for their sum. A rare metric plays no part.
 """
 
+import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -14,6 +15,7 @@ import pandas as pd
 from abtails.arrays import KEY, Floats
 from abtails.data.audit.screen import History
 from abtails.data.audit.validity import trusted
+from abtails.data.audit.yardstick import OUTLIER_GAP, proven_size
 from abtails.estimators.effects.comparisons import PRIMARY
 from abtails.estimators.effects.primaries import PrimaryScales
 from abtails.estimators.effects.weighted import WeightedGoal, formula
@@ -33,23 +35,25 @@ class Roles:
     Attributes:
         shared: The metrics that go under their own name even in a test whose primary they are.
         scales: The scales of the other primaries, if the history has any.
+        limit: The `proven_size` beyond which a lift on any of those is an outlier, even on one that is new.
     """
 
     shared: list[str] = field(default_factory=list)
     scales: PrimaryScales | None = None
     goal: WeightedGoal | None = None
+    limit: float = math.inf
 
     @classmethod
     def of(
         cls,
-        table: pd.DataFrame,
+        history: History,
         named: Collection[str],
         weights: Mapping[str, float],
         falling: Collection[str],
         noise: pd.DataFrame | None,
     ) -> Self:
-        """From a history's table, the metrics that the parameters name, the goal's weights and any measured noise."""
-        rows = trusted(table[table["excluded_by"] == ""])
+        """From a history, the metrics that the parameters name, the goal's weights and any measured noise."""
+        rows = trusted(history.table[history.table["excluded_by"] == ""])
         primaries = rows[rows["metric"] == rows["primary_metric"]]
         tests, uses = _tests_by_metric(rows), _tests_by_metric(primaries)
         common = tests.index[tests >= _SHARED * rows["experiment"].nunique()]
@@ -59,20 +63,24 @@ class Roles:
         goal = None
         if weights:
             goal = WeightedGoal(formula(weights, falling), dict(weights), _noise(rows, list(weights), falling, noise))
-        return cls(shared, PrimaryScales.fit(pooled) if len(pooled) else None, goal)
+        if pooled.empty:
+            return cls(shared, None, goal)
+        largest = max(proven_size(pooled[~pooled["outlier"]], lifts=True).max(), 3 * pooled["se"].max())
+        return cls(shared, PrimaryScales.fit(pooled), goal, OUTLIER_GAP * largest if history.percent else math.inf)
 
     def applied_to(self, history: History) -> History:
         """With the goal's rows, and with each result's `role` and the `unit` in which the model sees it."""
         table, looks = history.table, history.looks
         if self.goal:
             blanks = dict.fromkeys([*_OF_THE_ARMS, "noise_corr"], np.nan) | {"outlier": False, "unusual": False}
-            usable = table["excluded_by"].isin(["", "aa_test", "holdback"])
-            sums = _sums(self.goal, table[usable], [*KEY, "excluded_by"]).assign(sign=1, **blanks)
-            table = _with_rows(table[table["metric"] != self.goal.name], sums)
+            usable = table["excluded_by"].isin(["", "aa_test"])
+            sums = _sums(self.goal, table[usable], [*KEY, "excluded_by"]).assign(sign=1, is_total=1.0, **blanks)
+            table = _with_rows(table, sums)
             looks = _with_rows(looks, _sums(self.goal, looks, [*KEY, "days"]))
 
         pooled = (table["metric"] == table["primary_metric"]) & ~table["metric"].isin(self.shared)
         table = table.assign(role=table["metric"].mask(pooled, PRIMARY), unit=1.0)
+        table["outlier"] |= pooled & (table["excluded_by"] == "") & (proven_size(table, lifts=True) > self.limit)
         scaled = pooled & table["excluded_by"].isin(["", "aa_test"])
         if self.scales and scaled.any():
             table.loc[scaled, "unit"] = self.scales.of(table[scaled])

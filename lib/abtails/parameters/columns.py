@@ -39,9 +39,11 @@ DESCRIPTIVE = (*TEXTS, *DATES, *FLAGS, *NUMBERS, "confidence_level", *REPORTED, 
 FIELDS = tuple(dict.fromkeys((*DESCRIPTIVE, *ESTIMATE, *BESIDE_AN_ESTIMATE, *ARM, *BOTH_ARMS)))
 WRITTEN = (
     "weight", "excluded_by", "posterior_mean", "prob_positive", "prob_harm", "lower", "upper", "launched", "decision",
-    "reason", "close_call", "used", "leaning", "selected_as",
+    "reason", "close_call", "used", "leaning", "selected_as", "is_total", "prob_flip", "days_more", "final_lower",
+    "final_upper", "goal_posterior_mean", "goal_prob_positive", "proxy_posterior_mean", "posterior_rules_use",
+    "release_proxy_significant", "release_goal_significant", "release_posterior_95", "release_posterior_mean",
 )  # fmt: skip
-"""The plainer names among the columns that only outputs have."""
+"""The columns that only outputs have."""
 
 RANGES = {
     "valid_prob": (0, 1),

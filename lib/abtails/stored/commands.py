@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Collection
 from difflib import get_close_matches
+from itertools import chain
 from numbers import Real
 from pathlib import Path
 from typing import TypeVar
@@ -81,7 +82,10 @@ def read_new_tests(scorer: Scorer, params: Parameters, data: str | Path | pd.Dat
     falling = list(dict.fromkeys([*scorer.terms.turned, *_falling_and_new(params, scorer)]))
     known = {"lower_is_better": falling, "rates_are": params.rates_are or scorer.yardstick.rates_are}
     weekly = _for_any_date(params).model_copy(update=known)
-    results = read_results(data, weekly, partial=True, spellings=scorer.yardstick.spellings)
+    spellings = scorer.yardstick.spellings
+    results = read_results(
+        data, weekly, partial=True, spellings=spellings | {"metric": [*falling, *spellings["metric"]]}
+    )
     return results, scorer.prepared(screen(results, weekly, scorer.yardstick))
 
 
@@ -127,7 +131,9 @@ def plan(
     if (metric := scorer.terms.goal if metric is None else str(metric)) is None:
         raise InputError(f"The run has no goal, so name a `metric`: one of {scorer.terms.metrics}.")
     metric = as_role(metric, scorer.terms.metrics)
-    require_known("metric", [metric], [*scorer.terms.metrics, *scorer.caps.keys() & {PRIMARY}])
+    if metric == PRIMARY and PRIMARY not in scorer.caps:
+        raise InputError("This run pools no primary metrics, so name the `metric` itself.")
+    require_known("metric", [metric], [*scorer.terms.metrics, PRIMARY])
     planner = _required(scorer.planner(metric, None if area is None else str(area)))
     if se:
         se /= planner.unit
@@ -205,7 +211,7 @@ def _refuse_contradiction(run: Run, params: Parameters, scorer: Scorer, new: His
     terms = scorer.terms
     stated, turned = set(params.lower_is_better) - set(_falling_and_new(params, scorer)), set(terms.turned)
     goal = scorer.roles.goal.weights if scorer.roles.goal else terms.goal
-    from_the_export = params.preset is not None or bool(params.columns.get("higher_is_better"))
+    from_the_export = terms.turned_by_data or params.preset is not None or bool(params.columns.get("higher_is_better"))
     agrees = {
         "lower_is_better": stated <= turned if from_the_export else stated == turned,
         "goal": params.goal == goal or (params.goal is None and (len(terms.metrics) == 1 or not params.data)),
@@ -237,10 +243,10 @@ def _check_directions(table: pd.DataFrame, known: list[str], run: Run) -> None:
     stated = table.loc[table["higher_is_better"].notna(), "metric"]
     unknown = sorted(set(table.loc[is_primary, "metric"]) - {*known, *stated})
     how = f"add it to `lower_is_better` in {str(run.folder / 'params.yml')!r}"
-    for metric in falling_metrics(unknown)[0]:
+    for metric in chain(*falling_metrics(unknown)):
         raise InputError(
-            f"The primary metric {metric!r} is new, and its name suggests that a fall is good. If so, {how}. If not, "
-            "give the data a column `higher_is_better` that says yes."
+            f"The primary metric {metric!r} is new, and its name suggests that a fall may be good. If so, {how}. "
+            "If not, give the data a column `higher_is_better` that says yes."
         )
     if unknown:
         names = ", ".join(map(repr, unknown[:5])) + f" and {len(unknown) - 5:,} more" * (len(unknown) > 5)

@@ -60,8 +60,11 @@ def steps(release: Release, words: Wording) -> list[str]:
     """The rule as a list of steps, in Markdown."""
     rule, goal = release.rule, words.goal_itself
     when = f"When a test ends, export all its results, including that on {goal} if you can wait for it."
+    if words.is_weighted:
+        when = "When a test ends, export all its results, including each part of the goal that you can wait for."
     if not release.waits_for_goal:
-        when = f"When a test ends, export all the results that you have. You need not wait for {goal}."
+        late = "every part of the goal" if words.is_weighted else goal
+        when = f"When a test ends, export all the results that you have. You need not wait for {late}."
     steps = [f"{when} Then run `abtails score RUN tests.csv`, where `RUN` is this report's folder."]
     if not rule.threshold:
         gain = f"The expected gain is the model's estimate of the true effect on {words.goal}, from all those results."

@@ -3,6 +3,7 @@
 from abtails.analysis import Analysis
 from abtails.data.audit.habits import Reruns, Stopping
 from abtails.data.audit.split import Splits
+from abtails.data.init.directions import falling_metrics
 from abtails.data.roles import seems_to_have_primaries
 from abtails.estimators.effects.comparisons import PRIMARY
 from abtails.text import PLAIN, Wording, count, escape, listing, number, percent, quoted
@@ -122,6 +123,16 @@ def metrics(analysis: Analysis, words: Wording) -> str:
             "Such a result is still listed with its own test."
         )
     return " ".join(said)
+
+
+def directions(analysis: Analysis, words: Wording) -> str:
+    """A caution on the primary metrics whose names suggest that they count the wrong way, or nothing."""
+    rows = analysis.audit.rows
+    falling, _ = falling_metrics(rows.loc[(rows["role"] == PRIMARY) & (rows["sign"] > 0), "metric"].unique())
+    if not falling:
+        return ""
+    names = listing((escape(words.own(metric)) for metric in falling), most=3)
+    return f"**A rise in {names} counts as a win here.** If a fall is good, add that to `lower_is_better`."
 
 
 def unnamed_primaries(analysis: Analysis) -> str:

@@ -1,6 +1,7 @@
 """What holdbacks measured, beside their launches' own tests."""
 
 import math
+from collections.abc import Collection
 
 from abtails.advice.impact.holdbacks import HoldbackCheck
 from abtails.text import Wording, count, escape, listing, quoted, shorten
@@ -16,11 +17,6 @@ def covered(check: HoldbackCheck) -> str:
         return f"the {launches} named for it"
     area = f" in {escape(shorten(scope.area))}" if scope.area else ""
     return f"the {launches} tested{area} from {scope.first:%B %Y} to {scope.last:%B %Y}"
-
-
-def on_the_goal(checks: list[HoldbackCheck], goal: str, parts: list[str]) -> list[HoldbackCheck]:
-    """Those on the goal, or on its `parts` if no holdback measured the whole of a weighted goal."""
-    return [check for check in checks if check.metric == goal] or [check for check in checks if check.metric in parts]
 
 
 def compared(check: HoldbackCheck, words: Wording) -> str:
@@ -79,12 +75,13 @@ def warning(checks: list[HoldbackCheck]) -> str:
     return " ".join(said)
 
 
-def harm(checks: list[HoldbackCheck], goal: str, words: Wording) -> str:
+def harm(checks: list[HoldbackCheck], goal: str | Collection[str], words: Wording) -> str:
     """A sentence on the metrics that a holdback shows were clearly harmed, or nothing if there are none.
 
-    A holdback whose result on the goal is a question shows nothing.
+    A holdback whose result on the `goal`, or on one of its parts, is a question shows nothing.
     """
-    in_question = {check.experiment for check in checks if check.role == "question" and check.metric == goal}
+    parts = [goal] if isinstance(goal, str) else goal
+    in_question = {check.experiment for check in checks if check.role == "question" and check.metric in parts}
     harms = [
         f"{'lowered' if words.sign(check.metric) > 0 else 'raised'} {escape(words.own(check.metric))} by "
         f"{words.units.phrase(check.measured.times(-1))}"

@@ -46,14 +46,15 @@ def compared(tag: Tag, words: Wording) -> str:
         return f"The groups of {name} cannot be compared, because they never share an area."
     if not tag.gap:
         return f"The groups of {name} cannot be compared. That takes two with results from five experiments each."
-    clearest = "At the clearest difference, the" if len(tag.groups) > 2 else "The"
+    ahead, behind = quoted(tag.gap.ahead), quoted(tag.gap.behind)
+    clearest = " This is the clearest difference between two groups." * (len(tag.groups) > 2)
     said = [
         f"**The groups of {name} {'differ' if tag.verdict == 'differ' else 'do not clearly differ'}.**",
-        f"{clearest} average idea in {quoted(tag.gap.ahead)} is ahead of that in {quoted(tag.gap.behind)} by "
-        f"{words.units.phrase(tag.gap.size)} on {words.goal_itself}.",
+        f"The average gain on {words.goal_itself} from ideas tagged {ahead}, less that from those tagged {behind}, is "
+        f"{words.units.phrase(tag.gap.size)}.{clearest}",
     ]
     if tag.on_primary:
-        said.append(f"On a typical primary metric, its lead is {words.units.phrase(tag.on_primary)}.")
+        said.append(f"On a typical primary metric, the same difference is {words.units.phrase(tag.on_primary)}.")
     if tag.other_groups:
         said.append(f"This leaves out the {tag.other_groups:,} smallest groups.")
     return " ".join(said)

@@ -37,7 +37,7 @@ def money(goal: WeightedGoal | None, impact: Impact, words: Wording) -> str:
     if not (goal and impact.money):
         return ""
     (first, unit), *others = ((escape(words.own(part)), weight) for part, weight in goal.weights.items())
-    rates = listing(f"a 1% gain on {name} as {weight / unit:.3g}% of {first}" for name, weight in others)
+    rates = listing(f"a 1% improvement in {name} as {weight / unit:.3g}% of {first}" for name, weight in others)
     return f"The sum of money is a valuation and not all cash, since it counts {rates}."
 
 
@@ -46,9 +46,9 @@ def verdict(trade_off: TradeOff, release: Release, words: Wording) -> str:
     which = {each.part for each in trade_off.others}
     weight = f"the weight on {escape(words.own(min(which)))}" if len(which) == 1 else "any one weight"
     most = percent(max(each.changed for each in trade_off.others))
-    decisions = f"The model's rule would decide differently in up to {most} of experiments."
+    decisions = f"Such weights would change what the model's rule ships in up to {most} of experiments."
     if trade_off.verdict == "holds":
-        return f"The advice would be the same at half or twice {weight}. {decisions}"
+        return f"The advice on whether to change your rule is the same at half or twice {weight}. {decisions}"
     differing = [
         f"{each.weight:g} on {escape(words.own(each.part))}"
         for each in trade_off.others
@@ -69,7 +69,7 @@ def alternatives(trade_off: TradeOff, release: Release, words: Wording) -> list[
             for part, gain in each.outcome.lead_on_parts.items()
             if len(each.outcome.lead_on_parts) <= 3
         }
-        weights = f"{each.weight:g} on {shorten(words.own(each.part), 20)}" if each.part else "As stated"
+        weights = f"{each.weight:g} × {shorten(words.own(each.part), 20)}" if each.part else "As you set them"
         advice = "Change the rule" if each.changes_rule else "Keep today's"
-        rows.append({"Weight": weights, "Advice": advice, "Decisions changed": percent(each.changed), **on_parts})
+        rows.append({"Weights": weights, "Advice": advice, "Decisions changed": percent(each.changed), **on_parts})
     return rows

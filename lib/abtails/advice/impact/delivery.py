@@ -17,6 +17,7 @@ from abtails.advice.impact.totals import LaunchDraws, Moments, ScenarioName, Tal
 from abtails.arrays import KEY, Estimate, Flags, Floats, Table, cluster_sums
 from abtails.estimators.effects.comparisons import PRIMARY, Comparisons
 from abtails.estimators.effects.effects import EffectModel, Posterior
+from abtails.estimators.effects.weighted import WeightedGoal
 from abtails.parameters.model import GoalValue
 
 TOO_MUCH_TO_ADD = 500.0
@@ -158,25 +159,22 @@ class Delivery:
         alone = all_real.real_in(self.real[launches.ever], rng)
         draws, checks = self._with_holdbacks(goal, alone, {}, rng)
 
-        doubts = {check.experiment: check.prob_something_else for check in checks}
-        on_others, claimed, moved, weighted = {}, {}, {}, self.model.weighted_goal
+        on_others, on_parts, parts = {}, {}, self.model.goal_parts
         for metric in (metric for metric in others if metric != PRIMARY):
-            by_tests = self._draw(metric, rng).real_in(self.real[launches.ever], rng)
-            on_metric, more_checks = self._with_holdbacks(metric, by_tests, doubts, rng)
-            is_part = metric in self.model.goal_parts
-            on_others[metric] = self._breakdown(on_metric, counted & (is_part | np.isfinite(on_metric.effect)))
+            doubts = {check.experiment: check.prob_something_else for check in checks if check.metric in parts}
+            on_metric = self._draw(metric, rng).real_in(self.real[launches.ever], rng)
+            on_metric, more_checks = self._with_holdbacks(metric, on_metric, doubts, rng)
             checks += more_checks
-            claimed[metric], moved[metric] = on_metric.effect, (on_metric.true - by_tests.true).mean(axis=0)
-        if weighted:
-            results, moves = (np.array([each[part] for part in weighted.parts]).T for each in (claimed, moved))
-            # A launch claims what it measured, even if that was only some of the parts.
-            claims = np.where(np.isnan(results).all(axis=1), np.nan, weighted.total(np.nan_to_num(results)))
-            draws = replace(draws, effect=claims)
-            if not doubts:  # No holdback measured the whole goal, so it follows any that measured a part.
-                draws = replace(draws, true=draws.true + weighted.total(moves))
+            if metric in parts:
+                on_parts[metric] = on_metric
+            on_others[metric] = self._breakdown(
+                on_metric, counted & ((metric in parts) | np.isfinite(on_metric.effect))
+            )
+        roles = [check.role for check in checks if check.metric in parts]
+        holdback: Role = max(roles, key=get_args(Role).index, default="none")
+        if weighted := self.model.weighted_goal:
+            draws = _from_parts(weighted, draws, on_parts, by_holdbacks=holdback != "none")
 
-        of_the_goal = [check for check in checks if check.metric in (goal, *self.model.goal_parts)]
-        holdback: Role = max((check.role for check in of_the_goal), key=get_args(Role).index, default="none")
         headline = draws.total(counted, keep_draws=True)
         shown = headline if self.additive else headline.each
         by_scenario = draws.by_scenario(np.asarray(shown.draws))
@@ -259,7 +257,7 @@ class Delivery:
         if not self.additive:
             return alone, [each.check({}) for each in seen]
         draws, checks = observe(alone, seen, doubts, rng)
-        if self.may_fade and metric == self.model.metrics[0]:
+        if self.may_fade and metric in self.model.goal_parts:
             # A holdback measures what lasted, which is no part of the total during the tests.
             return alone, [check if check.role == "question" else replace(check, role="none") for check in checks]
         return draws, checks
@@ -300,6 +298,18 @@ class Delivery:
             prob_positive=found.prob_positive[at, 0],
             prob_harm=found.prob_harm[at, 0],
         )
+
+
+def _from_parts(
+    goal: WeightedGoal, own: LaunchDraws, parts: Mapping[str, LaunchDraws], *, by_holdbacks: bool
+) -> LaunchDraws:
+    """A launch claims the parts that it measured. Holdbacks check each part, so the goal then follows their draws."""
+    results = np.column_stack([parts[part].effect for part in goal.parts])
+    claims = np.where(np.isnan(results).all(axis=1), np.nan, goal.total(np.nan_to_num(results)))
+    if not by_holdbacks:
+        return replace(own, effect=claims)
+    true = goal.total(np.stack([np.resize(parts[part].true, own.true.shape) for part in goal.parts], axis=-1))
+    return replace(own, effect=claims, true=true)
 
 
 def _by(draws: LaunchDraws, counted: Flags, labels: pd.Series) -> dict[str, Total]:

@@ -26,7 +26,7 @@ MOST_GROUPS, _MOST_AREAS = 10, 50
 @dataclass(frozen=True)
 class Group:
     """The tests that have one value of a tag. Wins are on the metric that each was decided on, and launches
-    are those on record."""
+    are those on record that are still live."""
 
     name: str
     experiments: int

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import PlainValidator, TypeAdapter
 
 from abtails.arrays import Array, Flags, Floats, Ints
-from abtails.estimators.effects.comparisons import NO_HARM_GROUP, Comparisons
+from abtails.estimators.effects.comparisons import NO_HARM_GROUP, PRIMARY, Comparisons
 
 WIN_Z = 1.96
 """A result above this z-score is a significant win."""
@@ -201,7 +201,8 @@ class Threshold(Rule):
         leaders = place_of_chosen(comparisons.experiment, self._leads(comparisons))
         vetoed, variants, said = self.vetoed(comparisons), comparisons.about["variant"].to_numpy(), []
         for i, (z, leader) in enumerate(zip(comparisons.z_on(self.metric), leaders, strict=True)):
-            score = f"its z-score on {words.gain_in(self.metric)} is {z:.2f}"
+            gain_in = "the improvement in its primary metric" if self.metric == PRIMARY else words.gain_in(self.metric)
+            score = f"its z-score on {gain_in} is {z:.2f}"
             harmed = [words.metric(self.vetoes[at]) for at in np.flatnonzero(vetoed[i])]
             if not z > self.z:
                 said.append(f"It fails today's rule: {score}, not above {self.z:g}.")

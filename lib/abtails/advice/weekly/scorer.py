@@ -47,7 +47,7 @@ class Terms:
         proxy: The first proxy, if one was named.
         rule: The release rule that the report recommends, or why it withheld every decision on the goal.
         percent: Whether effects are percent lifts.
-        turned: The metrics for which a fall is good.
+        turned: The metrics for which a fall is good, and `turned_by_data` whether only the data says so of some.
         needs_reach: Whether every past test had a reach, and not always of all users. A new one then needs its own.
         has_test_types: Whether any was a non-inferiority test.
         loses: `Release.expected_to_lose`, if the `rule` is the model's.
@@ -61,6 +61,7 @@ class Terms:
     rule: Policy | Withheld
     percent: bool
     turned: list[str]
+    turned_by_data: bool = False
     needs_reach: bool = False
     has_test_types: bool = False
     loses: Loss | None = None

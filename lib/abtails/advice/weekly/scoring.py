@@ -36,6 +36,8 @@ def score_history(judge: Judge, new: History, labels: Mapping[str, str], tags: S
         table = views.with_posteriors(table.assign(given=True), found.comparisons, found.posterior, goals)
         table = table[table["given"].notna() | table["posterior_mean"].notna()]
         usable = table["given"].notna() & (table["excluded_by"] == "") & table.index.isin(trusted(table).index)
+        if found.parts:
+            usable &= table["metric"] != goal
         used = usable & table["role"].isin(found.evidence) & table["posterior_mean"].notna()
         if goal and found.on_goal:
             table = table.join(_on_the_goal(found, found.on_goal, goal, terms.proxy), on=KEY)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Self
 
 import numpy as np
@@ -17,7 +18,7 @@ from abtails.advice.weekly.scorer import Inference, Terms
 from abtails.arrays import KEY, Array, Flags, Floats, Ints
 from abtails.data.audit.screen import History
 from abtails.data.read.effects import FAULTS
-from abtails.estimators.effects.comparisons import Comparisons
+from abtails.estimators.effects.comparisons import PRIMARY, Comparisons
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,11 @@ class Obstacles:
         # An earlier run does not vouch for this one's guardrails, since a rerun is seldom quite the same change.
         unchecked = np.isnan(found.comparisons.on(list(policy.guardrails)).effect)
         for j, metric in enumerate(policy.guardrails):
-            unchecked[:, j] &= ~pooled.about["area"].isin(terms.often_skipped.get(metric, []))
+            # It may have been measured after all, under a name that the run does not know.
+            unknown = set(table.loc[table["role"] != PRIMARY, "metric"]) - set(terms.metrics)
+            alike = table["metric"].isin(get_close_matches(metric, unknown, n=len(unknown) + 1))
+            skipped = pooled.about["area"].isin(terms.often_skipped.get(metric, [])) & (first_of(alike, "metric") == "")
+            unchecked[:, j] &= ~skipped
         return cls(
             unusable=first_of(unusable, "metric"),
             why_unusable=np.array([labels.get(key, "") for key in first_of(unusable, "excluded_by")]),
@@ -247,6 +252,8 @@ class Verdicts:
         threshold = None if self._no_harm[i] else self._policy.threshold
         if threshold and (rule := threshold.for_group(self._groups[i])).metrics:
             needs = f"{rule.title}, which this run applies, needs a result on {self._say.name(rule.metrics[0])}."
+            if rule.metrics[0] == PRIMARY:
+                needs += " Name one of its metrics in the column `primary_metric`."
             return "" if self._ruling.judged[i] else needs
         return self._uninformed if self._obstacles.uninformed[i] else ""
 

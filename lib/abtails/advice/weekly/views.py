@@ -45,7 +45,8 @@ def with_weights(table: pd.DataFrame, weight: pd.Series, noise_corr: Mapping[str
 
 
 def experiments_table(table: pd.DataFrame, tags: pd.DataFrame) -> pd.DataFrame:
-    return table.reindex(columns=EXPERIMENT_COLUMNS).join(tags, on=KEY)
+    """`is_total` marks a weighted goal's measured sums, so that they are not read back as results."""
+    return table.reindex(columns=[*EXPERIMENT_COLUMNS, *table.columns.intersection(["is_total"])]).join(tags, on=KEY)
 
 
 def with_launches(table: pd.DataFrame, launched: pd.MultiIndex) -> pd.DataFrame:

@@ -123,16 +123,16 @@ MEASURES: dict[Shape, tuple[str, ...]] = {
     "effects": ESTIMATE + BESIDE_AN_ESTIMATE,
 }
 # Exports use these names for other things too, so they count only when mapped.
-_ONLY_MAPPED = ("metric_type", "slice", "part", "end_date", "statistic", "higher_is_better", "frequentist", *REPORTED)
+_ONLY_MAPPED = ("metric_type", "slice", "part", "end_date", "statistic", "frequentist", *REPORTED)
 _RUN = ("experiment", "variant", "metric", "effect", "se", "weight", "excluded_by", "posterior_mean")
 _METRIC = "{metric}"
 _ARM_WORDS = ("control", "treatment", "ctrl", "test", "c", "t", "a", "b")
 _READ_FROM_A_RUN = (
     "experiment", "variant", "metric", "effect", "se", "excluded_by", "area", "idea", "date", "days", "noise_corr",
     "valid_prob", "shipped", "status", "aa", *BESIDE_AN_ESTIMATE, "control_variance", "treatment_variance", "reach",
-    "traffic_share", "triggered", "test_type", "planned_days", "rolled_back", "primary_metric",
+    "traffic_share", "triggered", "test_type", "planned_days", "rolled_back", "primary_metric", "is_total",
 )  # fmt: skip
-_SHARED = (*TEXTS, *DATES, *_ONLY_MAPPED, "snapshot", "is_control", "confidence_level")
+_SHARED = (*TEXTS, *DATES, *_ONLY_MAPPED, "snapshot", "is_control", "confidence_level", "higher_is_better")
 _PER_METRIC = [field for field in FIELDS if field not in _SHARED and not field.endswith("rate")]
 
 
@@ -206,9 +206,7 @@ def _add_unmapped(
 ) -> None:
     """Add to `found` the columns that go by our own names."""
     for field in FIELDS:
-        # A new test's primary metric may be new too, so only its own file can give that metric's direction.
-        only_mapped = field in _ONLY_MAPPED and not (partial and field == "higher_is_better")
-        if field in found or only_mapped or columns.get(field, "") is None:
+        if field in found or field in _ONLY_MAPPED or columns.get(field, "") is None:
             continue
         # To overlook an interval's level, or that a test is running, would be to misread it.
         names = [field, *SYNONYMS[field]] if field in ("confidence_level", "status") else [field]

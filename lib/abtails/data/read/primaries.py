@@ -7,7 +7,9 @@ from abtails.data.read.rows import Rows
 from abtails.data.read.sheet import is_missing
 
 _PRIMARY = r"yes|y|true|t|1(?: 0)?|x|primary(?: metric)?"
-_NOT_PRIMARY = r"no|n|false|f|0(?: 0)?|(?:secondary|guardrail|counter|exploratory|diagnostic|monitoring|other)(?: .*)?"
+_NOT_PRIMARY = (
+    r"no|n|false|f|0(?: 0)?|(?:goal|secondary|guardrail|counter|exploratory|diagnostic|monitoring|other)(?: .*)?"
+)
 
 
 def are_marks(cells: pd.Series) -> bool:

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import special
 
 from abtails.arrays import Flags, Floats
-from abtails.estimators.effects.comparisons import Comparisons
+from abtails.estimators.effects.comparisons import PRIMARY, Comparisons
 
 
 def disagreement(comparisons: Comparisons) -> Floats:
@@ -16,7 +16,7 @@ def disagreement(comparisons: Comparisons) -> Floats:
     Only winners are run again, so the first run is lucky and the gaps have a mean. That is no disagreement.
     """
     about = comparisons.about
-    named = comparisons[(about["idea"] != "").to_numpy()]
+    named = _comparable(comparisons[(about["idea"] != "").to_numpy()])
     runs = named.about.sort_values("date", kind="stable").drop_duplicates(["idea", "experiment"])
     earlier = runs.index.to_series().groupby(runs["idea"]).shift().dropna().astype(int)
     first, second = earlier.to_numpy(), earlier.index.to_numpy()
@@ -63,7 +63,7 @@ class _Runs:
             self._run = comparisons.about.iloc[self.at].groupby(["idea", "experiment"]).ngroup().to_numpy()
             # Variants of one experiment share a control, so together they count as one run.
             self._share = 1 / np.bincount(self._run)[self._run, None]
-            self.precision = np.nan_to_num(self._share / comparisons.se[self.at] ** 2)
+            self.precision = np.nan_to_num(self._share / _comparable(comparisons[self.at]).se ** 2)
 
     def of_the_others(self, values: Floats) -> Floats:
         return _totals(values, self._idea) - _totals(values, self._run)
@@ -77,6 +77,14 @@ class _Runs:
         freedom = _totals(self._share * (precision > 0), idea) - 1
         several = (freedom > 0.5) & (special.chdtrc(freedom, misfit) < 1e-3 / y.shape[1])
         return np.where(several, misfit / freedom - 1, 0.0)
+
+
+def _comparable(runs: Comparisons) -> Comparisons:
+    """Without the errors of the pooled primaries of any idea whose runs had different ones."""
+    if PRIMARY not in runs.metrics:
+        return runs
+    mixed = runs.about.groupby("idea")["primary_metric"].transform("nunique").to_numpy() > 1
+    return replace(runs, se=np.where(np.outer(mixed, np.equal(runs.metrics, PRIMARY)), np.nan, runs.se))
 
 
 def _totals(values: Floats, group: np.ndarray) -> Floats:
