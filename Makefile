@@ -23,8 +23,7 @@ setup: .conda/.installed
 
 test: setup
 	@$(MAKE) --no-print-directory --jobs 2 lint kernels
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadscope --no-loadscope-reorder \
-		--nbval --nbval-current-env tests reports
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadscope --no-loadscope-reorder --nbval
 
 lint: setup
 	$(BIN)/ruff check .
@@ -39,8 +38,8 @@ lab: setup
 
 # After changing a chapter or a parameter: store the outputs that nbval compares, and list the parameters.
 outputs: setup
-	$(BIN)/python tools/store_outputs.py
 	$(BIN)/python tools/list_parameters.py
+	$(BIN)/python tools/store_outputs.py
 
 validate: setup
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m validation $(ONLY)

@@ -20,7 +20,7 @@ MODULES = {
 }
 LAYERS = [
     "arrays errors", "estimators", "form machine", "parameters", "simulators", "data", "advice", "parts",
-    "analysis api", "stored", "text", "figures tables", "report", "cli",
+    "analysis", "stored", "api", "text", "figures tables", "report", "cli",
 ]  # fmt: skip
 LAYER = {name: rank for rank, names in enumerate(LAYERS) for name in names.split()}
 
@@ -66,7 +66,7 @@ def test_no_decision_rests_on_the_papers_fits():
     assert [module for module in users if module.startswith("abtails.advice")] == ["abtails.advice.checks.pair"]
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "reports").glob("*.ipynb")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted((ROOT / "reports").rglob("*.ipynb")), ids=lambda path: path.stem)
 def test_a_notebook_uses_only_public_names(path):
     cells = [cell.source for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
     source = re.sub(r"^%.*", "", "\n".join(cells), flags=re.MULTILINE)

@@ -11,7 +11,7 @@ import pandas as pd
 
 import abtails
 from abtails import Analysis, Comparisons
-from abtails.stored.commands import read_new_tests
+from abtails.stored.fitted import read_new_tests
 from validation.checks import Check
 from validation.companies import HISTORIES, KEY
 from validation.histories import repeat

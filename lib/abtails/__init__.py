@@ -7,7 +7,7 @@ from abtails.machine import provide_caches, require_posix
 
 if TYPE_CHECKING:
     from abtails.analysis import Analysis
-    from abtails.api import analyse, fit_proxy, read_history, simulate_release
+    from abtails.api import analyse, fit_proxy, load, read_history, simulate_release
     from abtails.arrays import Estimate
     from abtails.errors import InputError, ReportError, Withheld
     from abtails.estimators.effects.comparisons import Comparisons
@@ -16,15 +16,16 @@ if TYPE_CHECKING:
     from abtails.estimators.tails.marginal import posterior
     from abtails.estimators.tails.prior import Prior
     from abtails.report.chapter import Chapter
+    from abtails.report.meeting import review
     from abtails.report.runner import build_report
     from abtails.report.workspace import Action
-    from abtails.stored.commands import plan, priors, score
+    from abtails.stored.commands import explain, plan, priors, score
     from abtails.text import show
 
 # Each name is imported on first use, so that a simulation's workers do not load the report's machinery.
 _HOMES = {
     "analysis": ["Analysis"],
-    "api": ["analyse", "fit_proxy", "read_history", "simulate_release"],
+    "api": ["analyse", "fit_proxy", "load", "read_history", "simulate_release"],
     "arrays": ["Estimate"],
     "errors": ["InputError", "ReportError", "Withheld"],
     "estimators.effects.comparisons": ["Comparisons"],
@@ -34,13 +35,14 @@ _HOMES = {
     "estimators.tails.fit": ["TailFit", "fit_tails"],
     "report.chapter": ["Chapter", "show"],
     "report.workspace": ["Action"],
+    "report.meeting": ["review"],
     "report.runner": ["build_report"],
-    "stored.commands": ["plan", "priors", "score"],
+    "stored.commands": ["explain", "plan", "priors", "score"],
 }
 __all__ = [
     "Action", "Analysis", "Chapter", "Comparisons", "EffectModel", "Estimate", "InputError", "Prior", "ReportError",
-    "TailFit", "Withheld", "analyse", "build_report", "fit_proxy", "fit_tails", "plan", "posterior", "priors",
-    "read_history", "score", "show", "simulate_release",
+    "TailFit", "Withheld", "analyse", "build_report", "explain", "fit_proxy", "fit_tails", "load", "plan", "posterior",
+    "priors", "read_history", "review", "score", "show", "simulate_release",
 ]  # fmt: skip
 
 # Numba and Matplotlib choose their caches as they are imported.

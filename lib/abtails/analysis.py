@@ -8,7 +8,7 @@ import warnings
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -53,7 +53,7 @@ from abtails.data.read.layout import OFFLINE
 from abtails.data.read.names import require_known
 from abtails.data.read.results import read_results
 from abtails.data.roles import Roles, not_rare
-from abtails.errors import InputError, Withheld
+from abtails.errors import InputError, Withheld, required
 from abtails.estimators.effects.comparisons import NO_HARM_GROUP, PRIMARY, Comparisons, as_role
 from abtails.estimators.effects.effects import EffectModel, Posterior
 from abtails.estimators.effects.fit import Options, fit_model
@@ -463,6 +463,10 @@ class Analysis(Parts):
         if model.warning:
             warnings.warn(model.warning, RuntimeWarning, stacklevel=5)
         return model
+
+    def to_arviz(self, *, effects: bool = True) -> Any:
+        """The model's draws for ArviZ. The true `effects` are as the tests measured them, before any fading."""
+        return required(self.model).to_arviz(self.comparisons if effects else None)
 
     @local_part
     def fitting(self) -> Fitting | Withheld:
@@ -889,6 +893,8 @@ class Analysis(Parts):
             often_skipped=often_skipped(self._finished, self.params.guardrails),
             loses=need(self.release).expected_to_lose if by_model else None,
         )
+        if isinstance(practice := self.practice, Practice):
+            terms = replace(terms, today=practice.rule, today_is="stated" if practice.stated else practice.verdict)
         answers = worksheet_answers(table if self.params.audit.worksheet else table.head(0))
         if isinstance(self.model, Withheld):
             return Scorer(terms, self.model, answers, None, {}, self.priors, yardstick, roles=self.roles)

@@ -11,13 +11,19 @@ from abtails.analysis import Analysis
 from abtails.data.audit.screen import screen
 from abtails.data.read.results import read_results
 from abtails.errors import InputError
+from abtails.estimators.effects.effects import EffectModel
 from abtails.estimators.proxy.importance import ProxyFit
 from abtails.parameters.load import validate
 from abtails.simulators.study import Estimator, Study, World, run_study
+from abtails.stored.fitted import Fitted, refuse_contradiction
+from abtails.stored.run import Run, parameters_for
 
 
 def analyse(data: str | Path | pd.DataFrame | None = None, **params: Any) -> Analysis:
     """Analyse a file, a folder or a data frame, under a report's parameters. With no data, a history is simulated.
+
+    `data` may also be a parameter file, or a run's folder, which stands for its `params.yml`. Any `params` then replace
+    the file's own, and the model is fitted afresh.
 
     >>> tests = pd.DataFrame({"experiment": list("abcd"), "effect": [3.0, -1.0, 0.5, 2.5], "se": 1.0})
     >>> total = analyse(tests).impact.total
@@ -26,7 +32,28 @@ def analyse(data: str | Path | pd.DataFrame | None = None, **params: Any) -> Ana
     """
     if isinstance(data, pd.DataFrame):
         return Analysis(validate(params), data=data)
-    return Analysis(validate(params | {"data": data}))
+    return Analysis(validate(parameters_for(data) | params))
+
+
+def load(run: str | Path, data: str | Path | None = None) -> Analysis:
+    """A run's analysis, with its stored model in place of a new fit.
+
+    The history is read again, and must be just as it was. If it has moved, `data` says where it is now.
+
+    >>> load(run).computed("model")
+    True
+    """
+    fitted = Fitted.of(Path(run))
+    stored, scorer, params = Run.open(run), fitted.scorer, fitted.params
+    if data is not None:
+        params = params.model_copy(update={"data": str(data)})
+    stored.require_inputs(params)
+    analysis = Analysis(params)
+    refuse_contradiction(stored, params, scorer, analysis.history)
+    if isinstance(scorer.model, EffectModel) and set(scorer.model.metrics) != set(analysis.comparisons.metrics):
+        raise InputError("The run's model does not have the metrics that its history now gives. Use `analyse` instead.")
+    vars(analysis).update(model=scorer.model, fading=scorer.fading, scorer=scorer)
+    return analysis
 
 
 def read_history(data: str | Path | pd.DataFrame, **params: Any) -> pd.DataFrame:

@@ -19,6 +19,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Exits with 2 for a user's mistake, 1 for any other failure, and 130 when interrupted."""
     options = _parser().parse_args(arguments)
     os.environ.update(ONE_BLAS_THREAD)  # Before NumPy loads.
+    # If it can, nbformat's validator loads this grammar of web addresses, which takes a second and is never used.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     try:
         require_posix()
         _stop_tidily_on(signal.SIGTERM, signal.SIGHUP)
@@ -75,6 +77,12 @@ def _parser() -> argparse.ArgumentParser:
     score.add_argument("data", metavar="NEW_DATA")
     score.set_defaults(command=_weekly, name="score")
 
+    review = commands.add_parser("review", help="build a page that explains each decision, and print its path")
+    review.add_argument("run", metavar="RUN")
+    review.add_argument("data", metavar="NEW_DATA")
+    review.add_argument("--out", default="reviews", metavar="DIR", help="the folder for the page")
+    review.set_defaults(command=_review)
+
     plan = commands.add_parser("plan", help="size a new test by a stored run; by default, at the usual sizes")
     plan.add_argument("run", metavar="RUN")
     size = plan.add_mutually_exclusive_group()
@@ -100,8 +108,6 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _report(options: argparse.Namespace) -> None:
-    # If it can, nbformat's validator loads this grammar of web addresses, which takes a second and is never used.
-    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     from abtails.report.runner import build_report
 
     folder = build_report(
@@ -114,14 +120,20 @@ def _report(options: argparse.Namespace) -> None:
     print(folder)
 
 
+def _review(options: argparse.Namespace) -> None:
+    with _loading():
+        from abtails.report.meeting import review
+
+    print(review(options.run, options.data, out=options.out))
+
+
 def _parameters(given: str | None, settings: list[str]) -> dict[str, Any]:
     from abtails.parameters.load import override
     from abtails.report.project import HOME
-    from abtails.stored.run import read_parameters
+    from abtails.stored.run import parameters_for, read_parameters
 
     if given:
-        is_file = Path(given).suffix.lower() in (".yml", ".yaml")
-        return override(read_parameters(Path(given)) if is_file else {"data": given}, settings)
+        return override(parameters_for(given), settings)
     # The example's goal, guardrails and labels are its company's, and mean nothing for any other history.
     values = override(read_parameters(HOME / "params/example.yml"), settings)
     simulate = values["simulate"] if isinstance(values["simulate"], dict) else {}

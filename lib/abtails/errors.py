@@ -1,7 +1,9 @@
 """What stands in place of an answer: the errors that need no traceback, and a result that is withheld."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, TypeVar
+
+_T = TypeVar("_T")
 
 
 class InputError(ValueError):
@@ -28,3 +30,10 @@ class Withheld:
 
     def __str__(self) -> str:
         return f"{self.reason} {self.remedy}".strip()
+
+
+def required(result: _T | Withheld) -> _T:
+    """The result, for a caller who asked for it by name. If it is withheld, that is an `InputError`."""
+    if isinstance(result, Withheld):
+        raise InputError(str(result))
+    return result

@@ -84,6 +84,13 @@ def pytest_configure(config):
         os.environ[_FOLDER] = folder.name
 
 
+def pytest_ignore_collect(collection_path):
+    """Only the chapters have stored outputs."""
+    return (
+        True if collection_path.suffix == ".ipynb" and not collection_path.with_name("chapters.yml").exists() else None
+    )
+
+
 def pytest_collection_modifyitems(items):
     places = [place for place, item in enumerate(items) if isinstance(item, IPyNbCell)]
     summary_last = sorted((items[place] for place in places), key=lambda item: item.path.stem == "summary")

@@ -57,3 +57,10 @@ def _brief(value: Any, *, nested: bool = True) -> str:
     if isinstance(value, Mapping | list | tuple | set):
         return f"[{', '.join(map(_brief, list(value)[:_LONGEST_CELL]))}]"
     return str(value)
+
+
+def as_inference_data(posterior: dict[str, Any], **names: Any) -> Any:
+    """Arrays by chain and draw, in ArviZ's form. `names` has any `coords` and `dims`."""
+    import arviz
+
+    return arviz.from_dict(posterior if arviz.__version__ < "1" else {"posterior": posterior}, **names)

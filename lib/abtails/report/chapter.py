@@ -217,8 +217,12 @@ def _texts(given: Iterable[object]) -> tuple[str, ...]:
 
 
 def _injected(namespace: dict[str, Any]) -> dict[str, Any]:
+    """A section such as `audit` starts as an empty namespace, so that `papermill -p audit.largest 5` can add to it."""
+    sections = {
+        name: vars(each) for name, each in namespace.items() if isinstance(each, SimpleNamespace) and vars(each)
+    }
     return {
         name: value
-        for name, value in namespace.items()
+        for name, value in (namespace | sections).items()
         if isinstance(value, _PLAIN_VALUES) and not name.startswith("_") and name not in ("In", "Out")
     }

@@ -17,11 +17,11 @@ import psutil
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from jupyter_core.utils import run_sync
+from pydantic import BaseModel
 from tqdm import tqdm
 
 from abtails.errors import InputError, ReportError
 from abtails.machine import ONE_BLAS_THREAD
-from abtails.parameters.model import Parameters
 from abtails.report.project import Project
 from abtails.report.workspace import PROJECT_VARIABLE, WORK_VARIABLE, Workspace
 
@@ -107,7 +107,7 @@ class Kernels(contextlib.ExitStack):
     which begin by clearing their variables, take over an idle kernel. A user's notebook always gets a new one.
     """
 
-    def __init__(self, project: Project, params: Parameters, workspace: Workspace) -> None:
+    def __init__(self, project: Project, params: BaseModel, workspace: Workspace) -> None:
         super().__init__()
         self._project, self._params, self._workspace = project, params, workspace
         self._idle: list[_Kernel] = []

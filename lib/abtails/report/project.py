@@ -53,7 +53,7 @@ class Project:
 
     @property
     def built_in(self) -> bool:
-        return self.folder == (HOME / "reports").resolve()
+        return self.folder.resolve().is_relative_to((HOME / "reports").resolve())
 
     def notebook(self, chapter: str) -> Path:
         return self.folder / f"{chapter}.ipynb"

@@ -93,7 +93,12 @@ _PHONE = "(max-width: 600px)"
 
 
 def render(
-    document: Document, extension: str, project: Project, quarto: Quarto, workspace: Workspace, started: Started
+    document: Document,
+    extension: str,
+    project: Project,
+    quarto: Quarto,
+    workspace: Workspace,
+    started: Started = lambda _: None,
 ) -> None:
     """Write `report.html` or `report.pdf` in the run's folder."""
     folder = workspace.scratch / extension

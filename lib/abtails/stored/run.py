@@ -84,6 +84,16 @@ class Run:
             causes = [str(each["ctx"]["error"]) for each in error.errors() if each["type"] == "value_error"]
             raise self.damaged(name, causes[0] if causes else "it is not what a run writes") from None
 
+    def require_inputs(self, params: Parameters) -> None:
+        """That the files which these parameters name are the ones that the run read."""
+        for key, path in paths_in(params.model_dump(mode="json")).items():
+            recorded, file = self.manifest.get(f"{PATH_KEYS[key]}_hash"), Path(path).expanduser()
+            if key != "previous" and not (file.exists() and recorded in (None, _hash_input(key, file))):
+                raise InputError(
+                    f"The run's `{key}`, {path!r}, {'has changed' if file.exists() else 'is no longer there'}. Give "
+                    "the path of a copy of the original, or use `analyse` to fit the model to today's data."
+                )
+
     def damaged(self, name: str, how: str) -> InputError:
         return InputError(
             f"{str(self.folder / name)!r} is damaged: {how}. Restore it, or build the report again from the run's "
@@ -170,6 +180,15 @@ def whole_parameters(file: Path) -> dict[str, Any]:
             "signs. Restore it, or build the report again from your own parameter file."
         )
     return values
+
+
+def parameters_for(source: str | Path | None) -> dict[str, Any]:
+    """Those that a path stands for, whether it is a parameter file, a run's folder or some data."""
+    if source is not None and Path(source).suffix.lower() in (".yml", ".yaml"):
+        return read_parameters(Path(source))
+    if source is not None and (Path(source).expanduser() / "manifest.json").is_file():
+        return read_parameters(Path(source) / "params.yml")
+    return {"data": source}
 
 
 def read_parameters(file: Path) -> dict[str, Any]:

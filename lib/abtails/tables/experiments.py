@@ -9,10 +9,12 @@ import pandas as pd
 from abtails.arrays import KEY, Estimate, Floats
 from abtails.data.audit.validity import INVALID_BELOW
 from abtails.errors import Withheld
+from abtails.figures.results import STYLE
+from abtails.tables.details import details
 from abtails.text import DASH, Units, Wording, shorten
 from abtails.text.markdown import one_line
 from abtails.text.numbers import chances
-from abtails.text.show import Column
+from abtails.text.searchable import Column
 
 if TYPE_CHECKING:
     from abtails.analysis import Analysis
@@ -30,11 +32,14 @@ class Catalogue:
         lifts: Whether the effects are lifts over the control.
         modelled: Whether any row has a likely effect.
         experiments: How many the history has, and `variants` likewise.
+        details: For each row, the HTML that it opens to. `style` is what a page needs once to show that.
         omitted: How many variants are not listed, to keep the page light. Launches and large effects come first.
     """
 
     metric: str
     columns: list[Column]
+    details: list[str]
+    style: str
     lifts: bool
     modelled: bool
     experiments: int
@@ -89,6 +94,8 @@ def catalogue(analysis: "Analysis", words: Wording, most: int = MOST_VARIANTS) -
     return Catalogue(
         metric,
         shown,
+        details=details(rows, analysis, words),
+        style=STYLE,
         lifts=analysis.history.percent and analysis.history.lift_declared,
         modelled=bool(np.isfinite(likely).any()),
         experiments=every["experiment"].nunique(),

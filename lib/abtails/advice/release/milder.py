@@ -42,12 +42,9 @@ class Milder:
             for variant in np.flatnonzero(wanted & (comparisons.z_on(metric) < step))
         ]
         plan = pd.DataFrame(cuts, columns=["variant", "metric", "z"]).astype({"variant": int, "metric": int})
-        plan = plan.assign(copy=plan.index, experiment=comparisons.experiment[plan["variant"]])
-        rows = plan.merge(pd.DataFrame({"experiment": comparisons.experiment, "row": range(len(comparisons))}))
-        copies, changed = comparisons[rows["row"].to_numpy()], np.flatnonzero(rows["row"] == rows["variant"])
+        copies, changed = comparisons.copies_of(plan["variant"].to_numpy())
         cells = changed, plan["metric"].to_numpy()
         copies.effect[cells] = plan["z"].to_numpy(float) * copies.se[cells]
-        copies = replace(copies, about=copies.about.assign(copy=rows["copy"]))
         return cls(copies, changed, plan["variant"].to_numpy(), plan["metric"].to_numpy())
 
     def at_worst(self, actual: GoalPosterior, of_copies: GoalPosterior) -> dict[str, GoalPosterior]:

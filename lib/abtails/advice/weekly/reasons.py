@@ -41,7 +41,7 @@ class Reasons:
         self._parts, self._primaries = found.parts, found.comparisons.about["primary_metric"]
         self._lifts, self._control_share = lifts, found.comparisons.about["control_share"].to_numpy()
         own = found.advice.running.projected if found.advice else found.comparisons
-        self._has_reruns = ~np.isclose(found.pooled.se, own.se, atol=0, equal_nan=True).all(axis=1)
+        self.has_reruns = ~np.isclose(found.pooled.se, own.se, atol=0, equal_nan=True).all(axis=1)
         self._failed = self._policy.failed_guardrails(found.on_goal)
         self._needs_harm = self._policy.needs_harm(found.on_goal)
         self._gains_enough = self._policy.gains_enough(found.on_goal)
@@ -63,7 +63,7 @@ class Reasons:
     def _measured(self, i: int, metric: str, change: float, se: float) -> str:
         """`change` is in the metric's own direction."""
         name = self.name(metric) + ", its primary metric" * (metric == self._primaries[i])
-        return f"{name} ({self._size(self._over_control(i, change), sign=True)}, z = {change / se + 0.0:.1f})"
+        return f"{name} ({self._size(self._over_control(i, change), sign=True)}, z = {round(change / se, 1) + 0.0:.1f})"
 
     def not_used(self, i: int, rows: pd.DataFrame) -> str:
         """On some of its rows of a history's table. It names the one with the clearest result."""
@@ -98,7 +98,7 @@ class Reasons:
                 f"{start} fails the guardrail on {self.result(i, metric)}",
                 self._policy.guardrails[metric],
             )
-            if self._has_reruns[i] and not self._policy.breach(self._shown[i : i + 1], metric).item():
+            if self.has_reruns[i] and not self._policy.breach(self._shown[i : i + 1], metric).item():
                 said += ", taken with the other runs of its idea"
             if not self._on_goal.breached[metric][i]:
                 risk, limit = in_percent(self._on_goal.risk[metric][i]), self._policy.guardrail_risk
@@ -163,7 +163,7 @@ class Reasons:
         mean, low, high = (self.estimate(i, each) for each in (posterior.mean[i, at], *ends))
         result = self._pooled.effect[i, self._pooled.metrics.index(goal)]
         source = ", judged from the other metrics," if np.isnan(result) and not self._parts else ""
-        source = ", with the other runs of its idea," if self._has_reruns[i] else source
+        source = ", with the other runs of its idea," if self.has_reruns[i] else source
         said = f"The likely change in {self.name(goal)}{source} is {mean} (95% interval {low} to {high})"
         if on_goal.non_inferiority[i]:
             risk, margin = np.asarray(on_goal.past_margin)[i], self._size(policy.margin or 0.0)

@@ -9,7 +9,7 @@ from abtails.advice.planning.priors import Normals
 from abtails.advice.planning.sizing import NO_RESULT, Planner
 from abtails.advice.release.choice import Loss
 from abtails.advice.release.policy import Policy
-from abtails.advice.release.rules import GoalPosterior
+from abtails.advice.release.rules import GoalPosterior, StoredRule
 from abtails.advice.weekly.stopping import Advice, Stopping
 from abtails.arrays import KEY, Flags, Floats, Table
 from abtails.data.audit.screen import History
@@ -52,6 +52,7 @@ class Terms:
         has_test_types: Whether any was a non-inferiority test.
         loses: `Release.expected_to_lose`, if the `rule` is the model's.
         often_skipped: For each guardrail, the areas in which a test may ship without having measured it.
+        today: Today's rule, which earlier formats lack. `today_is` `stated`, or else has the `Practice.verdict`.
     """
 
     metrics: list[str]
@@ -66,6 +67,8 @@ class Terms:
     has_test_types: bool = False
     loses: Loss | None = None
     often_skipped: dict[str, list[str]] = field(default_factory=dict)
+    today: StoredRule | None = None
+    today_is: str = ""
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,7 @@ class Inference:
             the ends of the intervals for their final results, on the posterior's metrics.
         course: What the history's snapshots showed.
         parts: The metrics that make up the goal, if it is weighted.
+        model: What gave the posterior, from `pooled`; None in the first format.
     """
 
     comparisons: Comparisons
@@ -96,6 +100,7 @@ class Inference:
     final: Floats | None = None
     course: Course = field(default_factory=Course)
     parts: list[str] = field(default_factory=list)
+    model: EffectModel | None = None
 
 
 class Judge(Protocol):
@@ -199,6 +204,7 @@ class Scorer:
             final=advice.running.intervals(measured, self.course) if advice else None,
             course=self.course,
             parts=model.weighted_goal.parts if model.weighted_goal else [],
+            model=model,
         )
 
     def _with_earlier_runs(self, new: Comparisons) -> Comparisons:

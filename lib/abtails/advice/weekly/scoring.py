@@ -22,13 +22,18 @@ _RELEASES = [f"release_{rule.name}" for rule in RULES if rule.textbook]
 _OF_THE_GOAL = ["goal_posterior_mean", "goal_prob_positive", *_RELEASES, "posterior_rules_use"]
 
 
-def score_history(judge: Judge, new: History, labels: Mapping[str, str], tags: Sequence[str] = ()) -> pd.DataFrame:
+def infer(judge: Judge, new: History) -> Inference | None:
+    return judge.infer(trusted(new.table[new.table["excluded_by"] == ""]), new.looks)
+
+
+def score_table(
+    found: Inference | None, terms: Terms, new: History, labels: Mapping[str, str], tags: Sequence[str] = ()
+) -> pd.DataFrame:
     """A row for each result, and for each goal that is not in yet.
 
     The goal's columns, `decision`, `reason` and `close_call` are the same on all of a comparison's rows.
     """
-    terms, table = judge.terms, new.table
-    found = judge.infer(trusted(table[table["excluded_by"] == ""]), new.looks)
+    table = new.table
     verdicts, used = _left_out(new, terms), pd.Series(False, table.index)
     if found:
         goal = terms.goal if found.on_goal else None

@@ -171,6 +171,14 @@ class Comparisons(Displayed):
         about = pd.concat([self.about, other.about], ignore_index=True)
         return replace(self, effect=effect, se=se, own_se=own_se, about=about)
 
+    def copies_of(self, variants: Ints) -> tuple[Self, Ints]:
+        """A separate copy of the whole experiment of each of `variants`, and that variant's place among the copies."""
+        plan = pd.DataFrame({"variant": variants, "experiment": self.experiment[variants]}).reset_index(names="copy")
+        rows = plan.merge(pd.DataFrame({"experiment": self.experiment, "row": range(len(self))}))
+        copies = self[rows["row"].to_numpy()]
+        about = copies.about.assign(copy=rows["copy"], idea="")
+        return replace(copies, about=about), np.flatnonzero(rows["row"] == rows["variant"])
+
     def sample(self, count: int, rng: np.random.Generator) -> Flags:
         """A mask of them all, or of about `count` in whole ideas drawn at random."""
         return np.asarray(rng.random(len(self))[self.idea] * len(self) < count)

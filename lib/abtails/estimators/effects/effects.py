@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from abtails.estimators.display import Displayed
 from abtails.estimators.effects.block import Block
 from abtails.estimators.effects.comparisons import Comparisons
 from abtails.estimators.effects.inference import in_experiments
+from abtails.estimators.effects.inference_data import inference_data
 from abtails.estimators.effects.mixture import Mixture
 from abtails.estimators.effects.reruns import pooled
 from abtails.estimators.effects.weighted import WeightedGoal
@@ -163,6 +164,10 @@ class EffectModel(Displayed):
             at = [list(metrics).index(metric) for metric in own]
             out[np.ix_(at, at)] = block.noise_among(own)
         return out
+
+    def to_arviz(self, comparisons: Comparisons | None = None) -> Any:
+        """The draws for the goal's group of metrics, by chain, with the true effects of any `comparisons`."""
+        return inference_data(self.blocks[0], comparisons and self.pooled(comparisons))
 
     def _owners(self, metrics: Sequence[str]) -> list[tuple[Block, list[str]]]:
         owned = ((block, [m for m in metrics if m in block.speaks_for]) for block in self.blocks)

@@ -19,6 +19,7 @@ import numpy as np
 from scipy import optimize, special
 
 from abtails.arrays import Estimate, Floats, Ints, typical_size
+from abtails.estimators.display import as_inference_data
 from abtails.estimators.proxy import marginal2d
 from abtails.estimators.proxy.marginal2d import PARAMETERS, JointPosterior
 from abtails.estimators.proxy.pairs import Pairs
@@ -140,13 +141,8 @@ class ProxyFit:
         """The posterior for ArviZ; weighted draws are resampled into one chain."""
         if self.trace is not None:
             return self.trace
-        import arviz
-
         draws = self.equal_draws(int(self.diagnostics["ess"]))
-        posterior = {name: draws[None, :, k] for k, name in enumerate(PARAMETERS)}
-        if arviz.__version__ < "1":
-            return arviz.from_dict(posterior=posterior)
-        return arviz.from_dict({"posterior": posterior})
+        return as_inference_data({name: draws[None, :, k] for k, name in enumerate(PARAMETERS)})
 
 
 def fit_importance(

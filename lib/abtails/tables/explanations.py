@@ -1,0 +1,220 @@
+"""The part of a review's card that answers "why?" for one variant."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from abtails.advice.weekly.reasoning import Reasoning
+from abtails.advice.weekly.reasons import Reasons
+from abtails.arrays import Z95, Estimate
+from abtails.data.audit.screen import History
+from abtails.estimators.effects.comparisons import PRIMARY, Comparisons
+from abtails.figures.results import Plotter, waterfall
+from abtails.text import DASH, escape, listing, number, p_value, percent, prose, shorten
+from abtails.text.markdown import pipe_table
+
+_MOST_STEPS = 6
+Key = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Each part is Markdown, but for the HTML of the `waterfall`, and is empty where there is nothing to say.
+
+    Attributes:
+        today: What today's rule would say.
+        moved: How to read the `waterfall`, which goes from the starting point to the estimate on the goal.
+        to_change: What would change the decision, as a list of sentences.
+        alike: A table of the past tests that looked most like it.
+    """
+
+    today: str = ""
+    waterfall: str = ""
+    moved: str = ""
+    to_change: Sequence[str] = ()
+    alike: str = ""
+
+
+class Explanations:
+    """Of new tests, by experiment and variant. `reasoning` is None if the model could use none of their results."""
+
+    def __init__(
+        self,
+        reasoning: Reasoning | None,
+        decided: pd.DataFrame,
+        new: History,
+        labels: Mapping[str, str],
+        plotter: Plotter,
+    ) -> None:
+        self._decided, self._plotter = decided.to_dict("index"), plotter
+        self._splits = new.split.set_index("experiment")
+        self._mismatched = set(new.table.loc[new.table["excluded_by"] == "split_mismatch", "experiment"])
+        self._places: dict[Key, int] = {}
+        self.words = None
+        if reasoning:
+            self._why, self._found, self._terms = reasoning, reasoning.found, reasoning.scorer.terms
+            self._say = Reasons(self._found, self._terms, labels, lifts=plotter.lifts)
+            self._places = {key: i for i, key in enumerate(self._found.comparisons.index)}
+            self._goal, self.words = plotter.goals[0], self._say.words
+
+    def of(self, key: Key) -> Explanation:
+        to_change = [prose(sentence) for sentence in self._to_change(key)]
+        if (i := self._places.get(key)) is None:
+            return Explanation(to_change=to_change)
+        moved = prose(" ".join(self._moved(i)))
+        return Explanation(self._today(key), self._waterfall(i), moved, to_change, self._alike(i))
+
+    def today_ships(self, key: Key) -> bool | None:
+        """None if today's rule cannot judge it, or it has not finished."""
+        if (i := self._places.get(key)) is None or not self._why.today or self._is_running(i):
+            return None
+        judged, ships = self._why.today
+        return bool(ships[i]) if judged[i] else None
+
+    def _today(self, key: Key) -> str:
+        i, rule, found = self._places[key], self._terms.today, self._found
+        if not (rule and self._why.today and found.on_goal):
+            return ""
+        if self._is_running(i):
+            return "**Today’s rule would wait** for the test to end."
+        if (ships := self.today_ships(key)) is None:
+            needs = rule.for_group(found.comparisons.group[i]).metrics[0]
+            return f"**Today’s rule cannot judge it** without a result on {escape(self._say.name(needs))}."
+        why = rule.explain(found.comparisons, found.on_goal, self._say.words)[i]
+        return f"**Today’s rule would {'ship' if ships else 'not ship'} it.** {escape(why)}"
+
+    def _waterfall(self, i: int) -> str:
+        assert self._found.on_goal
+        moved, estimate = self._why.contributions, self._found.on_goal.mean[i]
+        sign, share = self._sign(self._goal), moved.results.about["control_share"][i]
+        # A lift over the control is not a sum of lifts, so every step takes the factor of their total.
+        factor = float(self._plotter.shown(estimate, sign, share)) / estimate if estimate else sign
+        moves = pd.Series(factor * moved.moves[i], moved.results.metrics).dropna().sort_values(key=abs, ascending=False)
+        steps = [(self._result(moved.results, i, str(metric)), move) for metric, move in moves.items()]
+        if len(steps) > _MOST_STEPS:
+            rest = moves.iloc[_MOST_STEPS - 1 :]
+            steps[_MOST_STEPS - 1 :] = [(f"{len(rest)} other results", rest.sum())]
+        place = math.floor(math.log10(np.asarray(self._found.on_goal.sd)[i] / 5 or 1))
+
+        def write(change: float) -> str:
+            return "+" * bool(round(change, -place) > 0) + number(change, place=place) + self._plotter.units.suffix
+
+        end = f"Likely change in {self._plotter.name(self._goal)}"
+        return waterfall(("Starting point", factor * moved.start[i]), steps, end, write, good=sign)
+
+    def _moved(self, i: int) -> Iterator[str]:
+        results, goal = self._why.contributions.results, self._say.name(self._goal)
+        yield "The starting point is the estimate that it would have if all its results were zero."
+        if (results.experiment == results.experiment[i]).sum() > 1:
+            yield "That takes account of the test's other variants, which share its control."
+        if self._is_running(i):
+            yield "These results are discounted, because early results tend to move."
+        if self._has_reruns(i):
+            yield "These results include the other runs of its idea."
+        for j in np.flatnonzero(self._why.contrary[i]):
+            name, wins = self._name(results, i, results.metrics[j]), results.effect[i, j] > 0
+            opening = f"Its {'gain' if wins else 'loss'} on {name} makes the estimate {'worse' if wins else 'better'}"
+            if self._why.shared_luck[i, j]:
+                luck = "good" if wins else "bad"
+                yield f"{opening}, because it suggests {luck} luck that its result on {goal} shares."
+            else:
+                then = "worse" if wins else "better"
+                yield f"{opening}, because past tests with that pattern of results tended to do {then} on {goal}."
+
+    def _to_change(self, key: Key) -> Iterator[str]:
+        row, i = self._decided[key], self._places.get(key)
+        if key[0] in self._mismatched:
+            gap, p = percent(self._splits["ratio"][key[0]] - 1), p_value(self._splits["p_value"][key[0]])
+            yield f"Its arms are {gap} off their planned ratio of users ({p}), so none of its results can be trusted."
+            yield "Find the cause and run the test again. If the split was meant, give its `planned_share`."
+        elif i is None or row["decision"] == "cannot_tell":
+            yield "It can be judged once the problem above is put right."
+        elif self._is_running(i):
+            yield from self._while_running(row)
+        else:
+            yield from self._tipping(i, ships=row["decision"] == "ship", close=row["close_call"])
+
+    def _while_running(self, row: Mapping[Any, Any]) -> Iterator[str]:
+        if row["decision"] == "keep_running" and row["days_more"] > 0:
+            yield f"Look again in {row['days_more']:g} day{'s' * int(row['days_more'] != 1)}."
+        if row["prob_flip"] >= 0:
+            chance = "under 1%" if row["prob_flip"] < 0.01 else f"{row['prob_flip']:.0%}"
+            leaning = "shipping" if row["leaning"] == "ship" else "not shipping"
+            yield f"It leans to {leaning}. The chance that the rest of the test changes that is {chance}."
+        elif not row["days_more"] > 0:
+            yield "Look again when it ends, or give its `days` and `planned_days` to learn when to look."
+
+    def _tipping(self, i: int, *, ships: bool, close: bool) -> Iterator[str]:
+        cases, results = self._why.tipping.query("variant == @i"), self._found.pooled
+        outcome = "It would not ship" if ships else "It would ship"
+        for case in cases.dropna().to_dict("records"):
+            metric, name = case["metric"], self._name(results, i, case["metric"])
+            point = self._change(results, i, metric, case["point"])
+            side = "lower" if ships == (self._unit(results, i, metric) > 0) else "higher"
+            if case["measured"]:
+                now = self._change(results, i, metric, case["effect"])
+                over = " over all the runs of its idea" * self._has_reruns(i)
+                yield f"{outcome} if {name} had measured about {point} or {side}{over}, instead of {now}."
+            else:
+                yield f"{outcome} if {name}, which it has not measured, came in at about {point} or {side}."
+        if not cases["point"].isna().all():
+            return
+        if close:
+            yield "It is so close that a small change in any result could reverse it."
+        elif len(cases):
+            names = listing((self._name(results, i, metric) for metric in cases["metric"]), "or")
+            yield f"No plausible change in {names} alone would reverse it."
+
+    def _alike(self, i: int) -> str:
+        past, moved, rows = self._why.scorer.past, self._why.contributions, []
+        if past is None or not self._why.precedents[i].size:
+            return ""
+        early = pd.Series(abs(moved.results.z[i]), moved.results.metrics).drop(self._plotter.goals, errors="ignore")
+        clearest = str(early.idxmax())
+        heading = "Its primary metric" if clearest == PRIMARY else self._plotter.name(clearest)
+        goals = self._plotter.goals[1:] or [self._goal]
+        for at in self._why.precedents[i]:
+            test = past.about.iloc[at]
+            facts = [f"{test['date']:%b %Y}" if pd.notna(test["date"]) else "", "shipped" * int(test["shipped"] == 1)]
+            several = (past.about["experiment"] == test["experiment"]).sum() > 1
+            name = shorten(test["experiment"], 60) + f" · {shorten(test['variant'], 20)}" * int(several)
+            row = {"Past test": name + (f" ({', '.join(filter(None, facts))})" if any(facts) else "")}
+            row[heading] = self._change(past, at, clearest, past.on([clearest]).effect[at, 0])
+            rows.append(row | {self._plotter.name(goal): self._measured(past, at, goal) for goal in goals})
+        return pipe_table(rows, text_columns=1)
+
+    def _measured(self, results: Comparisons, i: int, metric: str) -> str:
+        own = results.on([metric])
+        if np.isnan(effect := own.effect[i, 0]):
+            return DASH
+        values = effect + Z95 * own.se[i, 0] * np.array([0, -1, 1])
+        mean, *ends = self._plotter.shown(values, self._sign(metric), results.about["control_share"][i]).tolist()
+        return self._plotter.signed(Estimate(mean, *sorted(ends)))
+
+    def _result(self, results: Comparisons, i: int, metric: str) -> str:
+        effect = results.effect[i, results.metrics.index(metric)]
+        return f"{self._name(results, i, metric)}, at {self._change(results, i, metric, effect)}"
+
+    def _change(self, results: Comparisons, i: int, metric: str, effect: float) -> str:
+        """One of the model's `effect`s, in the metric's own direction and units."""
+        change = self._plotter.shown(effect, self._unit(results, i, metric), results.about["control_share"][i])
+        return self._plotter.exactly(float(change))
+
+    def _unit(self, results: Comparisons, i: int, metric: str) -> float:
+        return float(results.about["primary_unit"][i]) if metric == PRIMARY else self._sign(metric)
+
+    def _name(self, results: Comparisons, i: int, metric: str) -> str:
+        return self._plotter.name(results.about["primary_metric"][i] if metric == PRIMARY else metric)
+
+    def _sign(self, metric: str) -> int:
+        return -1 if metric in self._terms.turned else 1
+
+    def _is_running(self, i: int) -> bool:
+        return bool(self._found.comparisons.about["running"][i])
+
+    def _has_reruns(self, i: int) -> bool:
+        return bool(self._say.has_reruns[i])
