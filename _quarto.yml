@@ -1,8 +1,9 @@
-# `quarto render` here builds the example into runs/. The rest of this file styles every report.
+# `quarto render` here builds the example into runs/, or with `-P data:my.csv` your own report.
+# The rest of this file styles every report.
 project:
   type: default
   render: ["!**/*"]
-  post-render: abtails report
+  post-render: python tools/after_quarto.py
 
 lang: en
 bibliography: references.bib

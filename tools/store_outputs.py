@@ -9,6 +9,10 @@ from abtails import build_report
 from abtails.parameters.load import read_file
 
 ROOT = Path(__file__).resolve().parents[1]
+_LABEL = (
+    "> **The results below are stored from the simulated example,** whatever the parameters say. For your own, run "
+    "`abtails report my.csv`, or `papermill {} out.ipynb -p data my.csv` for this chapter alone."
+)
 
 
 def store(path: Path, executed: Path) -> None:
@@ -21,6 +25,10 @@ def store(path: Path, executed: Path) -> None:
             output.metadata = {}
             for kind in "image/png", "text/html":  # These are large, and nbval compares neither.
                 output.data.pop(kind, None)
+    # Running the notebook removes this, and Quarto shows it if it renders the stored outputs.
+    first = code_cells[0]
+    first.outputs = [nbformat.v4.new_output("display_data", {"text/markdown": _LABEL.format(path.name)})]
+    first.metadata.tags = ["parameters", "nbval-ignore-output"]
     nbformat.write(notebook, path)
 
 

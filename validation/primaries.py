@@ -26,6 +26,12 @@ def settings(world: ModuleType) -> dict[str, object]:
     return {"goal": world.VALUE, "lower_is_better": world.FALLING, "guardrails": guardrails, "columns": world.COLUMNS}
 
 
+def analysed(arms: pd.DataFrame, world: ModuleType, **more: object) -> Analysis:
+    """These exports are whole. If the audit doubts that, the user does as it asks, and sets `complete_export`."""
+    analysis = abtails.analyse(arms, **settings(world) | more)
+    return abtails.analyse(arms, **settings(world) | more, complete_export=True) if analysis.obstacle else analysis
+
+
 def as_scored(analysis: Analysis, arms: pd.DataFrame) -> Comparisons:
     """New tests, read and screened against the history as `score` does it."""
     _, new = read_new_tests(analysis.scorer, analysis.params, arms)
@@ -36,12 +42,12 @@ def measures(world: ModuleType, rng: np.random.Generator) -> dict[str, float]:
     """Rules and errors are measured on fresh tests, with every result that each test measured."""
     seed = int(rng.integers(2**63))
     (arms, truth), (fresh_arms, fresh_truth) = world.simulate(seed), world.simulate(seed + 1, FRESH)
-    analysis = abtails.analyse(arms, **settings(world))
+    analysis = analysed(arms, world)
     release, model, fresh = analysis.release, analysis.model, as_scored(analysis, fresh_arms)
 
     true = fresh_truth.set_index(KEY).loc[fresh.index]
     value, posterior = (true["value"] * true["reach"]).to_numpy(), release.rule.posterior(model, fresh, DRAWS)
-    unguarded = abtails.analyse(arms, **settings(world) | {"guardrails": {}})
+    unguarded = analysed(arms, world, guardrails={})
     unguarded.model = model  # Guardrails have no part in the fit.
     free, free_posterior = unguarded.release, unguarded.release.rule.posterior(model, fresh, DRAWS)
     likely = model.mixtures(fresh, [world.GOAL], DRAWS)[world.GOAL].mean
@@ -53,6 +59,7 @@ def measures(world: ModuleType, rng: np.random.Generator) -> dict[str, float]:
         "advised": value[release.rule.ships(fresh, posterior)].sum(),
         "model, unguarded": value[free.model_rule.ships(fresh, free_posterior)].sum(),
         "advised, unguarded": value[free.rule.ships(fresh, free_posterior)].sum(),
+        "doubted": analysis.params.complete_export,
         "switches": release.changes_rule,
         "agreement": release.agreement,
         "signal": analysis.fit_check.signal,
@@ -83,8 +90,10 @@ def checks(name: str, world: ModuleType, found: pd.DataFrame) -> Iterator[Check]
     yield Check.share(name, "the advice is to change the rule", found["switches"].mean())
     for part in ("value", *world.VALUE):
         yield Check.share(name, f"interval covers the total of {part}", found[f"{part}: covered"].mean(), low=0.9)
-        yield Check.paired(name, "its estimate, over the truth", found[f"{part}: total"], found[f"{part}: true"])
+        means = f"{found[f'{part}: total'].mean():.1f}, {found[f'{part}: true'].mean():.1f}"
+        yield Check(name, "its mean estimate, and the mean truth", means)
     yield Check.share(name, "today's rule agrees with the record", found["agreement"].mean(), low=0.85)
+    yield Check.share(name, "the export is wrongly doubted", found["doubted"].mean())
     yield Check.share(name, "the goal shows a signal", found["signal"].mean())
     yield Check.share(name, "the check of fit fails", found["fails"].mean())
     yield Check.share(name, "the sampler converges", found["converged"].mean())
@@ -102,7 +111,7 @@ def _tagged(world: ModuleType, gap: float, rng: np.random.Generator) -> dict[str
     area = arms.groupby("experiment")["area"].first()
     follows = rng.random(len(area)) < np.where(area == truth.groupby("area")["value"].mean().idxmax(), 0.85, 0.15)
     arms["follows_area"] = arms["experiment"].map(pd.Series(follows, area.index))
-    idle, follower = abtails.analyse(arms, tags=[world.IDLE_TAG, "follows_area"], **settings(world)).tags
+    idle, follower = analysed(arms, world, tags=[world.IDLE_TAG, "follows_area"]).tags
     size = idle.gap.size.times(1 if idle.gap.ahead.lower() == "true" else -1) if idle.gap else None
     found = {"differ": idle.verdict == "differ", "follower differs": follower.verdict == "differ"}
     return found | {"gap": size.mean if size else np.nan, "covered": size.covers(gap) if size else np.nan}
