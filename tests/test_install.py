@@ -7,8 +7,11 @@ import subprocess
 import pytest
 import yaml
 
+from abtails import ReportError
 from abtails.report.render import Quarto
-from tests.support import BIN, QUICK, ROOT, report, results
+from tests.support import BIN, QUICK, ROOT, abtails, report, results
+
+WITH_QUARTO = os.environ | {"PATH": f"{os.environ['PATH']}{os.pathsep}{BIN}", "PYTHONDONTWRITEBYTECODE": ""}
 
 
 def uv(*arguments, cwd):
@@ -27,6 +30,9 @@ def uv(*arguments, cwd):
 def test_it_builds_the_example_from_an_empty_folder(source, python, tmp_path):
     run = install_and_report(source, python, tmp_path, *QUICK)
     assert results(run)["impact"]["total"]["launches"] > 0
+    (tmp_path / "week.csv").write_text("experiment,metric,effect,se\nbanner,revenue_120d,-9,1\n")
+    done = abtails("review", run, "week.csv", cwd=tmp_path, program=tmp_path / "env/bin/abtails", env=WITH_QUARTO)
+    assert "1 not to ship" in (tmp_path / done.stdout.strip()).read_text("utf-8"), done.stderr
 
 
 def test_a_wheel_builds_a_report_that_needs_no_model_compiled(tmp_path):
@@ -41,8 +47,7 @@ def install_and_report(source, python, tmp_path, *arguments):
         (package,) = tmp_path.glob("*.whl")
     uv("pip", "install", "--python", "env", package, cwd=tmp_path)
     (tmp_path / "empty").mkdir()
-    with_quarto = os.environ | {"PATH": f"{os.environ['PATH']}{os.pathsep}{BIN}", "PYTHONDONTWRITEBYTECODE": ""}
-    run = report(*arguments, cwd=tmp_path / "empty", program=tmp_path / "env/bin/abtails", env=with_quarto)
+    run = report(*arguments, cwd=tmp_path / "empty", program=tmp_path / "env/bin/abtails", env=WITH_QUARTO)
     assert (run / "report.pdf").read_bytes().startswith(b"%PDF")
     assert "Simulated data" in (run / "report.html").read_text("utf-8")
     return run
@@ -50,11 +55,21 @@ def install_and_report(source, python, tmp_path, *arguments):
 
 @pytest.mark.slow
 def test_quarto_render_at_the_root_builds_the_example(tmp_path):
-    shutil.copy(ROOT / "_quarto.yml", tmp_path)
+    quarto_render(tmp_path)
+    assert len(list(tmp_path.glob("runs/*/report.*"))) == 2
+
+
+def test_quarto_render_hands_its_parameters_on(tmp_path):
+    with pytest.raises(ReportError, match=r"There is no file or folder 'my:own\.csv'"):
+        quarto_render(tmp_path, "-P", "data:my:own.csv")
+
+
+def quarto_render(folder, *arguments):
+    shutil.copy(ROOT / "_quarto.yml", folder)
+    shutil.copytree(ROOT / "tools", folder / "tools")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PATH", str(BIN), prepend=os.pathsep)
-        Quarto.find().run(["render"], tmp_path)
-    assert len(list(tmp_path.glob("runs/*/report.*"))) == 2
+        Quarto.find().run(["render", *arguments], folder)
 
 
 def test_make_with_no_conda_prints_the_line_to_run(tmp_path):

@@ -17,8 +17,8 @@ TOTAL = "The 57 launches delivered 55% (35% to 78%), or 1.0% each."
 
 
 def answer_of(name):
-    """The first cell that shows anything."""
-    return next(cell for cell in NOTEBOOKS[name] if cell.get("outputs"))
+    """The first cell that shows anything, after the one for parameters."""
+    return next(cell for cell in NOTEBOOKS[name][2:] if cell.get("outputs"))
 
 
 @pytest.mark.parametrize("name", NOTEBOOKS)
@@ -30,6 +30,7 @@ def test_a_notebook_shows_no_quarto_markup(name):
 @pytest.mark.parametrize("name", NOTEBOOKS)
 def test_nbval_compares_each_chapters_answer(name):
     assert all(cell.execution_count for cell in NOTEBOOKS[name] if cell.cell_type == "code")  # Or nbval skips it.
+    assert "simulated example" in text_of(NOTEBOOKS[name][1].outputs)
     assert "**" in text_of(answer_of(name).outputs)
     assert "nbval-ignore-output" not in answer_of(name).metadata.get("tags", [])
 

@@ -145,6 +145,24 @@ def test_a_heading_sorts_by_value_with_empty_cells_last(page, width):
     assert tab.value(f"{ROWS}.every(row => row.querySelector('.is-note').textContent)")
 
 
+@pytest.mark.parametrize("width", [PHONE, DESKTOP])
+def test_a_row_opens_to_its_own_plot_and_flags_and_closes_again(page, width):
+    tab, opened = page(width), "document.querySelector('td.opened')"
+    search(tab, "onerror")
+    tab.value(f"{ROWS}[0].cells[2].click()")
+    tab.until(opened)
+    assert [each in tab.value(f"{opened}.innerText") for each in (GOAL, "−4.0")] == [True, True]
+    assert tab.value(f"{opened}.querySelectorAll('circle').length") == 2
+    assert tab.value(f"{opened}.querySelector('svg').getBoundingClientRect().width") > 100
+    assert tab.value("document.documentElement.scrollWidth") == width
+    tab.value(f"{ROWS}[0].cells[0].dispatchEvent(new KeyboardEvent('keydown', {{key: 'Enter', bubbles: true}}))")
+    tab.until(f"!{opened}")
+
+    search(tab, BLANK)
+    tab.value(f"{ROWS}[0].cells[0].click()")
+    tab.until(f"{opened}?.innerText.includes('Left out')")
+
+
 def test_every_link_leads_somewhere_and_terms_are_linked_outside_names(page):
     tab = page(DESKTOP)
     targets = tab.value("[...document.querySelectorAll('a[href^=\"#\"]')].map(a => a.hash.slice(1))")

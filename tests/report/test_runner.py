@@ -12,16 +12,19 @@ import time
 from pathlib import Path
 
 import nbformat
+import papermill
 import psutil
 import pytest
 
 from abtails import Chapter, InputError, ReportError, build_report
 from abtails.cli import main
 from abtails.parameters.load import validate
+from abtails.parameters.model import Parameters
 from tests.notebooks.regression import text_of
 from tests.notebooks.test_stored import QUARTO
 from tests.report.own import project
 from tests.support import BIN, ROOT, abtails, report, results
+from tools.list_parameters import parameter_cell
 
 OWN = ("--notebooks", "own", "--format", "none")
 
@@ -230,7 +233,19 @@ def test_bare_papermill_runs_a_chapter_and_refuses_a_misspelt_key(tmp_path):
     shown = "\n".join(text_of(cell.get("outputs", [])) for cell in nbformat.read(tmp_path / "out.ipynb", 4).cells)
     assert "20 simulated experiments" in shown
     assert not re.search(QUARTO, shown)
-    assert "nearest valid one is 'seed'" in abtails(*command, "-p", "sead", "3", **options).stderr
+    refused = abtails(*command, "-p", "seed", "3", "-p", "audit.larges", "3", **options).stderr
+    assert "Unknown parameter 'audit.larges'. The nearest valid one is 'audit.largest'" in refused
+    assert "Passed unknown parameter: seed" not in refused
+
+
+def test_papermill_lists_the_common_keys_and_they_leave_the_defaults_as_they_are():
+    for path in (ROOT / "reports").glob("*.ipynb"):
+        assert {"data", "goal", "guardrails", "audit"} <= papermill.inspect_notebook(path).keys()
+        assert nbformat.read(path, 4).cells[1].source == parameter_cell(), "Run `make outputs`."
+    exec(parameter_cell().removeprefix("%reset -f"), namespace := {})
+    assert Chapter("tails", "", namespace).params == Parameters()
+    exec("audit.largest = 5; guardrails = {'refunds': 2}", namespace)
+    assert Chapter("tails", "", namespace).params == Parameters(audit={"largest": 5}, guardrails={"refunds": 2})
 
 
 def test_a_notebook_run_alone_runs_the_chapters_that_it_needs(tmp_path, monkeypatch):

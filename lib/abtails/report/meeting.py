@@ -34,6 +34,10 @@ def review(run: str | Path, data: str | Path | pd.DataFrame, *, out: str | Path 
         run: The run's folder.
         data: The new experiments, as `score` takes them.
         out: The folder for the page. No file in it is ever replaced.
+
+    >>> new = pd.DataFrame({"experiment": ["banner"], "metric": "revenue_120d", "effect": -9.0, "se": 1.0})
+    >>> "1 not to ship" in review(run, new).read_text("utf-8")
+    True
     """
     if not isinstance(run, str | Path):
         raise InputError("A review needs the folder of a stored run, which `build_report` makes.")

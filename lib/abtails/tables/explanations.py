@@ -56,6 +56,7 @@ class Explanations:
         self._places: dict[Key, int] = {}
         self.words = None
         if reasoning:
+            reasoning.prepare()
             self._why, self._found, self._terms = reasoning, reasoning.found, reasoning.scorer.terms
             self._say = Reasons(self._found, self._terms, labels, lifts=plotter.lifts)
             self._places = {key: i for i, key in enumerate(self._found.comparisons.index)}

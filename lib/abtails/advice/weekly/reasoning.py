@@ -1,7 +1,8 @@
 """What lies behind each of a week's decisions, for the page that a meeting reads."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,11 @@ class Reasoning:
     scorer: Scorer
     found: Inference
     decisions: pd.Series
+
+    def prepare(self) -> None:
+        """Compute the two slow parts side by side."""
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(partial(getattr, self), ["shared_luck", "tipping"]))
 
     @cached_property
     def contributions(self) -> Contributions:
@@ -79,15 +85,15 @@ class Reasoning:
         return (rule.can_judge(shown, on_goal), rule.ships(shown, on_goal)) if rule and on_goal else None
 
     def _telling(self, i: int) -> list[str]:
-        """The metric that it was decided on, the goal, and the guardrail that it fails or comes nearest to failing."""
+        """Its deciding metric or else its clearest, any guardrail that it fails or comes nearest to, and the goal."""
         assert self.found.on_goal
-        pooled, policy, moved = self.found.pooled, self._policy, self.contributions
+        pooled, policy, modelled = self.found.pooled, self._policy, self._model.blocks[0].metrics
         own = policy.threshold.for_group(pooled.group[i]).metrics[:1] if policy.threshold else []
         if not own and np.isfinite(pooled.z_on(PRIMARY)[i]):
             own = [PRIMARY]
         if own == [PRIMARY] and np.isnan(pooled.on(own).effect[i, 0]):
             own = [pooled.about["primary_metric"][i]]
-        own = own or [moved.results.metrics[np.nan_to_num(abs(moved.moves[i])).argmax()]]
+        own = own or [modelled[np.nan_to_num(abs(pooled.on(modelled).z[i])).argmax()]]
 
         failed = [metric for metric, fails in policy.failed_guardrails(self.found.on_goal).items() if fails[i]]
         risks = pd.Series({metric: risk[i] for metric, risk in self.found.on_goal.risk.items()}, dtype=float)
@@ -97,11 +103,7 @@ class Reasoning:
         usable = [
             each for each, is_in in zip(metrics, measured, strict=True) if is_in or each in self._model.goal_parts
         ]
-        return [
-            metric
-            for metric in dict.fromkeys(usable)
-            if metric in self._model.blocks[0].metrics or metric in guardrails
-        ]
+        return [metric for metric in dict.fromkeys(usable) if metric in modelled or metric in guardrails]
 
     def _case(self, i: int, metric: str) -> tuple[object, ...]:
         """A result that is not in yet starts from its likely value, with the error that a test of this size has."""
