@@ -10,6 +10,8 @@ from openpyxl import load_workbook
 from abtails import InputError, analyse, plan, score
 from abtails.advice.release.rules import Threshold
 from abtails.estimators.effects.comparisons import PRIMARY
+from abtails.tables.experiments import catalogue
+from abtails.text import Wording
 from tests.advice.weekly import store as as_run
 from tests.notebooks.harness import run_chapter
 from validation.primaries import settings, with_one_offs
@@ -225,6 +227,13 @@ def test_tags_are_in_every_output_and_the_worksheet_is_a_shortlist():
     header, *listed = load_workbook(run / "audit.xlsx")["Audit"].values
     assert header[-1] == "platform"
     assert 15 <= len(listed) < len(analysis.comparisons) / 3
+
+
+def test_a_row_of_the_report_opens_to_its_tags_its_primary_and_its_rare_metrics():
+    analysis = history()[2]
+    opened = catalogue(analysis, Wording(analysis)).details
+    assert all("platform: " in each and "primary</small>" in each for each in opened)
+    assert all(metric in "".join(opened) for metric in analysis.rare_metrics)
 
 
 def test_the_chapters_show_the_parts_the_weights_and_the_tags():

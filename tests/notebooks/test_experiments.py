@@ -6,6 +6,7 @@ import pytest
 
 from abtails import analyse
 from abtails.tables import experiments as tables
+from abtails.tables.details import details
 from abtails.text import Wording
 from tests.notebooks.harness import run_chapter
 
@@ -43,6 +44,17 @@ def test_every_variant_has_its_platforms_lift_and_its_fate(analysis):
         "split": "Left out: Users not split as planned (p < 0.001), by a fault or a ramp-up",
         "early": "Assumed not launched. No result on g",
     }
+
+
+def test_a_row_opens_to_its_flags_and_to_a_plot_while_the_page_has_room(analysis):
+    listed = tables.catalogue(analysis, Wording(analysis))
+    opened = dict(zip(listed.columns[0].cells, listed.details, strict=True))
+    assert "+100%" in opened["up"]
+    assert "Left out on g: Users not split as planned" in opened["split"]
+    first, *rest = details(analysis.experiments, analysis, Wording(analysis), most=1)
+    assert [("<svg" in each, "experiments.csv" in each) for each in (first, *rest)] == [(True, False)] + [
+        (False, True)
+    ] * 3
 
 
 def test_only_a_launch_on_record_is_called_one(analysis):

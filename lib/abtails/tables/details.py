@@ -10,7 +10,7 @@ from abtails.advice.release.policy import Policy
 from abtails.advice.release.practice import Practice
 from abtails.arrays import KEY
 from abtails.figures.results import MOST_METRICS, Plotter
-from abtails.text import Wording, listing
+from abtails.text import Wording, listing, shorten
 
 if TYPE_CHECKING:
     from abtails.analysis import Analysis
@@ -34,9 +34,18 @@ def details(listed: pd.DataFrame, analysis: "Analysis", words: Wording, most: in
     )
     plots = plotter.plots(plotted.assign(sign=1 - 2 * plotted["metric"].isin(analysis.turned)))
     flags = _flags(analysis, words).groupby(KEY)["flag"].agg(" ".join).to_dict()
-    absent = dict.fromkeys(keys[results.cumsum() > most], _NO_PLOT)
+    plots |= dict.fromkeys(keys[results.cumsum() > most], _NO_PLOT)
     return [
-        (f"<p>{escape(flags[key])}</p>" if key in flags else "") + plots.get(key, absent.get(key, "")) for key in keys
+        "".join(f"<p>{escape(text)}</p>" for text in (tags, flags.get(key)) if text) + plots.get(key, "")
+        for key, tags in zip(keys, tags_in_words(listed, analysis.params.tags), strict=True)
+    ]
+
+
+def tags_in_words(rows: pd.DataFrame, tags: list[str]) -> list[str]:
+    """For each row, such as "platform: web · ai_built: yes"."""
+    return [
+        " · ".join(f"{shorten(tag)}: {shorten(group)}" for tag, group in zip(tags, groups, strict=True) if group)
+        for groups in rows[tags].to_numpy()
     ]
 
 

@@ -10,7 +10,7 @@ from abtails.arrays import KEY, Estimate, Floats
 from abtails.data.audit.validity import INVALID_BELOW
 from abtails.errors import Withheld
 from abtails.figures.results import STYLE
-from abtails.tables.details import details
+from abtails.tables.details import details, tags_in_words
 from abtails.text import DASH, Units, Wording, shorten
 from abtails.text.markdown import one_line
 from abtails.text.numbers import chances
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from abtails.analysis import Analysis
 
 MOST_VARIANTS = 30_000
-_MOST_OWN = 3
 
 
 @dataclass(frozen=True)
@@ -75,10 +74,16 @@ def catalogue(analysis: "Analysis", words: Wording, most: int = MOST_VARIANTS) -
         " ".join(each for each in map(one_line, own) if each not in name)
         for name, own in zip(names, rows[KEY].fillna("").to_numpy(), strict=True)
     ]
+    tagged = tags_in_words(rows, analysis.params.tags)
     gain, harm = (rows[column].to_numpy(dtype=float).tolist() for column in ("prob_positive", "prob_harm"))
     columns = [
-        Column("Experiment", names, "name", also=unshown),
-        _about(rows, analysis.params.tags),
+        Column(
+            "Experiment",
+            names,
+            "name",
+            also=[f"{own} {tags}".strip() for own, tags in zip(unshown, tagged, strict=True)],
+        ),
+        _about(rows),
         Column(
             "Measured",
             [_measured(each, units) for each in measured.tolist()],
@@ -87,7 +92,6 @@ def catalogue(analysis: "Analysis", words: Wording, most: int = MOST_VARIANTS) -
         ),
         Column("Likely effect", ranges, "figure", likely.tolist()),
         Column("Chance of gain / no effect / harm", list(map(chances, gain, harm)), "figure", gain),
-        Column("Its own metrics", _own_results(rows, analysis, words), "note"),
         Column("Status", _statuses(rows, analysis.history.funnel, words.own(metric)), "note"),
     ]
     shown = [column for column in columns if set(column.cells) - {"", DASH}]
@@ -128,30 +132,12 @@ def _measured(lift: float, units: Units) -> str:
     return "up from zero" if np.isinf(lift) else units(lift, 3 if abs(lift) >= 10 else 2)
 
 
-def _own_results(rows: pd.DataFrame, analysis: "Analysis", words: Wording) -> list[str]:
-    """Each variant's result on its primary metric, and its clearest ones on rare metrics."""
-    results = analysis.audit.rows
-    results = results.assign(primary=results["metric"] == results["primary_metric"])
-    results = results[results["primary"] | results["metric"].isin(analysis.rare_metrics)]
-    results = results.assign(size=(results["effect"] / results["se"]).abs()).merge(rows[KEY])
-    results = results.sort_values(["primary", "size"], ascending=False, kind="stable").groupby(KEY).head(_MOST_OWN)
-    cells: dict[tuple[str, str], list[str]] = {}
-    for row in results.to_dict("records"):
-        metric = row["metric"]
-        lift = _measured(words.sign(metric) * words.lift(row["effect"], metric, row["control_share"]), words.units)
-        name = shorten(words.own(metric), 30) + " (primary)" * row["primary"]
-        cells.setdefault((row["experiment"], row["variant"]), []).append(f"{name} {lift}")
-    return ["; ".join(cells.get(key, [])) for key in zip(rows["experiment"], rows["variant"], strict=True)]
-
-
-def _about(rows: pd.DataFrame, tags: list[str]) -> Column:
-    """The date, the area and the tags, where the history has them."""
+def _about(rows: pd.DataFrame) -> Column:
+    """The date and the area, where the history has them."""
     days = pd.to_datetime(rows["date"]).dt.strftime("%Y-%m-%d").fillna("")
     known = {name: cells for name, cells in {"date": days, "area": rows["area"].fillna("")}.items() if any(cells)}
-    columns = [cells.map(shorten) for cells in known.values()]
-    columns += [rows[tag].map(lambda group, tag=tag: group and f"· {shorten(tag)}: {shorten(group)}") for tag in tags]
-    cells = [" ".join(filter(None, each)).removeprefix("· ") for each in zip(*columns, strict=True)]
-    return Column(", ".join([*known, *["tags"] * bool(tags)]).capitalize(), cells, "about")
+    cells = [" ".join(map(shorten, each)).strip() for each in zip(*known.values(), strict=True)]
+    return Column(", ".join(known).capitalize(), cells, "about")
 
 
 def _statuses(rows: pd.DataFrame, funnel: pd.DataFrame, metric: str) -> list[str]:
