@@ -33,7 +33,7 @@ def parameter_cell() -> str:
     fields = Parameters.model_fields
     values = {key: repr(fields[key].default).replace("'", '"') for key in _COMMON} | dict.fromkeys(_SECTIONS, "Keys()")
     lines = [
-        f"{key} = {value}  # {re.split(r'[.:,] ', str(fields[key].description))[0].rstrip('.')}"
+        f"{key} = {value}  # {re.split(r'[.:] |, such as', str(fields[key].description))[0].rstrip('.')}"
         for key, value in values.items()
     ]
     return _CELL + "\n".join(lines)

@@ -1,5 +1,6 @@
 """The public functions that take data and a report's parameters."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,12 @@ from abtails.estimators.proxy.importance import ProxyFit
 from abtails.parameters.load import validate
 from abtails.simulators.study import Estimator, Study, World, run_study
 from abtails.stored.fitted import Fitted, refuse_contradiction
-from abtails.stored.run import Run, parameters_for
+from abtails.stored.run import FORMAT_VERSION, Run, parameters_for
+
+_EARLIER_METHODS = (
+    "This run was made by an earlier abtails. Its model is as stored, but totals and advice are computed by today's "
+    "methods, so they can differ from its report and its results.json."
+)
 
 
 def analyse(data: str | Path | pd.DataFrame | None = None, **params: Any) -> Analysis:
@@ -43,7 +49,9 @@ def load(run: str | Path, data: str | Path | None = None) -> Analysis:
     >>> load(run).computed("model")
     True
     """
-    fitted = Fitted.of(Path(run))
+    if not (isinstance(run, str | Path) and isinstance(data, str | Path | None)):
+        raise InputError("`load` takes the path of a run's folder, and the path of its history if that has moved.")
+    fitted = Fitted.of(run)
     stored, scorer, params = Run.open(run), fitted.scorer, fitted.params
     if data is not None:
         params = params.model_copy(update={"data": str(data)})
@@ -52,6 +60,8 @@ def load(run: str | Path, data: str | Path | None = None) -> Analysis:
     refuse_contradiction(stored, params, scorer, analysis.history)
     if isinstance(scorer.model, EffectModel) and set(scorer.model.metrics) != set(analysis.comparisons.metrics):
         raise InputError("The run's model does not have the metrics that its history now gives. Use `analyse` instead.")
+    if stored.version < FORMAT_VERSION:
+        warnings.warn(_EARLIER_METHODS, stacklevel=2)
     vars(analysis).update(model=scorer.model, fading=scorer.fading, scorer=scorer)
     return analysis
 

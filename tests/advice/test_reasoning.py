@@ -22,6 +22,7 @@ from abtails.estimators.effects.covariates import Covariates
 from abtails.estimators.effects.noise import OWN_NOISE
 from abtails.estimators.effects.state import SIZES
 from abtails.stored.fitted import Fitted
+from tests.advice.test_primaries import history
 from tests.advice.weekly import METRICS, normal_world, shop
 from tests.estimators.effects.test_inference import model_at
 
@@ -45,7 +46,7 @@ def normal_model(true_corr, noise_corr):
 def reasoning_of(model, new):
     goal = model.mixtures(new, ["goal"])["goal"]
     on_goal = GoalPosterior(goal.mean, goal.above(0), {}, sd=goal.sd)
-    return Reasoning(None, Inference(new, new, None, None, on_goal, [], "", model=model), None)
+    return Reasoning(None, Inference(new, new, None, None, on_goal, [], "", model=model), None, None)
 
 
 def test_contributions_are_each_result_times_its_weight_in_a_normal_posterior():
@@ -103,34 +104,60 @@ def test_the_first_argument_is_named_in_the_error():
         score(week(), shop()[2])
 
 
-def test_score_changes_its_decision_at_each_tipping_point():
-    run, se = shop()[2], shop()[1].comparisons.on(METRICS).se
-    se = dict(zip(METRICS, np.nanmedian(se, axis=0), strict=True))
+def exported(analysis, z, **about):
+    """Tests of the typical size with these z-scores, by experiment and variant, in the form of a run's own table."""
+    se = pd.DataFrame(analysis.comparisons.se, columns=analysis.comparisons.metrics).median()
+    rows = pd.DataFrame(z).T.rename_axis(KEY).reset_index().melt(KEY, var_name="metric").dropna()
+    rows = rows.assign(se=rows["metric"].map(se), excluded_by="", weight=1, posterior_mean=0, **about)
+    return rows.assign(effect=rows["value"] * rows["se"])
 
-    def tests(z):
-        rows = pd.DataFrame(z).T.rename_axis("experiment").reset_index().melt("experiment", var_name="metric").dropna()
-        rows["se"], rows["excluded_by"] = rows["metric"].map(se), ""
-        # These columns mark a run's own table, whose effects are already signed so that positive is good.
-        return rows.assign(effect=rows["value"] * rows["se"], variant="", weight=1, posterior_mean=0)
 
+def tipping_confirmed_by_score(analysis, new):
+    """The tipping points, once `score` is seen to reverse each decision a little beyond its point."""
+    fitted, decisions = Fitted.of(analysis), score(analysis, new).groupby(KEY)["decision"].first()
+    found = infer(fitted.scorer, read := fitted.read(new))
+    cases, moved = Reasoning(fitted.scorer, found, read, decisions).tipping, []
+    cases[KEY[0]], cases["name"] = found.comparisons.about.loc[cases["variant"], KEY].to_numpy().T
+    for k, case in cases.dropna().iterrows():
+        test = new[new["experiment"] == case["experiment"]]
+        own, effect = test["variant"] == case["name"], case["point"] + case["direction"] * case["se"] / 2
+        row = test[own].head(1).assign(metric=case["metric"], effect=effect, se=case["se"])
+        moved.append(pd.concat([test[~own | (test["metric"] != case["metric"])], row]).assign(experiment=str(k)))
+    after = score(analysis, pd.concat(moved, ignore_index=True)).groupby(KEY)["decision"].first()
+    for k, case in cases.dropna().iterrows():
+        assert after[str(k), case["name"]] == ("do_not_ship" if case["ships"] else "ship"), case
+    return cases.set_index(["experiment", "name", "metric"]).sort_index()
+
+
+def test_score_changes_its_decision_past_each_tipping_point():
     z = {
-        "win": pd.Series([3.0, 4, 1, 0], METRICS),
-        "breach": pd.Series([3.0, 4, 1, -5], METRICS),
-        "early": pd.Series([np.nan, 3, 2, 0], METRICS),
+        ("win", "B"): [3.0, 4, 1, 0],
+        ("breach", "B"): [3.0, 4, 1, -5],
+        ("early", "B"): [np.nan, 3, 2, 0],
+        ("two", "B"): [2.0, 4, 1, 0],
+        ("two", "C"): [4.0, 6, 2, 0],
+        ("unchecked rival", "B"): [2.0, 4, 1, 0],
+        ("unchecked rival", "C"): [4.0, 6, 2, np.nan],
     }
-    fitted, decisions = Fitted.of(run), score(run, tests(z)).groupby(KEY)["decision"].first()
-    assert decisions.tolist() == ["do_not_ship", "ship", "ship"]
-    why = Reasoning(fitted.scorer, infer(fitted.scorer, fitted.read(tests(z))), decisions)
-    cases, moved, expected = why.tipping.dropna(), {}, {}
-    assert {(0, "refund_rate"), (1, "ltv_90d"), (2, "ltv_90d"), (2, "refund_rate")} <= set(
-        zip(cases["variant"], cases["metric"], strict=True)
-    )
-    for k, case in cases.iterrows():
-        for step, ships in (0.5, True), (-0.5, False):
-            own = z[decisions.index[case["variant"]][0]].copy()
-            own[case["metric"]] = case["point"] / se[case["metric"]] + step
-            moved[f"{k} {step}"], expected[f"{k} {step}"] = own, "ship" if ships else "do_not_ship"
-    assert score(run, tests(moved)).groupby("experiment")["decision"].first().to_dict() == expected
+    analysis = shop()[1]
+    cases = tipping_confirmed_by_score(analysis, exported(analysis, {key: pd.Series(z[key], METRICS) for key in z}))
+    expected = [("breach", "B", "refund_rate"), ("early", "B", "ltv_90d"), ("unchecked rival", "B", "refund_rate")]
+    assert cases.loc[expected, "point"].notna().all()
+    assert cases.loc[("win", "B", "refund_rate"), "instead"] == -1
+    assert cases.loc[("two", "C", "refund_rate"), "instead"] >= 0
+
+
+def test_a_test_that_only_waits_for_its_goal_is_told_so():
+    analysis, z = shop()[1], pd.Series([np.nan, 3, -3, 0], METRICS)
+    new = exported(analysis, {("refactor", "B"): z}, test_type="non_inferiority")
+    assert not tipping_confirmed_by_score(analysis, new).loc[("refactor", "B", "ltv_90d"), "firm"]
+
+
+def test_a_weighted_goal_follows_the_part_that_is_moved():
+    analysis = history()[2]
+    z = pd.Series({"revenue": 1.0, "retention": 0.0, "conversion": 5.0, "support_contacts": 0.0})
+    new = exported(analysis, {("a", "B"): z}, primary_metric="conversion")
+    assert np.isfinite(tipping_confirmed_by_score(analysis, new).loc[("a", "B", "revenue"), "point"])
 
 
 def test_past_tests_are_matched_on_early_results_and_never_on_the_goal():

@@ -83,7 +83,7 @@ def test_it_opens_with_scores_decisions_and_each_links_to_its_card(tab, path, we
     ("name", "says"),
     [
         (WIN, ["Today’s rule would ship it", "Starting point", "It would not ship if", "Past tests that looked most"]),
-        (BREACH, ["fails the guardrail on refunds", "guardrail at +2%", "It would ship if refunds had measured"]),
+        (BREACH, ["fails the guardrail on refunds", "guardrail at +2%", "It would ship if refunds had measured about"]),
         (CLOSE, ["Close call", "no result"]),
         (RUNNING, ["day 3 of 28", "Look again in", "would wait for the test to end"]),
         (BROKEN, ["5.3% off their planned ratio", "left out"]),
@@ -120,6 +120,15 @@ def test_bad_input_is_refused_with_its_cause_and_leaves_no_page(week, tmp_path):
     many = pd.concat(week[week["experiment"] == CLOSE].assign(experiment=k) for k in range(MOST_VARIANTS + 1))
     with pytest.raises(InputError, match="up to 200 variants, not 201"):
         Week(shop()[2], many)
+
+
+def test_a_test_that_has_run_its_length_is_explained_as_finished_and_one_to_stop_has_no_odds(week):
+    ended = week[week["experiment"] == WIN].assign(status="running", days=30, planned_days=28)
+    harmful = arms_of("harmful", {"conversion": 1, "refund_rate": 30}, status="running", days=8, planned_days=28)
+    done, stop = (card.variants[0].explanation for card in Week(shop()[2], pd.concat([ended, harmful])).cards)
+    assert "would ship it" in done.today
+    assert done.to_change[0].startswith("It would not ship if")
+    assert not stop.to_change
 
 
 def test_a_week_with_no_usable_test_still_has_its_cards(week):

@@ -64,7 +64,8 @@ def test_a_history_that_has_changed_is_refused_and_a_moved_one_can_be_named(buil
 @pytest.mark.parametrize(("version", "name"), [(2, "small"), (3, "quiet")])
 def test_a_run_of_an_earlier_format_loads_with_its_own_posteriors(version, name, no_refit):
     run = RELEASED / f"version_{version}/runs/{name}"
-    loaded = load(run, run.parents[1] / f"{name}.csv")
+    with pytest.warns(UserWarning, match="can differ from its report"):
+        loaded = load(run, run.parents[1] / f"{name}.csv")
     stored = pd.read_csv(run / "impact.csv", dtype={"experiment": str}).set_index("experiment")["posterior_mean"]
     found = loaded.impact_table.set_index("experiment")["posterior_mean"]
     assert found.loc[stored.index.unique()].to_numpy() == pytest.approx(stored.to_numpy(), rel=1e-4, abs=1e-5)

@@ -48,8 +48,8 @@ class Plotter:
         return "+" * bool(re.match(r"[0.]*[1-9]", phrase)) + phrase
 
     def exactly(self, result: float) -> str:
-        """A measured result keeps two digits however noisy it is, so that it matches the dashboard."""
-        return "+" * bool(result > 0) + self.units(result)
+        """A measured result keeps its digits however noisy it is, so that it matches the dashboard."""
+        return "+" * bool(result > 0) + self.units(result, 3 if abs(result) >= 10 else 2)
 
     def plots(self, rows: pd.DataFrame) -> dict[tuple[str, str], str]:
         """By experiment and variant. `rows` has `score`'s columns, and `sign`, `control_share` and `primary_metric`."""

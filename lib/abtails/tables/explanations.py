@@ -3,11 +3,13 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from abtails.advice.weekly.progress import in_percent
 from abtails.advice.weekly.reasoning import Reasoning
 from abtails.advice.weekly.reasons import Reasons
 from abtails.arrays import Z95, Estimate
@@ -100,12 +102,10 @@ class Explanations:
             rest = moves.iloc[_MOST_STEPS - 1 :]
             steps[_MOST_STEPS - 1 :] = [(f"{len(rest)} other results", rest.sum())]
         place = math.floor(math.log10(np.asarray(self._found.on_goal.sd)[i] / 5 or 1))
-
-        def write(change: float) -> str:
-            return "+" * bool(round(change, -place) > 0) + number(change, place=place) + self._plotter.units.suffix
-
         end = f"Likely change in {self._plotter.name(self._goal)}"
-        return waterfall(("Starting point", factor * moved.start[i]), steps, end, write, good=sign)
+        return waterfall(
+            ("Starting point", factor * moved.start[i]), steps, end, partial(self._to_place, place=place), sign
+        )
 
     def _moved(self, i: int) -> Iterator[str]:
         results, goal = self._why.contributions.results, self._say.name(self._goal)
@@ -117,14 +117,14 @@ class Explanations:
         if self._has_reruns(i):
             yield "These results include the other runs of its idea."
         for j in np.flatnonzero(self._why.contrary[i]):
-            name, wins = self._name(results, i, results.metrics[j]), results.effect[i, j] > 0
-            opening = f"Its {'gain' if wins else 'loss'} on {name} makes the estimate {'worse' if wins else 'better'}"
+            metric, wins = results.metrics[j], results.effect[i, j] > 0
+            move = "rise" if wins == (self._unit(results, i, metric) > 0) else "fall"
+            way, luck = ("worse", "good") if wins else ("better", "bad")
+            yield f"The {move} in {self._name(results, i, metric)} makes the estimate {way}."
             if self._why.shared_luck[i, j]:
-                luck = "good" if wins else "bad"
-                yield f"{opening}, because it suggests {luck} luck that its result on {goal} shares."
+                yield f"That is because it suggests {luck} luck, which the result on {goal} shares."
             else:
-                then = "worse" if wins else "better"
-                yield f"{opening}, because past tests with that pattern of results tended to do {then} on {goal}."
+                yield f"Other things being equal, the model links such a {move} to a {way} effect on {goal}."
 
     def _to_change(self, key: Key) -> Iterator[str]:
         row, i = self._decided[key], self._places.get(key)
@@ -132,43 +132,50 @@ class Explanations:
             gap, p = percent(self._splits["ratio"][key[0]] - 1), p_value(self._splits["p_value"][key[0]])
             yield f"Its arms are {gap} off their planned ratio of users ({p}), so none of its results can be trusted."
             yield "Find the cause and run the test again. If the split was meant, give its `planned_share`."
-        elif i is None or row["decision"] == "cannot_tell":
-            yield "It can be judged once the problem above is put right."
-        elif self._is_running(i):
-            yield from self._while_running(row)
-        else:
-            yield from self._tipping(i, ships=row["decision"] == "ship", close=row["close_call"])
+        elif row["decision"] == "keep_running":
+            yield from self._when_to_look(row)
+        elif i is not None:
+            yield from self._tipping(i, close=row["close_call"])
 
-    def _while_running(self, row: Mapping[Any, Any]) -> Iterator[str]:
-        if row["decision"] == "keep_running" and row["days_more"] > 0:
+    def _when_to_look(self, row: Mapping[Any, Any]) -> Iterator[str]:
+        if row["days_more"] > 0:
             yield f"Look again in {row['days_more']:g} day{'s' * int(row['days_more'] != 1)}."
-        if row["prob_flip"] >= 0:
-            chance = "under 1%" if row["prob_flip"] < 0.01 else f"{row['prob_flip']:.0%}"
-            leaning = "shipping" if row["leaning"] == "ship" else "not shipping"
-            yield f"It leans to {leaning}. The chance that the rest of the test changes that is {chance}."
-        elif not row["days_more"] > 0:
+        else:
             yield "Look again when it ends, or give its `days` and `planned_days` to learn when to look."
+        if row["prob_flip"] >= 0:
+            outcome = "ends up not shipping" if row["leaning"] == "ship" else "ends up shipping"
+            yield f"The chance that it {outcome} is {in_percent(row['prob_flip'])}."
 
-    def _tipping(self, i: int, *, ships: bool, close: bool) -> Iterator[str]:
+    def _tipping(self, i: int, *, close: bool) -> Iterator[str]:
         cases, results = self._why.tipping.query("variant == @i"), self._found.pooled
-        outcome = "It would not ship" if ships else "It would ship"
         for case in cases.dropna().to_dict("records"):
             metric, name = case["metric"], self._name(results, i, case["metric"])
-            point = self._change(results, i, metric, case["point"])
-            side = "lower" if ships == (self._unit(results, i, metric) > 0) else "higher"
+            outcome = "It would not ship" if case["ships"] else "It would ship"
+            if case["ships"] and case["instead"] >= 0:
+                outcome = f"Variant {shorten(results.about['variant'][case['instead']])} would ship instead"
             if case["measured"]:
                 now = self._change(results, i, metric, case["effect"])
                 over = " over all the runs of its idea" * self._has_reruns(i)
-                yield f"{outcome} if {name} had measured about {point} or {side}{over}, instead of {now}."
+                yield f"{outcome} if {name} had measured about {self._point(i, case)}{over}, rather than {now}."
             else:
-                yield f"{outcome} if {name}, which it has not measured, came in at about {point} or {side}."
-        if not cases["point"].isna().all():
-            return
-        if close:
-            yield "It is so close that a small change in any result could reverse it."
-        elif len(cases):
+                yield f"{outcome} if {name}, which it has not measured, came in at about {self._point(i, case)}."
+        if len(cases) and cases["firm"].all():
             names = listing((self._name(results, i, metric) for metric in cases["metric"]), "or")
-            yield f"No plausible change in {names} alone would reverse it."
+            change = "setback" if cases["ships"].all() else "improvement"
+            yield f"No plausible {change} in {names} alone would reverse it."
+        elif close and cases["point"].isna().all():
+            yield "It is so close that a small change in any result could reverse it."
+
+    def _point(self, i: int, case: Mapping[Any, Any]) -> str:
+        """Rounded away from the result, to a last digit of at most half a standard error."""
+        results = self._found.pooled
+        unit = self._unit(results, i, case["metric"])
+        point = float(self._plotter.shown(case["point"], unit, results.about["control_share"][i]))
+        place, away = math.floor(math.log10(abs(unit) * case["se"] / 2)), math.copysign(1, unit * case["direction"])
+        return self._to_place(away * math.ceil(away * point / 10**place) * 10**place, place)
+
+    def _to_place(self, change: float, place: int) -> str:
+        return "+" * bool(round(change, -place) > 0) + number(change, place=place) + self._plotter.units.suffix
 
     def _alike(self, i: int) -> str:
         past, moved, rows = self._why.scorer.past, self._why.contributions, []
@@ -184,7 +191,8 @@ class Explanations:
             several = (past.about["experiment"] == test["experiment"]).sum() > 1
             name = shorten(test["experiment"], 60) + f" · {shorten(test['variant'], 20)}" * int(several)
             row = {"Past test": name + (f" ({', '.join(filter(None, facts))})" if any(facts) else "")}
-            row[heading] = self._change(past, at, clearest, past.on([clearest]).effect[at, 0])
+            change = self._change(past, at, clearest, past.on([clearest]).effect[at, 0])
+            row[heading] = f"{self._name(past, at, clearest)} {change}" if clearest == PRIMARY else change
             rows.append(row | {self._plotter.name(goal): self._measured(past, at, goal) for goal in goals})
         return pipe_table(rows, text_columns=1)
 
@@ -215,7 +223,7 @@ class Explanations:
         return -1 if metric in self._terms.turned else 1
 
     def _is_running(self, i: int) -> bool:
-        return bool(self._found.comparisons.about["running"][i])
+        return not self._why.finished[i]
 
     def _has_reruns(self, i: int) -> bool:
         return bool(self._say.has_reruns[i])

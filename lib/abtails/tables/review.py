@@ -84,7 +84,7 @@ class Week:
         self._plots, self._on_goal = self._plotter.plots(rows), rows[rows["metric"] == self._policy.goal].set_index(KEY)
 
         decided = scored.drop_duplicates(KEY).set_index(KEY)
-        reasoning = Reasoning(fitted.scorer, found, decided["decision"]) if found else None
+        reasoning = Reasoning(fitted.scorer, found, new, decided["decision"]) if found else None
         self._explain = Explanations(reasoning, decided, new, labels, self._plotter)
         longest = new.table.sort_values("days", ascending=False).drop_duplicates("experiment")
         about = {test["experiment"]: _about(test) for _, test in longest.iterrows()}
@@ -122,7 +122,9 @@ class Week:
                     f"Likely change in {self._plotter.name(self._policy.goal)}": self._likely(first),
                 }
             )
-        return pipe_table(rows, text_columns=3)
+        if all(row["Today’s rule"] == DASH for row in rows):
+            rows = [{column: cell for column, cell in row.items() if column != "Today’s rule"} for row in rows]
+        return pipe_table(rows, text_columns=len(rows[0]) - 1)
 
     @property
     def rules(self) -> str:
@@ -130,7 +132,8 @@ class Week:
         words, today, policy = self._explain.words, self._terms.today, self._policy
         if words is None:
             return ""
-        said = f"The decisions follow this rule: ship {policy.in_words(words)}."
+        which = "today's rule" if today and today == policy.threshold else "this rule"
+        said = f"The decisions follow {which}: ship {policy.in_words(words)}."
         if today is None:
             said += " This run did not store today's rule. Build the report again to compare the two."
         elif policy.threshold != today:

@@ -12,8 +12,10 @@ from abtails.advice.weekly.close_calls import WITHIN
 from abtails.advice.weekly.contributions import Contributions
 from abtails.advice.weekly.precedents import most_alike
 from abtails.advice.weekly.scorer import Inference, Scorer
-from abtails.advice.weekly.tipping import tipping_points
+from abtails.advice.weekly.tipping import Tipping
+from abtails.advice.weekly.verdicts import Obstacles
 from abtails.arrays import Flags, Floats, Ints
+from abtails.data.audit.screen import History
 from abtails.estimators.effects.comparisons import PRIMARY, Comparisons
 from abtails.estimators.effects.effects import EffectModel
 
@@ -24,6 +26,7 @@ class Reasoning:
 
     scorer: Scorer
     found: Inference
+    new: History
     decisions: pd.Series
 
     def prepare(self) -> None:
@@ -37,10 +40,11 @@ class Reasoning:
 
     @cached_property
     def contrary(self) -> Flags:
-        """The results that moved the estimate against their own sign, by more than its Monte Carlo error could."""
+        """The results of over one standard error that clearly moved the estimate against their own sign."""
         assert self.found.on_goal
         moved = self.contributions
-        return np.asarray(np.sign(moved.results.effect) * moved.moves < -WITHIN * np.c_[self.found.on_goal.sd])
+        against = np.sign(moved.results.effect) * moved.moves < -WITHIN * np.c_[self.found.on_goal.sd]
+        return np.asarray(against & (abs(moved.results.z) > 1))
 
     @cached_property
     def shared_luck(self) -> Flags:
@@ -57,18 +61,35 @@ class Reasoning:
         return np.asarray(luck)
 
     @cached_property
-    def tipping(self) -> pd.DataFrame:
-        """For each finished variant that the rule decided, its few results that bear most on the decision.
+    def finished(self) -> Flags:
+        """Those that have ended, or have run their whole length."""
+        running, advice = self.found.pooled.about["running"].to_numpy(), self.found.advice
+        return np.asarray(~running | (advice.running.left == 0 if advice else False))
 
-        A row has the `variant`'s place, the `metric`, whether that was `measured`, and its tipping `point`.
+    @cached_property
+    def tipping(self) -> pd.DataFrame:
+        """`Tipping.points` for the few results that bear most on each final decision, with the `metric`'s name.
+
+        Each is moved against the decision. The first is also moved the other way, since a win can count against a test.
         """
-        pooled = self.found.pooled
-        decided = np.isin(self._decisions, ["ship", "do_not_ship"]) & ~pooled.about["running"].to_numpy()
-        cases = pd.DataFrame(
-            [self._case(i, metric) for i in np.flatnonzero(decided).tolist() for metric in self._telling(i)],
-            columns=["variant", "metric", "column", "ships", "measured", "effect", "se"],
-        ).dropna()
-        return cases.assign(point=tipping_points(self._model, self._policy, pooled, cases) if len(cases) else np.nan)
+        assert self.found.on_goal
+        decided = np.flatnonzero(np.isin(self._decisions, ["ship", "do_not_ship"]) & self.finished).tolist()
+        rows = [
+            self._case(i, metric, way)
+            for i in decided
+            for k, metric in enumerate(self._telling(i))
+            for way in ((1,) if k else (1, -1))
+        ]
+        columns = ["variant", "metric", "column", "ships", "direction", "measured", "effect", "se"]
+        if (cases := pd.DataFrame(rows, columns=columns).dropna()).empty:
+            return cases.assign(firm=False, point=np.nan, instead=-1)
+        pooled, no_harm = self.found.pooled, self.found.on_goal.non_inferiority
+        obstacles = Obstacles.of(self.found, self._policy, no_harm, self.new, self.scorer.terms)
+        blocked = obstacles.blocked | pooled.unconfirmed | ~self.finished
+        found = Tipping(self._model, self._policy, pooled, blocked).points(cases)
+        nearest_first = found.iloc[np.argsort(abs(found["point"] - found["effect"]).to_numpy(), kind="stable")]
+        firm = found.groupby(["variant", "metric"])["firm"].transform("all")
+        return nearest_first.drop_duplicates(["variant", "metric"]).assign(firm=firm).sort_index()
 
     @cached_property
     def precedents(self) -> list[Ints]:
@@ -80,40 +101,39 @@ class Reasoning:
 
     @cached_property
     def today(self) -> tuple[Flags, Flags] | None:
-        """Whether today's rule can judge each, and whether it ships it. None if the run did not store that rule."""
+        """Whether today's rule can judge each, and whether it ships it. None if it is unknown, or is what decided."""
         rule, shown, on_goal = self.scorer.terms.today, self.found.comparisons, self.found.on_goal
-        return (rule.can_judge(shown, on_goal), rule.ships(shown, on_goal)) if rule and on_goal else None
+        if not (rule and on_goal) or rule == self._policy.threshold:
+            return None
+        return rule.can_judge(shown, on_goal), rule.ships(shown, on_goal)
 
     def _telling(self, i: int) -> list[str]:
-        """Its deciding metric or else its clearest, any guardrail that it fails or comes nearest to, and the goal."""
+        """The metric that decided it, whatever else holds it back or nearly does, and the goal."""
         assert self.found.on_goal
-        pooled, policy, modelled = self.found.pooled, self._policy, self._model.blocks[0].metrics
-        own = policy.threshold.for_group(pooled.group[i]).metrics[:1] if policy.threshold else []
-        if not own and np.isfinite(pooled.z_on(PRIMARY)[i]):
-            own = [PRIMARY]
-        if own == [PRIMARY] and np.isnan(pooled.on(own).effect[i, 0]):
-            own = [pooled.about["primary_metric"][i]]
-        own = own or [modelled[np.nan_to_num(abs(pooled.on(modelled).z[i])).argmax()]]
+        pooled, policy, on_goal = self.found.pooled, self._policy, self.found.on_goal
+        z = pd.Series(pooled.z[i], pooled.metrics).dropna()
+        by_rule = policy.threshold.for_group(pooled.group[i]).metrics[:1] if policy.threshold else []
+        primary = PRIMARY if PRIMARY in z else pooled.about["primary_metric"][i]
+        clearest = z.filter(self._model.blocks[0].metrics).abs().nlargest(1).index
+        named = [primary if metric == PRIMARY else metric for metric in (*by_rule, PRIMARY, *clearest)]
+        deciding = [metric for metric in named if metric in z][:1]
 
-        failed = [metric for metric, fails in policy.failed_guardrails(self.found.on_goal).items() if fails[i]]
-        risks = pd.Series({metric: risk[i] for metric, risk in self.found.on_goal.risk.items()}, dtype=float)
-        guardrails = list(risks.nlargest(1).index) if self._decisions[i] == "ship" else failed
-        metrics = [*own, *guardrails, *self._model.goal_parts]
-        measured = np.isfinite(pooled.on(metrics).effect[i])
-        usable = [
-            each for each, is_in in zip(metrics, measured, strict=True) if is_in or each in self._model.goal_parts
-        ]
-        return [metric for metric in dict.fromkeys(usable) if metric in modelled or metric in guardrails]
+        if self._decisions[i] == "ship":
+            limits = sorted(on_goal.risk, key=lambda metric: on_goal.risk[metric][i])[-1:]
+        else:
+            limits = [each for each, fails in (policy.failed_guardrails(on_goal) | on_goal.harmed).items() if fails[i]]
+        metrics = dict.fromkeys([*deciding, *(metric for metric in limits if metric in z), *self._model.goal_parts])
+        return [metric for metric in metrics if not (self._model.weighted_goal and metric == policy.goal)]
 
-    def _case(self, i: int, metric: str) -> tuple[object, ...]:
+    def _case(self, i: int, metric: str, against: int) -> tuple[object, ...]:
         """A result that is not in yet starts from its likely value, with the error that a test of this size has."""
-        pooled, posterior = self.found.pooled, self.found.posterior
+        pooled, posterior, ships = self.found.pooled, self.found.posterior, self._decisions[i] == "ship"
         column = pooled.metrics.index(metric)
         effect, se = pooled.effect[i, column], pooled.se[i, column]
         measured = bool(np.isfinite(effect))
         if not measured:
             effect, se = posterior.mean[i, posterior.metrics.index(metric)], self._usual_errors[i, column]
-        return i, metric, column, self._decisions[i] == "ship", measured, effect, se
+        return i, metric, column, ships, -against if ships else against, measured, effect, se
 
     @cached_property
     def _usual_errors(self) -> Floats:

@@ -1,50 +1,89 @@
 """How far one result would have to move, with all the others as they are, for a decision to go the other way."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
 from abtails.advice.release.policy import Policy
-from abtails.arrays import Flags, Floats
+from abtails.advice.release.rules import pick, place_of_chosen
+from abtails.arrays import Array, Flags, Floats
 from abtails.estimators.effects.comparisons import Comparisons
 from abtails.estimators.effects.effects import EffectModel
 
 # The search looks this many standard errors beyond zero. Each of its rounds narrows the range to a quarter.
-_FURTHEST, _ROUNDS, _DRAWS = 8.0, 3, 200
+_FURTHEST, _ROUNDS, _DRAWS = 8.0, 3, 100
 _QUARTERS = np.linspace(0, 1, 5)
+# It uses few draws, so its answer is then checked with all of them, at these standard errors further on.
+_CHECKED = np.array([0, 0.3, 0.8])
 
 
-def tipping_points(model: EffectModel, policy: Policy, results: Comparisons, cases: pd.DataFrame) -> Floats:
-    """The nearest result at which each case's decision changes, or NaN if none does.
+@dataclass(frozen=True)
+class Tipping:
+    """Decisions on some `results`, of which those that are `blocked` cannot ship whatever the rule says."""
 
-    Args:
-        cases: The place of a `variant` among the `results`, whether it `ships`, and the `column` of the metric to move.
-            The search starts from the case's `effect`, with its `se`, which may stand for a result that is not in yet.
-            It tries worse results for a variant that ships, and better ones for the others.
-    """
-    effect, se, ships = cases["effect"].to_numpy(), cases["se"].to_numpy(), cases["ships"].to_numpy()
-    direction = np.where(ships, -1.0, 1.0)
-    near, far = effect.copy(), direction * (np.maximum(direction * effect, 0) + _FURTHEST * se)
-    still_open = np.ones(len(cases), dtype=bool)
-    for earlier_rounds in range(_ROUNDS):
-        at = np.flatnonzero(still_open)
-        if not at.size:
-            break
-        grid = near[at, None] + (far - near)[at, None] * _QUARTERS
-        flips = np.tile(_QUARTERS == 1, (at.size, 1))
-        unknown = slice(1, -1) if earlier_rounds else slice(None)
-        flips[:, unknown] = _ships(model, policy, results, cases.iloc[at], grid[:, unknown]) != ships[at, None]
-        first, rows = flips.argmax(axis=1), np.arange(at.size)
-        near[at], far[at] = grid[rows, np.maximum(first - 1, 0)], grid[rows, first]
-        still_open[at] = first > 0
-    # If the decision differs with nothing moved, it is too close to search, or does not rest on the rule alone.
-    return np.where(still_open, far, np.nan)
+    model: EffectModel
+    policy: Policy
+    results: Comparisons
+    blocked: Flags
 
+    def points(self, cases: pd.DataFrame) -> pd.DataFrame:
+        """The `cases`, with the nearest `point` at which each one's decision is known to change, or NaN.
 
-def _ships(model: EffectModel, policy: Policy, results: Comparisons, cases: pd.DataFrame, effects: Floats) -> Flags:
-    """Whether each case's variant would ship with each of its row of `effects`."""
-    tried = cases.iloc[np.repeat(range(len(cases)), effects.shape[1])]
-    copies, changed = results.copies_of(tried["variant"].to_numpy())
-    cells = changed, tried["column"].to_numpy()
-    copies.effect[cells], copies.se[cells] = effects.ravel(), tried["se"]
-    copies.own_se[cells] = np.where(np.isnan(copies.own_se[cells]), tried["se"], copies.own_se[cells])
-    return policy.ships(copies, policy.posterior(model, copies, _DRAWS))[changed].reshape(effects.shape)
+        `firm` marks those that kept their decision at every result tried, and `instead` has the place of the variant
+        that would ship at that point, or −1.
+
+        Args:
+            cases: A `variant`'s place among the results, whether it `ships`, the `column` of a metric, and the
+                `direction` in which to move it. The search starts from an `effect` with its `se`, which stand for a
+                result that is not in yet unless it was `measured`.
+        """
+        rough = self._search(cases)
+        cases = cases.assign(firm=np.isnan(rough), point=np.nan, instead=-1)
+        if (found := cases[~cases["firm"]]).empty:
+            return cases
+        tried = rough[~cases["firm"], None] + np.outer(found["direction"] * found["se"], _CHECKED)
+        flips, chosen = self._flips(found, tried, draws=None)
+        # A decision that differs with nothing moved has a reason beyond its own test, such as a rerun that ships.
+        unmoved = tried == np.c_[found["effect"].where(found["measured"])]
+        sound = flips.any(axis=1) & ~(flips & unmoved).any(axis=1)
+        first = np.arange(len(found)), flips.argmax(axis=1)
+        cases.loc[found.index, "point"] = np.where(sound, tried[first], np.nan)
+        cases.loc[found.index, "instead"] = chosen[first]
+        return cases
+
+    def _search(self, cases: pd.DataFrame) -> Floats:
+        """Roughly where each decision first changes, or NaN."""
+        effect, se, direction = (cases[column].to_numpy(float) for column in ("effect", "se", "direction"))
+        furthest = direction * (np.maximum(direction * effect, 0) + _FURTHEST * se)
+        grid = effect[:, None] + np.outer(furthest - effect, _QUARTERS)
+        flips, _ = self._flips(cases, grid, _DRAWS)
+        at, point = np.flatnonzero(flips.any(axis=1)), np.full(len(cases), np.nan)
+        grid, flips = grid[at], flips[at]
+        for rounds_left in reversed(range(_ROUNDS if at.size else 0)):
+            rows, first = np.arange(at.size), flips.argmax(axis=1)
+            near, point[at] = grid[rows, np.maximum(first - 1, 0)], grid[rows, first]
+            if rounds_left:
+                grid = near[:, None] + np.outer(point[at] - near, _QUARTERS[1:])
+                between, _ = self._flips(cases.iloc[at], grid[:, :-1], _DRAWS)
+                grid, flips = np.c_[near, grid], np.c_[np.zeros(at.size, bool), between, np.ones(at.size, bool)]
+        return point
+
+    def _flips(self, cases: pd.DataFrame, effects: Floats, draws: int | None) -> tuple[Flags, Array]:
+        """With each of a case's row of `effects`: whether its decision changes, and the place of what ships, or −1."""
+        tried = cases.iloc[np.repeat(range(len(cases)), effects.shape[1])]
+        copies, changed = self.results.copies_of(tried["variant"].to_numpy())
+        cells = changed, tried["column"].to_numpy()
+        copies.effect[cells], copies.se[cells] = effects.ravel(), tried["se"]
+        copies.own_se[cells] = np.where(tried["measured"], copies.own_se[cells], tried["se"])
+        if goal := self.model.weighted_goal:
+            copies = goal.summed(copies)
+
+        original, posterior = (
+            self.results.index.get_indexer(copies.index),
+            self.policy.posterior(self.model, copies, draws),
+        )
+        ready = self.policy.passes(copies, posterior) & ~self.blocked[original]
+        ships = pick(copies, ready, self.policy.merit(copies, posterior))
+        chosen = np.append(original, -1)[place_of_chosen(copies.experiment, ships)[changed]]
+        return (ships[changed] != tried["ships"].to_numpy()).reshape(effects.shape), chosen.reshape(effects.shape)
