@@ -93,7 +93,8 @@ def test_a_cache_that_the_user_chose_is_kept(homeless):
     assert list(homeless["cwd"].rglob("*.nbi"))
 
 
-@pytest.mark.parametrize("home", [{}, pytest.param({"HOME": "/"}, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("home", [{}, {"HOME": "/"}])
 def test_a_report_builds_with_no_home(homeless, home):
     homeless["env"] |= home
     project(

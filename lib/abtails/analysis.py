@@ -560,7 +560,8 @@ class Analysis(Parts):
     @local_part
     def practice(self) -> Practice | Withheld:
         """How launches are chosen today."""
-        usual, *_ = *[PRIMARY] * self.comparisons.has_primaries, *self._usable_proxies, self._goal
+        goal = self._goal
+        usual = PRIMARY if self.comparisons.has_primaries else next(iter(self._usable_proxies), goal)
         stated = {
             area: rules.Threshold(as_role(rule.metric, self.metrics), rule.z, rule.vetoes)
             for area, rule in self.params.stated_rules.items()

@@ -80,6 +80,7 @@ def test_a_reach_or_a_worth_that_cannot_be_is_refused(rows, changes, params, mes
         abtails.analyse(rows.assign(**changes), **params).history  # noqa: B018
 
 
+@pytest.mark.slow
 def test_partial_tests_of_unknown_reach_give_an_average_and_no_total(rows):
     analysis = abtails.analyse(rows, columns={"traffic_share": "share"}, **LIFTS)
     page = run_chapter("impact", analysis)

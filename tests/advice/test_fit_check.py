@@ -63,12 +63,14 @@ def test_scores_and_evidence_are_those_of_a_known_normal_prior(rng):
     assert [check.leads[rival].mean for rival in ("goal_only", "normal")] == pytest.approx([0, 0], abs=0.01)
 
 
+@pytest.mark.slow
 def test_latest_tests_that_are_unlike_the_earlier_fail(rng):
     true = np.r_[rng.normal(0, 0.5, 150), rng.normal(0, 4, 50)]
     check = one_metric(rng.normal(true), date=pd.date_range("2024-01-01", periods=200, freq="3D")).fit_check
     assert [(cause.kind, cause.experiments) for cause in check.causes] == [("latest", 50)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("without", [[], ["days"]])
 def test_stopping_on_a_win_is_neither_a_misfit_nor_a_signal(without, rng):
     check = abtails.analyse(pitfalls.stopped_early(rng, 600, spread=0.0).drop(columns=["true", *without])).fit_check

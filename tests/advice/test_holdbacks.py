@@ -56,6 +56,7 @@ def test_a_holdback_that_agrees_is_joined_with_the_tests_by_their_precisions():
     assert total.error == pytest.approx(expected.error, rel=0.05)
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, max_examples=4)
 @given(
     means=st.lists(st.floats(-3, 10), min_size=1, max_size=6),

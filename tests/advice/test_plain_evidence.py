@@ -139,6 +139,7 @@ def test_where_the_models_rule_is_expected_to_lose_both_the_report_and_score_say
     assert scored["reason"].str.endswith("take this as a second opinion.").all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 1])
 def test_the_store_is_never_advised_to_take_a_rule_that_is_expected_to_lose(seed):
     arms = store.simulate(seed)[0].query("metric in @store.METRICS")

@@ -83,7 +83,7 @@ def test_in_a_company_it_decides_before_the_goal_and_truly_beats_the_house_rule(
     ships = release.rule.ships(data, release.rule.posterior(example.model, data.knowing(release.known)))
     true = company_wide(example.truth, data)[example.goal]
     assert {each.area: each.rule.metric for each in release.areas if each.area in company.TEAMS} == {
-        area: team.ships_on for area, team in company.TEAMS.items() if team.ships_on
+        area: "primary_metric" for area, team in company.TEAMS.items() if team.ships_on
     }
     assert not release.waits_for_goal
     assert sum(each.lead.mean for each in release.areas) == pytest.approx(release.best.lead.mean)

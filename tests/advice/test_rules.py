@@ -121,7 +121,7 @@ def test_any_rule_is_stored_put_into_words_and_applied(name, example, monkeypatc
     for stale in "scorer", "applied_rule":
         vars(analysis).pop(stale, None)
     new = pd.DataFrame({"experiment": "a", "metric": example.metrics, "effect": -5.0, "se": 1.0})
-    new = new.assign(area="Lessons", test_type="")
+    new = new.assign(area="Lessons", test_type="", primary_metric="lessons_done")
     assert analysis.scorer.terms.rule == policy
     assert set(abtails.score(store(analysis), new)["decision"]) == {"do_not_ship"}
 

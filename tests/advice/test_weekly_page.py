@@ -14,7 +14,7 @@ def test_every_example_runs_and_every_column_named_exists(tmp_path, monkeypatch,
     page, (arms, _, run) = (ROOT / "docs/weekly.md").read_text("utf-8"), shop()
     monkeypatch.chdir(tmp_path)
     (tmp_path / "RUN").symlink_to(run)
-    arms[arms["experiment"] > "EXP-1300"].to_csv("this_week.csv", index=False)
+    arms[arms["experiment"].isin(arms["experiment"].unique()[:2])].to_csv("this_week.csv", index=False)
     printed = set()
     for command in re.findall("^abtails (.*)", page, re.MULTILINE):
         assert main(command.split()) == 0

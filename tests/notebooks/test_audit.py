@@ -105,7 +105,7 @@ def test_each_verdict_on_splits_has_its_sentence(faulty, check, sentence, rng):
 
 def test_an_audit_that_is_begun_and_one_that_is_done(rng):
     rows = fat_tails(30)(rng)
-    page = run_chapter("audit", analyse(rows.assign(valid_prob=[0, 1, 1] + [None] * 27)))
+    page = run_chapter("audit", analyse(rows.assign(valid_prob=[0, 1, 1] + [None] * 27), audit={"random": 30}))
     assert "3 variants reviewed and 1 found invalid, with 27 still to review" in unescaped(page)
     rows["valid_prob"] = 1.0 * (rows["effect"].abs() < 1)
     analysis = analyse(rows, audit={"weights": "appendix"})

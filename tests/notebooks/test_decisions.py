@@ -178,7 +178,7 @@ def test_a_sampler_that_did_not_converge_is_reported_in_each(chapter, example, p
 
 @pytest.mark.parametrize("chapter", ["impact", "release", "proxy", "areas"])
 def test_what_is_withheld_gets_its_reason_and_no_advice(chapter, page):
-    text = page(chapter, **dict.fromkeys(["impact", "release", "backtest", "ranking", "teams"], NONE))
+    text = page(chapter, **dict.fromkeys(["impact", "release", "backtest", "ranking", "teams", "tags"], NONE))
     assert "It is broken" in text.finding.answer
     assert text.finding.action is text.finding.results is None
     assert "%" not in text
@@ -200,7 +200,8 @@ def test_a_safer_rule_that_gains_less_than_today_is_given_with_the_price_of_the_
 
 @pytest.mark.parametrize("chapter", ["release", "proxy", "planning", "areas"])
 def test_with_no_signal_the_chapters_withhold_their_advice_as_the_first_page_does(chapter, example, page):
-    text = page(chapter, fit_check=replace(example.fit_check, verdict="no_signal", signal=False))
+    # The comparison of tags rests on no model, and so would still be shown.
+    text = page(chapter, fit_check=replace(example.fit_check, verdict="no_signal", signal=False), tags=[])
     assert "shows no signal" in text.finding.answer
     assert text.finding.action is None
     assert "%" not in text

@@ -83,10 +83,10 @@ def test_the_chapter_on_a_few_ideas_gives_their_share(example, pages):
 
 
 def test_a_table_shows_the_common_metrics_and_one_line_for_the_rest(rng):
-    rows = pd.DataFrame({"experiment": range(60), "effect": rng.normal(0, 3, 60), "se": 1.0})
-    rare = [rows[k : k + 2].assign(metric=f"rare{k}") for k in range(6)]
+    rows = pd.DataFrame({"experiment": range(120), "effect": rng.normal(0, 3, 120), "se": 1.0})
+    rare = [rows[k : k + 10].assign(metric=f"rare{k}") for k in range(6)]
     analysis = analyse(
-        pd.concat([rows.assign(metric="goal"), rows[::-1].assign(metric="other", experiment=range(60)), *rare]),
+        pd.concat([rows.assign(metric="goal"), rows[::-1].assign(metric="other", experiment=range(120)), *rare]),
         goal="goal",
     )
     vars(analysis)["planning"] = Withheld("Not needed.", "")

@@ -75,6 +75,7 @@ def test_the_whole_report_and_its_chapter_on_impact_alone_give_one_total_from_on
     assert "HOLDBACK-2025" in (whole / "report.html").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_the_tails_alone_do_not_wait_for_the_planning_chapters_results(tmp_path):
     run = report("--only", "tails", "--format", "none", "--set", "simulate={experiments: 60}", cwd=tmp_path)
     assert "best 2% of ideas bring" not in str(

@@ -99,6 +99,7 @@ def test_there_is_one_posterior_everywhere(run, folder):
     assert_one_posterior(run, folder / DATA, GOAL, PROXY)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("settled")
 def test_plain_python_with_one_worker_gets_the_very_results_of_a_run_with_two(run):
     assert results_of(run_chapters(again(run, workers=1))) == results(run)

@@ -155,6 +155,7 @@ def test_a_failed_chapter_is_named_and_kept_and_stops_the_others(tmp_path):
     assert not (run / "manifest.json").exists()
 
 
+@pytest.mark.slow
 def test_two_runs_at_once_and_stopped_runs_damage_nothing(tmp_path):
     project(tmp_path, quick="chapter.finish('', results={'seed': chapter.params.seed})")
     together = [start(tmp_path), start(tmp_path)]

@@ -33,6 +33,7 @@ def test_an_unknown_noise_correlation_is_never_assumed(rng):
     assert across[0] > 0.5 > 0.2 > across[-1]
 
 
+@pytest.mark.slow
 def test_launches_chosen_on_the_proxy_are_valued_with_it_and_with_no_release_simulation(rng):
     pairs, (_, true) = WORLD.corpus(1500, rng)
     shipped = pairs.proxy / pairs.proxy_se > 1.645
@@ -46,6 +47,7 @@ def test_launches_chosen_on_the_proxy_are_valued_with_it_and_with_no_release_sim
     assert [part for part in ("impact", "study", "backtest", "pair") if analysis.computed(part)] == ["impact"]
 
 
+@pytest.mark.slow
 def test_a_simulated_audit_gives_the_truth_beside_the_estimate():
     flukes = {"fluke_share": 0.05, "flukes": {"scale": 3, "alpha": "normal"}, "audited": True}
     analysis = analyse(simulate=flukes | {"proxy": None, "experiments": 1500})

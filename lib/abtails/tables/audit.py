@@ -136,7 +136,14 @@ def directions(analysis: Analysis, words: Wording) -> str:
 
 
 def unnamed_primaries(analysis: Analysis) -> str:
-    """A warning if the tests seem to have primary metrics that the data does not name, or else nothing."""
+    """A warning if the data does not name the tests' primary metrics, or has no results on them. Or else nothing."""
+    table = analysis.history.table
+    named = table.loc[table["primary_metric"] != "", "primary_metric"]
+    if len(named) and not (table["metric"] == table["primary_metric"]).any():
+        return (
+            f"**No test has a result on its primary metric, such as {quoted(named.iloc[0])}.** Export those results "
+            "too, and spell their names as `primary_metric` does."
+        )
     if "primary_metric" in analysis.params.columns or not seems_to_have_primaries(analysis.audit.rows):
         return ""
     return (

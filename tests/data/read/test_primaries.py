@@ -5,9 +5,10 @@ import json
 import pandas as pd
 import pytest
 
-from abtails import InputError, read_history
+from abtails import InputError, analyse, read_history
 from abtails.data.init.starter import starter
 from abtails.parameters.load import validate
+from abtails.tables.audit import unnamed_primaries
 from tests.support import ROOT
 from validation.worlds import store
 
@@ -42,11 +43,11 @@ def test_the_column_may_name_the_metric_or_mark_its_rows(cells, arms):
     assert primaries(arms.assign(primary_metric=cells(arms))) == expected
 
 
-def test_two_primaries_in_one_test_and_names_that_match_no_metric_are_refused(arms):
+def test_two_primaries_in_one_test_are_refused_and_names_that_match_no_metric_get_a_warning(arms):
     with pytest.raises(InputError, match=r"Row 2, column 'primary_metric': an earlier row gives"):
         read_history(arms.assign(primary_metric=arms["primary_metric"].mask(arms.index == 1, "revenue")))
-    with pytest.raises(InputError, match="not one of the experiment's metrics"):
-        read_history(arms.assign(primary_metric="m_" + arms["experiment"]))
+    assert not unnamed_primaries(analyse(arms))
+    assert "No test has a result on its primary" in unnamed_primaries(analyse(arms.assign(primary_metric="absent")))
 
 
 def test_growthbooks_first_goal_with_a_result_is_the_primary(tmp_path):

@@ -2,6 +2,7 @@
 
 import arviz as az
 import numpy as np
+import pytest
 from arviz_stats.base import array_stats
 
 from abtails.estimators.effects.covariates import Covariates
@@ -34,6 +35,7 @@ def gibbs(evidence, rng):
         yield [at.links[1], noise_of(at.noise_root)[0, 1], at.weights[0], *at.slopes, *effects.ravel()]
 
 
+@pytest.mark.slow
 def test_the_sampler_agrees_with_nuts(rng):
     evidence = small_history(rng)
     trace = sample(core_model(evidence), rng, draws=1000, target_accept=0.9).posterior

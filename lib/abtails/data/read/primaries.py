@@ -18,7 +18,7 @@ def are_marks(cells: pd.Series) -> bool:
     return bool((called(given, _PRIMARY) | called(given, _NOT_PRIMARY)).all())
 
 
-def read_primaries(rows: Rows, *, partial: bool) -> dict[str, str]:
+def read_primaries(rows: Rows) -> dict[str, str]:
     """By experiment, spelt as its own rows spell it. Where several metrics are marked, the first counts."""
     if "primary_metric" not in rows.frame:
         return {}
@@ -37,10 +37,4 @@ def read_primaries(rows: Rows, *, partial: bool) -> dict[str, str]:
     spellings = metrics["metric"], metrics["metric"].str.replace(r" \([^()]*\)$", "", regex=True)
     own = pd.concat(metrics.assign(name=each.map(bare)) for each in spellings).drop_duplicates(["experiment", "name"])
     found = named.drop(columns="metric").merge(own, how="left")
-    if found["metric"].isna().all() and not partial:
-        problem = (
-            "this is not one of the experiment's metrics, and nor is any other cell of the column. Spell each primary "
-            "metric as the results do, or write `columns: {primary_metric: null}`."
-        )
-        rows.refuse_any(found, "primary_metric", problem)
     return dict(zip(found["experiment"], found["metric"].fillna(found["primary_metric"]), strict=True))

@@ -81,7 +81,7 @@ def read_results(
     rows = read_rows(source, settings, partial=partial)
     rows = adapt(rows, settings)
     rows = _respelt(rows, spellings or {})
-    primaries = read_primaries(rows, partial=partial)
+    primaries = read_primaries(rows)
     rows = replace(rows, frame=rows.frame.drop(columns="primary_metric", errors="ignore"))
     results, checks = _without_split_checks(rows)
     comparisons, dropped, stages = to_comparisons(results, settings, partial=partial)
