@@ -112,6 +112,8 @@ class Explanations:
         yield "The starting point is the estimate that it would have if all its results were zero."
         if (results.experiment == results.experiment[i]).sum() > 1:
             yield "That takes account of the test's other variants, which share its control."
+        if self._why.scorer.fading:
+            yield "It also allows for effects that fade, going by any snapshots of this test."
         if self._is_running(i):
             yield "These results are discounted, because early results tend to move."
         if self._has_reruns(i):

@@ -13,12 +13,13 @@ import numpy as np
 import pandas as pd
 
 from abtails.advice.weekly.scorer import Inference
-from abtails.arrays import KEY, Flags, Floats
+from abtails.arrays import KEY, Flags, Floats, Ints
 from abtails.estimators.effects.comparisons import PRIMARY, Comparisons
 from abtails.estimators.effects.effects import EffectModel
 
 START = "starting point"
 COLUMNS = [*KEY, "metric", "contribution"]
+_DRAWS = 200
 
 
 @dataclass(frozen=True)
@@ -44,22 +45,13 @@ class Contributions:
     def split(cls, model: EffectModel, pooled: Comparisons, estimates: Floats) -> Self:
         """Of the `estimates` that the model makes from these results."""
         results, goal = pooled.on(model.blocks[0].metrics), model.metrics[0]
-        measured = np.isfinite(results.effect)
-        orders = [own[np.argsort(-abs(results.z[i, own]))] for i, own in enumerate(map(np.flatnonzero, measured))]
-        steps = [(i, kept) for i, order in enumerate(orders) for kept in _steps(order, len(results.metrics))]
-        variant, kept = (np.array(each) for each in zip(*steps, strict=True))
-
-        copies, changed = results.copies_of(variant)
-        copies.effect[changed] *= kept
-        reached = model.mixtures(copies, [goal])[goal].mean[changed]
-
-        start, moves = np.array(estimates), np.full(measured.shape, np.nan)
-        for i in np.flatnonzero(measured.any(axis=1)):
-            own = reached[variant == i]
-            start[i], between = own[0], np.split(own[1:], 2)
-            forward, backward = (np.diff([start[i], *each, estimates[i]]) for each in between)
-            moves[i, orders[i]] = (forward + backward[::-1]) / 2
-        return cls(results, start, moves)
+        flat, changed = results.copies_of(np.arange(len(results)))
+        flat.effect[changed] *= 0
+        start, moves = model.mixtures(flat, [goal])[goal].mean[changed], rough_moves(model, results)
+        # What Monte Carlo error leaves over is shared out by size.
+        left_over, size = estimates - start - np.nansum(moves, axis=1), np.nansum(abs(moves), axis=1)
+        moves += abs(moves) * np.divide(left_over, size, out=np.zeros(size.size), where=size > 0)[:, None]
+        return cls(results, estimates - np.nansum(moves, axis=1), moves)
 
     def table(self) -> pd.DataFrame:
         """Each variant's starting point, and then its results from the one that moved it most."""
@@ -71,7 +63,25 @@ class Contributions:
         return table.sort_index(kind="stable", ignore_index=True)
 
 
-def _steps(order: np.ndarray, metrics: int) -> list[Flags]:
-    """Which results are in: none, then each step short of all of them in this order, and then in its reverse."""
-    sets = [order[:0], *(each[:count] for each in (order, order[::-1]) for count in range(1, order.size))]
+def rough_moves(model: EffectModel, results: Comparisons) -> Floats:
+    """Each result's credit, from some of the model's draws."""
+    measured, goal = np.isfinite(results.effect), model.metrics[0]
+    orders = [own[np.argsort(-abs(results.z[i, own]))] for i, own in enumerate(map(np.flatnonzero, measured))]
+    steps = [(i, kept) for i, order in enumerate(orders) for kept in _steps(order, len(results.metrics))]
+    variant, kept = (np.array(each) for each in zip(*steps, strict=True))
+    copies, changed = results.copies_of(variant)
+    copies.effect[changed] *= kept
+    reached = model.mixtures(copies, [goal], _DRAWS)[goal].mean[changed]
+
+    moves = np.full(measured.shape, np.nan)
+    for i in np.flatnonzero(measured.any(axis=1)):
+        own = reached[variant == i]
+        forward, backward = (np.diff([own[0], *between, own[1]]) for between in np.split(own[2:], 2))
+        moves[i, orders[i]] = (forward + backward[::-1]) / 2
+    return moves
+
+
+def _steps(order: Ints, metrics: int) -> list[Flags]:
+    """Which results are in: none, all, and then each step between those, in this order and in its reverse."""
+    sets = [order[:0], order, *(each[:count] for each in (order, order[::-1]) for count in range(1, order.size))]
     return [np.isin(range(metrics), each) for each in sets]

@@ -9,7 +9,7 @@ import pandas as pd
 
 from abtails.advice.release.policy import Policy
 from abtails.advice.weekly.close_calls import WITHIN
-from abtails.advice.weekly.contributions import Contributions
+from abtails.advice.weekly.contributions import Contributions, rough_moves
 from abtails.advice.weekly.precedents import most_alike
 from abtails.advice.weekly.scorer import Inference, Scorer
 from abtails.advice.weekly.tipping import Tipping
@@ -56,8 +56,7 @@ class Reasoning:
         luck = self.contrary & np.outer(has_goal, alike)
         if (at := np.isin(results.experiment, results.experiment[luck.any(axis=1)])).any():
             early = results[at].knowing([metric for metric in results.metrics if metric not in model.goal_parts])
-            without = Contributions.split(model, early, model.mixtures(early, [goal])[goal].mean)
-            luck[at] &= without.moves * moved.moves[at] < moved.moves[at] ** 2 / 2
+            luck[at] &= rough_moves(model, early) * moved.moves[at] < moved.moves[at] ** 2 / 2
         return np.asarray(luck)
 
     @cached_property

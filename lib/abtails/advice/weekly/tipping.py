@@ -15,7 +15,7 @@ from abtails.estimators.effects.effects import EffectModel
 _FURTHEST, _ROUNDS, _DRAWS = 8.0, 3, 100
 _QUARTERS = np.linspace(0, 1, 5)
 # It uses few draws, so its answer is then checked with all of them, at these standard errors further on.
-_CHECKED = np.array([0, 0.3, 0.8])
+_CHECKED = np.array([0, 0.5])
 
 
 @dataclass(frozen=True)
