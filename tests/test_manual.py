@@ -10,6 +10,7 @@ import textwrap
 import nbformat
 import numpy as np
 import pandas as pd
+import pytest
 import yaml
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
@@ -78,6 +79,7 @@ def test_a_row_takes_the_way_that_the_architecture_traces():
     assert total.delivered.mean < 20
 
 
+@pytest.mark.slow
 def test_a_chapter_of_ones_own(tmp_path):
     heading, code, index, command = (
         textwrap.dedent(block("adding-a-chapter.md", language)) for language in ("markdown", "python", "yaml", "sh")

@@ -1,5 +1,6 @@
 """Runs a chapter in this process against a given analysis, so that a test can set any part and read the prose."""
 
+import re
 from unittest.mock import patch
 
 import nbformat
@@ -41,6 +42,7 @@ def run_chapter(name, analysis, *, findings=None):
                 break
     assets = Assets()
     page = Page(chapter_text(name, cells, assets))
+    assert not re.search(r"(?m)^## .*(\n\n##? |\n*\Z)", page), "A heading has nothing under it."
     page.finding, page.images = namespace["chapter"]._workspace.finding(name), assets.images
     namespace["chapter"]._temporary.cleanup()
     return page

@@ -213,6 +213,7 @@ def test_quarto_out_of_address_space_names_the_limit(tmp_path):
     assert "stack trace" not in done.stderr.lower()
 
 
+@pytest.mark.slow
 def test_a_runs_parameters_work_from_elsewhere_and_changed_data_gets_another_name(tmp_path):
     runs, given = [], "d.csv"
     for rows, folder in (30, tmp_path), (31, tmp_path / "elsewhere"):

@@ -13,6 +13,7 @@ from validation import paper
 from validation.paper import ESTIMATOR, WORLD, gaps
 
 
+@pytest.mark.slow
 def test_the_papers_tables():
     study = paper.study(corpora=2000)
     assert {cell: gap for cell, gap in gaps(study).items() if abs(gap) > 4} == {}

@@ -65,7 +65,10 @@ def steps(release: Release, words: Wording) -> list[str]:
     if not release.waits_for_goal:
         late = "every part of the goal" if words.is_weighted else goal
         when = f"When a test ends, export all the results that you have. You need not wait for {late}."
-    steps = [f"{when} Then run `abtails score RUN tests.csv`, where `RUN` is this report's folder."]
+    steps = [
+        f"{when} Then run `abtails score RUN tests.csv`, where `RUN` is this report's folder. For a page that explains "
+        "each decision, run `abtails review` in the same way."
+    ]
     if not rule.threshold:
         gain = f"The expected gain is the model's estimate of the true effect on {words.goal}, from all those results."
         if rule.least_gain and not release.least_gain_stated:

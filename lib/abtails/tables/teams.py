@@ -50,7 +50,7 @@ def compared(tag: Tag, words: Wording) -> str:
     clearest = " This is the clearest difference between two groups." * (len(tag.groups) > 2)
     said = [
         f"**The groups of {name} {'differ' if tag.verdict == 'differ' else 'do not clearly differ'}.**",
-        f"The average gain on {words.goal_itself} from ideas tagged {ahead}, less that from those tagged {behind}, is "
+        f"On {words.goal_itself}, ideas tagged {ahead} lead those tagged {behind} by an average of "
         f"{words.units.phrase(tag.gap.size)}.{clearest}",
     ]
     if tag.on_primary:

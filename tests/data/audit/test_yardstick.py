@@ -152,7 +152,7 @@ def test_a_long_break_in_the_record_does_not_set_the_pace(rng):
     assert analyse(rows).release.pace.experiments == pytest.approx(50, rel=0.2)
 
 
-@pytest.mark.parametrize("se", [1.0, 100.0])
+@pytest.mark.parametrize("se", [1.0, pytest.param(100.0, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("launched", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_no_advice_rests_on_one_logging_bug(rng, launched, se):
     rows, true = history(rng)
