@@ -11,8 +11,9 @@ from numpy.random import Generator
 
 import abtails
 from abtails.simulators import company as example
+from abtails.simulators.history import simulate_history
 from validation.checks import Check
-from validation.histories import repeat
+from validation.histories import recipe, repeat
 from validation.worlds import company, pitfalls, studio, travel
 from validation.worlds.marketplace import MARKETPLACE
 
@@ -77,6 +78,17 @@ def _goal_does_nothing(rng: Generator) -> History:
     return pd.DataFrame(rows | {"effect": (true + se * noise).ravel(), "se": se.ravel()}), {"goal": "goal"}
 
 
+def _very_fat_tails(rng: Generator) -> History:
+    """The goal and a precise proxy have their breakthroughs together, and a third metric has its own."""
+    law = {"scale": 1.0, "alpha": 2.0, "se": 1.0}
+    proxy = {"name": "proxy", "location": 0.0, "scale": 1.0, "se": 0.3, "true_corr": 0.9, "noise_corr": 0.2}
+    areas = [{"name": name, "size": 1.0} for name in ("a", "b")]
+    others = [law | {"name": "other"}]
+    history = recipe(150, abtails.Prior(0.0, 1.0, 2.0), se=1.0, proxy=proxy, other_metrics=others, areas=areas)
+    rows = simulate_history(history, rng)[0][["experiment", "metric", "area", "effect", "se"]]
+    return rows, {"goal": "goal", "proxy": ["proxy", "other"], "noise_correlation": {"proxy": 0.2, "other": 0.0}}
+
+
 NO_SIGNAL = {
     "Pure noise": partial(_pitfall, "mostly_null", real=0.0),
     "Pure noise, stopped early": partial(_pitfall, "stopped_early", spread=0.0),
@@ -119,6 +131,8 @@ def study() -> Iterator[Check]:
     yield _pooled("Five companies", "that area alone is named", faulty["named"])
     pitfall = _each(ONE_METRIC | {"stopped_early, with no days": _untimed}, "Fit", _as_exported, ONE_METRIC_HISTORIES)
     yield _pooled("Seven pitfalls", "false alarms", pitfall["fails"], high=0.05)
+    fat = _each({"Very fat tails": _very_fat_tails}, "Fit", _as_exported, ONE_METRIC_HISTORIES)
+    yield _pooled("Very fat tails", "false alarms", fat["fails"], high=0.05)
     empty = _each(NO_SIGNAL, "Fit", _as_exported, ONE_METRIC_HISTORIES)
     yield _pooled("No effect on the goal", "false alarms", empty["fails"], high=0.05)
     yield _pooled("No effect on the goal", "the goal shows a signal", empty["signal"])

@@ -71,9 +71,10 @@ def test_it_opens_with_scores_decisions_and_each_links_to_its_card(tab, path, we
     )
     decided = score(shop()[2], week).groupby("experiment")["decision"].first()
     assert decided[list(NAMES)].tolist() == ["ship", "do_not_ship", "keep_running", "cannot_tell"]
-    shown = {name: decision.removesuffix(" (close call)").lower().replace(" ", "_") for name, decision, *_ in rows}
+    shown = {name: decision.split(" (")[0].lower().replace(" ", "_") for name, decision, *_ in rows}
     assert shown == decided.to_dict()
     assert [name for name, decision, *_ in rows if "close call" in decision] == [CLOSE]
+    assert [name for name, decision, *_ in rows if "fails a guardrail" in decision] == [BREACH]
     for k, (name, *_) in enumerate(rows):
         tab.value(f"document.querySelectorAll('table a')[{k}].click()")
         tab.until(f"document.querySelector(':target') == {card(name)}")
@@ -133,4 +134,4 @@ def test_a_test_that_has_run_its_length_is_explained_as_finished_and_one_to_stop
 
 def test_a_week_with_no_usable_test_still_has_its_cards(week):
     (only,) = Week(shop()[2], week[week["experiment"] == BROKEN]).cards
-    assert only.variants[0].decision == "cannot_tell"
+    assert "Cannot tell" in only.variants[0].heading

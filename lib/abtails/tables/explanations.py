@@ -14,6 +14,7 @@ from abtails.advice.weekly.reasoning import Reasoning
 from abtails.advice.weekly.reasons import Reasons
 from abtails.arrays import Z95, Estimate
 from abtails.data.audit.screen import History
+from abtails.errors import required
 from abtails.estimators.effects.comparisons import PRIMARY, Comparisons
 from abtails.figures.results import Plotter, waterfall
 from abtails.text import DASH, escape, listing, number, p_value, percent, prose, shorten
@@ -77,6 +78,12 @@ class Explanations:
             return None
         judged, ships = self._why.today
         return bool(ships[i]) if judged[i] else None
+
+    def fails_a_guardrail(self, key: Key) -> bool:
+        if (i := self._places.get(key)) is None:
+            return False
+        assert self._found.on_goal
+        return not required(self._terms.rule).meets_guardrails(self._found.on_goal)[i]
 
     def _today(self, key: Key) -> str:
         i, rule, found = self._places[key], self._terms.today, self._found

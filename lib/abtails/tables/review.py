@@ -38,7 +38,6 @@ class Variant:
     """One variant's part of a card. Its text is Markdown, and its `plot` is HTML."""
 
     heading: str
-    decision: str
     reason: str
     plot: str
     explanation: Explanation
@@ -113,11 +112,10 @@ class Week:
             first = variants.iloc[0]
             ships = first["decision"] == "ship"
             decision = escape(_DECISIONS[first["decision"]] + _which(first["variant"], variants) * ships)
-            close = " (close call)" * bool(first["close_call"] if ships else variants["close_call"].any())
             rows.append(
                 {
                     "Test": Markup(f"[{card.name}](#{card.anchor})"),
-                    "Decision": Markup(f"[{decision}]{{.decision .{first['decision']}}}{close}"),
+                    "Decision": Markup(f"[{decision}]{{.decision .{first['decision']}}}{self._notes(variants)}"),
                     "Today’s rule": self._today(variants),
                     f"Likely change in {self._plotter.name(self._policy.goal)}": self._likely(first),
                 }
@@ -142,6 +140,14 @@ class Week:
             said += f" Today's rule {how}.{_TODAY_IS.get(self._terms.today_is, '')}"
         return prose(f"{said} Ranges in brackets are 95% intervals.")
 
+    def _notes(self, variants: pd.DataFrame) -> str:
+        """What the table adds to a test's decision, so that a refusal beside a large gain makes sense."""
+        first = variants.iloc[0]
+        breach = first["decision"] == "do_not_ship" and self._explain.fails_a_guardrail(tuple(first[KEY]))
+        close = first["close_call"] if first["decision"] == "ship" else variants["close_call"].any()
+        notes = ["fails a guardrail"] * breach + ["close call"] * bool(close)
+        return f" ({'; '.join(notes)})" if notes else ""
+
     def _today(self, variants: pd.DataFrame) -> str:
         verdicts = {name: self._explain.today_ships((test, name)) for test, name in variants[KEY].to_numpy()}
         if chosen := [name for name, ships in verdicts.items() if ships]:
@@ -163,7 +169,7 @@ class Week:
             badge = f"[{_DECISIONS[row['decision']]}]{{.decision .{row['decision']}}}"
             heading = f"Variant {name}: " * (len(variants) > 1) + badge + " [Close call]{.decision}" * row["close_call"]
             plot = self._plots.get(key, "")
-            found.append(Variant(heading, row["decision"], prose(row["reason"]), plot, self._explain.of(key)))
+            found.append(Variant(heading, prose(row["reason"]), plot, self._explain.of(key)))
         return found
 
 

@@ -54,16 +54,16 @@ class Progress:
         if advice.too_soon[i]:
             too_soon = f"It is too soon to decide: no test ships before day {self._course.least_days:g}."
             return f"{too_soon} {again} {_IF_ENDED}"
-        leans = f"{self._when(i)} it leans to {'shipping' if advice.ships[i] else 'not shipping'}"
+        so_far = f"{self._when(i)}, it {'would' if advice.ships[i] else 'would not'} ship on its results so far"
         if advice.prob_flip[i] < advice.prob_flip[most_open] / 2:
             waits = f"The test goes on for variant {self._variants[most_open]}, which is still open."
-            return f"{leans}, and {self._flip(i, 'the rest')}. {waits} {again}"
-        return f"{leans}, but the rest is worth waiting for: {self._flip(i, 'it')}. {again}"
+            return f"{so_far}, and {self._flip(i)}. {waits} {again}"
+        return f"{so_far}. The rest of the test is worth waiting for: {self._flip(i)}. {again}"
 
     def stop(self, i: int) -> str:
         if self._left[i] == 0:
             return "It has run its length."
-        return f"{self._when(i)} it can stop, since the rest is worth little: {self._flip(i, 'it')}."
+        return f"{self._when(i)} it can stop, since the rest is worth little: {self._flip(i)}."
 
     def assumed(self, i: int) -> Iterator[str]:
         if not self._has_plan[i] and not np.isnan(self._left[i]):
@@ -74,8 +74,7 @@ class Progress:
     def _when(self, i: int) -> str:
         return f"After {round(self._days[i], 1):g} of {round(self._days[i] + self._left[i], 1):g} days"
 
-    def _flip(self, i: int, what: str) -> str:
+    def _flip(self, i: int) -> str:
         chance = self._advice.prob_flip[i]
-        return (
-            f"the chance that {what} changes this is {f'under {RARELY:.0%}' if chance < RARELY else in_percent(chance)}"
-        )
+        shown = f"under {RARELY:.0%}" if chance < RARELY else in_percent(chance)
+        return f"the chance of a different decision at the end is {shown}"
