@@ -16,7 +16,7 @@ from validation.worlds import studio
 
 SIZES = (60, 3_000)
 NEW_EXPERIMENTS = 10
-WEEKLY_SECONDS = 1.0
+WEEKLY_SECONDS, REVIEW_SECONDS = 1.0, 15.0
 _ABTAILS = str(Path(sys.executable).with_name("abtails"))
 _PARAMS = {"data": "history.csv", "goal": studio.GOAL, "lower_is_better": studio.GUARDRAILS}
 _ANALYSE = f"import abtails; analysis = abtails.analyse(**{_PARAMS!r}); analysis.impact, analysis.release"
@@ -54,6 +54,7 @@ def _commands(experiments: int, folder: Path) -> Iterator[Check]:
     run = str(max((folder / "runs").iterdir()))
     for name, arguments in {"score": ["new.csv"], "plan": [], "priors": []}.items():
         yield _timed(case, name, [[_ABTAILS, name, run, *arguments]] * 3, folder, WEEKLY_SECONDS)
+    yield _timed(case, "review", [[_ABTAILS, "review", run, "new.csv"]] * 3, folder, REVIEW_SECONDS)
 
 
 def waits() -> Iterator[Check]:

@@ -23,6 +23,11 @@ def _checks(name: str, found: pd.DataFrame) -> Iterator[Check]:
     breaks, launches = found["rule: advised breaks"], found["rule: advised launches"]
     most = release.most_breaches(found["rule: house breaks"].mean())
     yield Check.paired(name, "launches whose harm passes a guardrail", breaks, launches, high=most, few=True)
+    yield Check.share(name, "the same under the house rule", found["rule: house breaks"].mean())
+    advised, house = found["rule: advised gain"], found["rule: house gain"]
+    yield Check.ratio(name, "true gain of the advised rule, over the house rule's", advised.mean(), house.mean())
+    yield Check.share(name, "histories in which it gains less", found["rule: loses"].mean())
+    yield Check.share(name, "fits that converged", found["converged"].mean())
 
 
 def study() -> Iterator[Check]:
