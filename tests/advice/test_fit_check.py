@@ -47,6 +47,7 @@ def test_an_area_with_wrong_errors_is_named(errors, verdict, rng):
     assert cause.factor == pytest.approx(1 / errors, rel=0.25)
 
 
+@pytest.mark.slow
 def test_shared_noise_is_no_signal(rng):
     check = history(rng, on_goal=0.0).fit_check
     assert (check.verdict, check.signal) == ("no_signal", False)
@@ -79,12 +80,14 @@ def test_stopping_on_a_win_is_neither_a_misfit_nor_a_signal(without, rng):
     assert spread.mean == pytest.approx(1, abs=3 * spread.error)
 
 
+@pytest.mark.slow
 def test_reruns_of_winners_are_left_out(rng):
     check = abtails.analyse(pitfalls.confirmed_winners(rng, 100).drop(columns="true")).fit_check
     assert (check.verdict, check.groups[0].experiments) == ("fits", 100)
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.slow
 def test_results_with_no_noise_fail():
     check = one_metric(np.zeros(60)).fit_check
     assert (check.verdict, check.signal, check.causes[0].verdict) == ("fails", False, "quiet")
@@ -95,6 +98,7 @@ def test_a_small_history_cannot_tell(rng):
     assert "too small to tell" in one_metric(rng.normal(0, 3, 19)).fit_check.reason
 
 
+@pytest.mark.slow
 def test_the_check_adds_two_fits_to_those_of_the_backtest(rng, monkeypatch):
     analysis = one_metric(rng.normal(0, 2, 80), date=pd.date_range("2024-01-01", periods=80, freq="7D"))
     analysis.impact, analysis.backtest  # noqa: B018

@@ -104,6 +104,7 @@ def test_the_worth_of_a_test_in_a_normal_world():
     assert planning.worthwhile.mean == pytest.approx(1.5 * math.sqrt(2 * math.log(2)), rel=0.2)
 
 
+@pytest.mark.slow
 def test_small_weak_tests_are_underpowered_and_a_handful_say_nothing():
     assert normal_world(45, 0.0, 0.5)[0].planning.verdict == "underpowered"
     assert normal_world(400, 0.0, 5.0)[0].planning.verdict == "more_ideas"

@@ -15,6 +15,7 @@ from tests.support import report, results
 from validation.worlds import company
 
 GOAL = "ltv_90d"
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +67,6 @@ def test_the_holdback_checks_its_year_and_is_no_launch(analysis, shipped):
     assert near(check.measured, year[GOAL].sum())
 
 
-@pytest.mark.slow
 def test_the_whole_report_and_its_chapter_on_impact_alone_give_one_total_from_one_posterior(folder):
     run = report("export.yml", "--only", "impact", "--format", "none", cwd=folder)
     assert_one_posterior(run, folder / "export.csv", GOAL)
@@ -75,7 +75,6 @@ def test_the_whole_report_and_its_chapter_on_impact_alone_give_one_total_from_on
     assert "HOLDBACK-2025" in (whole / "report.html").read_text("utf-8")
 
 
-@pytest.mark.slow
 def test_the_tails_alone_do_not_wait_for_the_planning_chapters_results(tmp_path):
     run = report("--only", "tails", "--format", "none", "--set", "simulate={experiments: 60}", cwd=tmp_path)
     assert "best 2% of ideas bring" not in str(
