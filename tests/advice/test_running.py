@@ -68,6 +68,7 @@ def test_the_chance_of_a_flip_and_the_final_interval_are_those_of_a_normal_prior
 @pytest.mark.parametrize(
     ("effect", "days", "decision", "days_more", "words"),
     [
+        (0.1, 7, "keep_running", 7, "After 7 of 28 days, it would"),
         (0.1, 7, "keep_running", 7, "ship on its results so far. The rest of the test is worth waiting for"),
         (0.1, 25, "keep_running", 3, "Look again in 3 days"),
         (6.0, 14, "ship", 0, "it can stop"),
