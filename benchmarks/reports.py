@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 import psutil
 
-from abtails.parameters.model import Simulation
+from abtails.parameters.simulation import Simulation
 from abtails.report.document import assemble
 from abtails.report.project import Project
 from abtails.report.render import FORMATS, Quarto, render

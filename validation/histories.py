@@ -11,7 +11,7 @@ from joblib import parallel_config
 from tqdm import tqdm
 
 from abtails import Analysis, Prior, analyse
-from abtails.parameters.model import Simulation
+from abtails.parameters.simulation import Simulation
 from abtails.simulators.history import HIDDEN, audit_by_truth, how_to_read, simulate_history
 from abtails.simulators.study import replicate
 from abtails.stored.run import store_analysis, store_record

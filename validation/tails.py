@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from abtails import Prior
-from abtails.parameters.model import Simulation
+from abtails.parameters.simulation import Simulation
 from validation.checks import Check
 from validation.histories import BING, WIDE_FLUKES, analysed, bing_like, recipe, repeat
 

@@ -77,7 +77,8 @@ from abtails.estimators.time.lengths import fixed_in_advance, usual_lengths
 from abtails.estimators.time.looks import ends_with_goal, looks_of, thin_looks
 from abtails.estimators.time.movement import Course, Movement, fit_growth, fit_movement
 from abtails.parameters.data import AuditPlan
-from abtails.parameters.model import Parameters, Simulation
+from abtails.parameters.model import Parameters
+from abtails.parameters.simulation import Simulation
 from abtails.parts import Parts, local_part, need, part
 from abtails.simulators import company
 from abtails.simulators.history import HIDDEN, audit_by_truth, how_to_read, simulate_history, with_truth

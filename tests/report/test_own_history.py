@@ -12,7 +12,7 @@ from bs4 import BeautifulSoup
 from pypdf import PdfReader
 
 from abtails import analyse
-from abtails.parameters.model import Simulation
+from abtails.parameters.simulation import Simulation
 from abtails.simulators.history import simulate_history
 from abtails.stored.run import read_parameters
 from tests.notebooks.harness import results_of, run_chapters

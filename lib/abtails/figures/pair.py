@@ -11,7 +11,7 @@ from abtails.errors import InputError
 from abtails.estimators.proxy.importance import ProxyFit
 from abtails.estimators.proxy.marginal2d import PARAMETERS
 from abtails.figures.theme import BLUE, GREY, ORANGE, central_range, forest, legend_above, panels, plain_ticks, thinned
-from abtails.parameters.model import Simulation
+from abtails.parameters.simulation import Simulation
 from abtails.simulators.study import World
 from abtails.tables.pair import titles, truth_of
 from abtails.text import Wording

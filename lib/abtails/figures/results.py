@@ -47,6 +47,11 @@ class Plotter:
         phrase = self.units.phrase(estimate)
         return "+" * bool(re.match(r"[0.]*[1-9]", phrase)) + phrase
 
+    def change(self, effect_and_ends: Floats, sign: float, control_share: float) -> str:
+        """An effect and its interval, `shown` and `signed`."""
+        mean, *ends = self.shown(effect_and_ends, sign, control_share).tolist()
+        return self.signed(Estimate(mean, *sorted(ends)))
+
     def exactly(self, result: float) -> str:
         """A measured result keeps its digits however noisy it is, so that it matches the dashboard."""
         return "+" * bool(result > 0) + self.units(result, 3 if abs(result) >= 10 else 2)

@@ -10,7 +10,7 @@ from abtails.estimators.tails.description import AreaFits, Checks, Tails
 from abtails.estimators.tails.fit import FAT_BELOW, TailFit
 from abtails.estimators.tails.prior import Prior
 from abtails.figures.theme import BLUE, GREY, ORANGE, forest, legend_above, panels, plain_ticks
-from abtails.parameters.model import Simulation
+from abtails.parameters.simulation import Simulation
 from abtails.simulators.history import true_priors
 from abtails.text import Wording
 

@@ -13,7 +13,7 @@ import pandas as pd
 from abtails.arrays import KEY, Array, Floats, Ints
 from abtails.estimators.proxy.pairs import correlated_normals
 from abtails.estimators.tails.prior import Prior, mixing_factor
-from abtails.parameters.model import SimulatedArea, SimulatedMetric, SimulatedProxy, Simulation
+from abtails.parameters.simulation import SimulatedArea, SimulatedMetric, SimulatedProxy, Simulation
 from abtails.simulators import company
 
 HIDDEN = ["true_effect", "fluke"]

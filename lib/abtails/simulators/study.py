@@ -18,7 +18,8 @@ from abtails.estimators.proxy.pairs import RULES, Pairs, correlated_normals, dec
 from abtails.estimators.quadrature import COARSE
 from abtails.estimators.tails.planning import largest_supported
 from abtails.estimators.tails.prior import Observations, Prior, mixing_factor
-from abtails.parameters.model import Parameters, StudyWorld, tail_index
+from abtails.parameters.model import Parameters
+from abtails.parameters.simulation import StudyWorld, tail_index
 
 THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 """Bars on the posterior probability that the goal improved, for the curve of gain against risk."""

@@ -12,7 +12,7 @@ import pandas as pd
 from abtails.advice.weekly.progress import in_percent
 from abtails.advice.weekly.reasoning import Reasoning
 from abtails.advice.weekly.reasons import Reasons
-from abtails.arrays import Z95, Estimate
+from abtails.arrays import Z95
 from abtails.data.audit.screen import History
 from abtails.errors import required
 from abtails.estimators.effects.comparisons import PRIMARY, Comparisons
@@ -210,8 +210,7 @@ class Explanations:
         if np.isnan(effect := own.effect[i, 0]):
             return DASH
         values = effect + Z95 * own.se[i, 0] * np.array([0, -1, 1])
-        mean, *ends = self._plotter.shown(values, self._sign(metric), results.about["control_share"][i]).tolist()
-        return self._plotter.signed(Estimate(mean, *sorted(ends)))
+        return self._plotter.change(values, self._sign(metric), results.about["control_share"][i])
 
     def _result(self, results: Comparisons, i: int, metric: str) -> str:
         effect = results.effect[i, results.metrics.index(metric)]

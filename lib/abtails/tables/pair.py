@@ -7,7 +7,7 @@ import numpy as np
 from abtails.advice.checks.pair import Assessment
 from abtails.errors import Withheld
 from abtails.estimators.proxy.marginal2d import PARAMETERS
-from abtails.parameters.model import Simulation
+from abtails.parameters.simulation import Simulation
 from abtails.simulators.history import true_priors
 from abtails.text import PLAIN, Wording, count, number
 

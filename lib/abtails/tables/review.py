@@ -11,7 +11,7 @@ import pandas as pd
 from abtails.advice.release.rules import ByArea
 from abtails.advice.weekly.reasoning import Reasoning
 from abtails.advice.weekly.scoring import infer, score_table
-from abtails.arrays import KEY, Estimate
+from abtails.arrays import KEY
 from abtails.errors import InputError, required
 from abtails.figures.results import Plotter
 from abtails.stored.fitted import Fitted
@@ -158,9 +158,8 @@ class Week:
         goal = self._on_goal.reindex([tuple(variant[KEY])]).iloc[0]
         if pd.isna(goal["posterior_mean"]):
             return DASH
-        ends = goal[["posterior_mean", "lower", "upper"]].to_numpy(float)
-        mean, *ends = self._plotter.shown(ends, goal["sign"], goal["control_share"]).tolist()
-        return self._plotter.signed(Estimate(mean, *sorted(ends)))
+        values = goal[["posterior_mean", "lower", "upper"]].to_numpy(float)
+        return self._plotter.change(values, goal["sign"], goal["control_share"])
 
     def _variants(self, variants: pd.DataFrame) -> list[Variant]:
         found = []

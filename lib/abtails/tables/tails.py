@@ -11,7 +11,7 @@ from abtails.estimators.tails.description import AreaFits, Tails
 from abtails.estimators.tails.fit import FAT_BELOW, TailFit, Verdict
 from abtails.estimators.tails.planning import Reproduction
 from abtails.estimators.tails.prior import Prior
-from abtails.parameters.model import Simulation
+from abtails.parameters.simulation import Simulation
 from abtails.simulators.history import true_priors
 from abtails.text import DASH, Wording, listing, number, shorten, with_error
 

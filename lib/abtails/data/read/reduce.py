@@ -1,8 +1,4 @@
-"""From the rows read to one row for each comparison and metric, counting every row that goes.
-
-A row may total the file's experiments, an experiment's arms, or an arm's parts. It shows itself by its name, or by
-numbers that add up. Read as one more row, it would count its users twice.
-"""
+"""From the rows read to one row for each comparison and metric, counting every row that goes."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -20,13 +16,14 @@ from abtails.data.read.control import (
     rank_controls,
     usual_control,
 )
-from abtails.data.read.frames import column, first, group, series, variant_counts, within
+from abtails.data.read.frames import column, group, series, variant_counts, within
 from abtails.data.read.layout import OFFLINE, RESULT, SEGMENT, SOURCE, STATSIG_TOTAL
 from abtails.data.read.names import called, matching, require_known
-from abtails.data.read.rows import SURELY_TOTAL, TOTAL, Rows
+from abtails.data.read.rows import Rows
 from abtails.data.read.sheet import UndecidedError
 from abtails.data.read.spread import arm_of
 from abtails.data.read.status import with_progress
+from abtails.data.read.totals import total_arms, total_comparisons, total_experiments, total_parts
 from abtails.errors import InputError
 from abtails.parameters.columns import ARM, OF_THE_EXPERIMENT, RATIO, SIDES, TAG
 from abtails.parameters.data import FIRST, DataParameters, FilterParameters
@@ -48,12 +45,6 @@ _LABELS = {
     "lone_arm": "Arms with nothing to compare them with",
     "control_arm": "Control arms",
 }
-# "Show total" and "Combined" may be real arms, so these names count only where the numbers agree.
-_LIKELY_TOTAL = (
-    f"{SURELY_TOTAL}|(?:.* )?{TOTAL}(?: .*)?|(?:all|overall)(?: .*)?"
-    "|combined|both|everyone|global|worldwide|any|avg|mean"
-)
-_ROUNDING = 1e-3
 _HOLDOUT = r"(?!no[nt]? )(?:.* )?hold(?:out|back)s?(?: .*)?|(?:global )?hold (?:out|back)(?: group)?(?: \d+)*"
 _PLACEHOLDER = "undefined|null|nan|n a|na|not set|unknown|unassigned|blank|other|multiple(?: exposures?)?|"
 
@@ -190,7 +181,7 @@ def _reduce_estimates(rows: Rows, funnel: _Funnel, control: Control) -> pd.DataF
         return stages
     if rows.shape == "comparisons":
         _drop_total_experiments(funnel, "treatment_")
-    funnel.drop(_total_comparisons(funnel.frame), "total_row")
+    funnel.drop(total_comparisons(funnel.frame), "total_row")
     twin = called(funnel.frame["variant"], r"(?:control|ctrl)(?: group)? (?:\d+|[a-z])")
     funnel.frame = funnel.frame.assign(aa=np.where(twin, 1.0, column(funnel.frame, "aa")))
     funnel.drop(_control_rows(rows, funnel.frame, control), "control_arm")
@@ -270,7 +261,7 @@ def _choose_parts_or_total(funnel: _Funnel, *, can_pool: bool) -> None:
     """Keep the parts if they make up their total in every arm. If they overlap or fall short, keep the total."""
     frame = funnel.frame
     arm = group(frame, _SNAPSHOT)
-    is_total, times = _total_parts(frame, arm)
+    is_total, times = total_parts(frame, arm)
     if not is_total.any():
         return
     made_up = (times == 1) | ((times < 1) & frame.get("lost_a_part", False))
@@ -322,13 +313,13 @@ def _drop_false_arms(funnel: _Funnel, control: Control) -> None:
     may_be_control = (
         usual | called_control(frame["variant"], control_names(control)) | (frame.get("is_control", 0) == 1)
     )
-    funnel.drop(_total_arms(frame, group(frame, _MOMENT), may_be_control), "total_row")
+    funnel.drop(total_arms(frame, group(frame, _MOMENT), may_be_control), "total_row")
     _drop_total_experiments(funnel, "")
     funnel.drop(_strays(funnel.frame, group(funnel.frame, _MOMENT)), "stray_arm")
 
 
 def _drop_total_experiments(funnel: _Funnel, side: str) -> None:
-    funnel.drop(_total_experiments(funnel.frame, group(funnel.frame, ["metric", "variant"]), side), "total_row")
+    funnel.drop(total_experiments(funnel.frame, group(funnel.frame, ["metric", "variant"]), side), "total_row")
 
 
 def _strays(frame: pd.DataFrame, moment: pd.Series) -> pd.Series:
@@ -416,61 +407,3 @@ def _control_rows(rows: Rows, frame: pd.DataFrame, control: Control) -> pd.Serie
     numbered = called(frame["variant"], r".*\d.*") & ~frame["variant"].isin(control_names(control))
     surely = (marks == 1) | (named & ~numbered & (marks != 0))
     return ((named | surely) & itself) | (surely & (frame["aa"] != 1))
-
-
-class _Siblings:
-    """Each row against the others of its group."""
-
-    def __init__(self, frame: pd.DataFrame, group: pd.Series, side: str = "") -> None:
-        arm = arm_of(frame, side)
-        self.n = pd.Series(arm.n, frame.index)
-        self.others = within(group, "size", group) - 1
-        self.largest = within(self.n, "max", group)
-        self.times = within(self.n, "sum", group) / self.n - 1
-        """How many times over the other rows hold this row's number of users."""
-        # A ratio's numerator adds up, where the ratio does not.
-        amount = pd.Series(first(column(frame, side + "sum"), arm.n * arm.mean), frame.index)
-        rest = within(amount, "sum", group) - amount
-        whole_times = (self.times >= 1) & (self.times % 1 == 0)
-        self.same_mean = np.isclose(rest, self.times * amount, rtol=_ROUNDING, atol=0)
-        self.adds_up = whole_times & self.same_mean & (self.n == self.largest)
-
-
-def _total_experiments(frame: pd.DataFrame, siblings: pd.Series, side: str) -> pd.Series:
-    """An experiment, of any name, whose every row adds up the same arm and metric of three others or more."""
-    sums = _Siblings(frame, siblings, side)
-    return _throughout(sums.adds_up & (sums.times == 1) & (sums.others > 2), frame, "experiment")
-
-
-def _total_arms(frame: pd.DataFrame, siblings: pd.Series, is_control: pd.Series) -> pd.Series:
-    """The rows that add up or average two other arms or more. A control may be as large as the rest by design."""
-    sums = _Siblings(frame, siblings)
-    named = called(frame["variant"], f"{_LIKELY_TOTAL}|")
-    averages = called(frame["variant"], "average|avg|mean") & (sums.times / sums.others).between(0.99, 1.01)
-    unnamed = _throughout(sums.adds_up & (sums.times == 1), frame, "variant") & ~is_control
-    # An arm called "Both" may have half the users by design, but then it has a mean of its own.
-    agrees = sums.times.between(0.9, 1.1) & (sums.same_mean | called(frame["variant"], f"{SURELY_TOTAL}|all|"))
-    return pd.Series(((named & agrees) | averages | unnamed) & (sums.others > 1))
-
-
-def _total_comparisons(frame: pd.DataFrame) -> pd.Series:
-    """The same among comparisons, whose numbers do not add up."""
-    return called(frame["variant"], SURELY_TOTAL) & (variant_counts(frame) > 1)
-
-
-def _total_parts(frame: pd.DataFrame, siblings: pd.Series) -> tuple[pd.Series, pd.Series]:
-    """The parts that hold all of their arm's users, and the users of the other parts as a multiple of theirs.
-
-    That multiple is 2 beside two breakdowns, such as by country and by device.
-    """
-    sums = _Siblings(frame, siblings)
-    named = called(frame["part"], _LIKELY_TOTAL) & ~(sums.n < sums.largest)
-    unnamed = sums.adds_up & (sums.others > sums.times)
-    return (named | _throughout(unnamed, frame, "part")) & (sums.others > 0), sums.times
-
-
-def _throughout(holds: pd.Series, frame: pd.DataFrame, field: str) -> pd.Series:
-    """Numbers can add up by chance, so they must on every row of the experiment that has the same `field`."""
-    if not holds.any():
-        return holds
-    return within(holds, "all", frame["experiment"], frame[field])

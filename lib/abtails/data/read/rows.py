@@ -1,7 +1,6 @@
 """Sheets as one frame of typed rows under our names, each of which remembers where it came from."""
 
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -26,11 +25,11 @@ from abtails.data.read.layout import (
     find_layout,
     missing_column,
 )
-from abtails.data.read.names import called, matching, one_spelling, plain
+from abtails.data.read.names import matching, one_spelling, plain
+from abtails.data.read.rates import BARE, read_rates, settle_rates
 from abtails.data.read.sheet import (
     TEXT,
     Sheet,
-    UndecidedError,
     decimal_mark,
     holds_moments,
     is_missing,
@@ -42,24 +41,16 @@ from abtails.data.read.sheet import (
     read_numbers,
 )
 from abtails.data.read.status import read_status
+from abtails.data.read.totals import labelled_totals
 from abtails.data.read.unmapped import check_unnamed_arms, check_unused_columns
 from abtails.errors import InputError
 from abtails.parameters.columns import ARM, DATES, DENOMINATORS, FIELDS, FLAGS, RANGES, TAG, TEXTS
 from abtails.parameters.data import DataParameters
 
-_WELL_ABOVE_ONE = 1.5
-# A fraction among percents is about 100 times below its metric's median, and rates differ among experiments.
-_FAR_BELOW = 20
 _OUTCOMES = ("shipped", "rolled_back", "status")
-_BARE = "bare:"
-"""The prefix of a column that holds rates with no percent sign, until their unit is settled."""
 _IN_EFFECT_UNITS = ("effect", "se", "ci_lower", "ci_upper", "ci_half_width", "effect_variance")
 _USUAL_LEVELS = (0.8, 0.85, 0.9, 0.95, 0.975, 0.98, 0.99, 0.995, 0.999)
 _OUTLINED = ["experiment", "metric", "area", "idea", "date", "end_date", "days", "test_type", "reach", "traffic_share"]
-TOTAL = "(?:grand ?|sub ?)?totals?"
-SURELY_TOTAL = f"{TOTAL}|sum|summe|gesamt(?:ergebnis|summe)?|average|overall|all (?:experiments|tests)"
-"""The names that only a row of totals has."""
-_AFFIX = re.compile(r"^(?:sub ?)?total\W+|\W+(?:sub ?)?total$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -146,7 +137,7 @@ def read_rows(source: str | Path | pd.DataFrame, settings: DataParameters, *, pa
         )
     shape, stored = next(iter(kinds))
     rows = Rows(_stack(frames, shape, settings), origins, shape, stored, percent_signs=list(signs) == [True])
-    frame, rates_are = _settle_rates(rows.frame, settings.rates_are, rows.place)
+    frame, rates_are = settle_rates(rows.frame, settings.rates_are, rows.place)
     return replace(rows, frame=_mark_ratios(frame), rates_are=rates_are)
 
 
@@ -198,26 +189,10 @@ def _without_totals(sheet: Sheet, layout: Layout) -> tuple[Sheet, pd.Index]:
     keys = {field: name for field, name in layout.used.items() if field in (*RESULT, "part") and name in sheet.cells}
     if layout.stored or "experiment" not in keys:
         return sheet, pd.Index([])
-    is_total = _labelled_totals(pd.DataFrame({field: sheet.text(name) for field, name in keys.items()}))
+    is_total = labelled_totals(pd.DataFrame({field: sheet.text(name) for field, name in keys.items()}))
     if is_total.all() or not is_total.any():
         return sheet, pd.Index([])
     return replace(sheet, cells=sheet.cells[~is_total]), sheet.cells.index[is_total]
-
-
-def _labelled_totals(keys: pd.DataFrame) -> pd.Series:
-    """The rows that a spreadsheet adds: "Total" for an experiment, or "banner Total" beside an empty name.
-
-    `keys` holds the text of `experiment`, and of any further columns that name a row.
-    """
-    found = keys["experiment"].str.fullmatch(rf"(?:{SURELY_TOTAL}|all)(?::| \(\d.*\))?", case=False).astype(bool)
-    if "variant" in keys:
-        found |= (keys["experiment"] == "") & called(keys["variant"], TOTAL)
-    blank = (keys == "").any(axis=1)
-    for _, names in keys.items() if blank.any() else ():
-        whole = set(names[~blank].unique())
-        subtotals = [name for name in names[blank].unique() if name not in whole and _AFFIX.sub("", name) in whole]
-        found |= blank & names.isin(subtotals)
-    return found
 
 
 def _parse_sheet(
@@ -304,7 +279,7 @@ def _typed(
         elif field == "confidence_level":
             frame[field] = _levels(sheet, name, decimal)
         elif field.endswith("rate") and not field.startswith(OFFLINE):
-            frame[field], frame[_BARE + field] = _rates(sheet, name, decimal)
+            frame[field], frame[BARE + field] = read_rates(sheet, name, decimal)
         else:
             frame[field] = read_fractions(sheet, name, decimal)
     return frame, signs
@@ -326,13 +301,6 @@ def _levels(sheet: Sheet, name: str, decimal: str) -> pd.Series:
         )
         raise sheet.ask(row, name, problem, "columns.confidence_level")
     return levels
-
-
-def _rates(sheet: Sheet, name: str, decimal: str) -> tuple[pd.Series, pd.Series]:
-    """Shares of users: as fractions, those whose cell or header says percent; and the others as they are written."""
-    rates, signs = read_numbers(sheet, name, decimal)
-    percent = signs | bool(re.search("%|pct|percent", name, re.IGNORECASE))
-    return rates.where(percent) / 100, rates.mask(percent)
 
 
 def _fill_outline(frame: pd.DataFrame) -> None:
@@ -400,43 +368,6 @@ def _stack(frames: Sequence[pd.DataFrame], shape: Shape, settings: DataParameter
         frame[field] = one_spelling(frame, field, [])
     frame["confidence_level"] = np.nan_to_num(column(frame, "confidence_level"), nan=settings.confidence_level)
     return frame.astype(dict.fromkeys(RESULT, "category"))
-
-
-def _settle_rates(
-    frame: pd.DataFrame, declared: str | None, place: Callable[[pd.Series], str]
-) -> tuple[pd.DataFrame, str | None]:
-    """`frame` with every rate as a fraction, and the unit of its bare rates if it had any."""
-    names = [name for name in frame.columns if name.startswith(_BARE)]
-    bare = frame[names]
-    frame = frame.drop(columns=names)
-    if bare.isna().all(axis=None):
-        return frame, None
-    unit = declared or _rate_unit(frame, pd.concat([bare[name].dropna() for name in names]), place)
-    for name in names:
-        field = name.removeprefix(_BARE)
-        frame[field] = frame[field].fillna(bare[name] / (100 if unit == "percent" else 1))
-    return frame, unit
-
-
-def _rate_unit(frame: pd.DataFrame, rates: pd.Series, place: Callable[[pd.Series], str]) -> str:
-    """Fractions if none is above 1, and percents if every metric plainly is. Anything between is a question."""
-    if (rates <= 1).all():
-        return "fraction"
-    rates = rates[rates > 0]
-    typical = within(rates, "median", frame["metric"].loc[rates.index])
-    unlike_percent = (typical < _WELL_ABOVE_ONE) | ((rates <= 1) & (rates * _FAR_BELOW < typical))
-    if not unlike_percent.any():
-        return "percent"
-    doubted = rates[unlike_percent]
-    lowest = frame.loc[doubted.nsmallest(1).index].iloc[0]
-    highest = frame.loc[rates.nlargest(1).index].iloc[0]
-    raise UndecidedError(
-        f"The rates could be fractions or percents: {place(lowest)} has {doubted.min():g}, and {place(highest)} has "
-        f"{rates.max():g}. Write `rates_are: percent` if 0.8 means 0.8%, or `rates_are: fraction` if it means 80%, "
-        "which leaves out any rate above 1. If the rows differ in their unit, give the percents a percent sign.",
-        "rates_are",
-        "percent",
-    )
 
 
 def _mark_ratios(frame: pd.DataFrame) -> pd.DataFrame:
