@@ -42,7 +42,7 @@ SENTENCES = {
     },
     ("release", "release", Release, "verdict"): {
         "switch": "a rule that gains more",
-        "safer": "protects the guardrails",
+        "safer": "break fewer guardrails",
         "keep": "No other rule is clearly better",
         "adopt": "Give all teams one rule",
         "stay": "Keep deciding as you do",
@@ -196,6 +196,14 @@ def test_a_safer_rule_that_gains_less_than_today_is_given_with_the_price_of_the_
     text = page("release", release=replace(example.release, verdict="safer", best=best))
     assert "That has a price" in text.finding.action.gain
     assert "by 1% (−1% to 3%) a year, because it ships changes that fail the guardrails" in text
+
+
+@pytest.mark.parametrize(("lower", "is_offered"), [(-1.0, True), (0.5, False)])
+def test_a_safer_rule_with_no_clear_lead_is_given_beside_todays_rule_within_the_guardrails(
+    lower, is_offered, example, page
+):
+    release = replace(example.release, verdict="safer", within_guardrails=Estimate(1.0, lower, 3.0))
+    assert ("might do as well" in page("release", release=release).finding.action.risk) == is_offered
 
 
 @pytest.mark.parametrize("chapter", ["release", "proxy", "planning", "areas"])

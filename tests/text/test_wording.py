@@ -4,6 +4,8 @@ import pandas as pd
 import pytest
 
 from abtails import Estimate, analyse
+from abtails.advice.release.policy import Policy
+from abtails.tables.release import rule_in_words
 from abtails.text import Wording
 
 
@@ -22,6 +24,12 @@ def test_a_lift_is_the_platforms(control, treatment, treated, sign):
     words, effect = arms(control, treatment, treated, lower_is_better=["m"] if sign < 0 else [])
     assert words.lift(effect, "m", treated / (1000 + treated)) == pytest.approx(sign * 100 * (treatment / control - 1))
     assert words.label("m") == ("the fall in m" if sign < 0 else "m")
+
+
+@pytest.mark.parametrize(("turned", "good"), [([], "gain"), (["m"], "fall")])
+def test_the_rule_asks_for_what_is_good_for_the_goal(turned, good):
+    words, _ = arms(0.1, 0.2, lower_is_better=turned)
+    assert rule_in_words(Policy("m", 0.0, {}), words) == f"the best variant if its expected {good} in m is positive"
 
 
 def test_a_metric_cannot_fall_by_more_than_all_of_it():

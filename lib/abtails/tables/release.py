@@ -26,7 +26,8 @@ def rule_in_words(rule: Rule, words: Wording) -> str:
     def as_set(effect: float) -> str:
         return np.format_float_positional(effect, trim="-") + words.units.suffix
 
-    return rule.in_words(Words(words.goal, metric, words.name, as_set, partial(number, digits=3)))
+    gain = f"{'gain' if words.goal_sign > 0 else 'fall'} in {words.goal_itself}"
+    return rule.in_words(Words(words.goal, gain, metric, words.name, as_set, partial(number, digits=3)))
 
 
 def applied_instead(release: Release, applied: Policy | Withheld, words: Wording) -> str | None:

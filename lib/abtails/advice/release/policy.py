@@ -219,7 +219,7 @@ class Policy(Rule):
         needs = [f"is at least {words.effect(self.least_gain)}"] if self.least_gain else []
         if self.bar:
             needs.append(f"covers the cost of shipping, {words.effect(self.bar)}")
-        gain = f"its expected gain in {words.goal} {' and '.join(needs) or 'is positive'}"
+        gain = f"its expected {words.gain} {' and '.join(needs) or 'is positive'}"
         if not self.threshold:
             return f"the best variant if {gain}" + ", unless it fails a guardrail" * bool(self.guardrails)
         provisos = [gain] * bool(needs) + ["it fails no guardrail"] * bool(self.guardrails)

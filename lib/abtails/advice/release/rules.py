@@ -93,12 +93,13 @@ class Words:
     """How a rule writes things: as Markdown for the report, or as plain text for `score`.
 
     Attributes:
-        goal: The goal's name.
+        goal: The goal's name, and `gain` what is good for it, such as "gain in revenue" or "fall in churn".
         metric: A metric's name, and `gain_in` what a positive effect on it is more of, such as "the fall in refunds".
         effect: An effect in its units, and `number` any other number.
     """
 
     goal: str
+    gain: str
     metric: Callable[[str], str]
     gain_in: Callable[[str], str]
     effect: Callable[[float], str]
@@ -320,7 +321,7 @@ class Posterior95(Rule):
         return posterior.prob_positive >= 0.95
 
     def in_words(self, words: Words) -> str:
-        return f"a variant when its chance of a gain on {words.goal} is at least 95%"
+        return f"a variant when its chance of a {words.gain} is at least 95%"
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,8 @@ class Reasons:
         self._needs_harm = self._policy.needs_harm(found.on_goal)
         self._gains_enough = self._policy.gains_enough(found.on_goal)
         self._covers_cost = self._policy.covers_cost(found.on_goal)
-        self.words = Words(self._gain_in(terms.rule.goal), self.name, self._gain_in, self._size, "{:g}".format)
+        gain = f"{'fall' if terms.rule.goal in terms.turned else 'gain'} in {self.name(terms.rule.goal)}"
+        self.words = Words(self._gain_in(terms.rule.goal), gain, self.name, self._gain_in, self._size, "{:g}".format)
 
     def result(self, i: int, metric: str) -> str:
         """What a variant measured on one metric, or else what the other runs of its idea did."""
