@@ -41,6 +41,7 @@ def test_totals_teams_and_gains_count_each_launch_by_its_reach(rows, weighed):
     )
 
 
+@pytest.mark.slow
 def test_the_goals_worth_turns_the_total_and_the_action_into_money(weighed):
     pages = run_chapters(weighed, "impact", "release")
     delivered = pages["impact"].finding.results["money"]["delivered"]

@@ -39,7 +39,8 @@ def test_an_honest_history_fits_and_its_other_metrics_help(rng):
     assert not check.prior_sensitivity.moves
 
 
-@pytest.mark.parametrize(("errors", "verdict"), [(0.5, "noisy"), pytest.param(2.0, "quiet", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize(("errors", "verdict"), [(0.5, "noisy"), (2.0, "quiet")])
 def test_an_area_with_wrong_errors_is_named(errors, verdict, rng):
     check = history(rng, errors=errors).fit_check
     (cause,) = check.causes

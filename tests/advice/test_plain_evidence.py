@@ -125,6 +125,7 @@ def test_a_size_of_effect_is_refused_until_the_units_are_known(setting):
     assert abtails.analyse(fractions, goal="revenue", effects_are="ratio", **setting).history.percent
 
 
+@pytest.mark.slow
 def test_where_the_models_rule_is_expected_to_lose_both_the_report_and_score_say_so(rng):
     """The team ships on something that the export lacks, and the least gain is too high for the noisy goal."""
     true = rng.standard_normal(600)

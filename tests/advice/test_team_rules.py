@@ -71,6 +71,7 @@ def weekly(effects, **columns):
     return pd.DataFrame({"experiment": names, "metric": "sales", "effect": effects, "se": 0.2} | columns)
 
 
+@pytest.mark.slow
 def test_a_stated_rule_counts_the_launches_and_score_can_apply_it(rows):
     practice = {"Search": {"metric": "sales", "z": 5}, "Email": {"metric": "sales", "z": 0}}
     ideas = rows.query("test_type == 'A/B'").drop(columns="shipped")

@@ -133,6 +133,7 @@ def test_a_run_that_is_in_both_the_file_and_the_history_counts_once():
     np.testing.assert_allclose(alone[["lower", "upper"]], renamed[["lower", "upper"]])
 
 
+@pytest.mark.slow
 def test_a_variants_decision_is_the_same_alone_and_among_a_thousand_unrelated_rows(rng):
     arms = company.simulate(company.SHOP, 1, 120)[0].drop(columns="shipped")
     arms = arms[arms["metric"].isin(shop()[1].metrics)].assign(experiment=lambda rows: "new " + rows["experiment"])
