@@ -784,7 +784,7 @@ class Analysis(Parts):
         """What sizes tests on one metric, as `abtails.plan` does."""
         if metric in self.audit.obstacles or isinstance(self.model, Withheld):
             return self.audit.obstacles.get(metric, NO_RESULT)
-        return Planner.of(self.model, self._past, as_role(metric, self.metrics), self._caps, area, self._growth)
+        return Planner.of(self.model, self.past, as_role(metric, self.metrics), self._caps, area, self._growth)
 
     @part
     def primary_test(self) -> Size | Withheld:
@@ -811,7 +811,7 @@ class Analysis(Parts):
         return self.comparisons[at], posterior[at]
 
     @cached_property
-    def _past(self) -> Comparisons:
+    def past(self) -> Comparisons:
         """Tests like a new idea's. A non-inferiority test is none, and counts in no win rate."""
         comparisons = self.comparisons
         ideas = comparisons.settled & ~comparisons.non_inferiority
@@ -828,7 +828,7 @@ class Analysis(Parts):
         """How results move over a test's life, whether effects last, and what stopping early would have done."""
         if not self.movement:
             return NO_SNAPSHOTS
-        stopping = Stopping(need(self.model), self._lasting, need(self.applied_rule), self._course, self._past)
+        stopping = Stopping(need(self.model), self._lasting, need(self.applied_rule), self._course, self.past)
         return describe_duration(
             stopping, self._finished, self.fixed_length, self.history.looks, self.fading, self.rng("replay")
         )
@@ -907,7 +907,7 @@ class Analysis(Parts):
             terms=terms,
             model=self.model,
             answers=answers,
-            past=self._past or None,
+            past=self.past or None,
             caps=self._caps,
             priors=self.priors,
             yardstick=yardstick,

@@ -1,5 +1,6 @@
 """The public functions that take data and a report's parameters."""
 
+import os
 import warnings
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from abtails.analysis import Analysis
 from abtails.data.audit.screen import screen
 from abtails.data.read.results import read_results
 from abtails.errors import InputError
+from abtails.estimators.effects.comparisons import Comparisons
 from abtails.estimators.effects.effects import EffectModel
 from abtails.estimators.proxy.importance import ProxyFit
 from abtails.parameters.load import validate
@@ -25,20 +27,20 @@ _EARLIER_METHODS = (
 )
 
 
-def analyse(data: str | Path | pd.DataFrame | None = None, **params: Any) -> Analysis:
+def analyse(source: str | Path | pd.DataFrame | None = None, /, **params: Any) -> Analysis:
     """Analyse a file, a folder or a data frame, under a report's parameters. With no data, a history is simulated.
 
-    `data` may also be a parameter file, or a run's folder, which stands for its `params.yml`. Any `params` then replace
-    the file's own, and the model is fitted afresh.
+    The `source` may also be a parameter file, or a run's folder, which stands for its `params.yml`. Any `params`, even
+    `data`, then replace the file's own, and the model is fitted afresh.
 
     >>> tests = pd.DataFrame({"experiment": list("abcd"), "effect": [3.0, -1.0, 0.5, 2.5], "se": 1.0})
     >>> total = analyse(tests).impact.total
     >>> total.launches, total.claimed
     (2, 5.5)
     """
-    if isinstance(data, pd.DataFrame):
-        return Analysis(validate(params), data=data)
-    return Analysis(validate(parameters_for(data) | params))
+    given = (parameters_for(source) if isinstance(source, str | os.PathLike) else {"data": source}) | params
+    frame = given.pop("data") if isinstance(given.get("data"), pd.DataFrame) else None
+    return Analysis(validate(given), data=frame)
 
 
 def load(run: str | Path, data: str | Path | None = None) -> Analysis:
@@ -62,8 +64,20 @@ def load(run: str | Path, data: str | Path | None = None) -> Analysis:
         raise InputError("The run's model does not have the metrics that its history now gives. Use `analyse` instead.")
     if stored.version < FORMAT_VERSION:
         warnings.warn(_EARLIER_METHODS, stacklevel=2)
-    vars(analysis).update(model=scorer.model, fading=scorer.fading, scorer=scorer)
+    elif scorer.past and not _same_results(scorer.past, analysis.past):
+        raise InputError(
+            "The run's params.yml now gives other results than its model was fitted to. Restore that file, or use "
+            "`analyse` to fit the model again."
+        )
+    vars(analysis).update(model=scorer.model, fading=scorer.fading, scorer=scorer, applied_rule=scorer.terms.rule)
     return analysis
+
+
+def _same_results(stored: Comparisons, read: Comparisons) -> bool:
+    if not stored.index.equals(read.index):
+        return False
+    read = read.on(stored.metrics)
+    return np.allclose([stored.effect, stored.se], [read.effect, read.se], atol=0, equal_nan=True)
 
 
 def read_history(data: str | Path | pd.DataFrame, **params: Any) -> pd.DataFrame:

@@ -39,6 +39,10 @@ def test_a_parameter_file_and_a_run_give_the_same_analysis(built):
     assert analysis.params.seed == 7
     assert analyse(run).params == analysis.params
     assert analyse(str(run), seed=8).params == analysis.params.model_copy(update={"seed": 8})
+    assert analyse(run, data="newer.csv").params == analysis.params.model_copy(update={"data": "newer.csv"})
+    assert len(analyse(run, data=pd.read_csv(analysis.params.data).head(20)).comparisons) == 20
+    with pytest.raises(InputError, match="data"):
+        analyse(["d.csv"])
 
 
 def test_a_loaded_run_has_its_figures_with_no_refit(built, no_refit):
@@ -61,6 +65,13 @@ def test_a_history_that_has_changed_is_refused_and_a_moved_one_can_be_named(buil
         load(run, tmp_path / "absent.csv")
 
 
+def test_a_run_whose_parameters_now_read_the_history_differently_is_refused(built, no_refit, tmp_path):
+    file = shutil.copytree(built[2], tmp_path / "run") / "params.yml"
+    file.write_text(file.read_text().replace("pooled_percent", "ratio_percent"))
+    with pytest.raises(InputError, match="other results than its model was fitted to"):
+        load(file.parent)
+
+
 @pytest.mark.parametrize(("version", "name"), [(2, "small"), (3, "quiet")])
 def test_a_run_of_an_earlier_format_loads_with_its_own_posteriors(version, name, no_refit):
     run = RELEASED / f"version_{version}/runs/{name}"
@@ -69,6 +80,7 @@ def test_a_run_of_an_earlier_format_loads_with_its_own_posteriors(version, name,
     stored = pd.read_csv(run / "impact.csv", dtype={"experiment": str}).set_index("experiment")["posterior_mean"]
     found = loaded.impact_table.set_index("experiment")["posterior_mean"]
     assert found.loc[stored.index.unique()].to_numpy() == pytest.approx(stored.to_numpy(), rel=1e-4, abs=1e-5)
+    assert loaded.applied_rule == loaded.scorer.terms.rule
     assert loaded.to_arviz().posterior["effect"].shape[2] == len(loaded.comparisons)
 
 
