@@ -103,6 +103,20 @@ def test_todays_rule_does_not_ship_significant_harm_to_the_goal():
     assert "revenue (-1.1%, z = -2.2)" in harmful.reason
 
 
+def test_todays_rule_says_when_its_z_score_is_over_several_runs():
+    rows = pd.DataFrame({"experiment": ["a", "b"], "metric": "refunds", "effect": -1.6, "se": 1.0, "idea": "one"})
+    reasons = abtails.score(refund_run(rule="practice", ships_on="refunds"), rows)["reason"]
+    assert reasons.str.match(r"With the other runs of its idea, it passes today's rule: .* is 2.26").any()
+
+
+def test_a_goal_that_should_fall_is_never_said_to_gain():
+    run = weekly.normal_world(100, 0.0, 2.0, lower_is_better="sales", least_gain=0.5)[1]
+    rows = pd.DataFrame({"experiment": ["fell", "barely"], "metric": "sales", "effect": [-4.0, -0.2], "se": 1.0})
+    barely, fell = abtails.score(run, rows)["reason"]
+    assert "the chance of a fall is over 99%, and of a rise under 1%. A launch needs a likely fall of at" in fell
+    assert "less than the fall of 0.5% that a launch needs" in barely
+
+
 def test_the_least_gain_and_the_guardrails_risk_can_be_chosen():
     usual, choosy = (with_refunds(refund_run(**each), [0.1, 1.0, 3.0], 0) for each in ({}, {"least_gain": 1.5}))
     assert usual["decision"].tolist() == ["do_not_ship", "ship", "ship"]

@@ -16,6 +16,7 @@ from abtails.advice.weekly.precedents import most_alike
 from abtails.advice.weekly.reasoning import Reasoning
 from abtails.advice.weekly.scorer import Inference
 from abtails.advice.weekly.scoring import infer
+from abtails.advice.weekly.verdicts import Verdicts
 from abtails.arrays import KEY
 from abtails.estimators.effects.block import Block, Convergence
 from abtails.estimators.effects.covariates import Covariates
@@ -46,7 +47,7 @@ def normal_model(true_corr, noise_corr):
 def reasoning_of(model, new):
     goal = model.mixtures(new, ["goal"])["goal"]
     on_goal = GoalPosterior(goal.mean, goal.above(0), {}, sd=goal.sd)
-    return Reasoning(None, Inference(new, new, None, None, on_goal, [], "", model=model), None, None)
+    return Reasoning(None, Inference(new, new, None, None, on_goal, [], "", model=model), None)
 
 
 def test_contributions_are_each_result_times_its_weight_in_a_normal_posterior():
@@ -114,9 +115,9 @@ def exported(analysis, z, **about):
 
 def tipping_confirmed_by_score(analysis, new):
     """The tipping points, once `score` is seen to reverse each decision a little beyond its point."""
-    fitted, decisions = Fitted.of(analysis), score(analysis, new).groupby(KEY)["decision"].first()
+    fitted = Fitted.of(analysis)
     found = infer(fitted.scorer, read := fitted.read(new))
-    cases, moved = Reasoning(fitted.scorer, found, read, decisions).tipping, []
+    cases, moved = Reasoning(fitted.scorer, found, Verdicts(found, fitted.scorer.terms, {}, read)).tipping, []
     cases[KEY[0]], cases["name"] = found.comparisons.about.loc[cases["variant"], KEY].to_numpy().T
     for k, case in cases.dropna().iterrows():
         test = new[new["experiment"] == case["experiment"]]
@@ -153,6 +154,17 @@ def test_a_test_that_only_waits_for_its_goal_is_told_so():
     assert not tipping_confirmed_by_score(analysis, new).loc[("refactor", "B", "ltv_90d"), "firm"]
 
 
+def test_a_decision_near_a_guardrails_limit_is_never_called_firm_where_score_would_reverse_it():
+    analysis = shop()[1]
+    won = {(f"{z:.2f}", "B"): pd.Series([8, 4, 1, z], METRICS) for z in np.arange(-3, 0, 0.05)}
+    ships = score(analysis, exported(analysis, won)).query("decision == 'ship'")["experiment"].unique()
+    nearest = sorted(ships, key=float)[:4]
+    lost = {(name, "B"): pd.Series([-6, 4, 1, float(name)], METRICS) for name in nearest}
+    cases = tipping_confirmed_by_score(analysis, exported(analysis, lost)).xs("ltv_90d", level="metric")
+    assert len(ships) < len(won)
+    assert cases[["ships", "firm"]].to_numpy().tolist() == [[False, False]] * 4
+
+
 def test_a_weighted_goal_follows_the_part_that_is_moved():
     analysis = history()[2]
     z = pd.Series({"revenue": 1.0, "retention": 0.0, "conversion": 5.0, "support_contacts": 0.0})
@@ -165,6 +177,7 @@ def test_past_tests_are_matched_on_early_results_and_never_on_the_goal():
     new = results([[9, 5], [9, np.nan]])
     new = replace(new, about=new.about.assign(experiment=["new", "goal alone"]))
     assert [each.tolist() for each in most_alike(new, past, ["goal"], past.metrics)] == [[1, 3, 0], []]
+    assert most_alike(replace(new, effect=0 * new.effect), past, ["goal"], past.metrics)[0].size == 0
     assert 1 not in most_alike(past, past, ["goal"], past.metrics)[1]
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from abtails import InputError, review, score
 from abtails.tables.review import MOST_VARIANTS, Week
+from abtails.text.markdown import unescaped
 from tests.advice.weekly import shop
 from tests.report.browser import chromium
 from tests.report.test_page import DESKTOP, NAMES, PHONE
@@ -130,6 +131,23 @@ def test_a_test_that_has_run_its_length_is_explained_as_finished_and_one_to_stop
     assert "would ship it" in done.today
     assert done.to_change[0].startswith("It would not ship if")
     assert not stop.to_change
+
+
+def test_a_card_promises_no_launch_that_score_would_refuse():
+    flat = {"ltv_90d": -1, "conversion": 0}
+    tests = [
+        arms_of("harmful", flat | {"refund_rate": 30}, status="running", days=28, planned_days=28),
+        arms_of("no guardrail", flat),
+        *(arms_of(f"rerun {k}", flat | {"refund_rate": 0}, idea="weak") for k in (1, 2)),
+        *(arms_of(f"winner {k}", {"conversion": 5, "refund_rate": 0}, idea="strong") for k in (1, 2)),
+    ]
+    week = Week(shop()[2], pd.concat(tests))
+    said = {card.name: unescaped(" ".join(card.variants[0].explanation.to_change)) for card in week.cards}
+    assert said["harmful"] == ""
+    assert said["no guardrail"].startswith("It would pass the rule if")
+    assert "Even then, it could not ship yet. The guardrail on refunds cannot be checked" in said["no guardrail"]
+    assert said["rerun 1"].startswith("Its idea would ship if")
+    assert week.decisions.count("its idea ships from another test") == 1
 
 
 def test_a_week_with_no_usable_test_still_has_its_cards(week):

@@ -5,6 +5,8 @@ import pytest
 
 from abtails import Estimate, analyse
 from abtails.advice.release.policy import Policy
+from abtails.advice.release.rules import WIN_Z, ByArea, Threshold
+from abtails.estimators.effects.comparisons import NO_HARM_GROUP
 from abtails.tables.release import rule_in_words
 from abtails.text import Wording
 
@@ -30,6 +32,12 @@ def test_a_lift_is_the_platforms(control, treatment, treated, sign):
 def test_the_rule_asks_for_what_is_good_for_the_goal(turned, good):
     words, _ = arms(0.1, 0.2, lower_is_better=turned)
     assert rule_in_words(Policy("m", 0.0, {}), words) == f"the best variant if its expected {good} in m is positive"
+
+
+@pytest.mark.parametrize(("z", "ending"), [(WIN_Z, "is a significant win"), (-WIN_Z, "is no significant loss)")])
+def test_non_inferiority_tests_are_an_exception_only_where_their_rule_differs(z, ending):
+    rule = ByArea("m", WIN_Z, [], {NO_HARM_GROUP: Threshold("m", z, [])})
+    assert rule_in_words(rule, arms(0.1, 0.2)[0]).endswith(ending)
 
 
 def test_a_metric_cannot_fall_by_more_than_all_of_it():

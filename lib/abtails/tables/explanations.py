@@ -11,7 +11,6 @@ import pandas as pd
 
 from abtails.advice.weekly.progress import in_percent
 from abtails.advice.weekly.reasoning import Reasoning
-from abtails.advice.weekly.reasons import Reasons
 from abtails.arrays import Z95
 from abtails.data.audit.screen import History
 from abtails.errors import required
@@ -45,14 +44,7 @@ class Explanation:
 class Explanations:
     """Of new tests, by experiment and variant. `reasoning` is None if the model could use none of their results."""
 
-    def __init__(
-        self,
-        reasoning: Reasoning | None,
-        decided: pd.DataFrame,
-        new: History,
-        labels: Mapping[str, str],
-        plotter: Plotter,
-    ) -> None:
+    def __init__(self, reasoning: Reasoning | None, decided: pd.DataFrame, new: History, plotter: Plotter) -> None:
         self._decided, self._plotter = decided.to_dict("index"), plotter
         self._splits = new.split.set_index("experiment")
         self._mismatched = set(new.table.loc[new.table["excluded_by"] == "split_mismatch", "experiment"])
@@ -61,7 +53,8 @@ class Explanations:
         if reasoning:
             reasoning.prepare()
             self._why, self._found, self._terms = reasoning, reasoning.found, reasoning.scorer.terms
-            self._say = Reasons(self._found, self._terms, labels, lifts=plotter.lifts)
+            assert self._found.on_goal
+            self._say, self._on_goal = reasoning.verdicts.say, self._found.on_goal
             self._places = {key: i for i, key in enumerate(self._found.comparisons.index)}
             self._goal, self.words = plotter.goals[0], self._say.words
 
@@ -79,27 +72,38 @@ class Explanations:
         judged, ships = self._why.today
         return bool(ships[i]) if judged[i] else None
 
-    def fails_a_guardrail(self, key: Key) -> bool:
+    def likely(self, key: Key) -> str:
+        """The likely change in the goal, with the digits that the variant's reason has."""
+        if (i := self._places.get(key)) is None or np.isnan(self._on_goal.mean[i]):
+            return DASH
+        return "{} ({} to {})".format(*self._say.likely(i)).replace("-", "−")
+
+    def notes(self, key: Key) -> list[str]:
+        """Why a variant does not ship, where its likely change would not show that."""
         if (i := self._places.get(key)) is None:
-            return False
-        assert self._found.on_goal
-        return not required(self._terms.rule).meets_guardrails(self._found.on_goal)[i]
+            return []
+        refused = self._decided[key]["decision"] == "do_not_ship"
+        holds = {
+            "fails a guardrail": refused and not required(self._terms.rule).meets_guardrails(self._on_goal)[i],
+            "its idea ships from another test": self._why.verdicts.ships_from_another_run(i),
+            "an extreme result needs checking": self._found.pooled.unconfirmed[i],
+        }
+        return [note for note in holds if holds[note]]
 
     def _today(self, key: Key) -> str:
         i, rule, found = self._places[key], self._terms.today, self._found
-        if not (rule and self._why.today and found.on_goal):
+        if not (rule and self._why.today):
             return ""
         if self._is_running(i):
             return "**Today’s rule would wait** for the test to end."
         if (ships := self.today_ships(key)) is None:
             needs = rule.for_group(found.comparisons.group[i]).metrics[0]
             return f"**Today’s rule cannot judge it** without a result on {escape(self._say.name(needs))}."
-        why = rule.explain(found.comparisons, found.on_goal, self._say.words)[i]
+        why = rule.explain(found.comparisons, self._on_goal, self._say.words)[i]
         return f"**Today’s rule would {'ship' if ships else 'not ship'} it.** {escape(why)}"
 
     def _waterfall(self, i: int) -> str:
-        assert self._found.on_goal
-        moved, estimate = self._why.contributions, self._found.on_goal.mean[i]
+        moved, estimate = self._why.contributions, self._on_goal.mean[i]
         sign, share = self._sign(self._goal), moved.results.about["control_share"][i]
         # A lift over the control is not a sum of lifts, so every step takes the factor of their total.
         factor = float(self._plotter.shown(estimate, sign, share)) / estimate if estimate else sign
@@ -108,7 +112,7 @@ class Explanations:
         if len(steps) > _MOST_STEPS:
             rest = moves.iloc[_MOST_STEPS - 1 :]
             steps[_MOST_STEPS - 1 :] = [(f"{len(rest)} other results", rest.sum())]
-        place = math.floor(math.log10(np.asarray(self._found.on_goal.sd)[i] / 5 or 1))
+        place = math.floor(math.log10(np.asarray(self._on_goal.sd)[i] / 5 or 1))
         end = f"Likely change in {self._plotter.name(self._goal)}"
         return waterfall(
             ("Starting point", factor * moved.start[i]), steps, end, partial(self._to_place, place=place), sign
@@ -144,7 +148,7 @@ class Explanations:
         elif row["decision"] == "keep_running":
             yield from self._when_to_look(row)
         elif i is not None:
-            yield from self._tipping(i, close=row["close_call"])
+            yield from self._tipping(i)
 
     def _when_to_look(self, row: Mapping[Any, Any]) -> Iterator[str]:
         if row["days_more"] > 0:
@@ -155,16 +159,17 @@ class Explanations:
             outcome = "ends up not shipping" if row["leaning"] == "ship" else "ends up shipping"
             yield f"The chance that it {outcome} is {in_percent(row['prob_flip'])}."
 
-    def _tipping(self, i: int, *, close: bool) -> Iterator[str]:
+    def _tipping(self, i: int) -> Iterator[str]:
         cases, results = self._why.tipping.query("variant == @i"), self._found.pooled
+        subject, in_the_way = "Its idea" if self._has_reruns(i) else "It", self._why.verdicts.in_the_way(i)
         for case in cases.dropna().to_dict("records"):
             metric, name = case["metric"], self._name(results, i, case["metric"])
-            outcome = "It would not ship" if case["ships"] else "It would ship"
+            outcome = f"{subject} would {'not ship' if case['ships'] else 'pass the rule' if in_the_way else 'ship'}"
             if case["ships"] and case["instead"] >= 0:
                 outcome = f"Variant {shorten(results.about['variant'][case['instead']])} would ship instead"
             if case["measured"]:
                 now = self._change(results, i, metric, case["effect"])
-                over = " over all the runs of its idea" * self._has_reruns(i)
+                over = " over all its runs" * self._has_reruns(i)
                 yield f"{outcome} if {name} had measured about {self._point(i, case)}{over}, rather than {now}."
             else:
                 yield f"{outcome} if {name}, which it has not measured, came in at about {self._point(i, case)}."
@@ -172,8 +177,10 @@ class Explanations:
             names = listing((self._name(results, i, metric) for metric in cases["metric"]), "or")
             change = "setback" if cases["ships"].all() else "improvement"
             yield f"No plausible {change} in {names} alone would reverse it."
-        elif close and cases["point"].isna().all():
-            yield "It is so close that a small change in any result could reverse it."
+        elif len(cases) and cases["point"].isna().all():
+            yield "No tipping point can be pinned down, because other results would put it near a limit of the rule."
+        if in_the_way and cases["point"].notna().any():
+            yield " ".join(["Even then, it could not ship yet.", *in_the_way])
 
     def _point(self, i: int, case: Mapping[Any, Any]) -> str:
         """Rounded away from the result, to a last digit of at most half a standard error."""

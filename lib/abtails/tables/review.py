@@ -11,6 +11,7 @@ import pandas as pd
 from abtails.advice.release.rules import ByArea
 from abtails.advice.weekly.reasoning import Reasoning
 from abtails.advice.weekly.scoring import infer, score_table
+from abtails.advice.weekly.verdicts import Verdicts
 from abtails.arrays import KEY
 from abtails.errors import InputError, required
 from abtails.figures.results import Plotter
@@ -31,6 +32,10 @@ _TODAY_IS = {
     "assumed": " The history does not say what shipped, so that is an assumption.",
     "loose": " That is only a stand-in, since no simple rule describes the launches in the history.",
 }
+_HOW_TO_READ = (
+    "Ranges in brackets are 95% intervals. A variant may have no effect at all, so its chances of helping and of "
+    "harming need not add up to 100%."
+)
 
 
 @dataclass(frozen=True)
@@ -79,12 +84,11 @@ class Week:
             units=Units("%" * self._terms.percent),
             lifts=self._terms.percent and new.lift_declared,
         )
-        rows = _with_directions(scored, new.table, self._terms.turned)
-        self._plots, self._on_goal = self._plotter.plots(rows), rows[rows["metric"] == self._policy.goal].set_index(KEY)
+        self._plots = self._plotter.plots(_with_directions(scored, new.table, self._terms.turned))
 
         decided = scored.drop_duplicates(KEY).set_index(KEY)
-        reasoning = Reasoning(fitted.scorer, found, new, decided["decision"]) if found else None
-        self._explain = Explanations(reasoning, decided, new, labels, self._plotter)
+        reasoning = Reasoning(fitted.scorer, found, Verdicts(found, self._terms, labels, new)) if found else None
+        self._explain = Explanations(reasoning, decided, new, self._plotter)
         longest = new.table.sort_values("days", ascending=False).drop_duplicates("experiment")
         about = {test["experiment"]: _about(test) for _, test in longest.iterrows()}
         ranked = decided.assign(rank=decided["decision"].map(list(_DECISIONS).index)).reset_index()
@@ -100,7 +104,7 @@ class Week:
     def headline(self) -> str:
         counts = pd.Series([variants["decision"].iloc[0] for variants in self._tests.values()]).value_counts()
         verbs = {"ship": "to ship", "do_not_ship": "not to ship", "keep_running": "to keep running"}
-        verbs["cannot_tell"] = "that cannot be judged yet"
+        verbs["cannot_tell"] = "that cannot be judged"
         parts = [f"{counts[decision]} {verb}" for decision, verb in verbs.items() if decision in counts]
         return f"**{count(len(self._tests), 'test')}: {listing(parts)}.**"
 
@@ -117,7 +121,9 @@ class Week:
                     "Test": Markup(f"[{card.name}](#{card.anchor})"),
                     "Decision": Markup(f"[{decision}]{{.decision .{first['decision']}}}{self._notes(variants)}"),
                     "Today’s rule": self._today(variants),
-                    f"Likely change in {self._plotter.name(self._policy.goal)}": self._likely(first),
+                    f"Likely change in {self._plotter.name(self._policy.goal)}": self._explain.likely(
+                        tuple(first[KEY])
+                    ),
                 }
             )
         if all(row["Today’s rule"] == DASH for row in rows):
@@ -138,14 +144,13 @@ class Week:
             by_area = isinstance(today, ByArea) and today.teams_differ
             how = "differs by area" if by_area else f"is to ship {today.in_words(words)}"
             said += f" Today's rule {how}.{_TODAY_IS.get(self._terms.today_is, '')}"
-        return prose(f"{said} Ranges in brackets are 95% intervals.")
+        return prose(f"{said} {_HOW_TO_READ}")
 
     def _notes(self, variants: pd.DataFrame) -> str:
         """What the table adds to a test's decision, so that a refusal beside a large gain makes sense."""
         first = variants.iloc[0]
-        breach = first["decision"] == "do_not_ship" and self._explain.fails_a_guardrail(tuple(first[KEY]))
         close = first["close_call"] if first["decision"] == "ship" else variants["close_call"].any()
-        notes = ["fails a guardrail"] * breach + ["close call"] * bool(close)
+        notes = self._explain.notes(tuple(first[KEY])) + ["close call"] * bool(close)
         return f" ({'; '.join(notes)})" if notes else ""
 
     def _today(self, variants: pd.DataFrame) -> str:
@@ -153,13 +158,6 @@ class Week:
         if chosen := [name for name, ships in verdicts.items() if ships]:
             return "Ship" + _which(chosen[0], variants)
         return "Do not ship" if False in verdicts.values() else DASH
-
-    def _likely(self, variant: pd.Series) -> str:
-        goal = self._on_goal.reindex([tuple(variant[KEY])]).iloc[0]
-        if pd.isna(goal["posterior_mean"]):
-            return DASH
-        values = goal[["posterior_mean", "lower", "upper"]].to_numpy(float)
-        return self._plotter.change(values, goal["sign"], goal["control_share"])
 
     def _variants(self, variants: pd.DataFrame) -> list[Variant]:
         found = []

@@ -256,9 +256,10 @@ class ByArea(Threshold):
         return list(map(str, self._each(comparisons, lambda rule: rule.explain(comparisons, posterior, words))))
 
     def in_words(self, words: Words) -> str:
-        if not self.teams_differ:
-            return f"{super().in_words(words)}, except in non-inferiority tests"
-        return "what passes its own area's rule"
+        if self.teams_differ:
+            return "what passes its own area's rule"
+        usual, no_harm = (self.for_group(group).in_words(words) for group in ("", NO_HARM_GROUP))
+        return str(usual if no_harm == usual else f"{usual} (in a non-inferiority test, {no_harm})")
 
     def _each(self, comparisons: Comparisons, answer: Callable[[Threshold], Any]) -> Array:
         """Each comparison's answer under its own rule."""

@@ -31,9 +31,11 @@ class CloseCalls:
     near_guardrail: dict[str, Flags]
 
 
-def close_calls(policy: Policy, comparisons: Comparisons, posterior: GoalPosterior, blocked: Flags) -> CloseCalls:
+def close_calls(
+    policy: Policy, comparisons: Comparisons, posterior: GoalPosterior, blocked: Flags, within: float = WITHIN
+) -> CloseCalls:
     """A variant that is `blocked` cannot ship, and so is nobody's rival."""
-    better, worse = nudged(posterior, WITHIN), nudged(posterior, -WITHIN)
+    better, worse = nudged(posterior, within), nudged(posterior, -within)
     merit, most_merit, least_merit = (policy.merit(comparisons, each) for each in (posterior, better, worse))
     may_pass, must_pass = policy.passes(comparisons, better), policy.passes(comparisons, worse)
     sure_rival, rival = (_best_rival(comparisons.experiment, each & ~blocked, merit) for each in (must_pass, may_pass))

@@ -25,7 +25,7 @@ def most_alike(new: Comparisons, past: Comparisons, goal_parts: list[str], among
     found = []
     for own, z, experiment in zip(ours, new.on(early).z, new.about["experiment"], strict=True):
         gaps = pd.DataFrame(abs(z) * (theirs - own) ** 2)
-        comparable = has_goal & gaps.notna().any(axis=1) & (past.about["experiment"] != experiment)
+        comparable = has_goal & gaps.loc[:, z != 0].notna().any(axis=1) & (past.about["experiment"] != experiment)
         distance = gaps.fillna(gaps.mean()).sum(axis=1)[comparable].sort_values(kind="stable")
         found.append(past.about["experiment"][distance.index].drop_duplicates().index[:_SHOWN].to_numpy())
     return found

@@ -13,21 +13,19 @@ from abtails.advice.weekly.contributions import Contributions, rough_moves
 from abtails.advice.weekly.precedents import most_alike
 from abtails.advice.weekly.scorer import Inference, Scorer
 from abtails.advice.weekly.tipping import Tipping
-from abtails.advice.weekly.verdicts import Obstacles
+from abtails.advice.weekly.verdicts import Verdicts
 from abtails.arrays import Flags, Floats, Ints
-from abtails.data.audit.screen import History
 from abtails.estimators.effects.comparisons import PRIMARY, Comparisons
 from abtails.estimators.effects.effects import EffectModel
 
 
 @dataclass(frozen=True)
 class Reasoning:
-    """Each array has a row for each comparison that was `found`. `decisions` are by experiment and variant."""
+    """Each array has a row for each comparison that was `found`."""
 
     scorer: Scorer
     found: Inference
-    new: History
-    decisions: pd.Series
+    verdicts: Verdicts
 
     def prepare(self) -> None:
         """Compute the two slow parts side by side."""
@@ -71,21 +69,18 @@ class Reasoning:
 
         Each is moved against the decision. The first is also moved the other way, since a win can count against a test.
         """
-        assert self.found.on_goal
-        decided = np.flatnonzero(np.isin(self._decisions, ["ship", "do_not_ship"]) & self.finished).tolist()
+        decided = np.isin(self._decisions, ["ship", "do_not_ship"]) & self.finished & ~self.verdicts.stopped
         rows = [
             self._case(i, metric, way)
-            for i in decided
+            for i in np.flatnonzero(decided).tolist()
+            if not self.verdicts.ships_from_another_run(i)
             for k, metric in enumerate(self._telling(i))
             for way in ((1,) if k else (1, -1))
         ]
         columns = ["variant", "metric", "column", "ships", "direction", "measured", "effect", "se"]
         if (cases := pd.DataFrame(rows, columns=columns).dropna()).empty:
             return cases.assign(firm=False, point=np.nan, instead=-1)
-        pooled, no_harm = self.found.pooled, self.found.on_goal.non_inferiority
-        obstacles = Obstacles.of(self.found, self._policy, no_harm, self.new, self.scorer.terms)
-        blocked = obstacles.blocked | pooled.unconfirmed | ~self.finished
-        found = Tipping(self._model, self._policy, pooled, blocked).points(cases)
+        found = Tipping(self._model, self._policy, self.found.pooled, self.verdicts.blocked).points(cases)
         nearest_first = found.iloc[np.argsort(abs(found["point"] - found["effect"]).to_numpy(), kind="stable")]
         firm = found.groupby(["variant", "metric"])["firm"].transform("all")
         return nearest_first.drop_duplicates(["variant", "metric"]).assign(firm=firm).sort_index()
@@ -143,7 +138,7 @@ class Reasoning:
 
     @cached_property
     def _decisions(self) -> list[str]:
-        return self.decisions.reindex(self.found.comparisons.index).tolist()
+        return self.verdicts.table()["decision"].tolist()
 
     @property
     def _model(self) -> EffectModel:

@@ -46,7 +46,8 @@ class Reasons:
         self._needs_harm = self._policy.needs_harm(found.on_goal)
         self._gains_enough = self._policy.gains_enough(found.on_goal)
         self._covers_cost = self._policy.covers_cost(found.on_goal)
-        gain = f"{'fall' if terms.rule.goal in terms.turned else 'gain'} in {self.name(terms.rule.goal)}"
+        self._gain, self._harm = ("fall", "a rise") if terms.rule.goal in terms.turned else ("gain", "harm")
+        gain = f"{self._gain} in {self.name(terms.rule.goal)}"
         self.words = Words(self._gain_in(terms.rule.goal), gain, self.name, self._gain_in, self._size, "{:g}".format)
 
     def result(self, i: int, metric: str) -> str:
@@ -129,7 +130,7 @@ class Reasons:
         return f"It clearly harms {' and '.join(harmed)}" if harmed else ""
 
     def doubtful_trade(self, i: int) -> str:
-        needs = f"a chance of {STRONG_EVIDENCE:.0%} or more that it gains on {self.name(self._policy.goal)}"
+        needs = f"a chance of {STRONG_EVIDENCE:.0%} or more of a {self.words.gain}"
         return f"{self.other_harm(i)}, so it would need {needs}."
 
     def needs_harm(self, i: int) -> Iterator[str]:
@@ -144,8 +145,8 @@ class Reasons:
     def too_small(self, i: int) -> Iterator[str]:
         if not self._gains_enough[i]:
             least = self._policy.least_gain
-            short = f"is less than the gain of {self._size(least)} that a launch needs" if least else "is no gain"
-            yield f"There is no reason to ship: the likely change {short}."
+            short = f"less than the {self._gain} of {self._size(least)} that a launch needs"
+            yield f"There is no reason to ship: the likely change is {short if least else f'no {self._gain}'}."
 
     def grounds(self, i: int) -> Iterator[str]:
         """Its results on the goal and on its primary metric, and the clearest of those that the estimate rests on."""
@@ -157,11 +158,17 @@ class Reasons:
             *first, last = results
             yield f"The main results are {', '.join(first)} and {last}." if first else f"The main result is {last}."
 
+    def likely(self, i: int) -> list[str]:
+        """The likely change in the goal, and the two ends of its interval."""
+        posterior, goal = self._posterior, self._policy.goal
+        at = posterior.metrics.index(goal)
+        ends = sorted([posterior.lower[i, at], posterior.upper[i, at]], reverse=goal in self._terms.turned)
+        return [self.estimate(i, each) for each in (posterior.mean[i, at], *ends)]
+
     def goal(self, i: int, *, reach_known: bool = True) -> str:
         policy, posterior, on_goal = self._policy, self._posterior, self._on_goal
         goal, at = policy.goal, posterior.metrics.index(policy.goal)
-        ends = sorted([posterior.lower[i, at], posterior.upper[i, at]], reverse=goal in self._terms.turned)
-        mean, low, high = (self.estimate(i, each) for each in (posterior.mean[i, at], *ends))
+        mean, low, high = self.likely(i)
         result = self._pooled.effect[i, self._pooled.metrics.index(goal)]
         source = ", judged from the other metrics," if np.isnan(result) and not self._parts else ""
         source = ", with the other runs of its idea," if self.has_reruns[i] else source
@@ -179,12 +186,12 @@ class Reasons:
             does = "covers" if self._covers_cost[i] else "does not cover"
             said += f", which {does} the cost of shipping, {self._size(policy.bar)}"
         gain, harm = posterior.prob_positive[i, at], np.asarray(on_goal.prob_harm)[i]
-        return f"{said}; the chance of a gain is {in_percent(gain)}, and of harm {in_percent(harm)}."
+        return f"{said}; the chance of a {self._gain} is {in_percent(gain)}, and of {self._harm} {in_percent(harm)}."
 
     def worth_shipping(self, i: int) -> Iterator[str]:
         """Why the model's rule ships it, and why it does so where a gain is far from sure."""
         if least := self._policy.least_gain:
-            yield f"A launch needs a likely gain of at least {self._size(least)}."
+            yield f"A launch needs a likely {self._gain} of at least {self._size(least)}."
         gain, harm = self._on_goal.prob_positive[i], np.asarray(self._on_goal.prob_harm)[i]
         if gain < _FAR_FROM_SURE * harm:
             yield "A gain is far from sure, but what could be gained outweighs what could be lost."

@@ -162,7 +162,12 @@ def _unused(new: History, comparisons: Comparisons) -> dict[int, pd.DataFrame]:
 
 
 class Verdicts:
-    """The decision on each of the comparisons that were `found`, and the sentences that explain it."""
+    """The decision on each of the comparisons that were `found`, and the sentences that explain it.
+
+    Attributes:
+        stopped: Whether it is running and has to stop for harm.
+        blocked: Whether it cannot ship today, whatever the rule says of it.
+    """
 
     def __init__(self, found: Inference, terms: Terms, labels: Mapping[str, str], new: History) -> None:
         assert isinstance(terms.rule, Policy)
@@ -175,13 +180,14 @@ class Verdicts:
         self._ruling = Ruling.of(found, policy, on_goal)
         self._obstacles = Obstacles.of(found, policy, self._no_harm, new, terms)
         goes_on = ~advice.stops if advice else self._running
-        blocked = self._obstacles.blocked | pooled.unconfirmed | goes_on
-        self._selection = Selection.of(pooled, policy.merit(pooled, on_goal), self._ruling.eligible, blocked)
-        self._calls = close_calls(policy, pooled, on_goal, blocked | (self._ruling.stopped_for != ""))
+        self.stopped = self._ruling.stopped_for != ""
+        self.blocked = self._obstacles.blocked | pooled.unconfirmed | goes_on | self.stopped
+        self._selection = Selection.of(pooled, policy.merit(pooled, on_goal), self._ruling.eligible, self.blocked)
+        self._calls = close_calls(policy, pooled, on_goal, self.blocked)
 
-        self._say = Reasons(found, terms, labels, lifts=terms.percent and new.lift_declared)
+        self.say = Reasons(found, terms, labels, lifts=terms.percent and new.lift_declared)
         self._progress = advice and Progress(advice, found.course)
-        self._explained = policy.threshold.explain(pooled, on_goal, self._say.words) if policy.threshold else []
+        self._explained = policy.threshold.explain(pooled, on_goal, self.say.words) if policy.threshold else []
         self._unused = _unused(new, found.comparisons)
         self._caveat = [LOSSES[terms.loses]] if terms.loses else []
 
@@ -190,14 +196,21 @@ class Verdicts:
         rows = []
         for i in range(len(self._comparisons)):
             decision, said = self._today(i, self._unusable(i))
-            stopped_for_harm = self._running[i] and self._ruling.stopped_for[i]
+            stopped_for_harm = self._running[i] and self.stopped[i]
             is_close = bool(self._calls.close[i] and decision in ("ship", "do_not_ship") and not stopped_for_harm)
             if decision != "cannot_tell" and i in self._unused:
-                said.append(self._say.not_used(i, self._unused[i]))
+                said.append(self.say.not_used(i, self._unused[i]))
             if is_close:
                 said.append(self._close_call(i))
             rows.append((decision, " ".join(said), is_close))
         return pd.DataFrame(rows, self._comparisons.index, ["decision", "reason", "close_call"])
+
+    def in_the_way(self, i: int) -> list[str]:
+        """What would keep a finished test from shipping even if it passed the rule."""
+        return list(dict.fromkeys(filter(None, [self._unusable(i), self._cannot_judge(i), *self._doubts(i)])))
+
+    def ships_from_another_run(self, i: int) -> bool:
+        return bool(self._selection.best_variant[i] == i and not self._selection.ships[i])
 
     def _close_call(self, i: int) -> str:
         calls = self._calls
@@ -206,7 +219,7 @@ class Verdicts:
             if calls.tied[i]:
                 return f"The choice between this variant and variant {rival} is a close call: either is about as good."
             return f"This is a close call only because variant {rival}, which is better, is near a limit of the rule."
-        if near := [self._say.name(metric) for metric, is_near in calls.near_guardrail.items() if is_near[i]]:
+        if near := [self.say.name(metric) for metric, is_near in calls.near_guardrail.items() if is_near[i]]:
             return (
                 f"This is a close call, because this variant's risk of harm to {near[0]} is near the guardrail's limit."
             )
@@ -218,24 +231,24 @@ class Verdicts:
         if not (self._advice and (progress := self._progress)):
             return "keep_running", [NOT_FINAL]
         if harmed := self._ruling.stopped_for[i]:
-            return "do_not_ship", [self._say.stop_for_harm(i, harmed), *self._say.breaches(i)]
+            return "do_not_ship", [self.say.stop_for_harm(i, harmed), *self.say.breaches(i)]
         if self._advice.stops[i]:
             decision, said = self._verdict(i, unusable)
             return decision, [*([] if decision == "cannot_tell" else [progress.stop(i)]), *said, *progress.assumed(i)]
         so_far = [unusable] if unusable else [*self._leaning(i), *self._doubts(i), *self._estimate(i)]
-        return "keep_running", [progress.go_on(i), *self._say.breaches(i, "So far it"), *so_far, *progress.assumed(i)]
+        return "keep_running", [progress.go_on(i), *self.say.breaches(i, "So far it"), *so_far, *progress.assumed(i)]
 
     def _leaning(self, i: int) -> Iterator[str]:
         if self._policy.threshold and self._ruling.judged[i] and not self._no_harm[i]:
             yield self._by_the_threshold(i)
         if self._ruling.holds_up[i]:
-            yield from self._say.needs_harm(i)
+            yield from self.say.needs_harm(i)
         if self._ruling.eligible[i] and not self._selection.leads[i]:
             yield "Another variant is ahead."
 
     def _verdict(self, i: int, unusable: str) -> tuple[str, list[str]]:
         if self._ruling.breaches[i]:
-            return "do_not_ship", [*self._say.breaches(i), self._goal(i)]
+            return "do_not_ship", [*self.say.breaches(i), self._goal(i)]
         if obstacle := unusable or self._cannot_judge(i):
             return "cannot_tell", [obstacle]
         if not self._ruling.eligible[i]:
@@ -251,14 +264,14 @@ class Verdicts:
             return "Today's rule, which this run applies, differs by area. Give it an `area` that has one."
         threshold = None if self._no_harm[i] else self._policy.threshold
         if threshold and (rule := threshold.for_group(self._groups[i])).metrics:
-            needs = f"{rule.title}, which this run applies, needs a result on {self._say.name(rule.metrics[0])}."
+            needs = f"{rule.title}, which this run applies, needs a result on {self.say.name(rule.metrics[0])}."
             if rule.metrics[0] == PRIMARY:
                 needs += " Name one of its metrics in the column `primary_metric`."
             return "" if self._ruling.judged[i] else needs
         return self._uninformed if self._obstacles.uninformed[i] else ""
 
     def _against(self, i: int) -> Iterator[str]:
-        say, goal, prob_harm = self._say, self._policy.goal, np.asarray(self._on_goal.prob_harm)[i]
+        say, goal, prob_harm = self.say, self._policy.goal, np.asarray(self._on_goal.prob_harm)[i]
         yield from say.breaches(i)
         if self._no_harm[i]:
             if self._ruling.unvouched[i]:
@@ -282,37 +295,38 @@ class Verdicts:
         elif self._policy.threshold:
             yield from (self._by_the_threshold(i), *self._estimate(i))
         else:
-            yield from (*self._estimate(i), *self._say.worth_shipping(i))
-        if harm := self._say.other_harm(i):
+            yield from (*self._estimate(i), *self.say.worth_shipping(i))
+        if harm := self.say.other_harm(i):
             yield f"{harm}."
-        yield from self._say.within_guardrails(i)
+        yield from self.say.within_guardrails(i)
 
     def _by_the_threshold(self, i: int) -> str:
         """An early result's z-score is smaller than a dashboard's."""
         said = self._explained[i]
         early = self._advice.running.left[i] > 0 if self._advice else self._running[i]
-        return f"So far, allowing for how results move, {said[0].lower()}{said[1:]}" if early else said
+        provisos = ["so far, allowing for how results move"] * bool(early)
+        provisos += ["with the other runs of its idea"] * bool(self.say.has_reruns[i])
+        return f"{', and '.join(provisos).capitalize()}, {said[0].lower()}{said[1:]}" if provisos else said
 
     def _estimate(self, i: int) -> list[str]:
-        grounds = [] if self._no_harm[i] else self._say.grounds(i)
-        return [*grounds, self._goal(i), *self._say.parts(i)]
+        return [self._goal(i)] if self._no_harm[i] else [*self.say.grounds(i), self._goal(i), *self.say.parts(i)]
 
     def _goal(self, i: int) -> str:
-        return self._say.goal(i, reach_known=not self._obstacles.no_reach[i])
+        return self.say.goal(i, reach_known=not self._obstacles.no_reach[i])
 
     @property
     def _uninformed(self) -> str:
-        return f"It has no result that the model links to {self._say.name(self._policy.goal)}."
+        return f"It has no result that the model links to {self.say.name(self._policy.goal)}."
 
     def _unusable(self, i: int) -> str:
         if not (metric := self._obstacles.unusable[i]):
             return ""
-        name = "the guardrail " * (metric in self._policy.guardrails) + self._say.name(metric)
+        name = "the guardrail " * (metric in self._policy.guardrails) + self.say.name(metric)
         why = self._obstacles.why_unusable[i]
         return f"Its row on {name} cannot be used: {why[0].lower()}{why[1:]}. Put that row right, and score it again."
 
     def _doubts(self, i: int) -> Iterator[str]:
-        name = self._say.name
+        name = self.say.name
         for at in np.flatnonzero(self._obstacles.conflicts[i])[:1]:
             yield (
                 f"The runs of its idea flatly disagree on {name(self._comparisons.metrics[at])}. If they tested "
@@ -334,7 +348,7 @@ class Verdicts:
     def _better_choice(self, i: int) -> str:
         keys = self._comparisons.about[KEY]
         if (best := self._selection.best_variant[i]) != i:
-            likely = self._say.estimate(best, self._on_goal.mean[best])
+            likely = self.say.estimate(best, self._on_goal.mean[best])
             return f"Variant {keys['variant'][best]} is the better choice, with a likely change of {likely}."
         experiment, variant = keys.iloc[self._selection.best_run[i]]
         return f"The same idea ships once, from experiment {experiment}{f' (variant {variant})' if variant else ''}."
